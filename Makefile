@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+LOCK := requirements-dev.lock
+
+.PHONY: demo test lint bench lock
+
+demo: .venv/runtime-installed
+	$(BIN)/scorewatch demo $(ARGS)
+
+test: .venv/dev-installed
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/dev-installed
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lock: $(BIN)/python
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--extra kafka --group dev pyproject.toml --output-file $(LOCK)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/runtime-installed: pyproject.toml $(LOCK) | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint $(LOCK) --editable .
+	touch $@
+
+.venv/dev-installed: pyproject.toml $(LOCK) | $(BIN)/python
+	$(BIN)/pip install --quiet --requirement $(LOCK) --editable .
+	touch $@ .venv/runtime-installed

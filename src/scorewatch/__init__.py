@@ -1,0 +1,46 @@
+"""A streaming monitor for deployed models whose labels arrive late.
+
+The names here are the whole Python API. Submodules are internal and may change.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from scorewatch.errors import (
+    ConfigError,
+    InvalidEvent,
+    InvalidQuery,
+    ScorewatchError,
+    ServerError,
+    StorageError,
+    UnknownModel,
+)
+from scorewatch.results import Alarm, Metric, Report
+
+if TYPE_CHECKING:
+    from scorewatch.monitor import Monitor
+    from scorewatch.sdk.client import Client
+
+__all__ = [
+    "Alarm",
+    "Client",
+    "ConfigError",
+    "InvalidEvent",
+    "InvalidQuery",
+    "Metric",
+    "Monitor",
+    "Report",
+    "ScorewatchError",
+    "ServerError",
+    "StorageError",
+    "UnknownModel",
+]
+
+# Loaded on first use, so that a serving process with only a Client never imports numpy.
+_LAZY = {"Client": "scorewatch.sdk.client", "Monitor": "scorewatch.monitor"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY:
+        return getattr(import_module(_LAZY[name]), name)
+    raise AttributeError(f"module 'scorewatch' has no attribute {name!r}")

@@ -1,0 +1,183 @@
+"""The limits on events, and how one value of each field is read. Shared by the SDK and the server."""
+
+import math
+import re
+import reprlib
+from datetime import UTC, date, datetime
+from typing import Any, Literal
+from uuid import UUID
+
+Kind = Literal["predictions", "labels"]
+
+DEFAULT_URL = "http://127.0.0.1:8790"
+DEFAULT_VERSION = "default"
+OTHER = "__other__"
+
+# A client names itself and its running total of lost events, so that a retry reports no loss twice.
+CLIENT_HEADER = "Scorewatch-Client"
+DROPPED_HEADER = "Scorewatch-Dropped"
+
+MAX_BODY_BYTES = 64 * 2**20
+MAX_BATCH_EVENTS = 100_000
+MAX_NESTING = 16
+MAX_ID_LENGTH = 1024
+MAX_NAME_LENGTH = 256
+MAX_CLASSES = 16_384
+MAX_RANKING_LENGTH = 10_000
+MAX_SEGMENT_NAMES = 32
+MAX_AHEAD_SECONDS = 3600
+SCORE_OVERSHOOT = 1e-3
+
+# As seconds this is the year 5138, and as milliseconds 1973.
+MILLISECONDS_FROM = 1e11
+# The year 2100. The join keeps seconds in 32 bits.
+LATEST_MILLISECONDS = 4_102_444_800_000
+
+_WHOLE_DECIMAL = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
+_BINARY_WORDS = {"true": True, "yes": True, "false": False, "no": False}
+_BINARY_NUMBERS = {1.0: True, 0.0: False, -1.0: False}
+
+_short = reprlib.Repr()
+_short.maxstring = _short.maxother = 60
+_short.maxlevel = 2
+
+
+class BadValue(ValueError):
+    """One value cannot be used. The message names the field, the value and the way out."""
+
+
+def shown(value: object) -> str:
+    """A short, quoted, single-line form of a user's value, safe for a message or a log."""
+    try:
+        return _short.repr(value)
+    except ValueError:  # Python refuses to print an integer of thousands of digits.
+        return "<a huge number>"
+
+
+def plain(value: Any) -> Any:
+    """A numpy or pandas scalar as its Python equal, with their missing values as None."""
+    if type(value) in (str, int, float, bool, list, dict) or value is None:
+        return value
+    kind = type(value).__name__
+    if kind in ("NAType", "NaTType"):
+        return None
+    if kind == "datetime64":
+        return value.astype("datetime64[us]").item()
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def is_missing(value: Any) -> bool:
+    """None, or the NaN that a data frame puts in an empty cell."""
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def name_text(value: Any, field: str, limit: int = MAX_NAME_LENGTH) -> str:
+    """The text of a name, where 7, 7.0 and "7" are the same."""
+    value = plain(value)
+    if isinstance(value, str):
+        text = str.__str__(value)
+    elif isinstance(value, bool):
+        text = "true" if value else "false"
+    elif isinstance(value, int) and value.bit_length() <= 512:
+        text = str(int(value))
+    elif isinstance(value, float) and math.isfinite(value):
+        text = str(int(value)) if value.is_integer() else repr(value)
+    elif isinstance(value, UUID):
+        text = str(value)
+    else:
+        raise BadValue(f"{field} is {shown(value)}: give text or a number")
+    if not text:
+        raise BadValue(f"{field} is empty: give it a value")
+    if len(text) > limit:
+        raise BadValue(f"{field} {shown(text)} has {len(text)} characters: shorten it to {limit}")
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise BadValue(f"{field} {shown(text)} is not valid Unicode: remove the lone surrogate") from None
+    return text
+
+
+def model_name(value: Any) -> str:
+    name = name_text(value, "model")
+    if name in (".", ".."):
+        raise BadValue(f"model {shown(name)} cannot stand in a URL: choose another name")
+    return name
+
+
+def id_text(value: Any, field: str = "id") -> str:
+    value = plain(value)
+    if is_missing(value):
+        raise BadValue(f"{field} is missing: give text or a whole number")
+    # A float past 2**53 has lost digits, so two different ids could meet in it.
+    inexact = isinstance(value, float) and not (value.is_integer() and abs(value) <= 2**53)
+    if inexact or isinstance(value, bool):
+        raise BadValue(f"{field} is {shown(value)}: give text or a whole number")
+    return name_text(value, field, MAX_ID_LENGTH)
+
+
+def class_name(value: Any, field: str) -> str:
+    """The text of a class. "7.0" is "7" too, as that is how a float comes out of JSON keys and CSV."""
+    text = name_text(value, field)
+    whole = _WHOLE_DECIMAL.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def binary_spelling(name: str) -> bool | None:
+    """True or False for any spelling of 1/0, 1/-1, true/false and yes/no; None for another name."""
+    word = name.strip().casefold()
+    if word in _BINARY_WORDS:
+        return _BINARY_WORDS[word]
+    try:
+        return _BINARY_NUMBERS.get(float(word))
+    except ValueError:
+        return None
+
+
+def finite_number(value: Any, field: str) -> float:
+    value = plain(value)
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise BadValue(f"{field} is {shown(value)}: give a finite number")
+    return number
+
+
+def epoch_milliseconds(value: Any, field: str = "timestamp") -> int:
+    """A time given as epoch seconds or milliseconds, ISO 8601 or a datetime. No zone means UTC."""
+    value = plain(value)
+    try:
+        milliseconds = round(_milliseconds(value))
+    except (TypeError, ValueError, OverflowError):
+        raise BadValue(
+            f"{field} is {shown(value)}: give epoch seconds or milliseconds, "
+            "or ISO 8601 such as 2026-01-31T12:00:00Z"
+        ) from None
+    if not 0 <= milliseconds < LATEST_MILLISECONDS:
+        raise BadValue(
+            f"{field} {shown(value)} is not between 1970 and 2100: give a number in seconds or milliseconds"
+        )
+    return milliseconds
+
+
+def _milliseconds(value: Any) -> float:
+    if isinstance(value, str):
+        text = value.strip()
+        # Eight digits are a compact ISO date; as seconds they would be before 1974.
+        is_number = len(text) != 8 and text.replace(".", "", 1).isdigit()
+        value = float(text) if is_number else datetime.fromisoformat(text.upper())
+    if isinstance(value, datetime):
+        return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp() * 1000
+    if isinstance(value, date):
+        return datetime(value.year, value.month, value.day, tzinfo=UTC).timestamp() * 1000
+    if isinstance(value, bool):
+        raise TypeError
+    number = float(value)
+    return number if number >= MILLISECONDS_FROM else number * 1000
+
+
+def iso(seconds: float) -> str:
+    """Epoch seconds as ISO 8601 in UTC, to the second."""
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
