@@ -1,0 +1,361 @@
+"""The client that a serving process logs through."""
+
+import math
+import os
+import weakref
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from datetime import datetime, timedelta
+from pathlib import Path
+from time import time
+from typing import Any, Self
+
+from scorewatch import events
+from scorewatch.errors import ConfigError, InvalidEvent, Rejection, ServerError
+from scorewatch.events import Kind, shown
+from scorewatch.results import Alarm, Report
+from scorewatch.sdk import columns, rows
+from scorewatch.sdk.delivery import Delivery, Settings
+from scorewatch.sdk.lifecycle import CLOSE_SECONDS
+from scorewatch.sdk.outbox import MAX_MODELS, SMALL_ROW, Lane, Stats
+from scorewatch.sdk.rows import Label, Prediction, encode
+from scorewatch.sdk.transport import Transport
+
+# How long a plural call waits for room behind a failing server, in units of `timeout`.
+_PATIENCE = 30
+_TOO_MANY_MODELS = (
+    f"this client already has {MAX_MODELS:,} models; check that the first argument is the model"
+)
+
+
+class Client:
+    """Sends predictions and labels to a scorewatch server, in batches, from a background thread.
+
+    One client serves any number of threads and asyncio tasks, and may be made before a fork.
+
+    Args:
+        url: The server. By default SCOREWATCH_URL, else http://127.0.0.1:8790.
+        token: The server's token. By default SCOREWATCH_TOKEN.
+        strict: Raise InvalidEvent for a bad argument, instead of logging it.
+        max_queue: The most predictions, and the most labels, held in memory for each model.
+        batch_size: The most events in one request.
+        flush_interval: The seconds after which events are sent, even if they do not fill a request.
+        timeout: The seconds that a request may take to connect, and then to be answered.
+        spool_dir: A folder where events wait for the server, so that they outlive outages and this process.
+        spool_max_bytes: The bound on that folder, over all the processes that share it.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        strict: bool = False,
+        max_queue: int = 500_000,
+        batch_size: int = 5000,
+        flush_interval: float = 0.5,
+        timeout: float = 10.0,
+        spool_dir: str | os.PathLike[str] | None = None,
+        spool_max_bytes: int = 2**30,
+    ) -> None:
+        server = Transport(url, token)
+        self._settings = Settings(
+            url=server.url,
+            token=server.token,
+            strict=bool(strict),
+            max_queue=int(_within("max_queue", max_queue, 1, 10**9)),
+            batch_size=int(_within("batch_size", batch_size, 1, events.MAX_BATCH_EVENTS)),
+            flush_interval=_within("flush_interval", flush_interval, 0.001, 86_400),
+            timeout=_within("timeout", timeout, 0.001, 86_400),
+            spool_dir=None if spool_dir is None else Path(spool_dir).expanduser().absolute(),
+            spool_max_bytes=int(_within("spool_max_bytes", spool_max_bytes, 1024, 2**60)),
+        )
+        self._begin()
+        _clients.add(self)
+        if self._settings.spool_dir:
+            from scorewatch.sdk.spool import prepare
+
+            prepare(self._settings.spool_dir)
+            # At once, as an earlier process may have left events there.
+            self._delivery.start()
+
+    def _begin(self) -> None:
+        self._delivery = delivery = Delivery(self._settings)
+        # Strict calls find no lane here, and so always take the path that checks.
+        self._predictions = {} if self._settings.strict else delivery.outbox.predictions
+        self._labels = {} if self._settings.strict else delivery.outbox.labels
+        weakref.finalize(self, setattr, delivery, "abandoned", True)
+
+    def log_prediction(
+        self,
+        model: str,
+        id: Any,
+        *,
+        score: Any = None,
+        scores: Any = None,
+        predicted: Any = None,
+        ranking: Any = None,
+        version: Any = None,
+        segments: Mapping[str, Any] | None = None,
+        timestamp: Any = None,
+    ) -> None:
+        """Queue one prediction. Never waits, and raises only when `strict`."""
+        now = time()
+        try:
+            # This is rows.prediction written out, so that the usual values cost no call.
+            lane = self._predictions[model]
+            if type(id) is not str and type(id) is not int:
+                id = rows.identifier(id)
+            # For NaN and infinity, the difference is NaN.
+            if score is not None and (type(score) is not float or score - score != 0.0):
+                score = rows.number(score, "score")
+            if version is not None and type(version) is not str:
+                version = rows.name(version, "version")
+            if type(segments) is dict:
+                for name in segments:
+                    if type(name) is not str or type(segments[name]) is not str:
+                        segments = rows.segment_values(segments)
+                        break
+            elif segments is not None:
+                segments = rows.segment_values(segments)
+            row = encode(
+                Prediction(
+                    id,
+                    now if timestamp is None else rows.moment(timestamp, now),
+                    score,
+                    version,
+                    segments,
+                    None if predicted is None else rows.name(predicted, "predicted"),
+                    None if scores is None else rows.class_scores(scores),
+                    None if ranking is None else rows.ranked_items(ranking),
+                )
+            )
+        except Exception:
+            pass
+        else:
+            if len(row) <= SMALL_ROW and len(lane.rows) < lane.unlocked_rows:
+                lane.rows.append(row)
+            else:
+                self._put(lane, row)
+            return
+        values = (id, timestamp, score, version, segments, predicted, scores, ranking, now)
+        self._log_carefully(model, "predictions", rows.prediction, values)
+
+    def log_label(self, model: str, id: Any, label: Any, *, timestamp: Any = None) -> None:
+        """Queue the true answer for one id. Never waits, and raises only when `strict`."""
+        now = time()
+        try:
+            lane = self._labels[model]
+            row = encode(
+                Label(
+                    id if type(id) is str else rows.identifier(id),
+                    now if timestamp is None else rows.moment(timestamp, now),
+                    label if type(label) is int else rows.outcome(label),
+                )
+            )
+        except Exception:
+            pass
+        else:
+            if len(row) <= SMALL_ROW and len(lane.rows) < lane.unlocked_rows:
+                lane.rows.append(row)
+            else:
+                self._put(lane, row)
+            return
+        self._log_carefully(model, "labels", rows.label, (id, timestamp, label, False, now))
+
+    def log_predictions(
+        self,
+        model: str,
+        ids: Any,
+        *,
+        score: Any = None,
+        scores: Any = None,
+        classes: Any = None,
+        predicted: Any = None,
+        ranking: Any = None,
+        version: Any = None,
+        segments: Any = None,
+        timestamp: Any = None,
+    ) -> None:
+        """Queue many predictions, waiting for room. Each argument is a column, or one value for all.
+
+        Raises InvalidEvent if the columns do not line up, and ServerError if no room comes.
+        """
+        self._log_table(
+            model,
+            "predictions",
+            lambda: columns.Predictions(
+                ids,
+                score=score,
+                scores=scores,
+                classes=classes,
+                predicted=predicted,
+                ranking=ranking,
+                version=version,
+                segments=segments,
+                timestamp=timestamp,
+                now=time(),
+            ),
+        )
+
+    def log_labels(
+        self, model: str, ids: Any, labels: Any, *, timestamp: Any = None, untimed: bool = False
+    ) -> None:
+        """Queue many labels, as `log_predictions` does. `untimed` keeps them out of the learned delays."""
+        self._log_table(
+            model,
+            "labels",
+            lambda: columns.Labels(ids, labels, timestamp=timestamp, untimed=untimed, now=time()),
+        )
+
+    def flush(self, timeout: float | None = 30.0) -> bool:
+        """Wait until the server has all that was logged before this call.
+
+        False if any of it is still unsent, or if anything was rejected or dropped since the last flush.
+        """
+        return self._delivery.flush(timeout)
+
+    def close(self, timeout: float | None = CLOSE_SECONDS) -> None:
+        """Flush, then stop. What is still unsent stays in the spool, or without one is dropped."""
+        self._delivery.close(timeout)
+
+    @property
+    def stats(self) -> Stats:
+        return self._delivery.outbox.stats()
+
+    def report(
+        self,
+        model: str,
+        *,
+        window: str | timedelta | None = None,
+        start: datetime | str | float | None = None,
+        end: datetime | str | float | None = None,
+        version: Any = None,
+        segments: Mapping[str, Any] | None = None,
+    ) -> Report:
+        """The model's metrics, from what the server has now. Call `flush` first to include queued events."""
+        return self._delivery.transport.report(
+            model, window=window, start=start, end=end, version=version, segments=segments
+        )
+
+    def alarms(self, model: str | None = None) -> list[Alarm]:
+        """The alarms that are firing, for one model or for all."""
+        return self._delivery.transport.alarms(model)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Client({self._settings.url!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (self._settings,)
+
+    def _lane(self, model: Any, kind: Kind) -> Lane | None:
+        delivery = self._delivery
+        if not delivery.started:
+            delivery.start()
+        return delivery.outbox.lane(events.model_name(model), kind)
+
+    def _put(self, lane: Lane | None, row: bytes) -> None:
+        outbox = self._delivery.outbox
+        if lane:
+            outbox.put_row(lane, row)
+        else:
+            outbox.drop(None, 1, _TOO_MANY_MODELS)
+        self._warn_if_closed()
+
+    def _log_carefully(
+        self, model: Any, kind: Kind, make: Callable[..., Any], values: tuple[Any, ...]
+    ) -> None:
+        """A model's first event, a strict one, or one that has a bad value."""
+        lane = None
+        try:
+            lane = self._lane(model, kind)
+            row = rows.encoded(make(*values), self._settings.strict)
+        except Exception as error:
+            reason = rows.reason(error)
+            self._delivery.outbox.refuse(lane, 1, reason)
+            self._warn_if_closed()
+            if self._settings.strict:
+                raise InvalidEvent(reason, [Rejection(index=0, reason=reason)]) from None
+        else:
+            self._put(lane, row)
+
+    def _log_table(self, model: Any, kind: Kind, make: Callable[[], columns.Table]) -> None:
+        outbox = self._delivery.outbox
+        try:
+            table = make()
+            lane = self._lane(model, kind)
+        except events.BadValue as error:
+            raise InvalidEvent(str(error)) from None
+        if lane is None:
+            raise InvalidEvent(_TOO_MANY_MODELS)
+        rejected: list[Rejection] = []
+        handled = 0
+        try:
+            for batches, refused in table.batches(outbox.batch_size, self._settings.strict):
+                if refused:
+                    outbox.refuse(lane, len(refused), refused[0]["reason"])
+                    handled += len(refused)
+                    rejected += refused if self._settings.strict else []
+                for batch in batches:
+                    outbox.put_batch(lane, batch, _PATIENCE * self._settings.timeout)
+                    handled += batch.events
+        except ServerError as error:
+            message = (
+                f"the last {table.length - handled:,} of {table.length:,} {kind} were not queued: {error}"
+            )
+            raise ServerError(message, error.status) from None
+        finally:
+            if handled < table.length:
+                outbox.drop(lane, table.length - handled, "their call ended with an error")
+                self._warn_if_closed()
+        if rejected:
+            first = rejected[0]
+            summary = f"{len(rejected):,} of {table.length:,} {kind} were refused"
+            raise InvalidEvent(
+                f"{summary}. The first, at index {first['index']}: {first['reason']}", rejected
+            )
+
+    def _warn_if_closed(self) -> None:
+        """After `close` no thread is left to write the warnings."""
+        if self._delivery.outbox.closed:
+            self._delivery.outbox.notices.write()
+
+
+def _within(name: str, value: Any, low: float, high: float) -> float:
+    number = float(value) if isinstance(value, int | float) and not isinstance(value, bool) else math.nan
+    if not low <= number <= high:
+        raise ConfigError(f"{name} is {shown(value)}: give a number from {low:,} to {high:,}")
+    return number
+
+
+_clients: weakref.WeakSet[Client] = weakref.WeakSet()
+_copies: dict[Settings, Client] = {}
+_parents_deliveries: list[Delivery] = []
+
+
+def _unpickled(settings: Settings) -> Client:
+    """A pool unpickles its arguments for every task, and they can all share one thread and one queue."""
+    client = _copies.get(settings)
+    if client is None or client._delivery.outbox.closed:
+        client = _copies[settings] = Client(**asdict(settings))
+    return client
+
+
+def _renew_after_fork() -> None:
+    """The queued events are the parent's to send, and its locks may be held by threads that are not here."""
+    for client in list(_clients):
+        inherited = client._delivery
+        # Kept, as freeing it would run finalizers that take those locks.
+        _parents_deliveries.append(inherited)
+        client._begin()
+        client._delivery.outbox.closed = inherited.outbox.closed
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_after_fork)

@@ -1,0 +1,288 @@
+"""Batches on disk until the server has them. Each client writes its own folder, and takes over dead ones'."""
+
+import os
+import tempfile
+import threading
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from itertools import count, takewhile
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from scorewatch.errors import StorageError
+from scorewatch.sdk import spool_format
+from scorewatch.sdk.batch import Batch, leading, merged
+from scorewatch.sdk.outbox import Lane, Losses, Outbox
+from scorewatch.sdk.spool_format import FOLDER_NAME, FORMAT, EventsFile, Heading, Record
+
+_FILE_BYTES = 8 * 2**20
+
+
+def prepare(root: Path) -> None:
+    """Find out at start-up, not during an outage, that the folder is of no use."""
+    try:
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=root).close()
+    except OSError as error:
+        raise StorageError(
+            f"spool_dir {root} cannot be written ({error.strerror}): choose a folder that this user may write"
+        ) from None
+
+
+class _Folder:
+    """One client's folder. Its lock is taken before it is made, and let go after it is removed."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.lanes: list[Lane] = []
+        self._lock_path = path.with_name(f"{path.name}.lock")
+        self._lock = FileLock(self._lock_path, thread_local=False)
+        self._lock.acquire(blocking=False)
+
+    def leave(self, *, remove: bool) -> None:
+        with suppress(OSError):
+            if remove:
+                for path in self.path.glob(f"{spool_format.DROPPED}*"):
+                    path.unlink()
+                self.path.rmdir()
+        self._lock.release()
+        with suppress(OSError):
+            if not self.path.exists():
+                self._lock_path.unlink()
+
+
+class Spool:
+    """The writer's thread calls `save` and `close`; the sender's calls the rest."""
+
+    def __init__(self, root: Path, max_bytes: int, client_id: str, outbox: Outbox) -> None:
+        self._root = root
+        self._max_bytes = max_bytes
+        self._own_path = root / f"v{FORMAT}-{client_id}"
+        self._outbox = outbox
+        self._lock = threading.Lock()
+        self._own: _Folder | None = None
+        self._inherited: dict[Path, _Folder] = {}
+        self._files: defaultdict[Lane, deque[EventsFile]] = defaultdict(deque)
+        self._being_sent: dict[Lane, list[Record]] = {}
+        self._unsaved: set[Lane] = set()
+        self._file_numbers = count()
+        self._saved_losses: dict[str, int] = {}
+        self._used_bytes = 0
+        # Other processes write too, so the folder is measured again after each small share of the bound.
+        self._bytes_until_measuring = 0
+        self._closed = False
+
+    def save(self) -> bool:
+        """Move what is due from memory to disk. What does not fit stays. Returns whether there was any."""
+        found = False
+        lanes = self._outbox.lanes()
+        # A batch from each lane in turn, and only what was due at the start, so that none is starved.
+        due = {lane: lane.due for lane in lanes if lane.batches}
+        while due:
+            found = True
+            due = {lane: end for lane, end in due.items() if self._save_one(lane) and lane.taken < end}
+        self._save_losses(lanes)
+        return found
+
+    def next_batch(self, lane: Lane) -> tuple[Batch, bool] | None:
+        """The lane's oldest events, and whether they are on disk. If so, `delivered` must follow."""
+        with self._lock:
+            while self._files.get(lane) and not self._closed:
+                if batch := self._read(lane):
+                    return batch, True
+            if lane in self._unsaved and (batch := self._outbox.take(lane)):
+                return batch, False
+            return None
+
+    def delivered(self, lane: Lane) -> None:
+        with self._lock:
+            if not self._closed:
+                self._pass(lane, self._being_sent.pop(lane))
+
+    def inherit(self) -> None:
+        """Take over the folders of clients that have ended, and remove those that are now delivered."""
+        with self._lock:
+            for folder in list(self._inherited.values()):
+                if self._is_delivered(folder.lanes):
+                    self._inherited.pop(folder.path).leave(remove=True)
+                    self._outbox.disinherit(folder.lanes)
+        for path in self._folders():
+            if path != self._own_path and path not in self._inherited and not self._closed:
+                try:
+                    self._inherit(path)
+                except Timeout:  # Its owner is alive.
+                    continue
+                except OSError as error:
+                    self._outbox.notices.add("inherit", f"cannot take over the spool folder {path}: {error}")
+
+    def close(self) -> None:
+        self.save()
+        self._outbox.drop_unsent()
+        lanes = self._outbox.lanes()
+        self._save_losses(lanes)
+        with self._lock:
+            self._closed = True
+            for folder in self._inherited.values():
+                folder.leave(remove=self._is_delivered(folder.lanes))
+            if self._own:
+                self._own.leave(remove=self._is_delivered([x for x in lanes if not x.losses.client_id]))
+
+    def _save_one(self, lane: Lane) -> bool:
+        with self._lock:
+            batch = self._outbox.take(lane)
+            if batch is None:
+                return False
+            try:
+                self._write(lane, batch)
+            except OSError as error:
+                self._outbox.put_back(lane, batch)
+                self._unsaved.add(lane)
+                self._outbox.notices.add(
+                    "spool", f"cannot add to the spool {self._root} ({error}), so new events wait in memory"
+                )
+                return False
+            self._unsaved.discard(lane)
+            self._outbox.free(lane, batch, spooled=True)
+            return True
+
+    def _write(self, lane: Lane, batch: Batch) -> None:
+        if self._bytes_until_measuring <= 0:
+            self._used_bytes = sum(self._sizes())
+            self._bytes_until_measuring = self._max_bytes // 64
+        if self._used_bytes + len(batch.body) > self._max_bytes:
+            self._bytes_until_measuring = 0
+            raise OSError("it has reached spool_max_bytes")
+        files = self._files[lane]
+        # Space comes back a file at a time, so a small spool has small files.
+        if files and files[-1].end < min(_FILE_BYTES, self._max_bytes // 16) and files[-1].path.exists():
+            file = files[-1]
+        else:
+            file = EventsFile(self._own_folder() / f"{next(self._file_numbers):012d}.events")
+        written = file.append(Heading(lane.model, lane.kind), batch)
+        if not files or file is not files[-1]:
+            files.append(file)
+        self._used_bytes += written
+        self._bytes_until_measuring -= written
+
+    def _own_folder(self) -> Path:
+        if self._own and not self._own_path.exists():  # Someone cleared the spool under us.
+            self._own.leave(remove=False)
+            self._own = None
+        if self._own is None:
+            self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder = _Folder(self._own_path)
+            try:
+                self._own_path.mkdir(mode=0o700, exist_ok=True)
+            except OSError:
+                folder.leave(remove=False)
+                raise
+            spool_format.sync_folder(self._root)
+            self._own = folder
+        return self._own_path
+
+    def _save_losses(self, lanes: list[Lane]) -> None:
+        own = [lane for lane in lanes if not lane.losses.client_id]
+        totals = {lane.model: lane.losses.total for lane in own if lane.losses.total > lane.losses.reported}
+        if totals != self._saved_losses:
+            with self._lock, suppress(OSError):
+                spool_format.write_dropped(self._own_folder(), totals)
+                self._saved_losses = totals
+
+    def _read(self, lane: Lane) -> Batch | None:
+        """The next request's worth of the lane's oldest file; None after passing over damage."""
+        file = self._files[lane][0]
+        records: list[Record] = []
+
+        def batches(waiting: Iterator[Record]) -> Iterator[Batch]:
+            for record in takewhile(lambda _: not records or records[-1].batch, waiting):
+                records.append(record)
+                if record.batch:
+                    yield record.batch
+
+        parts = []
+        with suppress(FileNotFoundError), closing(file.waiting()) as waiting:
+            parts = leading(batches(waiting), self._outbox.batch_size)
+        if parts:
+            self._being_sent[lane] = records[: len(parts)]
+            return merged(parts)
+        # With no line left, whatever the file should still have held is gone.
+        damaged = records[0] if records else Record(file.start, file.end, file.events, None)
+        if records and not damaged.events:
+            self._outbox.notices.add("damage", f"passed over an unreadable line of {file.path}")
+        damaged = damaged._replace(events=min(damaged.events, file.events))
+        self._outbox.settle(lane, spooled=True, damaged=self._pass(lane, [damaged]) + damaged.events)
+        return None
+
+    def _pass(self, lane: Lane, records: list[Record]) -> int:
+        """Move past these lines. Returns how many events the file turned out to lack, if it ends here."""
+        file = self._files[lane][0]
+        file.start = records[-1].end
+        file.events -= sum(record.events for record in records)
+        with suppress(OSError):
+            if file.start < file.end or (file.events and records[-1].batch):
+                file.mark_delivered(records)
+            else:
+                self._files[lane].popleft()
+                self._used_bytes -= file.end
+                file.path.unlink()
+        return file.events if file not in self._files[lane] else 0
+
+    def _folders(self) -> list[Path]:
+        try:
+            return sorted(path for path in self._root.iterdir() if FOLDER_NAME.fullmatch(path.name))
+        except OSError:
+            return []
+
+    def _sizes(self) -> Iterator[int]:
+        for folder in self._folders():
+            with suppress(OSError), os.scandir(folder) as entries:
+                for entry in entries:
+                    with suppress(OSError):
+                        yield entry.stat().st_size
+
+    def _inherit(self, path: Path) -> None:
+        version, client_id = path.name[1:].split("-")
+        if int(version) != FORMAT:
+            text = f"left {path} alone, as it has spool format {version}: upgrade scorewatch to deliver it"
+            self._outbox.notices.add("format", text)
+            return
+        folder = _Folder(path)
+        try:
+            files = self._read_folder(folder, client_id)
+        except OSError:
+            folder.leave(remove=False)
+            raise
+        with self._lock:
+            if self._closed or (self._is_delivered(folder.lanes) and not any(files.values())):
+                folder.leave(remove=not self._closed)
+                return
+            self._inherited[path] = folder
+            self._files.update(files)
+            self._outbox.inherit(folder.lanes)
+
+    def _read_folder(self, folder: _Folder, client_id: str) -> dict[Lane, deque[EventsFile]]:
+        dropped = spool_format.read_dropped(folder.path)
+        by_heading: dict[Heading, deque[EventsFile]] = {
+            Heading(model, "labels"): deque() for model in dropped
+        }
+        for path in sorted(folder.path.glob("*.events")):
+            heading, file = spool_format.read_events_file(path)
+            if heading:
+                by_heading.setdefault(heading, deque()).append(file)
+                continue
+            if file.events:
+                self._outbox.drop(None, file.events, "a spool file is damaged where it names their model")
+            path.unlink()
+        losses = {each.model: Losses(dropped.get(each.model, 0), client_id=client_id) for each in by_heading}
+        files = {}
+        for heading, waiting in by_heading.items():
+            lane = Lane(heading.model, heading.kind, losses[heading.model])
+            lane.entered = lane.due = lane.taken = lane.spooled_events = sum(file.events for file in waiting)
+            folder.lanes.append(lane)
+            files[lane] = waiting
+        return files
+
+    def _is_delivered(self, lanes: list[Lane]) -> bool:
+        return not any(self._files.get(lane) or lane.losses.total > lane.losses.reported for lane in lanes)

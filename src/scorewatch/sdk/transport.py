@@ -1,0 +1,299 @@
+"""Synchronous HTTP to one server, for the Client and the command line."""
+
+# A socket would import this on first use, and a fork in the middle of an import can hang the child.
+import encodings.idna  # noqa: F401
+import os
+import random
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import msgspec
+import urllib3
+from urllib3.exceptions import HTTPError, LocationParseError, NewConnectionError, ProtocolError
+
+from scorewatch import events
+from scorewatch.errors import ConfigError, InvalidQuery, Rejection, ServerError, UnknownModel
+from scorewatch.events import BadValue, Kind, shown
+from scorewatch.results import Alarm, Report
+from scorewatch.sdk.batch import Batch, halves
+
+Query = Sequence[tuple[str, str]]
+
+_FIRST_BACKOFF = 0.1
+_LONGEST_BACKOFF = 5.0
+_LONGEST_RETRY_AFTER = 60.0
+# The module's own generator belongs to the user, who may have seeded it.
+_jitter = random.SystemRandom()
+
+
+class Receipt(msgspec.Struct):
+    """The server's reply to a batch. `accepted` includes the duplicates."""
+
+    accepted: int
+    rejected: list[Rejection]
+    duplicates: int | None = None
+
+
+class Refusal(ServerError):
+    """A reply other than success. `detail` is None when it came from something else, such as a proxy."""
+
+    def __init__(
+        self, message: str, status: int | None = None, detail: str | None = None, retry_after: float = 0.0
+    ) -> None:
+        super().__init__(message, status)
+        self.detail = detail
+        self.retry_after = retry_after
+
+
+def is_temporary(error: ServerError) -> bool:
+    """Whether the same request may succeed later without anyone changing a setting."""
+    return error.status is None or error.status in (408, 429) or error.status >= 500
+
+
+def backoff(failures: int) -> float:
+    """Seconds to wait after so many failures in a row, spread so that clients do not return together."""
+    return min(_FIRST_BACKOFF * 2.0 ** min(failures - 1, 16), _LONGEST_BACKOFF) * _jitter.uniform(0.5, 1)
+
+
+def retry_after(error: ServerError) -> float:
+    return error.retry_after if isinstance(error, Refusal) else 0.0
+
+
+def model_path(model: object, route: str) -> str:
+    return f"/v1/models/{quote(events.model_name(model), safe='')}/{route}"
+
+
+class Transport:
+    """Safe across threads, but not across a fork. Redirects are not followed, so the token stays put."""
+
+    def __init__(self, url: str | None = None, token: str | None = None, *, timeout: float = 10.0) -> None:
+        self.url = (url or os.environ.get("SCOREWATCH_URL") or events.DEFAULT_URL).strip().rstrip("/")
+        self.token = (os.environ.get("SCOREWATCH_TOKEN", "") if token is None else token).strip()
+        _check_url(self.url)
+        if not self.token.isprintable():
+            raise ConfigError("the token has a line break or a control character inside it: remove that")
+        self._timeout = timeout
+        self._headers = {"Content-Type": "application/json", "User-Agent": "scorewatch-python"}
+        if self.token:
+            self._headers["Authorization"] = f"Bearer {self.token}".encode().decode("latin-1")
+        self._pool = urllib3.PoolManager(maxsize=8, retries=False, timeout=timeout)
+
+    def request(
+        self, method: str, path: str, *, query: Query = (), body: object = None, shape: Any = Any
+    ) -> Any:
+        """The JSON reply, as `shape`. Raises UnknownModel for 404, InvalidQuery for 400, else ServerError."""
+        response = self._open(method, path, query, None if body is None else msgspec.json.encode(body))
+        if response.status < 300:
+            return self._decode(response, shape) if response.status != 204 else None
+        refusal = self._refusal(response)
+        # "Not Found" is the framework's word for a route it lacks, which means a wrong URL.
+        if refusal.status == 404 and refusal.detail not in (None, "Not Found"):
+            raise UnknownModel(refusal.detail)
+        if refusal.status == 400 and refusal.detail:
+            raise InvalidQuery(refusal.detail)
+        raise refusal
+
+    def post(self, model: str, kind: Kind, batch: Batch, headers: Mapping[str, str] | None = None) -> Receipt:
+        """One try at storing a batch. Raises ServerError unless the reply accounts for every event."""
+        response = self._open("POST", model_path(model, kind), (), batch.body, headers)
+        if response.status == 200 or (response.status == 422 and _detail(response.data) is None):
+            receipt: Receipt = self._decode(response, Receipt)
+            if receipt.accepted + len(receipt.rejected) != batch.events:
+                raise self._stranger(response)
+            return receipt
+        raise self._refusal(response)
+
+    def send(self, model: str, kind: Kind, batch: Batch, *, patience: float = 60.0) -> Receipt:
+        """Store a batch, trying again for `patience` seconds and halving it while it is too large."""
+        deadline = time.monotonic() + patience
+        failures = 0
+        while True:
+            try:
+                return self.post(model, kind, batch)
+            except ServerError as error:
+                if error.status == 413 and batch.events == 1:
+                    return Receipt(0, [Rejection(index=0, reason=str(error))], 0)
+                if error.status == 413 and batch.events:
+                    break
+                failures += 1
+                pause = retry_after(error) + backoff(failures)
+                if not is_temporary(error) or time.monotonic() + pause > deadline:
+                    raise
+                time.sleep(pause)
+        first, second = (self.send(model, kind, half, patience=patience) for half in halves(batch))
+        offset = first.accepted + len(first.rejected)
+        later = [Rejection(index=each["index"] + offset, reason=each["reason"]) for each in second.rejected]
+        duplicates = None
+        if first.duplicates is not None and second.duplicates is not None:
+            duplicates = first.duplicates + second.duplicates
+        return Receipt(first.accepted + second.accepted, first.rejected + later, duplicates)
+
+    def stream(self, path: str, *, query: Query = ()) -> Iterator[bytes]:
+        """The body of a GET, in pieces. Raises ServerError if it is refused or cut short."""
+        response = self._open("GET", path, query, None, preload=False)
+        try:
+            if response.status != 200:
+                raise self._refusal(response)
+            yield from response.stream(2**20)
+        except (HTTPError, OSError) as error:
+            raise ServerError(f"the download from {self.url} was cut short: try again") from error
+        finally:
+            response.close()
+
+    def report(
+        self,
+        model: str,
+        *,
+        window: str | timedelta | None = None,
+        start: object = None,
+        end: object = None,
+        version: object = None,
+        segments: Mapping[str, object] | None = None,
+    ) -> Report:
+        try:
+            path = model_path(model, "report")
+            query = _report_query(window, start, end, version, segments)
+        except BadValue as error:
+            raise InvalidQuery(str(error)) from None
+        report: Report = self.request("GET", path, query=query, shape=Report)
+        return report
+
+    def alarms(self, model: str | None = None) -> list[Alarm]:
+        try:
+            query = [] if model is None else [("model", events.model_name(model))]
+        except BadValue as error:
+            raise InvalidQuery(str(error)) from None
+        alarms: list[Alarm] = self.request("GET", "/v1/alarms", query=query, shape=list[Alarm])
+        return alarms
+
+    def close(self) -> None:
+        """Let go of the connections. A later request opens a new one."""
+        self._pool.clear()
+
+    def _open(
+        self,
+        method: str,
+        path: str,
+        query: Query,
+        body: bytes | None,
+        headers: Mapping[str, str] | None = None,
+        *,
+        preload: bool = True,
+    ) -> urllib3.BaseHTTPResponse:
+        def attempt() -> urllib3.BaseHTTPResponse:
+            return self._pool.urlopen(
+                method,
+                self.url + path + (f"?{urlencode(query)}" if query else ""),
+                body=body,
+                headers={**self._headers, **(headers or {})},
+                redirect=False,
+                preload_content=preload,
+            )
+
+        try:
+            if method == "GET":
+                # The server may close an idle connection just as it is used again.
+                with suppress(ProtocolError):
+                    return attempt()
+            return attempt()
+        except (HTTPError, OSError) as error:
+            if isinstance(error, NewConnectionError):
+                cause = self._safe(str(error.__cause__ or error))
+            elif isinstance(error, urllib3.exceptions.TimeoutError):
+                cause = f"no reply in {self._timeout:g} s"
+            else:
+                cause = self._safe(str(error))
+            raise ServerError(
+                f"cannot reach {self.url} ({cause}): check the URL, and that `scorewatch serve` is running"
+            ) from None
+
+    def _decode(self, response: urllib3.BaseHTTPResponse, shape: Any) -> Any:
+        try:
+            return msgspec.json.decode(response.data, type=shape)
+        except (msgspec.DecodeError, UnicodeError):
+            raise self._stranger(response) from None
+
+    def _stranger(self, response: urllib3.BaseHTTPResponse) -> ServerError:
+        return ServerError(f"{self.url} did not answer as scorewatch does: check the URL", response.status)
+
+    def _refusal(self, response: urllib3.BaseHTTPResponse) -> Refusal:
+        status = response.status
+        detail = _detail(response.data)
+        detail = detail and self._safe(detail)
+        if status == 401:
+            problem = "the token is wrong" if self.token else "it needs a token"
+            reason = f"{problem}; set SCOREWATCH_TOKEN to the server's"
+        elif 300 <= status < 400:
+            reason = f"set the URL to where it redirects, {self._safe(response.headers.get('Location', ''))}"
+        elif status == 404 and detail in (None, "Not Found"):
+            reason = "it has no such route; check the URL"
+        else:
+            reason = detail or self._safe(response.reason or "no reason given")
+        wait = _seconds_until(response.headers.get("Retry-After", ""))
+        return Refusal(f"{self.url} answered {status}: {reason}", status, detail, wait)
+
+    def _safe(self, text: str) -> str:
+        """Text from the network, fit for a log. A proxy's error may quote the request's headers."""
+        return one_line(text.replace(self.token, "<token>") if self.token else text)
+
+
+def one_line(text: str) -> str:
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text[:1000])
+
+
+def _check_url(url: str) -> None:
+    # The URL is not quoted back, as a mistaken one may be a token or hold a password.
+    try:
+        parts = urllib3.util.parse_url(url)
+    except LocationParseError:
+        parts = urllib3.util.Url()
+    if parts.auth:
+        raise ConfigError("the server's URL holds a user or password: remove it, and set SCOREWATCH_TOKEN")
+    if parts.scheme not in ("http", "https") or not parts.host or "?" in url or "#" in url:
+        raise ConfigError(f"the server's URL is not usable: give one such as {events.DEFAULT_URL}")
+
+
+def _detail(body: bytes) -> str | None:
+    try:
+        return str(msgspec.json.decode(body)["detail"])
+    except (msgspec.DecodeError, UnicodeError, LookupError, TypeError):
+        return None
+
+
+def _seconds_until(header: str) -> float:
+    """Retry-After holds seconds or a date."""
+    try:
+        seconds = float(header)
+    except ValueError:
+        try:
+            seconds = parsedate_to_datetime(header).timestamp() - time.time()
+        except ValueError:
+            return 0.0
+    return min(seconds, _LONGEST_RETRY_AFTER) if seconds > 0 else 0.0
+
+
+def _report_query(
+    window: object, start: object, end: object, version: object, segments: Mapping[str, object] | None
+) -> Query:
+    query = []
+    if isinstance(window, timedelta):
+        window = f"{round(window.total_seconds())}s"
+    if window is not None:
+        query.append(("window", events.name_text(window, "window")))
+    for field, value in (("start", start), ("end", end)):
+        if value is not None:
+            moment = datetime.fromtimestamp(events.epoch_milliseconds(value, field) / 1000, UTC)
+            query.append((field, moment.isoformat(timespec="milliseconds")))
+    if version is not None:
+        query.append(("version", events.name_text(version, "version")))
+    if segments is not None and not isinstance(segments, Mapping):
+        raise BadValue(f"segments is {shown(segments)}: give a mapping of name to value")
+    for name, value in (segments or {}).items():
+        escaped = events.name_text(name, "segment name").replace("\\", "\\\\").replace(":", "\\:")
+        query.append(("segment", f"{escaped}:{events.name_text(value, 'segment value')}"))
+    return query
