@@ -1,0 +1,137 @@
+"""What `evaluate` and `send` share: their flags, their progress bar, and what they say about a file."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from scorewatch.events import MAX_RANKING_LENGTH
+from scorewatch.files.findings import Findings, Progress
+from scorewatch.files.options import Options
+
+_COLUMNS = "Columns (found by their usual names; '' means none)"
+_MODEL = "Model"
+_SPELLING = "Spelling (needed only where a file is ambiguous)"
+
+File = Annotated[
+    str,
+    typer.Argument(
+        metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or a TREC run, gzipped or not; - for stdin."
+    ),
+]
+LabelFile = Annotated[
+    str | None, typer.Option("--labels", metavar="FILE", help="A second file with the labels, joined by id.")
+]
+
+
+class _ScoreType(StrEnum):
+    probability = "probability"
+    raw = "raw"
+
+
+class _DateOrder(StrEnum):
+    dmy = "dmy"
+    mdy = "mdy"
+    ymd = "ymd"
+
+
+class _Decimal(StrEnum):
+    point = "point"
+    comma = "comma"
+
+
+def _flag(name: str, text: str, metavar: str | None = "COLUMN", panel: str = _COLUMNS) -> Any:
+    return typer.Option(name, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
+def _options(
+    id: Annotated[str | None, _flag("--id", "The prediction's id; for a ranking, the query.")] = None,
+    score: Annotated[str | None, _flag("--score", "The score, or a list or mapping of class scores.")] = None,
+    score_prefix: Annotated[
+        str | None, _flag("--score-prefix", "What the names of one score column a class start with.", "TEXT")
+    ] = None,
+    predicted: Annotated[str | None, _flag("--predicted", "The predicted class, or a ranked list.")] = None,
+    label: Annotated[str | None, _flag("--label", "The true class, or the relevance.")] = None,
+    timestamp: Annotated[str | None, _flag("--timestamp", "When the prediction was made.")] = None,
+    label_timestamp: Annotated[str | None, _flag("--label-timestamp", "When the label came.")] = None,
+    version: Annotated[
+        str | None, _flag("--model-version", "The model's version. If no column, the version of every row.")
+    ] = None,
+    segments: Annotated[
+        list[str] | None, _flag("--segment", "A column to slice by. Repeat for more.")
+    ] = None,
+    item: Annotated[str | None, _flag("--item", "The item, in a ranking with one row an item.")] = None,
+    rank: Annotated[str | None, _flag("--rank", "The item's rank, lowest first.")] = None,
+    positive: Annotated[
+        str | None, _flag("--positive", "The class that a high score stands for.", "CLASS", _MODEL)
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        _flag("--threshold", "The lowest positive score. 0.5 for probabilities.", "NUMBER", _MODEL),
+    ] = None,
+    score_type: Annotated[
+        _ScoreType | None, _flag("--score-type", "raw for logits and points.", None, _MODEL)
+    ] = None,
+    k: Annotated[list[str] | None, _flag("--k", "The cut-offs, 1,5,10 by default.", "K,...", _MODEL)] = None,
+    date_order: Annotated[
+        _DateOrder | None, _flag("--date-order", "How to read 01/02/2026.", None, _SPELLING)
+    ] = None,
+    decimal: Annotated[_Decimal | None, _flag("--decimal", "The decimal mark.", None, _SPELLING)] = None,
+    encoding: Annotated[
+        str | None, _flag("--encoding", "Such as cp1252 or gb18030.", "NAME", _SPELLING)
+    ] = None,
+) -> Options:
+    given = dict(locals())
+    if score and score_prefix:
+        raise typer.BadParameter("give --score or --score-prefix, not both")
+    given |= {name: value.value for name, value in given.items() if isinstance(value, StrEnum)}
+    given |= {"segments": tuple(segments or ()), "k": _cutoffs(k or [])}
+    return Options(**given)
+
+
+def _cutoffs(given: list[str]) -> tuple[int, ...]:
+    parts = ",".join(given).replace(",", " ").split()
+    if not all(part.isdecimal() and len(part) < 9 and 1 <= int(part) <= MAX_RANKING_LENGTH for part in parts):
+        raise typer.BadParameter(f"give whole numbers from 1 to {MAX_RANKING_LENGTH}", param_hint="--k")
+    return tuple(sorted(set(map(int, parts))))
+
+
+def with_file_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the shared flags in place of the command's `options` parameter."""
+    shared = inspect.signature(_options).parameters
+    own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        options = _options(**{name: arguments.pop(name) for name in shared})
+        command(options=options, **arguments)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run
+
+
+@contextmanager
+def narrated() -> Iterator[tuple[Findings, Progress]]:
+    """Show a progress bar, then what was found, also after a failure. All of it goes to standard error."""
+    from rich.console import Console
+    from rich.progress import Progress as Bar
+
+    from scorewatch.sdk.transport import one_line
+
+    findings = Findings()
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    try:
+        with Bar(console=console, transient=True, disable=not console.is_terminal) as bar:
+            task = bar.add_task("Reading", total=None)
+            yield findings, lambda done, total: bar.update(task, completed=done, total=total)
+    finally:
+        for line in findings.taken:
+            console.print(one_line(line), style="dim")
+        for line in findings.notes + findings.refusal_lines():
+            console.print(one_line(line), style="yellow")

@@ -1,0 +1,195 @@
+"""What kind of model a file is of, and what the values in its class columns mean."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scorewatch.config import TaskName, same_binary_class
+from scorewatch.events import MAX_CLASSES, binary_spelling, shown
+from scorewatch.files import cells
+from scorewatch.files.findings import FileError, Findings, counted
+from scorewatch.files.numbers import is_no_value
+from scorewatch.files.staging import Block, Staged
+from scorewatch.files.table import Column
+
+# These stand for a gap in one file, and for North America or "no damage" in another.
+_MAY_BE_CLASSES = {"na", "n/a", "none"}
+
+
+class Names:
+    """Reads a column of few distinct values, each of which is cleaned once."""
+
+    def __init__(self, staged: Staged, column: Column) -> None:
+        self.staged = staged
+        self.column = column
+        self._text = staged.text(column)
+        query = staged.select(f"{self._text}, count(*)", f"{self._text} IS NOT NULL")
+        found = staged.database.execute(
+            f"{query} GROUP BY 1 ORDER BY min(rowid) LIMIT {MAX_CLASSES + 1}"
+        ).fetchall()
+        self.is_complete = len(found) <= MAX_CLASSES
+        self.meanings: dict[str, Any] = {text: cells.name(text) or None for text, _ in found}
+        self._rows: dict[str, int] = dict(found)
+        self._type = f"{staged.table}_{staged.field(column)}"
+        if self.is_complete and found:
+            query = f"CREATE TYPE IF NOT EXISTS {self._type} AS ENUM (SELECT unnest(?))"
+            staged.database.execute(query, [list(self.meanings)])
+
+    def counts(self) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for text, name in self.meanings.items():
+            if name is not None:
+                counts[name] += self._rows[text]
+        return counts
+
+    def cite(self, name: str) -> str | None:
+        texts = [text for text, meaning in self.meanings.items() if meaning == name]
+        return self.staged.cite(self.column, f"{self._text} = ?", texts[:1]) if texts else None
+
+    def rename(self, renamed: dict[str, Any]) -> None:
+        self.meanings = {text: renamed.get(name, name) for text, name in self.meanings.items()}
+
+    def read(self, block: Block) -> NDArray[Any]:
+        if not self.is_complete or not self.meanings:
+            return np.array([text and cells.name(text) for text in block.texts(self._text)], object)
+        (codes,) = block.fetch(f"coalesce(enum_code({self._text}::{self._type})::INTEGER, -1)")
+        values = np.array([*self.meanings.values(), None], object)
+        is_whole = np.array([type(value) is int for value in values])
+        # The engine is fastest on numbers.
+        if is_whole[codes].all():
+            values = np.where(is_whole, values, 0).astype(np.int64)
+        named: NDArray[Any] = values[codes]
+        return named
+
+
+@dataclass
+class Task:
+    name: TaskName
+    # Of a binary model whose classes are not spelled as 1 and 0: the positive one, and the usual other.
+    positive: str | None = None
+    negative: str | None = None
+    # Set where the classes have names, and nothing says which is the positive one.
+    unsettled: str | None = None
+
+
+def decide(
+    columns: list[Names],
+    scored: list[str],
+    *,
+    has_score: bool,
+    has_predicted: bool,
+    positive: str | None,
+    declared: TaskName | None,
+    findings: Findings,
+) -> Task:
+    """`columns` are the predicted classes, then the labels. `scored` classes have a score of their own."""
+    for column in columns:
+        if not column.is_complete:
+            raise FileError(
+                f"{column.staged.name}: column {column.column} has over {MAX_CLASSES:,} distinct values, too "
+                "many for classes: name the right columns with --label and --predicted"
+            )
+    _clear_gaps(columns, scored, positive, findings)
+    counts: Counter[str] = sum((column.counts() for column in columns), Counter())
+    if positive is not None:
+        return _named_binary(columns, counts, scored, cells.name(positive))
+    outputs = scored or (list(columns[0].counts()) if has_predicted else [])
+    if declared != "multiclass" and _is_binary(counts, outputs, has_score):
+        _as_numbers(columns, counts)
+        return Task("binary")
+    kinds = {name.casefold() for name in counts}
+    if declared == "binary" or (has_score and declared is None and not (has_predicted and len(kinds) > 2)):
+        return Task("binary", unsettled=_which_is_positive(columns, counts))
+    _note_near_twins([*counts, *scored], findings)
+    if scored and counts and not counts.keys() & set(scored):
+        raise FileError(
+            f"{_cite(columns, next(iter(counts)))}, but the scores are for the classes {shown(scored)}: "
+            "name the score columns after the classes"
+        )
+    return Task("multiclass")
+
+
+def _clear_gaps(columns: list[Names], scored: list[str], positive: str | None, findings: Findings) -> None:
+    """Words for "no value" become empty cells, unless the model itself uses one as a class."""
+    seen = [set(column.counts()) for column in columns]
+    everything = set().union(*seen)
+    words = {name for name in everything if is_no_value(name)}
+    unsure = {name for name in words if name.casefold() in _MAY_BE_CLASSES}
+    plain = everything - words
+    kept = unsure & {*scored, positive}
+    if any(binary_spelling(name) is None for name in plain):
+        if len(seen) == 2:
+            kept |= unsure & seen[0] & seen[1]
+        if positive is not None and all(same_binary_class(name, positive) for name in plain):
+            kept |= {name for name in unsure if name.casefold() == "none"}
+    for column in columns:
+        for name, rows in column.counts().items():
+            if name in words - kept:
+                findings.note(
+                    f"{column.cite(name)}, which was read as an empty cell ({counted(rows, 'row')})."
+                )
+        column.rename(dict.fromkeys(words - kept))
+
+
+def _is_binary(counts: Counter[str], outputs: list[str], has_score: bool) -> bool:
+    spelled = {name: rows for name, rows in counts.items() if binary_spelling(name) is not None}
+    numbers = {float(name) for name in [*counts, *outputs] if name.lstrip("-").isdecimal()}
+    if has_score and all(binary_spelling(name) is not None for name in outputs):
+        return sum(spelled.values()) >= counts.total() / 2
+    if not numbers <= {0, 1} and not numbers <= {-1, 1}:
+        return False
+    return all(binary_spelling(name) is not None for name in outputs or counts) or (
+        has_score and sum(spelled.values()) >= 0.9 * counts.total()
+    )
+
+
+def _as_numbers(columns: list[Names], counts: Counter[str]) -> None:
+    numbers = {name: int(side) for name in counts if (side := binary_spelling(name)) is not None}
+    for column in columns:
+        column.rename(numbers)
+
+
+def _named_binary(columns: list[Names], counts: Counter[str], scored: list[str], positive: str) -> Task:
+    found = [*(name for name, _ in counts.most_common()), *scored]
+    others = [name for name in found if not same_binary_class(name, positive)]
+    rest = [name for name in others if not same_binary_class(name, others[0])]
+    if len(scored) > 2:
+        raise FileError(
+            f"--positive is for two classes, and there are scores for {len(scored)}: leave it out"
+        )
+    if rest and len(others) == len(found):
+        raise FileError(
+            f"--positive {shown(positive)} is not among the classes: "
+            f"give one of {', '.join(map(shown, list(dict.fromkeys(others))[:10]))}"
+        )
+    return Task("binary", positive, next(iter(others), None))
+
+
+def _cite(columns: list[Names], name: str) -> str:
+    return next(filter(None, (column.cite(name) for column in reversed(columns))), "the classes have names")
+
+
+def _which_is_positive(columns: list[Names], counts: Counter[str]) -> str:
+    names = [name for name, _ in counts.most_common()]
+    first = next((name for name in names if binary_spelling(name) is None), "")
+    cited = _cite(columns, first)
+    if len({name.casefold() for name in names}) > 3:
+        return (
+            f"{cited}, one of {len(names):,} classes, but there is only one score a row: name the predicted "
+            "class with --predicted, or one score a class with --score-prefix"
+        )
+    choices = " or ".join(f"--positive {shown(name)}" for name in names[:2])
+    return f"{cited}, and nothing says which class a high score stands for: pass {choices}"
+
+
+def _note_near_twins(names: list[str], findings: Findings) -> None:
+    first: dict[str, str] = {}
+    for name in names:
+        if (twin := first.setdefault(name.casefold(), name)) != name:
+            findings.note(
+                f"The classes {shown(twin)} and {shown(name)} differ only in case, and count as two."
+            )
+            return

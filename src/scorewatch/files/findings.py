@@ -1,0 +1,55 @@
+"""What reading a file has to tell its user."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from scorewatch.errors import ScorewatchError
+
+MAX_EXAMPLES = 10
+
+# Called with the rows done and the rows in all.
+Progress = Callable[[int, int], None]
+
+
+class FileError(ScorewatchError, ValueError):
+    """A file cannot be read, or can be read in more than one way."""
+
+
+class Refusal(NamedTuple):
+    file: str
+    row: int
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.file}, row {self.row}: {self.reason}"
+
+
+@dataclass
+class Findings:
+    """The columns taken, the choices made, and the rows refused (all counted, the first few kept)."""
+
+    taken: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    refused: int = 0
+    examples: list[Refusal] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def refuse(self, file: str, row: int, reason: str) -> None:
+        self.refused += 1
+        refusal = Refusal(file, int(row), reason)
+        if len(self.examples) < MAX_EXAMPLES or refusal < self.examples[-1]:
+            self.examples = sorted([*self.examples, refusal])[:MAX_EXAMPLES]
+
+    def refusal_lines(self) -> list[str]:
+        lines = [f"Refused {example}" for example in self.examples]
+        if more := self.refused - len(lines):
+            lines.append(f"Refused {counted(more, 'more row')}, {self.refused:,} in all.")
+        return lines
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,304 @@
+"""Which column of a file plays which role."""
+
+import math
+from dataclasses import dataclass, field
+
+from scorewatch.events import shown
+from scorewatch.files import cells, class_columns, names
+from scorewatch.files.class_columns import ClassColumns, holds_numbers
+from scorewatch.files.findings import FileError, Findings
+from scorewatch.files.numbers import is_no_value, loose_number
+from scorewatch.files.options import Options
+from scorewatch.files.table import Column, Table
+from scorewatch.files.times import looks_like_times
+
+_ROLES = "id item rank ranking score scores predicted label timestamp label_timestamp version"
+
+
+@dataclass
+class Layout:
+    """With `item`, the file is a ranking in long form, one row a query and item, and `id` is the query."""
+
+    id: Column | None = None
+    item: Column | None = None
+    rank: Column | None = None
+    ranking: Column | None = None
+    score: Column | None = None
+    # All of a row's scores in one cell, as a list or a mapping.
+    scores: Column | None = None
+    class_scores: ClassColumns = field(default_factory=dict)
+    predicted: Column | None = None
+    label: Column | None = None
+    timestamp: Column | None = None
+    label_timestamp: Column | None = None
+    version: Column | None = None
+    version_name: str | None = None
+    segments: dict[str, Column] = field(default_factory=dict)
+
+    @property
+    def has_output(self) -> bool:
+        return any((self.rank, self.ranking, self.score, self.scores, self.class_scores, self.predicted))
+
+    def roles(self) -> dict[str, Column]:
+        return {role: column for role in _ROLES.split() if (column := getattr(self, role))}
+
+    def columns(self) -> list[Column]:
+        return [*self.roles().values(), *self.class_scores.values(), *self.segments.values()]
+
+    def __str__(self) -> str:
+        parts = [f"{role.replace('_', ' ')} = {column}" for role, column in self.roles().items()]
+        if scores := list(map(str, self.class_scores.values())):
+            parts.append(
+                f"class scores = {', '.join(scores if len(scores) < 7 else [scores[0], '...', scores[-1]])}"
+            )
+        parts += [f"segment = {column}" for column in self.segments.values()]
+        if self.version_name:
+            parts.append(f"version {shown(self.version_name)} for every row")
+        return "; ".join(parts)
+
+
+class _Chooser:
+    """Hands out a table's columns, each at most once. A column that a flag names goes to no other role."""
+
+    def __init__(self, table: Table, options: Options) -> None:
+        self.table = table
+        reserved = {table.find(name) for name in options.named_columns() if name not in options.segments}
+        self.free = [column for column in table.columns if column.name and column not in reserved]
+
+    def named(self, name: str, flag: str) -> Column:
+        if column := self.table.find(name):
+            return column
+        raise FileError(
+            f"{self.table.name} has no column {shown(name)}: give {flag} one of {self.table.listing()}"
+        )
+
+    def candidates(self, tiers: names.Tiers) -> list[Column]:
+        matches = ([column for column in self.free if names.key(column.name) in tier] for tier in tiers)
+        return next(filter(None, matches), [])
+
+    def take(self, given: str | None, flag: str, tiers: names.Tiers) -> Column | None:
+        if given is not None:
+            return self.named(given, flag) if given else None
+        return self.only(self.candidates(tiers), flag)
+
+    def only(self, candidates: list[Column], flag: str) -> Column | None:
+        if len(candidates) > 1:
+            self.table.find(candidates[0].name)
+            raise FileError(
+                f"{self.table.name} has {' and '.join(map(str, candidates))}, and either could be the "
+                f"{flag[2:].replace('-', ' ')}: name one with {flag}"
+            )
+        if candidates:
+            self.free.remove(candidates[0])
+        return next(iter(candidates), None)
+
+    def time(self, given: str | None, flag: str, tiers: names.Tiers, findings: Findings) -> Column | None:
+        if given is not None:
+            return self.take(given, flag, tiers)
+        while candidates := self.candidates(tiers):
+            if dated := [column for column in candidates if looks_like_times(self.table.sample(column))]:
+                return self.only(dated, flag)
+            for column in candidates:
+                self.free.remove(column)
+                if self.table.sample(column):
+                    findings.note(f"{self.table.name}: column {column} holds no dates, and was not used.")
+        return None
+
+
+def choose(
+    table: Table, label_table: Table | None, options: Options, findings: Findings
+) -> tuple[Layout, Layout | None]:
+    """The layouts of a file of predictions, and of the file with its labels."""
+    chooser = _Chooser(table, options)
+    layout = _long_form(chooser, options) or Layout(id=chooser.take(options.id, "--id", names.ID))
+    if not layout.item and options.predicted is None:
+        layout.ranking = chooser.only(chooser.candidates(names.RANKING), "--predicted")
+    ranked = bool(layout.item or layout.ranking) or _predicts_lists(chooser, options)
+    if ranked and not layout.id:
+        layout.id = chooser.take(options.id, "--id", names.QUERY + names.USER)
+    label_layout = None
+    if label_table:
+        label_layout = _label_file(label_table, chooser, layout, ranked, options, findings)
+        if own := chooser.candidates(names.LABEL):
+            findings.note(f"{table.name}: column {own[0]} was not used, as the labels come from --labels.")
+    else:
+        layout.label = chooser.take(options.label, "--label", _label_names(ranked))
+        if layout.label:
+            layout.label_timestamp = chooser.time(
+                options.label_timestamp, "--label-timestamp", names.LABEL_TIMESTAMP, findings
+            )
+    layout.timestamp = chooser.time(options.timestamp, "--timestamp", names.TIMESTAMP, findings)
+    if options.version and not table.find(options.version):
+        layout.version_name = options.version
+    else:
+        layout.version = chooser.take(options.version, "--model-version", names.VERSION)
+    if not layout.item and not layout.ranking:
+        _outputs(chooser, layout, _Labels(label_table or table, (label_layout or layout).label), options)
+    nested = [column for column in chooser.free if column.name.startswith("segments.")]
+    for column in [chooser.named(name, "--segment") for name in options.segments] + nested:
+        given = next((name for name in options.segments if table.find(name) == column), column.name)
+        layout.segments[given.strip().removeprefix("segments.")] = column
+    return layout, label_layout
+
+
+def _label_names(ranked: bool) -> names.Tiers:
+    return (
+        names.RELEVANCE[:1] + names.LABEL + names.RELEVANCE[1:]
+        if ranked
+        else names.LABEL + names.RELEVANCE[:1]
+    )
+
+
+def _long_form(chooser: _Chooser, options: Options) -> Layout | None:
+    has = chooser.candidates
+    # A click log has users, items and scores too, so it takes a query or a rank to make a ranking.
+    is_listed = (has(names.QUERY) and not has(names.ID)) or has(names.RANK[:1]) or options.rank
+    if not (options.item or (options.item is None and has(names.ITEM) and is_listed)):
+        return None
+    layout = Layout(item=chooser.take(options.item, "--item", names.ITEM))
+    layout.id = chooser.take(options.id, "--id", names.QUERY + names.USER + names.ID)
+    if not layout.id or not layout.item:
+        raise FileError(
+            f"{chooser.table.name} has one row an item, but no column for its query: give --id one of "
+            f"{chooser.table.listing()}"
+        )
+    if not options.score:
+        layout.rank = chooser.take(options.rank, "--rank", names.RANK)
+    if not layout.rank:
+        layout.score = chooser.take(options.score, "--score", names.SCORE + names.PREDICTED)
+    return layout
+
+
+def _predicts_lists(chooser: _Chooser, options: Options) -> bool:
+    column = chooser.table.find(options.predicted) if options.predicted else None
+    candidates = [column] if column else chooser.candidates(names.PREDICTED)
+    return any(_nesting(chooser.table, candidate) == "items" for candidate in candidates)
+
+
+def _label_file(
+    table: Table, partner: _Chooser, predictions: Layout, ranked: bool, options: Options, findings: Findings
+) -> Layout:
+    chooser = _Chooser(table, options)
+
+    def same_as(column: Column | None, flag: str, tiers: names.Tiers) -> Column | None:
+        found = column and table.find(column.name)
+        if found in chooser.free:
+            chooser.free.remove(found)
+        return found or chooser.take(None, flag, tiers)
+
+    layout = Layout()
+    if options.id != "":
+        layout.id = same_as(predictions.id, "--id", (names.QUERY + names.USER if ranked else ()) + names.ID)
+    if ranked and options.item != "":
+        layout.item = (options.item and table.find(options.item)) or same_as(
+            predictions.item, "--item", names.ITEM
+        )
+    layout.label = chooser.take(options.label, "--label", _label_names(ranked))
+    layout.label_timestamp = chooser.time(
+        options.label_timestamp, "--label-timestamp", names.LABEL_TIMESTAMP + names.TIMESTAMP, findings
+    )
+    if not predictions.id and options.id is None:
+        shared = [
+            column
+            for column in ([layout.id] if layout.id else chooser.free)
+            if partner.table.find(column.name)
+        ]
+        if len(shared) == 1:
+            layout.id = shared[0] if layout.id else chooser.only(shared, "--id")
+            predictions.id = partner.table.find(shared[0].name)
+            partner.free = [column for column in partner.free if column != predictions.id]
+    by_position = not layout.id and not predictions.id and (len(table.columns) == 1 or options.id == "")
+    if not by_position and not (layout.id and predictions.id):
+        lacking = table if predictions.id else partner.table
+        raise FileError(
+            f"{lacking.name} has no id to join predictions and labels by: give --id a column that both files "
+            f"have. This one has {lacking.listing()}"
+        )
+    if not layout.label and options.label is None and len(chooser.free) == 1 and not layout.item:
+        layout.label = chooser.free[0]
+    if not layout.label and not layout.item:
+        raise FileError(
+            f"{table.name} has no column of labels by a usual name: give --label one of {table.listing()}"
+        )
+    return layout
+
+
+@dataclass
+class _Labels:
+    table: Table
+    column: Column | None
+
+    def classes(self) -> list[str]:
+        return _classes(self.table, self.column)
+
+
+def _classes(table: Table, column: Column | None) -> list[str]:
+    return [cells.name(text) for text in table.values(column) if not is_no_value(text)] if column else []
+
+
+def _nesting(table: Table, column: Column) -> str | None:
+    """Whether the cells hold several "scores", several "items", or one value."""
+    for text in table.sample(column)[:20]:
+        try:
+            value = cells.nested(text) if cells.is_nested(text) else None
+        except ValueError:
+            continue
+        if value:
+            is_scores = isinstance(value, dict) or any(
+                "." in str(each) and _is_number(each) for each in value
+            )
+            return "scores" if is_scores else "items"
+    return None
+
+
+def _is_number(value: object) -> bool:
+    return math.isfinite(loose_number(str(value)))
+
+
+def _outputs(chooser: _Chooser, layout: Layout, labels: _Labels, options: Options) -> None:
+    table = chooser.table
+    score = chooser.named(options.score, "--score") if options.score else None
+    layout.predicted = chooser.take(options.predicted, "--predicted", names.PREDICTED)
+    if layout.predicted and (nesting := _nesting(table, layout.predicted)):
+        if nesting == "items":
+            layout.ranking, layout.predicted = layout.predicted, None
+            return
+        score, layout.predicted = score or layout.predicted, None
+    elif layout.predicted and not options.predicted and _holds_scores(table, layout.predicted, labels):
+        chooser.free.append(layout.predicted)
+        layout.predicted = None
+
+    if options.score_prefix:
+        known = labels.classes() + _classes(table, layout.predicted)
+        layout.class_scores = class_columns.with_prefix(table, chooser.free, options.score_prefix, known)
+        return
+    if not score and options.score is None:
+        usual = chooser.candidates(names.SCORE + names.PREDICTED[:2])
+        is_nested = len(usual) == 1 and _nesting(table, usual[0])
+        if not is_nested and (not usual or class_columns.may_be_prefixed(chooser.free)):
+            known = sorted({*labels.classes(), *_classes(table, layout.predicted)})
+            layout.class_scores = class_columns.recognised(table, chooser.free, known)
+        if not layout.class_scores:
+            score = chooser.only(usual or _likely_scores(chooser, layout), "--score")
+    if score and _nesting(table, score):
+        layout.scores = score
+    else:
+        layout.score = score
+
+
+def _likely_scores(chooser: _Chooser, layout: Layout) -> list[Column]:
+    """Columns such as fraud_score. Beside a predicted class, a confidence is no score of the positive one."""
+    likely = [column for column in chooser.free if names.SCORE_WORD.search(column.name)]
+    likely += [] if layout.predicted else chooser.candidates(names.CONFIDENCE)
+    return [column for column in likely if holds_numbers(chooser.table, column, probabilities=True)]
+
+
+def _holds_scores(table: Table, column: Column, labels: _Labels) -> bool:
+    """Whether a column named like "prediction" holds scores rather than classes."""
+    values = set(_classes(table, column))
+    numbers = {text: number for text in values if math.isfinite(number := loose_number(text))}
+    if len(numbers) <= len(values) / 2:
+        return False
+    classes = set(labels.classes())
+    is_fractional = any(not number.is_integer() and text not in classes for text, number in numbers.items())
+    return is_fractional or (len(numbers) > 10 and 0 < len(classes) < 4)

@@ -1,0 +1,33 @@
+"""What a user can settle about a file. None leaves a choice to recognition; "" means no such column."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    id: str | None = None
+    score: str | None = None
+    score_prefix: str | None = None
+    predicted: str | None = None
+    label: str | None = None
+    timestamp: str | None = None
+    label_timestamp: str | None = None
+    version: str | None = None
+    item: str | None = None
+    rank: str | None = None
+    segments: tuple[str, ...] = ()
+    positive: str | None = None
+    threshold: float | None = None
+    score_type: Literal["probability", "raw"] | None = None
+    k: tuple[int, ...] = ()
+    date_order: DateOrder | None = None
+    decimal: Literal["point", "comma"] | None = None
+    encoding: str | None = None
+
+    def named_columns(self) -> list[str]:
+        roles = (self.id, self.score, self.predicted, self.label, self.item, self.rank)
+        extras = (self.timestamp, self.label_timestamp, self.version, *self.segments)
+        return [name for name in (*roles, *extras) if name]

@@ -1,0 +1,253 @@
+"""Read a staged file, a block of rows at a time, into columns of events."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scorewatch.config import same_binary_class
+from scorewatch.events import shown
+from scorewatch.files import cells
+from scorewatch.files.batches import Batch, Columns, Events, is_given, objects, with_gaps
+from scorewatch.files.classes import Names
+from scorewatch.files.findings import FileError, counted
+from scorewatch.files.layout import Layout
+from scorewatch.files.numbers import Numbers, is_no_value, loose_number
+from scorewatch.files.options import Options
+from scorewatch.files.staging import Block, Staged
+from scorewatch.files.table import Column
+from scorewatch.files.times import NO_TIME, Times
+
+_MOST_ROWS = 61_440
+_MOST_VALUES = 400_000
+_LIST_ROWS = 4096
+# What a spreadsheet leaves of a long number.
+_ROUNDED_ID = r"\d\.\d{1,5}E\+\d\d"
+
+
+class RowReader:
+    """One event a row."""
+
+    def __init__(self, staged: Staged, layout: Layout, options: Options, ranked: bool) -> None:
+        self.staged = staged
+        self.layout = layout
+        # Starts the id of a row that has none.
+        self.digest = staged.digest
+        self._fractions = options.score_type != "raw" and not ranked
+        self._positive: str | None = None
+        self.predicted = layout.predicted and Names(staged, layout.predicted)
+        self.label = Names(staged, layout.label) if layout.label and not ranked else None
+        self.score = layout.score and Numbers(staged, layout.score, options, fractions=self._fractions)
+        self._class_scores = {
+            name: Numbers(staged, column, options, fractions=self._fractions)
+            for name, column in layout.class_scores.items()
+        }
+        self.times = layout.timestamp and Times(staged, layout.timestamp, options.date_order)
+        self._label_times = layout.label_timestamp and Times(
+            staged, layout.label_timestamp, options.date_order
+        )
+        self._version = layout.version and Names(staged, layout.version)
+        self._segments = {name: Names(staged, column) for name, column in layout.segments.items()}
+        self.id_sql = layout.id and self._id_sql(layout.id)
+        self.ids_repeat = self._ids_repeat()
+        has_lists = layout.scores or layout.ranking or (ranked and layout.label)
+        self._block_rows = min(_MOST_VALUES // max(len(self.scored_classes()), 1), _MOST_ROWS)
+        if has_lists and not layout.item:
+            self._block_rows = min(self._block_rows, _LIST_ROWS)
+
+    def _id_sql(self, column: Column) -> str:
+        text = self.staged.text(column)
+        if not self.staged.first(text, f"contains({text}, '.')"):
+            return text
+        if rounded := self.staged.cite(column, f"regexp_full_match({text}, '{_ROUNDED_ID}')"):
+            raise FileError(
+                f"{rounded}, an id that a spreadsheet has rounded: export the ids as text, or pass --id '' "
+                "to do without them"
+            )
+        # A data frame writes whole numbers as 42.0 once one of them is missing.
+        return rf"regexp_replace({text}, '^(-?(?:0|[1-9]\d*))\.0+$', '\1')"
+
+    def _ids_repeat(self) -> bool:
+        if not self.id_sql:
+            return False
+        # Two ids that share a hash only cost the slower way through the join.
+        given, distinct = self.staged.one(
+            f"count(*), count(DISTINCT hash({self.id_sql}))", f"{self.id_sql} IS NOT NULL"
+        )
+        return bool(distinct < given)
+
+    def scored_classes(self) -> list[str]:
+        """The classes with a score of their own; where those share a cell, the classes of the first rows."""
+        found = dict.fromkeys(self._class_scores)
+        if self.layout.scores:
+            query = self.staged.select(self.staged.text(self.layout.scores))
+            for (text,) in self.staged.database.execute(f"{query} LIMIT 200").fetchall():
+                try:
+                    found.update(dict.fromkeys(_scores(text) if text else ()))
+                except ValueError:
+                    continue
+        return list(found)
+
+    def keep_only_score_of(self, positive: str) -> None:
+        """Of a binary model's two scores, use the positive class's."""
+        if not (classes := self.scored_classes()):
+            return
+        self._positive = next((name for name in classes if same_binary_class(name, positive)), None)
+        if self._positive is None:
+            raise FileError(
+                f"{self.staged.name} has scores for {shown(classes)} and none for {shown(positive)}: "
+                "name one of those with --positive, or one column with --score"
+            )
+        if self._class_scores:
+            self.score, self._class_scores = self._class_scores[self._positive], {}
+
+    def check_scores(self) -> None:
+        if self._fractions:
+            for numbers in [self.score] if self.score else list(self._class_scores.values())[:5]:
+                numbers.check_probabilities()
+
+    def batches(self, with_ids: bool = True) -> Iterator[Batch]:
+        done = 0
+        for block in self.staged.blocks(self._block_rows):
+            places = np.arange(done, done + len(block.rows))
+            done += len(places)
+            yield self._batch(block, places, with_ids)
+
+    def _batch(self, block: Block, places: NDArray[np.int64], with_ids: bool) -> Batch:
+        layout = self.layout
+        ids = {"id": self.ids(block, places)} if with_ids else {}
+        outputs = self._outputs(block)
+        context = self.context(block)
+        predicts = np.zeros(len(places), bool)
+        for name, column in outputs.items():
+            predicts |= name != "classes" and is_given(column)
+        bad_labels: dict[int, str] = {}
+        label = self._labels(block, bad_labels)
+        labelled = is_given(label["label"])
+        if layout.has_output:
+            # In a log of events, a label has a row of its own, and its id is on another row too.
+            is_label_row = labelled & ~predicts if self.ids_repeat else np.zeros(len(places), bool)
+            first = next(iter(layout.class_scores.values()), None)
+            output = (
+                (self.score and self.score.column)
+                or layout.scores
+                or layout.ranking
+                or first
+                or layout.predicted
+            )
+            for index in np.flatnonzero(~predicts & ~is_label_row).tolist():
+                block.bad.setdefault(index, f"column {output} has no value: give each row a prediction")
+        self.time_labels(label, context.get("timestamp"), ~predicts)
+        for index, reason in {**bad_labels, **block.bad}.items():
+            self.staged.findings.refuse(self.staged.name, block.rows[index], reason)
+        predicts[list(block.bad)] = False
+        labelled[[*block.bad, *bad_labels]] = False
+        predictions = Events(self.staged.name, ids | outputs | context, block.rows, places)
+        labels = Events(self.staged.name, ids | label, block.rows, places)
+        return Batch(predictions[predicts], labels[labelled], len(places))
+
+    def ids(self, block: Block, places: NDArray[np.int64]) -> NDArray[Any]:
+        ids: list[Any] = block.texts(self.id_sql) if self.id_sql else [None] * len(places)
+        if None in ids:
+            ids = [given or f"{self.digest}-{at + 1}" for given, at in zip(ids, places.tolist(), strict=True)]
+        return objects(ids)
+
+    def context(self, block: Block) -> Columns:
+        columns: Columns = {}
+        if self.times:
+            columns["timestamp"] = self.times.read(block)
+        if self._version or self.layout.version_name:
+            columns["version"] = self._version.read(block) if self._version else self.layout.version_name
+        if self._segments:
+            columns["segments"] = {name: names.read(block) for name, names in self._segments.items()}
+        return columns
+
+    def _outputs(self, block: Block) -> Columns:
+        columns: Columns = {}
+        if self.score:
+            score = self.score.read(block)
+            columns["score"] = with_gaps(score, np.isnan(score))
+        if self._class_scores:
+            columns |= {"scores": self._score_matrix(block), "classes": list(self._class_scores)}
+        if self.layout.scores and self._positive is None:
+            columns["scores"] = self._nested(block, self.layout.scores, _scores)
+        elif self.layout.scores:
+            columns["score"] = self._nested(
+                block, self.layout.scores, lambda text: _scores(text).get(self._positive)
+            )
+        if self.predicted:
+            columns["predicted"] = self.predicted.read(block)
+        if self.layout.ranking:
+            columns["ranking"] = self._nested(block, self.layout.ranking, cells.items)
+        return columns
+
+    def _score_matrix(self, block: Block) -> NDArray[Any]:
+        readers = list(self._class_scores.values())
+        fetched = block.fetch(*(reader.sql for reader in readers))
+        matrix = np.column_stack(
+            [reader.read(block, raw) for reader, raw in zip(readers, fetched, strict=True)]
+        )
+        gaps = np.isnan(matrix)
+        for index in np.flatnonzero(gaps.any(axis=1) & ~gaps.all(axis=1)).tolist():
+            block.refuse(index, readers[gaps[index].argmax()].column, None, "give a score for every class")
+        return with_gaps(matrix, np.asarray(gaps.all(axis=1)))
+
+    def _nested(self, block: Block, column: Column, read: Callable[[str], Any]) -> NDArray[Any]:
+        values = []
+        for index, text in enumerate(block.texts(self.staged.text(column))):
+            try:
+                values.append(None if text is None or is_no_value(text) else read(text))
+            except ValueError as error:
+                values.append(None)
+                block.refuse(index, column, text, str(error))
+        return objects(values)
+
+    def _labels(self, block: Block, bad: dict[int, str]) -> Columns:
+        """A bad label costs its row only the label."""
+        own = block.with_refusals(bad)
+        columns = self.label_times(own)
+        if self.label:
+            columns["label"] = self.label.read(own)
+        elif self.layout.label:
+            columns["label"] = self._nested(own, self.layout.label, cells.items)
+        else:
+            columns["label"] = np.full(len(block.rows), None)
+        return columns
+
+    def label_times(self, block: Block) -> Columns:
+        return {"timestamp": self._label_times.read(block)} if self._label_times else {}
+
+    @staticmethod
+    def time_labels(label: Columns, row_times: NDArray[Any] | None, alone: NDArray[np.bool_]) -> None:
+        """A row's time is its label's only where the row has no prediction."""
+        if row_times is not None and alone.any():
+            own = label.get("timestamp", NO_TIME)
+            label["timestamp"] = np.where(alone & (own == NO_TIME), row_times, own)
+        label["untimed"] = label["timestamp"] == NO_TIME if "timestamp" in label else True
+
+    def drop_replaced_labels(self) -> None:
+        """Of an id's labels without a time, keep the last: resending the others would revise counts."""
+        column = self.layout.label
+        if not column or not self.ids_repeat or self._label_times or self.layout.item:
+            return
+        staged, text = self.staged, self.staged.text(column)
+        gaps = [value for value, name in self.label.meanings.items() if name is None] if self.label else []
+        is_label = (
+            f"{text} IS NOT NULL AND {self.id_sql} IS NOT NULL AND NOT list_contains(?::VARCHAR[], {text})"
+        )
+        last = f"arg_max({text}, rowid) OVER (PARTITION BY {self.id_sql})"
+        replaced = f"{staged.select('rowid', is_label)} QUALIFY {text} != {last}"
+        update = f"UPDATE {staged.table} SET {staged.field(column)} = NULL WHERE rowid IN ({replaced})"
+        if count := staged.database.execute(update, [gaps]).fetchall()[0][0]:
+            staged.findings.note(f"{staged.name}: a later row replaces {counted(count, 'label')}.")
+
+
+def _scores(text: str) -> dict[Any, Any]:
+    """A row's scores by class. The classes of a list are 0, 1, 2 and so on."""
+    value = cells.nested(text)
+    pairs = value.items() if isinstance(value, dict) else enumerate(value)
+    return {
+        cells.name(str(name)): loose_number(score) if isinstance(score, str) else score
+        for name, score in pairs
+    }

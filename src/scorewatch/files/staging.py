@@ -1,0 +1,147 @@
+"""The columns in use, copied to a scratch table, where a whole column can be judged before any row counts."""
+
+from collections.abc import Iterator, Sequence
+from copy import copy
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scorewatch.events import shown
+from scorewatch.files.findings import FileError, Findings, counted
+from scorewatch.files.table import Column, Table
+
+_DATA, _BLANK, _HEADER, _BROKEN, _TOTAL = range(5)
+_TOTAL_WORDS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "合计", "总计", "合計", "總計"}
+
+
+class Staged:
+    def __init__(self, table: Table, columns: Sequence[Column], findings: Findings) -> None:
+        self.name = table.name
+        self.digest = table.digest
+        self.findings = findings
+        self.database = table.database
+        self.table = f"staged_{table.path.stem}"
+        # SQL for a row's place among those that the reader yielded.
+        self.place = "rowid"
+        self._fields = {column: f"c{index}" for index, column in enumerate(dict.fromkeys(columns))}
+        self._first_row = table.first_row
+        self._load(table)
+        unread = np.unique(np.asarray(table.unread_rows(), np.int64)) - table.first_row
+        self._read_before_gap = unread - np.arange(len(unread))
+        self._set_aside(table)
+        self.rows: int = self.one("count(*)")[0]
+        table.path.unlink()
+        if not self.rows:
+            why = "".join(f" Refused {example}" for example in findings.examples[:1])
+            raise FileError(f"{self.name} has no data rows: check the export that made it.{why}")
+
+    def _load(self, table: Table) -> None:
+        fields = ", ".join(f"{column.sql} AS {field}" for column, field in self._fields.items())
+        kind = (
+            f"CASE WHEN {table.is_broken} THEN {_BROKEN} WHEN {table.is_blank} THEN {_BLANK} "
+            f"WHEN {table.is_header} THEN {_HEADER} ELSE {_DATA} END::TINYINT"
+        )
+        # A total's caption is in the first column, which may have no role.
+        caption = f"CASE WHEN strlen({table.columns[0].sql}::VARCHAR) < 12 THEN {table.columns[0].sql} END"
+        extra = "" if table.columns[0] in self._fields else f", {caption} AS caption"
+        self.database.execute(
+            f"CREATE TABLE {self.table} AS SELECT {fields}, {kind} AS kind{extra} "
+            f"FROM {table.checked_source or table.source}"
+        )
+
+    def _set_aside(self, table: Table) -> None:
+        """Account for the rows that are not data."""
+        odd = self.database.execute(
+            f"SELECT rowid, kind FROM {self.table} WHERE kind > {_BLANK}"
+        ).fetchnumpy()
+        rows = self.row_numbers(odd["rowid"])
+        for row in rows[odd["kind"] == _BROKEN]:
+            self.findings.refuse(self.name, row, "this is not one JSON object: mend or remove it")
+        if len(headers := rows[odd["kind"] == _HEADER]):
+            times = counted(len(headers), "time")
+            self.findings.note(
+                f"{self.name} repeats its header {times}, first in row {headers[0]}: left out."
+            )
+        first = f"{self._fields.get(table.columns[0], 'caption')}::VARCHAR"
+        (last,) = self.one("max(rowid)")
+        found = self.first(first, f"rowid = {last or 0}")
+        if found and (found[1] or "").casefold().rstrip(":") in _TOTAL_WORDS:
+            row, word = found
+            if self.one("count(*)", f"{first} = ?", [word])[0] == 1:
+                self.database.execute(f"UPDATE {self.table} SET kind = {_TOTAL} WHERE rowid = {last}")
+                self.findings.note(f"{self.name}, row {row} starts with {shown(word)}: left out as a total.")
+
+    def field(self, column: Column) -> str:
+        return self._fields[column]
+
+    def text(self, column: Column) -> str:
+        return self._fields[column] + ("::VARCHAR" if column.is_number else "")
+
+    def select(self, what: str, where: str = "true") -> str:
+        return f"SELECT {what} FROM {self.table} WHERE kind = {_DATA} AND ({where})"
+
+    def one(self, what: str, where: str = "true", parameters: Sequence[Any] = ()) -> tuple[Any, ...]:
+        return self.database.execute(self.select(what, where), parameters).fetchall()[0]
+
+    def first(self, what: str, where: str, parameters: Sequence[Any] = ()) -> tuple[int, Any] | None:
+        """The number of the first row that meets a condition, and a value from it."""
+        query = self.select(f"{self.place}, {what}", where) + " LIMIT 1"
+        found = self.database.execute(query, parameters).fetchall()
+        return (int(self.row_numbers(np.array(found[0][0]))), found[0][1]) if found else None
+
+    def cite(self, column: Column, where: str, parameters: Sequence[Any] = ()) -> str | None:
+        """The start of a message about the first cell of a column that meets a condition."""
+        found = self.first(self.text(column), where, parameters)
+        return found and f"{self.name}, row {found[0]}: column {column} is {shown(found[1])}"
+
+    def row_numbers(self, places: NDArray[Any]) -> NDArray[np.int64]:
+        gaps = np.searchsorted(self._read_before_gap, places, side="right")
+        return np.asarray(places + gaps + self._first_row, np.int64)
+
+    def group_by(self, key: str) -> None:
+        """Bring the rows of each key together, with the keys in order of first appearance."""
+        numbered = self.select("*, rowid AS place")
+        self.database.execute(
+            f"CREATE TABLE {self.table}_grouped AS SELECT * FROM ({numbered}) "
+            f"ORDER BY min(place) OVER (PARTITION BY {key}), place; DROP TABLE {self.table}"
+        )
+        self.table += "_grouped"
+        self.place = "place"
+
+    def blocks(self, size: int) -> Iterator["Block"]:
+        (last,) = self.one("max(rowid)")
+        for start in range(0, last + 1, size):
+            block = Block(self, f"rowid >= {start} AND rowid < {start + size}")
+            if len(block.rows):
+                yield block
+
+
+class Block:
+    """Consecutive data rows, with the reason for each one that turns out to be unusable."""
+
+    def __init__(self, staged: Staged, where: str) -> None:
+        self._staged = staged
+        self._where = where
+        self.rows = staged.row_numbers(self.fetch(staged.place)[0])
+        self.bad: dict[int, str] = {}
+
+    def with_refusals(self, bad: dict[int, str]) -> "Block":
+        """The same rows, with their refusals kept apart."""
+        other = copy(self)
+        other.bad = bad
+        return other
+
+    def fetch(self, *expressions: str) -> list[NDArray[Any]]:
+        """An array for each expression; a masked one if it has a NULL."""
+        what = ", ".join(f"{expression} AS v{index}" for index, expression in enumerate(expressions))
+        found = self._staged.database.execute(self._staged.select(what, self._where)).fetchnumpy()
+        return [np.asanyarray(values) for values in found.values()]
+
+    def texts(self, expression: str) -> list[str | None]:
+        texts: list[str | None] = self.fetch(expression)[0].tolist()
+        return texts
+
+    def refuse(self, index: int, column: Column, text: str | None, advice: str) -> None:
+        value = "empty" if text is None else shown(text)
+        self.bad.setdefault(index, f"column {column} is {value}: {advice}")

@@ -1,0 +1,108 @@
+"""A file as DuckDB reads it, before any column has a role."""
+
+import glob
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import duckdb
+
+from scorewatch.events import MAX_CLASSES, shown
+from scorewatch.files import names
+from scorewatch.files.findings import FileError
+
+Database = duckdb.DuckDBPyConnection
+
+
+def connect(folder: Path) -> Database:
+    """A database that spills into `folder`, so that memory does not grow with the file."""
+    database = duckdb.connect(
+        str(folder / "scratch.duckdb"),
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "memory_limit": "160MB",
+            "threads": 2,
+        },
+    )
+    database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    # The tables live for seconds: compressing them would cost more than it saves.
+    database.execute("SET force_compression = 'uncompressed'")
+    return database
+
+
+def literal(text: str) -> str:
+    """Text as an SQL string."""
+    return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
+def path_literal(path: Path) -> str:
+    return literal(glob.escape(str(path)))
+
+
+@dataclass(frozen=True)
+class Column:
+    """`sql` gives text without outer spaces, and NULL for an empty cell; or a number, if `is_number`."""
+
+    name: str
+    sql: str
+    is_number: bool = False
+
+    def __str__(self) -> str:
+        return shown(self.name)
+
+
+def text_column(name: str, sql: str) -> Column:
+    return Column(name.strip(), f"nullif(trim({sql}), '')")
+
+
+@dataclass
+class Table:
+    name: str
+    path: Path
+    digest: str
+    database: Database
+    columns: list[Column]
+    # FROM clauses: one that passes over broken rows, to look at values, and one that records them.
+    source: str
+    checked_source: str = ""
+    # Conditions on a row of the source.
+    is_blank: str = "false"
+    is_header: str = "false"
+    is_broken: str = "false"
+    # The number of the first data row, and the later numbers that the reader yields no row for.
+    first_row: int = 1
+    unread_rows: Callable[[], Sequence[int]] = tuple
+    _values: dict[Column, list[str]] = field(default_factory=dict)
+
+    def find(self, name: str) -> Column | None:
+        """The column with that name; failing that, with that name but for case and punctuation."""
+        for form in (str.strip, names.key):
+            matches = [column for column in self.columns if form(name) and form(column.name) == form(name)]
+            if len(matches) > 1:
+                raise FileError(f"{self.name} has {len(matches)} columns named {shown(name)}: rename one")
+            if matches:
+                return matches[0]
+        return None
+
+    def listing(self) -> str:
+        listed = ", ".join(map(str, self.columns[:30]))
+        return listed + (f" and {len(self.columns) - 30} more" if len(self.columns) > 30 else "")
+
+    def sample(self, column: Column) -> list[str]:
+        """The column's first values."""
+        return self._select(f"{column.sql}::VARCHAR", column, 200)
+
+    def values(self, column: Column) -> list[str]:
+        """The column's distinct values; only some of them if they are too many to be classes."""
+        if column not in self._values:
+            self._values[column] = sorted(
+                self._select(f"DISTINCT {column.sql}::VARCHAR", column, MAX_CLASSES)
+            )
+        return self._values[column]
+
+    def _select(self, what: str, column: Column, limit: int) -> list[str]:
+        where = f"{column.sql} IS NOT NULL AND NOT ({self.is_header})"
+        query = f"SELECT {what} FROM {self.source} WHERE {where} LIMIT {limit}"
+        return [value for (value,) in self.database.execute(query).fetchall()]

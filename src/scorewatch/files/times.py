@@ -1,0 +1,167 @@
+"""Columns of dates and times, as epoch milliseconds. A time without a zone is UTC."""
+
+import re
+import unicodedata
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scorewatch.events import LATEST_MILLISECONDS, MILLISECONDS_FROM
+from scorewatch.files.findings import FileError
+from scorewatch.files.numbers import is_no_value, loose_number
+from scorewatch.files.options import DateOrder
+from scorewatch.files.staging import Block, Staged
+from scorewatch.files.table import Column
+
+NO_TIME = -1
+_ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {
+    name[:length]: number for number, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)
+}
+_WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b|\bat\b")
+_CLOCK = re.compile(
+    r"(?:(?<=\d)[T:]|(?<![\d:]))(?P<before>上午|下午)?\s*(?P<hour>\d{1,2}):(?P<minute>\d\d)"
+    r"(?::(?P<second>\d\d(?:[.,]\d+)?))?(?![\d:])\s*(?P<after>[ap]\.?m\b\.?)?\s*"
+    r"(?:Z|UTC|GMT)?\s*(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?(?: [A-Z]{3,4}$)?)?"
+    r"(?:\[?(?P<zone>[a-z]+(?:/[a-z_-]+)+)\]?)?",
+    re.IGNORECASE,
+)
+# DuckDB reads more than this, but takes "10:00 PM" for a zone.
+_ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)?)?"
+_YEAR_LAST = r"^\D*(\d{1,2}[-/. ]+\d{1,2}[-/. ]+(?:\d{4}|\d\d))(?:\D|$)"
+# Days since 1899-12-30, from 1990 to 2100. Smaller numbers are likelier to be steps or durations.
+_SERIAL_DAYS = (32_874, 73_051)
+_SERIAL_OF_1970 = 25_569
+_EPOCH_FROM = 1e8
+_ADVICE = "give a date from 1970 to 2099, such as 2026-01-31 12:00:00+01:00, or epoch seconds"
+
+
+def parse_time(text: str, order: DateOrder | None, serial: bool = False) -> int:
+    """Epoch milliseconds, or NO_TIME if the text is no date."""
+    text = unicodedata.normalize("NFKC", text).strip()
+    try:
+        milliseconds = round(_milliseconds(text, order, serial))
+    except (ValueError, OverflowError, LookupError, OSError):
+        return NO_TIME
+    return milliseconds if 0 <= milliseconds < LATEST_MILLISECONDS else NO_TIME
+
+
+def looks_like_times(sample: list[str]) -> bool:
+    """Whether a column that is named like a time holds dates, rather than durations or times of day."""
+    given = [text for text in sample if not is_no_value(text)]
+    dates = sum(any(parse_time(text, order, True) != NO_TIME for order in _ORDERS) for text in given)
+    return dates > len(given) / 2
+
+
+def _milliseconds(text: str, order: DateOrder | None, serial: bool) -> float:
+    if compact := re.fullmatch(r"((?:19|20)\d{6})(?:[T _]?(\d{6})Z?)?", text):
+        return datetime.fromisoformat(f"{compact[1]}T{compact[2] or '00'}Z").timestamp() * 1000
+    if re.fullmatch(r"\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?", text):
+        return _from_number(loose_number(text), serial)
+    clock = _CLOCK.search(text)
+    if not clock:
+        return _day(text, order).timestamp() * 1000
+    day = _day(f"{text[: clock.start()]} {text[clock.end() :]}", order)
+    hour = int(clock["hour"])
+    if half := clock["before"] or clock["after"]:
+        hour = hour % 12 + (12 if half[0] in "pP下" else 0)
+    zone: tzinfo = ZoneInfo(clock["zone"]) if clock["zone"] and not clock["sign"] else UTC
+    if clock["sign"]:
+        offset = timedelta(hours=int(clock["hours"]), minutes=int(clock["minutes"] or 0))
+        zone = timezone(-offset if clock["sign"] == "-" else offset)
+    seconds = float((clock["second"] or "0").replace(",", "."))
+    if seconds >= 61:
+        raise ValueError
+    return (day.replace(hour=hour, minute=int(clock["minute"]), tzinfo=zone).timestamp() + seconds) * 1000
+
+
+def _from_number(number: float, serial: bool) -> float:
+    if serial and _SERIAL_DAYS[0] <= number < _SERIAL_DAYS[1]:
+        # A spreadsheet keeps few digits, so midnight could otherwise fall on the day before.
+        return round((number - _SERIAL_OF_1970) * 86_400) * 1000
+    if number < _EPOCH_FROM:
+        raise ValueError
+    if number < MILLISECONDS_FROM:
+        return number * 1000
+    return number / (1e6 if number >= 1e17 else 1e3 if number >= 1e14 else 1)
+
+
+@lru_cache(maxsize=4096)
+def _day(text: str, order: DateOrder | None) -> datetime:
+    parts = re.findall(r"\d+|[^\W\d_年月日년월일]+", _WEEKDAY.sub(" ", text.casefold()))
+    first, second, _ = parts
+    if len(first) == 4 and first.isdigit():
+        order = "ymd"
+    elif first in _MONTH_NUMBERS:
+        order = "mdy"
+    elif second in _MONTH_NUMBERS:
+        order = "dmy"
+    fields = dict(zip(order or "", parts, strict=True))
+    year = int(fields["y"])
+    if len(fields["y"]) == 2:
+        year += 1900 if year >= 70 else 2000
+    return datetime(year, _MONTH_NUMBERS.get(fields["m"]) or int(fields["m"]), int(fields["d"]), tzinfo=UTC)
+
+
+class Times:
+    """Reads one column. DuckDB converts ISO 8601 and epoch numbers, and Python the other spellings."""
+
+    def __init__(self, staged: Staged, column: Column, order: DateOrder | None) -> None:
+        self._column = column
+        self._text = text = staged.text(column)
+        number = f"try_cast({text} AS DOUBLE)"
+        self._sql = (
+            f"CASE WHEN regexp_full_match({text}, '{_ISO}') THEN epoch_ms(try_cast({text} AS TIMESTAMPTZ)) "
+            f"WHEN {number} BETWEEN {_EPOCH_FROM} AND {LATEST_MILLISECONDS / 1000} "
+            f"THEN round({number} * 1000)::BIGINT "
+            f"WHEN {number} BETWEEN {MILLISECONDS_FROM} AND {LATEST_MILLISECONDS} THEN {number}::BIGINT END"
+        )
+        self._order = order or self._only_order(staged)
+        low, high = staged.one(f"min({number}), max({number})", f"isfinite({number})")
+        self._serial = low is None or _SERIAL_DAYS[0] <= low <= high < _SERIAL_DAYS[1]
+        if self._serial and low is not None:
+            staged.findings.note(f"{staged.name}: column {column} was read as spreadsheet day numbers.")
+
+    def _only_order(self, staged: Staged) -> DateOrder | None:
+        """The one order of day, month and year that fits every date in the column."""
+        date = f"regexp_extract({self._text}, '{_YEAR_LAST}', 1)"
+        query = staged.select(date, f"NOT regexp_matches({self._text}, '^\\d{{4}}')")
+        found = staged.database.execute(f"{query} GROUP BY 1 ORDER BY min(rowid) LIMIT 100000").fetchall()
+        readings = {text: {order: parse_time(text, order) for order in _ORDERS} for (text,) in found}
+        # What is no date in any order refuses its own row, and says nothing of the others.
+        readings = {text: times for text, times in readings.items() if set(times.values()) != {NO_TIME}}
+        orders = list(_ORDERS)
+        for text, times in readings.items():
+            fitting = [order for order in orders if times[order] != NO_TIME]
+            if not fitting:
+                raise FileError(
+                    f"{staged.cite(self._column, f'{date} = ?', [text])}, but the dates above it are in the "
+                    f"order {' or '.join(orders)}: mend it, or choose the order with --date-order"
+                )
+            orders = fitting
+        for text, times in readings.items():
+            if len({times[order] for order in orders}) > 1:
+                choices = " or ".join(
+                    f"--date-order {order} ({datetime.fromtimestamp(times[order] / 1000, UTC):%d %B %Y})"
+                    for order in orders
+                )
+                cited = staged.cite(self._column, f"{date} = ?", [text])
+                raise FileError(f"{cited}, and no row shows which number is the day: pass {choices}")
+        return orders[0] if readings else None
+
+    def read(self, block: Block) -> NDArray[np.int64]:
+        """The block's times, with NO_TIME for an empty cell. Any other that is no date refuses its row."""
+        times: NDArray[np.int64] = np.ma.filled(block.fetch(self._sql)[0], NO_TIME)
+        odd = np.flatnonzero((times < 0) | (times >= LATEST_MILLISECONDS)).tolist()
+        texts = block.texts(self._text) if odd else []
+        for index in odd:
+            text = texts[index]
+            if text is not None and not is_no_value(text):
+                times[index] = parse_time(text, self._order, self._serial)
+                if times[index] == NO_TIME:
+                    block.refuse(index, self._column, text, _ADVICE)
+        return times
