@@ -16,7 +16,7 @@ from scorewatch.events import Kind, shown
 from scorewatch.results import Alarm, Report
 from scorewatch.sdk import columns, rows
 from scorewatch.sdk.delivery import Delivery, Settings
-from scorewatch.sdk.lifecycle import CLOSE_SECONDS
+from scorewatch.sdk.lifecycle import CLOSE_SECONDS, watch_child_exit
 from scorewatch.sdk.outbox import MAX_MODELS, SMALL_ROW, Lane, Stats
 from scorewatch.sdk.rows import Label, Prediction, encode
 from scorewatch.sdk.transport import Transport
@@ -258,7 +258,10 @@ class Client:
         delivery = self._delivery
         if not delivery.started:
             delivery.start()
-        return delivery.outbox.lane(events.model_name(model), kind)
+        name = events.model_name(model)
+        if name not in delivery.outbox.labels:
+            watch_child_exit()
+        return delivery.outbox.lane(name, kind)
 
     def _put(self, lane: Lane | None, row: bytes) -> None:
         outbox = self._delivery.outbox

@@ -153,7 +153,9 @@ class Predictions(Table):
         self._predicted = Column(predicted, "predicted", self.length)
         self._ranking = _ranking_column(ranking, self.length)
         self._version = Column(version, "version", self.length)
-        self._segments = _segment_columns(segments, self.length)
+        by_name = _segment_columns(segments, self.length)
+        self._segments = by_name or {}
+        self._segments_by_event = Column(segments if by_name is None else None, "segments", self.length)
         shape: Any = getattr(scores, "shape", ())
         if len(shape) == 2 and shape[1] != len(self._classes or ()):
             raise BadValue(f"scores has {shape[1]} columns: give classes, with a name for each of them")
@@ -162,6 +164,9 @@ class Predictions(Table):
                 f"score has the shape {tuple(score.shape)}: give one column, such as probabilities[:, 1], "
                 "or give scores and classes"
             )
+
+    def _as_columns(self, span: slice) -> Batch | None:
+        return super()._as_columns(span) if self._segments_by_event.value is None else None
 
     def _columns(self, span: slice) -> dict[str, Any]:
         columns = {
@@ -185,7 +190,7 @@ class Predictions(Table):
         return columns
 
     def _rows(self, span: slice) -> tuple[Callable[..., Any], list[Iterable[Any]]]:
-        segments: Iterable[Any] = repeat(None, span.stop - span.start)
+        segments = self._segments_by_event.each(span)
         if self._segments:
             values = zip(*(column.each(span) for column in self._segments.values()), strict=True)
             segments = (dict(zip(self._segments, each, strict=True)) for each in values)
@@ -230,14 +235,15 @@ def _is_column(value: Any) -> bool:
 
 
 def _is_array(value: Any) -> bool:
-    return any(hasattr(value, method) for method in ("tolist", "to_list", "to_numpy"))
+    return any(hasattr(value, method) for method in ("tolist", "to_list", "to_pylist", "to_numpy"))
 
 
 def _column_names(frame: Any) -> list[Any] | None:
     """The names in a data frame or an Arrow table; None for anything else."""
-    names = getattr(frame, "column_names", None) if not hasattr(frame, "dtypes") else None
-    names = getattr(frame, "columns", None) if names is None else names
-    return None if names is None or hasattr(frame, "dtype") else list(names)
+    for attribute in ("column_names", "columns"):
+        if hasattr(type(frame), attribute):
+            return list(getattr(frame, attribute))
+    return None
 
 
 def _as_list(part: Any) -> list[Any]:
@@ -271,12 +277,13 @@ def _ranking_column(ranking: Any, length: int) -> Column:
     return Column(column.value, "ranking", length)
 
 
-def _segment_columns(segments: Any, length: int) -> dict[str, Column]:
+def _segment_columns(segments: Any, length: int) -> dict[str, Column] | None:
+    """None unless the segments are given by name, as a mapping or a data frame."""
     if segments is None:
         return {}
     names = list(segments) if isinstance(segments, Mapping) else _column_names(segments)
     if names is None:
-        raise BadValue(f"segments is {shown(segments)}: give a mapping of name to column, or a data frame")
+        return None
     return {
         events.name_text(name, "a key of segments"): Column(segments[name], f"segment {shown(name)}", length)
         for name in names

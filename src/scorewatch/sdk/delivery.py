@@ -1,5 +1,6 @@
 """One client's queues and threads in one process: starting them, flushing, and closing."""
 
+import math
 import secrets
 import threading
 import time
@@ -47,8 +48,8 @@ class Delivery:
         self._sender: Sender | None = None
         self._spool: Spool | None = None
         self._lost_at_last_flush = 0
-        # When the last finished search for other clients' folders began, and when the next is due.
-        self._inherited_at = self._inherit_at = 0.0
+        # When the last finished search for other clients' folders began, and when a flush last asked for one.
+        self._inherited_at = self._flushed_at = -math.inf
         self._finished = threading.Event()
 
     def start(self) -> None:
@@ -87,7 +88,7 @@ class Delivery:
             lost_before = self._lost_at_last_flush
             outbox.release_all()
             goals = {lane: (lane.entered, lane.losses.total) for lane in outbox.lanes()}
-            self._inherit_at = 0.0
+            self._flushed_at = max(self._flushed_at, began)
             if self._sender:
                 self._sender.hurry()
             outbox.ring()
@@ -98,12 +99,11 @@ class Delivery:
             def is_over(lane: Lane, events: int, losses: int) -> bool:
                 if lane.error and lane.error_at >= began and (is_hopeless or _needs_a_person)(lane.error):
                     return True
-                speaks = lane.kind == "labels" or lane.losses.client_id
-                return lane.settled >= events and (not speaks or lane.losses.reported >= losses)
+                return lane.settled >= events and (not lane.reports_losses or lane.losses.reported >= losses)
 
             def all_over() -> bool:
                 for lane in outbox.lanes():
-                    if lane.losses.client_id and lane not in goals:
+                    if lane.losses.client_id:
                         goals[lane] = (lane.entered, lane.losses.total)
                 return has_searched() and all(is_over(lane, *goal) for lane, goal in goals.items())
 
@@ -156,11 +156,9 @@ class Delivery:
 
     def _inherit(self) -> None:
         now = time.monotonic()
-        if self._spool and now >= self._inherit_at:
-            self._inherit_at = now + _INHERIT_EVERY_SECONDS
+        if self._spool and self._inherited_at < max(self._flushed_at, now - _INHERIT_EVERY_SECONDS):
             self._spool.inherit()
             with self.outbox.changed:
-                self.outbox.release_all()
                 self._inherited_at = now
                 self.outbox.changed.notify_all()
 

@@ -7,7 +7,10 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from multiprocessing.util import Finalize
 
 CLOSE_SECONDS = 5.0
 
@@ -17,21 +20,25 @@ class Closable(Protocol):
 
 
 _open: set[Closable] = set()
-_watching_child_exit = False
+_child_finalizer: "Finalize | None" = None
 _signal_pipe: tuple[int, int] | None = None
 
 
 def close_at_exit(delivery: Closable) -> None:
-    global _watching_child_exit
     _open.add(delivery)
+    watch_child_exit()
+
+
+def watch_child_exit() -> None:
+    """Called again at a model's first event: a client made while a child starts up is too early for this."""
+    global _child_finalizer
     if "multiprocessing.util" not in sys.modules:
         return
     import multiprocessing.util
 
-    if not _watching_child_exit:
-        _watching_child_exit = True
+    if not (_child_finalizer and _child_finalizer.still_active()):
         # A forked child leaves by os._exit, which skips atexit but not these.
-        multiprocessing.util.Finalize(None, _close_in_child, exitpriority=-100)
+        _child_finalizer = multiprocessing.util.Finalize(None, _close_in_child, exitpriority=-100)
     if multiprocessing.current_process().daemon and os.name == "posix":
         _close_on_sigterm()
 
@@ -107,9 +114,9 @@ def _await_sigterm(reader: int) -> None:
 
 
 def _forget_parent() -> None:
-    global _watching_child_exit, _signal_pipe
+    global _child_finalizer, _signal_pipe
     _open.clear()
-    _watching_child_exit = False
+    _child_finalizer = None
     if _signal_pipe:
         if (current := signal.set_wakeup_fd(-1)) != _signal_pipe[1]:
             signal.set_wakeup_fd(current)

@@ -14,7 +14,8 @@ QUIET_SECONDS = 30.0
 
 @dataclass
 class _Topic:
-    text: str | None = None
+    text: str = ""
+    is_waiting: bool = False
     events: int = 0
     written_at: float = -math.inf
 
@@ -24,27 +25,35 @@ class Notices:
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
+        self._writing = threading.RLock()
         self._topics: dict[Hashable, _Topic] = {}
 
     def add(self, topic: Hashable, text: str, events: int = 0) -> None:
         """Note `text`, to be written after the number of events since the topic's last line."""
         with self._lock:
             entry = self._topics.get(topic) or self._topics.setdefault(topic, _Topic())
-            entry.text = entry.text or text
+            if text and not entry.is_waiting:
+                entry.text = text
+            entry.is_waiting = True
             entry.events += events
 
     def is_waiting(self, topic: Hashable) -> bool:
-        """Whether the topic already has the text of its next line."""
-        return topic in self._topics and self._topics[topic].text is not None
+        """Whether the topic already has the text of its next line, so that `add` can be given none."""
+        return topic in self._topics and self._topics[topic].is_waiting
 
     def write(self, *, everything: bool = False) -> None:
+        # One writer at a time, or the process could exit while the sender's thread holds unwritten lines.
+        with self._writing:
+            for line in self._take_lines(everything):
+                logger.warning("scorewatch: %s", line)
+
+    def _take_lines(self, everything: bool) -> list[str]:
         now = time.monotonic()
         lines = []
         with self._lock:
             for entry in list(self._topics.values()):
-                if entry.text and (everything or now - entry.written_at >= QUIET_SECONDS):
+                if entry.is_waiting and (everything or now - entry.written_at >= QUIET_SECONDS):
                     count = f"{entry.events:,} event{'s' * (entry.events != 1)} " if entry.events else ""
                     lines.append(count + entry.text)
-                    entry.text, entry.events, entry.written_at = None, 0, now
-        for line in lines:
-            logger.warning("scorewatch: %s", line)
+                    entry.is_waiting, entry.events, entry.written_at = False, 0, now
+        return lines

@@ -71,6 +71,11 @@ class Lane:
     error: ServerError | None = None
     error_at: float = 0.0
 
+    @property
+    def reports_losses(self) -> bool:
+        """Every batch carries the model's losses. For want of one, one of its lanes sends an empty batch."""
+        return self.kind == "labels" or self.losses.client_id is not None
+
 
 class Bell:
     """Wakes a thread. Unlike an Event, it is safe to ring from a signal handler or a finalizer."""
@@ -124,6 +129,8 @@ class Outbox:
     def inherit(self, lanes: list[Lane]) -> None:
         with self.changed:
             self._inherited += lanes
+            for lane in lanes:
+                self._release(lane)
 
     def disinherit(self, lanes: list[Lane]) -> None:
         with self.changed:
@@ -203,10 +210,10 @@ class Outbox:
             lane.taken += batch.events
             return batch
 
-    def put_back(self, lane: Lane, batch: Batch) -> None:
+    def put_back(self, lane: Lane, batches: list[Batch]) -> None:
         with self.changed:
-            lane.batches.appendleft(batch)
-            lane.taken -= batch.events
+            lane.batches.extendleft(reversed(batches))
+            lane.taken -= sum(batch.events for batch in batches)
 
     def free(self, lane: Lane, batch: Batch, *, spooled: bool = False) -> None:
         with self.changed:
@@ -229,6 +236,7 @@ class Outbox:
             self._rejected += rejected
             if damaged:
                 self.drop(lane, damaged, "their part of the spool is damaged or gone")
+                lane.losses.due = lane.losses.total
             self.changed.notify_all()
 
     def drop(self, lane: Lane | None, events: int, why: str) -> None:

@@ -74,9 +74,7 @@ class Sender:
             if found:
                 progress.batch, progress.spooled = found
                 progress.pieces.append(progress.batch)
-        # A model's two lanes share its losses; the one that is sent last reports what is left of them.
-        speaks = lane.kind == "labels" or lane.losses.client_id is not None
-        return bool(progress.pieces) or (speaks and lane.losses.due > lane.losses.reported)
+        return bool(progress.pieces) or (lane.reports_losses and lane.losses.due > lane.losses.reported)
 
     def _send(self, lane: Lane, progress: _Progress) -> None:
         piece = progress.pieces[0] if progress.pieces else EMPTY

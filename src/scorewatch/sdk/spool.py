@@ -78,11 +78,11 @@ class Spool:
         """Move what is due from memory to disk. What does not fit stays. Returns whether there was any."""
         found = False
         lanes = self._outbox.lanes()
-        # A batch from each lane in turn, and only what was due at the start, so that none is starved.
+        # Each lane in turn, and only what was due at the start, so that none is starved.
         due = {lane: lane.due for lane in lanes if lane.batches}
         while due:
             found = True
-            due = {lane: end for lane, end in due.items() if self._save_one(lane) and lane.taken < end}
+            due = {lane: end for lane, end in due.items() if self._save_some(lane) and lane.taken < end}
         self._save_losses(lanes)
         return found
 
@@ -129,38 +129,47 @@ class Spool:
             if self._own:
                 self._own.leave(remove=self._is_delivered([x for x in lanes if not x.losses.client_id]))
 
-    def _save_one(self, lane: Lane) -> bool:
+    def _save_some(self, lane: Lane) -> bool:
         with self._lock:
-            batch = self._outbox.take(lane)
-            if batch is None:
+            # Several batches a write, as a busy process may make this thread wait after every system call.
+            batches: list[Batch] = []
+            size = 0
+            while size < min(_FILE_BYTES, self._max_bytes // 64) and (batch := self._outbox.take(lane)):
+                batches.append(batch)
+                size += len(batch.body)
+            if not batches:
                 return False
             try:
-                self._write(lane, batch)
+                self._check_room(size)
+                self._write(lane, batches)
             except OSError as error:
-                self._outbox.put_back(lane, batch)
+                self._outbox.put_back(lane, batches)
                 self._unsaved.add(lane)
                 self._outbox.notices.add(
                     "spool", f"cannot add to the spool {self._root} ({error}), so new events wait in memory"
                 )
                 return False
             self._unsaved.discard(lane)
-            self._outbox.free(lane, batch, spooled=True)
+            for batch in batches:
+                self._outbox.free(lane, batch, spooled=True)
             return True
 
-    def _write(self, lane: Lane, batch: Batch) -> None:
+    def _check_room(self, size: int) -> None:
         if self._bytes_until_measuring <= 0:
             self._used_bytes = sum(self._sizes())
             self._bytes_until_measuring = self._max_bytes // 64
-        if self._used_bytes + len(batch.body) > self._max_bytes:
+        if self._used_bytes + size > self._max_bytes:
             self._bytes_until_measuring = 0
             raise OSError("it has reached spool_max_bytes")
+
+    def _write(self, lane: Lane, batches: list[Batch]) -> None:
         files = self._files[lane]
         # Space comes back a file at a time, so a small spool has small files.
         if files and files[-1].end < min(_FILE_BYTES, self._max_bytes // 16) and files[-1].path.exists():
             file = files[-1]
         else:
             file = EventsFile(self._own_folder() / f"{next(self._file_numbers):012d}.events")
-        written = file.append(Heading(lane.model, lane.kind), batch)
+        written = file.append(Heading(lane.model, lane.kind), batches)
         if not files or file is not files[-1]:
             files.append(file)
         self._used_bytes += written

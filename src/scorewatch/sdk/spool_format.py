@@ -54,11 +54,10 @@ class EventsFile:
     end: int = 0
     events: int = 0
 
-    def append(self, heading: Heading, batch: Batch) -> int:
+    def append(self, heading: Heading, batches: Sequence[Batch]) -> int:
         """Returns the bytes written, once they are on disk. After an OSError the file is as it was."""
         first = b"" if self.end else msgspec.json.encode(heading) + b"\n"
-        rest = b"%d %b\n" % (batch.events, batch.body)
-        data = b"%b+%08x %b" % (first, zlib.crc32(rest), rest)
+        data = b"".join([first, *map(_line, batches)])
         try:
             with self.path.open("r+b" if self.end else "wb") as file:
                 file.seek(self.end)
@@ -73,11 +72,11 @@ class EventsFile:
             sync_folder(self.path.parent)
         self.start += len(first)
         self.end += len(data)
-        self.events += batch.events
+        self.events += sum(batch.events for batch in batches)
         return len(data)
 
     def waiting(self) -> Generator[Record, None, None]:
-        with self.path.open("rb") as file:
+        with self.path.open("rb", buffering=2**20) as file:
             file.seek(position := self.start)
             while position < self.end and (line := file.readline()):
                 if not line.startswith(b"-"):
@@ -125,6 +124,11 @@ def sync_folder(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def _line(batch: Batch) -> bytes:
+    rest = b"%d %b\n" % (batch.events, batch.body)
+    return b"+%08x %b" % (zlib.crc32(rest), rest)
 
 
 def _record(line: bytes, start: int) -> Record:
