@@ -19,7 +19,6 @@ DROPPED_HEADER = "Scorewatch-Dropped"
 
 MAX_BODY_BYTES = 64 * 2**20
 MAX_BATCH_EVENTS = 100_000
-MAX_NESTING = 16
 MAX_ID_LENGTH = 1024
 MAX_NAME_LENGTH = 256
 MAX_CLASSES = 16_384
@@ -181,3 +180,8 @@ def _milliseconds(value: Any) -> float:
 def iso(seconds: float) -> str:
     """Epoch seconds as ISO 8601 in UTC, to the second."""
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def printable(text: str) -> str:
+    """With control characters spelled out, so that text cannot steer a terminal or forge a log line."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

@@ -1,0 +1,267 @@
+"""The settings, and how they are read from a TOML file or a dict."""
+
+import math
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from datetime import timedelta
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from scorewatch.errors import ConfigError
+from scorewatch.events import (
+    MAX_CLASSES,
+    MAX_RANKING_LENGTH,
+    BadValue,
+    binary_spelling,
+    class_name,
+    epoch_milliseconds,
+    model_name,
+    plain,
+    shown,
+)
+
+TaskName = Literal["binary", "multiclass", "ranking"]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Cutoff = Annotated[int, Meta(ge=1, le=MAX_RANKING_LENGTH)]
+
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_DURATION = re.compile(r"([0-9]{1,10}(?:\.[0-9]{1,9})?) ?([smhdw])")
+_LONGEST_SECONDS = 200 * 365 * 86400
+
+
+def duration_seconds(value: object, field: str) -> int:
+    """Whole seconds, from text such as "90s" or "7d", a timedelta, or a number of seconds."""
+    seconds = math.nan
+    if isinstance(value, timedelta):
+        seconds = value.total_seconds()
+    elif isinstance(value, int | float) and not isinstance(value, bool):
+        seconds = value
+    elif isinstance(value, str) and (match := _DURATION.fullmatch(value.strip())):
+        seconds = float(match[1]) * _UNIT_SECONDS[match[2]]
+    if not 1 <= seconds <= _LONGEST_SECONDS:
+        raise BadValue(
+            f"{field} is {shown(value)}: give a duration from 1s to 200 years, such as 90s, 15m, 24h or 7d"
+        )
+    return round(seconds)
+
+
+def folded(name: str) -> str:
+    """The form in which the two class names of a binary model are compared."""
+    return name.strip().casefold()
+
+
+class AlarmSettings(Struct, frozen=True):
+    recall_floor: Share | None = None
+    min_drop: Share = 0.02
+    max_psi: Annotated[float, Meta(gt=0)] = 0.25
+    stall_after: str | None = None
+
+    @property
+    def stall_after_seconds(self) -> int | None:
+        return None if self.stall_after is None else duration_seconds(self.stall_after, "stall_after")
+
+
+class Period(Struct, frozen=True):
+    """In epoch seconds."""
+
+    start: float
+    end: float
+
+
+class ModelSettings(Struct, frozen=True):
+    task: TaskName | None = None
+    classes: Annotated[tuple[str, ...], Meta(min_length=2, max_length=MAX_CLASSES)] | None = None
+    positive: str | None = None
+    threshold: float | dict[str, float] | None = None
+    score_type: Literal["probability", "raw"] = "probability"
+    horizon: str = "7d"
+    missing_label: str | None = None
+    windows: Annotated[tuple[str, ...], Meta(min_length=1, max_length=10)] = ("1h", "24h", "7d")
+    retention: str = "400d"
+    k: Annotated[tuple[Cutoff, ...], Meta(min_length=1, max_length=20)] = (1, 5, 10)
+    reference: Period | None = None
+    alarms: AlarmSettings = AlarmSettings()
+
+    @property
+    def horizon_seconds(self) -> int:
+        return duration_seconds(self.horizon, "horizon")
+
+    @property
+    def retention_seconds(self) -> int:
+        return duration_seconds(self.retention, "retention")
+
+    @property
+    def window_seconds(self) -> dict[str, int]:
+        return {window: duration_seconds(window, "windows") for window in self.windows}
+
+    @property
+    def cutoffs(self) -> list[int]:
+        return sorted(set(self.k))
+
+    @property
+    def declared_task(self) -> TaskName | None:
+        """The task, where the settings leave no doubt of it."""
+        if self.task is None and self.positive is not None:
+            return "binary"
+        if self.task is None and len(self.classes or ()) > 2:
+            return "multiclass"
+        return self.task
+
+    def threshold_for(self, version: str) -> float | None:
+        threshold = self.threshold
+        if isinstance(threshold, dict):
+            threshold = threshold.get(version, threshold.get("default"))
+        return 0.5 if threshold is None and self.score_type == "probability" else threshold
+
+
+class Limits(Struct, frozen=True):
+    """`models` and `held_events` are for the whole monitor, the others for each model."""
+
+    models: Annotated[int, Meta(ge=1)] = 1_000
+    versions: Annotated[int, Meta(ge=1, le=1_000_000)] = 2_000
+    segment_values: Annotated[int, Meta(ge=1)] = 1_000
+    slices: Annotated[int, Meta(ge=1, le=1_000_000)] = 50_000
+    held_events: Annotated[int, Meta(ge=1, le=1_000_000_000)] = 100_000_000
+
+
+class Config(Struct, frozen=True):
+    models: dict[str, ModelSettings] = {}
+    limits: Limits = Limits()
+    # Checked by the cluster, and never stored: it may hold a password.
+    kafka: dict[str, Any] = {}
+
+    def model(self, name: str) -> ModelSettings:
+        return self.models.get(name, _DEFAULTS)
+
+
+_DEFAULTS = ModelSettings()
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config | None
+_Section = TypeVar("_Section", bound=Struct)
+
+
+def load_config(source: ConfigSource) -> Config:
+    """Read and check the settings. Raises ConfigError, with the place of the mistake."""
+    if isinstance(source, Config):
+        return source
+    top = _known_keys(_read(source), Config, "the configuration")
+    models = {}
+    for name, section in _table(top.get("models", {}), "models").items():
+        try:
+            models[model_name(name)] = _model_settings(section, f"models.{name}")
+        except BadValue as error:
+            raise ConfigError(f"in models.{name}, {error}") from None
+    limits = read_section(top.get("limits", {}), Limits, "limits")
+    return Config(models, limits, _table(top.get("kafka", {}), "kafka"))
+
+
+def read_section(section: object, shape: type[_Section], place: str) -> _Section:
+    try:
+        return msgspec.convert(_known_keys(section, shape, place), shape)
+    except msgspec.ValidationError as error:
+        raise ConfigError(f"in {place}: {str(error).replace('$.', '')}") from None
+
+
+def _read(source: str | os.PathLike[str] | Mapping[str, Any] | None) -> Mapping[str, Any]:
+    if source is None or isinstance(source, Mapping):
+        return source or {}
+    try:
+        content = Path(source).read_bytes()
+        is_utf16 = content[:2] in (b"\xff\xfe", b"\xfe\xff")
+        return tomllib.loads(content.decode("utf-16" if is_utf16 else "utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"cannot read the configuration {source}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{source} is not UTF-8: save it in that encoding") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{source} is not valid TOML: {error}") from None
+
+
+def _table(section: object, place: str) -> dict[str, Any]:
+    if not isinstance(section, Mapping):
+        raise ConfigError(f"{place} is {shown(section)}: make it a table of settings")
+    return dict(section)
+
+
+def _known_keys(section: object, shape: type[Struct], place: str) -> dict[str, Any]:
+    table = _table(section, place)
+    known = shape.__struct_fields__
+    for key in table:
+        if key not in known:
+            near = get_close_matches(str(key), known, n=1)
+            hint = f"did you mean {near[0]!r}?" if near else f"use one of {', '.join(known)}"
+            raise ConfigError(f"unknown key {shown(key)} in {place}: {hint}")
+    return table
+
+
+def _model_settings(section: object, place: str) -> ModelSettings:
+    table = {key: plain(value) for key, value in _table(section, place).items() if value is not None}
+    for key in ("positive", "missing_label"):
+        if key in table:
+            table[key] = class_name(table[key], key)
+    if isinstance(table.get("classes"), list | tuple):
+        table["classes"] = [class_name(name, "classes") for name in table["classes"]]
+    if "reference" in table:
+        period = _known_keys(table["reference"], Period, f"{place}.reference")
+        table["reference"] = {key: epoch_milliseconds(time, key) / 1000 for key, time in period.items()}
+    for key in ("horizon", "retention"):
+        if key in table:
+            duration_seconds(table[key], key)
+    _known_keys(table.get("alarms", {}), AlarmSettings, f"{place}.alarms")
+    settings = read_section(table, ModelSettings, place)
+    _check_times(settings)
+    _check_thresholds(settings)
+    _check_classes(settings)
+    return settings
+
+
+def _check_times(settings: ModelSettings) -> None:
+    if len(settings.window_seconds) < len(settings.windows):
+        raise BadValue(f"windows {shown(list(settings.windows))} has a repeat: name each once")
+    if settings.alarms.stall_after is not None:
+        duration_seconds(settings.alarms.stall_after, "alarms.stall_after")
+    if settings.reference and settings.reference.start >= settings.reference.end:
+        raise BadValue("reference ends before it starts: swap start and end")
+
+
+def _check_thresholds(settings: ModelSettings) -> None:
+    given = settings.threshold
+    for threshold in given.values() if isinstance(given, dict) else [given]:
+        if threshold is None:
+            continue
+        if not math.isfinite(threshold):
+            raise BadValue(f"threshold is {threshold}: give a finite number")
+        if settings.score_type == "probability" and not 0 <= threshold <= 1:
+            raise BadValue(f'threshold {threshold} is no probability: give 0 to 1, or set score_type = "raw"')
+
+
+def same_binary_class(first: str, second: str) -> bool:
+    spelling = binary_spelling(first)
+    return folded(first) == folded(second) or (spelling is not None and spelling == binary_spelling(second))
+
+
+def _check_classes(settings: ModelSettings) -> None:
+    task, classes, missing = settings.declared_task, settings.classes, settings.missing_label
+    if task != "binary" and settings.positive is not None:
+        raise BadValue(f"positive is for binary models, and task is {task!r}: remove one")
+    if task == "ranking" and (classes or missing is not None):
+        raise BadValue("a ranking model has no classes and no missing_label: remove them")
+    if not classes:
+        return
+    if len(set(classes)) < len(classes):
+        raise BadValue(f"classes {shown(list(classes))} has a repeat: name each once")
+    if task == "binary":
+        positive = settings.positive or "1"
+        if len(classes) != 2 or sum(same_binary_class(name, positive) for name in classes) != 1:
+            raise BadValue(
+                f"classes is {shown(list(classes))} and positive is {shown(positive)}: "
+                "give two classes, and set positive to one of them"
+            )
+    same = same_binary_class if task == "binary" else str.__eq__
+    if missing is not None and not any(same(missing, name) for name in classes):
+        raise BadValue(f"missing_label {shown(missing)} is not in classes: use one of them")

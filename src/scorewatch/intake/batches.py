@@ -1,0 +1,124 @@
+"""Checked events as columns. A batch stands alone: it is what the journal stores and a cluster forwards."""
+
+from typing import Any, Literal, NamedTuple, Self, get_args
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from scorewatch.stats.arrays import Array
+
+Cause = Literal["shape", "id", "timestamp", "score", "class", "ranking", "slice", "task", "limit"]
+CAUSES: tuple[Cause, ...] = get_args(Cause)
+ABSENT = -1
+
+
+class Refusal(NamedTuple):
+    cause: Cause
+    reason: str
+
+
+class Refusals(dict[int, Refusal]):
+    """Why each refused event of a batch was refused, by its position. The first reason stands."""
+
+    def add(self, positions: int | Array, cause: Cause, reason: str) -> None:
+        refusal = Refusal(cause, reason)
+        for position in [positions] if isinstance(positions, int) else positions.tolist():
+            self.setdefault(position, refusal)
+
+    def add_by_code(
+        self, codes: Array, cause: Cause, reasons: dict[int, str], owners: Array | None = None
+    ) -> None:
+        """Refuse the events whose code has a reason. `owners` gives each code's event, if need be."""
+        if reasons:
+            for position in np.flatnonzero(np.isin(codes, list(reasons))).tolist():
+                self.add(
+                    position if owners is None else int(owners[position]), cause, reasons[codes[position]]
+                )
+
+    def kept(self, length: int) -> Array:
+        """A mask of the events that were not refused."""
+        mask = np.ones(length, bool)
+        mask[list(self)] = False
+        return mask
+
+
+class Names(Struct):
+    """A column of text: each event's code is a position in `values`, or ABSENT."""
+
+    values: list[str]
+    codes: Array
+
+    def __getitem__(self, mask: Array) -> "Names":
+        return Names(self.values, self.codes[mask])
+
+    def translate(self, codes: list[Any], absent: Any = ABSENT) -> Array:
+        """The column, with each of `values` replaced by its entry in `codes`."""
+        translated: Array = np.array([*codes, absent])[self.codes]
+        return translated
+
+    def in_order_seen(self, mask: Array | None = None) -> list[int]:
+        """The codes that events use, by first use."""
+        codes = self.codes if mask is None else self.codes[mask]
+        first_use = np.full(len(self.values) + 1, len(codes))
+        np.minimum.at(first_use, codes, np.arange(len(codes)))
+        used = np.flatnonzero(first_use[:-1] < len(codes))
+        ordered: list[int] = used[np.argsort(first_use[used])].tolist()
+        return ordered
+
+
+class ClassScores(Struct):
+    """Every event's (class, score) pairs, end to end. An event with none has a length of 0."""
+
+    lengths: Array
+    classes: Names
+    scores: Array
+
+    def __getitem__(self, mask: Array) -> "ClassScores":
+        pairs = np.repeat(mask, self.lengths)
+        return ClassScores(self.lengths[mask], self.classes[pairs], self.scores[pairs])
+
+
+class Batch(Struct):
+    """An id is the 96 bits of its hash; times are epoch milliseconds."""
+
+    id_high: Array
+    id_low: Array
+    times: Array
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, mask: Array) -> Self:
+        """The events that a boolean mask selects."""
+
+        def select(column: Any) -> Any:
+            if isinstance(column, dict):
+                return {name: values[mask] for name, values in column.items()}
+            return None if column is None else column[mask]
+
+        return self if mask.all() else type(self)(*map(select, astuple(self)))
+
+
+class Predictions(Batch, tag="predictions"):
+    """A column that no event has is None. Within one, a gap is NaN in `score` and None in `ranking`."""
+
+    version: Names
+    segments: dict[str, Names]
+    score: Array | None = None
+    predicted: Names | None = None
+    scores: ClassScores | None = None
+    # Byte strings of uint64 item hashes, best first.
+    ranking: Array | None = None
+
+
+# What a ranking's label is packed as: the relevant items, most relevant first.
+JUDGEMENT = np.dtype([("item", "<u8"), ("relevance", "<f8")])
+
+
+class Labels(Batch, tag="labels"):
+    """Each event has a class in `label`, or a byte string of JUDGEMENT in `judgements`."""
+
+    label: Names
+    untimed: Array
+    judgements: Array | None = None

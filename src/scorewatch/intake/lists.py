@@ -1,0 +1,147 @@
+"""Readers of the fields that hold a list an event: class scores, rankings and relevance."""
+
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from scorewatch.errors import InvalidEvent
+from scorewatch.events import (
+    MAX_CLASSES,
+    MAX_RANKING_LENGTH,
+    BadValue,
+    class_name,
+    finite_number,
+    id_text,
+    is_missing,
+    plain,
+    shown,
+)
+from scorewatch.intake.batches import ABSENT, JUDGEMENT, ClassScores, Names, Refusals
+from scorewatch.intake.fields import FieldReader, numbers_of
+from scorewatch.intake.table import Column, Constant
+from scorewatch.stats.arrays import Array, spread
+
+LISTS = (list, tuple, set, frozenset)
+_MOST_SCORES = 32_000_000
+
+
+def class_scores(reader: FieldReader, column: Column, classes: list[Any] | None) -> ClassScores:
+    names = _class_columns(classes)
+    is_matrix = isinstance(column, np.ndarray) and column.ndim == 2 and column.dtype.kind in "fiu"
+    if names is not None and is_matrix and column.shape[1] == len(names) and np.isfinite(column).all():
+        codes = np.tile(np.arange(len(names), dtype=np.int16), reader.length)
+        lengths = np.full(reader.length, len(names))
+        return ClassScores(lengths, Names(names, codes), column.astype(np.float64).ravel())
+
+    if isinstance(column, Constant) and isinstance(column.value, Mapping):
+        _check_repeats(len(column.value) * reader.length)
+    pairs: list[tuple[Any, Any]] = reader.each(column, lambda value: _pairs(value, names), "score", ((), ()))
+    lengths = np.array([len(keys) for keys, _ in pairs], np.int64)
+    owners, _ = spread(lengths)
+    flat = FieldReader(len(owners), Refusals())
+    keys = list(chain.from_iterable(keys for keys, _ in pairs))
+    values = list(chain.from_iterable(values for _, values in pairs))
+    codes_by_name = flat.names(keys, lambda name: class_name(name, "a class in scores"), "class")
+    flat.refusals.add(
+        np.flatnonzero(codes_by_name.codes == ABSENT), "class", "a class in scores is null: name it"
+    )
+    scores = numbers_of(values)
+    if scores is None or not np.isfinite(scores).all():
+        scores = np.array(
+            flat.each(values, lambda value: finite_number(value, "a value in scores"), "score", 0.0)
+        )
+    if names is None:
+        _refuse_repeated_classes(flat.refusals, owners, codes_by_name)
+    for position, (cause, reason) in sorted(flat.refusals.items()):
+        reader.refusals.add(int(owners[position]), cause, reason)
+    return ClassScores(lengths, codes_by_name, scores)
+
+
+def _check_repeats(values: int) -> None:
+    if values > _MOST_SCORES:
+        raise InvalidEvent(
+            f"one value for the whole column comes to {values:,} entries: send smaller batches"
+        )
+
+
+def _class_columns(classes: list[Any] | None) -> list[str] | None:
+    if classes is None:
+        return None
+    try:
+        names = [class_name(name, "an entry of classes") for name in classes]
+    except BadValue as error:
+        raise InvalidEvent(str(error)) from None
+    if len(set(names)) < len(names) or not 0 < len(names) <= MAX_CLASSES:
+        raise InvalidEvent(f"classes is {shown(classes)}: name 1 to {MAX_CLASSES:,} classes, each once")
+    return names
+
+
+def _pairs(value: Any, names: list[str] | None) -> tuple[Any, Any]:
+    value = plain(value)
+    if is_missing(value):
+        return (), ()
+    if isinstance(value, Mapping) and 0 < len(value) <= MAX_CLASSES:
+        return value.keys(), value.values()
+    if isinstance(value, list | tuple) and names is not None:
+        if len(value) != len(names):
+            raise BadValue(f"scores has {len(value)} values for {len(names)} classes: give one a class")
+        return names, value
+    raise BadValue(
+        f"scores is {shown(value)}: give 1 to {MAX_CLASSES:,} classes with a score each, "
+        "or rows of numbers with `classes` beside them"
+    )
+
+
+def _refuse_repeated_classes(refusals: Refusals, owners: Array, classes: Names) -> None:
+    """7 and "7" are two keys of a mapping but one class."""
+    keys = owners * (len(classes.values) + 1) + classes.codes + 1
+    order = np.argsort(keys, kind="stable")
+    for position in order[1:][np.diff(keys[order]) == 0].tolist():
+        if position not in refusals:
+            name = classes.values[classes.codes[position]]
+            refusals.add(position, "class", f"scores names the class {shown(name)} twice: give it once")
+
+
+def _item_hashes(items: Any, field: str) -> list[int]:
+    if len(items) > MAX_RANKING_LENGTH:
+        raise BadValue(f"{field} has {len(items):,} items: cut it to {MAX_RANKING_LENGTH:,}")
+    what = f"an item in {field}"
+    return [xxh3_64_intdigest(id_text(item, what).encode()) for item in items]
+
+
+def packed_ranking(value: Any) -> bytes | None:
+    value = plain(value)
+    if is_missing(value):
+        return None
+    if not isinstance(value, list | tuple):
+        raise BadValue(f"ranking is {shown(value)}: give a list of items, best first")
+    hashes = _item_hashes(value, "ranking")
+    if len(set(hashes)) < len(hashes):
+        # A repeated item fills its place but earns nothing, or NDCG could pass 1.
+        first = {item: place for place, item in reversed(list(enumerate(hashes)))}
+        hashes = [item if first[item] == place else 0 for place, item in enumerate(hashes)]
+    return np.array(hashes, "<u8").tobytes()
+
+
+def packed_judgements(value: Any) -> bytes | None:
+    """None for a label that is a class. Equal judgements pack to equal bytes, whatever their order."""
+    value = plain(value)
+    if isinstance(value, Mapping):
+        grades = [finite_number(grade, "a relevance in label") for grade in value.values()]
+    elif isinstance(value, LISTS):
+        grades = [1.0] * len(value)
+    else:
+        return None
+    judged = dict(zip(_item_hashes(value, "label"), grades, strict=True))
+    relevant = sorted(((grade, item) for item, grade in judged.items() if grade > 0), reverse=True)
+    return np.array([(item, grade) for grade, item in relevant], JUDGEMENT).tobytes()
+
+
+def packed_column(reader: FieldReader, column: Column, pack: Any) -> list[bytes | None]:
+    packed: list[bytes | None] = reader.each(column, pack, "ranking", None)
+    if isinstance(column, Constant) and packed and packed[0]:
+        _check_repeats(len(packed[0]) // 8 * reader.length)
+    return packed

@@ -1,0 +1,107 @@
+"""From a table of raw values to a batch, leaving out the events that no model could use."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from scorewatch.events import DEFAULT_VERSION, Kind, class_name, name_text, shown
+from scorewatch.intake.batches import ABSENT, Labels, Names, Predictions, Refusals
+from scorewatch.intake.fields import FieldReader
+from scorewatch.intake.lists import LISTS, class_scores, packed_column, packed_judgements, packed_ranking
+from scorewatch.intake.table import Column, Constant, Table
+from scorewatch.stats.arrays import Array, object_array
+
+_NOTHING = Constant(None)
+
+
+class Parsed(NamedTuple):
+    batch: Predictions | Labels
+    # Where each event of the batch stood in the table.
+    positions: Array
+    refusals: Refusals
+
+
+def parse(kind: Kind, table: Table, now: float) -> Parsed:
+    """`now` is the time of the events that give none."""
+    reader = FieldReader(table.length, Refusals(table.refusals))
+    id_high, id_low = reader.ids(table.columns["id"])
+    times = reader.times(table.columns.get("timestamp"), round(now * 1000))
+    read = _predictions if kind == "predictions" else _labels
+    batch = read(reader, table, id_high, id_low, times)
+    kept = reader.refusals.kept(table.length)
+    return Parsed(batch[kept], np.flatnonzero(kept), reader.refusals)
+
+
+def _predictions(
+    reader: FieldReader, table: Table, id_high: Array, id_low: Array, times: Array
+) -> Predictions:
+    columns = table.columns
+    segments = {
+        name: reader.names(column, partial(_segment_value, f"segment {shown(name)}"), "slice")
+        for name, column in sorted(table.segments.items(), key=lambda segment: segment[0])
+    }
+    batch = Predictions(id_high, id_low, times, _versions(reader, columns.get("version", _NOTHING)), segments)
+    has_output = np.zeros(table.length, bool)
+    if "score" in columns:
+        batch.score = reader.score(columns["score"])
+        has_output |= ~np.isnan(batch.score)
+    if "predicted" in columns:
+        batch.predicted = reader.names(columns["predicted"], partial(class_name, field="predicted"), "class")
+        has_output |= batch.predicted.codes != ABSENT
+    if "scores" in columns:
+        batch.scores = class_scores(reader, columns["scores"], table.classes)
+        has_output |= batch.scores.lengths > 0
+    if "ranking" in columns:
+        batch.ranking = object_array(packed_column(reader, columns["ranking"], packed_ranking))
+        has_output |= is_given(batch.ranking)
+    reader.refusals.add(
+        np.flatnonzero(~has_output),
+        "shape",
+        "score, scores, predicted and ranking are all missing or null: give one of them",
+    )
+    return batch
+
+
+def is_given(packed: Array) -> Array:
+    return np.array([value is not None for value in packed], bool)
+
+
+def _segment_value(field: str, value: object) -> str:
+    # An empty value is no reason to lose an event.
+    return "(empty)" if isinstance(value, str) and not value else name_text(value, field)
+
+
+def _versions(reader: FieldReader, column: Column) -> Names:
+    names = reader.names(column, partial(name_text, field="version"), "slice")
+    if (names.codes == ABSENT).any():
+        if DEFAULT_VERSION not in names.values:
+            names.values.append(DEFAULT_VERSION)
+        names.codes[names.codes == ABSENT] = names.values.index(DEFAULT_VERSION)
+    return names
+
+
+def _labels(reader: FieldReader, table: Table, id_high: Array, id_low: Array, times: Array) -> Labels:
+    column = table.columns.get("label", _NOTHING)
+    judgements = None
+    judged = np.zeros(table.length, bool)
+    if _holds_lists(column):
+        judgements = object_array(packed_column(reader, column, packed_judgements))
+        judged = is_given(judgements)
+        column = [None if skip else value for skip, value in zip(judged, table.listed("label"), strict=True)]
+    label = reader.names(column, partial(class_name, field="label"), "class")
+    reader.refusals.add(
+        np.flatnonzero((label.codes == ABSENT) & ~judged),
+        "class",
+        "label is missing or null: send the event once its label is known",
+    )
+    untimed = reader.flags(table.columns.get("untimed"), "untimed")
+    return Labels(id_high, id_low, times, label, untimed, judgements)
+
+
+def _holds_lists(column: Column) -> bool:
+    if isinstance(column, np.ndarray) and column.dtype != object:
+        return column.ndim > 1
+    kinds = {type(column.value)} if isinstance(column, Constant) else set(map(type, column))
+    return any(issubclass(kind, (*LISTS, Mapping, np.ndarray)) for kind in kinds)

@@ -1,0 +1,1 @@
+"""Pure functions over numpy arrays: no I/O and no clock."""
