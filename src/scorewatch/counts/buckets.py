@@ -1,0 +1,62 @@
+"""The counts of one stretch of prediction time, for all slices."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from scorewatch.counts.tables import Run, merged_run, with_run
+from scorewatch.counts.timeline import Timeline
+from scorewatch.stats.arrays import Array
+
+
+class StoredBucket(Struct):
+    start: int
+    end: int
+    runs: dict[str, list[tuple[Array, Array]]]
+
+
+@dataclass(frozen=True, eq=False)
+class Bucket:
+    """It never changes, so readers need no lock, and a checkpoint can tell by identity what it has."""
+
+    start: int
+    end: int
+    # By table name. The count of a key is its sum over the runs.
+    runs: Mapping[str, tuple[Run, ...]] = field(default_factory=dict)
+
+    def plus(self, additions: Mapping[str, Run]) -> "Bucket":
+        changed = {name: with_run(self.runs.get(name, ()), run) for name, run in additions.items()}
+        return Bucket(self.start, self.end, {**self.runs, **changed})
+
+    @property
+    def nbytes(self) -> int:
+        return sum(run.keys.nbytes + run.counts.nbytes for runs in self.runs.values() for run in runs)
+
+    def stored(self) -> StoredBucket:
+        arrays = {name: [(run.keys, run.counts) for run in runs] for name, runs in self.runs.items()}
+        return StoredBucket(self.start, self.end, arrays)
+
+    @staticmethod
+    def restored(stored: StoredBucket) -> "Bucket":
+        runs = {name: tuple(Run(*arrays) for arrays in runs) for name, runs in stored.runs.items()}
+        return Bucket(stored.start, stored.end, runs)
+
+
+def regrouped(buckets: Iterable[Bucket], timeline: Timeline) -> dict[int, Bucket]:
+    """The buckets by start, with those that fall within one bucket of `timeline` added up."""
+    groups = defaultdict(list)
+    for bucket in buckets:
+        groups[timeline.floor(bucket.start)].append(bucket)
+    return {start: _sum(start, start + timeline.width_at(start), group) for start, group in groups.items()}
+
+
+def _sum(start: int, end: int, buckets: list[Bucket]) -> Bucket:
+    if len(buckets) == 1 and (buckets[0].start, buckets[0].end) == (start, end):
+        return buckets[0]
+    runs: dict[str, list[Run]] = defaultdict(list)
+    for bucket in buckets:
+        for name, own in bucket.runs.items():
+            runs[name] += own
+    return Bucket(start, end, {name: (merged_run(parts),) for name, parts in runs.items() if parts})

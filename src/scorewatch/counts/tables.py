@@ -1,0 +1,85 @@
+"""What can be counted, and the sparse form that counts are kept in."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from scorewatch.events import MAX_CLASSES
+from scorewatch.stats.arrays import Array, sum_by_key
+
+# A prediction is counted in the UNLABELLED plane on arrival, and moves when its label comes.
+LABELLED, UNLABELLED = 0, 1
+PLANES = 2
+
+# Sums of real numbers are kept as whole multiples of 2**-28, so that taking one back leaves no trace.
+FIXED_POINT = 2**28
+
+
+@dataclass(frozen=True)
+class Table:
+    """An array of counts that each (bucket, slice, plane) has one of. Names and shapes are stored format."""
+
+    name: str
+    shape: tuple[int, ...]
+    # It holds sums of real numbers, in units of 1 / FIXED_POINT.
+    is_real: bool = False
+    # The axes that are indexed by class code.
+    class_axes: tuple[int, ...] = ()
+
+    @cached_property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+CLASS_AXIS = MAX_CLASSES
+EVENTS = Table("events", (1,))
+
+
+def fixed_point(values: Array) -> Array:
+    rounded: Array = np.rint(values * FIXED_POINT)
+    return rounded.astype(np.int64)
+
+
+class Run:
+    """Sorted keys, (slice * PLANES + plane) * table.size + index, with their counts. It never changes."""
+
+    __slots__ = ("by_version", "counts", "keys")
+
+    def __init__(self, keys: Array, counts: Array) -> None:
+        self.keys = keys
+        self.counts = counts
+        # A cache for readers: the same counts with a version's code in place of each slice's.
+        self.by_version: Run | None = None
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+
+def narrow_run(keys: Array, counts: Array) -> Run:
+    """A run in the smallest integer types that hold it. Most bins of a score histogram count a few."""
+    if len(keys) == 0:
+        return Run(keys.astype(np.uint32), counts.astype(np.int8))
+    largest = max(int(counts.max()), -int(counts.min()))
+    key_type = np.uint32 if keys[-1] < 2**32 else np.int64
+    return Run(keys.astype(key_type), counts.astype(np.min_scalar_type(-largest - 1)))
+
+
+def merged_run(runs: Sequence[Run]) -> Run:
+    if len(runs) == 1:
+        return runs[0]
+    keys = np.concatenate([run.keys for run in runs], dtype=np.int64)
+    counts = np.concatenate([run.counts for run in runs], dtype=np.int64)
+    return narrow_run(*sum_by_key(keys, counts, presorted=True))
+
+
+def with_run(runs: tuple[Run, ...], run: Run) -> tuple[Run, ...]:
+    """Add a run, merging only runs of like length, so that a few late labels never rewrite a large one."""
+    kept, tail, length = list(runs), [run], len(run)
+    while kept and len(kept[-1]) <= max(4 * length, 1024):
+        length += len(kept[-1])
+        tail.append(kept.pop())
+    merged = merged_run(tail)
+    return (*kept, merged) if len(merged) else tuple(kept)

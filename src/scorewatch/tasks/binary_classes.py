@@ -1,0 +1,43 @@
+"""Which of a binary model's two classes a name means."""
+
+from scorewatch.config import ModelSettings, folded, same_binary_class
+from scorewatch.events import BadValue, binary_spelling, shown
+
+
+class BinaryClasses:
+    def __init__(self, settings: ModelSettings, learned: list[str]) -> None:
+        """`learned` holds the first negative name seen, if the settings give none."""
+        self.positive = settings.positive or "1"
+        self._learned = learned
+        self._is_closed = settings.classes is not None
+        self._positive_spelling = binary_spelling(self.positive)
+        # With positive = 2, a 1 is just the other class.
+        self._reads_spellings = self._positive_spelling is not None or not self.positive.strip().isdigit()
+        named = [*(settings.classes or ()), *filter(None, [settings.missing_label])]
+        others = [name for name in named if not same_binary_class(name, self.positive)]
+        self._configured = next(iter(others), None) if self._is_closed or settings.positive else None
+
+    @property
+    def negative(self) -> str | None:
+        return self._configured or next(iter(self._learned), None)
+
+    def is_positive(self, name: str, field: str) -> bool:
+        if same_binary_class(name, self.positive):
+            return True
+        if self.negative is not None and folded(name) == folded(self.negative):
+            return False
+        spelling = binary_spelling(name)
+        if spelling is not None and self._reads_spellings:
+            return spelling == (self._positive_spelling is not False)
+        if self._positive_spelling is not None:
+            raise BadValue(
+                f"{field} {shown(name)} is not 1/0, 1/-1, true/false or yes/no: set the model's `positive` "
+                'to the name of its positive class, or task = "multiclass" if it has more than two'
+            )
+        if self.negative is not None or not folded(name):
+            raise BadValue(
+                f"{field} {shown(name)} is a third class, beside {shown(self.positive)} and "
+                f'{shown(self.negative)}: mend the value, or use a model with task = "multiclass"'
+            )
+        self._learned.append(name)
+        return False
