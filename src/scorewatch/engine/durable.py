@@ -1,0 +1,108 @@
+"""An engine behind a journal: a record is stored, then applied. Checkpoints let old records go."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from scorewatch.engine.checkpoint import Parts
+from scorewatch.engine.codec import decode, encode
+from scorewatch.engine.core import Engine
+from scorewatch.engine.records import Outcome, Record
+
+# A checkpoint is due when the journal has grown by this much, and by this share of the whole state.
+# The share bounds both the replay at a restart and how often the same page is written.
+CHECKPOINT_BYTES = 32 * 2**20
+_CHECKPOINT_SHARE = 1 / 8
+# Small records cost more to replay than their bytes say.
+_LEAST_RECORD_BYTES = 8192
+
+
+@dataclass
+class Checkpoint:
+    """The state after the record at `position`."""
+
+    position: int
+    parts: Parts
+
+    @property
+    def names(self) -> set[str]:
+        """Every stored part that is not among these can go."""
+        return set(self.parts)
+
+    def changed(self) -> Iterator[tuple[str, bytes]]:
+        """Encoded one at a time. It needs no lock, as the parts are copies."""
+        return ((name, encode(value)) for name, value in self.parts.items() if value is not None)
+
+    def absorb(self, unsaved: "Checkpoint") -> None:
+        """Take over the changes of an earlier checkpoint that could not be stored."""
+        for name, value in self.parts.items():
+            if value is None:
+                self.parts[name] = unsaved.parts.get(name)
+
+
+class Journal(Protocol):
+    """Where an engine's records and checkpoints are kept. Failures raise StorageError."""
+
+    @property
+    def position(self) -> int:
+        """That of the last record, counted from 1."""
+
+    def append(self, records: Sequence[bytes]) -> None:
+        """Store all or none, durably."""
+
+    def retract(self, count: int) -> None:
+        """Remove the last records."""
+
+    def read_part(self, name: str) -> bytes | None:
+        """A part of the last checkpoint."""
+
+    def records(self) -> Iterator[bytes]:
+        """Those after the last checkpoint, in order."""
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        """Switch to a new checkpoint in one step, and drop the records that it covers."""
+
+
+class DurableEngine:
+    """Not safe across threads, but `Journal.save` may run beside it."""
+
+    def __init__(self, journal: Journal, checkpoint_bytes: int = CHECKPOINT_BYTES) -> None:
+        self.journal = journal
+        self._least_bytes = checkpoint_bytes
+        self.reload()
+
+    def reload(self) -> None:
+        self.engine = Engine.restored(self.journal.read_part)
+        self._journal_bytes = 0
+        self._due_at = self._least_bytes
+        for data in self.journal.records():
+            self._note(data)
+            self.engine.apply(decode(data, Record))
+
+    def _note(self, data: bytes) -> None:
+        self._journal_bytes += max(len(data), _LEAST_RECORD_BYTES)
+
+    def store(self, records: Sequence[Record]) -> None:
+        encoded = [encode(record) for record in records]
+        self.journal.append(encoded)
+        for data in encoded:
+            self._note(data)
+
+    def submit(self, records: Sequence[Record]) -> list[Outcome | None]:
+        self.store(records)
+        return [self.engine.apply(record) for record in records]
+
+    @property
+    def has_unsaved_records(self) -> bool:
+        return self._journal_bytes > 0
+
+    @property
+    def checkpoint_is_due(self) -> bool:
+        if self._journal_bytes >= self._due_at:
+            self._due_at = max(self._least_bytes, int(self.engine.nbytes * _CHECKPOINT_SHARE))
+        return self._journal_bytes >= self._due_at
+
+    def checkpoint(self) -> Checkpoint:
+        """It must be saved, or absorbed by the next one."""
+        self._journal_bytes, self._due_at = 0, self._least_bytes
+        return Checkpoint(self.journal.position, self.engine.take_changes())

@@ -1,0 +1,1 @@
+"""The data folder: a lock, and one SQLite file with the journal and the last checkpoint."""
