@@ -1,0 +1,3 @@
+from scorewatch.cli.main import main
+
+main()

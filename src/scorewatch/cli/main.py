@@ -1,0 +1,41 @@
+"""The `scorewatch` command."""
+
+import sys
+from importlib.metadata import version as installed_version
+from typing import Annotated
+
+import typer
+
+from scorewatch.cli.backup import backup
+from scorewatch.cli.report import report
+from scorewatch.cli.serve import serve
+from scorewatch.errors import ScorewatchError
+from scorewatch.events import BadValue, printable
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command in (serve, report, backup):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"scorewatch {installed_version('scorewatch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """A streaming monitor for deployed models whose labels arrive late."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="scorewatch")
+    except (ScorewatchError, BadValue) as error:
+        sys.exit("scorewatch: " + "\n".join(map(printable, str(error).split("\n"))))

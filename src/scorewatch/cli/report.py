@@ -1,0 +1,47 @@
+"""`scorewatch report`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from scorewatch.cli.options import ServerUrl
+
+_TIME = "ISO 8601, or epoch seconds."
+
+
+def report(
+    model: Annotated[str, typer.Argument(metavar="MODEL")],
+    window: Annotated[str | None, typer.Option(help="Such as 24h. Default: all that is retained.")] = None,
+    start: Annotated[str | None, typer.Option(help=_TIME)] = None,
+    end: Annotated[str | None, typer.Option(help=_TIME)] = None,
+    model_version: Annotated[str | None, typer.Option(help="Default: all versions, pooled.")] = None,
+    segment: Annotated[list[str] | None, typer.Option(metavar="NAME:VALUE", help="May be repeated.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
+    url: ServerUrl = None,
+) -> None:
+    """Print a model's report and its firing alarms, from a running server."""
+    from rich.console import Console
+
+    from scorewatch.cli.tables import print_alarms, print_report
+    from scorewatch.results import Report
+    from scorewatch.sdk.transport import Transport, model_path
+
+    given = [("window", window), ("start", start), ("end", end), ("version", model_version)]
+    query = [(name, value) for name, value in given if value is not None]
+    query += [("segment", pair) for pair in segment or ()]
+    server = Transport(url, timeout=60)
+    found: Report = server.request("GET", model_path(model, "report"), query=query, shape=Report)
+    if as_json:
+        print(json.dumps(found.to_dict(), indent=2))
+        return
+    console = Console()
+    print_report(found, console)
+    print_alarms(
+        [
+            alarm
+            for alarm in server.alarms(model)
+            if model_version in (None, alarm.version) or alarm.version is None
+        ],
+        console,
+    )

@@ -1,0 +1,1 @@
+"""The Prometheus series: one catalogue, and the collector that fills it."""

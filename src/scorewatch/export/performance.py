@@ -1,0 +1,89 @@
+"""The series of each version and window: metrics by basis, segment and class, and drift."""
+
+from scorewatch.engine.snapshot import Snapshot
+from scorewatch.events import OTHER
+from scorewatch.export import catalogue
+from scorewatch.export.samples import LabelValues, Samples
+from scorewatch.reports.early import early_bases
+from scorewatch.reports.report import versions_in
+from scorewatch.reports.scope import Query, Scope, scope_of
+from scorewatch.reports.segments import busiest_values, segment_totals
+from scorewatch.stats.confusion import Confusion
+from scorewatch.stats.intervals import ratio
+from scorewatch.tasks.base import Evaluation, Task
+
+
+def add_performance(samples: Samples, snapshot: Snapshot) -> None:
+    task, settings = snapshot.task, snapshot.settings
+    if task is None:
+        return
+    windows = settings.window_seconds
+    reach = scope_of(snapshot, Query(start=scope_of(snapshot, Query(max(windows.values()))).settled.start))
+    feeds = snapshot.feed.versions
+    newest_first = sorted(versions_in(reach), key=lambda version: -(feeds[version].last_time or 0))
+    for rank, version in enumerate(newest_first):
+        in_detail = rank < catalogue.MOST_VERSIONS_IN_DETAIL
+        # One choice of values for all windows and bases, so that __other__ means one thing.
+        whole = scope_of(snapshot, Query(start=reach.start, version=version))
+        names = snapshot.slices.segment_names if in_detail else []
+        kept = {name: busiest_values(whole, name, catalogue.MOST_SEGMENT_VALUES) for name in names}
+        for window, seconds in windows.items():
+            scope = scope_of(snapshot, Query(seconds, version=version))
+            labels = {"model": snapshot.model, "model_version": version, "window": window}
+            _add_window(samples, scope, labels)
+            for basis, own in (("observed", scope), ("settled", scope.settled)):
+                _add_basis(samples, task, own, {**labels, "basis": basis}, kept, in_detail)
+
+
+def _add_window(samples: Samples, scope: Scope, labels: LabelValues) -> None:
+    counts = scope.totals.event_counts()
+    predictions = counts.pop("predictions")
+    samples.add_each(catalogue.WINDOW_PREDICTIONS, labels, "state", counts)
+    samples.add(catalogue.COVERAGE, labels, ratio(counts["labelled"], predictions))
+    if not predictions:
+        return
+    early = early_bases(scope)
+    for basis, metrics in (("corrected", early.corrected), ("estimated", early.estimated)):
+        own = {**labels, "basis": basis}
+        samples.add_metrics(catalogue.OVERALL, own, metrics)
+        outcomes = {outcome: metrics[outcome].value for outcome in Confusion._fields if outcome in metrics}
+        samples.add_each(catalogue.CONFUSION, own, "outcome", outcomes)
+    samples.add_each(
+        catalogue.DRIFT, labels, "measure", {name: found.value for name, found in early.drift.items()}
+    )
+
+
+def _add_basis(
+    samples: Samples,
+    task: Task,
+    scope: Scope,
+    labels: LabelValues,
+    kept: dict[str, list[str]],
+    in_detail: bool,
+) -> None:
+    if not scope.totals.event_counts()["predictions"]:
+        return
+    evaluation = task.evaluate(scope.totals)
+    samples.add_metrics(catalogue.OVERALL, labels, evaluation.metrics)
+    samples.add_each(catalogue.CONFUSION, labels, "outcome", evaluation.outcomes)
+    if in_detail:
+        _add_classes(samples, evaluation, labels)
+    for name, values in kept.items():
+        for value, totals in segment_totals(scope, name, values).items():
+            own = {**labels, "segment": name, "segment_value": value}
+            evaluation = task.evaluate(totals, brief=True)
+            samples.add_metrics(catalogue.BY_SEGMENT, own, evaluation.metrics)
+            samples.add_each(catalogue.SEGMENT_CONFUSION, own, "outcome", evaluation.outcomes)
+
+
+def _add_classes(samples: Samples, evaluation: Evaluation, labels: LabelValues) -> None:
+    support = {name: metrics["support"].value for name, metrics in evaluation.classes.items()}
+    commonest = sorted(support, key=lambda name: -(support[name] or 0))
+    for name in commonest[: catalogue.MOST_CLASSES]:
+        own = {**labels, "class": name}
+        samples.add_metrics(catalogue.BY_CLASS, own, evaluation.classes[name])
+        samples.add(catalogue.CLASS_SUPPORT, own, support.pop(name))
+    if support:
+        # A class really named so may be among the commonest, and a series must not appear twice.
+        other = OTHER if OTHER not in commonest[: catalogue.MOST_CLASSES] else f"{OTHER}_"
+        samples.add(catalogue.CLASS_SUPPORT, {**labels, "class": other}, sum(filter(None, support.values())))

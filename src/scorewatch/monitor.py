@@ -1,0 +1,155 @@
+"""The whole monitor, in process."""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any, Self
+
+from prometheus_client.registry import Collector
+
+from scorewatch.config import ConfigSource, load_config
+from scorewatch.errors import InvalidEvent, InvalidQuery, Rejection, ScorewatchError
+from scorewatch.events import MAX_BATCH_EVENTS, BadValue, Kind, model_name
+from scorewatch.intake.table import Events, table_of
+from scorewatch.reports.report import full_report
+from scorewatch.reports.scope import read_query
+from scorewatch.results import Alarm, Report
+from scorewatch.service.base import Submission
+from scorewatch.service.local import LocalService
+
+Time = float | str | datetime
+
+_MOST_SCORES_A_BATCH = 2_000_000
+
+
+class Monitor:
+    """The engine that the server runs, with the methods of a Client. It is safe across threads.
+
+    `config` is a TOML file or a dict of the same shape. With no `data_dir`, all is kept in memory.
+    A logging call returns once its good events are stored, and then raises InvalidEvent for the others.
+    """
+
+    def __init__(
+        self,
+        config: ConfigSource = None,
+        data_dir: str | os.PathLike[str] | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._service = LocalService(load_config(config), None if data_dir is None else Path(data_dir), clock)
+
+    def log_prediction(
+        self,
+        model: str,
+        id: Any,
+        *,
+        score: Any = None,
+        scores: Any = None,
+        predicted: Any = None,
+        ranking: Any = None,
+        version: Any = None,
+        segments: Mapping[str, Any] | None = None,
+        timestamp: Time | None = None,
+    ) -> None:
+        """Log one prediction: any of `score`, `scores` (class to probability), `predicted` and `ranking`."""
+        outputs = _given(score=score, scores=scores, predicted=predicted, ranking=ranking)
+        context = _given(version=version, segments=segments, timestamp=timestamp)
+        self._log(model, "predictions", [{"id": id, **outputs, **context}])
+
+    def log_label(self, model: str, id: Any, label: Any, *, timestamp: Time | None = None) -> None:
+        """Log the truth for one id, before or after its prediction. A later one corrects it."""
+        self._log(model, "labels", [_given(id=id, label=label, timestamp=timestamp)])
+
+    def log_predictions(
+        self,
+        model: str,
+        ids: Any,
+        *,
+        score: Any = None,
+        scores: Any = None,
+        classes: Any = None,
+        predicted: Any = None,
+        ranking: Any = None,
+        version: Any = None,
+        segments: Any = None,
+        timestamp: Any = None,
+    ) -> None:
+        """Log columns: lists, arrays, or pandas or polars series. One value stands for a whole column."""
+        outputs = _given(score=score, scores=scores, classes=classes, predicted=predicted, ranking=ranking)
+        context = _given(version=version, segments=segments, timestamp=timestamp)
+        self._log(model, "predictions", {"id": ids, **outputs, **context})
+
+    def log_labels(
+        self, model: str, ids: Any, labels: Any, *, timestamp: Any = None, untimed: bool = False
+    ) -> None:
+        """Log columns of labels. `untimed` says that their times tell nothing of how late labels come."""
+        self._log(model, "labels", _given(id=ids, label=labels, timestamp=timestamp, untimed=untimed or None))
+
+    def _log(self, model: str, kind: Kind, events: Events) -> None:
+        name, table = _model(model, InvalidEvent), table_of(kind, events)
+        rejected: list[Rejection] = []
+        offset = 0
+        for part in table.parts(min(MAX_BATCH_EVENTS, _MOST_SCORES_A_BATCH // len(table.classes or [1]) + 1)):
+            (receipt,) = self._service.ingest([Submission(name, kind, part)])
+            if isinstance(receipt, ScorewatchError):
+                raise receipt
+            rejected += [
+                {"index": offset + one["index"], "reason": one["reason"]} for one in receipt.rejected
+            ]
+            offset += part.length
+        if rejected:
+            first = rejected[0]
+            summary = (
+                f"{len(rejected):,} of {table.length:,} {kind} were refused, and any others stored. "
+                f"The first, at index {first['index']}: "
+            )
+            raise InvalidEvent((summary if table.length > 1 else "") + first["reason"], rejected)
+
+    def flush(self, timeout: float | None = None) -> bool:
+        """Always True: nothing waits, as each logging call stores its own events."""
+        return True
+
+    def report(
+        self,
+        model: str,
+        *,
+        window: str | timedelta | None = None,
+        start: Time | None = None,
+        end: Time | None = None,
+        version: Any = None,
+        segments: Mapping[str, Any] | None = None,
+    ) -> Report:
+        """With no range it covers all that is retained; with no version it pools them."""
+        query = read_query(window, start, end, version, segments)
+        return full_report(self._service.snapshot(_model(model, InvalidQuery)), query)
+
+    def alarms(self, model: str | None = None) -> list[Alarm]:
+        """The alarms that fire, judged on all that was logged up to this call."""
+        return self._service.alarms(None if model is None else _model(model, InvalidQuery))
+
+    def collector(self) -> Collector:
+        """For any prometheus-client registry. It also starts the background search for change points."""
+        self._service.start_watching()
+        return self._service.collector()
+
+    def close(self) -> None:
+        """Write a checkpoint, and free the data folder."""
+        self._service.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _model(name: object, error_type: Callable[[str], Exception]) -> str:
+    try:
+        return model_name(name)
+    except BadValue as error:
+        raise error_type(str(error)) from None

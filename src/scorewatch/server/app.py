@@ -1,0 +1,87 @@
+"""The ASGI application."""
+
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache, partial
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.gzip import GZipMiddleware
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from starlette.types import ASGIApp
+
+from scorewatch.events import shown
+from scorewatch.server.guard import Guard
+from scorewatch.server.ingest import IngestRoutes, IngestStats
+from scorewatch.server.openapi import openapi_of, replies
+from scorewatch.server.replies import STATUS_OF, error_reply, json_reply, refusal
+from scorewatch.server.routes import router
+from scorewatch.server.writer import Writer
+from scorewatch.service.base import Service
+
+# The text format that every version of Prometheus reads.
+_METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+
+def create_app(service: Service, token: str | None = None) -> ASGIApp:
+    """It closes the service when it shuts down."""
+    writer, stats = Writer(service), IngestStats()
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        service.start_watching()
+        yield
+        await writer.close()
+        service.close()
+
+    app = FastAPI(
+        title="scorewatch",
+        summary="A streaming monitor for deployed models whose labels arrive late.",
+        version=version("scorewatch"),
+        lifespan=lifespan,
+        redoc_url=None,
+        redirect_slashes=False,
+    )
+    app.state.service = service
+    app.include_router(router)
+    _add_operations(app, service, stats)
+    for kind in STATUS_OF:
+        app.add_exception_handler(kind, lambda _, error: error_reply(error))
+    app.add_exception_handler(RequestValidationError, _malformed)
+    app.add_middleware(GZipMiddleware, minimum_size=4096, compresslevel=1)
+    app.openapi = cache(partial(openapi_of, app, token is not None))  # type: ignore[method-assign]
+    return Guard(IngestRoutes(app, writer, stats), token)
+
+
+def _add_operations(app: FastAPI, service: Service, stats: IngestStats) -> None:
+    registry = CollectorRegistry()
+    registry.register(service.collector(stats.add_samples))
+    ProcessCollector(registry=registry)
+    # Scrapes that overlap would only slow each other and the events.
+    scraping = threading.Lock()
+
+    @app.get("/metrics", response_class=PlainTextResponse, responses=replies(None))
+    def metrics() -> Response:
+        """The series for Prometheus."""
+        with scraping:
+            return Response(generate_latest(registry), media_type=_METRICS_TYPE)
+
+    @app.get("/healthz")
+    async def healthz() -> Response:
+        """200 while the process answers."""
+        return json_reply({"status": "ok"})
+
+    @app.get("/readyz", responses={503: replies(None)[503]})
+    async def readyz() -> Response:
+        """200 once the stored state is loaded."""
+        reason = service.why_not_ready()
+        return json_reply({"status": "ready"}) if reason is None else refusal(503, reason)
+
+
+def _malformed(_: Request, error: Exception) -> Response:
+    assert isinstance(error, RequestValidationError)
+    problems = (f"{shown(problem['loc'][-1])}: {problem['msg']}" for problem in error.errors())
+    return refusal(400, "; ".join(problems))

@@ -1,0 +1,129 @@
+"""The two routes that take events. They are plain ASGI: a framework costs more than a small batch."""
+
+import logging
+import re
+import time
+from bisect import bisect_left
+from typing import cast
+
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from scorewatch.engine.records import ClientDrops
+from scorewatch.errors import InvalidEvent, Overloaded, StorageError
+from scorewatch.events import CLIENT_HEADER, DROPPED_HEADER, MAX_BODY_BYTES, Kind, model_name, shown
+from scorewatch.export import catalogue
+from scorewatch.export.samples import Samples
+from scorewatch.intake.bodies import too_many_bytes
+from scorewatch.server.replies import STATUS_OF, error_reply, json_reply, refusal
+from scorewatch.server.writer import Writer
+
+log = logging.getLogger("scorewatch")
+
+# Past either of these, a request gets 429.
+MAX_BYTES_IN_FLIGHT = 256 * 2**20
+MAX_REQUESTS_IN_FLIGHT = 4_096
+
+_ROUTE = re.compile(r"/v1/models/(.+)/(predictions|labels)", re.DOTALL)
+_CLIENT, _DROPPED = CLIENT_HEADER.lower().encode(), DROPPED_HEADER.lower().encode()
+_DURATION_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+_SECONDS_BETWEEN_WARNINGS = 60
+_EXPECTED_ERRORS = tuple(STATUS_OF)
+
+
+class IngestStats:
+    def __init__(self) -> None:
+        self._statuses = dict.fromkeys((200, 400, 413, 422, 429, 503), 0)
+        self._durations = [0] * (len(_DURATION_BOUNDS) + 1)
+        self._seconds = 0.0
+
+    def note(self, status: int, seconds: float) -> None:
+        self._statuses[status] += 1
+        self._durations[bisect_left(_DURATION_BOUNDS, seconds)] += 1
+        self._seconds += seconds
+
+    def add_samples(self, samples: Samples) -> None:
+        statuses = {str(status): count for status, count in self._statuses.items()}
+        samples.add_each(catalogue.INGEST_REQUESTS, {}, "status", statuses)
+        samples.add_histogram(
+            catalogue.INGEST_SECONDS, {}, _DURATION_BOUNDS, [*self._durations], self._seconds
+        )
+
+
+class IngestRoutes:
+    """ASGI middleware that answers posts of events, and passes on the rest."""
+
+    def __init__(self, app: ASGIApp, writer: Writer, stats: IngestStats) -> None:
+        self._app = app
+        self._writer = writer
+        self._stats = stats
+        self._bytes_in_flight = self._requests_in_flight = 0
+        self._warned_at = -float("inf")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        route = _ROUTE.fullmatch(scope["path"]) if scope["type"] == "http" else None
+        if route is None:
+            await self._app(scope, receive, send)
+            return
+        if scope["method"] != "POST":
+            await refusal(405, "events are sent with POST", {"Allow": "POST"})(scope, receive, send)
+            return
+        started = time.perf_counter()
+        chunks: list[bytes] = []
+        self._requests_in_flight += 1
+        try:
+            reply = await self._store(route[1], cast(Kind, route[2]), dict(scope["headers"]), receive, chunks)
+        except _EXPECTED_ERRORS as error:
+            reply = error_reply(error)
+            if (
+                isinstance(error, StorageError | Overloaded)
+                and started - self._warned_at > _SECONDS_BETWEEN_WARNINGS
+            ):
+                self._warned_at = started
+                log.warning("events are being turned away: %s", error)
+        finally:
+            self._requests_in_flight -= 1
+            self._bytes_in_flight -= sum(map(len, chunks))
+        self._stats.note(reply.status_code, time.perf_counter() - started)
+        await reply(scope, receive, send)
+
+    async def _store(
+        self, name: str, kind: Kind, headers: dict[bytes, bytes], receive: Receive, chunks: list[bytes]
+    ) -> Response:
+        model = model_name(name)
+        encoding = headers.get(b"content-encoding", b"identity").lower()
+        if encoding not in (b"identity", b"gzip", b"x-gzip"):
+            raise InvalidEvent(f"Content-Encoding is {shown(encoding.decode('latin-1'))}: use gzip, or none")
+        if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
+            raise too_many_bytes()
+        await self._read(receive, chunks)
+        reply = await self._writer.post(model, kind, b"".join(chunks), _client_drops(model, headers))
+        return json_reply(reply._asdict(), 422 if reply.rejected and not reply.accepted else 200)
+
+    async def _read(self, receive: Receive, chunks: list[bytes]) -> None:
+        size, has_more = 0, True
+        while has_more:
+            message = await receive()
+            if message["type"] != "http.request":
+                raise InvalidEvent("the connection closed before the whole body came")
+            chunks.append(chunk := message.get("body", b""))
+            size += len(chunk)
+            self._bytes_in_flight += len(chunk)
+            if size > MAX_BODY_BYTES:
+                raise too_many_bytes()
+            if (
+                self._bytes_in_flight > MAX_BYTES_IN_FLIGHT
+                or self._requests_in_flight > MAX_REQUESTS_IN_FLIGHT
+            ):
+                raise Overloaded(
+                    "more events are waiting than the server has room for: send this again shortly"
+                )
+            has_more = message.get("more_body", False)
+
+
+def _client_drops(model: str, headers: dict[bytes, bytes]) -> ClientDrops | None:
+    """A malformed header is passed over: it is no reason to lose the events."""
+    client, total = headers.get(_CLIENT, b""), headers.get(_DROPPED, b"")
+    if 0 < len(client) <= 64 and total.isdigit() and len(total) <= 12:
+        return ClientDrops(model, client.decode("latin-1"), int(total))
+    return None

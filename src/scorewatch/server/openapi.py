@@ -1,0 +1,165 @@
+"""The OpenAPI schema. Replies are msgspec types and events skip FastAPI, so both are described here."""
+
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+from msgspec import Meta, Struct
+
+from scorewatch.errors import Rejection
+from scorewatch.events import MAX_BATCH_EVENTS, MAX_ID_LENGTH, MAX_NAME_LENGTH, Kind
+from scorewatch.server.guard import PROBES
+
+Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
+Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)] | float | bool
+Time = Annotated[float | str, Meta(description="Epoch seconds or milliseconds, or ISO 8601. Left out, now.")]
+Truth = Name | list[Id] | dict[str, float]
+
+_REFERENCE = "#/components/schemas/{name}"
+_ERRORS = {
+    400: "The request is malformed.",
+    401: "The token is missing or wrong.",
+    403: "A browser sent this from another site's page.",
+    404: "There is no such model.",
+    413: "The request passes a size limit. Nothing was stored.",
+    429: "There is no room now. Send it again after `Retry-After`.",
+    503: "The store cannot be used now. Send it again after `Retry-After`.",
+}
+
+
+class Prediction(Struct, forbid_unknown_fields=True):
+    """It needs one of `score` (binary), `scores` (class to probability), `predicted` and `ranking`."""
+
+    id: Id
+    score: float | None = None
+    scores: dict[str, float] | None = None
+    predicted: Name | None = None
+    ranking: list[Id] | None = None
+    version: Name | None = None
+    segments: dict[str, Name | None] | None = None
+    timestamp: Time | None = None
+
+
+class Label(Struct, forbid_unknown_fields=True):
+    """`label` is a class; for a ranking, item to relevance, or a list of the relevant items."""
+
+    id: Id
+    label: Truth
+    timestamp: Time | None = None
+    untimed: Annotated[bool, Meta(description="The label's time says nothing of how late labels come.")] = (
+        False
+    )
+
+
+class PredictionColumns(Struct, forbid_unknown_fields=True):
+    """Lists of one length; a single value stands for a whole column. `classes` heads rows of `scores`."""
+
+    id: list[Id]
+    score: list[float | None] | float | None = None
+    scores: list[dict[str, float] | list[float] | None] | dict[str, float] | None = None
+    classes: list[Name] | None = None
+    predicted: list[Name | None] | Name | None = None
+    ranking: list[list[Id] | None] | None = None
+    version: list[Name | None] | Name | None = None
+    segments: dict[str, list[Name | None] | Name | None] | None = None
+    timestamp: list[Time | None] | Time | None = None
+
+
+class LabelColumns(Struct, forbid_unknown_fields=True):
+    """Lists of one length. A single value stands for a whole column."""
+
+    id: list[Id]
+    label: list[Truth] | Name | dict[str, float]
+    timestamp: list[Time | None] | Time | None = None
+    untimed: list[bool] | bool = False
+
+
+class Receipt(Struct):
+    """`accepted` events are on disk, and include the `duplicates`, which a cluster cannot count at once."""
+
+    accepted: int
+    duplicates: int | None
+    rejected: list[Rejection]
+
+
+class Problem(Struct):
+    detail: str
+
+
+_components: dict[str, Any] = {}
+
+
+def _schema(shape: Any) -> dict[str, Any]:
+    (schema,), components = msgspec.json.schema_components([shape], ref_template=_REFERENCE)
+    _components.update(components)
+    return schema
+
+
+def _json(description: str, shape: Any) -> dict[str, Any]:
+    return {"description": description, "content": {"application/json": {"schema": _schema(shape)}}}
+
+
+def replies(shape: Any, *errors: int) -> dict[int | str, dict[str, Any]]:
+    """A route's `responses`."""
+    problems: dict[int | str, dict[str, Any]] = {
+        status: _json(_ERRORS[status], Problem) for status in sorted({*errors, 401, 503})
+    }
+    return {**({} if shape is None else {200: _json("The answer.", shape)}), **problems}
+
+
+def _ingest_operation(kind: Kind, event: type[Struct], columns: type[Struct]) -> dict[str, Any]:
+    bodies = [
+        _schema(event),
+        {"type": "array", "items": _schema(event), "maxItems": MAX_BATCH_EVENTS},
+        {
+            "type": "object",
+            "properties": {"columns": _schema(columns)},
+            "required": ["columns"],
+            "additionalProperties": False,
+        },
+    ]
+    responses = replies(None, 400, 403, 413, 429) | {
+        200: _json("The accepted events are on disk. Any others are in `rejected`.", Receipt),
+        422: _json("Every event was refused.", Receipt),
+    }
+    name = {"type": "string", "minLength": 1, "maxLength": MAX_NAME_LENGTH}
+    return {
+        "summary": f"Log {kind.title()}",
+        "description": "The body may be gzipped. Sending it again is safe.",
+        "operationId": f"log_{kind}",
+        "parameters": [{"name": "model", "in": "path", "required": True, "schema": name}],
+        "requestBody": {
+            "required": True,
+            "content": {
+                "application/json": {"schema": {"anyOf": bodies}},
+                "application/x-ndjson": {"schema": {"type": "string", "description": "One event a line."}},
+            },
+        },
+        "responses": {str(status): responses[status] for status in sorted(responses)},
+    }
+
+
+def openapi_of(app: FastAPI, has_token: bool) -> dict[str, Any]:
+    schema = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
+    for path, operations in schema["paths"].items():
+        for operation in operations.values():
+            # FastAPI's own validation errors are sent as 400, like every other malformed request.
+            operation["responses"].pop("422", None)
+            if path in PROBES:
+                operation["security"] = []
+    schema["paths"] = {
+        "/v1/models/{model}/predictions": {
+            "post": _ingest_operation("predictions", Prediction, PredictionColumns)
+        },
+        "/v1/models/{model}/labels": {"post": _ingest_operation("labels", Label, LabelColumns)},
+        **schema["paths"],
+    }
+    own = {
+        name: part for name, part in schema["components"]["schemas"].items() if "ValidationError" not in name
+    }
+    schema["components"]["schemas"] = own | _components
+    if has_token:
+        schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        schema["security"] = [{"token": []}]
+    return schema

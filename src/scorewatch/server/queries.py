@@ -1,0 +1,59 @@
+"""The parts of a URL that say which model, range and slice a question is about."""
+
+import re
+from typing import Annotated
+
+from fastapi import Depends, Path, Request
+from fastapi import Query as Parameter
+from starlette.convertors import PathConvertor, register_url_convertor
+
+from scorewatch.errors import InvalidQuery
+from scorewatch.events import MAX_NAME_LENGTH, shown
+from scorewatch.reports.scope import Query, read_query
+from scorewatch.service.base import Service
+
+
+class _AnyText(PathConvertor):
+    # A model's name may hold a slash or a newline.
+    regex = r"[\s\S]+"
+
+
+register_url_convertor("text", _AnyText())
+MODEL_PATH = "/v1/models/{model:text}"
+
+_TIME = "Epoch seconds or milliseconds, or ISO 8601."
+_SEGMENT = re.compile(r"((?:[^:\\]|\\.)+):(.*)", re.DOTALL)
+
+
+def read_segments(pairs: list[str]) -> dict[str, str]:
+    segments: dict[str, str] = {}
+    for pair in pairs:
+        if not (match := _SEGMENT.fullmatch(pair)):
+            raise InvalidQuery(f"segment is {shown(pair)}: give a name and a value, such as country:DE")
+        name = re.sub(r"\\(.)", r"\1", match[1], flags=re.DOTALL)
+        if segments.setdefault(name, match[2]) != match[2]:
+            raise InvalidQuery(f"segment {shown(name)} is given two values: ask for one at a time")
+    return segments
+
+
+async def _query(
+    window: Annotated[str | None, Parameter(description="A duration, such as 24h.")] = None,
+    start: Annotated[str | None, Parameter(description=_TIME)] = None,
+    end: Annotated[str | None, Parameter(description=_TIME)] = None,
+    version: Annotated[str | None, Parameter(description="Left out, the versions are pooled.")] = None,
+    segment: Annotated[
+        list[str] | None,
+        Parameter(description="name:value, once for each segment. In a name, write a colon as `\\:`."),
+    ] = None,
+) -> Query:
+    return read_query(window, start, end, version, read_segments(segment or []))
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+Asked = Annotated[Query, Depends(_query)]
+Running = Annotated[Service, Depends(_service)]
+ModelName = Annotated[str, Path(min_length=1, max_length=MAX_NAME_LENGTH)]

@@ -1,0 +1,51 @@
+"""JSON replies, and the status that each error gets."""
+
+import logging
+from collections.abc import Mapping
+
+import msgspec
+from starlette.responses import Response
+
+from scorewatch.errors import (
+    InvalidEvent,
+    InvalidQuery,
+    Overloaded,
+    ServerError,
+    StorageError,
+    TooLarge,
+    UnknownModel,
+)
+from scorewatch.events import BadValue
+
+log = logging.getLogger("scorewatch")
+
+STATUS_OF: dict[type[Exception], int] = {
+    InvalidEvent: 400,
+    InvalidQuery: 400,
+    BadValue: 400,
+    UnknownModel: 404,
+    TooLarge: 413,
+    Overloaded: 429,
+    StorageError: 503,
+    ServerError: 503,
+    MemoryError: 503,
+}
+_RETRY_AFTER = {429: "1", 503: "5"}
+
+
+def json_reply(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(msgspec.json.encode(content), status, headers, "application/json")
+
+
+def refusal(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    retry = {"Retry-After": _RETRY_AFTER[status]} if status in _RETRY_AFTER else {}
+    return json_reply({"detail": detail}, status, {**retry, **(headers or {})})
+
+
+def error_reply(error: Exception) -> Response:
+    """For an instance of one of STATUS_OF."""
+    status = next(status for kind, status in STATUS_OF.items() if isinstance(error, kind))
+    if isinstance(error, MemoryError):
+        log.error("a request ran out of memory: give the server more, or lower limits.held_events")
+        return refusal(status, "the server is out of memory: send this again later")
+    return refusal(status, str(error))

@@ -1,0 +1,106 @@
+"""The routes that read and manage models. Each runs on a worker thread, off the event loop."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Annotated
+
+from fastapi import APIRouter, Response
+from fastapi import Query as Parameter
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, ConfigDict, Field
+
+from scorewatch.config import duration_seconds
+from scorewatch.reports.curves import Curves, curves_of
+from scorewatch.reports.history import History, history_of
+from scorewatch.reports.report import full_report
+from scorewatch.reports.summary import ModelSummary, summary_of
+from scorewatch.results import Alarm, Report
+from scorewatch.server.openapi import replies
+from scorewatch.server.queries import MODEL_PATH, Asked, ModelName, Running
+from scorewatch.server.replies import json_reply
+
+router = APIRouter()
+_BACKUP_PIECE_BYTES = 2**20
+
+
+class Acceptance(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    version: str | None = Field(None, description="Left out, every version.")
+    kind: str | None = Field(None, description="Left out, every kind of alarm.")
+    retire: bool = Field(False, description="Stop watching the version, rather than accept its level.")
+
+
+@router.get("/v1/models", responses=replies(list[ModelSummary]))
+def list_models(service: Running) -> Response:
+    """Every model that has had an event or is configured."""
+    return json_reply([summary_of(snapshot) for snapshot in service.snapshots()])
+
+
+@router.get("/v1/alarms", responses=replies(list[Alarm], 404))
+def list_alarms(service: Running, model: str | None = None) -> Response:
+    """The alarms that fire now."""
+    return json_reply(service.alarms(model))
+
+
+@router.get(f"{MODEL_PATH}/report", responses=replies(Report, 400, 404))
+def report(model: ModelName, query: Asked, service: Running) -> Response:
+    """Counts and metrics on every basis. With no range, all that is retained."""
+    return json_reply(full_report(service.snapshot(model), query))
+
+
+@router.get(f"{MODEL_PATH}/curves", responses=replies(Curves, 400, 404))
+def curves(model: ModelName, query: Asked, service: Running) -> Response:
+    """A binary model's ROC and precision-recall curves, with the confusion counts at each threshold."""
+    return json_reply(curves_of(service.snapshot(model), query))
+
+
+@router.get(f"{MODEL_PATH}/history", responses=replies(History, 400, 404))
+def history(
+    model: ModelName,
+    query: Asked,
+    service: Running,
+    step: Annotated[str | None, Parameter(description="The length of a point, such as 1d.")] = None,
+) -> Response:
+    """Metrics by prediction time, and the change points in the range."""
+    snapshot, status = service.watcher.status(model)
+    found = history_of(snapshot, query, None if step is None else duration_seconds(step, "step"))
+    found.change_points = [
+        point
+        for point in status.change_points
+        if found.start <= point.time < found.end and query.version in (None, point.version)
+    ]
+    return json_reply(found)
+
+
+@router.post(f"{MODEL_PATH}/alarms/accept", responses=replies(list[Alarm], 400, 404))
+def accept_alarms(model: ModelName, service: Running, acceptance: Acceptance | None = None) -> Response:
+    """Take the present level as the reference, or retire a version. Returns the alarms that cleared."""
+    asked = acceptance or Acceptance(version=None, kind=None, retire=False)
+    return json_reply(service.watcher.accept(model, asked.version, asked.kind, asked.retire))
+
+
+@router.delete(MODEL_PATH, status_code=204, responses=replies(None, 400, 404))
+def remove_model(model: ModelName, service: Running) -> None:
+    """Remove a model with all its events, counts and alarms. Its settings stay."""
+    service.remove(model)
+
+
+@router.get(
+    "/v1/backup",
+    response_class=StreamingResponse,
+    responses={200: {"content": {"application/vnd.sqlite3": {}}}} | replies(None, 400),
+)
+def backup(service: Running) -> Response:
+    """A consistent copy of the store. Saved as scorewatch.db in an empty folder, it is a data folder."""
+    stack = ExitStack()
+    copy = stack.enter_context(service.backup())
+
+    def pieces() -> Iterator[bytes]:
+        with stack:
+            while piece := copy.read(_BACKUP_PIECE_BYTES):
+                yield piece
+
+    length = {"Content-Length": str(os.fstat(copy.fileno()).st_size)}
+    return StreamingResponse(pieces(), headers=length, media_type="application/vnd.sqlite3")

@@ -1,0 +1,79 @@
+"""Binding an address, and serving on it until told to stop."""
+
+import ipaddress
+import os
+import signal
+import socket
+from contextlib import suppress
+
+import uvicorn
+
+from scorewatch.errors import ConfigError
+from scorewatch.server.app import create_app
+from scorewatch.service.base import Service
+
+_DRAIN_SECONDS = 20
+_BACKLOG = 2048
+
+
+def token_from_environment() -> str | None:
+    token = os.environ.get("SCOREWATCH_TOKEN", "").strip()
+    if not token.isprintable():
+        raise ConfigError("SCOREWATCH_TOKEN has a control character, which no header can carry: remove it")
+    return token or None
+
+
+def bind(host: str, port: int, *, is_open: bool) -> socket.socket:
+    """Take the address before the data is loaded, so that a mistake shows at once. Port 0 picks a free one.
+
+    `is_open` says that there is no token and no leave to go without, which only loopback allows.
+    """
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(
+            host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE
+        )[0]
+        if is_open and not ipaddress.ip_address(address[0]).is_loopback:
+            raise ConfigError(
+                f"anyone who can reach {host} could read and change the data: set SCOREWATCH_TOKEN, "
+                "or pass --no-auth if something else guards it"
+            )
+        listener = socket.socket(family, kind, protocol)
+        if os.name == "posix":
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except (OSError, UnicodeError) as error:
+        raise ConfigError(
+            f"cannot listen on {host}:{port} ({error}): choose another --host or --port"
+        ) from None
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def make_server(service: Service, token: str | None) -> uvicorn.Server:
+    """When told to stop, it answers the requests that it has, then closes the service."""
+    config = uvicorn.Config(
+        create_app(service, token),
+        access_log=False,
+        log_config=None,
+        log_level="warning",
+        lifespan="on",
+        ws="none",
+        proxy_headers=False,
+        server_header=False,
+        backlog=_BACKLOG,
+        # Longer than a client's pause between batches, so that it rarely writes into a closing connection.
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+    )
+    return uvicorn.Server(config)
+
+
+def run_until_stopped(service: Service, token: str | None, listener: socket.socket) -> None:
+    # uvicorn raises the signal again once it has drained; a clean stop should exit with 0.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        make_server(service, token).run(sockets=[listener])

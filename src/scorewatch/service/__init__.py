@@ -1,0 +1,1 @@
+"""A running monitor: the engine with a clock, a lock and its background work."""

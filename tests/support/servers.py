@@ -1,0 +1,143 @@
+"""Real server processes on loopback."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from urllib.parse import quote
+
+import urllib3
+from prometheus_client.parser import text_string_to_metric_families
+
+SCOREWATCH = [sys.executable, "-m", "scorewatch"]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, what, seconds=90, pause=0.05):
+    """Poll until `condition()` is true, and return its value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(pause)
+    return value
+
+
+def environment(**settings):
+    """This process's environment, without the developer's own scorewatch settings."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("SCOREWATCH_")}
+    return inherited | {name: value for name, value in settings.items() if value is not None}
+
+
+def run_command(*arguments, **settings):
+    """Run `scorewatch ...` to its end. Keywords are environment variables."""
+    command = [*SCOREWATCH, *map(str, arguments)]
+    return subprocess.run(command, env=environment(**settings), capture_output=True, text=True, timeout=120)
+
+
+def samples_of(text):
+    """The samples of a scrape, as (name, labels, value)."""
+    families = text_string_to_metric_families(text)
+    return [(sample.name, sample.labels, sample.value) for family in families for sample in family.samples]
+
+
+def values_of(samples, name, **labels):
+    return [value for found, own, value in samples if found == name and labels.items() <= own.items()]
+
+
+class Server:
+    """`scorewatch serve` on a free port, as a context manager. It can be stopped and started again.
+
+    `folder` gets the data, the log and the `config`, which is TOML text.
+    """
+
+    def __init__(self, folder, config=None, token=None, arguments=(), command=SCOREWATCH):
+        self.folder, self.token, self.port = Path(folder), token, free_port()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.data_dir, self.log_file = self.folder / "data", self.folder / "server.log"
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.command = [
+            *command,
+            "serve",
+            "--port",
+            str(self.port),
+            "--data-dir",
+            str(self.data_dir),
+            *arguments,
+        ]
+        if config is not None:
+            (self.folder / "scorewatch.toml").write_text(config, encoding="utf-8")
+            self.command += ["--config", str(self.folder / "scorewatch.toml")]
+        self.process = None
+        self.http = urllib3.PoolManager(retries=False, timeout=120, maxsize=32)
+
+    def start(self):
+        with self.log_file.open("ab") as log:
+            env = environment(SCOREWATCH_TOKEN=self.token)
+            self.process = subprocess.Popen(self.command, env=env, stdout=log, stderr=log)
+        try:
+            wait_for(self._is_ready, "the server")
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def _is_ready(self):
+        assert self.process.poll() is None, f"the server exited:\n{self.log}"
+        try:
+            return self.get("/readyz").status == 200
+        except urllib3.exceptions.HTTPError:
+            return False
+
+    def stop(self):
+        """SIGTERM. Returns the exit code."""
+        self.process.terminate()
+        return self._reap()
+
+    def kill(self):
+        self.process.kill()
+        self._reap()
+
+    def _reap(self):
+        code = self.process.wait(60)
+        self.http.clear()
+        return code
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *exception):
+        self.kill()
+
+    @property
+    def log(self):
+        return self.log_file.read_text(encoding="utf-8")
+
+    def request(self, method, path, body=None, headers=None, **query):
+        token = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        if not isinstance(body, bytes | None):
+            body, token = json.dumps(body).encode(), token | {"Content-Type": "application/json"}
+        extra = {"fields": query} if query else {"body": body}
+        return self.http.request(method, self.url + path, headers=token | (headers or {}), **extra)
+
+    def get(self, path, **query):
+        return self.request("GET", path, **query)
+
+    def post(self, model, kind, body, headers=None):
+        """`body` is bytes, or anything that JSON can hold."""
+        return self.request("POST", f"/v1/models/{quote(model, safe='')}/{kind}", body, headers)
+
+    def report(self, model, **query):
+        reply = self.get(f"/v1/models/{quote(model, safe='')}/report", **query)
+        assert reply.status == 200, reply.data
+        return reply.json()
+
+    def scrape(self):
+        return samples_of(self.get("/metrics").data.decode())
