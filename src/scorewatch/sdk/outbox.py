@@ -19,7 +19,7 @@ from scorewatch.sdk.transport import is_temporary
 # Rows up to this size are bounded by their number alone, so that appending one needs no lock.
 SMALL_ROW = 512
 MAX_LANE_BYTES = 64 * 2**20
-MAX_MODELS = 1000
+MAX_MODELS = 10_000
 
 
 class Stats(msgspec.Struct, frozen=True):

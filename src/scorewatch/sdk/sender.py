@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from scorewatch.errors import Rejection, ServerError
-from scorewatch.events import CLIENT_HEADER, DROPPED_HEADER, shown
+from scorewatch.events import CLIENT_HEADER, DROPPED_HEADER, printable, shown
 from scorewatch.sdk.batch import EMPTY, Batch, halves, id_at
 from scorewatch.sdk.outbox import Lane, Outbox
-from scorewatch.sdk.transport import Receipt, Refusal, Transport, backoff, one_line, retry_after
+from scorewatch.sdk.transport import Receipt, Refusal, Transport, backoff, retry_after
 
 if TYPE_CHECKING:
     from scorewatch.sdk.spool import Spool
@@ -132,7 +132,7 @@ class Sender:
     def _note_rejections(self, lane: Lane, piece: Batch, rejected: list[Rejection]) -> None:
         topic, text = ("rejected", lane.model, lane.kind), ""
         if not self._outbox.notices.is_waiting(topic):
-            index, reason = rejected[0]["index"], one_line(rejected[0]["reason"])
+            index, reason = rejected[0]["index"], printable(rejected[0]["reason"])
             which = f" (id {shown(id_at(piece, index))})" if 0 <= index < piece.events else ""
             text = f"of model {shown(lane.model)} rejected by the server. The first{which}: {reason}"
         self._outbox.notices.add(topic, text, len(rejected))

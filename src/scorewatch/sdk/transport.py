@@ -239,7 +239,7 @@ class Transport:
 
     def _safe(self, text: str) -> str:
         """Text from the network, fit for a log. A proxy's error may quote the request's headers."""
-        return one_line(text.replace(self.token, "<token>") if self.token else text)
+        return events.printable((text.replace(self.token, "<token>") if self.token else text)[:1000])
 
 
 def one_line(text: str) -> str:

@@ -1,0 +1,172 @@
+"""Real programs that fork, spawn and exit. Their flush interval is an hour, so only the exit can deliver."""
+
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+import urllib3
+
+from tests.sdk.helpers import TOKEN, run_script
+
+
+def test_a_client_loads_nothing_heavy_and_delivers_at_exit(tmp_path, real, model):
+    source = """
+        import atexit, sys
+        from scorewatch import Client
+
+        atexit.register(lambda: client.log_prediction(sys.argv[1], "from an exit handler", score=0.5))
+        client = Client(flush_interval=3600)
+        client.log_prediction(sys.argv[1], "one", score=0.5)
+        client.log_predictions(sys.argv[1], range(1000), score=0.5)
+        print(*{"numpy", "pandas", "polars", "scipy", "river", "fastapi", "filelock"} & set(sys.modules))
+    """
+    assert run_script(tmp_path, source, real.url, model) == ("\n", "")
+    assert real.predictions(model) == 1002
+
+
+def test_the_exit_is_bounded_and_says_what_was_lost(tmp_path, proxy, model):
+    proxy.rule = proxy.stall
+    source = """
+        import sys
+        from scorewatch import Client
+        from scorewatch.sdk import lifecycle
+
+        lifecycle.CLOSE_SECONDS = 0.1
+        Client(timeout=600).log_labels(sys.argv[1], range(7), 1)
+    """
+    _, log = run_script(tmp_path, source, proxy.url, model)
+    assert f"7 events of model '{model}' dropped" in log
+
+
+def test_the_exit_saves_to_the_spool_for_the_next_run(tmp_path, down, real, model):
+    source = """
+        import sys
+        from scorewatch import Client
+
+        client = Client(flush_interval=3600, spool_dir=sys.argv[2])
+        client.log_prediction(sys.argv[1], sys.argv[3], score=0.5)
+    """
+    _, log = run_script(tmp_path, source, down.url, model, tmp_path / "spool", "first")
+    assert "1 event left in the spool" in log
+    assert run_script(tmp_path, source, real.url, model, tmp_path / "spool", "second") == ("", "")
+    assert real.predictions(model) == 2
+    assert not list((tmp_path / "spool").iterdir())
+
+
+def test_two_forked_workers_add_up(tmp_path, proxy, real, model):
+    source = """
+        import multiprocessing, sys
+        from scorewatch import Client
+
+        client, model = Client(flush_interval=3600), sys.argv[1]
+
+        def work(name, right, wrong):
+            assert client.stats.pending == 0
+            for id, label in enumerate([1] * right + [0] * wrong):
+                client.log_prediction(model, f"{name}-{id}", predicted=1)
+                client.log_label(model, f"{name}-{id}", label)
+
+        client.log_prediction(model + "-parent", "queued at the fork", predicted=1)
+        for arguments in [("a", 9, 1), ("b", 0, 2)]:
+            worker = multiprocessing.get_context("fork").Process(target=work, args=arguments)
+            worker.start()
+            worker.join()
+            assert worker.exitcode == 0
+    """
+    run_script(tmp_path, source, proxy.url, model)
+    report = real.report(model)
+    assert (report["counts"]["labelled"], report["metrics"]["accuracy"]["value"]) == (12, 0.75)
+    assert sum("-parent" in request.path for request in proxy.requests) == 1
+    assert len({request.headers["Scorewatch-Client"] for request in proxy.requests}) == 3
+
+
+@pytest.mark.parametrize(
+    ("method", "spooled"), [("fork", False), ("fork", True), ("spawn", False), ("forkserver", True)]
+)
+def test_pools_and_processes(tmp_path, real, model, method, spooled):
+    source = """
+        import multiprocessing, sys, threading, time
+        from concurrent.futures import ProcessPoolExecutor
+        from scorewatch import Client
+
+        model, method, spool = sys.argv[1:]
+        shared = Client(flush_interval=3600, spool_dir=spool or None)
+
+        def log(id, client=shared):
+            client.log_prediction(model, id, score=0.5)
+
+        def log_from_a_late_thread(client):
+            log("early", client)
+            threading.Thread(target=lambda: (time.sleep(0.1), log("late", client))).start()
+
+        if __name__ == "__main__":
+            context = multiprocessing.get_context(method)
+            # Leaving this block terminates the workers.
+            with context.Pool(2) as pool:
+                pool.map(log, range(20))
+                pool.starmap(log, [(id, shared) for id in range(20, 40)], chunksize=1)
+            with ProcessPoolExecutor(1, context) as executor:
+                list(executor.map(log, range(40, 60)))
+            process = context.Process(target=log_from_a_late_thread, args=(shared,))
+            process.start()
+            process.join()
+    """
+    _, log = run_script(tmp_path, source, real.url, model, method, tmp_path / "spool" if spooled else "")
+    assert real.predictions(model) == 62, log
+
+
+def test_forking_while_other_threads_log(tmp_path, real, model):
+    source = """
+        import os, sys, threading
+        from scorewatch import Client
+
+        client, model = Client(flush_interval=0.001, max_queue=1000), sys.argv[1]
+        done = threading.Event()
+
+        def keep_logging():
+            while not done.is_set():
+                client.log_labels(model + "-busy", range(100), 1)
+
+        thread = threading.Thread(target=keep_logging)
+        thread.start()
+        for id in range(15):
+            if (child := os.fork()) == 0:
+                client.log_prediction(model, id, score=0.5)
+                os._exit(0 if client.flush() else 1)
+            assert os.waitpid(child, 0)[1] == 0
+        done.set()
+    """
+    run_script(tmp_path, source, real.url, model)
+    assert real.predictions(model) == 15
+
+
+def test_gunicorn_with_preload(tmp_path, real, model):
+    (tmp_path / "service.py").write_text(
+        f"""
+from scorewatch import Client
+
+client = Client(flush_interval=3600)
+client.log_prediction({model!r}, "warm-up", score=0.5)
+
+def app(environ, start_response):
+    client.log_prediction({model!r}, environ["PATH_INFO"], score=0.5)
+    start_response("200 OK", [("Content-Length", "0")])
+    return []
+"""
+    )
+    environment = {**os.environ, "SCOREWATCH_URL": real.url, "SCOREWATCH_TOKEN": TOKEN, "HOME": str(tmp_path)}
+    environment.pop("XDG_RUNTIME_DIR", None)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url, descriptor = f"http://127.0.0.1:{listener.getsockname()[1]}", listener.fileno()
+        # Workers are replaced every ten requests, so some leave in mid-run and some at the end.
+        options = ["--preload", "--workers", "2", "--max-requests", "10", "--bind", f"fd://{descriptor}"]
+        command = [sys.executable, "-m", "gunicorn", *options, "service:app"]
+        with subprocess.Popen(command, cwd=tmp_path, env=environment, pass_fds=[descriptor]) as gunicorn:
+            try:
+                for id in range(35):
+                    assert urllib3.request("GET", f"{url}/{id}", timeout=60).status == 200
+            finally:
+                gunicorn.terminate()
+    assert real.predictions(model) == 36
