@@ -152,3 +152,18 @@ INGEST_SECONDS = _add("ingest_duration_seconds", "histogram", (), "Time to reply
 HELD_SHARE = _add("held_limit_used_ratio", "gauge", (), "Share of limits.held_events that is in use.")
 STORAGE_BYTES = _add("storage_bytes", "gauge", (), "Size of the store on disk.")
 STORAGE_FAILURES = _add("storage_failures_total", "counter", (), "Writes to the store that failed.")
+
+# Only on Kafka. The last comes from a worker's own port, the others from the server.
+SHARD_UP = _add("shard_up", "gauge", ("shard",), "1 while a shard's counts are fresh; 0 if stale or missing.")
+SHARD_AGE = _add("shard_age_seconds", "gauge", ("shard",), "How far a shard's counts are behind the clock.")
+SHARD_LOST = _add(
+    "shard_lost_messages_total",
+    "counter",
+    ("shard",),
+    "Messages that Kafka deleted before a worker read them.",
+)
+CONSUMER_LAG = _add(
+    "consumer_lag_messages", "gauge", ("topic", "partition"), "Messages that the workers have yet to commit."
+)
+DEAD_LETTERS = _add("dead_letters_total", "counter", (), "Messages written to the dead-letter topic.")
+WORKER_SHARDS = _add("worker_shards", "gauge", (), "Shards that this worker runs.")
