@@ -50,6 +50,7 @@ class Delivery:
         self._lost_at_last_flush = 0
         # When the last finished search for other clients' folders began, and when a flush last asked for one.
         self._inherited_at = self._flushed_at = -math.inf
+        self._next_search = 0.0
         self._finished = threading.Event()
 
     def start(self) -> None:
@@ -156,8 +157,10 @@ class Delivery:
 
     def _inherit(self) -> None:
         now = time.monotonic()
-        if self._spool and self._inherited_at < max(self._flushed_at, now - _INHERIT_EVERY_SECONDS):
+        if self._spool and (self._inherited_at < self._flushed_at or now >= self._next_search):
             self._spool.inherit()
+            # With many workers in one spool a search is slow, and it must not crowd out the sending.
+            self._next_search = now + max(_INHERIT_EVERY_SECONDS, min(20 * (time.monotonic() - now), 60))
             with self.outbox.changed:
                 self._inherited_at = now
                 self.outbox.changed.notify_all()
