@@ -242,10 +242,6 @@ class Transport:
         return events.printable((text.replace(self.token, "<token>") if self.token else text)[:1000])
 
 
-def one_line(text: str) -> str:
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text[:1000])
-
-
 def _check_url(url: str) -> None:
     # The URL is not quoted back, as a mistaken one may be a token or hold a password.
     try:
