@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from scorewatch.events import MAX_RANKING_LENGTH
+from scorewatch.events import MAX_RANKING_LENGTH, printable
 from scorewatch.files.findings import Findings, Progress
 from scorewatch.files.options import Options
 
@@ -122,8 +122,6 @@ def narrated() -> Iterator[tuple[Findings, Progress]]:
     from rich.console import Console
     from rich.progress import Progress as Bar
 
-    from scorewatch.sdk.transport import one_line
-
     findings = Findings()
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     try:
@@ -132,6 +130,6 @@ def narrated() -> Iterator[tuple[Findings, Progress]]:
             yield findings, lambda done, total: bar.update(task, completed=done, total=total)
     finally:
         for line in findings.taken:
-            console.print(one_line(line), style="dim")
+            console.print(printable(line), style="dim")
         for line in findings.notes + findings.refusal_lines():
-            console.print(one_line(line), style="yellow")
+            console.print(printable(line), style="yellow")

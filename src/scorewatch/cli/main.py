@@ -7,7 +7,10 @@ from typing import Annotated
 import typer
 
 from scorewatch.cli.backup import backup
+from scorewatch.cli.demo import demo
+from scorewatch.cli.evaluate import evaluate
 from scorewatch.cli.report import report
+from scorewatch.cli.send import send
 from scorewatch.cli.serve import serve
 from scorewatch.errors import ScorewatchError
 from scorewatch.events import BadValue, printable
@@ -15,7 +18,7 @@ from scorewatch.events import BadValue, printable
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (serve, report, backup):
+for command in (demo, serve, evaluate, send, report, backup):
     app.command()(command)
 
 

@@ -32,9 +32,6 @@ class Events:
             return self
         return Events(self.file, part(self.columns), self.rows[chosen], self.places[chosen])
 
-    def without_rows(self, rows: Any) -> "Events":
-        return self[~np.isin(self.rows, rows)] if len(rows) else self
-
 
 @dataclass
 class Batch:
@@ -43,6 +40,12 @@ class Batch:
     predictions: Events
     labels: Events
     rows_read: int
+
+    def labels_of(self, kept: Events) -> Events:
+        """The labels, but for those beside a prediction that was refused and is not among `kept`."""
+        if len(kept) == len(self.predictions):
+            return self.labels
+        return self.labels[~np.isin(self.labels.places, np.setdiff1d(self.predictions.places, kept.places))]
 
 
 def objects(values: list[Any]) -> NDArray[Any]:

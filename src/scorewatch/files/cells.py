@@ -1,11 +1,12 @@
 """The text of one cell as a name, a list or a mapping."""
 
 import ast
-import json
 import re
 import unicodedata
 from contextlib import suppress
 from typing import Any
+
+import msgspec
 
 _WHOLE_DECIMAL = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]0+")
 _BETWEEN_QUOTED = re.compile(r"""(?<=['"])\s+(?=['"])""")
@@ -25,15 +26,14 @@ def is_nested(text: str) -> bool:
 def nested(text: str) -> Any:
     """A list or a mapping, written as JSON, as Python or numpy print it, or as items between separators."""
     if is_nested(text):
-        with suppress(ValueError, RecursionError):
-            return json.loads(text)
+        with suppress(msgspec.DecodeError, RecursionError):
+            return msgspec.json.decode(text)
         if "..." in text.split():
             raise ValueError("the list was shortened when it was printed; save it as JSON")
         # numpy prints no commas, and Python would join ['a' 'b'] into one item.
         spaced = text if "," in text else _BETWEEN_QUOTED.sub(",", text)
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            value = ast.literal_eval(spaced)
-            return list(value) if isinstance(value, set | tuple) else value
+            return msgspec.json.decode(msgspec.json.encode(ast.literal_eval(spaced)))
         text = text[1:-1]
     if text[:1] in ("[", "{") or re.search(r"['\"(]", text):
         raise ValueError('give a JSON list or mapping, such as ["a", "b"]')

@@ -1,19 +1,21 @@
 """What kind of model a file is of, and what the values in its class columns mean."""
 
+import unicodedata
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scorewatch.config import TaskName, same_binary_class
-from scorewatch.events import MAX_CLASSES, binary_spelling, shown
+from scorewatch.config import ModelSettings, TaskName, same_binary_class
+from scorewatch.events import MAX_CLASSES, BadValue, binary_spelling, shown
 from scorewatch.files import cells
 from scorewatch.files.findings import FileError, Findings, counted
 from scorewatch.files.numbers import is_no_value
 from scorewatch.files.staging import Block, Staged
 from scorewatch.files.table import Column
+from scorewatch.tasks.binary_classes import BinaryClasses
 
 # These stand for a gap in one file, and for North America or "no damage" in another.
 _MAY_BE_CLASSES = {"na", "n/a", "none"}
@@ -32,6 +34,8 @@ class Names:
         ).fetchall()
         self.is_complete = len(found) <= MAX_CLASSES
         self.meanings: dict[str, Any] = {text: cells.name(text) or None for text, _ in found}
+        # Names that refuse their row, each with the way out.
+        self.unusable: dict[str, str] = {}
         self._rows: dict[str, int] = dict(found)
         self._type = f"{staged.table}_{staged.field(column)}"
         if self.is_complete and found:
@@ -57,6 +61,11 @@ class Names:
             return np.array([text and cells.name(text) for text in block.texts(self._text)], object)
         (codes,) = block.fetch(f"coalesce(enum_code({self._text}::{self._type})::INTEGER, -1)")
         values = np.array([*self.meanings.values(), None], object)
+        if self.unusable:
+            texts = list(self.meanings)
+            refused = [code for code, name in enumerate(values) if name in self.unusable]
+            for index in np.flatnonzero(np.isin(codes, refused)).tolist():
+                block.refuse(index, self.column, texts[codes[index]], self.unusable[values[codes[index]]])
         is_whole = np.array([type(value) is int for value in values])
         # The engine is fastest on numbers.
         if is_whole[codes].all():
@@ -68,11 +77,16 @@ class Names:
 @dataclass
 class Task:
     name: TaskName
-    # Of a binary model whose classes are not spelled as 1 and 0: the positive one, and the usual other.
+    # Of a binary model whose positive class was named: that one, and the usual other.
     positive: str | None = None
     negative: str | None = None
-    # Set where the classes have names, and nothing says which is the positive one.
-    unsettled: str | None = None
+    # Of a binary model: whether each name is the positive class, and the columns that hold the names.
+    sides: dict[str, bool] = field(default_factory=dict)
+    columns: list[Names] = field(default_factory=list)
+
+    def spell_as_numbers(self) -> None:
+        for column in self.columns:
+            column.rename({name: int(side) for name, side in self.sides.items()})
 
 
 def decide(
@@ -98,12 +112,13 @@ def decide(
         return _named_binary(columns, counts, scored, cells.name(positive))
     outputs = scored or (list(columns[0].counts()) if has_predicted else [])
     if declared != "multiclass" and _is_binary(counts, outputs, has_score):
-        _as_numbers(columns, counts)
-        return Task("binary")
+        task = _binary(columns, counts, None, None)
+        task.spell_as_numbers()
+        return task
     kinds = {name.casefold() for name in counts}
     if declared == "binary" or (has_score and declared is None and not (has_predicted and len(kinds) > 2)):
-        return Task("binary", unsettled=_which_is_positive(columns, counts))
-    _note_near_twins([*counts, *scored], findings)
+        raise FileError(_which_is_positive(columns, counts))
+    note_near_twins([*counts, *scored], "classes", findings)
     if scored and counts and not counts.keys() & set(scored):
         raise FileError(
             f"{_cite(columns, next(iter(counts)))}, but the scores are for the classes {shown(scored)}: "
@@ -146,26 +161,35 @@ def _is_binary(counts: Counter[str], outputs: list[str], has_score: bool) -> boo
     )
 
 
-def _as_numbers(columns: list[Names], counts: Counter[str]) -> None:
-    numbers = {name: int(side) for name in counts if (side := binary_spelling(name)) is not None}
-    for column in columns:
-        column.rename(numbers)
+def _binary(columns: list[Names], counts: Counter[str], positive: str | None, negative: str | None) -> Task:
+    reading = BinaryClasses(ModelSettings(positive=positive), [negative] if negative else [])
+    task = Task("binary", positive, negative, columns=columns)
+    advice = f"give {shown(positive)} or {shown(negative)}" if negative else "give 1/0, true/false or yes/no"
+    for name in counts:
+        try:
+            task.sides[name] = reading.is_positive(name, "class")
+        except BadValue:
+            for column in columns:
+                column.unusable[name] = advice
+    return task
 
 
 def _named_binary(columns: list[Names], counts: Counter[str], scored: list[str], positive: str) -> Task:
-    found = [*(name for name, _ in counts.most_common()), *scored]
-    others = [name for name in found if not same_binary_class(name, positive)]
-    rest = [name for name in others if not same_binary_class(name, others[0])]
     if len(scored) > 2:
         raise FileError(
             f"--positive is for two classes, and there are scores for {len(scored)}: leave it out"
         )
-    if rest and len(others) == len(found):
-        raise FileError(
-            f"--positive {shown(positive)} is not among the classes: "
-            f"give one of {', '.join(map(shown, list(dict.fromkeys(others))[:10]))}"
-        )
-    return Task("binary", positive, next(iter(others), None))
+    found = [*(name for name, _ in counts.most_common()), *scored]
+    # The engine would take the first other name, but a slip in row 1 must not become the negative class.
+    others = [name for name in found if not same_binary_class(name, positive)]
+    named = [name for name in others if binary_spelling(name) is None]
+    is_spelled = binary_spelling(positive) is not None
+    negative = None if is_spelled else next(iter(others if positive.isdigit() else named), None)
+    task = _binary(columns, counts, positive, negative)
+    if len(task.sides) < len(counts) and not any(task.sides.values()):
+        listed = ", ".join(map(shown, list(dict.fromkeys(others))[:10]))
+        raise FileError(f"--positive {shown(positive)} is not among the classes: give one of {listed}")
+    return task
 
 
 def _cite(columns: list[Names], name: str) -> str:
@@ -185,11 +209,10 @@ def _which_is_positive(columns: list[Names], counts: Counter[str]) -> str:
     return f"{cited}, and nothing says which class a high score stands for: pass {choices}"
 
 
-def _note_near_twins(names: list[str], findings: Findings) -> None:
+def note_near_twins(names: list[str], what: str, findings: Findings) -> None:
     first: dict[str, str] = {}
     for name in names:
-        if (twin := first.setdefault(name.casefold(), name)) != name:
-            findings.note(
-                f"The classes {shown(twin)} and {shown(name)} differ only in case, and count as two."
-            )
+        folded = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if (twin := first.setdefault(folded, name)) != name:
+            findings.note(f"The {what} {shown(twin)} and {shown(name)} look alike, but count as two.")
             return

@@ -13,14 +13,14 @@ from scorewatch.config import TaskName
 from scorewatch.files import classes
 from scorewatch.files.batches import Batch
 from scorewatch.files.classes import Task
-from scorewatch.files.findings import FileError, Findings
+from scorewatch.files.findings import FileError, Findings, Progress
 from scorewatch.files.formats import open_table
 from scorewatch.files.layout import Layout, choose
 from scorewatch.files.long_form import LongFormReader
 from scorewatch.files.options import Options
 from scorewatch.files.rows import RowReader
 from scorewatch.files.staging import Staged
-from scorewatch.files.table import Table, connect
+from scorewatch.files.table import Table, connect, make_room
 from scorewatch.files.unpack import STDIN
 
 
@@ -36,18 +36,18 @@ class Log:
         return [self.main, self.label_file] if self.label_file else [self.main]
 
     @property
-    def rows(self) -> int:
-        return sum(reader.staged.rows for reader in self.readers)
-
-    @property
     def is_joined(self) -> bool:
         """Whether each label is on its prediction's row, and no id is on two."""
         return self.label_file is None and not self.main.ids_repeat
 
-    def batches(self, with_ids: bool = True) -> Iterator[Batch]:
+    def batches(self, progress: Progress, with_ids: bool = True) -> Iterator[Batch]:
         """In the order of the files. A time is epoch milliseconds, or NO_TIME where its cell is empty."""
+        done, total = 0, sum(reader.staged.rows for reader in self.readers)
         for reader in self.readers:
-            yield from reader.batches(with_ids)
+            for batch in reader.batches(with_ids):
+                yield batch
+                done += batch.rows_read
+                progress(done, total)
 
 
 @contextmanager
@@ -98,6 +98,7 @@ def _read(
     tables: list[Table], options: Options, findings: Findings, needs_both: bool, declared: TaskName | None
 ) -> Log:
     table, label_table = tables[0], tables[1] if len(tables) > 1 else None
+    make_room(table.database, sum(len(each.columns) for each in tables))
     layout, label_layout = choose(table, label_table, options, findings)
     _check_roles(table, layout, needs_both, has_label_file=bool(label_table))
     ranked = bool(layout.item or layout.ranking) or (not layout.has_output and _holds_lists(table, layout))
@@ -163,4 +164,11 @@ def _classification(
         findings.note(f"Column {main.score.column} was not used: a multiclass model needs one score a class.")
         main.score = main.layout.score = None
     main.check_scores()
+    if options.threshold is not None and (task.name != "binary" or not (main.score or main.layout.scores)):
+        findings.note("--threshold was not used: it needs the score of a binary model.")
+    elif options.threshold is not None and main.predicted:
+        findings.note(
+            f"The classes in column {main.predicted.column} stand. "
+            "To decide by --threshold, add --predicted ''."
+        )
     return task

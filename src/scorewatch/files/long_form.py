@@ -40,6 +40,7 @@ class LongFormReader(RowReader):
         self._relevance = layout.label and Numbers(staged, layout.label, options)
         # A query is one event, unless several versions have ranked it.
         self.ids_repeat = layout.version is not None
+        (self.event_count,) = staged.one(f"count(DISTINCT {self.id_sql})")
         staged.group_by(str(self.id_sql))
 
     def batches(self, with_ids: bool = True) -> Iterator[Batch]:

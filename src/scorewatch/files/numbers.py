@@ -3,6 +3,8 @@
 import math
 import re
 import unicodedata
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,16 +53,18 @@ class Numbers:
         self.column = column
         self._staged = staged
         self._text = staged.text(column)
-        self._decimal = "."
+        self._parse: Callable[[str], float] = loose_number if fractions else parse_number
         self.sql = field = staged.field(column)
         if column.is_number:
             return
-        if options.decimal == "comma" or (not options.decimal and self._has_decimal_comma(fractions)):
-            self._decimal = ","
+        if fractions:
+            field = f"replace({field}, ',', '.')"
+        elif options.decimal == "comma" or (not options.decimal and self._has_decimal_comma()):
+            self._parse = partial(parse_number, decimal=",")
             field = f"CASE WHEN NOT contains({field}, '.') THEN replace({field}, ',', '.') END"
         self.sql = f"try_cast({field} AS DOUBLE)"
 
-    def _has_decimal_comma(self, fractions: bool) -> bool:
+    def _has_decimal_comma(self) -> bool:
         def cite(mark: str, pattern: str, unless: str = "") -> str | None:
             where = f"contains({self._text}, '{mark}') AND regexp_full_match({self._text}, '{pattern}')"
             return self._staged.cite(
@@ -69,9 +73,7 @@ class Numbers:
 
         def decimal(mark: str, other: str) -> str | None:
             grouped = rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+"
-            return cite(
-                mark, rf"[-+]?[\d{other} ]*[{mark}]\d+([eE][-+]?\d+)? ?%?", "" if fractions else grouped
-            )
+            return cite(mark, rf"[-+]?[\d{other} ]*[{mark}]\d+([eE][-+]?\d+)? ?%?", grouped)
 
         if not (comma := cite(",", r"[-+]?[\d., ]*\d([eE][-+]?\d+)? ?%?")):
             return False
@@ -103,7 +105,7 @@ class Numbers:
         for index in odd:
             text = texts[index]
             if text is not None and not is_no_value(text):
-                numbers[index] = parse_number(text, self._decimal)
+                numbers[index] = self._parse(text)
                 if not math.isfinite(numbers[index]):
                     block.refuse(index, self.column, text, "give a finite number")
         return numbers

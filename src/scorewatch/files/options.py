@@ -1,8 +1,9 @@
 """What a user can settle about a file. None leaves a choice to recognition; "" means no such column."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+ScoreType = Literal["probability", "raw"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
@@ -21,11 +22,15 @@ class Options:
     segments: tuple[str, ...] = ()
     positive: str | None = None
     threshold: float | None = None
-    score_type: Literal["probability", "raw"] | None = None
+    score_type: ScoreType | None = None
     k: tuple[int, ...] = ()
     date_order: DateOrder | None = None
     decimal: Literal["point", "comma"] | None = None
     encoding: str | None = None
+
+    def over(self, positive: str | None, score_type: ScoreType) -> "Options":
+        """These options, with a model's settings where no flag was given."""
+        return replace(self, positive=self.positive or positive, score_type=self.score_type or score_type)
 
     def named_columns(self) -> list[str]:
         roles = (self.id, self.score, self.predicted, self.label, self.item, self.rank)

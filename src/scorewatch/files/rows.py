@@ -10,7 +10,7 @@ from scorewatch.config import same_binary_class
 from scorewatch.events import shown
 from scorewatch.files import cells
 from scorewatch.files.batches import Batch, Columns, Events, is_given, objects, with_gaps
-from scorewatch.files.classes import Names
+from scorewatch.files.classes import Names, note_near_twins
 from scorewatch.files.findings import FileError, counted
 from scorewatch.files.layout import Layout
 from scorewatch.files.numbers import Numbers, is_no_value, loose_number
@@ -49,8 +49,11 @@ class RowReader:
         )
         self._version = layout.version and Names(staged, layout.version)
         self._segments = {name: Names(staged, column) for name, column in layout.segments.items()}
+        for names in self._segments.values():
+            note_near_twins(list(names.counts()), "segment values", staged.findings)
         self.id_sql = layout.id and self._id_sql(layout.id)
         self.ids_repeat = self._ids_repeat()
+        self.event_count = staged.rows
         has_lists = layout.scores or layout.ranking or (ranked and layout.label)
         self._block_rows = min(_MOST_VALUES // max(len(self.scored_classes()), 1), _MOST_ROWS)
         if has_lists and not layout.item:
@@ -76,6 +79,24 @@ class RowReader:
             f"count(*), count(DISTINCT hash({self.id_sql}))", f"{self.id_sql} IS NOT NULL"
         )
         return bool(distinct < given)
+
+    def cite_repeat(self) -> str:
+        """Where an id first comes again with the same version, as the middle of a sentence."""
+        key = ", ".join(
+            [str(self.id_sql), *([self.staged.text(self._version.column)] if self._version else [])]
+        )
+        rows = self.staged.select(
+            f"{self.staged.place} AS place, {self.id_sql} AS id", f"{self.id_sql} IS NOT NULL"
+        )
+        query = (
+            f"{rows} QUALIFY row_number() OVER (PARTITION BY {key} ORDER BY rowid) = 2 ORDER BY place LIMIT 1"
+        )
+        found = self.staged.database.execute(query).fetchall()
+        return "".join(f", first {shown(id)} in row {self.staged.row_numbers(place)}" for place, id in found)
+
+    def first_id(self) -> str | None:
+        found = self.staged.first(self.id_sql, f"{self.id_sql} IS NOT NULL") if self.id_sql else None
+        return found[1] if found else None
 
     def scored_classes(self) -> list[str]:
         """The classes with a score of their own; where those share a cell, the classes of the first rows."""

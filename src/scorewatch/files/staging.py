@@ -88,14 +88,14 @@ class Staged:
         """The number of the first row that meets a condition, and a value from it."""
         query = self.select(f"{self.place}, {what}", where) + " LIMIT 1"
         found = self.database.execute(query, parameters).fetchall()
-        return (int(self.row_numbers(np.array(found[0][0]))), found[0][1]) if found else None
+        return (int(self.row_numbers(found[0][0])), found[0][1]) if found else None
 
     def cite(self, column: Column, where: str, parameters: Sequence[Any] = ()) -> str | None:
         """The start of a message about the first cell of a column that meets a condition."""
         found = self.first(self.text(column), where, parameters)
         return found and f"{self.name}, row {found[0]}: column {column} is {shown(found[1])}"
 
-    def row_numbers(self, places: NDArray[Any]) -> NDArray[np.int64]:
+    def row_numbers(self, places: NDArray[Any] | int) -> NDArray[np.int64]:
         gaps = np.searchsorted(self._read_before_gap, places, side="right")
         return np.asarray(places + gaps + self._first_row, np.int64)
 

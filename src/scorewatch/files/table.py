@@ -3,6 +3,7 @@
 import glob
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import duckdb
@@ -13,6 +14,10 @@ from scorewatch.files.findings import FileError
 
 Database = duckdb.DuckDBPyConnection
 
+_SAMPLE_ROWS = 200
+_MEGABYTES = 160
+_MEGABYTES_A_COLUMN = 2
+
 
 def connect(folder: Path) -> Database:
     """A database that spills into `folder`, so that memory does not grow with the file."""
@@ -22,7 +27,7 @@ def connect(folder: Path) -> Database:
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
-            "memory_limit": "160MB",
+            "memory_limit": f"{_MEGABYTES}MB",
             "threads": 2,
         },
     )
@@ -30,6 +35,11 @@ def connect(folder: Path) -> Database:
     # The tables live for seconds: compressing them would cost more than it saves.
     database.execute("SET force_compression = 'uncompressed'")
     return database
+
+
+def make_room(database: Database, columns: int) -> None:
+    """DuckDB keeps a few blocks in memory for each column that it writes."""
+    database.execute(f"SET memory_limit = '{_MEGABYTES + _MEGABYTES_A_COLUMN * columns}MB'")
 
 
 def literal(text: str) -> str:
@@ -92,7 +102,15 @@ class Table:
 
     def sample(self, column: Column) -> list[str]:
         """The column's first values."""
-        return self._select(f"{column.sql}::VARCHAR", column, 200)
+        return self._first_rows[column] or self._select(f"{column.sql}::VARCHAR", column, _SAMPLE_ROWS)
+
+    @cached_property
+    def _first_rows(self) -> dict[Column, list[str]]:
+        # One query for all, as there may be a column for each of a thousand classes.
+        what = ", ".join(f"{column.sql}::VARCHAR" for column in self.columns)
+        query = f"SELECT {what} FROM {self.source} WHERE NOT ({self.is_header}) LIMIT {_SAMPLE_ROWS}"
+        rows = self.database.execute(query).fetchall()
+        return {column: [row[at] for row in rows if row[at]] for at, column in enumerate(self.columns)}
 
     def values(self, column: Column) -> list[str]:
         """The column's distinct values; only some of them if they are too many to be classes."""

@@ -1,0 +1,103 @@
+"""`scorewatch evaluate`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from scorewatch.cli.file_options import File, LabelFile, narrated, with_file_options
+from scorewatch.config import ModelSettings, duration_seconds, load_config
+from scorewatch.errors import ConfigError
+from scorewatch.events import model_name, shown
+from scorewatch.files.options import Options
+
+if TYPE_CHECKING:
+    from scorewatch.files.evaluate import Evaluation
+
+
+@with_file_options
+def evaluate(
+    options: Options,
+    file: File,
+    labels: LabelFile = None,
+    chunk: Annotated[
+        int | None,
+        typer.Option(
+            "--chunk", min=1, max=2**53, metavar="ROWS", help="Also report on each run of so many rows."
+        ),
+    ] = None,
+    every: Annotated[
+        str | None, typer.Option("--every", metavar="PERIOD", help="Also report on each period, such as 1d.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
+    config: Annotated[
+        Path | None,
+        typer.Option("--config", metavar="FILE", help="A server's TOML file, to use its settings."),
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option("--model", metavar="NAME", help="The model's name, in --config and the report."),
+    ] = None,
+) -> None:
+    """Report on a log file of predictions and labels, with no server."""
+    from scorewatch.files.evaluate import evaluate_files
+
+    if chunk and every:
+        raise typer.BadParameter("give --chunk or --every, not both")
+    name, settings = _model(file, config, model)
+    with narrated() as (findings, progress):
+        evaluation = evaluate_files(
+            file,
+            labels,
+            options,
+            findings,
+            progress,
+            name=name,
+            settings=settings,
+            chunk_rows=chunk,
+            every_seconds=None if every is None else duration_seconds(every, "--every"),
+        )
+    with_chunks = bool(chunk or every)
+    if as_json:
+        print(json.dumps(evaluation.to_dict(with_chunks=with_chunks), indent=2))
+    else:
+        _print_tables(evaluation, "rows" if chunk else "from (UTC)" if every else None)
+
+
+def _model(file: str, config: Path | None, model: str | None) -> tuple[str, ModelSettings]:
+    name = None if model is None else model_name(model)
+    if config is None:
+        stem = Path(file).name.split(".")[0].encode(errors="replace").decode()
+        return name or (stem if stem not in ("", "-") else "model"), ModelSettings()
+    models = load_config(config).models
+    name = name or (next(iter(models)) if len(models) == 1 else "")
+    if name not in models:
+        raise ConfigError(f"{config} has the models {shown(list(models))}: name one with --model")
+    return name, models[name]
+
+
+def _print_tables(evaluation: "Evaluation", chunk_header: str | None) -> None:
+    from rich.console import Console
+
+    from scorewatch.cli.tables import number, print_report, table_of
+
+    console = Console()
+    report = evaluation.report
+    print_report(report, console)
+    cutoff = evaluation.snapshot.settings.cutoffs[-1]
+    ranking = [f"ndcg@{cutoff}", f"recall@{cutoff}", "mrr"]
+    metrics = ranking if report.task == "ranking" else ["accuracy", "precision", "recall", "f1", "roc_auc"]
+    metrics = [name for name in metrics if report.metrics[name].value is not None]
+    groups = [("version", list(evaluation.by_version.items()))]
+    groups += [(name, list(reports.items())) for name, reports in evaluation.segments.items()]
+    groups += [(chunk_header, list(evaluation.chunks))] if chunk_header else []
+    for header, reports in groups:
+        rows = [
+            [title, f"{own.counts['labelled'] + own.counts['defaulted']:,}"]
+            + [number(own.metrics[name].value) for name in metrics]
+            for title, own in reports
+        ]
+        if rows:
+            console.print()
+            console.print(table_of([header, "labelled", *metrics], rows))

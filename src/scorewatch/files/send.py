@@ -1,0 +1,171 @@
+"""Post log files to a server."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from scorewatch.config import same_binary_class
+from scorewatch.errors import ServerError
+from scorewatch.events import Kind, binary_spelling, shown
+from scorewatch.files.batches import Columns, Events, is_given, with_gaps
+from scorewatch.files.findings import FileError, Findings, Progress
+from scorewatch.files.log import Log, open_log
+from scorewatch.files.options import Options
+from scorewatch.files.times import NO_TIME
+from scorewatch.intake.parse import parse
+from scorewatch.intake.table import table_of
+from scorewatch.sdk.batch import Batch
+from scorewatch.sdk.transport import Transport
+from scorewatch.tasks.registry import implied_task
+
+_EVENTS_A_REQUEST = 5000
+
+
+class _ServerModel(msgspec.Struct):
+    """What the server's settings say of how it will read a model's events."""
+
+    model: str
+    task: Any = None
+    positive: str | None = None
+    score_type: Any = "probability"
+
+
+@dataclass
+class Tally:
+    new: int = 0
+    known: int = 0
+
+
+@dataclass
+class Sent:
+    predictions: Tally = field(default_factory=Tally)
+    labels: Tally = field(default_factory=Tally)
+
+
+def send_files(
+    source: str,
+    label_source: str | None,
+    options: Options,
+    findings: Findings,
+    progress: Progress,
+    *,
+    model: str,
+    transport: Transport,
+) -> Sent:
+    listed = transport.request("GET", "/v1/models", shape=list[_ServerModel])
+    known = next((each for each in listed if each.model == model), _ServerModel(model))
+    _check_flags(options, known, findings)
+    options = options.over(known.positive, known.score_type)
+    with open_log(source, label_source, options, findings, needs_both=False, task=known.task) as log:
+        if known.positive is None:
+            log.task.spell_as_numbers()
+        log.readers[-1].drop_replaced_labels()
+        sender = _Sender(log, options, known, transport)
+        try:
+            for batch in log.batches(progress):
+                if log.label_file and batch.labels.file == log.label_file.staged.name != log.main.staged.name:
+                    sender.check_something_was_stored()
+                sender.post("labels", batch.labels_of(sender.post("predictions", batch.predictions)))
+        except ServerError:
+            if sender.stored:
+                findings.note(
+                    f"{sender.stored:,} events were stored. Sending again counts none of them twice."
+                )
+            raise
+        sender.check_something_was_stored()
+    return sender.sent
+
+
+def _check_flags(options: Options, known: _ServerModel, findings: Findings) -> None:
+    """A flag cannot change the server's settings, so it must agree with them."""
+    section = f"for the model {shown(known.model)} in the server's configuration"
+    if options.score_type not in (None, known.score_type):
+        raise FileError(
+            f"--score-type is {options.score_type}, but the server reads {known.score_type} scores: "
+            f'set score_type = "{options.score_type}" {section}'
+        )
+    if options.positive and known.positive and not same_binary_class(options.positive, known.positive):
+        raise FileError(
+            f"--positive is {shown(options.positive)}, but it is {shown(known.positive)} {section}: "
+            "leave the flag out, or send to another model"
+        )
+    is_probability = known.score_type == "probability"
+    if options.threshold is not None and is_probability and not 0 <= options.threshold <= 1:
+        raise FileError(f"--threshold {options.threshold} is no probability: give 0 to 1")
+    if options.k:
+        findings.note(f"--k changes nothing that is sent: set k = {list(options.k)} {section}.")
+
+
+class _Sender:
+    def __init__(self, log: Log, options: Options, known: _ServerModel, transport: Transport) -> None:
+        self.sent = Sent()
+        self.stored = 0
+        self._log = log
+        self._threshold = options.threshold
+        self._known = known
+        self._transport = transport
+
+    def post(self, kind: Kind, events: Events) -> Events:
+        """Returns the events that the server took."""
+        tally = self.sent.predictions if kind == "predictions" else self.sent.labels
+        taken = np.ones(len(events), bool)
+        for start in range(0, len(events), _EVENTS_A_REQUEST):
+            part = events[start : start + _EVENTS_A_REQUEST]
+            columns = _for_the_wire(self._decided(part.columns))
+            if kind == "predictions" and not self.stored:
+                self._check_task(columns)
+            body = msgspec.json.encode({"columns": columns})
+            receipt = self._transport.send(self._known.model, kind, Batch(len(part), body))
+            self.stored += receipt.accepted
+            tally.known += receipt.duplicates or 0
+            tally.new += receipt.accepted - (receipt.duplicates or 0)
+            for rejection in receipt.rejected:
+                taken[start + rejection["index"]] = False
+                self._log.findings.refuse(part.file, part.rows[rejection["index"]], rejection["reason"])
+        return events[taken]
+
+    def _decided(self, columns: Columns) -> Columns:
+        """The server has its own threshold, so --threshold travels as each row's predicted class."""
+        if self._threshold is None or "score" not in columns:
+            return columns
+        positive = self._known.positive or "1"
+        other = self._known.positive and self._log.task.negative
+        negative = other or ("1" if binary_spelling(positive) is False else "0")
+        scores = columns["score"].tolist()
+        logged = columns.get("predicted", np.full(len(scores), None))
+        decided = logged.astype(object)
+        for index in np.flatnonzero(~is_given(logged)).tolist():
+            if isinstance(scores[index], int | float):
+                decided[index] = positive if scores[index] >= self._threshold else negative
+        return columns | {"predicted": decided}
+
+    def _check_task(self, columns: Columns) -> None:
+        """A new model takes its task from its first prediction, which may look binary by chance."""
+        if self._known.task or self._log.task.name != "multiclass":
+            return
+        batch: Any = parse("predictions", table_of("predictions", columns), 0).batch
+        if len(batch) and implied_task(batch) != "multiclass":
+            raise FileError(
+                f"{self._log.main.staged.name} has more than two classes, but the server would take its "
+                f'first rows for binary: set task = "multiclass" for the model {shown(self._known.model)} '
+                "in the server's configuration"
+            )
+
+    def check_something_was_stored(self) -> None:
+        if not self.stored:
+            why = "".join(f" {example}" for example in self._log.findings.examples[:1])
+            raise FileError(f"nothing of {self._log.main.staged.name} was stored.{why}")
+
+
+def _for_the_wire(columns: Columns) -> Columns:
+    def listed(column: Any) -> Any:
+        if isinstance(column, dict):
+            return {name: listed(values) for name, values in column.items()}
+        return column.tolist() if isinstance(column, np.ndarray) else column
+
+    if (times := columns.get("timestamp")) is not None:
+        columns = columns | {"timestamp": with_gaps(times / 1000, times == NO_TIME)}
+    wire: Columns = listed(columns)
+    return wire
