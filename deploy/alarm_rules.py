@@ -1,0 +1,146 @@
+"""The Prometheus rules that carry scorewatch's alarms to Alertmanager. A new kind of alarm is a row here."""
+
+from typing import Any, NamedTuple
+
+from scorewatch.export import catalogue
+
+UP = "job:scorewatch_up:max"
+REPORTED = "model_version_kind:scorewatch_alarm:max"
+HELD = "model_version_kind:scorewatch_alarm:held"
+ABANDONED = "model_version_kind:scorewatch_alarm:abandoned"
+
+_NUMBER = 'printf "%.3g"'
+_DURATION = "humanizeDuration"
+
+
+class Kind(NamedTuple):
+    name: str
+    severity: str
+    headline: str
+    # What stands before the value and before the reference, and the template function that prints them.
+    words: tuple[str, str] = ("to", "from")
+    format: str = _NUMBER
+
+    @property
+    def alert(self) -> str:
+        return "Scorewatch" + self.name.title().replace("_", "")
+
+
+_SILENCE = ("for", "against a limit of")
+KINDS = (
+    Kind("recall_drop", "critical", "recall fell"),
+    Kind("recall_floor", "critical", "recall is too low", ("at", "against a floor of")),
+    Kind("precision_drop", "critical", "precision fell"),
+    Kind("accuracy_drop", "critical", "accuracy fell"),
+    Kind("ndcg_drop", "critical", "NDCG fell"),
+    Kind("auc_drop", "warning", "ROC AUC fell"),
+    Kind("score_drift", "warning", "the scores drifted", ("to a PSI of", "against a limit of")),
+    Kind("predictions_stalled", "critical", "no prediction has come", _SILENCE, _DURATION),
+    Kind("labels_stalled", "warning", "no label has come", _SILENCE, _DURATION),
+)
+_ANY_OTHER = Kind("other_alarm", "warning", "{{ $labels.kind }} is firing", ("at", "against"))
+
+# Go's %q makes a string that PromQL reads back unchanged, and that stays on one line.
+_SUBJECT = (
+    'Model {{ printf "%q" $labels.model }}'
+    '{{ with $labels.model_version }} version {{ printf "%q" . }}{{ end }}'
+)
+_OWN = (
+    '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" '
+    "$labels.job $labels.namespace $labels.model $labels.model_version $labels.kind }}"
+)
+
+
+def _with(series: str, text: str) -> str:
+    """`text`, with the dot set to this alarm's sample of the series, if there is one."""
+    return '{{ with print "' + series + '" $own | query }}{{ with first . }}' + text + "{{ end }}{{ end }}"
+
+
+def _annotations(kind: Kind) -> dict[str, str]:
+    # The numbers and the place are looked up, not joined in: as labels, a change in them would end the page.
+    value, reference = (f" {word} {{{{ {kind.format} .Value }}}}" for word in kind.words)
+    place = '{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}'
+    since = ', since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC'
+    unreported = (
+        '{{ if not (print "' + REPORTED + '" $own | query) }}'
+        " scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}"
+    )
+    summary = [
+        f"{_OWN}{_SUBJECT}: {kind.headline}",
+        _with(catalogue.ALARM_VALUE.name, value),
+        _with(catalogue.ALARM_REFERENCE.name, reference),
+        _with(catalogue.ALARM_SINCE.name, place + since),
+        f".{unreported}",
+    ]
+    return {
+        "summary": "".join(summary),
+        "dashboard": _dashboard_path(kind),
+        "runbook": f"docs/runbook.md#{kind.alert.lower()}",
+    }
+
+
+def _dashboard_path(kind: Kind) -> str:
+    if kind.name.endswith("_stalled"):
+        name = "health"
+    elif kind.name == "score_drift":
+        name = "drift"
+    else:
+        model = f'printf "{catalogue.MODEL_INFO.name}{{job=%q,model=%q}}" $labels.job $labels.model'
+        name = "{{ with " + model + ' | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}'
+    return (
+        f"/d/scorewatch-{name}"
+        "?var-job={{ urlquery $labels.job }}&var-model={{ urlquery $labels.model }}"
+        "{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}"
+    )
+
+
+def _alert(kind: Kind, matcher: str) -> dict[str, Any]:
+    # No `for`: scorewatch has already waited for evidence enough.
+    return {
+        "alert": kind.alert,
+        "expr": f"{HELD}{{{matcher}}} == 1",
+        "labels": {"severity": kind.severity},
+        "annotations": _annotations(kind),
+    }
+
+
+def _holding_rules() -> list[dict[str, str]]:
+    """Prometheus ends an alert when its series goes. These hold an alarm at 1 until scorewatch says 0.
+
+    One that a running server has not reported for 15 minutes is let go, and ScorewatchAlarmVanished says so.
+    The order matters: ABANDONED reads what HELD was at the last evaluation.
+    """
+    up = 'up{job=~"scorewatch.*"}'
+    was_firing = f"last_over_time({HELD}[1h]) == 1"
+    return [
+        {
+            # A target that has left service discovery counts as down, for a day.
+            "record": UP,
+            "expr": f"max by (job, namespace) ({up})\n"
+            f"or 0 * max by (job, namespace) (last_over_time({up}[1d]))\n",
+        },
+        {"record": REPORTED, "expr": f"max without (instance, pod) ({catalogue.ALARM.name})"},
+        {
+            "record": ABANDONED,
+            "expr": f"{was_firing}\n"
+            f"unless present_over_time({REPORTED}[15m])\n"
+            f"unless on (job, namespace) min_over_time({UP}[15m]) == 0\n",
+        },
+        {"record": HELD, "expr": f"{REPORTED}\nor 0 * {ABANDONED}\nor {was_firing}\n"},
+    ]
+
+
+def alarm_rules() -> dict[str, Any]:
+    vanished = {
+        "alert": "ScorewatchAlarmVanished",
+        "expr": f"max_over_time({ABANDONED}[6h]) unless {REPORTED}",
+        "labels": {"severity": "warning"},
+        "annotations": {
+            "summary": _SUBJECT + ": {{ $labels.kind }} ended without a recovery. "
+            "scorewatch stopped reporting it while it fired.",
+            "runbook": "docs/runbook.md#scorewatchalarmvanished",
+        },
+    }
+    alerts = [_alert(kind, f'kind="{kind.name}"') for kind in KINDS]
+    other = _alert(_ANY_OTHER, f'kind!~"{"|".join(kind.name for kind in KINDS)}"')
+    return {"groups": [{"name": "scorewatch-alarms", "rules": [*_holding_rules(), *alerts, other, vanished]}]}

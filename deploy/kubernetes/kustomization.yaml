@@ -1,0 +1,14 @@
+# Make the token Secret first. See docs/deploy.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - statefulset.yaml
+  - service.yaml
+configMapGenerator:
+  - name: scorewatch
+    files: [scorewatch.toml]
+images:
+  - name: scorewatch
+    # Where you pushed the image that you built.
+    newName: example.com/scorewatch
+    newTag: 0.1.0

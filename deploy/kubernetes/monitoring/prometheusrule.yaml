@@ -1,0 +1,365 @@
+# Written by `python -m deploy` from deploy/prometheus/*.rules.yml. Do not edit.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: scorewatch
+spec:
+  groups:
+  - name: scorewatch-alarms
+    rules:
+    - record: job:scorewatch_up:max
+      expr: |
+        max by (job, namespace) (up{job=~"scorewatch.*"})
+        or 0 * max by (job, namespace) (last_over_time(up{job=~"scorewatch.*"}[1d]))
+    - record: model_version_kind:scorewatch_alarm:max
+      expr: max without (instance, pod) (scorewatch_alarm)
+    - record: model_version_kind:scorewatch_alarm:abandoned
+      expr: |
+        last_over_time(model_version_kind:scorewatch_alarm:held[1h]) == 1
+        unless present_over_time(model_version_kind:scorewatch_alarm:max[15m])
+        unless on (job, namespace) min_over_time(job:scorewatch_up:max[15m]) == 0
+    - record: model_version_kind:scorewatch_alarm:held
+      expr: |
+        model_version_kind:scorewatch_alarm:max
+        or 0 * model_version_kind:scorewatch_alarm:abandoned
+        or last_over_time(model_version_kind:scorewatch_alarm:held[1h]) == 1
+    - alert: ScorewatchRecallDrop
+      expr: model_version_kind:scorewatch_alarm:held{kind="recall_drop"} == 1
+      labels:
+        severity: critical
+      annotations:
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+          }} version {{ printf "%q" . }}{{ end }}: recall fell{{ with print "scorewatch_alarm_value" $own | query
+          }}{{ with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+          $own | query }}{{ with first . }} from {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+          $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+          end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+          $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
+        dashboard: /d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}&var-model={{
+          urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+        runbook: docs/runbook.md#scorewatchrecalldrop
+    - alert: ScorewatchRecallFloor
+      expr: model_version_kind:scorewatch_alarm:held{kind="recall_floor"} == 1
+      labels:
+        severity: critical
+      annotations:
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+          }} version {{ printf "%q" . }}{{ end }}: recall is too low{{ with print "scorewatch_alarm_value" $own
+          | query }}{{ with first . }} at {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+          $own | query }}{{ with first . }} against a floor of {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with
+          print "scorewatch_alarm_since_timestamp_seconds" $own | query }}{{ with first . }}{{ if ne .Labels.where
+          "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since {{ printf "%.16s" (humanizeTimestamp .Value)
+          }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
+          has stopped reporting this alarm, which is not a recovery.{{ end }}'
+        dashboard: /d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}&var-model={{
+          urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+        runbook: docs/runbook.md#scorewatchrecallfloor
+    - alert: ScorewatchPrecisionDrop
+      expr: model_version_kind:scorewatch_alarm:held{kind="precision_drop"} == 1
+      labels:
+        severity: critical
+      annotations:
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+          }} version {{ printf "%q" . }}{{ end }}: precision fell{{ with print "scorewatch_alarm_value" $own | query
+          }}{{ with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+          $own | query }}{{ with first . }} from {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+          $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+          end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+          $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
+        dashboard: /d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}&var-model={{
+          urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+        runbook: docs/runbook.md#scorewatchprecisiondrop
+    - alert: ScorewatchAccuracyDrop
+      expr: model_version_kind:scorewatch_alarm:held{kind="accuracy_drop"} == 1
+      labels:
+        severity: critical
+      annotations:
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+          }} version {{ printf "%q" . }}{{ end }}: accuracy fell{{ with print "scorewatch_alarm_value" $own | query
+          }}{{ with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+          $own | query }}{{ with first . }} from {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+          $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+          end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+          $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
+        dashboard: /d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}&var-model={{
+          urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+        runbook: docs/runbook.md#scorewatchaccuracydrop
+    - alert: ScorewatchNdcgDrop
+      expr: model_version_kind:scorewatch_alarm:held{kind="ndcg_drop"} == 1
+      labels:
+        severity: critical
+      annotations:
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+          }} version {{ printf "%q" . }}{{ end }}: NDCG fell{{ with print "scorewatch_alarm_value" $own | query
+          }}{{ with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+          $own | query }}{{ with first . }} from {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+          $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+          end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+          $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
+        dashboard: /d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}&var-model={{
+          urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+        runbook: docs/runbook.md#scorewatchndcgdrop
+    - alert: ScorewatchAucDrop
+      expr: model_version_kind:scorewatch_alarm:held{kind="auc_drop"} == 1
+      labels:
+        severity: warning
+      annotations:
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+          }} version {{ printf "%q" . }}{{ end }}: ROC AUC fell{{ with print "scorewatch_alarm_value" $own | query
+          }}{{ with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+          $own | query }}{{ with first . }} from {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+          $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+          end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+          $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
+        dashboard: /d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}&var-model={{
+          urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+        runbook: docs/runbook.md#scorewatchaucdrop
+    - alert: ScorewatchScoreDrift
+      expr: model_version_kind:scorewatch_alarm:held{kind="score_drift"} == 1
+      labels:
+        severity: warning
+      annotations:
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+          }} version {{ printf "%q" . }}{{ end }}: the scores drifted{{ with print "scorewatch_alarm_value" $own
+          | query }}{{ with first . }} to a PSI of {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+          $own | query }}{{ with first . }} against a limit of {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with
+          print "scorewatch_alarm_since_timestamp_seconds" $own | query }}{{ with first . }}{{ if ne .Labels.where
+          "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since {{ printf "%.16s" (humanizeTimestamp .Value)
+          }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
+          has stopped reporting this alarm, which is not a recovery.{{ end }}'
+        dashboard: /d/scorewatch-drift?var-job={{ urlquery $labels.job }}&var-model={{ urlquery $labels.model }}{{
+          with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+        runbook: docs/runbook.md#scorewatchscoredrift
+    - alert: ScorewatchPredictionsStalled
+      expr: model_version_kind:scorewatch_alarm:held{kind="predictions_stalled"} == 1
+      labels:
+        severity: critical
+      annotations:
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+          }} version {{ printf "%q" . }}{{ end }}: no prediction has come{{ with print "scorewatch_alarm_value"
+          $own | query }}{{ with first . }} for {{ humanizeDuration .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+          $own | query }}{{ with first . }} against a limit of {{ humanizeDuration .Value }}{{ end }}{{ end }}{{
+          with print "scorewatch_alarm_since_timestamp_seconds" $own | query }}{{ with first . }}{{ if ne .Labels.where
+          "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since {{ printf "%.16s" (humanizeTimestamp .Value)
+          }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
+          has stopped reporting this alarm, which is not a recovery.{{ end }}'
+        dashboard: /d/scorewatch-health?var-job={{ urlquery $labels.job }}&var-model={{ urlquery $labels.model }}{{
+          with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+        runbook: docs/runbook.md#scorewatchpredictionsstalled
+    - alert: ScorewatchLabelsStalled
+      expr: model_version_kind:scorewatch_alarm:held{kind="labels_stalled"} == 1
+      labels:
+        severity: warning
+      annotations:
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+          }} version {{ printf "%q" . }}{{ end }}: no label has come{{ with print "scorewatch_alarm_value" $own
+          | query }}{{ with first . }} for {{ humanizeDuration .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+          $own | query }}{{ with first . }} against a limit of {{ humanizeDuration .Value }}{{ end }}{{ end }}{{
+          with print "scorewatch_alarm_since_timestamp_seconds" $own | query }}{{ with first . }}{{ if ne .Labels.where
+          "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since {{ printf "%.16s" (humanizeTimestamp .Value)
+          }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
+          has stopped reporting this alarm, which is not a recovery.{{ end }}'
+        dashboard: /d/scorewatch-health?var-job={{ urlquery $labels.job }}&var-model={{ urlquery $labels.model }}{{
+          with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+        runbook: docs/runbook.md#scorewatchlabelsstalled
+    - alert: ScorewatchOtherAlarm
+      expr: model_version_kind:scorewatch_alarm:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|auc_drop|score_drift|predictions_stalled|labels_stalled"}
+        == 1
+      labels:
+        severity: warning
+      annotations:
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+          }} version {{ printf "%q" . }}{{ end }}: {{ $labels.kind }} is firing{{ with print "scorewatch_alarm_value"
+          $own | query }}{{ with first . }} at {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+          $own | query }}{{ with first . }} against {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+          $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+          end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+          $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
+        dashboard: /d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}&var-model={{
+          urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+        runbook: docs/runbook.md#scorewatchotheralarm
+    - alert: ScorewatchAlarmVanished
+      expr: max_over_time(model_version_kind:scorewatch_alarm:abandoned[6h]) unless model_version_kind:scorewatch_alarm:max
+      labels:
+        severity: warning
+      annotations:
+        summary: 'Model {{ printf "%q" $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" .
+          }}{{ end }}: {{ $labels.kind }} ended without a recovery. scorewatch stopped reporting it while it fired.'
+        runbook: docs/runbook.md#scorewatchalarmvanished
+  - name: scorewatch-server
+    rules:
+    - alert: ScorewatchDown
+      expr: job:scorewatch_up:max == 0
+      for: 3m
+      labels:
+        severity: critical
+      annotations:
+        summary: scorewatch ({{ $labels.job }}) has not answered a scrape for over 3 minutes. No model is being
+          watched.
+        runbook: docs/runbook.md#scorewatchdown
+    - alert: ScorewatchNotScraped
+      expr: absent(up{job=~"scorewatch.*"})
+      for: 10m
+      labels:
+        severity: critical
+      annotations:
+        summary: Prometheus has had no target in a job named scorewatch for over 10 minutes. No model is being watched.
+        runbook: docs/runbook.md#scorewatchnotscraped
+    - alert: ScorewatchStorageFailing
+      expr: sum without (instance, pod) (increase(scorewatch_storage_failures_total[5m])) > 0
+      keep_firing_for: 10m
+      labels:
+        severity: critical
+      annotations:
+        summary: About {{ printf "%.0f" $value }} writes to the store failed in 5 minutes. The disk may be full.
+        runbook: docs/runbook.md#scorewatchstoragefailing
+    - alert: ScorewatchRequestsTurnedAway
+      expr: |
+        sum without (instance, pod, status) (rate(scorewatch_ingest_requests_total{status=~"429|503"}[5m]))
+        / sum without (instance, pod, status) (rate(scorewatch_ingest_requests_total[5m])) > 0.1
+      for: 10m
+      keep_firing_for: 10m
+      labels:
+        severity: critical
+      annotations:
+        summary: '{{ humanizePercentage $value }} of requests with events get 429 or 503. Clients drop events once
+          their queues fill.'
+        runbook: docs/runbook.md#scorewatchrequeststurnedaway
+    - alert: ScorewatchBadRequests
+      expr: sum without (instance, pod) (increase(scorewatch_ingest_requests_total{status=~"400|401"}[15m])) > 0
+      labels:
+        severity: warning
+      annotations:
+        summary: About {{ printf "%.0f" $value }} requests with events got {{ $labels.status }} in 15 minutes, and
+          their events were not stored.
+        runbook: docs/runbook.md#scorewatchbadrequests
+    - alert: ScorewatchIngestSlow
+      expr: histogram_quantile(0.99, sum without (instance, pod) (rate(scorewatch_ingest_duration_seconds_bucket[5m])))
+        > 2.5
+      for: 15m
+      labels:
+        severity: warning
+      annotations:
+        summary: The slowest 1% of requests with events take {{ printf "%.1f" $value }} s or more.
+        runbook: docs/runbook.md#scorewatchingestslow
+    - alert: ScorewatchHeldLimitNear
+      expr: max without (instance, pod) (scorewatch_held_limit_used_ratio) > 0.8
+      for: 15m
+      labels:
+        severity: warning
+      annotations:
+        summary: '{{ humanizePercentage $value }} of limits.held_events is in use. At 100%, new events are not stored.'
+        runbook: docs/runbook.md#scorewatchheldlimitnear
+  - name: scorewatch-feed
+    rules:
+    - record: model_event_reason:scorewatch_refused_events:max
+      expr: max without (instance, pod) (scorewatch_refused_events_total) > 0
+    - record: model:scorewatch_client_dropped_events:max
+      expr: max without (instance, pod) (scorewatch_client_dropped_events_total) > 0
+    - alert: ScorewatchEventsRefused
+      expr: |
+        (
+          model_event_reason:scorewatch_refused_events:max
+          - last_over_time(model_event_reason:scorewatch_refused_events:max[1d] offset 15m) >= 0
+          or model_event_reason:scorewatch_refused_events:max
+          and on (job, namespace) max_over_time(job:scorewatch_up:max[1d] offset 16m) == 1
+        ) > 0
+      labels:
+        severity: warning
+      annotations:
+        summary: 'Model {{ printf "%q" $labels.model }}: {{ printf "%.0f" $value }} {{ $labels.event }}s were refused
+          in 15 minutes. The reason is "{{ $labels.reason }}".'
+        runbook: docs/runbook.md#scorewatcheventsrefused
+    - alert: ScorewatchClientsDroppingEvents
+      expr: |
+        (
+          model:scorewatch_client_dropped_events:max
+          - last_over_time(model:scorewatch_client_dropped_events:max[1d] offset 15m) >= 0
+          or model:scorewatch_client_dropped_events:max
+          and on (job, namespace) max_over_time(job:scorewatch_up:max[1d] offset 16m) == 1
+        ) > 0
+      labels:
+        severity: warning
+      annotations:
+        summary: 'Model {{ printf "%q" $labels.model }}: in the last 15 minutes, clients reported {{ printf "%.0f"
+          $value }} events lost.'
+        runbook: docs/runbook.md#scorewatchclientsdroppingevents
+    - record: model_event:scorewatch_refused_events:rate5m
+      expr: sum without (reason) (max without (instance, pod) (rate(scorewatch_refused_events_total[5m])))
+    - record: model_event:scorewatch_stored_events:rate5m
+      expr: |
+        label_replace(
+          sum without (model_version) (max without (instance, pod) (rate(scorewatch_predictions_total[5m]))),
+          "event", "prediction", "", ""
+        )
+        or label_replace(max without (instance, pod) (rate(scorewatch_labels_total[5m])), "event", "label", "", "")
+    - alert: ScorewatchMostEventsRefused
+      expr: |
+        model_event:scorewatch_refused_events:rate5m / (
+          model_event:scorewatch_refused_events:rate5m + model_event:scorewatch_stored_events:rate5m
+          or model_event:scorewatch_refused_events:rate5m
+        ) > 0.5
+      for: 10m
+      keep_firing_for: 10m
+      labels:
+        severity: critical
+      annotations:
+        summary: 'Model {{ printf "%q" $labels.model }}: {{ humanizePercentage $value }} of {{ $labels.event }}s
+          are being refused, so its metrics cannot be trusted.'
+        runbook: docs/runbook.md#scorewatchmosteventsrefused
+    - alert: ScorewatchOrphanLabels
+      expr: |
+        max without (instance, pod) (increase(scorewatch_orphan_labels_total[6h]))
+        > 0.1 * max without (instance, pod) (increase(scorewatch_labels_total[6h])) + 10
+      for: 15m
+      labels:
+        severity: warning
+      annotations:
+        summary: 'Model {{ printf "%q" $labels.model }}: about {{ printf "%.0f" $value }} labels met no prediction
+          in 6 hours, over a tenth as many as came.'
+        runbook: docs/runbook.md#scorewatchorphanlabels
+  - name: scorewatch-recording
+    rules:
+    - record: model:scorewatch_precision:ratio
+      expr: |
+        sum without (model_version, outcome) (max without (instance, pod) (
+          scorewatch_confusion{outcome="tp"} and ignoring (outcome) scorewatch_confusion{outcome="fp"}
+        ))
+        / (sum without (model_version, outcome) (max without (instance, pod) (
+          scorewatch_confusion{outcome=~"tp|fp"}
+          and ignoring (outcome) scorewatch_confusion{outcome="tp"}
+          and ignoring (outcome) scorewatch_confusion{outcome="fp"}
+        )) > 0)
+    - record: model:scorewatch_recall:ratio
+      expr: |
+        sum without (model_version, outcome) (max without (instance, pod) (
+          scorewatch_confusion{outcome="tp"} and ignoring (outcome) scorewatch_confusion{outcome="fn"}
+        ))
+        / (sum without (model_version, outcome) (max without (instance, pod) (
+          scorewatch_confusion{outcome=~"tp|fn"}
+          and ignoring (outcome) scorewatch_confusion{outcome="tp"}
+          and ignoring (outcome) scorewatch_confusion{outcome="fn"}
+        )) > 0)
+    - record: model:scorewatch_predictions:rate5m
+      expr: sum without (model_version) (max without (instance, pod) (rate(scorewatch_predictions_total[5m])))
+    - record: model:scorewatch_label_coverage:ratio
+      expr: |
+        sum without (model_version, state) (max without (instance, pod) (scorewatch_window_predictions{state="labelled"}))
+        / (sum without (model_version, state) (max without (instance, pod) (scorewatch_window_predictions)) > 0)

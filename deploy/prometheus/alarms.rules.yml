@@ -1,0 +1,200 @@
+# Written by `python -m deploy` from deploy/alarm_rules.py. Do not edit.
+groups:
+- name: scorewatch-alarms
+  rules:
+  - record: job:scorewatch_up:max
+    expr: |
+      max by (job, namespace) (up{job=~"scorewatch.*"})
+      or 0 * max by (job, namespace) (last_over_time(up{job=~"scorewatch.*"}[1d]))
+  - record: model_version_kind:scorewatch_alarm:max
+    expr: max without (instance, pod) (scorewatch_alarm)
+  - record: model_version_kind:scorewatch_alarm:abandoned
+    expr: |
+      last_over_time(model_version_kind:scorewatch_alarm:held[1h]) == 1
+      unless present_over_time(model_version_kind:scorewatch_alarm:max[15m])
+      unless on (job, namespace) min_over_time(job:scorewatch_up:max[15m]) == 0
+  - record: model_version_kind:scorewatch_alarm:held
+    expr: |
+      model_version_kind:scorewatch_alarm:max
+      or 0 * model_version_kind:scorewatch_alarm:abandoned
+      or last_over_time(model_version_kind:scorewatch_alarm:held[1h]) == 1
+  - alert: ScorewatchRecallDrop
+    expr: model_version_kind:scorewatch_alarm:held{kind="recall_drop"} == 1
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+        $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+        }} version {{ printf "%q" . }}{{ end }}: recall fell{{ with print "scorewatch_alarm_value" $own | query
+        }}{{ with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+        $own | query }}{{ with first . }} from {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+        $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+        end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+        $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
+      dashboard: /d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+        | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}&var-model={{
+        urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+      runbook: docs/runbook.md#scorewatchrecalldrop
+  - alert: ScorewatchRecallFloor
+    expr: model_version_kind:scorewatch_alarm:held{kind="recall_floor"} == 1
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+        $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+        }} version {{ printf "%q" . }}{{ end }}: recall is too low{{ with print "scorewatch_alarm_value" $own |
+        query }}{{ with first . }} at {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+        $own | query }}{{ with first . }} against a floor of {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with
+        print "scorewatch_alarm_since_timestamp_seconds" $own | query }}{{ with first . }}{{ if ne .Labels.where
+        "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since {{ printf "%.16s" (humanizeTimestamp .Value)
+        }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
+        has stopped reporting this alarm, which is not a recovery.{{ end }}'
+      dashboard: /d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+        | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}&var-model={{
+        urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+      runbook: docs/runbook.md#scorewatchrecallfloor
+  - alert: ScorewatchPrecisionDrop
+    expr: model_version_kind:scorewatch_alarm:held{kind="precision_drop"} == 1
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+        $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+        }} version {{ printf "%q" . }}{{ end }}: precision fell{{ with print "scorewatch_alarm_value" $own | query
+        }}{{ with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+        $own | query }}{{ with first . }} from {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+        $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+        end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+        $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
+      dashboard: /d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+        | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}&var-model={{
+        urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+      runbook: docs/runbook.md#scorewatchprecisiondrop
+  - alert: ScorewatchAccuracyDrop
+    expr: model_version_kind:scorewatch_alarm:held{kind="accuracy_drop"} == 1
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+        $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+        }} version {{ printf "%q" . }}{{ end }}: accuracy fell{{ with print "scorewatch_alarm_value" $own | query
+        }}{{ with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+        $own | query }}{{ with first . }} from {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+        $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+        end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+        $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
+      dashboard: /d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+        | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}&var-model={{
+        urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+      runbook: docs/runbook.md#scorewatchaccuracydrop
+  - alert: ScorewatchNdcgDrop
+    expr: model_version_kind:scorewatch_alarm:held{kind="ndcg_drop"} == 1
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+        $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+        }} version {{ printf "%q" . }}{{ end }}: NDCG fell{{ with print "scorewatch_alarm_value" $own | query }}{{
+        with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+        $own | query }}{{ with first . }} from {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+        $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+        end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+        $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
+      dashboard: /d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+        | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}&var-model={{
+        urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+      runbook: docs/runbook.md#scorewatchndcgdrop
+  - alert: ScorewatchAucDrop
+    expr: model_version_kind:scorewatch_alarm:held{kind="auc_drop"} == 1
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+        $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+        }} version {{ printf "%q" . }}{{ end }}: ROC AUC fell{{ with print "scorewatch_alarm_value" $own | query
+        }}{{ with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+        $own | query }}{{ with first . }} from {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+        $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+        end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+        $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
+      dashboard: /d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+        | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}&var-model={{
+        urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+      runbook: docs/runbook.md#scorewatchaucdrop
+  - alert: ScorewatchScoreDrift
+    expr: model_version_kind:scorewatch_alarm:held{kind="score_drift"} == 1
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+        $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+        }} version {{ printf "%q" . }}{{ end }}: the scores drifted{{ with print "scorewatch_alarm_value" $own |
+        query }}{{ with first . }} to a PSI of {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+        $own | query }}{{ with first . }} against a limit of {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with
+        print "scorewatch_alarm_since_timestamp_seconds" $own | query }}{{ with first . }}{{ if ne .Labels.where
+        "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since {{ printf "%.16s" (humanizeTimestamp .Value)
+        }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
+        has stopped reporting this alarm, which is not a recovery.{{ end }}'
+      dashboard: /d/scorewatch-drift?var-job={{ urlquery $labels.job }}&var-model={{ urlquery $labels.model }}{{
+        with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+      runbook: docs/runbook.md#scorewatchscoredrift
+  - alert: ScorewatchPredictionsStalled
+    expr: model_version_kind:scorewatch_alarm:held{kind="predictions_stalled"} == 1
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+        $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+        }} version {{ printf "%q" . }}{{ end }}: no prediction has come{{ with print "scorewatch_alarm_value" $own
+        | query }}{{ with first . }} for {{ humanizeDuration .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+        $own | query }}{{ with first . }} against a limit of {{ humanizeDuration .Value }}{{ end }}{{ end }}{{ with
+        print "scorewatch_alarm_since_timestamp_seconds" $own | query }}{{ with first . }}{{ if ne .Labels.where
+        "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since {{ printf "%.16s" (humanizeTimestamp .Value)
+        }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
+        has stopped reporting this alarm, which is not a recovery.{{ end }}'
+      dashboard: /d/scorewatch-health?var-job={{ urlquery $labels.job }}&var-model={{ urlquery $labels.model }}{{
+        with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+      runbook: docs/runbook.md#scorewatchpredictionsstalled
+  - alert: ScorewatchLabelsStalled
+    expr: model_version_kind:scorewatch_alarm:held{kind="labels_stalled"} == 1
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+        $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+        }} version {{ printf "%q" . }}{{ end }}: no label has come{{ with print "scorewatch_alarm_value" $own |
+        query }}{{ with first . }} for {{ humanizeDuration .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+        $own | query }}{{ with first . }} against a limit of {{ humanizeDuration .Value }}{{ end }}{{ end }}{{ with
+        print "scorewatch_alarm_since_timestamp_seconds" $own | query }}{{ with first . }}{{ if ne .Labels.where
+        "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since {{ printf "%.16s" (humanizeTimestamp .Value)
+        }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
+        has stopped reporting this alarm, which is not a recovery.{{ end }}'
+      dashboard: /d/scorewatch-health?var-job={{ urlquery $labels.job }}&var-model={{ urlquery $labels.model }}{{
+        with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+      runbook: docs/runbook.md#scorewatchlabelsstalled
+  - alert: ScorewatchOtherAlarm
+    expr: model_version_kind:scorewatch_alarm:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|auc_drop|score_drift|predictions_stalled|labels_stalled"}
+      == 1
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+        $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+        }} version {{ printf "%q" . }}{{ end }}: {{ $labels.kind }} is firing{{ with print "scorewatch_alarm_value"
+        $own | query }}{{ with first . }} at {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+        $own | query }}{{ with first . }} against {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+        $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+        end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+        $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
+      dashboard: /d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+        | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}&var-model={{
+        urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+      runbook: docs/runbook.md#scorewatchotheralarm
+  - alert: ScorewatchAlarmVanished
+    expr: max_over_time(model_version_kind:scorewatch_alarm:abandoned[6h]) unless model_version_kind:scorewatch_alarm:max
+    labels:
+      severity: warning
+    annotations:
+      summary: 'Model {{ printf "%q" $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{
+        end }}: {{ $labels.kind }} ended without a recovery. scorewatch stopped reporting it while it fired.'
+      runbook: docs/runbook.md#scorewatchalarmvanished

@@ -1,0 +1,35 @@
+# Each model over all its versions, for your own alerts and panels. Ratios come from summed counts.
+groups:
+  - name: scorewatch-recording
+    rules:
+      # `max` takes one of the servers that export the same counts. `and` leaves out a version with only
+      # one of the two outcomes, as under missing_label while labels are due: its precision would read 1.
+      - record: model:scorewatch_precision:ratio
+        expr: |
+          sum without (model_version, outcome) (max without (instance, pod) (
+            scorewatch_confusion{outcome="tp"} and ignoring (outcome) scorewatch_confusion{outcome="fp"}
+          ))
+          / (sum without (model_version, outcome) (max without (instance, pod) (
+            scorewatch_confusion{outcome=~"tp|fp"}
+            and ignoring (outcome) scorewatch_confusion{outcome="tp"}
+            and ignoring (outcome) scorewatch_confusion{outcome="fp"}
+          )) > 0)
+
+      - record: model:scorewatch_recall:ratio
+        expr: |
+          sum without (model_version, outcome) (max without (instance, pod) (
+            scorewatch_confusion{outcome="tp"} and ignoring (outcome) scorewatch_confusion{outcome="fn"}
+          ))
+          / (sum without (model_version, outcome) (max without (instance, pod) (
+            scorewatch_confusion{outcome=~"tp|fn"}
+            and ignoring (outcome) scorewatch_confusion{outcome="tp"}
+            and ignoring (outcome) scorewatch_confusion{outcome="fn"}
+          )) > 0)
+
+      - record: model:scorewatch_predictions:rate5m
+        expr: sum without (model_version) (max without (instance, pod) (rate(scorewatch_predictions_total[5m])))
+
+      - record: model:scorewatch_label_coverage:ratio
+        expr: |
+          sum without (model_version, state) (max without (instance, pod) (scorewatch_window_predictions{state="labelled"}))
+          / (sum without (model_version, state) (max without (instance, pod) (scorewatch_window_predictions)) > 0)

@@ -1,0 +1,14 @@
+apiVersion: 1
+datasources:
+  - name: Prometheus
+    uid: prometheus
+    type: prometheus
+    access: proxy
+    url: http://prometheus:9090
+    isDefault: true
+    jsonData:
+      # The scrape interval, from which Grafana works out $__rate_interval.
+      timeInterval: 15s
+      # Told this, Grafana fills the variables by asking for label values, not for every series.
+      prometheusType: Prometheus
+      prometheusVersion: 2.50.1
