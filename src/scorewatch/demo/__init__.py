@@ -1,0 +1,1 @@
+"""`scorewatch demo`: real models and a real server, under simulated traffic."""
