@@ -8,8 +8,10 @@ from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.timeline import DAY, HOUR, MINUTE, WIDTHS
 from scorewatch.engine.snapshot import Snapshot
 from scorewatch.errors import InvalidQuery
+from scorewatch.reports.early.corrected import Correction
 from scorewatch.reports.scope import Query, Scope, as_datetime, scope_of
 from scorewatch.results import Metrics
+from scorewatch.tasks.binary import Binary
 
 MOST_POINTS = 2_000
 _POINTS_WANTED = 100
@@ -76,12 +78,15 @@ def history_of(snapshot: Snapshot, query: Query, step: int | None = None) -> His
             f"the history would have {len(spans):,} points: take a longer step or a shorter range"
         )
     sums = snapshot.sums(scope.buckets, scope.mask, periods=periods)
+    correction = Correction(scope, snapshot.task) if isinstance(snapshot.task, Binary) else None
     points = []
     for period, (start, end) in enumerate(spans):
         totals = sums.totals(period=period)
         counts = totals.event_counts()
         if snapshot.task and counts["predictions"]:
             evaluation = snapshot.task.evaluate(totals)
-            span = as_datetime(max(start, scope.start)), as_datetime(min(end, scope.end))
-            points.append(Point(*span, counts | evaluation.counts, evaluation.metrics))
+            span = max(start, scope.start), min(end, scope.end)
+            corrected = correction.between(*span) if correction else {}
+            times = as_datetime(span[0]), as_datetime(span[1])
+            points.append(Point(*times, counts | evaluation.counts, evaluation.metrics, corrected))
     return History(snapshot.model, as_datetime(scope.start), as_datetime(scope.end), step, points)

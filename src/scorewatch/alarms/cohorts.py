@@ -1,0 +1,108 @@
+"""Weights that make a young bucket's labels comparable with an old one's.
+
+If a bucket should have 90% of its caught positives by now and 10% of its missed ones, its caught ones count a
+ninth each. The ratio is then that of a finished bucket, and the total says how little is known so far.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from scorewatch.counts.tables import LABELLED, UNLABELLED
+from scorewatch.reports.early.timing import Ages, Delays
+from scorewatch.stats.arrays import Array, run_starts
+from scorewatch.stats.delay import Due
+
+# A few predictions can all be labelled by luck, and then they are the quick kind.
+_FEWEST_FOR_COMPLETE = 30
+# A bucket whose weights are this unsure, in log-odds, counts half.
+_HALF_WEIGHT_DOUBT = 0.3
+_SMALLEST_SHARE = 1e-9
+
+
+class Weights(NamedTuple):
+    # By (row, plane, outcome counted, outcome that it stands for).
+    by_outcome: Array
+    # By row: the standard deviation, in log-odds, that an error in the weights may cause.
+    doubt: Array
+
+
+class Cohorts:
+    """How far along the labels are in each bucket of some slices. `events` is by (row, plane)."""
+
+    def __init__(self, ages: Ages, delays: Delays, events: Array) -> None:
+        self._ages = ages
+        self._delays = delays
+        self._events = events
+
+    @cached_property
+    def is_complete(self) -> Array:
+        """The rows that will get no more labels."""
+        all_labelled = self._events[:, UNLABELLED] == 0
+        stretch = run_starts(all_labelled).cumsum()
+        is_large = np.bincount(stretch, self._events[:, LABELLED])[stretch] >= _FEWEST_FOR_COMPLETE
+        complete: Array = self._ages.is_settled | (all_labelled & is_large)
+        return complete
+
+    @property
+    def have_known_levels(self) -> bool:
+        """Whether the weighted counts give the metric itself, and not just something that falls with it."""
+        return bool(self.is_complete.all()) or self._delays.have_levelled_off
+
+    def _due(self, has_silent_class: bool) -> Due:
+        due = Due(*np.zeros((3, len(self._events), self._delays.outcomes)))
+        if not self.is_complete.all():
+            due = Due(*(part * ~self.is_complete[:, None] for part in self._delays.due))
+            if self._delays.curves is None and not has_silent_class:
+                due.share[: self._rows_of_usual_coverage()] = 1.0
+        due.share[self.is_complete] = 1.0
+        return due
+
+    def _rows_of_usual_coverage(self) -> int:
+        """With no delay to go by, labels are taken to be in up to where their share starts to tail off."""
+        labelled, total = self._events[:, LABELLED].cumsum(), self._events.sum(axis=1).cumsum()
+        half = total.searchsorted(total[-1] / 2)
+        usual = labelled[half] / max(total[half], 1)
+        return int((labelled - 0.95 * usual * total).argmax()) + 1
+
+    def weights(
+        self, outcomes: Sequence[int], silent: int | None = None, counts: Array | None = None
+    ) -> Weights:
+        """For a metric of these outcomes.
+
+        A binary model's `silent` class gets no labels, so its outcomes are what the other class leaves of
+        each decision. That needs the model's `counts`, by (row, plane, outcome).
+        """
+        due = self._due(silent is not None)
+        shares = np.maximum(due.share, _SMALLEST_SHARE)
+        sources = [o if silent is None or o % 2 != silent else o ^ 1 for o in outcomes]
+        # Where one process labels them all, a batch that is late is late for each, and the ratio holds.
+        swing_cancels = sources == list(outcomes) and (
+            not due.swing.any() or all(self._delays.are_alike(*pair) for pair in combinations(outcomes, 2))
+        )
+        unsure = (due.error if swing_cancels else np.hypot(due.error, due.swing)) / shares
+
+        by_outcome = np.zeros((len(shares), 2, shares.shape[1], shares.shape[1]))
+        known = np.ones(len(shares))
+        doubts: dict[int, Array] = {}
+        for outcome, source in zip(outcomes, sources, strict=True):
+            share, doubt = shares[:, source], unsure[:, source]
+            if source == outcome:
+                by_outcome[:, LABELLED, source, outcome] = 1 / share
+            else:
+                assert counts is not None
+                by_outcome[:, :, [source, outcome], outcome] = 1.0
+                by_outcome[:, LABELLED, source, outcome] -= 1 / share
+                predictions = counts[:, :, [source, outcome]].sum(axis=(1, 2))
+                loud = min(counts[:, LABELLED, source].sum() / max(predictions @ share, 1.0), 0.995)
+                # A remainder is less certain than a count, and the more so the smaller it is.
+                share, doubt = share * (1 - loud) / (1 - loud * share), doubt * loud / (1 - loud)
+            known = np.minimum(known, share)
+            doubts[source] = doubts.get(source, 0.0) + doubt
+
+        doubt = np.sqrt(sum(part**2 for part in doubts.values()))
+        known *= due.share.any(axis=1) / (1 + (doubt / _HALF_WEIGHT_DOUBT) ** 4)
+        return Weights(by_outcome * known[:, None, None, None], doubt)

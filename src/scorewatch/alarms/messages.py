@@ -1,0 +1,111 @@
+"""A firing alarm in words: what fell, from what to what, since when and where."""
+
+from scorewatch.alarms import score_drift, stalls
+from scorewatch.alarms.performance import Place
+from scorewatch.alarms.state import Firing, Subject
+from scorewatch.counts.timeline import DAY, HOUR, MINUTE
+from scorewatch.events import iso, shown
+from scorewatch.reports.scope import as_datetime
+from scorewatch.results import Alarm
+
+FLOOR = "recall_floor"
+_MOST_PLACES_NAMED = 5
+
+
+def _alarm(model: str, firing: Firing, message: str, place: Place | None = None) -> Alarm:
+    subject, value, reference = place or (firing.subject, firing.value, firing.reference)
+    return Alarm(
+        model=model,
+        version=subject.version,
+        kind=subject.kind,
+        since=as_datetime(firing.since),
+        value=value,
+        reference=reference,
+        message=message,
+        segment=dict([subject.segment]) if subject.segment else None,
+        class_name=subject.class_name,
+    )
+
+
+def _owner(model: str, subject: Subject) -> str:
+    return f"model {shown(model)}" + ("" if subject.version is None else f" version {shown(subject.version)}")
+
+
+def _segment(subject: Subject) -> str:
+    name, value = subject.segment or ("", "")
+    return f"{shown(name)} = {shown(value)}"
+
+
+def _step(reference: float, value: float, between: str = "") -> str:
+    digits = 2 if abs(reference - value) >= 0.05 else 3
+    return f"from {reference:.{digits}f}{between} to {value:.{digits}f}"
+
+
+def fall_alarm(model: str, title: str, firing: Firing, places: list[Place]) -> Alarm:
+    """`places` are the segments that the fall lies in, the clearest first."""
+    subject, since = firing.subject, iso(firing.since)
+    if subject.class_name is not None:
+        title += f" of class {shown(subject.class_name)}"
+    opening = (
+        f"{title} of {_owner(model, subject)}"
+        if subject.class_name is None
+        else f"{title} in {_owner(model, subject)}"
+    )
+    if subject.kind == FLOOR:
+        return _alarm(
+            model,
+            firing,
+            f"{opening} is {firing.value:.3f}, under its floor of {firing.reference:g}, since {since}.",
+        )
+    source = "" if firing.compared_with is None else f" (version {shown(firing.compared_with)})"
+    overall = _step(firing.reference, firing.value, source)
+    if not places:
+        where = "" if subject.class_name is not None else " overall"
+        return _alarm(model, firing, f"{opening} fell{where} {overall} since {since}.")
+    first, *others = places
+    fall = _step(first.reference, first.value, source)
+    message = f"{opening} fell {fall} in segment {_segment(first.subject)} since {since}."
+    if others:
+        named = [
+            f"{_segment(place.subject)} {_step(place.reference, place.value)}"
+            for place in others[: _MOST_PLACES_NAMED - 1]
+        ]
+        more = [f"{len(others) - len(named)} more"] if len(others) > len(named) else []
+        message += f" It also fell in {'; '.join(named + more)}."
+    if subject.segment is None:
+        message += f" Overall it went {_step(firing.reference, firing.value)}."
+    return _alarm(model, firing, message, first)
+
+
+def unlabelled_alarm(model: str, firing: Firing, now: float) -> Alarm:
+    """For the kinds that watch no metric."""
+    kind, owner, since = firing.subject.kind, _owner(model, firing.subject), iso(firing.since)
+    if kind == score_drift.KIND:
+        source = (
+            "their reference" if firing.compared_with is None else f"version {shown(firing.compared_with)}'s"
+        )
+        message = (
+            f"The scores of {owner} have moved from {source} since {since}: "
+            f"PSI is {firing.value:.2f}, and the limit is {firing.reference:g}."
+        )
+        return _alarm(model, firing, message)
+    firing = stalls.with_silence(firing, now)
+    if firing.last_received is None:
+        message = (
+            f"No prediction that {owner} has made since {since} has a label, though labels still arrive. "
+            "Check that the two use the same ids."
+        )
+    else:
+        event = "prediction" if kind == stalls.PREDICTIONS else "label"
+        message = (
+            f"No {event} has arrived for {owner} since {since}, "
+            f"{_duration(firing.value)} ago. The longest silence allowed is {_duration(firing.reference)}; "
+            "alarms.stall_after sets it."
+        )
+    return _alarm(model, firing, message)
+
+
+def _duration(seconds: float) -> str:
+    units = {"days": DAY, "hours": HOUR, "minutes": MINUTE}
+    name = next((name for name, size in units.items() if seconds >= 2 * size), "seconds")
+    return f"{seconds / units.get(name, 1):.0f} {name}"

@@ -1,0 +1,146 @@
+"""The counts that one alarm step reads, each gathered once, and the parts of a model that it watches."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from scorewatch.alarms.cohorts import Cohorts
+from scorewatch.alarms.state import Segment
+from scorewatch.counts.tables import EVENTS, Table
+from scorewatch.engine.snapshot import Snapshot
+from scorewatch.reports.early.entries import Entries, by_slice, by_version, of_slices
+from scorewatch.reports.early.past import delays_of
+from scorewatch.reports.early.timing import FEWEST_LABELS, Ages, Delays
+from scorewatch.stats.arrays import Array
+from scorewatch.stats.scan import spaced_rows
+
+# The search through segments reads the newest buckets up to this many stored counts of a table. A model that
+# has more is so busy that those hold plenty.
+_SEGMENT_COUNTS = 1_500_000
+_SEARCH_ROWS = 48
+
+
+class Source:
+    """The counts of a version, or of one segment of it."""
+
+    def __init__(self, ages: Ages, read: Callable[[Table], Entries], delays: Callable[[], Delays]) -> None:
+        self.ages = ages
+        self.rows = len(ages.starts)
+        self._read = read
+        self._delays = delays
+        self._entries: dict[str, Entries] = {}
+
+    def entries(self, table: Table) -> Entries:
+        if table.name not in self._entries:
+            self._entries[table.name] = self._read(table)
+        return self._entries[table.name]
+
+    @cached_property
+    def events(self) -> Array:
+        """By (row, plane)."""
+        return self.entries(EVENTS).dense(self.rows, EVENTS)[..., 0]
+
+    @cached_property
+    def cohorts(self) -> Cohorts:
+        return Cohorts(self.ages, self._delays(), self.events)
+
+
+class Layout(NamedTuple):
+    """Where counts go in a track: each bucket to a period, and each entry's code to a group or to none."""
+
+    first_rows: Array
+    entries: Callable[[Table], Entries]
+    groups: Array | None = None
+    group_count: int = 1
+
+
+class Sources:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.ages = Ages(snapshot)
+        self._sources: dict[tuple[str, Segment | None], Source] = {}
+        self._gathered: dict[tuple[str, bool], dict[int, Entries]] = {}
+
+    @cached_property
+    def delays(self) -> Delays:
+        return delays_of(self.snapshot, {})
+
+    @cached_property
+    def versions(self) -> list[str]:
+        """Those that have counts, the first to serve first."""
+        feeds = self.snapshot.feed.versions
+        names = [name for name in self.snapshot.slices.version_names if name is not None and name in feeds]
+        return sorted(names, key=lambda name: (feeds[name].first_time, name))
+
+    def predecessors(self, version: str) -> list[str]:
+        """The versions that were serving before this one began, the latest first."""
+        feeds = self.snapshot.feed.versions
+        began = self.snapshot.timeline.floor(feeds[version].first_time or 0)
+        return [name for name in self.versions[::-1] if (feeds[name].first_time or 0) < began]
+
+    def is_current(self, version: str) -> bool:
+        """Whether labels can still tell anything new of it. Loaded history stirs up no old version."""
+        settings, feed = self.snapshot.settings, self.snapshot.feed
+        reach = settings.horizon_seconds + max(settings.window_seconds.values())
+        return (feed.versions[version].last_time or 0) + reach >= (feed.predictions.newest_time or 0)
+
+    def source(self, version: str, segment: Segment | None = None) -> Source:
+        if (version, segment) not in self._sources:
+            self._sources[version, segment] = (
+                self._segment(version, segment) if segment else self._whole(version)
+            )
+        return self._sources[version, segment]
+
+    def _whole(self, version: str) -> Source:
+        return Source(self.ages, lambda table: self._of_version(version, table, False), lambda: self.delays)
+
+    def _segment(self, version: str, segment: Segment) -> Source:
+        """With delays of its own, since one country's labels may well be slower than another's."""
+        snapshot = self.snapshot
+        mask = snapshot.slices.matching(version, dict([segment]))
+
+        def delays() -> Delays:
+            own = delays_of(snapshot, dict([segment]))
+            return own if own.labels.sum() >= FEWEST_LABELS else self.delays
+
+        return Source(self.ages, lambda table: of_slices(snapshot.buckets, mask, table), delays)
+
+    def every_row(self, source: Source) -> Layout:
+        return Layout(np.arange(source.rows), source.entries)
+
+    def coarse_rows(self, source: Source) -> Layout:
+        """Periods that widen with age: enough to pick out which of many groups deserve a close look."""
+        filled = np.flatnonzero(source.events.any(axis=1))
+        return Layout(np.union1d([0], filled[spaced_rows(len(filled), _SEARCH_ROWS)]), source.entries)
+
+    def by_segment(self, version: str, name: str) -> Layout:
+        values, groups = self.snapshot.slices.by_segment(name)
+        first_rows = self.coarse_rows(self.source(version)).first_rows
+        return Layout(first_rows, lambda table: self._of_version(version, table, True), groups, len(values))
+
+    def _of_version(self, version: str, table: Table, keep_slices: bool) -> Entries:
+        slices, buckets = self.snapshot.slices, self.snapshot.buckets
+        if (table.name, keep_slices) not in self._gathered:
+            if keep_slices:
+                sizes = np.cumsum(
+                    [sum(map(len, bucket.runs.get(table.name, ()))) for bucket in buckets[::-1]]
+                )
+                rows = max(int((sizes <= _SEGMENT_COUNTS).sum()), 3)
+                entries = by_slice(buckets, table, max(len(buckets) - rows, 0))
+            else:
+                entries = by_version(buckets, slices, table)
+            owners = slices.version_codes if keep_slices else np.arange(len(slices.version_names))
+            self._gathered[table.name, keep_slices] = _split(entries, owners, len(slices.version_names))
+        return self._gathered[table.name, keep_slices][slices.version_names.index(version)]
+
+
+def _split(entries: Entries, owners: Array, count: int) -> dict[int, Entries]:
+    if count == 1:
+        return {0: entries}
+    # Narrow keys get numpy's radix sort.
+    versions = owners.astype(np.min_scalar_type(-count))[entries.code]
+    order = versions.argsort(kind="stable")
+    entries, bounds = entries.where(order), versions[order].searchsorted(np.arange(count + 1))
+    return {code: entries.where(slice(bounds[code], bounds[code + 1])) for code in range(count)}

@@ -1,0 +1,145 @@
+"""The alarms on feeds that have fallen silent for longer than is usual for them."""
+
+from functools import cached_property
+
+import numpy as np
+from msgspec.structs import replace
+
+from scorewatch.alarms.sources import Sources
+from scorewatch.alarms.state import Book, Firing, Subject
+from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED
+from scorewatch.reports.early.entries import by_version
+from scorewatch.reports.early.timing import history_span
+from scorewatch.stats.arrays import Array
+
+PREDICTIONS, LABELS = "predictions_stalled", "labels_stalled"
+
+# A silence counts once this many events are missing from it. By chance that happens once in 500 million.
+_EVENTS_MISSING = 20
+_TIMES_USUAL_GAP = 1.5
+_SHORTEST_SECONDS = 30
+_FEWEST_BUCKETS, _FEWEST_EVENTS = 3, 50
+
+
+def usual_gap(starts: Array, ends: Array) -> float:
+    """The longest habitual gap between periods that had events, sorted by start. They may overlap."""
+    reached = np.maximum.accumulate(ends)
+    # An event may lie anywhere in its period.
+    gaps = np.sort(np.where(starts[1:] > reached[:-1], ends[1:] - reached[:-1] + (ends - starts)[:-1], 0.0))
+    second, longest = np.append([0.0, 0.0], gaps)[-2:]
+    # A gap that has had time to come again, and has not, was an outage.
+    return float(second if reached[-1] - starts[0] > 8 * longest else longest)
+
+
+class StallWatch:
+    def __init__(self, book: Book, sources: Sources) -> None:
+        self._book = book
+        self._sources = sources
+        self._snapshot = sources.snapshot
+        settings = self._snapshot.settings
+        self._configured = settings.alarms.stall_after_seconds
+        self._shortest = max(min(settings.window_seconds.values()) / 4, _SHORTEST_SECONDS)
+
+    def _keeps_firing(self, subject: Subject, last_received: float | None) -> bool:
+        """A silence ends only with an event."""
+        firing = self._book.firing.get(subject)
+        if firing and firing.last_received is not None and firing.last_received != last_received:
+            del self._book.firing[subject]
+        return subject in self._book.firing
+
+    def _fire(self, subject: Subject, since: float, patience: float, last_received: float | None) -> None:
+        self._book.firing[subject] = Firing(
+            subject=subject, since=since, value=0, reference=round(patience), last_received=last_received
+        )
+
+    def step_predictions(self) -> None:
+        subject, last = Subject(PREDICTIONS, None), self._snapshot.feed.predictions.last_received
+        if self._keeps_firing(subject, last) or last is None:
+            return
+        silence = self._snapshot.now - last
+        if silence > (self._configured or self._shortest):
+            patience = self._configured or self._patience_for_predictions()
+            if silence > patience:
+                self._fire(subject, last, patience, last)
+
+    def _patience_for_predictions(self) -> float:
+        snapshot, ages = self._snapshot, self._sources.ages
+        counts = by_version(snapshot.buckets, snapshot.slices, EVENTS).by_row(len(ages.starts), 0, 1)[:, 0]
+        later = counts[::-1].cumsum()[::-1] - counts
+        recent = (ages.ends > ages.ends.max(initial=0) - history_span(snapshot.settings)) | (later < 1000)
+        starts, ends, count = ages.starts[recent], ages.ends[recent], counts[recent].sum()
+        if count < _FEWEST_EVENTS or (
+            len(starts) < _FEWEST_BUCKETS and np.ptp(ages.oldest) + (ages.oldest - ages.youngest).sum() < 120
+        ):
+            return np.inf
+        spacing = (ends[-1] - starts[0]) / count
+        # Gaps inside a bucket cannot be seen.
+        hidden = ends[-1] - starts[-1]
+        return float(
+            max(
+                self._shortest,
+                _EVENTS_MISSING * spacing,
+                _TIMES_USUAL_GAP * max(usual_gap(starts, ends), hidden),
+            )
+        )
+
+    def step_labels(self, version: str, may_fire: bool) -> None:
+        subject, last = Subject(LABELS, version), self._snapshot.feed.labels.last_received
+        events, ages = self._sources.source(version).events, self._sources.ages
+        if self._keeps_firing(subject, last):
+            firing = self._book.firing[subject]
+            if firing.last_received is None and events[ages.starts >= firing.since, LABELLED].any():
+                del self._book.firing[subject]
+            return
+        if not may_fire or last is None or not events[~ages.is_settled, UNLABELLED].any():
+            return
+        silence = self._snapshot.now - last
+        if silence > (self._configured or self._shortest) and silence > self._patience_for_labels:
+            if (
+                self._labels_due(events, silence) - self._labels_due(events, 0) >= _EVENTS_MISSING
+                or self._configured
+            ):
+                self._fire(subject, last, self._patience_for_labels, last)
+            return
+        # Labels may go on arriving and meet none of this version's predictions, as when its ids change form.
+        is_bare = events[::-1, LABELLED].cumsum()[::-1] == 0
+        bare = np.flatnonzero(
+            is_bare & (events[:, UNLABELLED] > 0) & (ages.starts >= self._book.watched_from(subject))
+        )
+        if len(bare) and ages.oldest[bare[0]] > self._shortest:
+            patience = self._patience_for_labels
+            if self._labels_due(events * is_bare[:, None], -patience) >= 2 * _EVENTS_MISSING:
+                self._fire(subject, float(ages.starts[bare[0]]), patience, None)
+
+    def _labels_due(self, events: Array, later_by: float) -> float:
+        """How many labels these predictions should have, some seconds after the newest label's time."""
+        delays, ages = self._sources.delays, self._sources.ages
+        if delays.pooled is None:
+            return 0.0
+        shares = delays.pooled.due(ages.youngest, ages.oldest).share
+        coverage = delays.events[:, LABELLED].sum() / max(delays.events.sum(axis=1) @ shares[delays.rows], 1)
+        due = delays.pooled.due(ages.youngest + later_by, ages.oldest + later_by).share
+        return float(min(coverage, 1.0) * (events.sum(axis=1) @ due))
+
+    @cached_property
+    def _patience_for_labels(self) -> float:
+        """From when labels came. The quickest quarter show that best, as their bins are narrow."""
+        if self._configured:
+            return self._configured
+        delays = self._sources.delays
+        if delays.pooled is None or delays.pooled.labels < _FEWEST_EVENTS:
+            return np.inf
+        quick = max(int(delays.edges.searchsorted(delays.pooled.quantile(0.25))), 1)
+        starts, ends, _ = delays.arrivals(quick)
+        if len(starts) == 0:
+            return np.inf
+        order = starts.argsort()
+        hidden = (ends - starts)[order[-1]]
+        return float(
+            max(self._shortest, _TIMES_USUAL_GAP * max(usual_gap(starts[order], ends[order]), hidden))
+        )
+
+
+def with_silence(firing: Firing, now: float) -> Firing:
+    """The length of a silence is worked out when it is shown, so that the stored state stands still."""
+    return replace(firing, value=round(now - firing.since))

@@ -1,0 +1,128 @@
+"""What alarms remember between steps. It is storage format: add fields with defaults, and remove none."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from msgspec import Struct
+
+from scorewatch.stats.arrays import Array
+
+Segment = tuple[str, str]
+
+_EPISODES_KEPT = 50
+
+
+class Subject(Struct, frozen=True, omit_defaults=True):
+    """What one alarm is about. `version` is None for the whole model."""
+
+    kind: str
+    version: str | None
+    segment: Segment | None = None
+    class_name: str | None = None
+
+    @property
+    def whole(self) -> "Subject":
+        return Subject(self.kind, self.version)
+
+    def of_version(self, version: str) -> "Subject":
+        return Subject(self.kind, version, self.segment, self.class_name)
+
+
+class Firing(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    subject: Subject
+    since: float
+    value: float
+    reference: float
+    # The version that the reference came from, if it was another.
+    compared_with: str | None = None
+    # Accepted by an operator, for kinds that have no level to move. It is not listed, and clears as usual.
+    muted: bool = False
+
+    # For a fall: where the reference began, and how much it and the fallen period have rested on at most.
+    reference_from: float | None = None
+    reference_trials: float = 0
+    reference_dispersion: float = 1
+    fallen_trials: float = 0
+    # When the level in `value` began, if the metric has moved again since it fell.
+    level_since: float | None = None
+
+    # For score drift: the reference histogram, and the first score bin of each of its parts but the first.
+    reference_counts: tuple[float, ...] = ()
+    cuts: tuple[int, ...] = ()
+
+    # For a feed that fell silent: the receipt time of its last event.
+    last_received: float | None = None
+
+
+class Episode(Struct, frozen=True):
+    """An alarm that is over. Its period is no part of any later reference."""
+
+    subject: Subject
+    start: float
+    end: float
+
+
+class Acceptance(Struct, frozen=True):
+    """The level from `level_since` is the reference, and only what follows `until` can fall from it."""
+
+    subject: Subject
+    level_since: float
+    until: float
+
+
+class AlarmState(Struct, frozen=True, omit_defaults=True):
+    firing: list[Firing] = []
+    episodes: list[Episode] = []
+    acceptances: list[Acceptance] = []
+    # By version, the time up to which its predictions are not judged.
+    retired: dict[str, float] = {}
+
+
+class Book:
+    """A working copy of the state, for one step."""
+
+    def __init__(self, state: AlarmState) -> None:
+        self.firing = {firing.subject: firing for firing in state.firing}
+        self.accepted = {acceptance.subject: acceptance for acceptance in state.acceptances}
+        self.retired = dict(state.retired)
+        self._episodes: dict[Subject, list[Episode]] = {}
+        for episode in state.episodes:
+            self._episodes.setdefault(episode.subject, []).append(episode)
+
+    def state(self, forget_before: float) -> AlarmState:
+        return AlarmState(
+            list(self.firing.values()),
+            [found for own in self._episodes.values() for found in own if found.end > forget_before],
+            [found for found in self.accepted.values() if found.until > forget_before],
+            {version: time for version, time in self.retired.items() if time > forget_before},
+        )
+
+    def parts_firing(self, whole: Subject) -> list[Subject]:
+        """The segments or classes of a subject that have an alarm of their own."""
+        return [subject for subject in self.firing if subject != whole and subject.whole == whole]
+
+    def end(self, subject: Subject, time: float) -> None:
+        episode = Episode(subject, self.firing.pop(subject).since, time)
+        self._episodes[subject] = [*self._episodes.get(subject, ()), episode][-_EPISODES_KEPT:]
+
+    def _episodes_of(self, subject: Subject) -> Iterable[Episode]:
+        return (found for own in {subject, subject.whole} for found in self._episodes.get(own, ()))
+
+    def watched_from(self, subject: Subject) -> float:
+        """The earliest time at which a new alarm may begin."""
+        acceptance = self.accepted.get(subject.whole)
+        return max(
+            self.retired.get(subject.version or "", 0.0),
+            acceptance.until if acceptance else 0.0,
+            *(episode.end for episode in self._episodes_of(subject)),
+        )
+
+    def usable(self, subject: Subject, starts: Array, ends: Array) -> Array:
+        """A mask of the periods that may be part of a reference."""
+        acceptance = self.accepted.get(subject.whole)
+        usable: Array = starts >= (acceptance.level_since if acceptance else -np.inf)
+        for episode in self._episodes_of(subject):
+            usable &= (ends <= episode.start) | (starts >= episode.end)
+        for own in {subject, subject.whole} & self.firing.keys():
+            usable &= ends <= self.firing[own].since
+        return usable

@@ -1,0 +1,180 @@
+"""The alarms of one model: the step from one state to the next, and what an operator can change."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from scorewatch.alarms import score_drift, stalls
+from scorewatch.alarms.falls import Rules
+from scorewatch.alarms.measures import measures_of
+from scorewatch.alarms.messages import FLOOR, fall_alarm, unlabelled_alarm
+from scorewatch.alarms.performance import Place, Tracks, Watch
+from scorewatch.alarms.sources import Sources
+from scorewatch.alarms.state import Acceptance, AlarmState, Book, Firing, Subject
+from scorewatch.engine.snapshot import Snapshot
+from scorewatch.errors import InvalidQuery
+from scorewatch.events import shown
+from scorewatch.reports.early.scores import score_table
+from scorewatch.reports.early.timing import history_span
+from scorewatch.results import Alarm
+
+KINDS = (
+    "recall_drop",
+    FLOOR,
+    "precision_drop",
+    "auc_drop",
+    "accuracy_drop",
+    "ndcg_drop",
+    score_drift.KIND,
+    stalls.LABELS,
+    stalls.PREDICTIONS,
+)
+# These have no level to move, so accepting one silences it until it clears.
+_MUTED_WHEN_ACCEPTED = (FLOOR, stalls.LABELS, stalls.PREDICTIONS)
+
+
+class Verdict(NamedTuple):
+    state: AlarmState
+    alarms: list[Alarm]
+    watched: list[tuple[str | None, str]]
+
+
+def step(snapshot: Snapshot, state: AlarmState) -> Verdict:
+    if snapshot.task is None:
+        return Verdict(state, [], [])
+    book, sources, settings = Book(state), Sources(snapshot), snapshot.settings
+    if settings.alarms.recall_floor is None:
+        book.firing = {subject: firing for subject, firing in book.firing.items() if subject.kind != FLOOR}
+    # A version that is no longer active gets no new alarm, but keeps those that it has.
+    active = {version: _is_active(book, sources, version) for version in sources.versions}
+    alarms, kinds = _performance(book, sources, active)
+
+    stall_watch, table = stalls.StallWatch(book, sources), score_table(snapshot.task)
+    stall_watch.step_predictions()
+    for version, is_active in active.items():
+        if is_active or Subject(stalls.LABELS, version) in book.firing:
+            stall_watch.step_labels(version, is_active)
+        if table:
+            score_drift.DriftWatch(book, sources, table, version).step(is_active)
+    others = (stalls.PREDICTIONS, stalls.LABELS, score_drift.KIND)
+    alarms += [
+        unlabelled_alarm(snapshot.model, firing, snapshot.now)
+        for firing in book.firing.values()
+        if firing.subject.kind in others and not firing.muted
+    ]
+
+    kinds += [stalls.LABELS, *([score_drift.KIND] if table else [])]
+    watched: list[tuple[str | None, str]] = [(None, stalls.PREDICTIONS)]
+    watched += [(version, kind) for version, is_active in active.items() if is_active for kind in kinds]
+    alarms.sort(key=lambda alarm: (KINDS.index(alarm.kind), alarm.version or ""))
+    return Verdict(book.state(forget_before=snapshot.now - settings.retention_seconds), alarms, watched)
+
+
+def _is_active(book: Book, sources: Sources, version: str) -> bool:
+    last_time = sources.snapshot.feed.versions[version].last_time or 0
+    return (
+        bool(sources.snapshot.buckets)
+        and sources.is_current(version)
+        and last_time > book.retired.get(version, -1)
+    )
+
+
+def _performance(book: Book, sources: Sources, active: dict[str, bool]) -> tuple[list[Alarm], list[str]]:
+    snapshot = sources.snapshot
+    assert snapshot.task is not None
+    settings = snapshot.settings
+    span, floor = history_span(settings), settings.alarms.recall_floor
+    has_labels = snapshot.feed.labels.newest_time is not None
+    alarms, kinds = [], []
+    for measure in measures_of(snapshot.task):
+        tracks = Tracks(sources, measure)
+        rules_by_kind = {measure.kind: Rules(settings.alarms.min_drop, span)}
+        if measure.kind == "recall_drop" and floor is not None:
+            rules_by_kind[FLOOR] = Rules(0.0, span, floor)
+        for kind, rules in rules_by_kind.items():
+            kinds.append(kind)
+            # Alarms outlive their version's counts.
+            gone = {subject.version or "" for subject in book.firing if subject.kind == kind} - active.keys()
+            for version in [*active, *sorted(gone)]:
+                whole = Subject(kind, version)
+                watch = Watch(book, tracks, whole, rules) if version in active and snapshot.buckets else None
+                if watch:
+                    may_fire = active[version] and has_labels
+                    watch.step(
+                        may_fire and (kind != FLOOR or sources.source(version).cohorts.have_known_levels)
+                    )
+                alarms += _listed(book, whole, watch, snapshot.model, measure.title)
+    return alarms, kinds
+
+
+def _listed(book: Book, whole: Subject, watch: Watch | None, model: str, title: str) -> list[Alarm]:
+    """One alarm for each class, and one for the version with all its segments, so that a fall pages once."""
+    parts = [book.firing[subject] for subject in book.parts_firing(whole)]
+    alarms = [
+        fall_alarm(model, title, firing, [])
+        for firing in parts
+        if firing.subject.class_name and not firing.muted
+    ]
+    in_segments = [firing for firing in parts if firing.subject.segment]
+    if (overall := book.firing.get(whole)) and not overall.muted:
+        alarms.append(fall_alarm(model, title, overall, watch.places(overall) if watch else []))
+    elif in_segments:
+        in_segments.sort(key=lambda firing: firing.value - firing.reference)
+        places = [Place(firing.subject, firing.value, firing.reference) for firing in in_segments]
+        alarms.append(fall_alarm(model, title, in_segments[0], places))
+    return alarms
+
+
+def accept(
+    snapshot: Snapshot, state: AlarmState, version: str | None, kind: str | None, retire: bool
+) -> AlarmState:
+    """Take the level of what is firing as the reference, or stop judging what a version has predicted."""
+    _check_acceptance(snapshot, state, version, kind, retire)
+    book = Book(state)
+    chosen = [
+        firing
+        for firing in state.firing
+        if version in (None, firing.subject.version) and kind in (None, firing.subject.kind)
+    ]
+    for firing in sorted(chosen, key=lambda firing: firing.level_since or firing.since):
+        subject, until = firing.subject, _last_prediction(snapshot, firing.subject.version)
+        if retire:
+            book.end(subject, until)
+        elif subject.kind in _MUTED_WHEN_ACCEPTED:
+            book.firing[subject] = replace(firing, muted=True)
+        else:
+            del book.firing[subject]
+            book.accepted[subject.whole] = Acceptance(subject.whole, _settled_in(firing, until), until)
+    if retire and version is not None:
+        book.retired[version] = _last_prediction(snapshot, version)
+    return book.state(forget_before=0)
+
+
+def _last_prediction(snapshot: Snapshot, version: str | None) -> float:
+    """Just after it, so that its bucket is never taken for a later one."""
+    feed = snapshot.feed.versions.get(version or "")
+    return (feed.last_time if feed and feed.last_time is not None else snapshot.now) + 0.5
+
+
+def _settled_in(firing: Firing, until: float) -> float:
+    """The start of a level is known only roughly, so its first part is left out of the new reference."""
+    start = firing.level_since or firing.since
+    return start + max(until - start, 0) / 4
+
+
+def _check_acceptance(
+    snapshot: Snapshot, state: AlarmState, version: str | None, kind: str | None, retire: bool
+) -> None:
+    if kind is not None and kind not in KINDS:
+        raise InvalidQuery(f"kind is {shown(kind)}: use one of {', '.join(KINDS)}")
+    known = sorted(
+        {*snapshot.feed.versions, *filter(None, (firing.subject.version for firing in state.firing))}
+    )
+    if version is not None and version not in known:
+        raise InvalidQuery(
+            f"model {shown(snapshot.model)} has no version {shown(version)}: use one of {shown(known)}"
+        )
+    if retire and version is None:
+        raise InvalidQuery("retire needs a version: name the one that no longer serves")
+    if retire and kind is not None:
+        raise InvalidQuery("retire clears every kind of alarm of a version: leave kind out")

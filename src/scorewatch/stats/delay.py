@@ -1,0 +1,145 @@
+"""How long labels take: the share of a cohort's eventual labels that is in at each age.
+
+A cohort is the predictions of one time bucket. A young cohort has shown only its quick labels, so a plain
+histogram of delays would be too optimistic. The estimate here (Lynden-Bell's, or the actuaries' chain ladder)
+learns each delay only from the cohorts old enough to have shown it.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from scorewatch.stats.arrays import Array, run_starts
+
+# Cohorts must disagree by this many standard errors before it counts as more than chance.
+_SWING_ERRORS = 3.0
+_SWING_STRIDE = 3
+# Most of the swing of batched labels is the wait for the batch, which is known once its time is.
+_SWING_LEFT_AFTER_BATCH = 0.25
+# Two curves this close, beyond their sampling error, are taken to come from one labelling process.
+_ALIKE_WITHIN = 0.03
+
+
+class Due(NamedTuple):
+    """For each cohort, the share of its eventual labels that should be in, and two doubts about that share.
+
+    `error` comes from having learned it on few labels. `swing` is how far one cohort strays from the usual
+    curve, as when labels come in batches. Both are standard deviations.
+    """
+
+    share: Array
+    error: Array
+    swing: Array
+
+
+@dataclass(frozen=True)
+class DelayCurve:
+    """The cumulative share of labels, and the doubts about it, at each of `ages` (seconds)."""
+
+    ages: Array
+    share: Array
+    error: Array
+    swing: Array
+    labels: float
+
+    def due(self, youngest: Array, oldest: Array) -> Due:
+        """What is due from cohorts whose predictions are spread evenly between these two ages."""
+        # Five points are exact enough, as a bucket is narrow beside its age or beside the delays.
+        ages = youngest[:, None] + (oldest - youngest)[:, None] * np.linspace(0.1, 0.9, 5)
+        share, error, swing = (
+            np.interp(ages, self.ages, values, left=0.0).mean(axis=1)
+            for values in (self.share, self.error, self.swing)
+        )
+        return Due(share, error, swing)
+
+    def quantile(self, share: float) -> float:
+        """The first age by which this share of the labels is in."""
+        return float(self.ages[min(int(np.searchsorted(self.share, share)), len(self.ages) - 1)])
+
+    def after_batch(self, period: float) -> "DelayCurve":
+        """The curve as it stands just after a batch, for labels that come in one every `period` seconds.
+
+        The learned curve is this one smeared over a period of waiting, so its slopes, a period apart, add up
+        to this one.
+        """
+        ages = self.ages[:, None] - period * np.arange(int(self.ages[-1] / period) + 2)
+        start, end = np.maximum(ages - period / 16, 0.0), ages + period / 16
+        rise = np.interp(end, self.ages, self.share) - np.interp(start, self.ages, self.share)
+        slopes = np.where(ages >= 0, rise / np.maximum(end - start, 1e-9), 0.0)
+        # Where bins are wider than a period, the slopes are too rough and half a period of lead is as good.
+        lead = np.interp(self.ages + period / 2, self.ages, self.share)
+        share = np.where(self.ages < 2 * period, period * slopes.sum(axis=1), lead).clip(self.share, 1.0)
+        error = np.sqrt(self.error**2 + 8 * (share - self.share) / (self.labels + 1))
+        return DelayCurve(self.ages, share, error, self.swing * _SWING_LEFT_AFTER_BATCH, self.labels)
+
+    def resembles(self, other: "DelayCurve") -> bool:
+        allowed = _ALIKE_WITHIN + 3 * np.hypot(self.error, other.error)
+        return bool(np.all(np.abs(self.share - other.share) <= allowed))
+
+
+def labels_to_trust_tail(total: Array | float) -> Array:
+    """How many of `total` labels must come from the oldest cohorts."""
+    return np.asarray(np.minimum(20, total / 5))
+
+
+def learn_delay(labels: Array, youngest: Array, edges: Array) -> DelayCurve:
+    """The curve behind `labels[cohort, bin]`, where bin k holds the delays from `edges[k]` to `edges[k + 1]`.
+
+    Cohorts come oldest first, and `youngest` is the age of each one's newest prediction. The curve reaches 1
+    at the greatest age lived through, so it is the whole story only if that is past the longest delay.
+    """
+    totals = labels.sum(axis=1)
+    labels, youngest, totals = labels[totals > 0], youngest[totals > 0], totals[totals > 0]
+    # An age that only a handful of labels have lived through would add noise to every share before it.
+    backed = totals.cumsum() >= labels_to_trust_tail(totals.sum())
+    bins_lived = edges[1:].searchsorted(np.minimum(youngest, youngest[backed].max(initial=0)), side="right")
+    firsts = np.flatnonzero(run_starts(bins_lived))
+    lived = np.arange(len(edges) - 1) < bins_lived[firsts, None]
+    arrived = np.add.reduceat(labels, firsts, axis=0) * lived
+    new, at_risk = arrived.sum(axis=0), (arrived.cumsum(axis=1) * lived).sum(axis=0)
+
+    # The half keeps one late label in a tiny cohort from declaring every earlier share zero.
+    earlier = at_risk - new + 0.5
+    share = np.append(np.cumprod((earlier / (at_risk + 0.5))[::-1])[::-1], 1.0)
+    relative_variance = np.append(np.cumsum((new / (earlier * (at_risk + 0.5)))[::-1])[::-1], 0.0)
+    error = share * np.sqrt(relative_variance)
+    swing = np.hypot(_between_cohorts(labels, bins_lived, share), _inside_bins(share))
+
+    # Labels that come with their prediction are due at once, not evenly over the first bin.
+    next_octave = np.interp(2 * edges[1], edges, share) - share[1]
+    share[0] = max(share[1] - 2 * next_octave, 0.0)
+    error[0], swing[0] = error[1], swing[1]
+    return DelayCurve(edges, share, error, swing, float(new.sum()))
+
+
+def _between_cohorts(labels: Array, bins_lived: Array, share: Array) -> Array:
+    """The spread of cohorts about the curve, beyond what chance gives (a one-way analysis of variance)."""
+    # It changes slowly with age, so a few of the edges where labels are part way in will do.
+    edges = np.flatnonzero((share > 0.002) & (share < 0.998))[::_SWING_STRIDE]
+    edges = edges[edges > 0]
+    if len(edges) == 0:
+        return np.zeros(len(share))
+    so_far = labels.cumsum(axis=1)
+    size = so_far[np.arange(len(labels)), bins_lived - 1] * (bins_lived > 0)
+    several = size >= 2
+    so_far, size, bins_lived = so_far[several][:, edges - 1], size[several, None], bins_lived[several, None]
+    lived = edges <= bins_lived
+    expected = np.minimum(share[edges] / share[bins_lived], 1.0)
+    chance = lived * expected * (1 - expected)
+    excess = (lived * (so_far - size * expected) ** 2 / size - chance).sum(axis=0)
+    noise = np.sqrt((2 * chance**2 + chance * (1 - 6 * chance) / size).clip(0).sum(axis=0))
+    room = ((size - 1) * chance).sum(axis=0)
+    correlation = np.clip((excess - _SWING_ERRORS * noise) / np.maximum(room, 1e-12), 0.0, 1.0)
+    swing: Array = np.sqrt(np.interp(np.arange(len(share)), edges, correlation) * share * (1 - share))
+    return swing
+
+
+def _inside_bins(share: Array) -> Array:
+    """A bin that towers over its neighbours hides a fixed delay, and interpolation cannot say where in it."""
+    mass = np.diff(share)
+    padded = np.pad(mass, 1)
+    tower = np.maximum(mass - padded[:-2] - padded[2:], 0.0) / 2
+    tower[0] = 0.0
+    doubt: Array = np.maximum(np.append(tower, 0.0), np.append(0.0, tower))
+    return doubt

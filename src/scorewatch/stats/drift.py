@@ -1,0 +1,81 @@
+"""Distances between two histograms over the same ordered bins."""
+
+import numpy as np
+from scipy.special import rel_entr
+
+from scorewatch.stats.arrays import Array
+
+# The convention that PSI's usual limits, 0.1 and 0.25, were set for.
+DECILES = 10
+
+
+def quantile_cuts(histogram: Array, parts: int) -> Array:
+    """The first bin of each part but the first, for at most `parts` parts of about equal counts.
+
+    A bin that holds more than a part's worth stands alone, so that a move away from a common score shows.
+    """
+    total = histogram.cumsum()
+    crossing = np.searchsorted(total, total[-1] * np.arange(1, parts) / parts)
+    heavy = np.flatnonzero(histogram * parts > total[-1])
+    cuts = np.unique(np.concatenate([crossing + 1, heavy, heavy + 1]))
+    inside: Array = cuts[(cuts > 0) & (cuts < len(histogram))]
+    return inside
+
+
+def coarsen(histogram: Array, cuts: Array) -> Array:
+    coarse: Array = np.add.reduceat(histogram, np.append(0, cuts).astype(np.intp), axis=-1)
+    return coarse
+
+
+def psi(reference: Array, current: Array) -> Array:
+    """The population stability index along the last axis. An empty bin gets half a count."""
+    before, after = _smoothed(reference, current), _smoothed(current, reference)
+    index: Array = ((after - before) * np.log(after / before)).sum(axis=-1)
+    return index
+
+
+def psi_bounds(reference: Array, current: Array) -> tuple[Array, Array]:
+    """Bounds on the index of the distributions behind two samples, at three standard errors.
+
+    Sampling alone adds about (bins - 1) / n to the index, and its square root has a variance near 1 / n.
+    """
+    noise = 1 / np.maximum(reference.sum(axis=-1), 1) + 1 / np.maximum(current.sum(axis=-1), 1)
+    root = np.sqrt(np.maximum(psi(reference, current) - (current.shape[-1] - 1) * noise, 0.0))
+    return np.maximum(root - 3 * np.sqrt(noise), 0.0) ** 2, (root + 3 * np.sqrt(noise)) ** 2
+
+
+def jensen_shannon(reference: Array, current: Array) -> float:
+    """The Jensen-Shannon distance in bits: 0 for equal shapes, 1 for disjoint ones."""
+    before, after = _shares(reference), _shares(current)
+    middle = (before + after) / 2
+    divergence = (rel_entr(before, middle) + rel_entr(after, middle)).sum() / (2 * np.log(2))
+    return float(np.sqrt(np.clip(divergence, 0.0, 1.0)))
+
+
+def kolmogorov_smirnov(reference: Array, current: Array) -> float:
+    return float(np.abs((_shares(reference) - _shares(current)).cumsum()).max())
+
+
+def total_variation(reference: Array, current: Array) -> float:
+    """The share of cases that would have to change class to turn one mix into the other."""
+    return float(np.abs(_shares(reference) - _shares(current)).sum() / 2)
+
+
+def log_likelihood_ratio(reference: Array, current: Array) -> Array:
+    """The evidence that two histograms come from different distributions (half the G statistic)."""
+    pooled = _shares(reference + current)
+    before, after = (
+        rel_entr(counts, pooled * counts.sum(axis=-1, keepdims=True)) for counts in (reference, current)
+    )
+    evidence: Array = (before + after).sum(axis=-1)
+    return evidence
+
+
+def _shares(counts: Array) -> Array:
+    shares: Array = counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1e-300)
+    return shares
+
+
+def _smoothed(counts: Array, other: Array) -> Array:
+    """Shares with half a count in the bins that only the other side fills. Bins empty in both add nothing."""
+    return np.maximum(_shares(np.where((counts <= 0) & (other > 0), 0.5, counts)), 1e-300)

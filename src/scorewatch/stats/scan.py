@@ -1,0 +1,170 @@
+"""Finding where a metric fell, and where it came back, in a series of bucket sums.
+
+Every bucket edge is tried as the start of a fall: all that came after it against what came before. No running
+total is kept, so the answer is the same however often it is asked for, and late labels may change any bucket.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from scorewatch.stats.arrays import Array, run_starts
+from scorewatch.stats.levels import TRIALS, Level, Reader, evidence, evidence_of_fall, variance_of
+
+# Log-likelihood ratios. One look at steady data passes the first about once in two million; it is this high
+# because every edge is tried, again and again. The second is three standard errors.
+LIMIT = 12.0
+MARGIN_LIMIT = 4.5
+FEWEST_TRIALS = 10
+# A reference reaches back past its usual span until it has this many trials.
+_REFERENCE_TRIALS = 5_000
+
+_FEWEST_BLOCKS = 13
+_SCALE_STEP = 2.0
+
+
+@dataclass(frozen=True)
+class Track:
+    """A metric through time: `sums[row, group]`, with a row for each bucket."""
+
+    starts: Array
+    ends: Array
+    sums: Array
+    read: Reader
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def rows(self, chosen: Array) -> "Track":
+        return Track(self.starts[chosen], self.ends[chosen], self.sums[chosen], self.read)
+
+    def between(self, start: float, end: float = np.inf) -> "Track":
+        """The rows that lie wholly in a period."""
+        return self.rows((self.starts >= start) & (self.ends <= end))
+
+    def level(self) -> Level:
+        return self.read(self.sums.sum(axis=0))
+
+    @cached_property
+    def onwards(self) -> Array:
+        """The sums from each row to the end."""
+        sums: Array = self.sums[::-1].cumsum(axis=0)[::-1]
+        return sums
+
+    def sums_before(self, rows: Array, usable: Array, span: float) -> tuple[Array, Array]:
+        """The reference for a fall at each of `rows`, and the row where it starts, both by group.
+
+        It is the `usable[row, group]` rows of the last `span` seconds that had any, or more if few.
+        """
+        so_far = np.zeros((len(self) + 1, *self.sums.shape[1:]))
+        np.cumsum(self.sums if usable.all() else self.sums * usable[..., None], axis=0, out=so_far[1:])
+        trials = np.maximum.accumulate(so_far[..., TRIALS], axis=0)
+        groups = np.arange(self.sums.shape[1])
+        first = np.zeros((len(rows), len(groups)), np.intp)
+        for group in groups:
+            own = trials[:, group]
+            last_filled = np.maximum(own.searchsorted(own[rows]) - 1, 0)
+            by_time = self.ends.searchsorted(self.ends[last_filled] - span, side="right")
+            by_count = own.searchsorted(own[rows] - _REFERENCE_TRIALS, side="right") - 1
+            first[:, group] = np.minimum(by_time, by_count).clip(0, rows)
+        return so_far[rows] - so_far[first, groups], first
+
+    def blocks(self) -> Iterator[tuple[float, Array]]:
+        """The sums over equal stretches of time, for each length of stretch that gives enough of them."""
+        filled = self.rows(self.sums[:, 0, TRIALS] > 0)
+        if len(filled) < _FEWEST_BLOCKS:
+            return
+        widths = filled.ends - filled.starts
+        scale = float(widths.min())
+        while scale * (_FEWEST_BLOCKS - 1) <= filled.ends[-1] - filled.starts[0]:
+            fits = widths <= scale
+            firsts = np.flatnonzero(run_starts(filled.starts[fits] // scale))
+            if len(firsts) >= _FEWEST_BLOCKS:
+                yield scale, np.add.reduceat(filled.sums[fits, 0], firsts, axis=0)
+            wider = widths[widths > scale]
+            scale = float(wider.min(initial=scale * _SCALE_STEP))
+
+
+def spaced_rows(count: int, most: int) -> Array:
+    """About `most` rows, every one near the end and ever fewer towards the start."""
+    return np.unique(count - np.geomspace(1, count, most).round().astype(np.intp)) if count else np.arange(0)
+
+
+def alarming(reference: Level, run: Level, min_drop: float, wander: float | Array = 0.0) -> Array:
+    """The evidence of a fall, or 0 unless the fall is also surely more than `min_drop`."""
+    is_large = evidence_of_fall(reference.lowered(min_drop), run, wander) >= MARGIN_LIMIT
+    enough = (run.trials >= FEWEST_TRIALS) & (reference.trials >= FEWEST_TRIALS)
+    return np.where(is_large & enough, evidence(reference, run, wander), 0.0)
+
+
+def without_incidents(values: Array) -> Array:
+    """The values with the largest few cut down, so that an incident or two is not taken for a habit."""
+    cut = max(4, round(0.15 * len(values)))
+    capped: Array = np.minimum(values, np.sort(values)[-cut - 1])
+    return capped
+
+
+def at_durations(by_scale: dict[float, float], durations: Array) -> Array:
+    """For runs of each duration, the most that any scale adds. Short swings average out over a long run."""
+    added = [amount * np.minimum(scale / durations, 1.0) for scale, amount in by_scale.items()]
+    most: Array = np.max([np.zeros(len(durations)), *added], axis=0)
+    return most
+
+
+def usual_wander(past: Track, durations: Array) -> Array:
+    """The variance, beyond chance, that the metric has shown over runs of each duration.
+
+    It comes from the steps between neighbouring stretches (Allan's variance), so a daily or weekly rhythm
+    counts and one change of level does not.
+    """
+    by_scale = {}
+    for scale, sums in past.blocks():
+        level = past.read(sums)
+        variances = variance_of(level)
+        chance = variances[1:] + variances[:-1]
+        surprise = float(without_incidents(np.diff(level.value) ** 2 / chance).mean())
+        if surprise > 1 + 2 * np.sqrt(2 / len(chance)):
+            by_scale[scale] = (surprise - 1) / float((2 / chance).mean())
+    return at_durations(by_scale, durations)
+
+
+class Split(NamedTuple):
+    """One group's levels before and after each edge inside a track. Place i is the start of row i + 1."""
+
+    before: Level
+    after: Level
+    evidence: Array
+
+
+def split(track: Track) -> Split:
+    before, after = track.read(track.sums[:-1, 0].cumsum(axis=0)), track.read(track.onwards[1:, 0])
+    enough = np.minimum(before.trials, after.trials) >= FEWEST_TRIALS
+    return Split(before, after, np.where(enough, evidence(before, after), 0.0))
+
+
+def latest_level_start(track: Track, min_step: float) -> float:
+    """When the level that now holds began."""
+    while len(track) > 1:
+        before, after, strength = split(track)
+        strength = np.where(np.abs(before.value - after.value) >= min_step, strength, 0.0)
+        if strength.max() < LIMIT:
+            break
+        track = track.between(track.starts[strength.argmax() + 1])
+    return float(track.starts[0])
+
+
+def recovery_start(fallen: Track, reference: Level, min_drop: float) -> float | None:
+    """When the metric rose back to within `min_drop` of its reference, if it surely has."""
+    if len(fallen) < 2:
+        return None
+    before, after, strength = split(fallen)
+    leeway = np.maximum(min_drop, 2 * np.sqrt(variance_of(reference)))
+    # Being better than the worst is not enough: it must surely have made up half of the fall.
+    halfway = reference.lowered(np.maximum(leeway, (reference.value - before.value) / 2))
+    halfway = halfway._replace(trials=np.asarray(1e12), dispersion=after.dispersion)
+    is_back = (after.value >= reference.value - leeway) & (evidence_of_fall(after, halfway) >= MARGIN_LIMIT)
+    strength = np.where(is_back & (after.value > before.value), strength, 0.0)
+    return float(fallen.starts[strength.argmax() + 1]) if strength.max() >= LIMIT else None
