@@ -4,13 +4,15 @@ Only a positive and a negative that share a bin can be misordered. Each such pai
 AUC is off by at most half their share of all pairs: its `error_bound`.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from scorewatch.results import UNDEFINED, Metric
 from scorewatch.stats.arrays import Array, compact
-from scorewatch.stats.intervals import unit_mean
+from scorewatch.stats.intervals import Z95, unit_mean
 
 
 class Sketch(NamedTuple):
@@ -37,18 +39,29 @@ def roc_auc(sketch: Sketch) -> Metric:
     positives_above = 1 - (np.cumsum(positives) - positives / 2) / positive_total
     area = float((positives * negatives_beaten).sum()) / positive_total
     fewest = min(negative_total, positive_total)
-    variance = 0.0
-    if fewest > 1:
-        variance = sum(
-            float((counts * (placements - area) ** 2).sum()) / (total * (total - 1))
-            for counts, placements, total in (
-                (positives, negatives_beaten, positive_total),
-                (negatives, positives_above, negative_total),
-            )
-        )
+    sides = (positives, negatives_beaten - area), (negatives, positives_above - area)
+    variance = _cautious_variance(sides) if fewest > 1 else 0.0
     estimate = unit_mean(area, variance, fewest)
     bound = float((positives * negatives).sum()) / (2 * positive_total * negative_total)
     return Metric(estimate.value, estimate.low, estimate.high, bound)
+
+
+def _cautious_variance(sides: Iterable[tuple[Array, Array]]) -> float:
+    """From each class's counts, and how far their shares of pairs won lie from the AUC.
+
+    Near an AUC of 1 the variance rests on a few misplaced cases, and is itself uncertain. Student's t, with
+    Satterthwaite's degrees of freedom, widens the interval for that.
+    """
+    variance = variance_of_variance = 0.0
+    for counts, deviations in sides:
+        total, squares = float(counts.sum()), deviations**2
+        second, fourth = (float((counts * power).sum()) / total for power in (squares, squares**2))
+        variance += second / (total - 1)
+        variance_of_variance += (fourth - second**2) / total**3
+    if variance_of_variance <= 0:
+        return variance
+    freedom = max(2 * variance**2 / variance_of_variance, 1)
+    return variance * (float(stdtrit(freedom, 0.975)) / Z95) ** 2
 
 
 def flagged_from_top(sketch: Sketch) -> tuple[Array, Array]:

@@ -38,11 +38,14 @@ def surprise(logits: Array) -> Array:
 
 
 class ProbabilityGrid:
-    """Even steps of asinh(2 x logit): dense near 0 and 1, where rare positives and sure models live."""
+    """Even steps of asinh(logit / 2): dense near 0 and 1, where rare positives and sure models live.
 
-    size = 4096
+    A bin is 0.002 logits wide at a probability of 0.5, and 0.006 at one of 0.002.
+    """
+
+    size = 8192
     _LOGIT_LIMIT = 40.0
-    _BINS_PER_UNIT = size / 2 / float(np.arcsinh(2 * _LOGIT_LIMIT))
+    _BINS_PER_UNIT = size / 2 / float(np.arcsinh(_LOGIT_LIMIT / 2))
 
     def encode(self, scores: Array) -> Array:
         # A float32 logit tells 1 - 1e-12 from 1, which a float32 probability cannot.
@@ -51,12 +54,12 @@ class ProbabilityGrid:
         return logits.clip(-800, 800).astype(np.float32)
 
     def bins(self, encoded: Array) -> Array:
-        steps: Array = np.floor(np.arcsinh(2 * encoded.astype(np.float64)) * self._BINS_PER_UNIT)
+        steps: Array = np.floor(np.arcsinh(encoded.astype(np.float64) / 2) * self._BINS_PER_UNIT)
         return (steps + self.size // 2).clip(0, self.size - 1).astype(np.int64)
 
     def logits(self, positions: Array) -> Array:
         """The logit at a position on the grid: bin + 0.5 is the middle of a bin."""
-        logits: Array = np.sinh((positions - self.size // 2) / self._BINS_PER_UNIT) / 2
+        logits: Array = np.sinh((positions - self.size // 2) / self._BINS_PER_UNIT) * 2
         return logits
 
     def lower_edges(self, bins: Array) -> Array:
