@@ -2,13 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOCK := requirements-dev.lock
 
-.PHONY: demo test lint bench lock
+.PHONY: demo test lint bench generate lock
 
 demo: .venv/runtime-installed
 	$(BIN)/scorewatch demo $(ARGS)
 
 test: .venv/dev-installed
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
@@ -18,6 +18,10 @@ lint: .venv/dev-installed
 
 bench: .venv/dev-installed
 	$(BIN)/python -m benchmarks $(ARGS)
+
+generate: .venv/dev-installed
+	$(BIN)/python -m deploy
+	$(BIN)/python -m grafana
 
 lock: $(BIN)/python
 	$(BIN)/pip install --quiet uv

@@ -83,13 +83,13 @@ class Server:
             env = environment(SCOREWATCH_TOKEN=self.token)
             self.process = subprocess.Popen(self.command, env=env, stdout=log, stderr=log)
         try:
-            wait_for(self._is_ready, "the server")
+            wait_for(self.is_ready, "the server")
         except BaseException:
             self.kill()
             raise
         return self
 
-    def _is_ready(self):
+    def is_ready(self):
         assert self.process.poll() is None, f"the server exited:\n{self.log}"
         try:
             return self.get("/readyz").status == 200

@@ -145,6 +145,7 @@ CLIENT_DROPS = _add("client_dropped_events_total", "counter", MODEL, "Events tha
 LAST_PREDICTION = _add("last_prediction_timestamp_seconds", "gauge", MODEL, "When a prediction last came.")
 LAST_LABEL = _add("last_label_timestamp_seconds", "gauge", MODEL, "When a label last came.")
 
+BUILD_INFO = _add("build_info", "gauge", ("version",), "1, with the version of scorewatch.")
 INGEST_REQUESTS = _add(
     "ingest_requests_total", "counter", ("status",), "Requests with events, by HTTP status."
 )

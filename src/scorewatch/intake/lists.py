@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from scorewatch.errors import InvalidEvent
+from scorewatch.errors import InvalidEvent, TooLarge
 from scorewatch.events import (
     MAX_CLASSES,
     MAX_RANKING_LENGTH,
@@ -62,9 +62,7 @@ def class_scores(reader: FieldReader, column: Column, classes: list[Any] | None)
 
 def _check_repeats(values: int) -> None:
     if values > _MOST_SCORES:
-        raise InvalidEvent(
-            f"one value for the whole column comes to {values:,} entries: send smaller batches"
-        )
+        raise TooLarge(f"one value for the whole column comes to {values:,} entries: send smaller batches")
 
 
 def _class_columns(classes: list[Any] | None) -> list[str] | None:

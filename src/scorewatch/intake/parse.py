@@ -24,9 +24,12 @@ class Parsed(NamedTuple):
 
 
 def parse(kind: Kind, table: Table, now: float) -> Parsed:
-    """`now` is the time of the events that give none."""
+    """`now` is the time of the events that give none. A table that will skip the join may have no ids."""
     reader = FieldReader(table.length, Refusals(table.refusals))
-    id_high, id_low = reader.ids(table.columns["id"])
+    if "id" in table.columns:
+        id_high, id_low = reader.ids(table.columns["id"])
+    else:
+        id_high, id_low = np.zeros(table.length, np.uint64), np.zeros(table.length, np.uint32)
     times = reader.times(table.columns.get("timestamp"), round(now * 1000))
     read = _predictions if kind == "predictions" else _labels
     batch = read(reader, table, id_high, id_low, times)

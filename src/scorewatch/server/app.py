@@ -17,6 +17,7 @@ from scorewatch.events import shown
 from scorewatch.server.guard import Guard
 from scorewatch.server.ingest import IngestRoutes, IngestStats
 from scorewatch.server.openapi import openapi_of, replies
+from scorewatch.server.page import router as page_router
 from scorewatch.server.replies import STATUS_OF, error_reply, json_reply, refusal
 from scorewatch.server.routes import router
 from scorewatch.server.writer import Writer
@@ -47,13 +48,15 @@ def create_app(service: Service, token: str | None = None) -> ASGIApp:
     )
     app.state.service = service
     app.include_router(router)
+    app.include_router(page_router)
     _add_operations(app, service, stats)
     for kind in STATUS_OF:
         app.add_exception_handler(kind, lambda _, error: error_reply(error))
     app.add_exception_handler(RequestValidationError, _malformed)
     app.add_middleware(GZipMiddleware, minimum_size=4096, compresslevel=1)
     app.openapi = cache(partial(openapi_of, app, token is not None))  # type: ignore[method-assign]
-    return Guard(IngestRoutes(app, writer, stats), token)
+    guard = Guard(token)
+    return IngestRoutes(guard.around(app), guard, writer, stats)
 
 
 def _add_operations(app: FastAPI, service: Service, stats: IngestStats) -> None:

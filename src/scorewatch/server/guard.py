@@ -13,21 +13,23 @@ PROBES = ("/healthz", "/readyz")
 
 
 class Guard:
-    """ASGI middleware. The token comes as a bearer token, or from a browser as the password of basic auth."""
+    """The token comes as a bearer token, or from a browser as the password of basic auth."""
 
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
-        self._app = app
+    def __init__(self, token: str | None) -> None:
         # Digests are of one length, so the comparison does not give away the token's.
         self._digest = None if token is None else hashlib.sha256(token.encode()).digest()
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_guarded = scope["type"] == "http" and scope["path"] not in PROBES
-        await ((self._refusal(scope) if is_guarded else None) or self._app)(scope, receive, send)
+    def around(self, app: ASGIApp) -> ASGIApp:
+        async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+            is_guarded = scope["type"] == "http" and scope["path"] not in PROBES
+            refused = self.refusal(scope["method"], dict(scope["headers"])) if is_guarded else None
+            await (refused or app)(scope, receive, send)
 
-    def _refusal(self, scope: Scope) -> Response | None:
-        headers = dict(scope["headers"])
+        return guarded
+
+    def refusal(self, method: str, headers: dict[bytes, bytes]) -> Response | None:
         # Any web page can make its visitor's browser post to localhost, or reuse a saved password.
-        if scope["method"] != "GET" and headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site"):
+        if method != "GET" and headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site"):
             return refusal(403, "another site's page may not change anything here: send this from a server")
         if self._digest is None:
             return None

@@ -15,6 +15,7 @@ from scorewatch.events import CLIENT_HEADER, DROPPED_HEADER, MAX_BODY_BYTES, Kin
 from scorewatch.export import catalogue
 from scorewatch.export.samples import Samples
 from scorewatch.intake.bodies import too_many_bytes
+from scorewatch.server.guard import Guard
 from scorewatch.server.replies import STATUS_OF, error_reply, json_reply, refusal
 from scorewatch.server.writer import Writer
 
@@ -33,7 +34,7 @@ _EXPECTED_ERRORS = tuple(STATUS_OF)
 
 class IngestStats:
     def __init__(self) -> None:
-        self._statuses = dict.fromkeys((200, 400, 413, 422, 429, 503), 0)
+        self._statuses = dict.fromkeys((200, 400, 401, 403, 405, 413, 422, 429, 503), 0)
         self._durations = [0] * (len(_DURATION_BOUNDS) + 1)
         self._seconds = 0.0
 
@@ -53,8 +54,9 @@ class IngestStats:
 class IngestRoutes:
     """ASGI middleware that answers posts of events, and passes on the rest."""
 
-    def __init__(self, app: ASGIApp, writer: Writer, stats: IngestStats) -> None:
+    def __init__(self, app: ASGIApp, guard: Guard, writer: Writer, stats: IngestStats) -> None:
         self._app = app
+        self._guard = guard
         self._writer = writer
         self._stats = stats
         self._bytes_in_flight = self._requests_in_flight = 0
@@ -62,17 +64,15 @@ class IngestRoutes:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         route = _ROUTE.fullmatch(scope["path"]) if scope["type"] == "http" else None
-        if route is None:
+        # A model's own name may end like these routes.
+        if route is None or scope["method"] == "DELETE":
             await self._app(scope, receive, send)
-            return
-        if scope["method"] != "POST":
-            await refusal(405, "events are sent with POST", {"Allow": "POST"})(scope, receive, send)
             return
         started = time.perf_counter()
         chunks: list[bytes] = []
         self._requests_in_flight += 1
         try:
-            reply = await self._store(route[1], cast(Kind, route[2]), dict(scope["headers"]), receive, chunks)
+            reply = await self._store(route[1], cast(Kind, route[2]), scope, receive, chunks)
         except _EXPECTED_ERRORS as error:
             reply = error_reply(error)
             if (
@@ -88,8 +88,13 @@ class IngestRoutes:
         await reply(scope, receive, send)
 
     async def _store(
-        self, name: str, kind: Kind, headers: dict[bytes, bytes], receive: Receive, chunks: list[bytes]
+        self, name: str, kind: Kind, scope: Scope, receive: Receive, chunks: list[bytes]
     ) -> Response:
+        headers = dict(scope["headers"])
+        if refused := self._guard.refusal(scope["method"], headers):
+            return refused
+        if scope["method"] != "POST":
+            return refusal(405, "events are sent with POST", {"Allow": "POST"})
         model = model_name(name)
         encoding = headers.get(b"content-encoding", b"identity").lower()
         if encoding not in (b"identity", b"gzip", b"x-gzip"):

@@ -16,7 +16,7 @@ from scorewatch.errors import InvalidQuery, Overloaded, ScorewatchError, Storage
 from scorewatch.events import Kind
 from scorewatch.export import catalogue
 from scorewatch.export.samples import Samples
-from scorewatch.intake.parse import parse
+from scorewatch.intake.parse import Parsed, parse
 from scorewatch.service.base import NO_EVENTS, Receipt, Service, Submission, ingest_record, receipt_of
 from scorewatch.service.checkpoints import Checkpointer
 from scorewatch.service.clock import SteadyClock
@@ -96,21 +96,28 @@ class LocalService(Service):
     def ingest(
         self, submissions: Sequence[Submission], drops: Sequence[ClientDrops] = ()
     ) -> list[Receipt | ScorewatchError]:
-        arrived = self._clock()
-        batches = [parse(kind, table, arrived) for _, kind, table in submissions]
         results: list[Receipt | ScorewatchError] = [NO_EVENTS] * len(submissions)
+        batches: dict[int, Parsed] = {}
+        arrived = self._clock()
+        for place, (_, kind, table) in enumerate(submissions):
+            try:
+                if table.length:
+                    batches[place] = parse(kind, table, arrived)
+            except ScorewatchError as error:
+                results[place] = error
         with self._locked() as engine:
             now = self._clock()
             held = self._held(now)
             records: dict[int, Record] = {}
-            for place, (model, kind, table) in enumerate(submissions):
-                if table.length and held >= self._limit * _LIMIT_FOR[kind]:
+            for place, parsed in batches.items():
+                model, kind, _ = submissions[place]
+                if held < self._limit * _LIMIT_FOR[kind]:
+                    records[place] = ingest_record(model, now, parsed)
+                else:
                     results[place] = Overloaded(
                         f"{held:,} events are held, and limits.held_events is {self._limit:,}: "
                         "send this later, raise the limit, or shorten a horizon"
                     )
-                elif table.length:
-                    records[place] = ingest_record(model, now, batches[place])
             news = [report for report in drops if _is_news(engine, report)]
             outcomes = self._submit([*records.values(), *news]) if records or news else []
         for place, outcome in zip(records, outcomes, strict=False):

@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import msgspec
 from xxhash import xxh3_64_intdigest
 
 from scorewatch.errors import StorageError
@@ -38,6 +39,15 @@ def damaged(path: Path, why: object) -> StorageError:
     )
 
 
+def write_manifest(connection: sqlite3.Connection, position: int, manifest: dict[str, int]) -> None:
+    """Make these parts, by name, the checkpoint that covers the journal up to `position`."""
+    encoded = msgspec.msgpack.encode(manifest)
+    connection.execute("DELETE FROM checkpoint")
+    connection.execute(
+        "INSERT INTO checkpoint VALUES (?, ?, ?)", (position, checksum(encoded, position), encoded)
+    )
+
+
 def create(path: Path) -> None:
     """Under another name first, so that an empty or partial store can only mean damage."""
     if Path(f"{path}-wal").exists():
@@ -46,6 +56,9 @@ def create(path: Path) -> None:
     draft.unlink(missing_ok=True)
     with closing(sqlite3.connect(draft)) as connection:
         connection.executescript(_SCHEMA)
+        # There is always a checkpoint, so that a lost one cannot pass for a new store.
+        with connection:
+            write_manifest(connection, 0, {})
     draft.replace(path)
     sync_folder(path.parent)
 

@@ -13,7 +13,15 @@ from filelock import FileLock, Timeout
 
 from scorewatch.engine.durable import Checkpoint
 from scorewatch.errors import StorageError
-from scorewatch.storage.format import STORE_FILE, check, checksum, create, damaged, open_read_only
+from scorewatch.storage.format import (
+    STORE_FILE,
+    check,
+    checksum,
+    create,
+    damaged,
+    open_read_only,
+    write_manifest,
+)
 
 # A checkpoint goes in transactions of about this size, between which batches are stored.
 _TRANSACTION_BYTES = 2 * 2**20
@@ -50,13 +58,11 @@ class SqliteJournal:
         except (OSError, sqlite3.Error) as error:
             raise self._unwritable(error) from None
         check(self._connection, self.path)
-        self._saved_position = 0
-        self._manifest: dict[str, int] = {}
-        for position, expected, manifest in self._query(
-            "SELECT position, checksum, manifest FROM checkpoint"
-        ):
-            self._manifest = msgspec.msgpack.decode(self._verified(position, expected, manifest))
-            self._saved_position = position
+        checkpoints = self._query("SELECT position, checksum, manifest FROM checkpoint")
+        if len(checkpoints) != 1:
+            raise damaged(self.path, "its checkpoint is missing")
+        self._manifest: dict[str, int] = msgspec.msgpack.decode(self._verified(*checkpoints[0]))
+        self._saved_position: int = checkpoints[0][0]
         [(last_record,)] = self._query("SELECT max(position) FROM journal")
         self.position: int = max(self._saved_position, last_record or 0)
 
@@ -139,14 +145,9 @@ class SqliteJournal:
                     connection.executemany("INSERT INTO parts VALUES (?, ?, ?)", rows)
                 manifest |= {name: row for row, (name, _) in numbered}
                 last_row += len(group)
-            encoded, position = msgspec.msgpack.encode(manifest), checkpoint.position
             with self._transaction() as connection:
-                connection.execute("DELETE FROM checkpoint")
-                connection.execute(
-                    "INSERT INTO checkpoint VALUES (?, ?, ?)",
-                    (position, checksum(encoded, position), encoded),
-                )
-            self._manifest, self._saved_position = manifest, position
+                write_manifest(connection, checkpoint.position, manifest)
+            self._manifest, self._saved_position = manifest, checkpoint.position
         finally:
             # What cannot be deleted now is found again by the next checkpoint.
             with suppress(StorageError):
