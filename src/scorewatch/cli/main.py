@@ -12,13 +12,14 @@ from scorewatch.cli.evaluate import evaluate
 from scorewatch.cli.report import report
 from scorewatch.cli.send import send
 from scorewatch.cli.serve import serve
+from scorewatch.cli.worker import worker
 from scorewatch.errors import ScorewatchError
 from scorewatch.events import BadValue, printable
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (demo, serve, evaluate, send, report, backup):
+for command in (demo, serve, evaluate, send, report, backup, worker):
     app.command()(command)
 
 

@@ -7,24 +7,53 @@ import typer
 
 from scorewatch.cli.options import DEFAULT_DATA_DIR, ConfigFile, DataDir, start_logging
 
+Host = Annotated[str, typer.Option(help="Any but loopback needs SCOREWATCH_TOKEN or --no-auth.")]
+NoAuth = Annotated[bool, typer.Option("--no-auth", help="Allow any address without a token.")]
+NoCreateTopics = Annotated[
+    bool,
+    typer.Option("--no-create-topics", help="Wait for Kafka topics made beforehand; make no admin call."),
+]
+
 
 def serve(
     config: ConfigFile = None,
     data_dir: DataDir = DEFAULT_DATA_DIR,
-    host: Annotated[
-        str, typer.Option(help="Any but loopback needs SCOREWATCH_TOKEN or --no-auth.")
-    ] = "127.0.0.1",
+    host: Host = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8790,
-    no_auth: Annotated[bool, typer.Option("--no-auth", help="Allow any address without a token.")] = False,
+    no_auth: NoAuth = False,
+    kafka: Annotated[
+        str | None,
+        typer.Option(
+            envvar="SCOREWATCH_KAFKA",
+            metavar="BROKERS",
+            help="Serve a cluster of workers, with no data folder.",
+        ),
+    ] = None,
+    no_create_topics: NoCreateTopics = False,
 ) -> None:
     """Run the server. With SCOREWATCH_TOKEN set, every route but the probes needs that token."""
+    from scorewatch.cluster import require_kafka_extra
     from scorewatch.config import load_config
+    from scorewatch.errors import ConfigError
     from scorewatch.server.run import bind, run_until_stopped, token_from_environment, url_of
+    from scorewatch.service.base import Service
     from scorewatch.service.local import LocalService
 
+    if kafka is not None:
+        require_kafka_extra()
+    elif no_create_topics:
+        raise ConfigError("--no-create-topics is for a cluster: add --kafka BROKERS, or leave it out")
     log = start_logging()
     settings, token = load_config(config), token_from_environment()
     with bind(host, port, is_open=token is None and not no_auth) as listener:
-        service = LocalService(settings, data_dir, time.time)
-        log.info("serving on %s, with the data in %s", url_of(listener), data_dir.resolve())
+        if kafka is None:
+            service: Service = LocalService(settings, data_dir, time.time)
+            log.info("serving on %s, with the data in %s", url_of(listener), data_dir.resolve())
+        else:
+            from scorewatch.cluster.service import ClusterService
+            from scorewatch.cluster.settings import cluster_of
+
+            cluster = cluster_of(settings, kafka, creates_topics=not no_create_topics)
+            service = ClusterService(settings, cluster, time.time)
+            log.info("serving on %s, with the data in the topics %s.*", url_of(listener), cluster.prefix)
         run_until_stopped(service, token, listener)

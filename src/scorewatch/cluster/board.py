@@ -1,0 +1,100 @@
+"""Reads the counts topic, and keeps for each shard the whole counts with the highest offset."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from scorewatch.cluster.wire import (
+    BlobKey,
+    BucketBlob,
+    Head,
+    ModelBlob,
+    NamesBlob,
+    joined,
+    read_key,
+    unpacked,
+)
+from scorewatch.counts.buckets import Bucket
+from scorewatch.counts.feed import Feed
+from scorewatch.counts.tables import Run
+from scorewatch.counts.timeline import Timeline
+
+_Made = TypeVar("_Made")
+
+
+@dataclass(frozen=True, eq=False)
+class ModelShare:
+    """One shard's counts of one model, in that shard's codes. What did not change keeps its identity."""
+
+    names: NamesBlob
+    timeline: Timeline
+    feed: Feed
+    buckets: tuple[Bucket, ...]
+
+
+@dataclass(frozen=True)
+class ShardCounts:
+    head: Head
+    models: dict[str, ModelShare]
+
+
+class _Incomplete(Exception):
+    """A blob is gone: the head is of a worker that has been replaced, or compaction has overtaken it."""
+
+
+class Board:
+    """One thread calls `take`; any may read `shards`."""
+
+    def __init__(self) -> None:
+        self.shards: dict[int, ShardCounts] = {}
+        self._pieces: dict[BlobKey, bytes] = {}
+        # By the key of a blob's first piece.
+        self._decoded: dict[BlobKey, Any] = {}
+
+    def take(self, raw_key: bytes | None, value: bytes | None) -> None:
+        """Raises NewerFormat, or ValueError for a message that no worker wrote."""
+        key = read_key(raw_key)
+        if isinstance(key, int):
+            if value is not None:
+                self._take_head(key, unpacked(value, Head))
+        elif value is None:
+            self._pieces.pop(key, None)
+            self._decoded.pop(key, None)
+        else:
+            self._pieces[key] = value
+
+    def _take_head(self, shard: int, head: Head) -> None:
+        if shard in self.shards and head.offset < self.shards[shard].head.offset:
+            return
+
+        def blob(number: int, shape: Any, make: Callable[[Any], _Made]) -> _Made:
+            first = BlobKey(shard, head.writer, number, 0)
+            if first not in self._decoded:
+                if (data := joined(lambda piece: self._pieces.get(first._replace(piece=piece)))) is None:
+                    raise _Incomplete
+                self._decoded[first] = make(unpacked(data, shape))
+                piece = 0
+                while self._pieces.pop(first._replace(piece=piece), None):
+                    piece += 1
+            made: _Made = self._decoded[first]
+            return made
+
+        def bucket(found: BucketBlob) -> Bucket:
+            runs = dict(Bucket.restored(found.short).runs)
+            for table, number in found.long:
+                runs[table] = (*runs.get(table, ()), blob(number, Any, lambda arrays: Run(*arrays)))
+            return Bucket(found.short.start, found.short.end, runs)
+
+        def model(found: ModelBlob) -> ModelShare:
+            buckets = tuple(blob(number, BucketBlob, bucket) for number in found.buckets)
+            names: NamesBlob = blob(found.names, NamesBlob, lambda same: same)
+            return ModelShare(names, found.timeline, found.feed, buckets)
+
+        def models(numbers: dict[str, int]) -> dict[str, ModelShare]:
+            return {name: blob(number, ModelBlob, model) for name, number in numbers.items()}
+
+        try:
+            counts = ShardCounts(head, blob(head.models, dict[str, int], models))
+        except _Incomplete:
+            return
+        self.shards = {**self.shards, shard: counts}

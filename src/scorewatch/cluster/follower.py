@@ -1,0 +1,162 @@
+"""The server's reading of the cluster, on threads of its own: counts, alarm state, and the workers' lag."""
+
+import logging
+import threading
+import zlib
+from contextlib import closing, suppress
+from typing import NamedTuple
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from scorewatch.cluster.board import Board
+from scorewatch.cluster.clients import is_end, make_reader, reason_of
+from scorewatch.cluster.memos import Memos
+from scorewatch.cluster.settings import Cluster
+from scorewatch.cluster.topics import Stopped, TopicFinder
+from scorewatch.errors import ConfigError, ScorewatchError
+
+log = logging.getLogger("scorewatch")
+
+_POLL_SECONDS = 0.2
+_GAUGE_SECONDS = 5.0
+_QUERY_SECONDS = 3
+_SILENCE = (
+    KafkaError._TIMED_OUT,
+    KafkaError._TRANSPORT,
+    KafkaError._ALL_BROKERS_DOWN,
+    KafkaError._WAIT_COORD,
+)
+
+
+class Gauges(NamedTuple):
+    # By topic and partition.
+    lag: dict[tuple[str, int], int]
+    dead_letters: int
+
+
+class Follower:
+    def __init__(self, cluster: Cluster, stopping: threading.Event) -> None:
+        self._cluster, self._stopping = cluster, stopping
+        self._finder = TopicFinder(cluster, stopping)
+        # Made now, so that a wrong setting stops the start.
+        self._readers = make_reader(cluster), make_reader(cluster)
+        self._partitions: dict[str, int] = {}
+        self._failure: str | None = None
+        self._unread: set[tuple[str, int]] | None = None
+        self._has_warned = False
+        self._threads = [
+            threading.Thread(target=target, name="scorewatch-follow", daemon=True)
+            for target in (self._follow, self._measure)
+        ]
+        self.board, self.memos = Board(), Memos()
+        # None while the brokers do not say.
+        self.gauges: Gauges | None = None
+        self.brokers_are_silent = False
+
+    def start(self) -> None:
+        for thread in self._threads:
+            thread.start()
+
+    def join(self) -> None:
+        """After `stopping` is set."""
+        for thread in self._threads:
+            thread.join()
+
+    @property
+    def shard_count(self) -> int:
+        """0 until the topics are found."""
+        return self._partitions.get(self._cluster.shards, 0)
+
+    def why_not_caught_up(self) -> str | None:
+        if self._failure:
+            return self._failure
+        if self._unread is None:
+            return f"the server is waiting for {self._finder.waiting_for}: ask again shortly"
+        return "the server is reading the shards' counts: ask again shortly" if self._unread else None
+
+    def _follow(self) -> None:
+        with closing(self._readers[0]) as reader, suppress(Stopped):
+            try:
+                self._find_topics()
+                self._read(reader)
+            except Stopped:
+                raise
+            except Exception as error:
+                self._failure = f"the server has stopped reading the shards' counts: {error}"
+                log.error("%s", self._failure, exc_info=not isinstance(error, ScorewatchError))
+
+    def _find_topics(self) -> None:
+        cluster = self._cluster
+        while not self._partitions:
+            try:
+                names = [cluster.events, cluster.counts, cluster.alarms, cluster.dead_letters]
+                self._partitions = self._finder.partition_counts(names)
+            except ConfigError as error:
+                self._failure = str(error)
+                log.error("%s", error)
+                if self._stopping.wait(_GAUGE_SECONDS):
+                    raise Stopped from None
+        self._failure = None
+
+    def _read(self, reader: Consumer) -> None:
+        cluster = self._cluster
+        unread = {
+            (cluster.alarms, 0),
+            *((cluster.counts, at) for at in range(self._partitions[cluster.counts])),
+        }
+        reader.assign([TopicPartition(*partition, OFFSET_BEGINNING) for partition in unread])
+        self._unread = unread
+        while not self._stopping.is_set():
+            if (message := reader.poll(_POLL_SECONDS)) is None:
+                continue
+            try:
+                if not is_end(message):
+                    self._take(message)
+                elif unread:
+                    unread.discard((message.topic(), message.partition()))
+                    if not unread:
+                        log.info(
+                            "read the counts of %d of %d shards", len(self.board.shards), self.shard_count
+                        )
+            except KafkaException as error:
+                if error.args[0].fatal():
+                    raise
+                log.warning("could not read from Kafka: %s", reason_of(error))
+                self._stopping.wait(1)
+
+    def _take(self, message: Message) -> None:
+        try:
+            if message.topic() == self._cluster.counts:
+                self.board.take(message.key(), message.value())
+            else:
+                self.memos.take(message.key(), message.value(), message.offset())
+        except (ValueError, zlib.error) as error:
+            if not self._has_warned:
+                self._has_warned = True
+                log.warning("passing over what scorewatch did not write in %s (%s)", message.topic(), error)
+
+    def _measure(self) -> None:
+        """From the brokers, so that the lag is right with no worker running."""
+        with closing(self._readers[1]) as reader:
+            while not self._stopping.wait(_GAUGE_SECONDS if self.gauges else 1):
+                try:
+                    self.gauges = self._gauges(reader) if self._partitions else None
+                    self.brokers_are_silent = False
+                except KafkaException as error:
+                    self.gauges = None
+                    self.brokers_are_silent = error.args[0].code() in _SILENCE
+                reader.poll(0)
+
+    def _gauges(self, reader: Consumer) -> Gauges:
+        def partitions(*topics: str) -> list[TopicPartition]:
+            return [TopicPartition(topic, at) for topic in topics for at in range(self._partitions[topic])]
+
+        lag = {}
+        for own in reader.committed(partitions(self._cluster.events, self._cluster.shards), _QUERY_SECONDS):
+            start, end = reader.get_watermark_offsets(own, _QUERY_SECONDS)
+            lag[own.topic, own.partition] = max(end - max(own.offset, start), 0)
+        ends = [
+            reader.get_watermark_offsets(own, _QUERY_SECONDS)[1]
+            for own in partitions(self._cluster.dead_letters)
+        ]
+        return Gauges(lag, sum(ends))

@@ -1,0 +1,223 @@
+"""One stay in the consumer group. Quix Streams assigns the shards, commits, and recovers their state."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from confluent_kafka import TopicPartition
+from quixstreams import Application, message_context
+from quixstreams.models import TopicAdmin, TopicConfig, TopicManager
+from quixstreams.state.rocksdb import RocksDBOptions
+
+from scorewatch.cluster.clients import REQUEST_SECONDS, KafkaTrouble, Outbox, read_stretch
+from scorewatch.cluster.dead_letters import DeadLetters, Letter
+from scorewatch.cluster.publisher import Publisher, left_behind
+from scorewatch.cluster.settings import Cluster
+from scorewatch.cluster.shard import Shard
+from scorewatch.cluster.stage import Stage
+from scorewatch.cluster.wire import Tick, packed
+from scorewatch.config import Config
+from scorewatch.errors import ScorewatchError, StorageError
+
+log = logging.getLogger("scorewatch")
+
+_TICK_SECONDS = _COMMIT_SECONDS = 1.0
+_PATIENCE_SECONDS = 60
+# The state is read only when a shard is loaded, so a large cache would be memory wasted.
+_STORE_OPTIONS = RocksDBOptions(write_buffer_size=16 * 2**20, block_cache_size=16 * 2**20)
+
+
+class _KnownTopics(TopicAdmin):
+    """Answers from the metadata already fetched, so that Quix Streams makes no admin call."""
+
+    def __init__(self, cluster: Cluster, partitions: dict[str, int]) -> None:
+        super().__init__(cluster.brokers)
+        self._partitions = partitions
+
+    def inspect_topics(self, topic_names: list[str], timeout: float = 30) -> dict[str, TopicConfig | None]:
+        return {name: TopicConfig(self._partitions[name], 1, {"retention.ms": "-1"}) for name in topic_names}
+
+
+class _Application(Application):
+    """It takes over the signals while it runs; `stopping` passes them on."""
+
+    stopping: threading.Event
+
+    def stop(self, fail: bool = False) -> None:
+        if not fail:
+            self.stopping.set()
+        super().stop(fail)
+
+
+def _application(cluster: Cluster, partitions: dict[str, int], data_dir: Path) -> _Application:
+    client = {"client.id": "scorewatch", **cluster.client}
+    return _Application(
+        cluster.brokers,
+        consumer_group=cluster.group,
+        auto_offset_reset="earliest",
+        commit_interval=_COMMIT_SECONDS,
+        consumer_poll_timeout=_COMMIT_SECONDS / 4,
+        consumer_extra_config={"fetch.wait.max.ms": 100, **client},
+        producer_extra_config={"compression.type": "lz4", **client},
+        state_dir=data_dir,
+        rocksdb_options=_STORE_OPTIONS,
+        topic_manager=TopicManager(
+            _KnownTopics(cluster, partitions), cluster.group, auto_create_topics=False
+        ),
+        broker_availability_timeout=0,
+        loglevel=None,
+        # The worker reports each of these once, when it decides whether to go on.
+        on_consumer_error=lambda *_: False,
+        on_processing_error=lambda *_: False,
+    )
+
+
+@dataclass
+class Hold:
+    """A shard, with the store partition and the transaction that it was last used under."""
+
+    shard: Shard
+    publisher: Publisher | None = None
+    partition: object = None
+    transaction: object = None
+
+
+class Member:
+    def __init__(
+        self,
+        config: Config,
+        cluster: Cluster,
+        partitions: dict[str, int],
+        data_dir: Path,
+        holds: dict[int, Hold],
+    ) -> None:
+        self._config, self._cluster, self._partitions, self._holds = config, cluster, partitions, holds
+        self._outbox = Outbox(cluster, _PATIENCE_SECONDS)
+        self._dead_letters = DeadLetters(self._outbox, cluster.dead_letters)
+        self._leaving = threading.Event()
+        self._sweeper = ThreadPoolExecutor(1, "scorewatch-sweep")
+        self._app = app = _application(cluster, partitions, data_dir)
+        stage = Stage(cluster, config, partitions[cluster.shards], self._outbox, self._dead_letters)
+        app.dataframe(app.topic(cluster.events, value_deserializer="bytes")).sink(stage)
+        frame = app.dataframe(app.topic(cluster.shards, value_deserializer="bytes"))
+        frame.register_store()
+        frame.update(self._on_message)
+        self._stream, self._context = frame.stream_id, frame.processing_context
+        # By shard. Quix Streams keeps it up to date.
+        self.assigned = self._context.state_manager.get_store(self._stream).partitions
+
+    def run(self, stopping: threading.Event) -> None:
+        self._app.stopping = stopping
+        ticker = threading.Thread(target=self._tick, name="scorewatch-tick", daemon=True)
+        ticker.start()
+        try:
+            if not stopping.is_set():
+                self._app.run()
+        finally:
+            self._leaving.set()
+            ticker.join()
+            self._sweeper.shutdown(cancel_futures=True)
+            self._outbox.producer.flush(_COMMIT_SECONDS)
+
+    def _tick(self) -> None:
+        """So that an idle shard expires and publishes too."""
+        while not self._leaving.wait(_TICK_SECONDS):
+            for index in list(self.assigned):
+                self._outbox.put(self._cluster.shards, index, packed(Tick(time.time())))
+
+    def _on_message(self, value: bytes | None) -> None:
+        context = message_context()
+        index, offset = context.partition, context.offset
+
+        def discard(at: int, unusable: bytes | None, reason: str) -> None:
+            self._dead_letters.put(Letter(context.topic, index, at, None, unusable), reason)
+
+        try:
+            hold = self._hold(index, offset)
+            hold.shard.take(self._missed(index, hold.shard.root.offset + 1, offset, value), discard)
+        except BaseException as error:
+            self._holds.pop(index, None)
+            if isinstance(error, ScorewatchError):
+                raise type(error)(f"in shard {index}, {error}") from None
+            raise
+        if hold.publisher is None:
+            hold.publisher = self._new_publisher(index, offset)
+            hold.publisher.publish(hold.shard)
+            self._sweeper.submit(self._sweep, index, offset)
+        elif hold.publisher.is_due:
+            hold.publisher.publish(hold.shard)
+
+    def _hold(self, index: int, offset: int) -> Hold:
+        # A stateful step would get the state of its message's key; a shard's is that of the partition.
+        transaction = self._context.checkpoint.get_store_transaction(self._stream, index)
+        holds = self._holds
+        if index in holds and holds[index].transaction is transaction:
+            return holds[index]
+        state: Any = transaction.as_state(prefix=b"shard")
+        for gone in holds.keys() - self.assigned.keys():
+            del holds[gone]
+        if index in holds and not holds[index].shard.journal.continues_in(state):
+            del holds[index]
+        if index not in holds:
+            holds[index] = Hold(self._load(index, offset, state))
+        hold = holds[index]
+        if hold.partition is not self.assigned[index]:
+            # Another worker may have had the shard meanwhile, and cleared what this one had published.
+            hold.partition, hold.publisher = self.assigned[index], None
+        hold.transaction = transaction
+        hold.shard.journal.sweep()
+        return hold
+
+    def _load(self, index: int, offset: int, state: Any) -> Shard:
+        topic = self._cluster.shards
+        shard = Shard(state, self._config, self._partitions[topic])
+        if shard.root.offset >= offset:
+            _, end = self._context.consumer.get_watermark_offsets(
+                TopicPartition(topic, index), REQUEST_SECONDS
+            )
+            if shard.root.offset >= end:
+                raise StorageError(
+                    f"the state is ahead of the topic {topic}, which must have been made anew. "
+                    "Start afresh under another kafka.prefix."
+                )
+        log.info("running shard %d from offset %d, with %d events held", index, offset, shard.held)
+        return shard
+
+    def _missed(
+        self, index: int, first: int, offset: int, value: bytes | None
+    ) -> Iterator[tuple[int, bytes | None]]:
+        """This message, after any that were committed but that the recovered state has not had."""
+        if first < offset:
+            log.warning(
+                "shard %d lacks the offsets %d to %d: reading what is left of them", index, first, offset - 1
+            )
+            stretch = read_stretch(self._cluster, self._cluster.shards, index, first)
+            yield from takewhile(
+                lambda pair: pair[0] < offset, ((own.offset(), own.value()) for own in stretch)
+            )
+        yield offset, value
+
+    def _counts_partition(self, index: int) -> int:
+        return index % self._partitions[self._cluster.counts]
+
+    def _new_publisher(self, index: int, offset: int) -> Publisher:
+        topic, partition = self._cluster.counts, self._counts_partition(index)
+        return Publisher(index, offset, lambda key, value: self._outbox.put(topic, partition, value, key=key))
+
+    def _sweep(self, index: int, first_offset: int) -> None:
+        """Delete what the shard's earlier holders published, now that this one has published it all."""
+        topic, partition = self._cluster.counts, self._counts_partition(index)
+        stretch = takewhile(
+            lambda _: not self._leaving.is_set(), read_stretch(self._cluster, topic, partition, 0)
+        )
+        try:
+            for key in left_behind(((own.key(), own.value()) for own in stretch), index, first_offset):
+                self._outbox.put(topic, partition, None, key=key)
+        except KafkaTrouble as error:
+            log.warning("the old counts of shard %d stay until its next rebalance: %s", index, error)

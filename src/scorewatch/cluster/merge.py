@@ -1,0 +1,196 @@
+"""One model's counts from all shards, as the snapshot that a single engine would give."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from scorewatch.cluster.board import ModelShare
+from scorewatch.cluster.feeds import summed_feed
+from scorewatch.cluster.folding import fitted_slices
+from scorewatch.cluster.recoding import Recoding, summed
+from scorewatch.cluster.wire import LONG_RUN, NamesBlob
+from scorewatch.config import Limits, ModelSettings
+from scorewatch.counts.buckets import Bucket
+from scorewatch.counts.slices import LEFT_OUT, Slice, Slices
+from scorewatch.counts.tables import EVENTS, PLANES, Run
+from scorewatch.counts.timeline import Timeline, ages_kept, widest
+from scorewatch.engine.snapshot import Snapshot
+from scorewatch.errors import ConfigError
+from scorewatch.events import MAX_CLASSES, OTHER
+from scorewatch.tasks.base import Task
+from scorewatch.tasks.registry import make_task
+
+Shares = Mapping[int, ModelShare]
+_Members = tuple[tuple[Recoding, Bucket], ...]
+
+
+class _Merged(NamedTuple):
+    members: _Members
+    bucket: Bucket
+    # The long runs that it has one for one, so that a change elsewhere in the bucket need not touch them.
+    long_runs: dict[tuple[Recoding, Run], Run]
+
+
+class ModelMerger:
+    """Not safe across threads. Buckets that did not change are not merged again, and keep their identity."""
+
+    def __init__(self, name: str, settings: ModelSettings, limits: Limits) -> None:
+        self._name, self._settings, self._limits = name, settings, limits
+        self._ages = ages_kept(settings)
+        self._task: Task | None = None
+        self._timeline = Timeline()
+        # Codes are only added, as merged runs and their cached sums go on using them.
+        self._class_codes: dict[str, int] = {}
+        self._slice_codes: dict[Slice, int] = {}
+        self._version_codes: dict[str, int] = {}
+        self._slices = Slices()
+        self._recodings: dict[int, Recoding] = {}
+        self._merged: dict[int, _Merged] = {}
+        self._shares: Shares | None = None
+        self._is_folded = False
+
+    def snapshot(self, given: Shares, now: float) -> Snapshot:
+        shares, notes = self._usable(given)
+        timeline = widest(
+            [self._timeline.advanced(now, self._ages), *(own.timeline for own in shares.values())]
+        )
+        if shares != self._shares and (self._is_folded or _names(shares) != _names(self._shares or {})):
+            self._give_codes(shares)
+        if shares != self._shares or timeline != self._timeline:
+            self._shares, self._timeline = shares, timeline
+            self._merge(shares, now)
+        # A shard that is behind has not dropped its oldest yet.
+        oldest = now - self._settings.retention_seconds
+        buckets = tuple(merged.bucket for merged in self._merged.values() if merged.bucket.end > oldest)
+        feed = summed_feed([own.feed for own in shares.values()])
+        return Snapshot(
+            self._name, self._settings, now, self._task, timeline, buckets, self._slices, feed, notes=notes
+        )
+
+    def _usable(self, shares: Shares) -> tuple[Shares, tuple[str, ...]]:
+        """Without the shards whose counts mean something else under the server's settings."""
+        settings = self._settings
+        if self._task is None and (settings.declared_task or any(own.names.task for own in shares.values())):
+            try:
+                self._task = make_task(settings.declared_task or "binary", settings)
+            except ConfigError:
+                self._task = None
+        differing = [
+            shard for shard, own in shares.items() if _counting(own.names.settings) != _counting(settings)
+        ]
+        unfit = [
+            shard
+            for shard, own in shares.items()
+            if own.names.task and not self._fits(own.names, has_own_settings=shard in differing)
+        ]
+        notes = []
+        if unfit:
+            notes.append(
+                f"Left out, as counted under settings that mean something else: {listed_shards(unfit)}. "
+                "Give the workers and the server one configuration."
+            )
+        elif differing:
+            notes.append(
+                f"The settings of this model differ between the server and {listed_shards(differing)}."
+            )
+        return {shard: shares[shard] for shard in sorted(shares) if shard not in unfit}, tuple(notes)
+
+    def _fits(self, names: NamesBlob, *, has_own_settings: bool) -> bool:
+        task = self._task
+        if task is None or names.task != task.name:
+            return False
+        return not has_own_settings or make_task(task.name, names.settings).meaning() == task.meaning()
+
+    def _give_codes(self, shares: Shares) -> None:
+        by_shard = [[found for found in own.names.slices if found] for own in shares.values()]
+        fitted = fitted_slices(by_shard, self._limits, partial(_slice_sizes, shares.values()))
+        self._is_folded = any(found != own for found, own in fitted.items())
+        in_use = set(fitted.values())
+        if len(self._slice_codes) > 2 * len(in_use) + 1000:
+            self._slice_codes, self._version_codes, self._recodings = {}, {}, {}
+        for found in sorted(in_use - self._slice_codes.keys()):
+            self._slice_codes[found] = len(self._slice_codes)
+        versions = {found.version for found in in_use}.union(*(own.feed.versions for own in shares.values()))
+        for name in sorted(versions - self._version_codes.keys()):
+            self._version_codes[name] = len(self._version_codes)
+        self._slices = Slices(
+            tuple(found if found in in_use else None for found in self._slice_codes),
+            tuple(name if name in versions else None for name in self._version_codes),
+        )
+        self._learn_classes(shares)
+        for shard, own in shares.items():
+            codes = [self._slice_codes[fitted[found]] if found else LEFT_OUT for found in own.names.slices]
+            classes = [self._class_codes.get(name, MAX_CLASSES - 1) for name in own.names.classes]
+            arrays = np.array(codes, np.int64), np.array(classes, np.int64)
+            if shard not in self._recodings or not self._recodings[shard].grows_to(*arrays):
+                self._recodings[shard] = Recoding(*arrays)
+
+    def _learn_classes(self, shares: Shares) -> None:
+        if self._task is None:
+            return
+        known = self._task.classes
+        new = sorted({name for own in shares.values() for name in own.names.classes}.difference(known))
+        classes = [*known, *new]
+        if len(classes) > MAX_CLASSES:  # Each shard is within the limit, but not all together.
+            classes[MAX_CLASSES - 1 :] = [OTHER]
+        if classes != known:
+            self._task = make_task(self._task.name, self._settings, classes)
+        self._class_codes = {name: code for code, name in enumerate(classes)}
+
+    def _merge(self, shares: Shares, now: float) -> None:
+        groups = defaultdict(list)
+        for shard, own in shares.items():
+            for bucket in own.buckets:
+                groups[self._timeline.floor(bucket.start)].append((self._recodings[shard], bucket))
+        self._merged = {start: self._bucket(start, tuple(groups[start]), now) for start in sorted(groups)}
+
+    def _bucket(self, start: int, members: _Members, now: float) -> _Merged:
+        end, old = start + self._timeline.width_at(start), self._merged.get(start)
+        if old and (old.members, old.bucket.end) == (members, end):
+            return old
+        assert self._task is not None
+        # Labels go on changing a bucket within the horizon. An older one is added up whole, to read faster.
+        is_open = end > now - self._settings.horizon_seconds
+        runs, long_runs = {}, {}
+        for table in self._task.tables:
+            whole, rest = [], []
+            for part in ((code, run) for code, bucket in members for run in bucket.runs.get(table.name, ())):
+                if is_open and len(part[1]) > LONG_RUN:
+                    long_runs[part] = (old and old.long_runs.get(part)) or summed([part], table)
+                    whole.append(long_runs[part])
+                else:
+                    rest.append(part)
+            if own := tuple(filter(len, [*whole, *([summed(rest, table)] if rest else [])])):
+                runs[table.name] = own
+        return _Merged(members, Bucket(start, end, runs), long_runs)
+
+
+def listed_shards(shards: Iterable[int]) -> str:
+    numbers = sorted(shards)
+    return f"shard{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
+
+
+def _counting(settings: ModelSettings) -> ModelSettings:
+    """Without those that only the server reads."""
+    return replace(settings, alarms=None, reference=None)
+
+
+def _names(shares: Shares) -> list[tuple[int, NamesBlob, set[str]]]:
+    return [(shard, own.names, set(own.feed.versions)) for shard, own in shares.items()]
+
+
+def _slice_sizes(shares: Iterable[ModelShare]) -> Counter[Slice]:
+    sizes = Counter[Slice]()
+    for own in shares:
+        counts = np.zeros(len(own.names.slices), np.int64)
+        for bucket in own.buckets:
+            for run in bucket.runs.get(EVENTS.name, ()):
+                np.add.at(counts, run.keys // PLANES, run.counts)
+        sizes.update(
+            {found: size for found, size in zip(own.names.slices, counts.tolist(), strict=True) if found}
+        )
+    return sizes

@@ -1,0 +1,131 @@
+"""Sends a shard's counts to the counts topic: all of them at first, then the blobs that changed."""
+
+import secrets
+import time
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import count
+from typing import NamedTuple
+
+from scorewatch.cluster.shard import Shard
+from scorewatch.cluster.wire import (
+    LONG_RUN,
+    BlobKey,
+    BucketBlob,
+    Head,
+    ModelBlob,
+    NamesBlob,
+    head_key,
+    packed,
+    pieces_of,
+    read_key,
+)
+from scorewatch.counts.buckets import Bucket
+from scorewatch.counts.tables import Run
+from scorewatch.engine.codec import encode
+from scorewatch.engine.snapshot import Snapshot
+
+# A shard publishes about once a second. It rests longer after much work or many bytes, up to a limit.
+_LEAST_REST, _MOST_REST = 0.5, 15.0
+_REST_PER_SECOND_OF_WORK = 20
+_BYTES_PER_SECOND = 500_000
+
+Send = Callable[[bytes, bytes | None], None]
+
+
+class _Sent(NamedTuple):
+    number: int
+    pieces: int
+
+
+class Publisher:
+    """For one unbroken hold on a shard. `send` takes a key and a value, and must keep their order."""
+
+    def __init__(self, index: int, first_offset: int, send: Send) -> None:
+        self._index = index
+        self._writer = f"{first_offset}-{secrets.token_hex(4)}"
+        self._send = send
+        self._numbers = count()
+        # By what a blob was made from. Buckets, runs and slices never change, and compare by identity.
+        self._sent: dict[Hashable, _Sent] = {}
+        self._in_use: dict[Hashable, _Sent] = {}
+        self._long_runs: dict[Bucket, list[tuple[str, Run]]] = {}
+        self._bytes = 0
+        self._due_at = 0.0
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due_at
+
+    def publish(self, shard: Shard) -> None:
+        started, self._bytes, self._in_use = time.thread_time(), 0, {}
+        models = {snapshot.model: self._model(snapshot) for snapshot in shard.snapshots()}
+        number = self._blob(tuple(models.items()), lambda: models)
+        root = shard.root
+        head = Head(self._writer, root.offset, root.clock, shard.held, root.lost_messages, number)
+        self._send(head_key(self._index), packed(head))
+        for source in self._sent.keys() - self._in_use.keys():
+            if isinstance(source, Bucket):
+                del self._long_runs[source]
+            number, pieces = self._sent[source]
+            for piece in range(pieces):
+                self._send(self._key(number, piece), None)
+        self._sent = self._in_use
+        rest = max((time.thread_time() - started) * _REST_PER_SECOND_OF_WORK, self._bytes / _BYTES_PER_SECOND)
+        self._due_at = time.monotonic() + min(max(rest, _LEAST_REST), _MOST_REST)
+
+    def _model(self, snapshot: Snapshot) -> int:
+        task, slices = snapshot.task, snapshot.slices
+        name, classes = (task.name, task.classes) if task else (None, [])
+        names = self._blob(
+            (snapshot.model, slices, name, len(classes)),
+            lambda: NamesBlob(snapshot.settings, name, classes, list(slices.slices)),
+        )
+        blob = ModelBlob(names, snapshot.timeline, snapshot.feed, list(map(self._bucket, snapshot.buckets)))
+        # The timeline moves on by itself, and matters only once it has changed a bucket.
+        return self._blob((names, encode(blob.feed), *blob.buckets), lambda: blob)
+
+    def _bucket(self, bucket: Bucket) -> int:
+        if bucket not in self._long_runs:
+            runs = [(table, run) for table, own in bucket.runs.items() for run in own]
+            self._long_runs[bucket] = [(table, run) for table, run in runs if len(run) > LONG_RUN]
+        long = [(table, self._run(run)) for table, run in self._long_runs[bucket]]
+
+        def make() -> BucketBlob:
+            short = {
+                table: tuple(run for run in own if len(run) <= LONG_RUN) for table, own in bucket.runs.items()
+            }
+            return BucketBlob(Bucket(bucket.start, bucket.end, short).stored(), long)
+
+        return self._blob(bucket, make)
+
+    def _run(self, run: Run) -> int:
+        return self._blob(run, lambda: (run.keys, run.counts))
+
+    def _blob(self, source: Hashable, make: Callable[[], object]) -> int:
+        sent = self._sent.get(source) or self._in_use.get(source)
+        if sent is None:
+            pieces = pieces_of(packed(make()))
+            sent = _Sent(next(self._numbers), len(pieces))
+            for place, piece in enumerate(pieces):
+                self._send(self._key(sent.number, place), piece)
+                self._bytes += len(piece)
+        self._in_use[source] = sent
+        return sent.number
+
+    def _key(self, number: int, piece: int) -> bytes:
+        return BlobKey(self._index, self._writer, number, piece).encoded()
+
+
+def left_behind(
+    messages: Iterable[tuple[bytes | None, bytes | None]], index: int, first_offset: int
+) -> Iterator[bytes]:
+    """Among these keys and values of the counts topic, the blobs of a shard's earlier publishers."""
+    live: set[BlobKey] = set()
+    for raw_key, value in messages:
+        try:
+            key = read_key(raw_key)
+        except ValueError:
+            continue
+        if isinstance(key, BlobKey) and key.shard == index and key.first_offset < first_offset:
+            (live.discard if value is None else live.add)(key)
+    return (key.encoded() for key in live)

@@ -1,0 +1,236 @@
+"""The server's side of a cluster. It forwards events and merges counts, and can rebuild all that it holds."""
+
+import dataclasses
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import BinaryIO
+
+from scorewatch.alarms.status import Status
+from scorewatch.cluster.board import ModelShare, ShardCounts
+from scorewatch.cluster.clients import KafkaTrouble, Outbox
+from scorewatch.cluster.follower import Follower
+from scorewatch.cluster.memos import memo_message, removal_message
+from scorewatch.cluster.merge import ModelMerger, listed_shards
+from scorewatch.cluster.routing import home_shard, route
+from scorewatch.cluster.settings import Cluster
+from scorewatch.cluster.wire import packed
+from scorewatch.config import Config
+from scorewatch.engine.core import unknown_model
+from scorewatch.engine.records import ClientDrops, Remove
+from scorewatch.engine.snapshot import Snapshot
+from scorewatch.errors import InvalidQuery, Overloaded, ScorewatchError, StorageError
+from scorewatch.events import iso
+from scorewatch.export import catalogue
+from scorewatch.export.collector import MonitorCollector
+from scorewatch.export.samples import Samples
+from scorewatch.service.base import Receipt, Service, Submission
+from scorewatch.service.clock import SteadyClock
+from scorewatch.service.local import _LIMIT_FOR as LIMIT_FOR
+from scorewatch.service.watch import Watcher
+
+# Under the client's own timeout, so that it hears why.
+_PATIENCE_SECONDS = 8
+_CLIENTS_REMEMBERED = 10_000
+
+
+class ClusterService(Service):
+    def __init__(self, config: Config, cluster: Cluster, clock: Callable[[], float]) -> None:
+        super().__init__()
+        self._config, self._cluster, self._clock = config, cluster, SteadyClock(clock)
+        self.watcher = _HoldingWatcher(self)
+        self._outbox, self._sending = Outbox(cluster, _PATIENCE_SECONDS), threading.Lock()
+        # Apart from the events', so that neither waits for the other.
+        self._memo_outbox, self._storing = Outbox(cluster, _PATIENCE_SECONDS), threading.Lock()
+        self._drops_sent: dict[tuple[str, str], int] = {}
+        self._mergers: dict[str, ModelMerger] = {}
+        self._merging = threading.Lock()
+        self._held_still: dict[str, Snapshot] = {}
+        self._follower = Follower(cluster, self._stopping)
+        self._follower.start()
+
+    def ingest(
+        self, submissions: Sequence[Submission], drops: Sequence[ClientDrops] = ()
+    ) -> list[Receipt | ScorewatchError]:
+        if not (shards := self._follower.shard_count):
+            raise StorageError(self._follower.why_not_caught_up())
+        now, held, limit = self._clock(), self._most_held(), self._config.limits.held_events
+        results: list[Receipt | ScorewatchError] = []
+        messages = []
+        for model, kind, table in submissions:
+            if table.length and held >= limit * LIMIT_FOR[kind]:
+                results.append(
+                    Overloaded(
+                        f"a shard holds {held:,} events, and limits.held_events is {limit:,} a shard: "
+                        "send this later, raise the limit, or shorten a horizon"
+                    )
+                )
+                continue
+            routed = route(model, kind, table, self._config.model(model), now, shards)
+            messages += routed.messages
+            results.append(Receipt(None, routed.refusals))
+        news = [own for own in drops if own.total > self._drops_sent.get((own.model, own.client), 0)]
+        self._order([*messages, *((home_shard(own.model, shards), packed(own)) for own in news)])
+        if len(self._drops_sent) > _CLIENTS_REMEMBERED:
+            self._drops_sent.clear()
+        self._drops_sent |= {(own.model, own.client): own.total for own in news}
+        return results
+
+    def _order(self, messages: list[tuple[int, bytes]]) -> dict[int, int]:
+        """Returns each shard's last offset, once the brokers have every message."""
+        topic = self._cluster.shards
+        with self._sending:
+            for shard, value in messages:
+                self._outbox.put(topic, shard, value)
+            self._outbox.drain()
+            return {shard: self._outbox.offsets[topic, shard] for shard, _ in messages}
+
+    def _store(self, key: bytes, value: bytes | None) -> None:
+        topic = self._cluster.alarms
+        # Or a scrape would wait out the patience once for each model.
+        if self._follower.brokers_are_silent:
+            raise KafkaTrouble("the Kafka brokers do not answer: check them, and try again")
+        with self._storing:
+            self._memo_outbox.put(topic, 0, value, key=key)
+            self._memo_outbox.drain()
+            self._follower.memos.take(key, value, self._memo_outbox.offsets[topic, 0])
+
+    def _shards(self) -> dict[int, ShardCounts]:
+        """Raises StorageError while only part of the counts topic is read, as totals would then fall."""
+        if reason := self._follower.why_not_caught_up():
+            raise StorageError(reason)
+        return self._follower.board.shards
+
+    def _most_held(self) -> int:
+        shards = {} if self.why_not_ready() else self._follower.board.shards
+        return max((counts.head.held for counts in shards.values()), default=0)
+
+    def _shares(self, model: str, shards: dict[int, ShardCounts]) -> dict[int, ModelShare]:
+        return {
+            shard: counts.models[model]
+            for shard, counts in shards.items()
+            if model in counts.models and counts.head.offset >= self._follower.memos.removed_at(model, shard)
+        }
+
+    def names(self) -> list[str]:
+        if self.why_not_ready():
+            return []
+        shards = self._follower.board.shards
+        seen = {name for counts in shards.values() for name in counts.models}
+        return sorted({*self._config.models, *(name for name in seen if self._shares(name, shards))})
+
+    def snapshots(self) -> Iterator[Snapshot]:
+        self._shards()
+        return super().snapshots()
+
+    def statuses(self) -> Iterator[tuple[Snapshot, Status]]:
+        self._shards()
+        return super().statuses()
+
+    def snapshot(self, model: str) -> Snapshot:
+        with self._merging:
+            shards, now = self._shards(), self._clock()
+            shares = self._shares(model, shards)
+            if not shares and model not in self._config.models:
+                self._mergers.pop(model, None)
+                raise unknown_model(model, self.names())
+            if model not in self._mergers:
+                self._mergers[model] = ModelMerger(model, self._config.model(model), self._config.limits)
+            merged = self._mergers[model].snapshot(shares, now)
+        notes = (*self._shard_notes(shards, now), *merged.notes)
+        return dataclasses.replace(merged, memos=self._follower.memos.of(model), notes=notes)
+
+    def _missing(self, shards: dict[int, ShardCounts]) -> set[int]:
+        return set(range(self._follower.shard_count)) - shards.keys()
+
+    def _stale(self, shards: dict[int, ShardCounts], now: float) -> dict[int, float]:
+        """Each with the time that its counts are of."""
+        clocks = {shard: counts.head.clock for shard, counts in shards.items()}
+        return {shard: clock for shard, clock in clocks.items() if now - clock > self._cluster.stale_after}
+
+    def _shard_notes(self, shards: dict[int, ShardCounts], now: float) -> Iterator[str]:
+        total = self._follower.shard_count
+        if missing := self._missing(shards):
+            yield (
+                f"The counts are incomplete: {listed_shards(missing)} of {total} missing. "
+                "Check that a worker is running."
+            )
+        if stale := self._stale(shards, now):
+            yield (
+                f"The counts are behind: {listed_shards(stale)} of {total} stale, the oldest as of "
+                f"{iso(min(stale.values()))}. Alarms keep their state. Check the workers and their lag."
+            )
+        if losing := [shard for shard, counts in shards.items() if counts.head.lost_messages]:
+            yield f"Events may be missing: Kafka deleted unread messages of {listed_shards(losing)}."
+
+    def judged_snapshot(self, model: str) -> Snapshot:
+        """What the alarms see. Time stands still for them while a shard is stale: its silence is no news."""
+        snapshot = self.snapshot(model)
+        if not (stale := self._stale(self._shards(), snapshot.now)):
+            self._held_still.pop(model, None)
+            return snapshot
+        held = self._held_still.setdefault(model, dataclasses.replace(snapshot, now=max(stale.values())))
+        return dataclasses.replace(held, memos=snapshot.memos)
+
+    def remember(self, model: str, key: str, value: bytes) -> None:
+        self._store(*memo_message(model, key, value))
+
+    def remove(self, model: str) -> None:
+        self._shards()
+        if model not in self.names():
+            raise unknown_model(model, self.names())
+        offsets = self._order([(shard, packed(Remove(model))) for shard in range(self._follower.shard_count)])
+        self._store(*removal_message(model, offsets))
+        with self._merging:
+            self._mergers.pop(model, None)
+        self._held_still.pop(model, None)
+        self.watcher.forget(model)
+        for key in self._follower.memos.of(model):
+            self._store(*memo_message(model, key, None))
+        self._drops_sent = {}
+
+    def backup(self) -> AbstractContextManager[BinaryIO]:
+        raise InvalidQuery("on Kafka the data is in the topics: back those up, with MirrorMaker for one")
+
+    def why_not_ready(self) -> str | None:
+        # A missing shard leaves it ready: events are still taken, and reports carry the news.
+        return self._follower.why_not_caught_up()
+
+    def collector(self, add_more: Callable[[Samples], None] | None = None) -> MonitorCollector:
+        def add_own(samples: Samples) -> None:
+            self.add_own_samples(samples)
+            if add_more:
+                add_more(samples)
+
+        # Prometheus would take the sum of some shards for a counter that was reset.
+        return MonitorCollector(lambda: () if self._missing(self._shards()) else self.statuses(), add_own)
+
+    def add_own_samples(self, samples: Samples) -> None:
+        shards, now = self._shards(), self._clock()
+        down = self._missing(shards).union(self._stale(shards, now))
+        for shard in range(self._follower.shard_count):
+            samples.add(catalogue.SHARD_UP, {"shard": str(shard)}, int(shard not in down))
+        for shard, counts in shards.items():
+            samples.add(catalogue.SHARD_AGE, {"shard": str(shard)}, max(now - counts.head.clock, 0))
+            samples.add(catalogue.SHARD_LOST, {"shard": str(shard)}, counts.head.lost_messages)
+        samples.add(catalogue.HELD_SHARE, {}, self._most_held() / self._config.limits.held_events)
+        if gauges := self._follower.gauges:
+            samples.add(catalogue.DEAD_LETTERS, {}, gauges.dead_letters)
+            for (topic, partition), lag in gauges.lag.items():
+                samples.add(catalogue.CONSUMER_LAG, {"topic": topic, "partition": str(partition)}, lag)
+
+    def close(self) -> None:
+        super().close()
+        self._follower.join()
+
+
+class _HoldingWatcher(Watcher):
+    """Only the alarms stand still; the counts that come with them are the newest."""
+
+    def __init__(self, service: ClusterService) -> None:
+        super().__init__(service.judged_snapshot, service.remember)
+        self._newest = service.snapshot
+
+    def status(self, model: str) -> tuple[Snapshot, Status]:
+        _, status = super().status(model)
+        return self._newest(model), status

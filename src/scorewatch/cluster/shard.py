@@ -1,0 +1,110 @@
+"""One partition's engine. Its state follows from the partition's messages alone, so a replay is the same."""
+
+import logging
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from scorewatch.cluster.journal import State, StateJournal
+from scorewatch.cluster.wire import NewerFormat, Order, Tick, unpacked
+from scorewatch.config import Config
+from scorewatch.engine.core import Engine, configure_record
+from scorewatch.engine.durable import CHECKPOINT_BYTES, DurableEngine
+from scorewatch.engine.records import Configure, Ingest
+from scorewatch.engine.snapshot import Snapshot
+from scorewatch.errors import ConfigError
+from scorewatch.service.clock import SteadyClock
+
+log = logging.getLogger("scorewatch")
+
+# Slices are folded after the merge. A shard's own limits are wider, and only guard its memory.
+_SLACK = 4
+_MOST_SLICES = 1_000_000
+
+Messages = Iterable[tuple[int, bytes | None]]
+# Takes the offset and value of a message that cannot be used, and the reason.
+Discard = Callable[[int, bytes | None, str], None]
+
+
+def shard_settings(config: Config) -> Configure:
+    limits = config.limits
+    wider = replace(
+        limits,
+        segment_values=_SLACK * limits.segment_values,
+        slices=min(_SLACK * limits.slices, _MOST_SLICES),
+    )
+    return replace(configure_record(config), limits=wider)
+
+
+class Shard:
+    def __init__(
+        self,
+        state: State,
+        config: Config,
+        shards: int,
+        checkpoint_bytes: int = CHECKPOINT_BYTES,
+    ) -> None:
+        self.journal = StateJournal(state, shards)
+        self.root = self.journal.root
+        if self.root.shards != shards:
+            raise ConfigError(
+                f"the shards topic had {self.root.shards} partitions and now has {shards}, so labels would "
+                "miss their predictions. Start afresh under another kafka.prefix."
+            )
+        self._durable = DurableEngine(self.journal, checkpoint_bytes)
+        settings = shard_settings(config)
+        if settings != self.engine.settings:
+            self.engine.check_settings(settings)
+            self._durable.submit([settings])
+
+    @property
+    def engine(self) -> Engine:
+        return self._durable.engine
+
+    def take(self, messages: Messages, discard: Discard) -> None:
+        """Apply messages, given as (offset, value) in order. Those that the state has had are passed over."""
+        for offset, value in messages:
+            if offset <= self.root.offset:
+                continue
+            self.root.lost_messages += offset - self.root.offset - 1
+            self._apply(offset, value, discard)
+            self.root.offset = offset
+            if self._durable.checkpoint_is_due:
+                self.journal.save(self._durable.checkpoint())
+        self.journal.write_root()
+
+    def _apply(self, offset: int, value: bytes | None, discard: Discard) -> None:
+        try:
+            order: Order = unpacked(value or b"", Order)
+        except NewerFormat:
+            raise
+        except Exception as error:
+            discard(offset, value, f"{error}: only scorewatch writes here, so use the events topic")
+            return
+        if isinstance(order, Tick):
+            self._advance(order.time)
+            return
+        if isinstance(order, Ingest):
+            order.received = self._advance(order.received)
+        try:
+            self._durable.submit([order])
+        except MemoryError:
+            raise
+        except Exception as error:
+            # Left in the journal, it would break every recovery too.
+            log.exception("could not apply a batch")
+            self.journal.retract(1)
+            self._durable.reload()
+            discard(offset, value, f"scorewatch failed on it ({error!r}): report this")
+
+    def _advance(self, time: float) -> float:
+        """The senders' clocks differ a little, and the engine's must not step back."""
+        self.root.clock = SteadyClock(lambda: time, self.root.clock)()
+        return self.root.clock
+
+    def snapshots(self) -> list[Snapshot]:
+        return [model.snapshot(self.root.clock) for model in self.engine.models.values()]
+
+    @property
+    def held(self) -> int:
+        return sum(model.held for model in self.engine.models.values())

@@ -1,0 +1,113 @@
+"""The cluster's topics: their settings, making them, and waiting for them."""
+
+import logging
+import threading
+import time
+from typing import NamedTuple
+
+from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from scorewatch.cluster.clients import REQUEST_SECONDS, make_client, reason_of
+from scorewatch.cluster.settings import Cluster
+from scorewatch.errors import ConfigError
+
+log = logging.getLogger("scorewatch")
+
+_MINUTE_MS, _DAY_MS = 60_000, 86_400_000
+_QUEUE = {"cleanup.policy": "delete", "retention.ms": str(7 * _DAY_MS)}
+# Compaction keeps a key's last value, which for some seconds after a fail-over is not its highest.
+_STATE = {
+    "cleanup.policy": "compact",
+    "min.compaction.lag.ms": str(10 * _MINUTE_MS),
+    "segment.ms": str(10 * _MINUTE_MS),
+}
+_SECONDS_BETWEEN_LINES = 30
+_METADATA_SECONDS = 3
+
+
+class TopicPlan(NamedTuple):
+    name: str
+    partitions: int
+    settings: dict[str, str]
+
+
+class Stopped(Exception):
+    """The process was told to stop while it waited."""
+
+
+def topic_plans(cluster: Cluster, shards: int) -> list[TopicPlan]:
+    """The first is the topic whose partitions are the shards."""
+    return [
+        TopicPlan(cluster.shards, shards, _QUEUE),
+        TopicPlan(cluster.events, shards, _QUEUE),
+        TopicPlan(cluster.changelog, shards, _STATE),
+        TopicPlan(cluster.counts, shards, _STATE),
+        TopicPlan(cluster.alarms, 1, _STATE),
+        TopicPlan(cluster.dead_letters, 1, _QUEUE | {"retention.ms": str(30 * _DAY_MS)}),
+    ]
+
+
+class TopicFinder:
+    """Waits for brokers that are down and topics that are missing, until `stopping` is set."""
+
+    def __init__(self, cluster: Cluster, stopping: threading.Event) -> None:
+        self._cluster = cluster
+        self._stopping = stopping
+        self._producer: Producer = make_client(Producer, cluster, {})
+        self._said_at = 0.0
+        self.waiting_for = "the Kafka brokers"
+
+    def partition_counts(self, names: list[str]) -> dict[str, int]:
+        """Of the shards topic and those named. Raises ConfigError or Stopped."""
+        cluster = self._cluster
+        if cluster.creates_topics:
+            # With no name, so that a broker which makes topics on demand does not make this one.
+            while self._metadata(None) is None:
+                pass
+            self._create(topic_plans(cluster, cluster.new_shards)[:1])
+        counts = {cluster.shards: self._partition_count(cluster.shards)}
+        if cluster.creates_topics:
+            self._create(topic_plans(cluster, counts[cluster.shards])[1:])
+        return counts | {name: self._partition_count(name) for name in names}
+
+    def _create(self, plans: list[TopicPlan]) -> None:
+        admin = make_client(AdminClient, self._cluster, {})
+        replication = self._cluster.replication or -1
+        topics = [NewTopic(name, count, replication, config=settings) for name, count, settings in plans]
+        for name, future in admin.create_topics(topics, request_timeout=REQUEST_SECONDS).items():
+            try:
+                future.result()
+            except KafkaException as error:
+                if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                    raise ConfigError(
+                        f"could not create the topic {name} ({reason_of(error)}): "
+                        "make the topics beforehand, and pass --no-create-topics"
+                    ) from None
+            else:
+                log.info("created the topic %s", name)
+
+    def _partition_count(self, name: str) -> int:
+        while True:
+            if (topics := self._metadata(name)) is None:
+                continue
+            error, count = topics.get(name, (None, 0))
+            if error is None and count:
+                return count
+            self._wait(f"the topic {name}", error.str() if error else "it has no partitions yet")
+
+    def _metadata(self, name: str | None) -> dict[str, tuple[KafkaError | None, int]] | None:
+        try:
+            found = self._producer.list_topics(name, timeout=_METADATA_SECONDS).topics
+        except KafkaException as error:
+            self._producer.poll(0)  # It logs why, such as a refused password.
+            self._wait(f"the Kafka brokers {self._cluster.brokers}", reason_of(error))
+            return None
+        return {own: (topic.error, len(topic.partitions)) for own, topic in found.items()}
+
+    def _wait(self, what: str, why: str) -> None:
+        if what != self.waiting_for or time.monotonic() - self._said_at > _SECONDS_BETWEEN_LINES:
+            self.waiting_for, self._said_at = what, time.monotonic()
+            log.warning("waiting for %s: %s", what, why)
+        if self._stopping.wait(1):
+            raise Stopped

@@ -1,0 +1,140 @@
+"""What the cluster's own topics hold. It is stored data: every value opens with the format's version."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from scorewatch.config import ModelSettings, TaskName
+from scorewatch.counts.buckets import StoredBucket
+from scorewatch.counts.feed import Feed
+from scorewatch.counts.slices import Slice
+from scorewatch.counts.timeline import Timeline
+from scorewatch.engine.codec import decode, encode
+from scorewatch.engine.records import ClientDrops, Ingest, Remove
+from scorewatch.errors import StorageError
+
+# Raise it with any change, here or in the engine's records and checkpoints, that an older release could
+# not read, and keep reading every older version.
+FORMAT_VERSION = 1
+_MAGIC = b"\x00sw"
+# Under the 1,000,000 bytes that clients and brokers take by default, with room for a key and headers.
+MESSAGE_BYTES = 900_000
+
+
+class NewerFormat(StorageError):
+    """Passing over it would lose events, so whatever meets it stops."""
+
+
+def packed(value: object) -> bytes:
+    return _MAGIC + bytes([FORMAT_VERSION]) + encode(value)
+
+
+def unpacked(data: bytes, shape: Any) -> Any:
+    """Raises NewerFormat, or ValueError for what scorewatch did not write."""
+    if len(data) <= len(_MAGIC) or not data.startswith(_MAGIC):
+        raise ValueError("it is not in scorewatch's own format")
+    if (version := data[len(_MAGIC)]) > FORMAT_VERSION:
+        raise NewerFormat(
+            f"the topics hold format {version}, and this scorewatch reads up to {FORMAT_VERSION}: upgrade it"
+        )
+    return decode(data[len(_MAGIC) + 1 :], shape)
+
+
+def pieces_of(data: bytes) -> list[bytes]:
+    """Only the last is shorter than MESSAGE_BYTES, and it is never empty, which some clients take as null."""
+    data += b"."
+    data += b"\0" * (len(data) % MESSAGE_BYTES == 0)
+    return [data[start : start + MESSAGE_BYTES] for start in range(0, len(data), MESSAGE_BYTES)]
+
+
+def joined(piece_at: Callable[[int], bytes | None]) -> bytes | None:
+    """The reverse of `pieces_of`; None if a piece is missing."""
+    pieces: list[bytes] = []
+    while not pieces or len(pieces[-1]) == MESSAGE_BYTES:
+        if (piece := piece_at(len(pieces))) is None:
+            return None
+        pieces.append(piece)
+    return b"".join(pieces).removesuffix(b"\0")[:-1]
+
+
+# The shards topic.
+
+
+class Tick(Struct, tag="tick"):
+    """Time reaches a shard in line with its events, so that a backlog expires nothing early."""
+
+    time: float
+
+
+Order = Ingest | ClientDrops | Remove | Tick
+
+
+# The counts topic. A shard's counts are a tree of blobs under one Head. A blob never changes, and is named
+# by its number among those of its writer, so that a Head and all under it are of one offset.
+
+
+class Head(Struct):
+    writer: str
+    # In the shards topic: the counts are of all its messages up to this one.
+    offset: int
+    clock: float
+    held: int
+    lost_messages: int
+    # A dict of model name to the number of its ModelBlob.
+    models: int
+
+
+class ModelBlob(Struct):
+    names: int
+    timeline: Timeline
+    feed: Feed
+    buckets: list[int]
+
+
+class NamesBlob(Struct):
+    """What one shard's codes for a model stand for."""
+
+    settings: ModelSettings
+    task: TaskName | None
+    classes: list[str]
+    slices: list[Slice | None]
+
+
+class BucketBlob(Struct):
+    """A long run is a blob of its own, a pair of arrays, so that a few late labels do not resend it."""
+
+    short: StoredBucket
+    long: list[tuple[str, int]]
+
+
+LONG_RUN = 1024
+
+
+class BlobKey(NamedTuple):
+    shard: int
+    # "OFFSET-RANDOM": one stretch of a worker's hold on a shard, with the offset at which that began.
+    writer: str
+    number: int
+    piece: int
+
+    def encoded(self) -> bytes:
+        return "/".join(map(str, self)).encode()
+
+    @property
+    def first_offset(self) -> int:
+        return int(self.writer.partition("-")[0])
+
+
+def head_key(shard: int) -> bytes:
+    return str(shard).encode()
+
+
+def read_key(key: bytes | None) -> int | BlobKey:
+    """A Head's shard, or a BlobKey. Raises ValueError."""
+    shard, *rest = (key or b"").decode().split("/")
+    if not rest:
+        return int(shard)
+    writer, number, piece = rest
+    int(writer.partition("-")[0])
+    return BlobKey(int(shard), writer, int(number), int(piece))
