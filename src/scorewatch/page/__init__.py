@@ -1,0 +1,1 @@
+"""The built-in page and the HTML report. Both are made of the same panels, from a snapshot."""

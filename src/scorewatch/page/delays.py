@@ -1,0 +1,73 @@
+"""How late the labels of each outcome come."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import Struct
+
+from scorewatch.counts.totals import LABELLED, PENDING
+from scorewatch.reports.scope import Scope
+from scorewatch.stats.arrays import Array
+from scorewatch.stats.grid import DELAY_BINS, DELAY_EDGES, UNTIMED_BIN
+from scorewatch.tasks.base import Task
+
+# The name and tone of each outcome, in the order of the task's `delay` table.
+_OUTCOMES = {
+    "binary": (
+        ("True negatives", "plain"),
+        ("False negatives", "warm"),
+        ("False positives", "violet"),
+        ("True positives", "main"),
+        ("Negatives, undecided", "plain"),
+        ("Positives, undecided", "main"),
+    ),
+    "multiclass": (("Wrong", "warm"), ("Right", "main")),
+    "ranking": (("NDCG under 0.5", "warm"), ("NDCG of 0.5 or more", "main"), ("Nothing relevant", "plain")),
+}
+_FEWEST_SETTLED_LABELS = 30
+_UPPER_EDGES = np.append(DELAY_EDGES[1:], 2 * DELAY_EDGES[-1])
+
+
+class Arrivals(Struct):
+    """The share of an outcome's labels that came within each of `seconds`."""
+
+    name: str
+    tone: str
+    seconds: list[float]
+    shares: list[float]
+
+
+@dataclass(frozen=True)
+class DelayPanel:
+    # Settled predictions if there are any, since recent ones have shown only their quick labels.
+    scope: Scope
+    is_complete: bool
+    arrivals: list[Arrivals]
+    median: float
+    ninth_decile: float
+
+
+def delay_panel(scope: Scope, task: Task) -> DelayPanel | None:
+    """None when no label tells its delay."""
+    is_complete = not scope.totals.count(PENDING)
+    if not is_complete and _timed(settled := scope.settled, task).sum() >= _FEWEST_SETTLED_LABELS:
+        scope, is_complete = settled, True
+    labels = _timed(scope, task)
+    pooled = labels.sum(axis=0)
+    if not pooled.any():
+        return None
+    # Delays are whole seconds, so most of the narrow bins of the first few are always empty.
+    used = np.flatnonzero(pooled)
+    arrivals = [
+        Arrivals(name, tone, _UPPER_EDGES[used].tolist(), (own[used].cumsum() / own.sum()).round(5).tolist())
+        for (name, tone), own in zip(_OUTCOMES[task.name], labels, strict=True)
+        if own.any()
+    ]
+    quantiles = pooled.cumsum().searchsorted(np.array([0.5, 0.9]) * pooled.sum())
+    median, ninth_decile = ((DELAY_EDGES + _UPPER_EDGES)[quantiles] / 2).tolist()
+    return DelayPanel(scope, is_complete, arrivals, median, ninth_decile)
+
+
+def _timed(scope: Scope, task: Task) -> Array:
+    """By (outcome, delay bin)."""
+    return scope.totals.dense(task.delay, LABELLED).reshape(-1, DELAY_BINS)[:, :UNTIMED_BIN]

@@ -1,0 +1,91 @@
+"""The live list of models."""
+
+import math
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import groupby
+
+from scorewatch.alarms.status import Status
+from scorewatch.engine.snapshot import Snapshot
+from scorewatch.page.address import Address
+from scorewatch.page.headlines import best_known, lead_metric
+from scorewatch.page.live import QUICK_REFRESH, corrected_in, firing_in, with_range
+from scorewatch.page.render import render
+from scorewatch.page.timeline import history_in
+from scorewatch.reports.scope import Scope, scope_of
+from scorewatch.results import Metrics
+
+MODELS_A_PAGE = 25
+_SPARK_POINTS = 24
+# So that a steady metric's noise does not fill the height.
+_LEAST_SPARK_RANGE = 0.3
+
+
+@dataclass(frozen=True)
+class Entry:
+    snapshot: Snapshot
+    status: Status
+    link: str
+    window: str | None
+    counts: dict[str, int]
+    lead: str | None
+    observed: Metrics
+    corrected: Metrics
+    # An SVG path in a box of 100 by 100.
+    spark: str
+
+
+def fleet_page(statuses: Iterable[tuple[Snapshot, Status]], page: int, *, has_token: bool) -> str:
+    """The models with alarms come first."""
+    ranked = sorted(statuses, key=lambda pair: (not pair[1].firing, pair[0].model))
+    pages = max(math.ceil(len(ranked) / MODELS_A_PAGE), 1)
+    page = min(max(page, 1), pages)
+    return render(
+        "fleet.html",
+        now=max((snapshot.now for snapshot, _ in ranked), default=time.time()),
+        refresh=QUICK_REFRESH,
+        firing=[found for snapshot, status in ranked for found in firing_in(snapshot, status.firing)],
+        entries=[_entry(*pair) for pair in ranked[(page - 1) * MODELS_A_PAGE : page * MODELS_A_PAGE]],
+        notes=list(dict.fromkeys(note for snapshot, _ in ranked for note in snapshot.notes)),
+        total=len(ranked),
+        has_events=any(own.feed.predictions.stored or own.feed.labels.stored for own, _ in ranked),
+        has_token=has_token,
+        page=page,
+        pages=pages,
+    )
+
+
+def problem_page(title: str, detail: str) -> str:
+    return render("problem.html", now=time.time(), refresh=QUICK_REFRESH, title=title, detail=detail)
+
+
+def _entry(snapshot: Snapshot, status: Status) -> Entry:
+    address, task = Address(snapshot.model), snapshot.task
+    ranged = with_range(snapshot, address)
+    scope = scope_of(snapshot, ranged.query())
+    observed = task.evaluate(scope.totals).metrics if task else {}
+    lead = lead_metric(task, observed, status.firing) if task else None
+    counts, spark = scope.totals.event_counts(), _spark(scope, lead) if lead else ""
+    return Entry(
+        snapshot, status, address.link(), ranged.window, counts, lead, observed, corrected_in(scope), spark
+    )
+
+
+def _spark(scope: Scope, lead: str) -> str:
+    points = history_in(scope, _SPARK_POINTS).points
+    values = [best_known(lead, point.metrics, point.corrected)[1].value for point in points]
+    defined = [value for value in values if value is not None]
+    if not defined:
+        return ""
+    middle, height = (max(defined) + min(defined)) / 2, max(max(defined) - min(defined), _LEAST_SPARK_RANGE)
+    places = []
+    for point, value in zip(points, values, strict=True):
+        across = ((point.start.timestamp() + point.end.timestamp()) / 2 - scope.start) / (
+            scope.end - scope.start
+        )
+        places.append(
+            "" if value is None else f"{100 * across:.1f},{50 - 100 * (value - middle) / height:.1f}"
+        )
+    # An undefined point breaks the line. The closing h0 makes a lone point a dot.
+    return "".join(f"M{' '.join(run)}h0" for is_defined, run in groupby(places, bool) if is_defined)

@@ -1,0 +1,114 @@
+"""The live page of one model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from scorewatch.alarms.status import Status
+from scorewatch.counts.timeline import HOUR
+from scorewatch.engine.snapshot import Snapshot
+from scorewatch.page.address import ALL, Address, usual_window, windows_in_order
+from scorewatch.page.delays import delay_panel
+from scorewatch.page.drift import drift_panel
+from scorewatch.page.panels import panels_of
+from scorewatch.page.render import render
+from scorewatch.page.timeline import history_in, marks_in, over_time
+from scorewatch.reports.early.corrected import Correction
+from scorewatch.reports.report import full_report
+from scorewatch.reports.scope import Scope, scope_of
+from scorewatch.reports.segments import busiest_values
+from scorewatch.results import Alarm, Metrics
+from scorewatch.tasks.binary import Binary
+
+QUICK_REFRESH, SLOW_REFRESH = 3, 15
+_MOST_POINTS = 100
+_MOST_SEGMENT_ROWS = 8
+_MOST_CHOICES = 50
+
+
+class Firing(NamedTuple):
+    alarm: Alarm
+    # To the alarm's version and segment, over a window that shows the time before it too.
+    link: str
+
+
+def corrected_in(scope: Scope) -> Metrics:
+    task = scope.snapshot.task
+    return Correction(scope, task).between(scope.start, scope.end) if isinstance(task, Binary) else {}
+
+
+def firing_in(snapshot: Snapshot, alarms: Sequence[Alarm]) -> list[Firing]:
+    """Falls in performance come first, as drift and stalls at most explain them."""
+    settings = snapshot.settings
+    windows = windows_in_order(settings)
+    found = []
+    for alarm in sorted(
+        alarms, key=lambda own: (not own.kind.endswith(("_drop", "_floor")), own.since, own.kind)
+    ):
+        age = snapshot.now - alarm.since.timestamp()
+        long_enough = (
+            own for own in windows[len(windows) // 2 :] if settings.window_seconds[own] >= 1.25 * age
+        )
+        # A new version is compared with the one before it, which a filter would hide.
+        version = alarm.version if _has_rivals(snapshot, alarm) else None
+        to = Address(snapshot.model, next(long_enough, ALL), version=version, segments=alarm.segment or {})
+        found.append(Firing(alarm, to.link()))
+    return found
+
+
+def _has_rivals(snapshot: Snapshot, alarm: Alarm) -> bool:
+    since = alarm.since.timestamp()
+    return any(
+        name != alarm.version and (own.last_time or 0) > since for name, own in snapshot.feed.versions.items()
+    )
+
+
+def with_range(snapshot: Snapshot, address: Address) -> Address:
+    """With none asked for, the usual window; or all that is kept, if no prediction is that recent."""
+    if address.has_range:
+        return address
+    window, buckets = usual_window(snapshot.settings), snapshot.buckets
+    is_quiet = buckets and buckets[-1].end <= snapshot.now - snapshot.settings.window_seconds[window]
+    return replace(address, window=ALL if is_quiet else window)
+
+
+def model_page(snapshot: Snapshot, status: Status, asked: Address) -> str:
+    """Raises InvalidQuery."""
+    address, task = with_range(snapshot, asked), snapshot.task
+    scope = scope_of(snapshot, address.query())
+    report = full_report(snapshot, scope.query)
+    panels = timeline = drift = delays = None
+    if task is not None and report.counts["predictions"]:
+        panels = panels_of(scope, task, report, _MOST_SEGMENT_ROWS, status.firing, corrected_in)
+        marks = marks_in(scope, status.firing, status.change_points)
+        timeline = over_time(history_in(scope, _MOST_POINTS).points, task.name, panels.lead, marks)
+        if timeline:
+            # A feed that has stopped shows as an empty stretch.
+            timeline.span = scope.start, scope.end
+        drift, delays = drift_panel(scope, task), delay_panel(scope, task)
+    return render(
+        "model.html",
+        now=snapshot.now,
+        refresh=QUICK_REFRESH if scope.end - scope.start <= 2 * HOUR else SLOW_REFRESH,
+        snapshot=snapshot,
+        status=status,
+        firing=firing_in(snapshot, status.firing),
+        address=address,
+        windows=[*windows_in_order(snapshot.settings), ALL],
+        versions=sorted({*_newest_versions(snapshot), *filter(None, [address.version])}),
+        segment_choices={
+            name: sorted(busiest_values(scope, name, _MOST_CHOICES))
+            for name in snapshot.slices.segment_names
+            if name not in address.segments
+        },
+        report=report,
+        panels=panels,
+        timeline=timeline,
+        drift=drift,
+        delays=delays,
+    )
+
+
+def _newest_versions(snapshot: Snapshot) -> list[str]:
+    feeds = snapshot.feed.versions
+    return sorted(feeds, key=lambda name: -(feeds[name].last_time or 0))[:_MOST_CHOICES]

@@ -1,0 +1,56 @@
+"""The panels that the live page and the HTML report both have."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from scorewatch.page.breakdowns import Breakdown, Correct, versions_side_by_side, worst_segments
+from scorewatch.page.headlines import headline_metrics, lead_metric
+from scorewatch.page.matrix import Matrix, matrix_of
+from scorewatch.page.scores import ScorePanels, score_panels
+from scorewatch.reports.scope import Scope
+from scorewatch.results import Alarm, Metrics, Report
+from scorewatch.tasks.base import Task
+
+_MOST_CLASS_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Panels:
+    scope: Scope
+    report: Report
+    lead: str
+    headlines: list[str]
+    matrix: Matrix | None
+    scores: ScorePanels | None
+    segments: Breakdown
+    versions: Breakdown
+    # The weakest first.
+    classes: list[tuple[str, Metrics]]
+
+
+def panels_of(
+    scope: Scope,
+    task: Task,
+    report: Report,
+    most_segments: int,
+    alarms: Sequence[Alarm] = (),
+    correct: Correct | None = None,
+) -> Panels:
+    lead = lead_metric(task, report.metrics, alarms)
+    headlines = headline_metrics(task)
+    return Panels(
+        scope,
+        report,
+        lead,
+        headlines if lead in headlines else [lead, *headlines[:-1]],
+        matrix_of(scope, report),
+        score_panels(scope),
+        worst_segments(scope, task, lead, most_segments, correct),
+        versions_side_by_side(scope, task, correct),
+        sorted(report.classes.items(), key=lambda entry: _weakness(entry[1]))[:_MOST_CLASS_ROWS],
+    )
+
+
+def _weakness(metrics: Metrics) -> tuple[bool, float]:
+    recall = metrics["recall"]
+    return recall.high is None, recall.high or 0.0

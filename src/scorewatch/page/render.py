@@ -1,0 +1,70 @@
+"""Fills the templates. Every value is escaped, so users' names stay text."""
+
+from functools import cache
+from typing import Any
+
+import msgspec
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from scorewatch.events import printable
+from scorewatch.page import headlines, wording
+from scorewatch.page.assets import PLOT_SCRIPTS, asset_link, release
+from scorewatch.results import UNDEFINED
+
+_FILTERS = (
+    wording.ago,
+    wording.alarm_title,
+    wording.change,
+    wording.count,
+    wording.counted,
+    wording.duration,
+    wording.interval,
+    wording.metric_name,
+    wording.moment,
+    wording.number,
+    wording.percent,
+    wording.words,
+)
+
+
+def _json_attribute(data: object) -> Markup:
+    """For an attribute in single quotes."""
+    text = msgspec.json.encode(data).decode()
+    for character in "&'<>":
+        text = text.replace(character, f"\\u{ord(character):04x}")
+    return Markup(text)
+
+
+def _visible(value: Any) -> Any:
+    # A control character, such as one that turns the text around, is spelled out.
+    return printable(value) if type(value) is str else value
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("scorewatch.page"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_visible,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.filters |= {function.__name__: function for function in _FILTERS}
+    templates.filters["json_attribute"] = _json_attribute
+    shared: dict[str, Any] = {
+        "UNDEFINED": UNDEFINED,
+        "PLOT_SCRIPTS": PLOT_SCRIPTS,
+        "asset_link": asset_link,
+        "release": release,
+        "period": wording.period,
+        "best_known": headlines.best_known,
+    }
+    templates.globals.update(shared)
+    return templates
+
+
+def render(template: str, **values: object) -> str:
+    return _templates().get_template(template).render(values)

@@ -1,0 +1,202 @@
+// The plots of scores: the two curves with their threshold slider, histograms, and calibration.
+"use strict";
+
+(() => {
+  const { kinds, NOT_DEFINED, colour, tint, asText, number, count, share, axis, hoverText, message, valuesOf, drawAll } = Plots;
+  const CLASS_COLOURS = ["#3b74e8", "#e07b1a", "#1aa179", "#d6477f", "#8a5cd6", "#2aa9c9", "#a88a10", "#7d8798"];
+  const UNIT = { range: [-0.02, 1.02], dtick: 0.2 };
+  // The score that the user slid to. It is kept as a score, as the list of thresholds changes with the data.
+  let chosen = null;
+
+  const curvesShown = () => valuesOf(document.getElementById("plot-roc"));
+  const modelShown = () => new URLSearchParams(location.search).get("model");
+
+  function outcomesOf(curve, tp, fp) {
+    const [positives, negatives] = [curve.tp.at(-1), curve.fp.at(-1)];
+    return {
+      tp, fp, fn: positives - tp,
+      recall: share(tp, positives),
+      precision: share(tp, tp + fp),
+      falsePositiveRate: share(fp, negatives),
+      f1: share(2 * tp, tp + fp + positives),
+    };
+  }
+
+  // Place -1 is above every score.
+  const outcomesAt = (curve, place) => outcomesOf(curve, curve.tp[place] ?? 0, curve.fp[place] ?? 0);
+
+  // Untouched, the slider stands nearest to the model's own decisions; without any, at the best F1.
+  function sliderPosition({ curves: [curve], thresholds, logged, threshold }) {
+    const placeOf = (score) => thresholds.findLastIndex((own) => own >= score);
+    if (chosen && chosen.model === modelShown()) return { place: placeOf(chosen.score), score: chosen.score, isChosen: true };
+    const cost = (place) => {
+      const own = outcomesAt(curve, place);
+      return logged ? Math.abs(own.tp + own.fp - logged[0] - logged[1]) : -own.f1;
+    };
+    const place = thresholds.reduce((best, _, own) => (cost(own) < cost(best) ? own : best), 0);
+    if (logged && threshold !== null && cost(placeOf(threshold)) <= cost(place)) return { place: placeOf(threshold), score: threshold };
+    return { place, score: thresholds[place] };
+  }
+
+  // Four digits of what tells it from 0, or for a probability from 1.
+  function scoreText(score) {
+    const nines = score > 0.9 && score < 1 ? Math.floor(-Math.log10(1 - score)) : 0;
+    return String(Number(score.toPrecision(Math.min(Math.abs(score) >= 1000 ? 6 : 4 + nines, 17))));
+  }
+
+  const ROWS = [
+    ["recall", "Recall", 1], ["precision", "Precision", 1], ["f1", "F1", 1],
+    ["tp", "True positives", 1, count], ["fn", "False negatives", -1, count], ["fp", "False positives", -1, count],
+  ];
+
+  function showThreshold(data, { place, score, isChosen }) {
+    const [curve] = data.curves;
+    const slider = document.getElementById("threshold-slider");
+    slider.max = data.thresholds.length - 1;
+    slider.value = data.thresholds.length - 1 - Math.max(place, 0);
+    slider.setAttribute("aria-valuetext", scoreText(score));
+    document.getElementById("threshold-value").textContent = scoreText(score);
+    document.getElementById("threshold-reset").disabled = !isChosen;
+    const [before, after] = [data.logged && outcomesOf(curve, ...data.logged), outcomesAt(curve, place)];
+    const body = document.getElementById("threshold-rows");
+    body.replaceChildren();
+    for (const [key, name, better, format = number] of ROWS) {
+      const row = body.insertRow();
+      row.append(Object.assign(document.createElement("th"), { scope: "row", textContent: name }));
+      const [was, is] = [before?.[key] ?? null, after[key]];
+      for (const value of [was, is]) row.insertCell().textContent = value === null ? NOT_DEFINED : format(value);
+      const change = was === null || is === null ? null : is - was;
+      Object.assign(row.insertCell(), {
+        textContent: change === null ? NOT_DEFINED : change ? (change > 0 ? "+" : "−") + format(Math.abs(change)) : "none",
+        className: change ? (change * better > 0 ? "better" : "worse") : "muted",
+      });
+    }
+  }
+
+  function curvePlot([xKey, xName], [yKey, yName], shape) {
+    const data = curvesShown();
+    const isBinary = data.thresholds.length > 0;
+    const isDefined = (point) => point[xKey] !== null && point[yKey] !== null;
+    const describe = (title, point) => `${title}<br>${yName}: ${number(point[yKey])}<br>${xName}: ${number(point[xKey])}`;
+    const traces = data.curves.map((curve, index) => {
+      const all = [-1, ...curve.tp.keys()].map((place) => ({ place, ...outcomesAt(curve, place) })).filter(isDefined);
+      // Points under a pixel apart would only slow the slider.
+      let last = all[0];
+      const points = all.filter((point, place) => {
+        const isFar = Math.abs(point[xKey] - last[xKey]) + Math.abs(point[yKey] - last[yKey]) > 0.002;
+        if (isFar) last = point;
+        return isFar || place === 0 || place === all.length - 1;
+      });
+      const title = ({ place }) => (!isBinary ? asText(curve.name) : place < 0 ? "Nothing flagged" : `Scores from ${scoreText(data.thresholds[place])}`);
+      // The first precision holds from a recall of 0.
+      if (shape === "vh" && points.length) points.unshift({ ...points[0], [xKey]: 0 });
+      return {
+        uid: `curve${[...curve.name].map((character) => character.codePointAt(0)).join("-")}`,
+        name: asText(curve.name, 20), showlegend: !isBinary, mode: "lines",
+        x: points.map((point) => point[xKey]), y: points.map((point) => point[yKey]),
+        line: { color: isBinary ? colour("main") : CLASS_COLOURS[index], width: isBinary ? 2.2 : 1.7, shape },
+        ...hoverText(points.map((point) => describe(title(point), point))),
+      };
+    });
+    const isEmpty = traces.every((trace) => !trace.x.length);
+    if (isBinary && !isEmpty) {
+      const [curve] = data.curves;
+      const dots = [
+        ["As decided", data.logged && outcomesOf(curve, ...data.logged), { symbol: "circle-open", size: 14, color: colour("ink"), line: { width: 1.5 } }],
+        ["At the slider", outcomesAt(curve, sliderPosition(data).place), { size: 9, color: colour("warm") }],
+      ];
+      for (const [name, point, marker] of dots.filter(([, own]) => own && isDefined(own))) {
+        traces.push({
+          uid: name.replace(/\W/g, ""), name, mode: "markers", marker, cliponaxis: false,
+          x: [point[xKey]], y: [point[yKey]], ...hoverText([describe(name, point)]),
+        });
+      }
+    }
+    return {
+      traces,
+      layout: {
+        showlegend: !isEmpty, xaxis: axis(xName, UNIT), yaxis: axis(yName, UNIT),
+        annotations: isEmpty ? [message("Undefined: the labels are all of one class")] : [],
+      },
+    };
+  }
+
+  const diagonal = () => [{ type: "line", x0: 0, y0: 0, x1: 1, y1: 1, layer: "below", line: { color: colour("pale"), width: 1, dash: "dash" } }];
+
+  kinds.roc = () => {
+    const data = curvesShown();
+    if (data.thresholds.length) showThreshold(data, sliderPosition(data));
+    const { traces, layout } = curvePlot(["falsePositiveRate", "False positive rate"], ["recall", "Recall"], "linear");
+    return { traces, layout: { ...layout, shapes: layout.annotations.length ? [] : diagonal() } };
+  };
+  kinds.precision = () => curvePlot(["recall", "Recall"], ["precision", "Precision"], "vh");
+
+  function logitTicks(edges) {
+    const scores = [1e-15, 1e-12, 1e-9, 1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.1].flatMap((score) => [[score, -1], [score, 1]]);
+    const ticks = [[0.5, 1], ...scores]
+      .map(([gap, side]) => ({
+        at: side * Math.log((1 - gap) / gap),
+        text: gap < 1e-4 ? `${side > 0 ? "1−" : ""}${gap.toExponential()}` : String(side > 0 ? 1 - gap : gap),
+      }))
+      .filter(({ at }) => at >= edges[0] && at <= edges.at(-1))
+      .sort((a, b) => a.at - b.at);
+    const spaced = [];
+    for (const tick of ticks) {
+      if (!spaced.length || tick.at - spaced.at(-1).at > (edges.at(-1) - edges[0]) / 7) spaced.push(tick);
+    }
+    return spaced;
+  }
+
+  function histograms(element) {
+    const { scale, edges, scores, axis: title, groups } = valuesOf(element);
+    const more = { range: [edges[0], edges.at(-1)], showgrid: false, tickangle: 0 };
+    if (scale === "logit") {
+      const round = logitTicks(edges);
+      const ticks = round.length > 1 ? round : [2, 12, 22].map((place) => ({ at: edges[place], text: scoreText(scores[place]) }));
+      Object.assign(more, { tickvals: ticks.map(({ at }) => at), ticktext: ticks.map(({ text }) => text) });
+    }
+    const traces = groups.map(({ name, tone, counts }) => {
+      const total = counts.reduce((sum, own) => sum + own);
+      const describe = (own, place) =>
+        `${asText(name)}<br>${scoreText(scores[place])} to ${scoreText(scores[place + 1])}: ${count(own)} of ${count(total)}`;
+      return {
+        type: "bar", uid: tone, name: asText(name, 28), textposition: "none",
+        x: counts.map((_, place) => (edges[place] + edges[place + 1]) / 2), y: counts.map((own) => own / total),
+        marker: { color: tint(tone, 0.8), line: { width: 0 } }, ...hoverText(counts.map(describe)),
+      };
+    });
+    return {
+      traces,
+      layout: {
+        showlegend: true, barmode: "group", bargap: 0.18,
+        xaxis: axis(scale === "logit" ? `${title}, spaced by log-odds` : title, more),
+        yaxis: axis("Share of the group", { tickformat: "~%" }),
+      },
+    };
+  }
+  kinds.spread = kinds.drift = histograms;
+
+  kinds.calibration = (element) => {
+    const { bins, outcome } = valuesOf(element);
+    const most = Math.max(...bins.map((bin) => bin.count));
+    const describe = (bin) =>
+      `Scores ${bin.low} to ${bin.high}: ${count(bin.count)}<br>Mean score: ${number(bin.mean_score)}<br>Share ${outcome}: ${number(bin.positive_rate)}`;
+    const trace = {
+      mode: "lines+markers", cliponaxis: false, x: bins.map((bin) => bin.mean_score), y: bins.map((bin) => bin.positive_rate),
+      line: { color: tint("main", 0.5), width: 1.5 },
+      marker: { color: colour("main"), opacity: 1, size: bins.map((bin) => 5 + 9 * Math.sqrt(bin.count / most)) },
+      ...hoverText(bins.map(describe)),
+    };
+    return { traces: [trace], layout: { shapes: diagonal(), xaxis: axis("Mean score", UNIT), yaxis: axis(`Share ${outcome}`, UNIT) } };
+  };
+
+  function slideTo(score) {
+    chosen = score === null ? null : { score, model: modelShown() };
+    drawAll("roc", "precision");
+  }
+
+  document.addEventListener("input", ({ target }) => {
+    if (target.id === "threshold-slider") slideTo(curvesShown().thresholds.at(-1 - target.valueAsNumber));
+  });
+  document.addEventListener("click", ({ target }) => target.id === "threshold-reset" && slideTo(null));
+})();

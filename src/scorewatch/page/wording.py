@@ -1,0 +1,121 @@
+"""Numbers, times and names as a page shows them."""
+
+import math
+from datetime import UTC, datetime
+
+from scorewatch.counts.timeline import DAY, HOUR, MINUTE
+from scorewatch.results import Metric
+
+NOT_DEFINED = "—"
+
+_METRIC_NAMES = {
+    "f1": "F1",
+    "f1_weighted": "F1, weighted",
+    "precision_weighted": "Precision, weighted",
+    "recall_weighted": "Recall, weighted",
+    "roc_auc": "ROC AUC",
+    "mcc": "MCC",
+    "mrr": "MRR",
+    "ndcg": "NDCG",
+    "brier": "Brier score",
+    "psi": "PSI",
+    "ks": "Kolmogorov–Smirnov",
+    "jensen_shannon": "Jensen–Shannon",
+}
+_MACRO_AVERAGES = ("precision", "recall", "f1", "specificity", "roc_auc")
+_ALARM_TITLES = {
+    "recall_drop": "Recall fell",
+    "recall_floor": "Recall is under its floor",
+    "precision_drop": "Precision fell",
+    "auc_drop": "ROC AUC fell",
+    "accuracy_drop": "Accuracy fell",
+    "ndcg_drop": "NDCG fell",
+    "score_drift": "Scores drifted",
+    "labels_stalled": "Labels stopped",
+    "predictions_stalled": "Predictions stopped",
+}
+
+
+def words(key: str) -> str:
+    return key.replace("_", " ").capitalize()
+
+
+def metric_name(key: str, task: str | None = None) -> str:
+    base, at, cutoff = key.partition("@")
+    if base == "top_k_accuracy":
+        return f"Top-{cutoff} accuracy"
+    name = _METRIC_NAMES.get(base, words(base)) + at + cutoff
+    return f"{name}, macro" if task == "multiclass" and key in _MACRO_AVERAGES else name
+
+
+def alarm_title(kind: str) -> str:
+    return _ALARM_TITLES.get(kind, words(kind))
+
+
+def _rounded(value: float, decimals: int, ends: tuple[int, int]) -> str:
+    """With more decimals where it would otherwise pass for nothing or for perfect."""
+    while decimals < 12 and value not in ends and round(value, decimals) in ends:
+        decimals += 1
+    return f"{value:,.{decimals}f}"
+
+
+def number(value: float | None) -> str:
+    if value is None or math.isnan(value):
+        return NOT_DEFINED
+    # Sums of floats leave dust, which is not worth more decimals.
+    return _rounded(round(value, 10) + 0.0, 3 if abs(value) < 100 else 0, (0, 1))
+
+
+def interval(metric: Metric) -> str:
+    return "" if metric.low is None or metric.high is None else f"{metric.low:.3f}–{metric.high:.3f}"
+
+
+def change(value: float | None) -> str:
+    return NOT_DEFINED if value is None else f"{round(value, 3) + 0.0:+.3f}".replace("-", "−")
+
+
+def count(value: float | None) -> str:
+    return NOT_DEFINED if value is None else f"{value:,.0f}"
+
+
+def counted(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def percent(part: float, whole: float) -> str:
+    return _rounded(100 * part / whole, 0, (0, 100)) + "%" if whole else NOT_DEFINED
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return NOT_DEFINED
+    for unit, size in (("d", DAY), ("h", HOUR), ("min", MINUTE)):
+        if seconds >= 2 * size or seconds == size:
+            amount = seconds / size
+            return f"{round(amount, 1 if amount < 10 else 0):,g} {unit}"
+    return f"{max(seconds, 0):.0f} s"
+
+
+def epoch(time: datetime | float) -> float:
+    return time.timestamp() if isinstance(time, datetime) else time
+
+
+def moment(time: datetime | float, now: float | None = None) -> str:
+    """In UTC. Given `now`, today's date is left out."""
+    seconds = epoch(time)
+    is_today = now is not None and seconds // DAY == now // DAY
+    return f"{datetime.fromtimestamp(seconds, UTC):{'%H:%M:%S' if is_today else '%Y-%m-%d %H:%M:%S'}}"
+
+
+def period(start: datetime | float, end: datetime | float) -> str:
+    first, last = moment(start), moment(end, epoch(start))
+    if epoch(start) % DAY == epoch(end) % DAY == 0:
+        first, last = first[:10], moment(epoch(end) - 1)[:10]
+        return first if first == last else f"{first} to {last}"
+    return f"{first} to {last}"
+
+
+def ago(time: datetime | float | None, now: float) -> str:
+    if time is None:
+        return "never"
+    return "just now" if now - epoch(time) < 2 else f"{duration(now - epoch(time))} ago"

@@ -1,0 +1,71 @@
+"""The built-in page. It is all one path, so that it works behind any prefix. Its queries are not an API."""
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import HTMLResponse
+
+from scorewatch.errors import InvalidQuery, UnknownModel
+from scorewatch.events import shown
+from scorewatch.page import assets
+from scorewatch.page.address import Address
+from scorewatch.page.fleet import fleet_page, problem_page
+from scorewatch.page.live import model_page
+from scorewatch.server.queries import Running, read_segments
+from scorewatch.server.replies import refusal
+
+router = APIRouter(include_in_schema=False)
+
+_PAGE_HEADERS = {
+    "Cache-Control": "no-store",
+    # Plotly sets styles inline.
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "img-src data:; connect-src 'self'; base-uri 'none'; form-action 'none'",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+@router.get("/")
+def page(request: Request, service: Running) -> Response:
+    asked = request.query_params
+    if "asset" in asked:
+        return _asset(asked["asset"], request)
+    try:
+        if model := asked.get("model"):
+            window, start, end, version = (
+                asked.get(key) or None for key in ("window", "start", "end", "version")
+            )
+            address = Address(model, window, start, end, version, read_segments(asked.getlist("segment")))
+            return _html(model_page(*service.watcher.status(model), address))
+        number = asked.get("page", "")[:9]
+        # A browser sends credentials only where it was asked for them.
+        has_token = "authorization" in request.headers
+        return _html(
+            fleet_page(service.statuses(), int(number) if number.isdecimal() else 1, has_token=has_token)
+        )
+    except UnknownModel as error:
+        return _html(problem_page("No such model", str(error)), 404)
+    except InvalidQuery as error:
+        return _html(problem_page("This link cannot be shown", str(error)), 400)
+
+
+def _html(text: str, status: int = 200) -> Response:
+    return HTMLResponse(text, status, _PAGE_HEADERS)
+
+
+def _asset(name: str, request: Request) -> Response:
+    if name not in assets.NAMES:
+        return refusal(404, f"the page has no asset {shown(name)}: load the page again")
+    found = assets.asset(name)
+    # A replica of another release must not get its copy kept under this one's link.
+    is_current = request.query_params.get("v") == found.digest
+    headers = {
+        "Cache-Control": "private, max-age=31536000, immutable" if is_current else "no-store",
+        "Vary": "Accept-Encoding",
+        "X-Content-Type-Options": "nosniff",
+    }
+    if "gzip" not in request.headers.get("accept-encoding", ""):
+        return Response(found.content, headers=headers, media_type=found.media_type)
+    # Compressed here and once, as the middleware would do it on the event loop for each visitor.
+    return Response(
+        found.gzipped, headers=headers | {"Content-Encoding": "gzip"}, media_type=found.media_type
+    )
