@@ -204,7 +204,7 @@ def test_a_class_that_never_occurs_keeps_its_column(evaluate, write):
 
 def test_a_thousand_classes(evaluate, write):
     random = np.random.default_rng(3)
-    scores, truth = random.dirichlet(np.ones(1000), 50), random.integers(0, 1000, 50)
+    scores, truth = random.dirichlet(np.ones(1000), 20), random.integers(0, 1000, 20)
     path = write(pd.DataFrame(scores).add_prefix("p").assign(label=truth).to_csv())
     expected = metrics.top_k_accuracy_score(truth, scores, k=300, labels=range(1000))
     assert evaluate(path, "--k", 300)["top_k_accuracy@300"] == pytest.approx(expected)
@@ -278,3 +278,30 @@ def test_the_table(run, write, rows):
     for part in (rows, rows[250:500], rows[300:]):
         assert f"{metrics.recall_score(part.label, part.score >= 0.5):.4f}" in result.out
     assert "251-500" in result.out
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_the_page_shows_real_dates_or_none(evaluate, write, rows, tmp_path, timed):
+    path = write(rows.to_csv(), "log.csv")
+    result = evaluate(path, "--html", tmp_path / "page.html", *([] if timed else ["--timestamp", ""]))
+    assert "chunks" not in result.report
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert f"{result['roc_auc']:.3f}" in page
+    assert ("2003-05-01" in page) == timed
+    assert "2027-07-01" not in page  # The first of the made-up days.
+
+
+def test_the_page_never_replaces_the_log(evaluate, write, tmp_path):
+    path = write("score,label\n0.9,1\n")
+    assert evaluate(path, "--html", path).code == 2
+    assert path.read_text() == "score,label\n0.9,1\n"
+    assert "cannot write" in evaluate(path, "--html", tmp_path / "absent" / "page.html").err
+
+
+def test_a_version_keeps_its_digits(evaluate, write):
+    assert evaluate(write("version,score,label\n2.0,0.9,1\n2,0.1,0\n")).report["versions"] == ["2", "2.0"]
+
+
+def test_a_label_without_an_id_is_refused(evaluate, write):
+    result = evaluate(write("id,score\na,0.9\n"), "--labels", write("id,label\n,0\na,1\n", "labels"))
+    assert (result.refused_rows, result["recall"]) == ([2], 1)

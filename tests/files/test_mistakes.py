@@ -32,6 +32,11 @@ AMBIGUOUS = {
         ["--score", "a_score"],
     ),
     "unknown names": ("out,label\n0.9,1\n0.1,0\n", ["'out', 'label'", "--score"], ["--score", "out"]),
+    "the other class's score": (
+        "prob_0,label\n0.9,0\n0.1,1\n",
+        ["'prob_0'", "--positive '0'"],
+        ["--positive", "0"],
+    ),
     "rounded ids": (
         "id,score,label\n1.23E+15,0.9,1\n1.23E+15,0.1,0\n",
         ["row 2", "'id'", "--id ''"],

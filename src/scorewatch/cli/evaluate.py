@@ -1,6 +1,7 @@
 """`scorewatch evaluate`."""
 
 import json
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +10,8 @@ import typer
 from scorewatch.cli.file_options import File, LabelFile, narrated, with_file_options
 from scorewatch.config import ModelSettings, duration_seconds, load_config
 from scorewatch.errors import ConfigError
-from scorewatch.events import model_name, shown
+from scorewatch.events import model_name, printable, shown
+from scorewatch.files.findings import FileError
 from scorewatch.files.options import Options
 
 if TYPE_CHECKING:
@@ -23,14 +25,16 @@ def evaluate(
     labels: LabelFile = None,
     chunk: Annotated[
         int | None,
-        typer.Option(
-            "--chunk", min=1, max=2**53, metavar="ROWS", help="Also report on each run of so many rows."
-        ),
+        typer.Option("--chunk", min=1, metavar="ROWS", help="Also report on each run of so many rows."),
     ] = None,
     every: Annotated[
         str | None, typer.Option("--every", metavar="PERIOD", help="Also report on each period, such as 1d.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
+    html: Annotated[
+        Path | None,
+        typer.Option("--html", metavar="OUT", dir_okay=False, help="Also write a page that opens offline."),
+    ] = None,
     config: Annotated[
         Path | None,
         typer.Option("--config", metavar="FILE", help="A server's TOML file, to use its settings."),
@@ -40,11 +44,20 @@ def evaluate(
         typer.Option("--model", metavar="NAME", help="The model's name, in --config and the report."),
     ] = None,
 ) -> None:
-    """Report on a log file of predictions and labels, with no server."""
+    """Report on a log file of predictions and labels, with no server.
+
+    Columns are found by their usual names. A flag names another, and '' names none.
+    """
     from scorewatch.files.evaluate import evaluate_files
 
     if chunk and every:
         raise typer.BadParameter("give --chunk or --every, not both")
+    if (
+        html
+        and html.exists()
+        and any(Path(each).exists() and html.samefile(each) for each in (file, labels or file))
+    ):
+        raise typer.BadParameter("that would overwrite the log: name another file", param_hint="--html")
     name, settings = _model(file, config, model)
     with narrated() as (findings, progress):
         evaluation = evaluate_files(
@@ -55,14 +68,28 @@ def evaluate(
             progress,
             name=name,
             settings=settings,
-            chunk_rows=chunk,
+            chunk_rows=chunk and min(chunk, sys.maxsize),
             every_seconds=None if every is None else duration_seconds(every, "--every"),
+            always_chunk=html is not None,
         )
     with_chunks = bool(chunk or every)
     if as_json:
         print(json.dumps(evaluation.to_dict(with_chunks=with_chunks), indent=2))
     else:
         _print_tables(evaluation, "rows" if chunk else "from (UTC)" if every else None)
+    if html:
+        _write_page(evaluation, name, html)
+
+
+def _write_page(evaluation: "Evaluation", title: str, path: Path) -> None:
+    from scorewatch.page.report import render_report
+
+    page = render_report(evaluation, title)
+    try:
+        path.write_text(page, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise FileError(f"cannot write {path} ({error.strerror}): give --html another path") from None
+    typer.echo(printable(f"Wrote {path}"), err=True)
 
 
 def _model(file: str, config: Path | None, model: str | None) -> tuple[str, ModelSettings]:
@@ -91,7 +118,9 @@ def _print_tables(evaluation: "Evaluation", chunk_header: str | None) -> None:
     metrics = [name for name in metrics if report.metrics[name].value is not None]
     groups = [("version", list(evaluation.by_version.items()))]
     groups += [(name, list(reports.items())) for name, reports in evaluation.segments.items()]
-    groups += [(chunk_header, list(evaluation.chunks))] if chunk_header else []
+    groups += (
+        [(chunk_header, [(each.title, each.report) for each in evaluation.chunks])] if chunk_header else []
+    )
     for header, reports in groups:
         rows = [
             [title, f"{own.counts['labelled'] + own.counts['defaulted']:,}"]

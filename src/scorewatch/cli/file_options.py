@@ -13,10 +13,6 @@ from scorewatch.events import MAX_RANKING_LENGTH, printable
 from scorewatch.files.findings import Findings, Progress
 from scorewatch.files.options import Options
 
-_COLUMNS = "Columns (found by their usual names; '' means none)"
-_MODEL = "Model"
-_SPELLING = "Spelling (needed only where a file is ambiguous)"
-
 File = Annotated[
     str,
     typer.Argument(
@@ -44,8 +40,8 @@ class _Decimal(StrEnum):
     comma = "comma"
 
 
-def _flag(name: str, text: str, metavar: str | None = "COLUMN", panel: str = _COLUMNS) -> Any:
-    return typer.Option(name, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
+def _flag(name: str, text: str, metavar: str | None = "COLUMN") -> Any:
+    return typer.Option(name, help=text, metavar=metavar, show_default=False)
 
 
 def _options(
@@ -67,23 +63,19 @@ def _options(
     item: Annotated[str | None, _flag("--item", "The item, in a ranking with one row an item.")] = None,
     rank: Annotated[str | None, _flag("--rank", "The item's rank, lowest first.")] = None,
     positive: Annotated[
-        str | None, _flag("--positive", "The class that a high score stands for.", "CLASS", _MODEL)
+        str | None, _flag("--positive", "The class that a high score stands for.", "CLASS")
     ] = None,
     threshold: Annotated[
         float | None,
-        _flag("--threshold", "The lowest positive score. 0.5 for probabilities.", "NUMBER", _MODEL),
+        _flag("--threshold", "The lowest positive score. 0.5 for probabilities.", "NUMBER"),
     ] = None,
     score_type: Annotated[
-        _ScoreType | None, _flag("--score-type", "raw for logits and points.", None, _MODEL)
+        _ScoreType | None, _flag("--score-type", "raw for logits and points.", None)
     ] = None,
-    k: Annotated[list[str] | None, _flag("--k", "The cut-offs, 1,5,10 by default.", "K,...", _MODEL)] = None,
-    date_order: Annotated[
-        _DateOrder | None, _flag("--date-order", "How to read 01/02/2026.", None, _SPELLING)
-    ] = None,
-    decimal: Annotated[_Decimal | None, _flag("--decimal", "The decimal mark.", None, _SPELLING)] = None,
-    encoding: Annotated[
-        str | None, _flag("--encoding", "Such as cp1252 or gb18030.", "NAME", _SPELLING)
-    ] = None,
+    k: Annotated[list[str] | None, _flag("--k", "The cut-offs, 1,5,10 by default.", "K,...")] = None,
+    date_order: Annotated[_DateOrder | None, _flag("--date-order", "How to read 01/02/2026.", None)] = None,
+    decimal: Annotated[_Decimal | None, _flag("--decimal", "The decimal mark.", None)] = None,
+    encoding: Annotated[str | None, _flag("--encoding", "Such as cp1252 or gb18030.", "NAME")] = None,
 ) -> Options:
     given = dict(locals())
     if score and score_prefix:

@@ -20,7 +20,10 @@ def send(
     labels: LabelFile = None,
     url: ServerUrl = None,
 ) -> None:
-    """Send a log file of predictions, labels or both to a server."""
+    """Send a log file of predictions, labels or both to a server.
+
+    Columns are found by their usual names. A flag names another, and '' names none.
+    """
     from scorewatch.files.send import send_files
     from scorewatch.sdk.transport import Transport
 

@@ -8,15 +8,20 @@ from typing import Any
 
 import msgspec
 
-_WHOLE_DECIMAL = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]0+")
+_WHOLE_DECIMAL = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+|,00?)")
 _BETWEEN_QUOTED = re.compile(r"""(?<=['"])\s+(?=['"])""")
 
 
+def trimmed(text: str) -> str:
+    """Without padding, and with accents in one form."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
 def name(text: str) -> str:
-    """A class, an item or a segment value: without padding, with accents in one form, and with 7.0 as 7."""
-    text = unicodedata.normalize("NFC", text.strip())
+    """A class or an item, where 7.0 is 7."""
+    text = trimmed(text)
     whole = _WHOLE_DECIMAL.fullmatch(text)
-    return whole[1] if whole and (text[len(whole[1])] == "." or len(text) - len(whole[1]) < 4) else text
+    return whole[1] if whole else text
 
 
 def is_nested(text: str) -> bool:

@@ -4,8 +4,10 @@ The engine sums by time bucket, so each chunk is counted on a made-up day of its
 age be cut at any row or second, while the real times are kept here for the reports.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,9 +39,13 @@ class Span:
     first_time: int | None = None
     last_time: int | None = None
 
-    @property
-    def bucket_starts(self) -> tuple[int, int]:
-        return (_OVERDUE_FROM + self.slot) * DAY, (_OPEN_FROM + self.slot) * DAY
+
+class Cut(NamedTuple):
+    title: str
+    bucket_starts: tuple[int, int]
+    start: datetime | None
+    end: datetime | None
+    rows: tuple[int, int] | None
 
 
 class Chunker:
@@ -87,17 +93,17 @@ class Chunker:
     def whole_range(self) -> tuple[datetime | None, datetime | None]:
         return _range_of(list(self._spans.values()))
 
-    def chunks(self) -> list[tuple[str, Span, datetime | None, datetime | None]]:
-        """The title, span, start and end of each chunk that has a prediction, in order."""
-        found: list[tuple[str, Span, datetime | None, datetime | None]] = []
+    def cuts(self) -> Iterator[Cut]:
+        """Each chunk that has a prediction, in order."""
         for key, span in sorted(self._spans.items()):
+            days = (_OVERDUE_FROM + span.slot) * DAY, (_OPEN_FROM + span.slot) * DAY
             if self.rows:
-                found.append((f"{key * self.rows + 1}-{span.last_place + 1}", span, *_range_of([span])))
+                first, last = key * self.rows + 1, span.last_place + 1
+                yield Cut(f"{first}-{last}", days, *_range_of([span]), (first, last))
             elif self.seconds and key != _NO_PERIOD:
                 start, end = (_moment(edge * self.seconds + self._origin) for edge in (key, key + 1))
                 clock = " %H:%M:%S" if self.seconds % MINUTE else " %H:%M" if self.seconds % DAY else ""
-                found.append((start.strftime("%Y-%m-%d" + clock), span, start, end))
-        return found
+                yield Cut(start.strftime("%Y-%m-%d" + clock), days, start, end, None)
 
 
 def round_period(seconds: float, most_chunks: int) -> int:

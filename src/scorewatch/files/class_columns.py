@@ -14,7 +14,7 @@ ClassColumns = dict[str, Column]
 
 
 def holds_numbers(table: Table, column: Column, *, probabilities: bool = False) -> bool:
-    numbers = [loose_number(text) for text in table.sample(column) if not is_no_value(text)]
+    numbers = [loose_number(text) for text in table.sample(column)[:50] if not is_no_value(text)]
     good = sum(0 <= number <= 1.001 if probabilities else math.isfinite(number) for number in numbers)
     return good > len(numbers) * (0.9 if probabilities else 0.5)
 
@@ -31,8 +31,14 @@ def with_prefix(table: Table, free: list[Column], prefix: str, classes: list[str
     return chosen
 
 
+def class_of(column: Column) -> str | None:
+    """The "cat" of prob_cat."""
+    match = names.CLASS_SCORE.fullmatch(column.name)
+    return match[2] or match[3] or match[4] if match else None
+
+
 def may_be_prefixed(free: list[Column]) -> bool:
-    return sum(bool(names.CLASS_SCORE.fullmatch(column.name)) for column in free) > 1
+    return sum(class_of(column) is not None for column in free) > 1
 
 
 def recognised(table: Table, free: list[Column], classes: list[str]) -> ClassColumns:
@@ -40,7 +46,7 @@ def recognised(table: Table, free: list[Column], classes: list[str]) -> ClassCol
     groups = defaultdict(list)
     for column in free:
         if match := names.CLASS_SCORE.fullmatch(column.name):
-            groups[match[1].casefold()].append((match[2] or match[3] or match[4], column))
+            groups[match[1].casefold()].append((class_of(column) or "", column))
     candidates = {
         prefix: _by_class(table, found, classes) for prefix, found in groups.items() if len(found) > 1
     }

@@ -24,7 +24,9 @@ _MAY_BE_CLASSES = {"na", "n/a", "none"}
 class Names:
     """Reads a column of few distinct values, each of which is cleaned once."""
 
-    def __init__(self, staged: Staged, column: Column) -> None:
+    def __init__(self, staged: Staged, column: Column, *, are_classes: bool = True) -> None:
+        # Version 2.0 is not version 2.
+        self._clean = cells.name if are_classes or column.is_number else cells.trimmed
         self.staged = staged
         self.column = column
         self._text = staged.text(column)
@@ -33,7 +35,7 @@ class Names:
             f"{query} GROUP BY 1 ORDER BY min(rowid) LIMIT {MAX_CLASSES + 1}"
         ).fetchall()
         self.is_complete = len(found) <= MAX_CLASSES
-        self.meanings: dict[str, Any] = {text: cells.name(text) or None for text, _ in found}
+        self.meanings: dict[str, Any] = {text: self._clean(text) or None for text, _ in found}
         # Names that refuse their row, each with the way out.
         self.unusable: dict[str, str] = {}
         self._rows: dict[str, int] = dict(found)
@@ -58,7 +60,7 @@ class Names:
 
     def read(self, block: Block) -> NDArray[Any]:
         if not self.is_complete or not self.meanings:
-            return np.array([text and cells.name(text) for text in block.texts(self._text)], object)
+            return np.array([text and self._clean(text) for text in block.texts(self._text)], object)
         (codes,) = block.fetch(f"coalesce(enum_code({self._text}::{self._type})::INTEGER, -1)")
         values = np.array([*self.meanings.values(), None], object)
         if self.unusable:

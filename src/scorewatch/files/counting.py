@@ -57,6 +57,8 @@ class Counting:
             if (times := columns.get("timestamp")) is not None:
                 columns["timestamp"] = _as_dates(np.where(times == NO_TIME, NOW * 1000, times))
         table = table_of(kind, columns)
+        if "id" not in events.columns:
+            del table.columns["id"]
         parsed = parse(kind, table, NOW)
         return parsed.batch, self._refuse(events, parsed.refusals)
 

@@ -37,6 +37,10 @@ class Chunk(NamedTuple):
 
     title: str
     report: Report
+    rows: tuple[int, int] | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.report.to_dict() | ({"rows": list(self.rows)} if self.rows else {})
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ class Evaluation:
         extras: dict[str, Any] = {"segments": self.segments, "by_version": self.by_version}
         extras = {name: reports for name, reports in extras.items() if reports}
         if with_chunks:
-            extras["chunks"] = [chunk.report for chunk in self.chunks]
+            extras["chunks"] = [chunk.to_dict() for chunk in self.chunks]
         return self.annotated_report.to_dict() | dict(msgspec.to_builtins(extras))
 
 
@@ -168,11 +172,11 @@ def _reports(snapshot: Snapshot, chunker: Chunker, findings: Findings) -> Evalua
     whole = replace(observed_report(scope), start=start, end=end)
     buckets = {bucket.start: bucket for bucket in snapshot.buckets}
     chunks = []
-    for title, span, own_start, own_end in chunker.chunks():
-        own = tuple(buckets[day] for day in span.bucket_starts if day in buckets)
+    for cut in chunker.cuts():
+        own = tuple(buckets[day] for day in cut.bucket_starts if day in buckets)
         if own:
             report = observed_report(scope_of(dataclasses.replace(snapshot, buckets=own), Query()))
-            chunks.append(Chunk(title, replace(report, start=own_start, end=own_end)))
+            chunks.append(Chunk(cut.title, replace(report, start=cut.start, end=cut.end), cut.rows))
     by_version = {
         version: replace(observed_report(scope_of(snapshot, Query(version=version))), start=start, end=end)
         for version in (whole.versions if len(whole.versions) > 1 else ())

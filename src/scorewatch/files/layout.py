@@ -290,6 +290,7 @@ def _likely_scores(chooser: _Chooser, layout: Layout) -> list[Column]:
     """Columns such as fraud_score. Beside a predicted class, a confidence is no score of the positive one."""
     likely = [column for column in chooser.free if names.SCORE_WORD.search(column.name)]
     likely += [] if layout.predicted else chooser.candidates(names.CONFIDENCE)
+    likely = [column for column in likely if not set(chooser.table.sample(column)) <= {"0", "1"}]
     return [column for column in likely if holds_numbers(chooser.table, column, probabilities=True)]
 
 

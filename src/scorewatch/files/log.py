@@ -9,9 +9,11 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
-from scorewatch.config import TaskName
+from scorewatch.config import TaskName, same_binary_class
+from scorewatch.events import shown
 from scorewatch.files import classes
 from scorewatch.files.batches import Batch
+from scorewatch.files.class_columns import class_of
 from scorewatch.files.classes import Task
 from scorewatch.files.findings import FileError, Findings, Progress
 from scorewatch.files.formats import open_table
@@ -20,7 +22,7 @@ from scorewatch.files.long_form import LongFormReader
 from scorewatch.files.options import Options
 from scorewatch.files.rows import RowReader
 from scorewatch.files.staging import Staged
-from scorewatch.files.table import Table, connect, make_room
+from scorewatch.files.table import Column, Table, connect, make_room
 from scorewatch.files.unpack import STDIN
 
 
@@ -80,6 +82,11 @@ def open_log(
             raise FileError(
                 f"{source} is nested too deeply to be a log: give one flat record an event"
             ) from None
+
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # What DuckDB makes of Ctrl-C.
+                raise KeyboardInterrupt from None
+            raise
 
 
 def _explained(error: duckdb.Error, copies: dict[str, str]) -> str:
@@ -160,6 +167,8 @@ def _classification(
     )
     if task.name == "binary":
         main.keep_only_score_of(task.positive or "1")
+        if main.layout.score and not options.score:
+            _check_side(main.staged.name, main.layout.score, task)
     elif main.score:
         findings.note(f"Column {main.score.column} was not used: a multiclass model needs one score a class.")
         main.score = main.layout.score = None
@@ -172,3 +181,13 @@ def _classification(
             "To decide by --threshold, add --predicted ''."
         )
     return task
+
+
+def _check_side(file: str, score: Column, task: Task) -> None:
+    """A lone prob_0 is the score of the wrong class, and would turn every metric around."""
+    suffix = class_of(score)
+    if suffix and any(same_binary_class(suffix, name) and not side for name, side in task.sides.items()):
+        raise FileError(
+            f"{file}: column {score} looks like the score of the negative class: pass --positive "
+            f"{shown(suffix)} if it is, or --score {score} if a high score does mean positive"
+        )

@@ -138,5 +138,7 @@ class LongFormReader(RowReader):
     def _judgements(self, groups: list[list[_Row]]) -> Columns:
         in_order = (sorted(rows, key=attrgetter("label_time")) for rows in groups)
         times = np.array([max(row.label_time for row in rows) for rows in groups], np.int64)
-        labels = objects([{row.item: row.relevance for row in rows} for rows in in_order])
+        grades = ({row.item: row.relevance for row in rows} for rows in in_order)
+        # Most judged items are not relevant, and those change no metric.
+        labels = objects([{item: grade for item, grade in own.items() if grade > 0} for own in grades])
         return {"label": labels, "timestamp": times, "untimed": times == NO_TIME}

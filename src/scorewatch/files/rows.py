@@ -19,8 +19,9 @@ from scorewatch.files.staging import Block, Staged
 from scorewatch.files.table import Column
 from scorewatch.files.times import NO_TIME, Times
 
-_MOST_ROWS = 61_440
-_MOST_VALUES = 400_000
+# One of DuckDB's row groups.
+_MOST_ROWS = 122_880
+_MOST_SCORES = 2_000_000
 _LIST_ROWS = 4096
 # What a spreadsheet leaves of a long number.
 _ROUNDED_ID = r"\d\.\d{1,5}E\+\d\d"
@@ -47,15 +48,17 @@ class RowReader:
         self._label_times = layout.label_timestamp and Times(
             staged, layout.label_timestamp, options.date_order
         )
-        self._version = layout.version and Names(staged, layout.version)
-        self._segments = {name: Names(staged, column) for name, column in layout.segments.items()}
+        self._version = layout.version and Names(staged, layout.version, are_classes=False)
+        self._segments = {
+            name: Names(staged, column, are_classes=False) for name, column in layout.segments.items()
+        }
         for names in self._segments.values():
             note_near_twins(list(names.counts()), "segment values", staged.findings)
         self.id_sql = layout.id and self._id_sql(layout.id)
         self.ids_repeat = self._ids_repeat()
         self.event_count = staged.rows
         has_lists = layout.scores or layout.ranking or (ranked and layout.label)
-        self._block_rows = min(_MOST_VALUES // max(len(self.scored_classes()), 1), _MOST_ROWS)
+        self._block_rows = min(_MOST_SCORES // max(len(self.scored_classes()), 1), _MOST_ROWS)
         if has_lists and not layout.item:
             self._block_rows = min(self._block_rows, _LIST_ROWS)
 
@@ -159,6 +162,9 @@ class RowReader:
             )
             for index in np.flatnonzero(~predicts & ~is_label_row).tolist():
                 block.bad.setdefault(index, f"column {output} has no value: give each row a prediction")
+        elif layout.id and self.id_sql:
+            for index in np.flatnonzero(block.fetch(f"{self.id_sql} IS NULL")[0] & labelled).tolist():
+                block.refuse(index, layout.id, None, "give the id of the label's prediction")
         self.time_labels(label, context.get("timestamp"), ~predicts)
         for index, reason in {**bad_labels, **block.bad}.items():
             self.staged.findings.refuse(self.staged.name, block.rows[index], reason)

@@ -22,8 +22,8 @@ _MEGABYTES_A_COLUMN = 2
 def connect(folder: Path) -> Database:
     """A database that spills into `folder`, so that memory does not grow with the file."""
     database = duckdb.connect(
-        str(folder / "scratch.duckdb"),
         config={
+            "temp_directory": str(folder / "spill"),
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,

@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
+from itertools import product
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -40,11 +42,11 @@ _EPOCH_FROM = 1e8
 _ADVICE = "give a date from 1970 to 2099, such as 2026-01-31 12:00:00+01:00, or epoch seconds"
 
 
-def parse_time(text: str, order: DateOrder | None, serial: bool = False) -> int:
+def parse_time(text: str, order: DateOrder | None) -> int:
     """Epoch milliseconds, or NO_TIME if the text is no date."""
     text = unicodedata.normalize("NFKC", text).strip()
     try:
-        milliseconds = round(_milliseconds(text, order, serial))
+        milliseconds = round(_milliseconds(text, order))
     except (ValueError, OverflowError, LookupError, OSError):
         return NO_TIME
     return milliseconds if 0 <= milliseconds < LATEST_MILLISECONDS else NO_TIME
@@ -53,15 +55,17 @@ def parse_time(text: str, order: DateOrder | None, serial: bool = False) -> int:
 def looks_like_times(sample: list[str]) -> bool:
     """Whether a column that is named like a time holds dates, rather than durations or times of day."""
     given = [text for text in sample if not is_no_value(text)]
-    dates = sum(any(parse_time(text, order, True) != NO_TIME for order in _ORDERS) for text in given)
-    return dates > len(given) / 2
+    dates = sum(any(parse_time(text, order) != NO_TIME for order in _ORDERS) for text in given)
+    # Durations and counters may stray into the range of spreadsheet days, but seldom stay within it.
+    small = sum(loose_number(text) < _SERIAL_DAYS[0] for text in given)
+    return dates > len(given) / 2 and small <= len(given) / 100
 
 
-def _milliseconds(text: str, order: DateOrder | None, serial: bool) -> float:
+def _milliseconds(text: str, order: DateOrder | None) -> float:
     if compact := re.fullmatch(r"((?:19|20)\d{6})(?:[T _]?(\d{6})Z?)?", text):
         return datetime.fromisoformat(f"{compact[1]}T{compact[2] or '00'}Z").timestamp() * 1000
     if re.fullmatch(r"\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?", text):
-        return _from_number(loose_number(text), serial)
+        return _from_number(loose_number(text))
     clock = _CLOCK.search(text)
     if not clock:
         return _day(text, order).timestamp() * 1000
@@ -79,8 +83,8 @@ def _milliseconds(text: str, order: DateOrder | None, serial: bool) -> float:
     return (day.replace(hour=hour, minute=int(clock["minute"]), tzinfo=zone).timestamp() + seconds) * 1000
 
 
-def _from_number(number: float, serial: bool) -> float:
-    if serial and _SERIAL_DAYS[0] <= number < _SERIAL_DAYS[1]:
+def _from_number(number: float) -> float:
+    if _SERIAL_DAYS[0] <= number < _SERIAL_DAYS[1]:
         # A spreadsheet keeps few digits, so midnight could otherwise fall on the day before.
         return round((number - _SERIAL_OF_1970) * 86_400) * 1000
     if number < _EPOCH_FROM:
@@ -107,8 +111,19 @@ def _day(text: str, order: DateOrder | None) -> datetime:
     return datetime(year, _MONTH_NUMBERS.get(fields["m"]) or int(fields["m"]), int(fields["d"]), tzinfo=UTC)
 
 
+def _with_format_of(example: str, order: DateOrder | None, text: str, sql: str) -> str:
+    """Let DuckDB also read the cells in the format of `example`, if that is a usual one."""
+    dates = {"dmy": "%d/%m/%Y", "mdy": "%m/%d/%Y"}.get(order or "", "%Y/%m/%d")
+    for mark, clock in product("/.-", ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")):
+        form = dates.replace("/", mark) + clock
+        with suppress(ValueError):
+            datetime.strptime(example, form).replace(tzinfo=UTC)
+            return f"coalesce({sql}, epoch_ms(try_strptime({text}, '{form}')))"
+    return sql
+
+
 class Times:
-    """Reads one column. DuckDB converts ISO 8601 and epoch numbers, and Python the other spellings."""
+    """Reads one column. DuckDB converts the usual spellings, and Python the others."""
 
     def __init__(self, staged: Staged, column: Column, order: DateOrder | None) -> None:
         self._column = column
@@ -121,10 +136,10 @@ class Times:
             f"WHEN {number} BETWEEN {MILLISECONDS_FROM} AND {LATEST_MILLISECONDS} THEN {number}::BIGINT END"
         )
         self._order = order or self._only_order(staged)
-        low, high = staged.one(f"min({number}), max({number})", f"isfinite({number})")
-        self._serial = low is None or _SERIAL_DAYS[0] <= low <= high < _SERIAL_DAYS[1]
-        if self._serial and low is not None:
-            staged.findings.note(f"{staged.name}: column {column} was read as spreadsheet day numbers.")
+        if first := staged.first(text, f"{text} IS NOT NULL"):
+            self._sql = _with_format_of(first[1], self._order, text, self._sql)
+        if serial := staged.cite(column, f"{number} BETWEEN {_SERIAL_DAYS[0]} AND {_SERIAL_DAYS[1]}"):
+            staged.findings.note(f"{serial}: such numbers were read as a spreadsheet's days.")
 
     def _only_order(self, staged: Staged) -> DateOrder | None:
         """The one order of day, month and year that fits every date in the column."""
@@ -161,7 +176,7 @@ class Times:
         for index in odd:
             text = texts[index]
             if text is not None and not is_no_value(text):
-                times[index] = parse_time(text, self._order, self._serial)
+                times[index] = parse_time(text, self._order)
                 if times[index] == NO_TIME:
                     block.refuse(index, self._column, text, _ADVICE)
         return times

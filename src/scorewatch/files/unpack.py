@@ -16,13 +16,14 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import xxhash
 
 from scorewatch.files import encoding as encodings
 from scorewatch.files.findings import FileError, Findings
 
 STDIN = "-"
-_BLOCK = 1 << 20
+_BLOCK = 1 << 18
 _COMPRESSED: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh91AY": bz2.open,
@@ -51,7 +52,7 @@ class Unpacked:
 
 
 def unpack(source: str, target: Path, encoding: str | None, findings: Findings) -> Unpacked:
-    name = "standard input" if source == STDIN else source
+    name = "standard input" if source == STDIN else source.encode(errors="replace").decode()
     unpacked = Unpacked(name, target)
     try:
         path = _rereadable(source, target.with_suffix(".raw"))
@@ -157,10 +158,9 @@ def _copy_text(opener: Opener, encoding: str, errors: str, unpacked: Unpacked) -
     lines = 0
     with unpacked.path.open("wb") as copy:
         for block in _whole_lines(opener, encoding, errors):
-            if block.startswith(b"\n") or b"\n\n" in block:
-                blank = (n for n, line in enumerate(block.split(b"\n")[:-1], lines + 1) if not line)
-                unpacked.blank_lines.extend(blank)
-            lines += block.count(b"\n")
+            ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+            unpacked.blank_lines.extend((np.flatnonzero(np.diff(ends, prepend=-1) == 1) + lines + 1).tolist())
+            lines += len(ends)
             digest.update(block)
             copy.write(block)
     unpacked.digest = digest.hexdigest()
@@ -173,8 +173,8 @@ def _whole_lines(opener: Opener, encoding: str, errors: str) -> Iterator[bytes]:
         held: list[bytes] = []
         while True:
             raw = stream.read(_BLOCK)
-            text = decoder.decode(raw, final=not raw).replace("\ufeff", "").replace("\0", "")
-            whole, line_feed, rest = text.encode().rpartition(b"\n")
+            text = decoder.decode(raw, final=not raw).replace("\ufeff", "")
+            whole, line_feed, rest = text.replace("\0", "").encode().rpartition(b"\n")
             if line_feed:
                 yield b"".join([*held, whole, line_feed])
                 held = []
