@@ -1,4 +1,4 @@
-"""The engine against a plain reference, under any order, repetition, correction, clock advance and restart."""
+"""The engine against a reference, under any order, repetition, correction, clock advance and restart."""
 
 import os
 import shutil

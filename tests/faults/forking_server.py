@@ -1,4 +1,4 @@
-"""Starts a real server for each line on standard input, by fork, so that fifty starts cost one set of imports.
+"""Forks a real server for each line on standard input, so that fifty starts cost one set of imports.
 
 It prints each server's process id, and a second line when that server has died. Checkpoints come every few
 batches, and a mark in the folder shows when one is being written.

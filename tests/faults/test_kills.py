@@ -18,7 +18,7 @@ from tests.support.servers import SCOREWATCH, Server, environment, wait_for
 
 
 class Sender(threading.Thread):
-    """Posts batches in order until one gets no reply. `acknowledged` is the number of the first without one."""
+    """Posts batches in order until one gets no reply. `acknowledged` is the number of that one."""
 
     def __init__(self, server, start):
         super().__init__(daemon=True)

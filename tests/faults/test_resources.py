@@ -88,7 +88,7 @@ def test_overload_gives_429_with_retry_after_and_passes(tmp_path):
             for _ in range(8):
                 upload = uploads.enter_context(socket.create_connection(("127.0.0.1", server.port), 60))
                 upload.sendall(
-                    f"POST /v1/models/m/labels HTTP/1.1\r\nHost: x\r\nContent-Length: {size + 1}\r\n\r\n".encode()
+                    f"POST /v1/models/m/labels HTTP/1.1\r\nContent-Length: {size + 1}\r\n\r\n".encode()
                 )
                 upload.sendall(bytes(size))
             wait_for(lambda: server.post("m", "labels", []).status == 429, "overload")

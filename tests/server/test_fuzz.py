@@ -101,7 +101,8 @@ def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(server, tmp_p
     (tmp_path / "schemathesis.toml").write_text(
         '[[operations]]\ninclude-method = "GET"\nparameters = { "path.model" = "0" }\n'
     )
-    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,ignored_auth"
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance,"
+    checks += "response_schema_conformance,ignored_auth"
     result = subprocess.run(
         [
             Path(sys.executable).with_name("schemathesis"),

@@ -22,7 +22,7 @@ class SteadyClock:
             return latest
         if now < latest:
             log.warning(
-                "the clock went back by %.0f s. Until it catches up, a correction with no timestamp of its own "
+                "the clock went back by %.0f s. Until it catches up, a correction with no timestamp "
                 "may lose to the label that it corrects.",
                 latest - now,
             )

@@ -1,0 +1,66 @@
+"""One server on its way to 10 million held predictions: rate, memory, slowest reply, and restart."""
+
+import tempfile
+import time
+
+import numpy as np
+import psutil
+
+from benchmarks.workload import ids_of, in_columns, predictions, send, stream
+from tests.support.servers import Server
+
+MILLION = 1_000_000
+MILLIONS = 10
+# The background search for change points loads river, which is no cost of holding events.
+SECONDS_TO_WARM_UP = 12
+
+
+def resident_bytes(server):
+    return psutil.Process(server.process.pid).memory_info().rss
+
+
+def seconds_to_first_join(server, number):
+    started = time.perf_counter()
+    server.start()
+    assert (
+        server.post("m", "labels", {"id": ids_of(np.array([number]))[0], "label": 1}).json()["accepted"] == 1
+    )
+    seconds = time.perf_counter() - started
+    assert server.report("m")["counts"]["labelled"] == number + 1
+    return seconds
+
+
+def main():
+    total = MILLIONS * MILLION
+    with tempfile.TemporaryDirectory() as folder, Server(folder) as server:
+        server.post("warm-up", "predictions", {"id": 1, "score": 0.5})
+        server.post(
+            "m",
+            "predictions",
+            {"columns": predictions(np.arange(total, total + 2), np.random.default_rng(0))},
+        )
+        server.scrape()
+        time.sleep(SECONDS_TO_WARM_UP)
+        empty = resident_bytes(server)
+        timings, sizes = [], []
+        for million in range(MILLIONS):
+            timings.append(send(server.port, stream(million * MILLION, MILLION, in_columns), 2))
+            sizes.append((resident_bytes(server) - empty) / (million + 1) / MILLION)
+        time.sleep(3)
+        at_rest = (resident_bytes(server) - empty) / total
+        disk = sum(path.stat().st_size for path in server.data_dir.iterdir())
+        server.kill()
+        after_kill = seconds_to_first_join(server, total)
+        server.stop()
+        after_stop = seconds_to_first_join(server, total + 1)
+
+    rates = [2 * MILLION / timing.seconds for timing in timings]
+    replies = np.concatenate([timing.replies for timing in timings]) * 1000
+    ingest = sum(timing.seconds for timing in timings)
+    print("Thousand events/s in each million:", ", ".join(f"{rate / 1000:.0f}" for rate in rates))
+    print(f"The last against the first: {rates[-1] / rates[0]:.2f}; the second: {rates[-1] / rates[1]:.2f}")
+    print(f"RAM a held prediction with its label: {at_rest:.1f} bytes ({sizes[-1]:.1f} as the load ends)")
+    print(f"The empty server: {empty / 1e6:.0f} MB. Disk: {disk / total:.0f} bytes a prediction")
+    print("Replies in ms, median, 99% and slowest:", np.quantile(replies, [0.5, 0.99, 1]).round())
+    for how, seconds in (("SIGKILL", after_kill), ("SIGTERM", after_stop)):
+        print(f"Restart after {how}: {seconds:.1f} s, {seconds / ingest:.2f} of the {ingest:.1f} s of ingest")
