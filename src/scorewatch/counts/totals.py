@@ -46,7 +46,7 @@ class Sums:
         self.defaults_overdue = defaults_overdue
         self._placed = list(zip(buckets, [0] * len(buckets) if periods is None else periods, strict=True))
         self._overdue_before = overdue_before
-        self._versions = slices.version_codes
+        self._slices = slices
         version_groups = _groups_of_versions(slices, groups)
         self._by_version = version_groups is not None
         self._groups = groups if version_groups is None else version_groups
@@ -73,7 +73,7 @@ class Sums:
         # Real sums over a cluster's year could pass int64.
         value_type = np.float64 if table.is_real else np.int64
         placed = [
-            (self._rolled_up(run, table) if self._by_version else run, bucket, period)
+            (rolled_up(run, table, self._slices) if self._by_version else run, bucket, period)
             for bucket, period in self._placed
             for run in bucket.runs.get(table.name, ())
         ]
@@ -92,12 +92,14 @@ class Sums:
         kept = groups != LEFT_OUT
         return sum_by_key(keys, values) if kept.all() else sum_by_key(keys[kept], values[kept])
 
-    def _rolled_up(self, run: Run, table: Table) -> Run:
-        if run.by_version is None:
-            slices, rest = np.divmod(run.keys.astype(np.int64), PLANES * table.size)
-            keys = self._versions[slices] * (PLANES * table.size) + rest
-            run.by_version = narrow_run(*sum_by_key(keys, run.counts.astype(np.int64)))
-        return run.by_version
+
+def rolled_up(run: Run, table: Table, slices: Slices) -> Run:
+    """The same counts with a version's code in place of each slice's. It is worked out once a run."""
+    if run.by_version is None:
+        codes, rest = np.divmod(run.keys.astype(np.int64), PLANES * table.size)
+        keys = slices.version_codes[codes] * (PLANES * table.size) + rest
+        run.by_version = narrow_run(*sum_by_key(keys, run.counts.astype(np.int64)))
+    return run.by_version
 
 
 def _groups_of_versions(slices: Slices, groups: Array) -> Array | None:

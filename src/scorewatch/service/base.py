@@ -27,6 +27,9 @@ from scorewatch.stats.arrays import Array
 
 log = logging.getLogger("scorewatch")
 
+# Labels mostly meet a held prediction and take no room, so they go on a while after predictions stop.
+LIMIT_FOR: dict[Kind, float] = {"predictions": 1.0, "labels": 1.1}
+
 _WATCH_SECONDS = 5.0
 # With many models a round takes long, and the watcher must leave the processor to the events.
 _REST_PER_SECOND_OF_WORK = 10

@@ -13,17 +13,21 @@ from scorewatch.engine.durable import CHECKPOINT_BYTES, DurableEngine
 from scorewatch.engine.records import ClientDrops, Outcome, Record, Remember, Remove
 from scorewatch.engine.snapshot import Snapshot
 from scorewatch.errors import InvalidQuery, Overloaded, ScorewatchError, StorageError
-from scorewatch.events import Kind
 from scorewatch.export import catalogue
 from scorewatch.export.samples import Samples
 from scorewatch.intake.parse import Parsed, parse
-from scorewatch.service.base import NO_EVENTS, Receipt, Service, Submission, ingest_record, receipt_of
+from scorewatch.service.base import (
+    LIMIT_FOR,
+    NO_EVENTS,
+    Receipt,
+    Service,
+    Submission,
+    ingest_record,
+    receipt_of,
+)
 from scorewatch.service.checkpoints import Checkpointer
 from scorewatch.service.clock import SteadyClock
 from scorewatch.storage.journal import SqliteJournal
-
-# Labels mostly meet a held prediction and take no room, so they go on a while after predictions stop.
-_LIMIT_FOR: dict[Kind, float] = {"predictions": 1.0, "labels": 1.1}
 
 
 class LocalService(Service):
@@ -111,7 +115,7 @@ class LocalService(Service):
             records: dict[int, Record] = {}
             for place, parsed in batches.items():
                 model, kind, _ = submissions[place]
-                if held < self._limit * _LIMIT_FOR[kind]:
+                if held < self._limit * LIMIT_FOR[kind]:
                     records[place] = ingest_record(model, now, parsed)
                 else:
                     results[place] = Overloaded(
