@@ -12,8 +12,8 @@ from scorewatch.stats.arrays import Array, object_array
 
 Example = tuple[dict[str, Any], Any]
 
-# What the fault does to a page's features: both read as they do on a harmless page.
-STUCK_FEATURES = {"popup_window": 1.0, "https": 1.0}
+# The fault: this feature always reads as it does on a harmless page.
+STUCK_FEATURE = "popup_window"
 _RANKED_ITEMS = 5
 
 
@@ -52,9 +52,9 @@ def _scaled(model: Any) -> Any:
 
 
 def phishing() -> dict[str, Answers]:
-    """Two versions of a logistic regression, and the second again with STUCK_FEATURES."""
+    """Two versions of a logistic regression, and the second again with its STUCK_FEATURE."""
     learned, held_out = _split(datasets.Phishing(), 500)
-    first = _taught(_scaled(linear_model.LogisticRegression()), learned[:150])
+    first = _taught(_scaled(linear_model.LogisticRegression()), learned[:400], passes=3)
     second = _taught(_scaled(linear_model.LogisticRegression()), learned, passes=3)
     labels = np.array(["phishing" if label else "safe" for _, label in held_out])
 
@@ -62,7 +62,11 @@ def phishing() -> dict[str, Answers]:
         scores = [model.predict_proba_one(features | stuck)[True] for features, _ in held_out]
         return Answers("score", np.array(scores), labels)
 
-    return {"v1": answers(first, {}), "v2": answers(second, {}), "v2 stuck": answers(second, STUCK_FEATURES)}
+    return {
+        "v1": answers(first, {}),
+        "v2": answers(second, {}),
+        "v2 stuck": answers(second, {STUCK_FEATURE: 1.0}),
+    }
 
 
 def image_regions() -> dict[str, Answers]:

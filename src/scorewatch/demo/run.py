@@ -9,7 +9,7 @@ from rich.live import Live
 from rich.text import Text
 
 from scorewatch.config import load_config
-from scorewatch.demo.models import STUCK_FEATURES
+from scorewatch.demo.models import STUCK_FEATURE
 from scorewatch.demo.server import USUAL_PORT, listen, serving
 from scorewatch.demo.traffic import (
     CONFIG,
@@ -78,9 +78,8 @@ class _Narrator:
         if second < self._looked_at + _LOOK_SECONDS:
             return
         if self._looked_at < FAULT_AT <= second:
-            features = " and ".join(STUCK_FEATURES)
             self._console.print(
-                Text(f"Fault: the {FAULTY_MODEL} model's features {features} are now stuck for {_WHERE}.")
+                Text(f"Fault: the {FAULTY_MODEL} model's feature {STUCK_FEATURE} is now stuck for {_WHERE}.")
             )
         self._looked_at = second
         alarms = {(alarm.model, alarm.version, alarm.kind): alarm for alarm in self._client.alarms()}

@@ -7,10 +7,11 @@ import numpy as np
 
 from scorewatch.counts.slices import LEFT_OUT
 from scorewatch.counts.totals import Totals
+from scorewatch.page.headlines import best_known
 from scorewatch.reports.report import versions_in
 from scorewatch.reports.scope import Scope, scope_of
 from scorewatch.reports.segments import busiest_values
-from scorewatch.results import UNDEFINED, Metrics
+from scorewatch.results import Metric, Metrics
 from scorewatch.tasks.base import Task
 
 _MOST_VERSIONS = 12
@@ -38,33 +39,43 @@ class Breakdown:
     total: int
 
 
+def weakness(metric: Metric, overall: Metric) -> tuple[int, float]:
+    """A sort key. What is surely under the overall level comes first, so that a few unlucky labels do not."""
+    if metric.value is None:
+        return 2, 0.0
+    if metric.high is not None and overall.value is not None and metric.high < overall.value:
+        return 0, metric.high
+    return 1, metric.value
+
+
 def worst_segments(
     scope: Scope, task: Task, lead: str, most: int, correct: Correct | None = None
 ) -> Breakdown:
-    """Ranked by the top of the lead metric's interval, so that a tiny segment's bad luck does not lead."""
+    """Picked on the observed basis, which is cheap, and put in order on the best known."""
     slices = scope.snapshot.slices
     names = [name for name in slices.segment_names if name not in scope.query.segments]
-    needs_scores = lead not in task.evaluate(scope.totals, brief=True).metrics
-    ranked: list[tuple[tuple[bool, float, int], str, str, Totals]] = []
+    brief = lead in task.evaluate(scope.totals, brief=True).metrics
+    overall = task.evaluate(scope.totals, brief=brief).metrics
+    ranked: list[tuple[tuple[int, float], str, str, Totals]] = []
     total = 0
     for name in names:
         values, groups = slices.by_segment(name)
-        sums = scope.snapshot.sums(
-            scope.buckets, np.where(scope.mask, groups, LEFT_OUT), group_count=len(values)
-        )
+        groups = np.where(scope.mask, groups, LEFT_OUT)
+        sums = scope.snapshot.sums(scope.buckets, groups, group_count=len(values))
         place = {value: position for position, value in enumerate(values)}
         present = busiest_values(scope, name, len(values))
         total += len(present)
         for value in present[: _MOST_VALUES_RANKED // len(names)]:
             totals = sums.totals(place[value])
-            metric = task.evaluate(totals, brief=not needs_scores).metrics.get(lead, UNDEFINED)
-            at_best = metric.value if metric.high is None else metric.high
-            ranked.append(((at_best is None, at_best or 0.0, -totals.count()), name, value, totals))
+            metric = task.evaluate(totals, brief=brief).metrics[lead]
+            ranked.append((weakness(metric, overall[lead]), name, value, totals))
     rows = []
-    for _, name, value, totals in sorted(ranked, key=lambda entry: entry[:3])[:most]:
+    for _, name, value, totals in sorted(ranked, key=lambda entry: entry[0])[:most]:
         query = replace(scope.query, segments={**scope.query.segments, name: value})
         corrected = correct(scope_of(scope.snapshot, query)) if correct else {}
         rows.append(Row(name, value, totals.event_counts(), task.evaluate(totals).metrics, corrected))
+    _, usual = best_known(lead, overall, correct(scope) if correct else {})
+    rows.sort(key=lambda row: weakness(best_known(lead, row.observed, row.corrected)[1], usual))
     return Breakdown(rows, total)
 
 

@@ -13,6 +13,7 @@ from scorewatch.page.drift import drift_panel
 from scorewatch.page.panels import panels_of
 from scorewatch.page.render import render
 from scorewatch.page.timeline import history_in, marks_in, over_time
+from scorewatch.page.wording import alarm_rank
 from scorewatch.reports.early.corrected import Correction
 from scorewatch.reports.report import full_report
 from scorewatch.reports.scope import Scope, scope_of
@@ -21,7 +22,7 @@ from scorewatch.results import Alarm, Metrics
 from scorewatch.tasks.binary import Binary
 
 QUICK_REFRESH, SLOW_REFRESH = 3, 15
-_MOST_POINTS = 100
+_MOST_POINTS = 64
 _MOST_SEGMENT_ROWS = 8
 _MOST_CHOICES = 50
 
@@ -38,18 +39,15 @@ def corrected_in(scope: Scope) -> Metrics:
 
 
 def firing_in(snapshot: Snapshot, alarms: Sequence[Alarm]) -> list[Firing]:
-    """Falls in performance come first, as drift and stalls at most explain them."""
     settings = snapshot.settings
     windows = windows_in_order(settings)
     found = []
-    for alarm in sorted(
-        alarms, key=lambda own: (not own.kind.endswith(("_drop", "_floor")), own.since, own.kind)
-    ):
+    for alarm in sorted(alarms, key=lambda own: (alarm_rank(own.kind), own.since)):
         age = snapshot.now - alarm.since.timestamp()
         long_enough = (
             own for own in windows[len(windows) // 2 :] if settings.window_seconds[own] >= 1.25 * age
         )
-        # A new version is compared with the one before it, which a filter would hide.
+        # A new version that serves alone is compared with the one before it, which a filter would hide.
         version = alarm.version if _has_rivals(snapshot, alarm) else None
         to = Address(snapshot.model, next(long_enough, ALL), version=version, segments=alarm.segment or {})
         found.append(Firing(alarm, to.link()))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scorewatch.page.breakdowns import Breakdown, Correct, versions_side_by_side, worst_segments
+from scorewatch.page.breakdowns import Breakdown, Correct, versions_side_by_side, weakness, worst_segments
 from scorewatch.page.headlines import headline_metrics, lead_metric
 from scorewatch.page.matrix import Matrix, matrix_of
 from scorewatch.page.scores import ScorePanels, score_panels
@@ -38,6 +38,9 @@ def panels_of(
 ) -> Panels:
     lead = lead_metric(task, report.metrics, alarms)
     headlines = headline_metrics(task)
+    classes = sorted(
+        report.classes.items(), key=lambda own: weakness(own[1]["recall"], report.metrics["recall"])
+    )
     return Panels(
         scope,
         report,
@@ -47,10 +50,5 @@ def panels_of(
         score_panels(scope),
         worst_segments(scope, task, lead, most_segments, correct),
         versions_side_by_side(scope, task, correct),
-        sorted(report.classes.items(), key=lambda entry: _weakness(entry[1]))[:_MOST_CLASS_ROWS],
+        classes[:_MOST_CLASS_ROWS],
     )
-
-
-def _weakness(metrics: Metrics) -> tuple[bool, float]:
-    recall = metrics["recall"]
-    return recall.high is None, recall.high or 0.0

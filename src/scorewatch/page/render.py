@@ -24,6 +24,7 @@ _FILTERS = (
     wording.moment,
     wording.number,
     wording.percent,
+    wording.sentence,
     wording.words,
 )
 

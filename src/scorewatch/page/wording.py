@@ -1,6 +1,7 @@
 """Numbers, times and names as a page shows them."""
 
 import math
+import re
 from datetime import UTC, datetime
 
 from scorewatch.counts.timeline import DAY, HOUR, MINUTE
@@ -8,6 +9,8 @@ from scorewatch.results import Metric
 
 NOT_DEFINED = "—"
 
+# After a space, which leaves out a quoted name that is a time.
+_ISO_TIME = re.compile(r"(?<= )([0-9]{4}-[0-9]{2}-[0-9]{2})T([0-9]{2}:[0-9]{2}:[0-9]{2})Z")
 _METRIC_NAMES = {
     "f1": "F1",
     "f1_weighted": "F1, weighted",
@@ -27,13 +30,20 @@ _ALARM_TITLES = {
     "recall_drop": "Recall fell",
     "recall_floor": "Recall is under its floor",
     "precision_drop": "Precision fell",
-    "auc_drop": "ROC AUC fell",
     "accuracy_drop": "Accuracy fell",
+    "auc_drop": "ROC AUC fell",
     "ndcg_drop": "NDCG fell",
     "score_drift": "Scores drifted",
     "labels_stalled": "Labels stopped",
     "predictions_stalled": "Predictions stopped",
 }
+
+
+def sentence(text: str, now: float | None = None) -> str:
+    """A note or an alarm's message, with its times as the page writes them."""
+    today = "" if now is None else moment(now)[:10]
+    text = _ISO_TIME.sub(lambda found: f"{found[1]} {found[2]}".removeprefix(f"{today} "), text)
+    return text if "_" in text.partition(" ")[0] else text[:1].upper() + text[1:]
 
 
 def words(key: str) -> str:
@@ -46,6 +56,11 @@ def metric_name(key: str, task: str | None = None) -> str:
         return f"Top-{cutoff} accuracy"
     name = _METRIC_NAMES.get(base, words(base)) + at + cutoff
     return f"{name}, macro" if task == "multiclass" and key in _MACRO_AVERAGES else name
+
+
+def alarm_rank(kind: str) -> int:
+    """Falls in performance come first, as drift and stalls at most explain them."""
+    return [*_ALARM_TITLES, kind].index(kind)
 
 
 def alarm_title(kind: str) -> str:
@@ -71,7 +86,9 @@ def interval(metric: Metric) -> str:
 
 
 def change(value: float | None) -> str:
-    return NOT_DEFINED if value is None else f"{round(value, 3) + 0.0:+.3f}".replace("-", "−")
+    if value is None:
+        return NOT_DEFINED
+    return f"{value:+.3f}".replace("-", "−") if round(value, 3) else "0.000"
 
 
 def count(value: float | None) -> str:

@@ -24,7 +24,7 @@
   function setState(state, problem = "") {
     const time = main.dataset.time;
     document.body.dataset.state = state;
-    pulse.textContent = `${{ stale: "Stale since", paused: "Paused at" }[state] ?? "Updated"} ${time.slice(11)} UTC`;
+    pulse.textContent = `${{ stale: "Stale", paused: "Paused" }[state] ?? "Live"} ${time.slice(11)} UTC`;
     const warning = problem && `${problem} What you see is from ${time} UTC, and may no longer be true.`;
     if (banner.textContent !== warning) banner.textContent = warning;
     banner.hidden = !problem;

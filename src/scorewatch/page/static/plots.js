@@ -76,14 +76,14 @@ const Plots = (() => {
         font: { family, size: 12, color: colour("ink") },
       },
       dragmode: false,
-      // While this stays the same, Plotly keeps the user's zoom and hidden lines.
+      // While this stays the same, Plotly keeps hidden the lines that the user hid.
       uirevision: `view${location.search}`,
       ...layout,
     };
     const figure = JSON.stringify([traces, whole]);
     if (drawn.get(element) === figure) return undefined;
     drawn.set(element, figure);
-    return Plotly.react(element, traces, whole, { displayModeBar: false, showTips: false, doubleClick: "autosize" });
+    return Plotly.react(element, traces, whole, { displayModeBar: false, showTips: false, doubleClick: false });
   }
 
   function drawAll(...wanted) {

@@ -10,14 +10,15 @@
     ["expired", "Expired", () => tint("warm", 0.5)],
   ];
   const MARKS = {
-    version: { name: "New version", tone: "teal", symbol: "triangle-down", dash: "dot" },
-    change: { name: "Change point", tone: "violet", symbol: "diamond", dash: "dot" },
-    alarm: { name: "Alarm since", tone: "bad", symbol: "circle", dash: "solid" },
+    version: { name: "New version", tone: "teal", symbol: "triangle-up", dash: "dot", height: 0.04 },
+    change: { name: "Change point", tone: "violet", symbol: "diamond", dash: "dot", height: 0.11 },
+    alarm: { name: "Alarm since", tone: "bad", symbol: "circle", dash: "solid", height: 0.97 },
   };
   // So that a steady metric's noise does not fill the plot.
   const LEAST_RANGE = 0.2;
-  const TOP = 0.97;
   let chosen = null;
+  // Kept here, as Plotly would drop it each time the window moves on.
+  let zoom = null;
 
   const clock = (seconds) => new Date(seconds * 1000).toISOString().slice(0, 23);
 
@@ -98,12 +99,12 @@
       return [
         {
           ...shared, uid: `${kind}-lines`, mode: "lines", hoverinfo: "skip", showlegend: false,
-          x: marks.flatMap((mark) => [at(mark.at), at(mark.at), null]), y: marks.flatMap(() => [0, TOP, null]),
+          x: marks.flatMap((mark) => [at(mark.at), at(mark.at), null]), y: marks.flatMap(() => [0, 0.97, null]),
           line: { color: tint(look.tone, 0.7), width: 1.2, dash: look.dash },
         },
         {
           ...shared, uid: kind, name: look.name, mode: "markers",
-          x: marks.map((mark) => at(mark.at)), y: marks.map(() => TOP),
+          x: marks.map((mark) => at(mark.at)), y: marks.map(() => look.height),
           marker: { color: colour(look.tone), symbol: look.symbol, size: 9 },
           ...hoverText(marks.map((mark) => `${clock(mark.at).slice(0, 19).replace("T", " ")}<br>${asText(mark.text)}`)),
         },
@@ -123,11 +124,17 @@
     }
   }
 
+  function zoomTo(range) {
+    zoom = range && { range, view: location.search };
+    drawAll("timeline");
+  }
+
   const watched = new WeakSet();
   function watchZoom(element) {
-    const show = () => { document.getElementById("unzoom").hidden = element.layout.xaxis.autorange !== false; };
-    if (!watched.has(element)) element.on("plotly_afterplot", show);
+    if (watched.has(element)) return;
     watched.add(element);
+    element.on("plotly_relayout", () => zoomTo([...element.layout.xaxis.range]));
+    element.on("plotly_doubleclick", () => zoomTo(null));
   }
 
   kinds.timeline = (element) => {
@@ -136,14 +143,18 @@
     const series = data.series[metric];
     showChoice(data, metric);
     queueMicrotask(() => watchZoom(element));
+    if (zoom?.view !== location.search) zoom = null;
+    document.getElementById("unzoom").hidden = !zoom;
 
     const isTime = data.axis === "time";
     const at = isTime ? clock : (row) => row;
     const x = data.starts.map((start, place) => at((start + data.ends[place]) / 2));
     const lines = [series.observed, series.corrected].filter(Boolean);
     const range = rangeOf(lines);
+    // Where the two agree, one band is enough.
+    const apart = (ends) => ends.map((end, place) => (series.corrected.value[place] === series.observed.value[place] ? null : end));
     const traces = series.corrected
-      ? [...lineTraces(data, x, series.observed, "Observed", "plain"), ...lineTraces(data, x, series.corrected, "Corrected", "main")]
+      ? [...lineTraces(data, x, { ...series.observed, low: apart(series.observed.low) }, "Observed", "plain"), ...lineTraces(data, x, series.corrected, "Corrected", "main")]
       : lineTraces(data, x, series.observed, "Observed", "main");
     for (const [state, name, fill] of STATES.filter(([own]) => data.counts[own].some(Boolean))) {
       traces.push({
@@ -166,14 +177,13 @@
         hovermode: "x",
         // On a touch screen, a drag must scroll the page.
         dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
-        xaxis: axis(isTime ? "UTC" : "Row", {
+        xaxis: axis(isTime ? "" : "Row", {
           type: isTime ? "date" : "linear", anchor: "y2", fixedrange: false, showgrid: false, tickangle: 0,
           nticks: Math.max(3, Math.floor(element.clientWidth / 110)),
-          // Given as a range, each refresh would undo the user's zoom.
-          autorange: true, autorangeoptions: { minallowed: at(data.span[0]), maxallowed: at(data.span[1]) },
+          range: zoom ? [...zoom.range] : data.span.map(at), uirevision: false,
         }),
-        yaxis: axis(series.name, { domain: [0.24, 1], range }),
-        yaxis2: axis("Count", { domain: [0, 0.17], nticks: 3, rangemode: "tozero", showgrid: false }),
+        yaxis: axis(series.name, { domain: [0.23, 1], range }),
+        yaxis2: axis("Count", { domain: [0, 0.14], nticks: 2, tickformat: "~s", rangemode: "tozero", showgrid: false }),
         yaxis3: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
         annotations: isEmpty ? [message(`${series.name} is undefined here`)] : [],
       },
@@ -222,6 +232,6 @@
   document.addEventListener("click", ({ target }) => {
     const tile = target.closest("[data-metric]");
     if (tile) choose(tile.dataset.metric);
-    if (target.id === "unzoom") Plotly.relayout("plot-timeline", { "xaxis.autorange": true });
+    if (target.id === "unzoom") zoomTo(null);
   });
 })();
