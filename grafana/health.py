@@ -118,7 +118,16 @@ def _server() -> list[Panel]:
     durations = by("sum", "le", rate(select(catalogue.INGEST_SECONDS, "_bucket")))
     requests = by("sum", "status", rate(select(catalogue.INGEST_REQUESTS)))
     job = matchers()
+    releases = by("max", "instance, version", select(catalogue.BUILD_INFO))
+    up = by("max", "instance", f"up{job}")
     return [
+        rows(
+            "Servers",
+            "Up is 0 for one that missed the last scrape.",
+            ["instance", "version"],
+            [Column("Up", f"{releases} or on (instance) {up}", COUNT)],
+            height=4,
+        ),
         lines(
             "Requests with events",
             "By HTTP status. Clients retry 429 and 503, and halve the batch on 413.",

@@ -18,7 +18,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: 'Prometheus has had no target in a job named scorewatch for over 10 minutes. No model is being watched.'
+          summary: 'Prometheus has had no scorewatch target for over 10 minutes. No model is being watched.'
           runbook: docs/runbook.md#scorewatchnotscraped
 
       - alert: ScorewatchStorageFailing
@@ -44,7 +44,7 @@ groups:
 
       # Not 413, which the client mends by halving the batch, nor 422, whose events are counted as refused.
       - alert: ScorewatchBadRequests
-        expr: sum without (instance, pod) (increase(scorewatch_ingest_requests_total{status=~"400|401"}[15m])) > 0
+        expr: sum without (instance, pod) (increase(scorewatch_ingest_requests_total{status=~"400|401|403|405"}[15m])) > 0
         labels:
           severity: warning
         annotations:

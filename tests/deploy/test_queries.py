@@ -13,7 +13,8 @@ from scorewatch.export import catalogue
 from scorewatch.export.samples import Samples
 from tests.deploy.grafana_like import View
 from tests.deploy.shipped import DASHBOARDS, RULE_FILES, RULES, queries_of
-from tests.support.needs import ROOT
+from tests.deploy.validators import run
+from tests.support.needs import ROOT, program
 from tests.support.prometheus import Prometheus
 from tests.support.servers import Server, wait_for
 
@@ -24,6 +25,7 @@ BIG, SMALL = "v2 'new'", "v1+"
 SETTINGS = 'windows = ["24h"]\nhorizon = "2d"\nalarms.stall_after = "30d"\n'
 CONFIG = "".join(f"[models.'{name}']\n{SETTINGS}" for name in (FRAUD, DIGITS, SEARCH))
 DAY = 86400
+SINGLE_SERVER = [name for name in DASHBOARDS if name != "kafka"]
 
 
 def send_days(client, random, start, end, skill):
@@ -59,7 +61,7 @@ def send_days(client, random, start, end, skill):
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
-    """Every model has fallen since Prometheus first saw it. It is scraped twice, as a cluster's servers are."""
+    """Each model has fallen since Prometheus first saw it. The server is scraped twice, as if it were two."""
     folder, random = tmp_path_factory.mktemp("stack"), np.random.default_rng(3)
     with ExitStack() as running:
         server = running.enter_context(Server(folder / "server", CONFIG, "a token"))
@@ -105,14 +107,13 @@ def check_every_query(view):
             assert len(set(legends)) == len(legends), f"{place} has two lines of one name"
 
 
-@pytest.mark.parametrize("name", sorted(DASHBOARDS.keys() - {"kafka"}))
+@pytest.mark.parametrize("name", SINGLE_SERVER)
 def test_every_query_returns_data(stack, name):
     check_every_query(View(stack[1], DASHBOARDS[name]))
 
 
-@pytest.mark.parametrize("name", ["binary", "multiclass", "ranking"])
-def test_a_number_is_one_series_and_a_table_has_a_column_for_each_label(stack, name):
-    for view in (View(stack[1], DASHBOARDS[own]) for own in (name, "fleet", "drift", "health")):
+def test_a_number_is_one_series_and_a_table_has_a_column_for_each_label(stack):
+    for view in (View(stack[1], DASHBOARDS[name]) for name in SINGLE_SERVER):
         for panel in view.dashboard["panels"]:
             if panel["type"] == "stat":
                 assert len(view.run(panel["targets"][0])) == 1, panel["title"]
@@ -165,6 +166,10 @@ def test_names_stay_text(stack):
     assert models(model=[FRAUD, SEARCH]) == {FRAUD, SEARCH}
     assert models() == {FRAUD, DECOY, DIGITS, SEARCH, UNSAFE}
     assert View(stack[1], DASHBOARDS["binary"]).options["model"] == [FRAUD, DECOY]
+
+
+def test_promtool_accepts_the_scrape(stack):
+    assert run(program("promtool"), "check", "metrics", input=stack[0].get("/metrics").data.decode()) == ""
 
 
 def test_every_recording_rule_for_users_has_data(stack):

@@ -1,4 +1,4 @@
-"""Every alert under `promtool test rules`: firing, quiet, and when its series vanishes. A sample is a minute."""
+"""Every alert under `promtool test rules`: firing, quiet, and with its series gone. A sample a minute."""
 
 import json
 from typing import NamedTuple
@@ -422,7 +422,7 @@ def test_one_live_server_of_a_cluster_is_enough(check):
 
 
 def test_a_target_that_vanishes_or_never_was_pages(check):
-    summary = "Prometheus has had no target in a job named scorewatch for over 10 minutes. No model is being watched."
+    summary = "Prometheus has had no scorewatch target for over 10 minutes. No model is being watched."
     check(
         [series("up", "1x4 stale")],
         only(8, "ScorewatchDown"),

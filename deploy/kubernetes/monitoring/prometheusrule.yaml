@@ -248,7 +248,7 @@ spec:
       labels:
         severity: critical
       annotations:
-        summary: Prometheus has had no target in a job named scorewatch for over 10 minutes. No model is being watched.
+        summary: Prometheus has had no scorewatch target for over 10 minutes. No model is being watched.
         runbook: docs/runbook.md#scorewatchnotscraped
     - alert: ScorewatchStorageFailing
       expr: sum without (instance, pod) (increase(scorewatch_storage_failures_total[5m])) > 0
@@ -271,7 +271,8 @@ spec:
           their queues fill.'
         runbook: docs/runbook.md#scorewatchrequeststurnedaway
     - alert: ScorewatchBadRequests
-      expr: sum without (instance, pod) (increase(scorewatch_ingest_requests_total{status=~"400|401"}[15m])) > 0
+      expr: sum without (instance, pod) (increase(scorewatch_ingest_requests_total{status=~"400|401|403|405"}[15m]))
+        > 0
       labels:
         severity: warning
       annotations:
