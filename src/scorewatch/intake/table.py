@@ -101,6 +101,18 @@ def _checked_row(kind: Kind, row: Any, index: int, refusals: Refusals) -> Mappin
 
 def _split_segments(table: Table, mappings: list[Any]) -> None:
     """Turn one mapping an event into one column a segment name."""
+    if set(map(type, mappings)) == {dict} and len(names := set().union(*mappings)) <= MAX_SEGMENT_NAMES:
+        columns = {name: [mapping.get(name) for mapping in mappings] for name in names}
+    else:
+        columns = _uneven_segments(table, mappings)
+    for name, column in columns.items():
+        try:
+            table.segments[name_text(name, "segment name")] = column
+        except BadValue as error:
+            table.refusals.add(np.flatnonzero([value is not None for value in column]), "slice", str(error))
+
+
+def _uneven_segments(table: Table, mappings: list[Any]) -> dict[Any, list[Any]]:
     columns: dict[Any, list[Any]] = {}
     for index, mapping in enumerate(mappings):
         if type(mapping) is not dict and not isinstance(mapping, Mapping):
@@ -115,11 +127,7 @@ def _split_segments(table: Table, mappings: list[Any]) -> None:
                 if name not in columns:
                     columns[name] = [None] * table.length
             columns[name][index] = value
-    for name, column in columns.items():
-        try:
-            table.segments[name_text(name, "segment name")] = column
-        except BadValue as error:
-            table.refusals.add(np.flatnonzero([value is not None for value in column]), "slice", str(error))
+    return columns
 
 
 def _column(values: Any) -> Column:

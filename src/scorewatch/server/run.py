@@ -1,5 +1,6 @@
 """Binding an address, and serving on it until told to stop."""
 
+import gc
 import ipaddress
 import os
 import signal
@@ -14,6 +15,7 @@ from scorewatch.service.base import Service
 
 _DRAIN_SECONDS = 20
 _BACKLOG = 2048
+_ALLOCATIONS_A_COLLECTION = 50_000
 
 
 def token_from_environment() -> str | None:
@@ -73,6 +75,9 @@ def make_server(service: Service, token: str | None) -> uvicorn.Server:
 
 
 def run_until_stopped(service: Service, token: str | None, listener: socket.socket) -> None:
+    # A batch of rows is thousands of short-lived dicts, and each full collection would walk every module.
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
     # uvicorn raises the signal again once it has drained; a clean stop should exit with 0.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
