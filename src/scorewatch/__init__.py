@@ -10,9 +10,11 @@ from scorewatch.errors import (
     ConfigError,
     InvalidEvent,
     InvalidQuery,
+    Overloaded,
     ScorewatchError,
     ServerError,
     StorageError,
+    TooLarge,
     UnknownModel,
 )
 from scorewatch.results import Alarm, Metric, Report
@@ -29,10 +31,12 @@ __all__ = [
     "InvalidQuery",
     "Metric",
     "Monitor",
+    "Overloaded",
     "Report",
     "ScorewatchError",
     "ServerError",
     "StorageError",
+    "TooLarge",
     "UnknownModel",
 ]
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from scorewatch import Monitor, ScorewatchError
+from scorewatch import Monitor, Overloaded
 from scorewatch.events import MAX_CLASSES, MAX_RANKING_LENGTH, MAX_SEGMENT_NAMES
 from tests.support.clock import DAY, Clock
 from tests.support.monitors import monitor_with, reason_for, scrape
@@ -59,7 +59,7 @@ def test_versions_models_classes_and_rankings_are_refused():
 def test_at_the_limit_of_held_events_labels_still_join_and_room_comes_back():
     monitor = monitor_with(clock := Clock(), limits={"held_events": 100}, horizon="1d")
     monitor.log_predictions("m", range(100), score=0.9)
-    with pytest.raises(ScorewatchError, match=r"limits\.held_events"):
+    with pytest.raises(Overloaded, match=r"limits\.held_events"):
         monitor.log_prediction("m", "more", score=0.9)
     monitor.log_labels("m", range(100), 1)
     clock.now += DAY
