@@ -69,7 +69,7 @@ class Delays:
 
 @dataclass
 class Stream:
-    """Predictions in time order. A score of 0.5 or more flags a case."""
+    """Predictions in time order. Without `decisions`, a score of 0.5 or more flags a case."""
 
     times: np.ndarray
     scores: np.ndarray
@@ -77,10 +77,11 @@ class Stream:
     label_times: np.ndarray
     versions: np.ndarray | None = None
     segments: dict[str, np.ndarray] = field(default_factory=dict)
+    decisions: np.ndarray | None = None
 
     @property
     def flagged(self):
-        return self.scores >= 0.5
+        return self.scores >= 0.5 if self.decisions is None else self.decisions
 
     def between(self, start, end):
         return (self.times >= start) & (self.times < end)
@@ -131,7 +132,7 @@ class Replay:
 
     def __init__(self, stream, settings=None, data_dir=None):
         self.stream = stream
-        self.now = float(START)
+        self.now = min(float(START), stream.times[0])
         self._config = {"models": {MODEL: settings or {}}}
         self._data_dir = data_dir
         self._label_order = stream.label_times.argsort(kind="stable")
@@ -167,6 +168,7 @@ class Replay:
                 MODEL,
                 rows,
                 score=stream.scores[rows],
+                predicted=None if stream.decisions is None else stream.decisions[rows],
                 timestamp=stream.times[rows],
                 version=None if stream.versions is None else stream.versions[rows],
                 segments={name: values[rows] for name, values in stream.segments.items()},

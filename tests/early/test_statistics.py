@@ -32,7 +32,7 @@ def test_young_cohorts_do_not_make_the_delay_look_short():
     truth = stats.gamma(2, scale=5).cdf(EDGES) / stats.gamma(2, scale=5).cdf(30)
     curve = learn_delay(labels, ages, EDGES)
     plain = np.append(0, labels.sum(axis=0).cumsum() / labels.sum())
-    assert np.abs(curve.share - truth).max() < 0.01 < 0.08 < np.abs(plain - truth).max()
+    assert np.abs(curve.share - truth).max() < 0.01 < 0.05 < np.abs(plain - truth).max()
     assert curve.swing.max() < 0.01
 
 

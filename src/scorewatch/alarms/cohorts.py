@@ -47,10 +47,9 @@ class Cohorts:
         complete: Array = self._ages.is_settled | (all_labelled & is_large)
         return complete
 
-    @property
-    def have_known_levels(self) -> bool:
+    def have_known_levels(self, outcomes: Sequence[int]) -> bool:
         """Whether the weighted counts give the metric itself, and not just something that falls with it."""
-        return bool(self.is_complete.all()) or self._delays.have_levelled_off
+        return bool(self.is_complete.all()) or self._delays.have_levelled_off(outcomes)
 
     def _due(self, has_silent_class: bool) -> Due:
         due = Due(*np.zeros((3, len(self._events), self._delays.outcomes)))
@@ -103,6 +102,6 @@ class Cohorts:
             known = np.minimum(known, share)
             doubts[source] = doubts.get(source, 0.0) + doubt
 
-        doubt = np.sqrt(sum(part**2 for part in doubts.values()))
+        doubt = np.sqrt(sum((part**2 for part in doubts.values()), np.zeros(len(shares))))
         known *= due.share.any(axis=1) / (1 + (doubt / _HALF_WEIGHT_DOUBT) ** 4)
         return Weights(by_outcome * known[:, None, None, None], doubt)

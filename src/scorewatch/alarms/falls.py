@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from scorewatch.alarms.state import Book, Firing, Subject
 from scorewatch.stats.arrays import Array
-from scorewatch.stats.levels import Level, known_level
+from scorewatch.stats.levels import Level, evidence, known_level
 from scorewatch.stats.scan import (
     LIMIT,
     Track,
     alarming,
-    latest_level_start,
+    level_starts,
     recovery_start,
     split,
     usual_wander,
@@ -20,6 +20,8 @@ from scorewatch.stats.scan import (
 
 # A floor is the user's own line, and a model near it is hardly a false alarm, so it takes less evidence.
 _FLOOR_LIMIT = 7.0
+# A period loses trials as buckets merge across its edge or pass their retention. This share must be left.
+_MOST = 0.75
 
 
 class Rules(NamedTuple):
@@ -172,23 +174,27 @@ def follow_fall(book: Book, subject: Subject, track: Track, rules: Rules) -> Non
         # Late labels still change the reference period. Once most of it is gone, its last reading stands.
         past = track.between(firing.reference_from, firing.since)
         level = past.rows(book.usable(subject, past.starts, past.ends)).level().at(0)
-        if level.trials >= firing.reference_trials * 0.75:
+        if level.trials >= firing.reference_trials * _MOST:
             firing = _with_reference(firing, level)
     reference = known_level(firing.reference, firing.reference_trials, firing.reference_dispersion)
 
-    if (back_at := recovery_start(fallen, reference, rules.min_drop)) is not None:
-        book.end(subject, back_at)
-        return
+    # History that was loaded at once may hold a recovery with another fall after it.
+    steps = level_starts(fallen, rules.min_drop)
+    for end in [np.inf, *steps[:0:-1]]:
+        if back_at := recovery_start(fallen.between(firing.since, end), reference, rules.min_drop):
+            book.end(subject, back_at)
+            return
     whole = fallen.level().at(0)
-    if whole.trials < firing.fallen_trials * 0.75:
-        return
+    is_all_there = whole.trials >= firing.fallen_trials * _MOST
     no_fall = firing.reference - rules.min_drop / 2
-    if whole.value >= no_fall:
+    if whole.value >= no_fall and (is_all_there or evidence(known_level(firing.value), whole) >= LIMIT):
         # Later or corrected labels show that there was no fall.
         del book.firing[subject]
         return
+    if not is_all_there:
+        return
 
-    level_since = latest_level_start(fallen, rules.min_drop)
+    level_since = steps[-1]
     lead_in = fallen.between(firing.since, level_since).level().at(0)
     since = level_since if level_since > firing.since and lead_in.value >= no_fall else firing.since
     book.firing[subject] = replace(

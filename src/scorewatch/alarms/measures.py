@@ -22,7 +22,7 @@ _OUTCOMES = binary.CONFUSION.size
 _WRONG, _RIGHT = range(2)
 
 _AUC_BINS, _AUC_BINS_IN_SEARCH = 64, 16
-_COUNTS_FOR_CUTS = 100_000
+_COUNTS_FOR_CUTS = 50_000
 
 
 class Measure(NamedTuple):
@@ -31,19 +31,21 @@ class Measure(NamedTuple):
     build: Callable[[Source, Layout], Track]
     # Its groups are classes, where another measure's are the values of a segment.
     by_class: bool = False
+    # The outcomes that it is made of, if `recall_floor` applies to it.
+    floor_outcomes: tuple[int, ...] = ()
 
 
 def measures_of(task: Task) -> list[Measure]:
     if isinstance(task, binary.Binary):
         return [
-            Measure("recall_drop", "Recall", partial(_binary_rate, task, [_TP], [_FN])),
+            Measure("recall_drop", "Recall", partial(_binary_rate, task, [_TP], [_FN]), False, (_TP, _FN)),
             Measure("precision_drop", "Precision", partial(_binary_rate, task, [_TP], [_FP])),
             Measure("auc_drop", "ROC AUC", partial(_binary_auc, task)),
         ]
     if isinstance(task, multiclass.Multiclass):
         return [
             Measure("accuracy_drop", "Accuracy", partial(_accuracy, task)),
-            Measure("recall_drop", "Recall", partial(_class_recall, task), by_class=True),
+            Measure("recall_drop", "Recall", partial(_class_recall, task), True, (_RIGHT, _WRONG)),
         ]
     assert isinstance(task, ranking.Ranking)
     return [Measure("ndcg_drop", f"NDCG@{task.settings.cutoffs[-1]}", partial(_ndcg, task))]
@@ -56,22 +58,21 @@ def error_track(task: Task, source: Source, layout: Layout) -> Track:
     return measures_of(task)[0].build(source, layout)
 
 
-def _summed(
-    layout: Layout, entries: Entries, columns: Array | int, width: int, weights: Array | None = None
-) -> Array:
-    """By (row, group, column). Rows are the layout's periods."""
-    periods, groups = len(layout.first_rows), layout.group_count
-    places = _periods(layout, int(entries.row.max(initial=0)) + 1)[entries.row]
-    if layout.groups is not None:
-        # One spare group takes the counts that belong to none.
-        groups += 1
-        places = places * groups + (layout.groups % groups)[entries.code]
-    sums = entries._replace(row=places).by_row(periods * groups, columns, width, weights)
+def _placed(layout: Layout, entries: Entries) -> Entries:
+    """With a row for each (period, group). One spare group takes the counts that belong to none."""
+    rows = np.arange(int(entries.row.max(initial=0)) + 1)
+    periods = layout.first_rows.searchsorted(rows, side="right") - 1
+    if layout.groups is None:
+        return entries._replace(row=periods[entries.row])
+    groups = layout.group_count + 1
+    return entries._replace(row=(periods * groups)[entries.row] + (layout.groups % groups)[entries.code])
+
+
+def _summed(layout: Layout, placed: Entries, columns: Array | int, width: int, weights: Array) -> Array:
+    """By (period, group, column)."""
+    periods, groups = len(layout.first_rows), layout.group_count + (layout.groups is not None)
+    sums = placed.by_row(periods * groups, columns, width, weights)
     return sums.reshape(periods, groups, width)[:, : layout.group_count]
-
-
-def _periods(layout: Layout, rows: int) -> Array:
-    return layout.first_rows.searchsorted(np.arange(rows), side="right") - 1
 
 
 def _track(source: Source, layout: Layout, columns: list[Array], read: Reader) -> Track:
@@ -83,8 +84,8 @@ def _track(source: Source, layout: Layout, columns: list[Array], read: Reader) -
 
 def _tallies(layout: Layout, entries: Entries, cells: Array, *factors: Array) -> list[Array]:
     """One column for each array of factors by (row, cell), where `cells` is each entry's."""
-    at = entries.row * factors[0].shape[1] + cells
-    return [_summed(layout, entries, 0, 1, factor.ravel()[at]) for factor in factors]
+    at, placed = entries.row * factors[0].shape[1] + cells, _placed(layout, entries)
+    return [_summed(layout, placed, 0, 1, factor.ravel()[at]) for factor in factors]
 
 
 def _rate_factors(weights: Weights, good: list[int], bad: list[int]) -> tuple[Array, Array, Array]:
@@ -126,10 +127,8 @@ def _binary_auc(task: binary.Binary, source: Source, layout: Layout) -> Track:
     cuts = _cuts(source, source.entries(task.scores), size, parts)
     width = len(cuts) + 1
     columns = np.repeat(np.arange(width), np.diff(cuts, prepend=0, append=size))[bins]
-    at = entries.row * by_class.shape[1] + cells
-    histograms = [
-        _summed(layout, entries, columns, width, by_class[..., side].ravel()[at]) for side in (0, 1)
-    ]
+    at, placed = entries.row * by_class.shape[1] + cells, _placed(layout, entries)
+    histograms = [_summed(layout, placed, columns, width, by_class[..., side].ravel()[at]) for side in (0, 1)]
 
     confusion = layout.entries(binary.CONFUSION)
     trials = by_class[..., 1]
@@ -190,7 +189,7 @@ def _ndcg(task: ranking.Ranking, source: Source, layout: Layout) -> Track:
     outcomes, metrics, powers = np.unravel_index(sums.place, task.sums.shape)
     wanted = metrics == task.metric_names.index(f"ndcg@{task.settings.cutoffs[-1]}")
     sums = sums.where(wanted)
-    moments = _summed(layout, sums, powers[wanted], 2, trials[sums.row, outcomes[wanted]])
+    moments = _summed(layout, _placed(layout, sums), powers[wanted], 2, trials[sums.row, outcomes[wanted]])
     return _track(
         source, layout, [*_tallies(layout, queries, queries.place, trials, doubt), moments], read_mean
     )

@@ -164,7 +164,7 @@ class Watch:
             usable = self._book.usable(
                 self._whole.of_version(firing.compared_with or self._version), past.starts, past.ends
             )
-            before, after = past.sums[usable].sum(axis=0), track.sums[track.ends > firing.since].sum(axis=0)
+            before, after = past.sums[usable].sum(axis=0), track.between(firing.since).sums.sum(axis=0)
             references, runs = source.read(before), track.read(after)
             strengths = evidence_of_fall(references, runs)
             fell = (strengths >= MARGIN_LIMIT + np.log(len(subjects))) & (strengths >= strengths.max() / 10)

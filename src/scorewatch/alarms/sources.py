@@ -12,13 +12,14 @@ from scorewatch.counts.tables import EVENTS, Table
 from scorewatch.engine.snapshot import Snapshot
 from scorewatch.reports.early.entries import Entries, by_slice, by_version, of_slices
 from scorewatch.reports.early.past import delays_of
+from scorewatch.reports.early.scores import score_table
 from scorewatch.reports.early.timing import FEWEST_LABELS, Ages, Delays
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.scan import spaced_rows
 
 # The search through segments reads the newest buckets up to this many stored counts of a table. A model that
 # has more is so busy that those hold plenty.
-_SEGMENT_COUNTS = 1_500_000
+_SEGMENT_COUNTS, _SEGMENT_SCORE_COUNTS = 1_500_000, 400_000
 _SEARCH_ROWS = 48
 
 
@@ -127,7 +128,8 @@ class Sources:
                 sizes = np.cumsum(
                     [sum(map(len, bucket.runs.get(table.name, ()))) for bucket in buckets[::-1]]
                 )
-                rows = max(int((sizes <= _SEGMENT_COUNTS).sum()), 3)
+                most = _SEGMENT_SCORE_COUNTS if table == score_table(self.snapshot.task) else _SEGMENT_COUNTS
+                rows = max(int((sizes <= most).sum()), 3)
                 entries = by_slice(buckets, table, max(len(buckets) - rows, 0))
             else:
                 entries = by_version(buckets, slices, table)

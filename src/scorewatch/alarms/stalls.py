@@ -24,8 +24,9 @@ _FEWEST_BUCKETS, _FEWEST_EVENTS = 3, 50
 def usual_gap(starts: Array, ends: Array) -> float:
     """The longest habitual gap between periods that had events, sorted by start. They may overlap."""
     reached = np.maximum.accumulate(ends)
-    # An event may lie anywhere in its period.
-    gaps = np.sort(np.where(starts[1:] > reached[:-1], ends[1:] - reached[:-1] + (ends - starts)[:-1], 0.0))
+    gaps, widths = np.maximum(starts[1:] - reached[:-1], 0.0), ends - starts
+    # The real gap also takes in some of the periods on either side.
+    gaps = np.sort(gaps + np.minimum(widths[1:] + widths[:-1], gaps / 2))
     second, longest = np.append([0.0, 0.0], gaps)[-2:]
     # A gap that has had time to come again, and has not, was an outage.
     return float(second if reached[-1] - starts[0] > 8 * longest else longest)

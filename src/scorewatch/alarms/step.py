@@ -89,7 +89,7 @@ def _performance(book: Book, sources: Sources, active: dict[str, bool]) -> tuple
     for measure in measures_of(snapshot.task):
         tracks = Tracks(sources, measure)
         rules_by_kind = {measure.kind: Rules(settings.alarms.min_drop, span)}
-        if measure.kind == "recall_drop" and floor is not None:
+        if measure.floor_outcomes and floor is not None:
             rules_by_kind[FLOOR] = Rules(0.0, span, floor)
         for kind, rules in rules_by_kind.items():
             kinds.append(kind)
@@ -97,12 +97,13 @@ def _performance(book: Book, sources: Sources, active: dict[str, bool]) -> tuple
             gone = {subject.version or "" for subject in book.firing if subject.kind == kind} - active.keys()
             for version in [*active, *sorted(gone)]:
                 whole = Subject(kind, version)
-                watch = Watch(book, tracks, whole, rules) if version in active and snapshot.buckets else None
-                if watch:
+                watch = None
+                if version in active and snapshot.buckets:
                     may_fire = active[version] and has_labels
-                    watch.step(
-                        may_fire and (kind != FLOOR or sources.source(version).cohorts.have_known_levels)
-                    )
+                    if may_fire and kind == FLOOR:
+                        may_fire = sources.source(version).cohorts.have_known_levels(measure.floor_outcomes)
+                    watch = Watch(book, tracks, whole, rules)
+                    watch.step(may_fire)
                 alarms += _listed(book, whole, watch, snapshot.model, measure.title)
     return alarms, kinds
 

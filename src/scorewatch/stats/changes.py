@@ -4,6 +4,7 @@ ADWIN takes single values and buckets keep only sums, so each bucket is replayed
 above and below its mean, with the variance that the real ones had.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -31,19 +32,17 @@ def find_changes(
     `scale` is the range of the values.
     """
     replayed = np.diff(np.minimum(counts, _VALUES_A_BUCKET).cumsum().round().astype(np.intp), prepend=0)
-    changes = []
+    rows: list[int] = []
     start = 0
-    while (
-        noticed := _first_alert(replayed[start:], means[start:] / scale, variances[start:] / scale**2)
-    ) >= 0:
+    while (late := _first_alert(replayed[start:], means[start:] / scale, variances[start:] / scale**2)) >= 0:
         # ADWIN speaks some time after a change, so the mark goes where the two sides differ most.
-        stop = start + max(noticed, 1) + 1
-        if stop > len(counts):
-            break
-        row, before, after = _sharpest_edge(replayed[start:stop], means[start:stop])
-        changes.append(Change(start + row, before, after))
+        stop = start + max(late, 1) + 1
+        rows.append(start + _sharpest_edge(replayed[start:stop], means[start:stop]))
         # The bucket of the change may hold some of each level.
-        start += row + 1
+        start = rows[-1] + 1
+    stretches = [slice(*edges) for edges in pairwise([0, *rows, len(counts)])] if rows else []
+    levels = [float(np.average(means[stretch], weights=counts[stretch])) for stretch in stretches]
+    changes = [Change(row, *step) for row, step in zip(rows, pairwise(levels), strict=True)]
     old = int((replayed[::-1].cumsum() > _VALUES_KEPT).sum())
     return changes, max(start, old)
 
@@ -65,9 +64,8 @@ def _first_alert(counts: Array, means: Array, variances: Array) -> int:
     return -1
 
 
-def _sharpest_edge(counts: Array, means: Array) -> Change:
+def _sharpest_edge(counts: Array, means: Array) -> int:
     left, left_sum = counts.cumsum()[:-1], (counts * means).cumsum()[:-1]
     right, right_sum = counts.sum() - left, counts @ means - left_sum
     before, after = left_sum / np.maximum(left, 1), right_sum / np.maximum(right, 1)
-    edge = int((left * (right * (after - before) ** 2)).argmax())
-    return Change(edge + 1, float(before[edge]), float(after[edge]))
+    return int((left * (right * (after - before) ** 2)).argmax()) + 1

@@ -145,15 +145,17 @@ def split(track: Track) -> Split:
     return Split(before, after, np.where(enough, evidence(before, after), 0.0))
 
 
-def latest_level_start(track: Track, min_step: float) -> float:
-    """When the level that now holds began."""
+def level_starts(track: Track, min_step: float) -> list[float]:
+    """The track's start, then each clear step on the way to the level that now holds."""
+    starts = [float(track.starts[0])]
     while len(track) > 1:
         before, after, strength = split(track)
         strength = np.where(np.abs(before.value - after.value) >= min_step, strength, 0.0)
         if strength.max() < LIMIT:
             break
-        track = track.between(track.starts[strength.argmax() + 1])
-    return float(track.starts[0])
+        starts.append(float(track.starts[strength.argmax() + 1]))
+        track = track.between(starts[-1])
+    return starts
 
 
 def recovery_start(fallen: Track, reference: Level, min_drop: float) -> float | None:

@@ -6,6 +6,7 @@ from scorewatch.counts.tables import LABELLED, UNLABELLED
 from scorewatch.engine.snapshot import Snapshot
 from scorewatch.reports.early.entries import selected
 from scorewatch.reports.early.past import delays_of
+from scorewatch.reports.early.timing import FEWEST_LABELS
 from scorewatch.reports.scope import Scope
 from scorewatch.results import UNDEFINED, Metric, Metrics
 from scorewatch.stats.arrays import Array
@@ -50,7 +51,11 @@ class Correction:
                 f"timestamps, for predictions that are over {snapshot.settings.horizon} old or all labelled."
             ]
             return
-        finished = _confusion(snapshot, self._delays.finished_rows, self._delays.mask).sum(axis=0)
+        by_row = _confusion(snapshot, self._delays.finished_rows, self._delays.mask)
+        # Only past the horizon is a missing label sure never to come.
+        finished = by_row[self._delays.ages.is_settled[self._delays.finished_rows]].sum(axis=0)
+        if finished[LABELLED].sum() < FEWEST_LABELS:
+            finished = by_row.sum(axis=0)
         self._usual = (finished[LABELLED] + 0.5) / (finished.sum(axis=(0, 2)) + 1)[:, None]
         self._was_seen = self._delays.labels.sum(axis=(0, 2))[:4].reshape(2, 2) > 0
         self._first = int(self._delays.ages.starts.searchsorted(scope.start))

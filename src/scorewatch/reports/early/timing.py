@@ -1,5 +1,6 @@
 """What a model's history says of its label delays, and so how far along each bucket's labels are."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -110,13 +111,14 @@ class Delays:
             return None
         return slice(self.rows.start, self.rows.start + int(finished[-1]) + 1)
 
-    @property
-    def have_levelled_off(self) -> bool:
-        """Whether the history is long beside every delay in it, though perhaps not beside the horizon."""
-        if self.curves is None:
+    def have_levelled_off(self, outcomes: Sequence[int]) -> bool:
+        """Whether the history is long beside these outcomes' delays, if not beside the horizon."""
+        if self.finished_rows is not None:
+            return True
+        if self.curves is None or not self.labels[:, outcomes].sum(axis=(0, 2)).all():
             return False
-        slowest = max(curve.quantile(0.99) for curve in self.curves)
-        return self.finished_rows is not None or bool(4 * slowest <= self.ages.oldest[self.rows][0])
+        slowest = max(self.curves[outcome].quantile(0.99) for outcome in outcomes)
+        return bool(4 * slowest <= self.ages.oldest[self.rows][0])
 
     @cached_property
     def due(self) -> Due:

@@ -1,0 +1,124 @@
+"""Corrected metrics and alarms beside their baselines, on seeded streams through a real Monitor."""
+
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.early_warning import car_loan, late_labels, prompt_labels
+from benchmarks.early_warning.late_labels import MAIN, POSITIVES_ONLY, SCENARIOS
+
+DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
+_LATE_RUNS = {MAIN: 10, POSITIVES_ONLY: 4}
+_OTHER_LATE_RUNS, _PROMPT_RUNS, _DEPLOY_RUNS, _SEGMENT_RUNS = 2, 60, 20, 10
+_STEADY_RUNS, _STEADY_POSITIVES = 4, 250_000
+
+
+def main(scale=1, workers=2):
+    """Prints Markdown tables. `scale` multiplies the number of runs."""
+    with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
+
+        def runs(function, count, *before, after=()):
+            return [pool.submit(function, *before, seed, *after) for seed in range(count * scale)]
+
+        late = {
+            name: runs(late_labels.run, _LATE_RUNS.get(name, _OTHER_LATE_RUNS), scenario)
+            for name, scenario in SCENARIOS.items()
+        }
+        steady = runs(prompt_labels.false_alarms, _STEADY_RUNS, after=[_STEADY_POSITIVES])
+        delays = runs(prompt_labels.delay_to_alarm, _PROMPT_RUNS)
+        deploys = runs(prompt_labels.bad_deploy, _DEPLOY_RUNS)
+        segments = runs(prompt_labels.segment_fall, _SEGMENT_RUNS)
+        _print_late({name: _results(futures) for name, futures in late.items()})
+        _print_prompt(_results(delays), _results(steady))
+        _print_places(_results(deploys), _results(segments))
+    _print_car_loan()
+
+
+def _results(futures):
+    return [future.result() for future in futures]
+
+
+def _table(title, header, rows):
+    print(f"\n{title}\n")
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+def _number(value, form=".3f"):
+    return "undefined" if value is None else format(value, form)
+
+
+def _days(days):
+    found = [day for day in days if day is not None]
+    missed = f"; never in {len(days) - len(found)}" if len(found) < len(days) else ""
+    return f"{np.mean(found):.1f} (at most {max(found):.1f}{missed})" if found else "never"
+
+
+def _print_late(by_scenario):
+    runs = by_scenario[MAIN]
+
+    def reads_low(method):
+        return _days(late_labels.days_until(runs, lambda look: (look.recall[method] or 1) < 0.72))
+
+    rows = [
+        [method, _number(late_labels.mean_error(runs, "recall", method)), reads_low(method)]
+        for method in runs[0][0].recall
+    ]
+    _table(f"Late labels, {len(runs)} runs", ["7-day recall", "Mean error", "Days to read under 0.72"], rows)
+
+    runs = by_scenario[POSITIVES_ONLY]
+    methods = list(runs[0][0].precision)[1:]
+    rows = [[method, _number(late_labels.mean_error(runs, "precision", method))] for method in methods]
+    _table(f"Labels for positives only, {len(runs)} runs", ["7-day precision", "Mean error"], rows)
+
+    header = ["Delays", "Runs", "Recall error", "With labels so far", "Interval covers", "Precision error"]
+    header += ["Days to `recall_drop`", "Runs with an alarm before the fall"]
+    rows = [
+        [
+            name,
+            len(runs),
+            _number(late_labels.mean_error(runs, "recall", "corrected")),
+            _number(late_labels.mean_error(runs, "recall", "labels so far")),
+            _number(late_labels.coverage(runs), ".0%"),
+            _number(late_labels.mean_error(runs, "precision", "corrected")),
+            _days(late_labels.days_to_alarm(runs)),
+            sum(map(bool, late_labels.early_alarms(runs))),
+        ]
+        for name, runs in by_scenario.items()
+    ]
+    _table("Shapes of delay", header, rows)
+
+
+def _print_prompt(delays, steady):
+    header = ["Detector", f"Mean delay in positives, {len(delays)} runs"]
+    header += [f"False alarms in {len(steady) * _STEADY_POSITIVES:,} positives"]
+    rows = [
+        [name, f"{np.mean([run[name] for run in delays]):.0f}", sum(run[name] for run in steady)]
+        for name in delays[0]
+    ]
+    _table("Prompt labels, recall from 0.9 to 0.8", header, rows)
+
+
+def _print_places(deploys, segments):
+    def row(title, runs, is_right):
+        right = sum(alarm is not None and is_right(alarm) for alarm, _ in runs)
+        return [title, f"{right} of {len(runs)}", f"{np.mean([positives for _, positives in runs]):.0f}"]
+
+    fallen = {"shop": prompt_labels.FALLEN_SEGMENT}
+    rows = [
+        row("a new version", deploys, lambda alarm: alarm.version == "v2"),
+        row("one of 20 segments", segments, lambda alarm: alarm.segment == fallen),
+    ]
+    _table("Recall from 0.8 to 0.6", ["In", "Fired and named it", "Mean delay in its positives"], rows)
+
+
+def _print_car_loan():
+    files = [DATA / f"car_loan_{part}.csv.gz" for part in ("predictions", "labels")]
+    if not all(file.exists() for file in files):
+        print("\nThe car-loan replay was not run: its files are not in ../shared/data.")
+        return
+    first = car_loan.first_alarms(car_loan.stream_from(*files))
+    rows = [[f"`{kind}`", f"{row:,}", alarm.message] for kind, (row, alarm) in first.items()]
+    _table("Car loans, worse from row 75,000", ["Alarm", "First at row", "Message"], rows)

@@ -1,0 +1,156 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.early_warning.streams import MINUTE, MODEL, Delays, Replay, constant, never, only_some
+from scorewatch.reports.history import history_of
+from scorewatch.reports.scope import Query
+from tests.early.scenes import LATE, POSITIVES_ONLY, QUICK, at, replayed, scene
+
+
+def eventual_counts(replay, report, unlabelled_too=False):
+    stream = replay.stream
+    chosen = stream.between(report.start.timestamp(), replay.now) & (
+        np.isfinite(stream.label_times) | unlabelled_too
+    )
+    return dict(
+        zip(
+            ("tn", "fn", "fp", "tp"),
+            np.bincount(2 * stream.flagged[chosen] + stream.actual[chosen]),
+            strict=True,
+        )
+    )
+
+
+def assert_covers(report, counts):
+    for name, count in counts.items():
+        found = report.corrected[name]
+        assert found.low - 1 <= count <= found.high + 1, name
+        assert found.value == pytest.approx(count, rel=0.25), name
+
+
+def test_it_is_right_where_the_labels_so_far_are_not():
+    replay = replayed(scene(200, {0: 0.8}, delays=LATE), 200, QUICK)
+    report = replay.report(window="15m")
+    assert report.metrics["recall"].value > 0.93
+    assert report.corrected["recall"].value == pytest.approx(0.8, abs=0.04)
+    counts = eventual_counts(replay, report)
+    assert_covers(report, counts)
+    assert sum(report.corrected[name].value for name in counts) == pytest.approx(
+        report.counts["predictions"], abs=1
+    )
+
+
+def test_intervals_widen_as_fewer_labels_are_in():
+    replay = replayed(scene(200, {0: 0.8}, delays=LATE), 200, QUICK)
+    recalls = [
+        replay.report(start=at(end - 10), end=at(end)).corrected["recall"] for end in (150, 185, 195, 200)
+    ]
+    widths = [recall.high - recall.low for recall in recalls]
+    assert widths == sorted(widths)
+    assert widths[-1] > 1.5 * widths[0]
+
+
+def test_it_is_the_observed_basis_once_every_label_is_in():
+    report = replayed(scene(200, {0: 0.8}, delays=LATE), 200, QUICK).report(start=at(60), end=at(120))
+    for name in ("recall", "precision", "f1"):
+        assert report.corrected[name] == report.metrics[name]
+    assert {name: report.corrected[name].value for name in report.confusion} == report.confusion
+
+
+def test_labels_that_never_come_are_not_expected():
+    delays = Delays(
+        *(
+            only_some(delay, share)
+            for delay, share in zip(vars(LATE).values(), (0.9, 0.6, 0.7, 0.2), strict=True)
+        )
+    )
+    replay = replayed(scene(200, {0: 0.8}, delays=delays, per_minute=400), 200, QUICK)
+    report = replay.report(window="30m")
+    assert_covers(report, eventual_counts(replay, report))
+
+
+@pytest.mark.parametrize(
+    ("missing", "delays"),
+    [(0, POSITIVES_ONLY), (1, replace(LATE, caught=never, missed=never))],
+    ids=["negative", "positive"],
+)
+def test_a_silent_class_is_what_the_other_leaves(missing, delays):
+    replay = replayed(scene(200, {0: 0.8}, delays=delays), 200, {**QUICK, "missing_label": missing})
+    report = replay.report(window="30m")
+    assert report.metrics["precision"].value is None
+    counts = eventual_counts(replay, report, unlabelled_too=True)
+    assert_covers(report, counts)
+    assert report.corrected["precision"].value == pytest.approx(
+        counts["tp"] / (counts["tp"] + counts["fp"]), abs=0.01
+    )
+
+
+def test_a_cell_with_no_label_due_says_so_and_spares_the_rest():
+    delays = replace(POSITIVES_ONLY, missed=constant(40 * MINUTE))
+    report = replayed(scene(200, {0: 0.8}, delays=delays), 200, {**QUICK, "missing_label": 0}).report(
+        window="15m"
+    )
+    assert report.corrected["recall"].value is None
+    assert report.corrected["precision"].value == pytest.approx(8 / 9, abs=0.03)
+    assert any("missed positives" in note for note in report.notes)
+
+
+def test_too_little_history_is_undefined():
+    report = replayed(scene(50, {0: 0.8}, delays=LATE), 50, QUICK).report(window="15m")
+    assert {metric.value for metric in report.corrected.values()} == {None}
+    assert any(note.startswith("corrected is undefined") for note in report.notes)
+
+
+def test_history_need_not_reach_the_horizon_if_it_is_all_labelled():
+    report = replayed(scene(200, {0: 0.8}, delays=LATE), 200).report(window="15m")
+    assert report.corrected["recall"].value == pytest.approx(0.8, abs=0.04)
+
+
+@pytest.mark.parametrize("how", [{"untimed": True}, {}], ids=["untimed", "stamped at the load"])
+def test_labels_without_their_own_times_teach_no_delay(how):
+    replay = Replay(stream := scene(200, {0: 0.8}, delays=LATE), QUICK)
+    replay.now = at(200)
+    replay.send_predictions()
+    rows = np.flatnonzero(stream.label_times <= replay.now)
+    replay.monitor.log_labels(MODEL, rows, stream.actual[rows], **how)
+    replay.now += 10 * MINUTE
+    assert replay.report(window="30m").corrected["recall"].value is None
+
+
+def test_a_label_feed_that_lags_does_not_bend_it():
+    stream = scene(200, {0: 0.8}, delays=POSITIVES_ONLY)
+    replay = replayed(stream, 190, {**QUICK, "missing_label": 0})
+    replay.now = at(200)
+    replay.send_predictions()
+    assert replay.report(window="30m").corrected["precision"].value == pytest.approx(8 / 9, abs=0.03)
+
+
+def test_a_segment_has_its_own_delays():
+    quick, slow = (scene(200, {0: 0.8}, delays=delays) for delays in (Delays(), LATE))
+    is_slow = np.arange(len(slow.times)) % 2 == 0
+    stream = replace(slow, label_times=np.where(is_slow, slow.label_times, quick.label_times))
+    stream.segments = {"post": np.where(is_slow, "slow", "quick")}
+    replay = replayed(stream, 200, QUICK)
+    for post in ("slow", "quick"):
+        assert replay.report(window="30m", segments={"post": post}).corrected[
+            "recall"
+        ].value == pytest.approx(0.8, abs=0.035)
+
+
+def test_loading_at_once_gives_what_streaming_gave():
+    stream, settings = scene(150, {0: 0.8}, delays=LATE, per_minute=50), {"horizon": "90m"}
+    streamed = Replay(stream, settings)
+    for minute in range(10, 151, 10):
+        streamed.advance(at(minute))
+    reports = [replay.report(window="15m") for replay in (streamed, replayed(stream, 150, settings))]
+    assert reports[0].corrected == reports[1].corrected
+    assert reports[0].corrected["recall"].value is not None
+
+
+def test_the_history_has_a_corrected_point_beside_each_observed_one():
+    replay = replayed(scene(200, {0: 0.8}, delays=LATE), 200, QUICK)
+    points = history_of(replay.monitor._service.snapshot(MODEL), Query(start=at(100)), 20 * MINUTE).points
+    assert [point.corrected["recall"].value for point in points] == pytest.approx([0.8] * 5, abs=0.04)
+    assert points[-1].metrics["recall"].value > 0.9
