@@ -46,6 +46,7 @@ TOLERANCES = {"roc_auc": 1e-4, "average_precision": 1e-3, "log_loss": 1e-4}
 
 class Run(NamedTuple):
     seconds: float
+    cpu_seconds: float
     megabytes: float
     output: bytes
 
@@ -59,7 +60,8 @@ def run(program: str, *arguments: object) -> Run:
     if status:
         raise SystemExit(f"a run on {arguments} failed")
     bytes_a_unit = 1 if sys.platform == "darwin" else 1024
-    return Run(time.perf_counter() - start, usage.ru_maxrss * bytes_a_unit / 1e6, output)
+    seconds = time.perf_counter() - start
+    return Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * bytes_a_unit / 1e6, output)
 
 
 def compare(path: Path, rows: int, with_ids: bool) -> None:
@@ -74,7 +76,7 @@ def compare(path: Path, rows: int, with_ids: bool) -> None:
 
     print(f"{rows:,} rows {'with UUIDs' if with_ids else 'without ids'}, {path.stat().st_size / 1e6:.0f} MB")
     for name, own in (("scorewatch", ours), ("pandas + scikit-learn", peer), ("scorewatch, a tenth", tenth)):
-        print(f"  {name:24}{own.seconds:6.1f} s {own.megabytes:6.0f} MB")
+        print(f"  {name:24}{own.seconds:6.1f} s {own.cpu_seconds:6.1f} s of CPU {own.megabytes:6.0f} MB")
     ratios = (
         ("time to the peer's", ours.seconds / peer.seconds, 1),
         ("memory to the peer's", ours.megabytes / peer.megabytes, 0.5),

@@ -255,7 +255,9 @@ def test_shapes_of_rankings(evaluate, write, shape):
 
 
 def test_an_item_that_was_judged_but_not_served(evaluate, write):
-    assert evaluate(write("query,item,score,relevance\nq,a,0.9,1\nq,b,,1\n"))["recall@5"] == 0.5
+    result = evaluate(write("query,item,score,relevance\nq,a,0.9,1\nq,b,,1\n"))
+    assert result["recall@5"] == 0.5
+    assert "1 row with a relevance but no score" in result.err
 
 
 def test_a_query_is_not_cut_between_blocks(evaluate, write):

@@ -5,6 +5,8 @@ import random
 
 import pytest
 
+from tests.support.servers import run_command
+
 AMBIGUOUS = {
     "dates": (
         "date,score,label\n01-01-2024,0.9,1\n11-03-2024,0.9,1\n12-03-2024,0.2,0\n",
@@ -15,6 +17,11 @@ AMBIGUOUS = {
         "score,label\n0.9,sick\n0.2,ok\n0.1,ok\n",
         ["row 3", "'label'", "--positive 'sick'"],
         ["--positive", "SICK"],
+    ),
+    "classes 1 and 2": (
+        "score,label\n0.9,1\n0.2,2\n",
+        ["row 3", "'label'", "--positive '1'"],
+        ["--positive", "1"],
     ),
     "logits": (
         "score,label\n0.9,0\n-1,0\n1.2,1\n3,1\n",
@@ -85,6 +92,7 @@ UNUSABLE = {
     "misspelt column": ("score,label\n0.9,1\n", ["--label", "lable"], "no column 'lable'"),
     "misspelt class": ("score,label\n0.9,sick\n0.1,ok\n", ["--positive", "sik"], "'sick', 'ok'"),
     "misspelt encoding": ("score,label\n0.9,1\n", ["--encoding", "hex"], "not a text encoding"),
+    "regression": ("pred,label\n1.5,1.7\n2.5,2.2\n3.1,3.3\n4.4,4.1\n", [], "regression is not supported"),
     "no times": ("score,label\n0.9,1\n", ["--every", "1d"], "--timestamp"),
     "bad duration": ("score,label\n0.9,1\n", ["--every", "daily"], "such as"),
     "bad threshold": ("score,label\n0.9,1\n", ["--threshold", "50"], "threshold"),
@@ -162,3 +170,9 @@ def test_a_users_text_stays_text_in_the_terminal(run, write):
     assert result.code == 0
     assert "[bold red]a[/]" in result.out
     assert "\x1b" not in result.out + result.err
+
+
+def test_a_terminal_that_cannot_show_a_class(write):
+    done = run_command("evaluate", write("pred,label\n猫,猫\n狗,猫\n"), PYTHONIOENCODING="ascii")
+    assert done.returncode == 0, done.stderr
+    assert "\\u732b" in done.stdout

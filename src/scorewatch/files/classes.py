@@ -1,5 +1,6 @@
 """What kind of model a file is of, and what the values in its class columns mean."""
 
+import math
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from scorewatch.config import ModelSettings, TaskName, same_binary_class
 from scorewatch.events import MAX_CLASSES, BadValue, binary_spelling, shown
 from scorewatch.files import cells
 from scorewatch.files.findings import FileError, Findings, counted
-from scorewatch.files.numbers import is_no_value
+from scorewatch.files.numbers import is_no_value, loose_number
 from scorewatch.files.staging import Block, Staged
 from scorewatch.files.table import Column
 from scorewatch.tasks.binary_classes import BinaryClasses
@@ -126,6 +127,8 @@ def decide(
             f"{_cite(columns, next(iter(counts)))}, but the scores are for the classes {shown(scored)}: "
             "name the score columns after the classes"
         )
+    if scored and (unscored := sorted(counts.keys() - set(scored))):
+        findings.note(f"{_cite(columns, unscored[0])}, a class that was not found among the scores.")
     return Task("multiclass")
 
 
@@ -155,7 +158,9 @@ def _is_binary(counts: Counter[str], outputs: list[str], has_score: bool) -> boo
     spelled = {name: rows for name, rows in counts.items() if binary_spelling(name) is not None}
     numbers = {float(name) for name in [*counts, *outputs] if name.lstrip("-").isdecimal()}
     if has_score and all(binary_spelling(name) is not None for name in outputs):
-        return sum(spelled.values()) >= counts.total() / 2
+        # With one side only, a common other name is no slip: the classes may be 1 and 2.
+        has_both = len(set(map(binary_spelling, spelled))) == 2
+        return sum(spelled.values()) >= counts.total() * (0.5 if has_both else 0.9)
     if not numbers <= {0, 1} and not numbers <= {-1, 1}:
         return False
     return all(binary_spelling(name) is not None for name in outputs or counts) or (
@@ -186,9 +191,16 @@ def _named_binary(columns: list[Names], counts: Counter[str], scored: list[str],
     others = [name for name in found if not same_binary_class(name, positive)]
     named = [name for name in others if binary_spelling(name) is None]
     is_spelled = binary_spelling(positive) is not None
+    if is_spelled and named and len(named) == len(others) < len(found):
+        # Beside a positive 1, the engine takes only a spelling of 0, where the file may have 2.
+        opposite = "0" if binary_spelling(positive) else "1"
+        for column in columns:
+            column.rename({named[0]: opposite})
+        counts = sum((column.counts() for column in columns), Counter())
     negative = None if is_spelled else next(iter(others if positive.isdigit() else named), None)
     task = _binary(columns, counts, positive, negative)
-    if len(task.sides) < len(counts) and not any(task.sides.values()):
+    is_plain_negative = is_spelled and task.sides
+    if len(task.sides) < len(counts) and not any(task.sides.values()) and not is_plain_negative:
         listed = ", ".join(map(shown, list(dict.fromkeys(others))[:10]))
         raise FileError(f"--positive {shown(positive)} is not among the classes: give one of {listed}")
     return task
@@ -202,6 +214,8 @@ def _which_is_positive(columns: list[Names], counts: Counter[str]) -> str:
     names = [name for name, _ in counts.most_common()]
     first = next((name for name in names if binary_spelling(name) is None), "")
     cited = _cite(columns, first)
+    if len(names) > 3 and all(math.isfinite(loose_number(name)) for name in names) and "." in first:
+        return f"{cited}, a quantity, and regression is not supported: name a column of classes with --label"
     if len({name.casefold() for name in names}) > 3:
         return (
             f"{cited}, one of {len(names):,} classes, but there is only one score a row: name the predicted "

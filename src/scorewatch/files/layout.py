@@ -198,11 +198,8 @@ def _label_file(
         options.label_timestamp, "--label-timestamp", names.LABEL_TIMESTAMP + names.TIMESTAMP, findings
     )
     if not predictions.id and options.id is None:
-        shared = [
-            column
-            for column in ([layout.id] if layout.id else chooser.free)
-            if partner.table.find(column.name)
-        ]
+        unknown = [column for column in chooser.free if names.key(column.name) not in names.KNOWN]
+        shared = [each for each in ([layout.id] if layout.id else unknown) if partner.table.find(each.name)]
         if len(shared) == 1:
             layout.id = shared[0] if layout.id else chooser.only(shared, "--id")
             predictions.id = partner.table.find(shared[0].name)

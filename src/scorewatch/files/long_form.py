@@ -10,6 +10,7 @@ import numpy as np
 
 from scorewatch.files import cells
 from scorewatch.files.batches import Batch, Columns, Events, objects
+from scorewatch.files.findings import counted
 from scorewatch.files.layout import Layout
 from scorewatch.files.numbers import Numbers
 from scorewatch.files.options import Options
@@ -40,6 +41,7 @@ class LongFormReader(RowReader):
         self._relevance = layout.label and Numbers(staged, layout.label, options)
         # A query is one event, unless several versions have ranked it.
         self.ids_repeat = layout.version is not None
+        self._unserved = 0
         (self.event_count,) = staged.one(f"count(DISTINCT {self.id_sql})")
         staged.group_by(str(self.id_sql))
 
@@ -54,6 +56,11 @@ class LongFormReader(RowReader):
                 yield self._gathered(queries, done)
                 done += len(queries)
                 queries, held = [], 0
+        if self._unserved:
+            self.staged.findings.note(
+                f"{self.staged.name} has {counted(self._unserved, 'row')} with a relevance but no score or "
+                "rank, taken as judged but not served."
+            )
         yield self._gathered(queries, done)
 
     def _rows(self, block: Block) -> Iterator[_Row]:
@@ -76,6 +83,8 @@ class LongFormReader(RowReader):
             # With a relevance, it is an item that was judged but not served.
             for index in np.flatnonzero(np.isnan(merits) & np.isnan(relevance)).tolist():
                 block.refuse(index, order.column, None, "give it a number")
+            unserved = [at for at in np.flatnonzero(np.isnan(merits)).tolist() if at not in block.bad]
+            self._unserved += len(unserved)
         for index, reason in block.bad.items():
             self.staged.findings.refuse(self.staged.name, block.rows[index], reason)
 
