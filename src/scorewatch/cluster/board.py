@@ -43,10 +43,12 @@ class _Incomplete(Exception):
 
 
 class Board:
-    """One thread calls `take`; any may read `shards`."""
+    """One thread calls `take` and `settle`; any may read `shards`."""
 
     def __init__(self) -> None:
         self.shards: dict[int, ShardCounts] = {}
+        # A head waits here, as most of those read at a start are soon replaced.
+        self._heads: dict[int, Head] = {}
         self._pieces: dict[BlobKey, bytes] = {}
         # By the key of a blob's first piece.
         self._decoded: dict[BlobKey, Any] = {}
@@ -56,14 +58,23 @@ class Board:
         key = read_key(raw_key)
         if isinstance(key, int):
             if value is not None:
-                self._take_head(key, unpacked(value, Head))
+                head, waiting = unpacked(value, Head), self._heads.get(key)
+                # Another writer's may be lower, and its next step is to delete the blobs of this one.
+                if waiting and waiting.writer != head.writer:
+                    self._show(key, waiting)
+                self._heads[key] = head
         elif value is None:
             self._pieces.pop(key, None)
             self._decoded.pop(key, None)
         else:
             self._pieces[key] = value
 
-    def _take_head(self, shard: int, head: Head) -> None:
+    def settle(self) -> None:
+        """Bring `shards` up to what was taken."""
+        while self._heads:
+            self._show(*self._heads.popitem())
+
+    def _show(self, shard: int, head: Head) -> None:
         if shard in self.shards and head.offset < self.shards[shard].head.offset:
             return
 

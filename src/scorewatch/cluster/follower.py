@@ -2,11 +2,13 @@
 
 import logging
 import threading
+import time
 import zlib
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
 
 from scorewatch.cluster.board import Board
 from scorewatch.cluster.clients import is_end, make_reader, reason_of
@@ -14,10 +16,13 @@ from scorewatch.cluster.memos import Memos
 from scorewatch.cluster.settings import Cluster
 from scorewatch.cluster.topics import Stopped, TopicFinder
 from scorewatch.errors import ConfigError, ScorewatchError
+from scorewatch.events import printable
 
 log = logging.getLogger("scorewatch")
 
 _POLL_SECONDS = 0.2
+_MESSAGES_A_POLL = 1000
+_SECONDS_BETWEEN_WARNINGS = 60
 _GAUGE_SECONDS = 5.0
 _QUERY_SECONDS = 3
 _SILENCE = (
@@ -43,7 +48,7 @@ class Follower:
         self._partitions: dict[str, int] = {}
         self._failure: str | None = None
         self._unread: set[tuple[str, int]] | None = None
-        self._has_warned = False
+        self._warned_at = -float("inf")
         self._threads = [
             threading.Thread(target=target, name="scorewatch-follow", daemon=True)
             for target in (self._follow, self._measure)
@@ -107,33 +112,37 @@ class Follower:
         reader.assign([TopicPartition(*partition, OFFSET_BEGINNING) for partition in unread])
         self._unread = unread
         while not self._stopping.is_set():
-            if (message := reader.poll(_POLL_SECONDS)) is None:
-                continue
-            try:
-                if not is_end(message):
-                    self._take(message)
-                elif unread:
-                    unread.discard((message.topic(), message.partition()))
-                    if not unread:
-                        log.info(
-                            "read the counts of %d of %d shards", len(self.board.shards), self.shard_count
-                        )
-            except KafkaException as error:
-                if error.args[0].fatal():
-                    raise
-                log.warning("could not read from Kafka: %s", reason_of(error))
-                self._stopping.wait(1)
+            ends = set()
+            for message in reader.consume(_MESSAGES_A_POLL, _POLL_SECONDS):
+                with self._passing_over_faults():
+                    if is_end(message):
+                        ends.add((message.topic(), message.partition()))
+                    elif message.topic() == cluster.counts:
+                        self.board.take(message.key(), message.value())
+                    else:
+                        self.memos.take(message.key(), message.value(), message.offset())
+            if unread <= ends:
+                with self._passing_over_faults():
+                    self.board.settle()
+                if unread:
+                    log.info("read the counts of %d of %d shards", len(self.board.shards), self.shard_count)
+            unread -= ends
 
-    def _take(self, message: Message) -> None:
+    @contextmanager
+    def _passing_over_faults(self) -> Iterator[None]:
         try:
-            if message.topic() == self._cluster.counts:
-                self.board.take(message.key(), message.value())
-            else:
-                self.memos.take(message.key(), message.value(), message.offset())
+            yield
+        except KafkaException as error:
+            if error.args[0].fatal():
+                raise
+            self._warn(f"could not read from Kafka: {reason_of(error)}")
         except (ValueError, zlib.error) as error:
-            if not self._has_warned:
-                self._has_warned = True
-                log.warning("passing over what scorewatch did not write in %s (%s)", message.topic(), error)
+            self._warn(f"passing over a message that scorewatch did not write: {printable(str(error))}")
+
+    def _warn(self, text: str) -> None:
+        if time.monotonic() - self._warned_at > _SECONDS_BETWEEN_WARNINGS:
+            self._warned_at = time.monotonic()
+            log.warning("%s", text)
 
     def _measure(self) -> None:
         """From the brokers, so that the lag is right with no worker running."""

@@ -1,9 +1,13 @@
 """A shard's journal and checkpoints, as blobs in the changelog-backed state of Quix Streams.
 
 That state is not atomic: the writes of a worker that died before its commit, or that woke after it had been
-replaced, stay in the changelog, and a later recovery applies them. Three rules make them harmless. A blob's
-key is never used twice. One small root, written last, names the blobs and the input offset that they are
-of. And a blob is deleted only after the root that dropped it has been committed.
+replaced, stay in the changelog, and a later recovery applies them. These rules make them harmless:
+
+- A blob's key is never used twice.
+- One small root, written last, names the blobs and the input offset that they are of. An older root only
+  means that some input is read again.
+- A blob is deleted only after the root that dropped it has been committed.
+- Deleting starts an era, whose root has another key. So no late write can bring back a root that lacks blobs.
 """
 
 import secrets
@@ -17,7 +21,8 @@ from scorewatch.cluster.wire import joined, packed, pieces_of, unpacked
 from scorewatch.engine.durable import Checkpoint
 from scorewatch.errors import StorageError
 
-_ROOT = "root"
+# The roots of the latest eras take turns in this many keys.
+_ROOT_KEYS = 64
 
 
 class State(Protocol):
@@ -34,6 +39,7 @@ class State(Protocol):
 
 class Root(Struct):
     shards: int
+    era: int = 0
     # In the shards topic, the last message that was applied.
     offset: int = -1
     clock: float = 0
@@ -59,23 +65,30 @@ class StateJournal:
         self._state = state
         self._writer = secrets.token_hex(6)
         self._part_numbers = count()
-        self._root_bytes = state.get_bytes(_ROOT)
-        self.root: Root = Root(shards) if self._root_bytes is None else unpacked(self._root_bytes, Root)
+        stored = filter(None, (state.get_bytes(_root_key(era)) for era in range(_ROOT_KEYS)))
+        roots: list[Root] = [unpacked(data, Root) for data in stored]
+        self.root = max(roots, key=lambda root: root.era, default=Root(shards))
+        self._left = self._latest_roots(state)
         name = self.root.manifest
         self._manifest: _Manifest = _Manifest() if name is None else unpacked(self._read(name), _Manifest)
 
+    def _latest_roots(self, state: State) -> list[bytes | None]:
+        """Another holder of the shard would have written one of these two."""
+        return [state.get_bytes(_root_key(self.root.era + step)) for step in (0, 1)]
+
     def continues_in(self, state: State) -> bool:
         """Whether a later transaction holds just what this journal last wrote. If so, it is used from now."""
-        if state.get_bytes(_ROOT) != self._root_bytes:
+        if self._latest_roots(state) != self._left:
             return False
         self._state = state
         return True
 
     def write_root(self) -> None:
-        self._root_bytes = packed(self.root)
+        key = _root_key(self.root.era)
         # A transaction is sent in the order of each key's first write; this moves the root to the end.
-        self._state.delete(_ROOT)
-        self._state.set_bytes(_ROOT, self._root_bytes)
+        self._state.delete(key)
+        self._state.set_bytes(key, packed(self.root))
+        self._left = self._latest_roots(self._state)
 
     def sweep(self) -> None:
         """Only at the start of a transaction, when all that came before is committed."""
@@ -84,6 +97,7 @@ class StateJournal:
                 for key in list(takewhile(self._state.exists, (f"{name}/{piece}" for piece in count()))):
                     self._state.delete(key)
             self.root.is_swept = True
+            self.root.era += 1
 
     @property
     def position(self) -> int:
@@ -147,3 +161,7 @@ class StateJournal:
                 "needs cleanup.policy=compact. Restore it, or start afresh under another kafka.prefix."
             )
         return data
+
+
+def _root_key(era: int) -> str:
+    return f"root/{era % _ROOT_KEYS}"

@@ -31,6 +31,10 @@ _TICK_SECONDS = _COMMIT_SECONDS = 1.0
 _PATIENCE_SECONDS = 60
 # The state is read only when a shard is loaded, so a large cache would be memory wasted.
 _STORE_OPTIONS = RocksDBOptions(write_buffer_size=16 * 2**20, block_cache_size=16 * 2**20)
+# After a recovery it tells of a migration that never was, and suggests a switch that would harm the state.
+logging.getLogger("quixstreams.state.rocksdb.partition").addFilter(
+    lambda record: "TTL" not in str(record.msg)
+)
 
 
 class _KnownTopics(TopicAdmin):
@@ -165,29 +169,36 @@ class Member:
         if index in holds and not holds[index].shard.journal.continues_in(state):
             del holds[index]
         if index not in holds:
-            holds[index] = Hold(self._load(index, offset, state))
+            holds[index] = Hold(self._load(index, state))
         hold = holds[index]
         if hold.partition is not self.assigned[index]:
             # Another worker may have had the shard meanwhile, and cleared what this one had published.
             hold.partition, hold.publisher = self.assigned[index], None
+            log.info("running shard %d from offset %d, with %d events held", index, offset, hold.shard.held)
         hold.transaction = transaction
         hold.shard.journal.sweep()
         return hold
 
-    def _load(self, index: int, offset: int, state: Any) -> Shard:
-        topic = self._cluster.shards
-        shard = Shard(state, self._config, self._partitions[topic])
-        if shard.root.offset >= offset:
-            _, end = self._context.consumer.get_watermark_offsets(
-                TopicPartition(topic, index), REQUEST_SECONDS
+    def _load(self, index: int, state: Any) -> Shard:
+        cluster = self._cluster
+        shard = Shard(state, self._config, self._partitions[cluster.shards])
+        start, end = self._watermarks(cluster.shards, index)
+        if shard.root.offset >= end:
+            raise StorageError(
+                f"the state is ahead of the topic {cluster.shards}, which must have been made anew. "
+                "Start afresh under another kafka.prefix."
             )
-            if shard.root.offset >= end:
-                raise StorageError(
-                    f"the state is ahead of the topic {topic}, which must have been made anew. "
-                    "Start afresh under another kafka.prefix."
-                )
-        log.info("running shard %d from offset %d, with %d events held", index, offset, shard.held)
+        # Quix Streams recovers only what the group's offsets cover, and Kafka forgets those of an idle group.
+        if shard.root.offset < 0 and start > 0 and self._watermarks(cluster.changelog, index)[1] > 0:
+            raise StorageError(
+                f"the changelog has state that was not recovered, so the offsets of {cluster.group} "
+                f"were lost or reset. Stop the workers, delete their folders, and reset its offsets in "
+                f"{cluster.shards} to the latest: the shards then read what they missed."
+            )
         return shard
+
+    def _watermarks(self, topic: str, index: int) -> tuple[int, int]:
+        return self._context.consumer.get_watermark_offsets(TopicPartition(topic, index), REQUEST_SECONDS)
 
     def _missed(
         self, index: int, first: int, offset: int, value: bytes | None

@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import BinaryIO
 
+import numpy as np
+
 from scorewatch.alarms.status import Status
 from scorewatch.cluster.board import ModelShare, ShardCounts
 from scorewatch.cluster.clients import KafkaTrouble, Outbox
 from scorewatch.cluster.follower import Follower
 from scorewatch.cluster.memos import memo_message, removal_message
 from scorewatch.cluster.merge import ModelMerger, listed_shards
-from scorewatch.cluster.routing import home_shard, route
+from scorewatch.cluster.routing import Routed, home_shard, route
 from scorewatch.cluster.settings import Cluster
 from scorewatch.cluster.wire import packed
 from scorewatch.config import Config
@@ -20,13 +22,13 @@ from scorewatch.engine.core import unknown_model
 from scorewatch.engine.records import ClientDrops, Remove
 from scorewatch.engine.snapshot import Snapshot
 from scorewatch.errors import InvalidQuery, Overloaded, ScorewatchError, StorageError
-from scorewatch.events import iso
+from scorewatch.events import iso, shown
 from scorewatch.export import catalogue
 from scorewatch.export.collector import MonitorCollector
 from scorewatch.export.samples import Samples
-from scorewatch.service.base import Receipt, Service, Submission
+from scorewatch.intake.batches import Refusals
+from scorewatch.service.base import LIMIT_FOR, Receipt, Service, Submission
 from scorewatch.service.clock import SteadyClock
-from scorewatch.service.local import _LIMIT_FOR as LIMIT_FOR
 from scorewatch.service.watch import Watcher
 
 # Under the client's own timeout, so that it hears why.
@@ -54,27 +56,48 @@ class ClusterService(Service):
     ) -> list[Receipt | ScorewatchError]:
         if not (shards := self._follower.shard_count):
             raise StorageError(self._follower.why_not_caught_up())
-        now, held, limit = self._clock(), self._most_held(), self._config.limits.held_events
+        now = self._clock()
         results: list[Receipt | ScorewatchError] = []
         messages = []
-        for model, kind, table in submissions:
-            if table.length and held >= limit * LIMIT_FOR[kind]:
-                results.append(
-                    Overloaded(
-                        f"a shard holds {held:,} events, and limits.held_events is {limit:,} a shard: "
-                        "send this later, raise the limit, or shorten a horizon"
-                    )
-                )
-                continue
-            routed = route(model, kind, table, self._config.model(model), now, shards)
-            messages += routed.messages
-            results.append(Receipt(None, routed.refusals))
+        for submission in submissions:
+            try:
+                routed = self._routed(submission, now, shards)
+            except ScorewatchError as error:
+                results.append(error)
+            else:
+                messages += routed.messages
+                results.append(Receipt(None, routed.refusals))
         news = [own for own in drops if own.total > self._drops_sent.get((own.model, own.client), 0)]
         self._order([*messages, *((home_shard(own.model, shards), packed(own)) for own in news)])
         if len(self._drops_sent) > _CLIENTS_REMEMBERED:
             self._drops_sent.clear()
         self._drops_sent |= {(own.model, own.client): own.total for own in news}
         return results
+
+    def _routed(self, submission: Submission, now: float, shards: int) -> Routed:
+        (model, kind, table), limits = submission, self._config.limits
+        if table.length == 0:
+            return Routed([], Refusals())
+        if (held := self._most_held()) >= limits.held_events * LIMIT_FOR[kind]:
+            raise Overloaded(
+                f"a shard holds {held:,} events, and limits.held_events is {limits.held_events:,} a shard: "
+                "send this later, raise the limit, or shorten a horizon"
+            )
+        if not self._is_one_too_many(model):
+            return route(model, kind, table, self._config.model(model), now, shards)
+        refusals = Refusals()
+        refusals.add(
+            np.arange(table.length),
+            "limit",
+            f"model {shown(model)} is one more than the {limits.models:,} allowed: "
+            "remove one that is not in use, or raise limits.models",
+        )
+        return Routed([], refusals)
+
+    def _is_one_too_many(self, model: str) -> bool:
+        if model in self._config.models or self._shares(model, self._follower.board.shards):
+            return False
+        return len(self._names_with_counts()) >= self._config.limits.models
 
     def _order(self, messages: list[tuple[int, bytes]]) -> dict[int, int]:
         """Returns each shard's last offset, once the brokers have every message."""
@@ -112,12 +135,13 @@ class ClusterService(Service):
             if model in counts.models and counts.head.offset >= self._follower.memos.removed_at(model, shard)
         }
 
-    def names(self) -> list[str]:
-        if self.why_not_ready():
-            return []
+    def _names_with_counts(self) -> list[str]:
         shards = self._follower.board.shards
         seen = {name for counts in shards.values() for name in counts.models}
-        return sorted({*self._config.models, *(name for name in seen if self._shares(name, shards))})
+        return [name for name in seen if self._shares(name, shards)]
+
+    def names(self) -> list[str]:
+        return [] if self.why_not_ready() else sorted({*self._config.models, *self._names_with_counts()})
 
     def snapshots(self) -> Iterator[Snapshot]:
         self._shards()

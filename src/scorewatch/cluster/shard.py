@@ -87,7 +87,7 @@ class Shard:
         if isinstance(order, Ingest):
             order.received = self._advance(order.received)
         try:
-            self._durable.submit([order])
+            (outcome,) = self._durable.submit([order])
         except MemoryError:
             raise
         except Exception as error:
@@ -96,6 +96,11 @@ class Shard:
             self.journal.retract(1)
             self._durable.reload()
             discard(offset, value, f"scorewatch failed on it ({error!r}): report this")
+            return
+        if outcome and outcome.refusals:
+            # Only a limit gets this far, and the sender has had its reply.
+            first = outcome.refusals[min(outcome.refusals)].reason
+            discard(offset, value, f"{len(outcome.refusals):,} events of the batch were refused: {first}")
 
     def _advance(self, time: float) -> float:
         """The senders' clocks differ a little, and the engine's must not step back."""
