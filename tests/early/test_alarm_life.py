@@ -65,15 +65,14 @@ def test_corrected_labels_take_it_back():
     assert not replay.alarms()
 
 
-def test_a_load_in_progress_leaves_no_alarm_behind():
+def test_a_load_in_progress_raises_no_alarm():
     replay = Replay(stream := scene(300, {0: 0.8}, delays=POSITIVES_ONLY), {**QUICK, "missing_label": 0})
     replay.now = at(300)
     replay.send_predictions()
     assert not replay.alarms()
     for rows in np.array_split(np.flatnonzero(stream.label_times <= replay.now), 4):
         replay.monitor.log_labels(MODEL, rows, 1, timestamp=stream.label_times[rows])
-        found = replay.alarms()
-    assert found == []
+        assert not replay.alarms()
 
 
 def test_an_accepted_level_is_the_reference_for_the_next_fall(tmp_path):

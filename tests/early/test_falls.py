@@ -55,6 +55,14 @@ def test_a_fall_under_min_drop_never_alarms_however_certain(fallen, min_drop, fi
     assert bool(replayed(stream, 20, {"alarms": {"min_drop": min_drop}}).alarms("recall_drop")) == fires
 
 
+@pytest.mark.parametrize(
+    ("rose_at", "fires"), [(110, False), (70, True)], ids=["a good spell", "a new level"]
+)
+def test_coming_down_is_a_fall_only_from_a_level_that_lasted(rose_at, fires):
+    stream = scene(200, {0: 0.6, rose_at: 0.95, 125: 0.6}, per_minute=400)
+    assert bool(replayed(stream, 200).alarms("recall_drop")) == fires
+
+
 def test_a_few_misses_in_a_row_are_not_enough():
     stream = scene(61, {0: 0.99, 60: 0.0}, per_minute=10)
     assert not replayed(stream, 61).alarms()

@@ -31,12 +31,16 @@ class Weights(NamedTuple):
 
 
 class Cohorts:
-    """How far along the labels are in each bucket of some slices. `events` is by (row, plane)."""
+    """How far along the labels are in each bucket of some slices.
 
-    def __init__(self, ages: Ages, delays: Delays, events: Array) -> None:
+    `events` is by (row, plane). Past `rows_reached`, a missing label is not yet taken for the silent class.
+    """
+
+    def __init__(self, ages: Ages, delays: Delays, events: Array, rows_reached: int) -> None:
         self._ages = ages
         self._delays = delays
         self._events = events
+        self._rows_reached = rows_reached
 
     @cached_property
     def is_complete(self) -> Array:
@@ -58,6 +62,8 @@ class Cohorts:
             if self._delays.curves is None and not has_silent_class:
                 due.share[: self._rows_of_usual_coverage()] = 1.0
         due.share[self.is_complete] = 1.0
+        if has_silent_class:
+            due.share[self._rows_reached :] = 0.0
         return due
 
     def _rows_of_usual_coverage(self) -> int:

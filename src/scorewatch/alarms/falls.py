@@ -12,6 +12,7 @@ from scorewatch.stats.scan import (
     LIMIT,
     Track,
     alarming,
+    in_good_spell,
     level_starts,
     recovery_start,
     split,
@@ -61,12 +62,21 @@ def usable_rows(book: Book, subjects: list[Subject], track: Track) -> Array:
 
 
 def last_level(book: Book, subjects: list[Subject], track: Track, span: float) -> Level:
-    sums, _ = track.sums_before(np.array([len(track)]), usable_rows(book, subjects, track), span)
+    usable = usable_rows(book, subjects, track)
+    if len(subjects) == 1:
+        end = track.ends[-1]
+        usable[:, 0] &= ~in_good_spell(track, usable[:, 0], max(end - span, track.starts[0]), end)
+    sums, _ = track.sums_before(np.array([len(track)]), usable, span)
     return track.read(sums)
 
 
 def candidates(
-    book: Book, subjects: list[Subject], track: Track, rules: Rules, inherited: Inheritance | None
+    book: Book,
+    subjects: list[Subject],
+    track: Track,
+    rules: Rules,
+    inherited: Inheritance | None,
+    usable: Array,
 ) -> Candidates:
     """`subjects` names each group of a track that is not empty."""
     rows, groups = np.arange(len(track)), np.arange(len(subjects))
@@ -75,7 +85,7 @@ def candidates(
     every_row = np.broadcast_to(rows[:, None], run.value.shape)
     if rules.floor is not None:
         return Candidates(every_row, every_row, known_level(rules.floor), run, every_row >= earliest)
-    sums, reference_rows = track.sums_before(rows, usable_rows(book, subjects, track), rules.span)
+    sums, reference_rows = track.sums_before(rows, usable, rules.span)
     own = Candidates(every_row, reference_rows, track.read(sums), run, every_row >= earliest)
     if inherited is None:
         return own
@@ -96,10 +106,16 @@ def find_fall(
     if len(track) == 0:
         return None
     limit = rules.limit + np.log(groups)
-    found = candidates(book, [subject], track, rules, inherited)
+    usable = usable_rows(book, [subject], track)
+    found = candidates(book, [subject], track, rules, inherited, usable)
     strength = found.evidence(rules.min_drop)[:, 0]
     if strength.max() >= limit and rules.floor is None:
-        wander = _wander(track, found, int(strength[: len(track)].argmax()), rules.span, inherited)
+        # These cost more, and can only take evidence away, so they wait until there is some.
+        likeliest = int(strength[: len(track)].argmax())
+        past = track.starts[found.reference_rows[likeliest, 0]], track.starts[likeliest]
+        if (spell := in_good_spell(track, usable[:, 0], *past)).any():
+            found = candidates(book, [subject], track, rules, inherited, usable & ~spell[:, None])
+        wander = _wander(track, found, track.between(*past), rules.span, inherited)
         strength = found.evidence(rules.min_drop, wander[:, None])[:, 0]
     best = int(strength.argmax())
     if strength[best] < limit:
@@ -118,10 +134,9 @@ def find_fall(
 
 
 def _wander(
-    track: Track, found: Candidates, likeliest: int, span: float, inherited: Inheritance | None
+    track: Track, found: Candidates, past: Track, span: float, inherited: Inheritance | None
 ) -> Array:
     durations = track.ends[-1] - track.starts[found.rows[:, 0]]
-    past = track.between(track.starts[found.reference_rows[likeliest, 0]], track.starts[likeliest])
     wander = usual_wander(past, durations)
     if inherited:
         # A young version has shown no rhythm of its own yet, but it serves the same traffic.
@@ -173,7 +188,12 @@ def follow_fall(book: Book, subject: Subject, track: Track, rules: Rules) -> Non
     elif firing.reference_from is not None:
         # Late labels still change the reference period. Once most of it is gone, its last reading stands.
         past = track.between(firing.reference_from, firing.since)
-        level = past.rows(book.usable(subject, past.starts, past.ends)).level().at(0)
+        usable = book.usable(subject, past.starts, past.ends)
+        level = (
+            past.rows(usable & ~in_good_spell(past, usable, firing.reference_from, firing.since))
+            .level()
+            .at(0)
+        )
         if level.trials >= firing.reference_trials * _MOST:
             firing = _with_reference(firing, level)
     reference = known_level(firing.reference, firing.reference_trials, firing.reference_dispersion)

@@ -82,7 +82,9 @@ def unlabelled_alarm(model: str, firing: Firing, now: float) -> Alarm:
     kind, owner, since = firing.subject.kind, _owner(model, firing.subject), iso(firing.since)
     if kind == score_drift.KIND:
         source = (
-            "their reference" if firing.compared_with is None else f"version {shown(firing.compared_with)}'s"
+            "their reference"
+            if firing.compared_with is None
+            else f"those of version {shown(firing.compared_with)}"
         )
         message = (
             f"The scores of {owner} have moved from {source} since {since}: "

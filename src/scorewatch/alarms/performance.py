@@ -5,7 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorewatch.alarms.falls import Inheritance, Rules, candidates, find_fall, follow_fall, last_level
+from scorewatch.alarms.falls import (
+    Inheritance,
+    Rules,
+    candidates,
+    find_fall,
+    follow_fall,
+    last_level,
+    usable_rows,
+)
 from scorewatch.alarms.measures import Measure
 from scorewatch.alarms.sources import Sources
 from scorewatch.alarms.state import Book, Firing, Subject
@@ -144,9 +152,11 @@ class Watch:
         for name, subjects in self._families.items():
             track = self._tracks.side_by_side(self._version, name)
             if len(track):
-                found = candidates(
-                    self._book, subjects, track, self._rules, self._inheritance(subjects, (name,))
+                inherited, usable = (
+                    self._inheritance(subjects, (name,)),
+                    usable_rows(self._book, subjects, track),
                 )
+                found = candidates(self._book, subjects, track, self._rules, inherited, usable)
                 strongest = found.evidence(self._rules.min_drop).max(axis=0)
                 strengths |= {
                     subjects[g]: strongest[g] for g in np.flatnonzero(strongest >= self._rules.limit)
@@ -155,26 +165,28 @@ class Watch:
 
     def places(self, firing: Firing) -> list[Place]:
         """The segments that an overall fall lies in, the clearest first; none if the rest fell too."""
-        best, best_strength = [], 0.0
-        for name, subjects in self._families.items():
-            track = self._tracks.side_by_side(self._version, name)
-            source, past = track, track.between(firing.reference_from or 0, firing.since)
-            if firing.compared_with in self._tracks.sources.versions:
-                source = past = self._tracks.side_by_side(firing.compared_with or "", name)
-            usable = self._book.usable(
-                self._whole.of_version(firing.compared_with or self._version), past.starts, past.ends
-            )
-            before, after = past.sums[usable].sum(axis=0), track.between(firing.since).sums.sum(axis=0)
-            references, runs = source.read(before), track.read(after)
-            strengths = evidence_of_fall(references, runs)
-            fell = (strengths >= MARGIN_LIMIT + np.log(len(subjects))) & (strengths >= strengths.max() / 10)
-            rest = source.read(before[~fell].sum(axis=0)), track.read(after[~fell].sum(axis=0))
-            fallen = source.read(before[fell].sum(axis=0)), track.read(after[fell].sum(axis=0))
-            if fell.any() and strengths.max() > best_strength and self._is_spared(*rest, *fallen):
-                order = np.flatnonzero(fell)[np.argsort(-strengths[fell])]
-                best = [Place(subjects[g], float(runs.value[g]), float(references.value[g])) for g in order]
-                best_strength = strengths.max()
-        return best
+        by_name = [self._places_in(firing, name, subjects) for name, subjects in self._families.items()]
+        return max(by_name, key=lambda found: found[0])[1] if by_name else []
+
+    def _places_in(
+        self, firing: Firing, name: str | None, subjects: list[Subject]
+    ) -> tuple[float, list[Place]]:
+        track = self._tracks.side_by_side(self._version, name)
+        version, past = self._version, track.between(firing.reference_from or 0, firing.since)
+        if firing.compared_with is not None and firing.compared_with in self._tracks.sources.versions:
+            version, past = firing.compared_with, self._tracks.side_by_side(firing.compared_with, name)
+        past = past.rows(self._book.usable(self._whole.of_version(version), past.starts, past.ends))
+        before, after = past.sums.sum(axis=0), track.between(firing.since).sums.sum(axis=0)
+        references, runs = past.read(before), track.read(after)
+        strengths = evidence_of_fall(references, runs)
+        fell = (strengths >= MARGIN_LIMIT + np.log(len(subjects))) & (strengths >= strengths.max() / 10)
+        rest = past.read(before[~fell].sum(axis=0)), track.read(after[~fell].sum(axis=0))
+        fallen = past.read(before[fell].sum(axis=0)), track.read(after[fell].sum(axis=0))
+        if not fell.any() or not self._is_spared(*rest, *fallen):
+            return 0.0, []
+        order = np.flatnonzero(fell)[np.argsort(-strengths[fell])]
+        values, reference_values = (level.value.round(3).tolist() for level in (runs, references))
+        return float(strengths.max()), [Place(subjects[g], values[g], reference_values[g]) for g in order]
 
     def _is_spared(self, rest_before: Level, rest_after: Level, before: Level, after: Level) -> bool:
         """Whether the rest of the traffic surely fell less than some segments did, and hardly at all."""

@@ -147,14 +147,9 @@ class DriftWatch:
         is_back = (highest < limit) & (values < limit / 2) & (onwards.sum(axis=1) >= _FEWEST_PREDICTIONS)
         contrast = log_likelihood_ratio(onwards[0] - onwards, onwards)
         if is_back.any():
-            self._book.end(
-                self._subject,
-                float(
-                    track.ends[0]
-                    if len(track) == 1
-                    else track.starts[np.where(is_back, contrast, -1)[1:].argmax() + 1]
-                ),
-            )
+            # At least one bucket goes into the episode, or the same drift could be found again.
+            back = max(int(np.where(is_back, contrast, -1).argmax()), 1)
+            self._book.end(self._subject, float(np.append(track.starts, track.ends[-1])[back]))
             return
         latest = int(contrast.argmax()) if contrast.max() >= LIMIT + onwards.shape[1] else 0
         self._book.firing[self._subject] = replace(

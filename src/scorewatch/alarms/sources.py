@@ -1,14 +1,14 @@
 """The counts that one alarm step reads, each gathered once, and the parts of a model that it watches."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from scorewatch.alarms.cohorts import Cohorts
 from scorewatch.alarms.state import Segment
-from scorewatch.counts.tables import EVENTS, Table
+from scorewatch.counts.tables import EVENTS, LABELLED, Table
 from scorewatch.engine.snapshot import Snapshot
 from scorewatch.reports.early.entries import Entries, by_slice, by_version, of_slices
 from scorewatch.reports.early.past import delays_of
@@ -26,11 +26,13 @@ _SEARCH_ROWS = 48
 class Source:
     """The counts of a version, or of one segment of it."""
 
-    def __init__(self, ages: Ages, read: Callable[[Table], Entries], delays: Callable[[], Delays]) -> None:
+    def __init__(
+        self, ages: Ages, read: Callable[[Table], Entries], cohorts_of: Callable[[Array], Cohorts]
+    ) -> None:
         self.ages = ages
         self.rows = len(ages.starts)
         self._read = read
-        self._delays = delays
+        self._cohorts_of = cohorts_of
         self._entries: dict[str, Entries] = {}
 
     def entries(self, table: Table) -> Entries:
@@ -45,7 +47,7 @@ class Source:
 
     @cached_property
     def cohorts(self) -> Cohorts:
-        return Cohorts(self.ages, self._delays(), self.events)
+        return self._cohorts_of(self.events)
 
 
 class Layout(NamedTuple):
@@ -78,8 +80,15 @@ class Sources:
     def predecessors(self, version: str) -> list[str]:
         """The versions that were serving before this one began, the latest first."""
         feeds = self.snapshot.feed.versions
-        began = self.snapshot.timeline.floor(feeds[version].first_time or 0)
-        return [name for name in self.versions[::-1] if (feeds[name].first_time or 0) < began]
+        began = feeds[version].first_time or 0
+        # Two that start side by side have no order, whichever happened to be logged first.
+        edge = self.snapshot.timeline.floor(began)
+        earlier = [name for name in self.versions[::-1] if (feeds[name].first_time or 0) < began]
+        return [
+            name
+            for name in earlier
+            if (feeds[name].first_time or 0) < edge or (feeds[name].last_time or 0) <= began
+        ]
 
     def is_current(self, version: str) -> bool:
         """Whether labels can still tell anything new of it. Loaded history stirs up no old version."""
@@ -89,24 +98,26 @@ class Sources:
 
     def source(self, version: str, segment: Segment | None = None) -> Source:
         if (version, segment) not in self._sources:
-            self._sources[version, segment] = (
-                self._segment(version, segment) if segment else self._whole(version)
-            )
+            read: Callable[[Table], Entries] = partial(self._of_version, version, keep_slices=False)
+            if segment:
+                mask = self.snapshot.slices.matching(version, dict([segment]))
+                read = partial(of_slices, self.snapshot.buckets, mask)
+            self._sources[version, segment] = Source(self.ages, read, partial(self._cohorts, segment))
         return self._sources[version, segment]
 
-    def _whole(self, version: str) -> Source:
-        return Source(self.ages, lambda table: self._of_version(version, table, False), lambda: self.delays)
+    def _cohorts(self, segment: Segment | None, events: Array) -> Cohorts:
+        """A segment has delays of its own, since one country's labels may well be slower than another's."""
+        own = delays_of(self.snapshot, dict([segment])) if segment else self.delays
+        delays = own if own.labels.sum() >= FEWEST_LABELS else self.delays
+        return Cohorts(self.ages, delays, events, self._rows_reached)
 
-    def _segment(self, version: str, segment: Segment) -> Source:
-        """With delays of its own, since one country's labels may well be slower than another's."""
-        snapshot = self.snapshot
-        mask = snapshot.slices.matching(version, dict([segment]))
-
-        def delays() -> Delays:
-            own = delays_of(snapshot, dict([segment]))
-            return own if own.labels.sum() >= FEWEST_LABELS else self.delays
-
-        return Source(self.ages, lambda table: of_slices(snapshot.buckets, mask, table), delays)
+    @cached_property
+    def _rows_reached(self) -> int:
+        """How far the labels have got through the buckets: part of the way, while history is loaded."""
+        snapshot, rows = self.snapshot, len(self.ages.starts)
+        events = by_version(snapshot.buckets, snapshot.slices, EVENTS).dense(rows, EVENTS)
+        last = int(np.flatnonzero(events[:, LABELLED]).max(initial=0))
+        return rows if last == rows - 1 else last
 
     def every_row(self, source: Source) -> Layout:
         return Layout(np.arange(source.rows), source.entries)

@@ -18,7 +18,7 @@ PREDICTIONS, LABELS = "predictions_stalled", "labels_stalled"
 _EVENTS_MISSING = 20
 _TIMES_USUAL_GAP = 1.5
 _SHORTEST_SECONDS = 30
-_FEWEST_BUCKETS, _FEWEST_EVENTS = 3, 50
+_FEWEST_EVENTS = 50
 
 
 def usual_gap(starts: Array, ends: Array) -> float:
@@ -69,9 +69,8 @@ class StallWatch:
         later = counts[::-1].cumsum()[::-1] - counts
         recent = (ages.ends > ages.ends.max(initial=0) - history_span(snapshot.settings)) | (later < 1000)
         starts, ends, count = ages.starts[recent], ages.ends[recent], counts[recent].sum()
-        if count < _FEWEST_EVENTS or (
-            len(starts) < _FEWEST_BUCKETS and np.ptp(ages.oldest) + (ages.oldest - ages.youngest).sum() < 120
-        ):
+        # One batch sets no rhythm.
+        if count < _FEWEST_EVENTS or ages.oldest[0] - ages.youngest[-1] < _SHORTEST_SECONDS:
             return np.inf
         spacing = (ends[-1] - starts[0]) / count
         # Gaps inside a bucket cannot be seen.
@@ -95,22 +94,26 @@ class StallWatch:
         if not may_fire or last is None or not events[~ages.is_settled, UNLABELLED].any():
             return
         silence = self._snapshot.now - last
-        if silence > (self._configured or self._shortest) and silence > self._patience_for_labels:
-            if (
-                self._labels_due(events, silence) - self._labels_due(events, 0) >= _EVENTS_MISSING
-                or self._configured
-            ):
-                self._fire(subject, last, self._patience_for_labels, last)
+        if silence <= (self._configured or self._shortest) or silence <= self._patience_for_labels:
+            self._look_for_unmet(subject, events)
+        elif (
+            self._configured
+            or self._labels_due(events, silence) - self._labels_due(events, 0) >= _EVENTS_MISSING
+        ):
+            self._fire(subject, last, self._patience_for_labels, last)
+
+    def _look_for_unmet(self, subject: Subject, events: Array) -> None:
+        """Labels may go on arriving and meet none of a version's predictions, as when its ids change form."""
+        ages = self._sources.ages
+        is_unmet = events[::-1, LABELLED].cumsum()[::-1] == 0
+        is_unmet &= (events[:, UNLABELLED] > 0) & (ages.starts >= self._book.watched_from(subject))
+        if not is_unmet.any() or ages.oldest[is_unmet][0] <= self._shortest:
             return
-        # Labels may go on arriving and meet none of this version's predictions, as when its ids change form.
-        is_bare = events[::-1, LABELLED].cumsum()[::-1] == 0
-        bare = np.flatnonzero(
-            is_bare & (events[:, UNLABELLED] > 0) & (ages.starts >= self._book.watched_from(subject))
-        )
-        if len(bare) and ages.oldest[bare[0]] > self._shortest:
-            patience = self._patience_for_labels
-            if self._labels_due(events * is_bare[:, None], -patience) >= 2 * _EVENTS_MISSING:
-                self._fire(subject, float(ages.starts[bare[0]]), patience, None)
+        patience = self._patience_for_labels
+        # Old labels are history that is still being loaded.
+        is_live = self._snapshot.now - ages.as_of <= patience < np.inf
+        if is_live and self._labels_due(events * is_unmet[:, None], -patience) >= 2 * _EVENTS_MISSING:
+            self._fire(subject, float(ages.starts[is_unmet][0]), patience, None)
 
     def _labels_due(self, events: Array, later_by: float) -> float:
         """How many labels these predictions should have, some seconds after the newest label's time."""

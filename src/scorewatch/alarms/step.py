@@ -6,11 +6,12 @@ from msgspec.structs import replace
 
 from scorewatch.alarms import score_drift, stalls
 from scorewatch.alarms.falls import Rules
-from scorewatch.alarms.measures import measures_of
+from scorewatch.alarms.measures import Measure, measures_of
 from scorewatch.alarms.messages import FLOOR, fall_alarm, unlabelled_alarm
 from scorewatch.alarms.performance import Place, Tracks, Watch
 from scorewatch.alarms.sources import Sources
 from scorewatch.alarms.state import Acceptance, AlarmState, Book, Firing, Subject
+from scorewatch.config import ModelSettings
 from scorewatch.engine.snapshot import Snapshot
 from scorewatch.errors import InvalidQuery
 from scorewatch.events import shown
@@ -29,6 +30,7 @@ KINDS = (
     stalls.LABELS,
     stalls.PREDICTIONS,
 )
+_NOT_ON_METRICS = (score_drift.KIND, stalls.LABELS, stalls.PREDICTIONS)
 # These have no level to move, so accepting one silences it until it clears.
 _MUTED_WHEN_ACCEPTED = (FLOOR, stalls.LABELS, stalls.PREDICTIONS)
 
@@ -37,9 +39,12 @@ class Verdict(NamedTuple):
     state: AlarmState
     alarms: list[Alarm]
     watched: list[tuple[str | None, str]]
+    # All that the alarms on counts depend on, beside the state. Buckets compare by identity.
+    basis: tuple[object, ...] = ()
 
 
-def step(snapshot: Snapshot, state: AlarmState) -> Verdict:
+def step(snapshot: Snapshot, state: AlarmState, previous: Verdict | None = None) -> Verdict:
+    """The `previous` verdict only saves work: while no count changes, only a stall can be news."""
     if snapshot.task is None:
         return Verdict(state, [], [])
     book, sources, settings = Book(state), Sources(snapshot), snapshot.settings
@@ -47,27 +52,42 @@ def step(snapshot: Snapshot, state: AlarmState) -> Verdict:
         book.firing = {subject: firing for subject, firing in book.firing.items() if subject.kind != FLOOR}
     # A version that is no longer active gets no new alarm, but keeps those that it has.
     active = {version: _is_active(book, sources, version) for version in sources.versions}
-    alarms, kinds = _performance(book, sources, active)
+    table = score_table(snapshot.task)
 
-    stall_watch, table = stalls.StallWatch(book, sources), score_table(snapshot.task)
+    basis = (snapshot.buckets, sources.ages.as_of, settings)
+    if previous and (previous.basis, previous.state) == (basis, state):
+        alarms = [alarm for alarm in previous.alarms if alarm.kind not in _NOT_ON_METRICS]
+    else:
+        alarms = _performance(book, sources, active)
+        for version, is_active in active.items():
+            if table:
+                score_drift.DriftWatch(book, sources, table, version).step(is_active)
+
+    stall_watch = stalls.StallWatch(book, sources)
     stall_watch.step_predictions()
     for version, is_active in active.items():
         if is_active or Subject(stalls.LABELS, version) in book.firing:
             stall_watch.step_labels(version, is_active)
-        if table:
-            score_drift.DriftWatch(book, sources, table, version).step(is_active)
-    others = (stalls.PREDICTIONS, stalls.LABELS, score_drift.KIND)
     alarms += [
         unlabelled_alarm(snapshot.model, firing, snapshot.now)
         for firing in book.firing.values()
-        if firing.subject.kind in others and not firing.muted
+        if firing.subject.kind in _NOT_ON_METRICS and not firing.muted
     ]
+    alarms.sort(key=lambda alarm: (KINDS.index(alarm.kind), alarm.version or ""))
 
+    kinds = [kind for measure in measures_of(snapshot.task) for kind in _rules_by_kind(measure, settings)]
     kinds += [stalls.LABELS, *([score_drift.KIND] if table else [])]
     watched: list[tuple[str | None, str]] = [(None, stalls.PREDICTIONS)]
     watched += [(version, kind) for version, is_active in active.items() if is_active for kind in kinds]
-    alarms.sort(key=lambda alarm: (KINDS.index(alarm.kind), alarm.version or ""))
-    return Verdict(book.state(forget_before=snapshot.now - settings.retention_seconds), alarms, watched)
+    return Verdict(book.state(snapshot.now - settings.retention_seconds), alarms, watched, basis)
+
+
+def _rules_by_kind(measure: Measure, settings: ModelSettings) -> dict[str, Rules]:
+    span, floor = history_span(settings), settings.alarms.recall_floor
+    rules = {measure.kind: Rules(settings.alarms.min_drop, span)}
+    if measure.floor_outcomes and floor is not None:
+        rules[FLOOR] = Rules(0.0, span, floor)
+    return rules
 
 
 def _is_active(book: Book, sources: Sources, version: str) -> bool:
@@ -79,20 +99,14 @@ def _is_active(book: Book, sources: Sources, version: str) -> bool:
     )
 
 
-def _performance(book: Book, sources: Sources, active: dict[str, bool]) -> tuple[list[Alarm], list[str]]:
+def _performance(book: Book, sources: Sources, active: dict[str, bool]) -> list[Alarm]:
     snapshot = sources.snapshot
     assert snapshot.task is not None
-    settings = snapshot.settings
-    span, floor = history_span(settings), settings.alarms.recall_floor
     has_labels = snapshot.feed.labels.newest_time is not None
-    alarms, kinds = [], []
+    alarms = []
     for measure in measures_of(snapshot.task):
         tracks = Tracks(sources, measure)
-        rules_by_kind = {measure.kind: Rules(settings.alarms.min_drop, span)}
-        if measure.floor_outcomes and floor is not None:
-            rules_by_kind[FLOOR] = Rules(0.0, span, floor)
-        for kind, rules in rules_by_kind.items():
-            kinds.append(kind)
+        for kind, rules in _rules_by_kind(measure, snapshot.settings).items():
             # Alarms outlive their version's counts.
             gone = {subject.version or "" for subject in book.firing if subject.kind == kind} - active.keys()
             for version in [*active, *sorted(gone)]:
@@ -105,7 +119,7 @@ def _performance(book: Book, sources: Sources, active: dict[str, bool]) -> tuple
                     watch = Watch(book, tracks, whole, rules)
                     watch.step(may_fire)
                 alarms += _listed(book, whole, watch, snapshot.model, measure.title)
-    return alarms, kinds
+    return alarms
 
 
 def _listed(book: Book, whole: Subject, watch: Watch | None, model: str, title: str) -> list[Alarm]:

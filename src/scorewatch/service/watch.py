@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections import deque
 from collections.abc import Callable
 from typing import TypeVar
 from weakref import WeakSet
@@ -22,6 +23,7 @@ log = logging.getLogger("scorewatch")
 _ALARMS, _CHANGES = "alarms", "changes"
 # A cleared alarm of a version that is no longer watched stays listed this long, so that Prometheus sees a 0.
 _LISTED_AFTER = 3600
+_STATES_IN_FLIGHT = 16
 _State = TypeVar("_State")
 
 
@@ -29,11 +31,12 @@ class _Watched:
     def __init__(self) -> None:
         # Steps of one model take turns, so that a slow one cannot overwrite a later one's state.
         self.lock = threading.Lock()
-        # By key: the last state made here, and what the snapshots held when it was made. The state stands in
-        # until they hold something else, which on a full disk is never, and in a cluster takes a moment.
-        self.latest: dict[str, tuple[bytes, bytes | None]] = {}
+        # By key, the last few states here, the newest last. It stands while snapshots hold any of them: on a
+        # full disk they never catch up, and in a cluster it takes a moment.
+        self.states: dict[str, deque[bytes | None]] = {}
         # When each (version, kind) was last seen firing.
         self.fired: dict[tuple[str | None, str], float] = {}
+        self.verdict: Verdict | None = None
         self.unsaved: set[str] = set()
         self.searched: WeakSet[Bucket] = WeakSet()
 
@@ -92,7 +95,8 @@ class Watcher:
             accepted = msgspec.msgpack.encode(accept(snapshot, verdict.state, version, kind, retire))
             # An operator must hear of it if this cannot be stored.
             self._remember(model, _ALARMS, accepted)
-            watched.latest[_ALARMS] = accepted, snapshot.memos.get(_ALARMS)
+            watched.states[_ALARMS].append(accepted)
+            watched.unsaved.discard(_ALARMS)
         return [
             alarm
             for alarm in verdict.alarms
@@ -105,7 +109,8 @@ class Watcher:
 
     def _step(self, watched: _Watched, snapshot: Snapshot) -> Verdict:
         state = _read(watched, snapshot, _ALARMS, AlarmState)
-        verdict = step(snapshot, state)
+        verdict = step(snapshot, state, watched.verdict)
+        watched.verdict = verdict
         self._store(watched, snapshot, _ALARMS, state, verdict.state)
         watched.fired |= {(alarm.version, alarm.kind): snapshot.now for alarm in verdict.alarms}
         watched.fired = {
@@ -117,7 +122,9 @@ class Watcher:
         if after == before and key not in watched.unsaved:
             return
         encoded = msgspec.msgpack.encode(after)
-        watched.latest[key] = encoded, snapshot.memos.get(key)
+        if key in watched.unsaved:
+            watched.states[key].pop()
+        watched.states[key].append(encoded)
         try:
             self._remember(snapshot.model, key, encoded)
         except ScorewatchError as error:
@@ -130,6 +137,8 @@ class Watcher:
 
 def _read(watched: _Watched, snapshot: Snapshot, key: str, shape: type[_State]) -> _State:
     stored = snapshot.memos.get(key)
-    latest, stored_then = watched.latest.get(key, (stored, stored))
-    encoded = latest if stored == stored_then else stored
+    if stored not in watched.states.get(key, ()):
+        watched.states[key] = deque([stored], _STATES_IN_FLIGHT)
+        watched.unsaved.discard(key)
+    encoded = watched.states[key][-1]
     return shape() if encoded is None else msgspec.msgpack.decode(encoded, type=shape)

@@ -24,6 +24,8 @@ _REFERENCE_TRIALS = 5_000
 
 _FEWEST_BLOCKS = 13
 _SCALE_STEP = 2.0
+# A good spell is at most two of nine equal parts of a reference. A longer one is the model's level.
+_PARTS, _PARTS_IN_A_SPELL = 9, 2
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,23 @@ class Track:
                 yield scale, np.add.reduceat(filled.sums[fits, 0], firsts, axis=0)
             wider = widths[widths > scale]
             scale = float(wider.min(initial=scale * _SCALE_STEP))
+
+
+def in_good_spell(track: Track, usable: Array, start: float, end: float) -> Array:
+    """A mask of one group's rows in a short stretch of a period that was clearly better than the rest.
+
+    A wave of easy cases lifts a metric for a while. Coming down from that is no fall.
+    """
+    inside = usable & (track.starts >= start) & (track.ends <= end)
+    parts = ((track.starts[inside] - start) * _PARTS // max(end - start, 1)).astype(np.intp)
+    firsts = np.flatnonzero(run_starts(parts))
+    spell = np.zeros(len(track), bool)
+    if len(firsts) > 2 * _PARTS_IN_A_SPELL:
+        levels = track.read(np.add.reduceat(track.sums[inside, 0], firsts, axis=0))
+        is_good = evidence_of_fall(levels, levels.at(int(levels.value.argsort()[len(firsts) // 2]))) >= LIMIT
+        if is_good.sum() <= _PARTS_IN_A_SPELL:
+            spell[inside] = np.isin(parts, parts[firsts[is_good]])
+    return spell
 
 
 def spaced_rows(count: int, most: int) -> Array:

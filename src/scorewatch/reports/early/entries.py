@@ -7,8 +7,9 @@ import numpy as np
 
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.slices import Slices
-from scorewatch.counts.tables import FIXED_POINT, PLANES, Run, Table, narrow_run
-from scorewatch.stats.arrays import Array, sum_by_key
+from scorewatch.counts.tables import FIXED_POINT, PLANES, Run, Table
+from scorewatch.counts.totals import rolled_up
+from scorewatch.stats.arrays import Array
 
 
 class Entries(NamedTuple):
@@ -36,15 +37,11 @@ def by_version(buckets: Sequence[Bucket], slices: Slices, table: Table) -> Entri
     if len(slices) < 2 * len(slices.version_names):
         entries = by_slice(buckets, table)
         return entries._replace(code=slices.version_codes[entries.code])
-    span = PLANES * table.size
-    placed = []
-    for row, bucket in enumerate(buckets):
-        for run in bucket.runs.get(table.name, ()):
-            if run.by_version is None:
-                codes, rest = np.divmod(run.keys.astype(np.int64), span)
-                keys = slices.version_codes[codes] * span + rest
-                run.by_version = narrow_run(*sum_by_key(keys, run.counts.astype(np.int64)))
-            placed.append((row, run.by_version))
+    placed = [
+        (row, rolled_up(run, table, slices))
+        for row, bucket in enumerate(buckets)
+        for run in bucket.runs.get(table.name, ())
+    ]
     return _flattened(placed, table)
 
 
