@@ -4,6 +4,8 @@ import math
 import re
 import time
 
+from tests.deploy.shipped import queries_of
+
 _LABEL_VALUES = re.compile(r"label_values\((.+), (\w+)\)")
 _BUILT_IN = {"$__rate_interval": "10m", "$__range": "1h"}
 
@@ -59,6 +61,16 @@ class View:
             ]
         assert all(math.isfinite(value) for _, value in found), f"{query} gives {found}"
         return found
+
+    def check_every_query(self):
+        """It returns data, and its legend tells its lines apart."""
+        for place, target in queries_of(self.dashboard):
+            found = self.run(target)
+            assert found, f"{place} returns no data"
+            if "legendFormat" in target:
+                shown = re.findall(r"\{\{(\w+)\}\}", target["legendFormat"])
+                legends = {tuple(labels[label] for label in shown) for labels, _ in found}
+                assert len(legends) == len(found), f"{place} has two lines of one name"
 
     def panel(self, title, kind, query=0):
         (found,) = [own for own in self.dashboard["panels"] if (own["title"], own["type"]) == (title, kind)]

@@ -10,7 +10,8 @@ from tests.support.needs import ROOT
 
 DEPLOY, GRAFANA = ROOT / "deploy", ROOT / "grafana"
 RULE_FILES = sorted((DEPLOY / "prometheus").glob("*.rules.yml"))
-RULES = [rule for path in RULE_FILES for group in read_yaml(path)["groups"] for rule in group["rules"]]
+GROUPS = [group for path in RULE_FILES for group in read_yaml(path)["groups"]]
+RULES = [rule for group in GROUPS for rule in group["rules"]]
 ALERTS = {rule["alert"]: rule for rule in RULES if "alert" in rule}
 DASHBOARDS = {
     path.stem: json.loads(path.read_text(encoding="utf-8"))

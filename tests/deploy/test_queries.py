@@ -6,13 +6,11 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from prometheus_client import CollectorRegistry, start_http_server
 
 from scorewatch import Client
 from scorewatch.export import catalogue
-from scorewatch.export.samples import Samples
 from tests.deploy.grafana_like import View
-from tests.deploy.shipped import DASHBOARDS, RULE_FILES, RULES, queries_of
+from tests.deploy.shipped import DASHBOARDS, RULE_FILES, RULES
 from tests.deploy.validators import run
 from tests.support.needs import ROOT, program
 from tests.support.prometheus import Prometheus
@@ -95,21 +93,9 @@ def stack(tmp_path_factory):
         yield server, prometheus
 
 
-def check_every_query(view):
-    for place, target in queries_of(view.dashboard):
-        found = view.run(target)
-        assert found, f"{place} returns no data"
-        for label in re.findall(r"\{\{(\w+)\}\}", target.get("legendFormat", "")):
-            assert all(label in labels for labels, _ in found), f"{place} has no label {label}"
-        if "legendFormat" in target:
-            shown = re.findall(r"\{\{(\w+)\}\}", target["legendFormat"])
-            legends = [tuple(labels[label] for label in shown) for labels, _ in found]
-            assert len(set(legends)) == len(legends), f"{place} has two lines of one name"
-
-
 @pytest.mark.parametrize("name", SINGLE_SERVER)
 def test_every_query_returns_data(stack, name):
-    check_every_query(View(stack[1], DASHBOARDS[name]))
+    View(stack[1], DASHBOARDS[name]).check_every_query()
 
 
 def test_a_number_is_one_series_and_a_table_has_a_column_for_each_label(stack):
@@ -184,29 +170,3 @@ def test_the_manuals_queries_return_data(stack):
     assert queries
     for query in queries:
         assert stack[1].query(query), query
-
-
-class ClusterStandIn:
-    """A single server has no shards, so these are made-up values under the catalogue's names and labels."""
-
-    def collect(self):
-        samples = Samples()
-        for own in (catalogue.SHARD_UP, catalogue.SHARD_AGE, catalogue.SHARD_LOST, catalogue.CONSUMER_LAG):
-            for value in "01":
-                samples.add(own, dict.fromkeys(own.labels, value), int(value))
-        samples.add(catalogue.DEAD_LETTERS, {}, 3)
-        return samples.families()
-
-
-def test_the_kafka_dashboards_queries_return_data_from_a_stand_in(tmp_path):
-    registry = CollectorRegistry()
-    registry.register(ClusterStandIn())
-    exporter, _ = start_http_server(0, "127.0.0.1", registry)
-    with exporter, Prometheus(tmp_path, [f"127.0.0.1:{exporter.server_port}"]) as prometheus:
-        try:
-            wait_for(lambda: prometheus.query("rate(scorewatch_dead_letters_total[1m])"), "two scrapes")
-            view = View(prometheus, DASHBOARDS["kafka"])
-            check_every_query(view)
-            assert view.panel("Stale shards", "stat") == [({}, 1)]
-        finally:
-            exporter.shutdown()

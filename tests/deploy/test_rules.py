@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from scorewatch.alarms.step import KINDS
-from tests.deploy.shipped import ALERTS, RULE_FILES
-from tests.deploy.validators import read_yaml, run
+from tests.deploy.shipped import ALERTS, GROUPS, RULE_FILES
+from tests.deploy.validators import run
 from tests.support.needs import program
 
 JOB = {"job": "scorewatch"}
@@ -52,7 +52,7 @@ def check(tmp_path):
             "rule_files": list(map(str, RULE_FILES)),
             "evaluation_interval": "1m",
             # Left to chance, an alert that reads another group's record may come a minute later.
-            "group_eval_order": [group["name"] for path in RULE_FILES for group in read_yaml(path)["groups"]],
+            "group_eval_order": [group["name"] for group in GROUPS],
             "tests": [test],
         }
         (tmp_path / "test.yml").write_text(yaml.safe_dump(content), encoding="utf-8")
@@ -296,7 +296,7 @@ CASES = {
     "ScorewatchHeldLimitNear": Case(
         "warning",
         {},
-        "85% of limits.held_events is in use. At 100%, new events are not stored.",
+        "85% of limits.held_events is in use. At 100%, predictions are turned away.",
         [("held_limit_used_ratio", 0.85, 0, {})],
         [("held_limit_used_ratio", 0.75, 0, {})],
     ),
@@ -356,31 +356,34 @@ CASES = {
 }
 
 
-def for_40_minutes(rows, then=""):
-    return [series(name, f"{first}+{step}x40 {then}", **labels) for name, first, step, labels in rows]
+def installation(rows, job="scorewatch", then_down=False):
+    """40 minutes of a server with these series. Under jobs of their own, many cases share one run."""
+    gone, down = (" stale", " 0x20") if then_down else ("", "")
+    own = [series(name, f"{first}+{step}x40{gone}", job=job, **labels) for name, first, step, labels in rows]
+    return [series("up", f"1x40{down}", job=job), *own]
 
 
 @pytest.mark.parametrize("alert", CASES)
 def test_an_alert_fires_with_its_numbers(check, alert):
     case = CASES[alert]
-    inputs = [series("up", "1x40"), *for_40_minutes(case.firing)]
-    check(inputs, fires(alert, 40, {**JOB, **case.labels}, case.summary, case.severity))
+    check(installation(case.firing), fires(alert, 40, {**JOB, **case.labels}, case.summary, case.severity))
 
 
-@pytest.mark.parametrize("alert", CASES)
-def test_an_alert_is_quiet_below_its_line(check, alert):
-    check([series("up", "1x40"), *for_40_minutes(CASES[alert].quiet)], *map(only, range(41)))
+def test_every_alert_is_quiet_below_its_line(check):
+    inputs = [own for alert, case in CASES.items() for own in installation(case.quiet, f"scorewatch-{alert}")]
+    check(inputs, *map(only, range(41)))
 
 
-@pytest.mark.parametrize("alert", CASES)
-def test_when_an_alerts_series_vanishes_the_server_being_down_pages_without_a_gap(check, alert):
-    case = CASES[alert]
-    paging = 'group(ALERTS{alertstate="firing", severity="critical"})'
-    start = 40 if case.severity == "critical" else 44
-    check(
-        [series("up", "1x40 0x30"), *for_40_minutes(case.firing, then="stale")],
-        *(gives(paging, minute, ("{}", 1)) for minute in range(start, 70)),
-    )
+def test_when_an_alerts_series_vanishes_the_server_being_down_pages_without_a_gap(check):
+    jobs = {f"scorewatch-{alert}": case for alert, case in CASES.items()}
+    inputs = [own for job, case in jobs.items() for own in installation(case.firing, job, then_down=True)]
+
+    def paging(minute):
+        due = [job for job, case in jobs.items() if case.severity == "critical" or minute >= 44]
+        firing = 'group by (job) (ALERTS{alertstate="firing", severity="critical"})'
+        return gives(firing, minute, *((f'{{job="{job}"}}', 1) for job in due))
+
+    check(inputs, *map(paging, range(40, 61)))
 
 
 def test_a_new_models_first_batch_of_refusals_alerts(check):

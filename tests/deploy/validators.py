@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import yaml
 
@@ -30,22 +31,23 @@ def compose_config(file, **env):
         for secret in content.get("secrets", {}).values():
             if secret.pop("environment", None):
                 secret["file"] = os.devnull
-    options = ["--project-directory", Path(file).parent, "--env-file", os.devnull, "--file", "-"]
     variables = {"PATH": os.environ["PATH"], "HOME": os.environ.get("HOME", "/"), **env}
-    return yaml.safe_load(run(compose, *options, "config", input=yaml.safe_dump(content), env=variables))
+    # An empty file in place of the developer's own .env.
+    with NamedTemporaryFile() as empty:
+        options = ["--env-file", empty.name, "--file", "-", "config"]
+        resolved = run(compose, *options, input=yaml.safe_dump(content), env=variables, cwd=Path(file).parent)
+    return yaml.safe_load(resolved)
 
 
 def mounts_of(service):
     """The path on the host of each bind mount of a resolved service, by its path in the container."""
     mounts = {}
     for volume in service.get("volumes", []):
-        source, target = volume.split(":")[:2] if isinstance(volume, str) else map(volume.get, _ENDS)
+        is_short = isinstance(volume, str)
+        source, target = volume.split(":")[:2] if is_short else (volume.get("source"), volume["target"])
         if source and Path(source).is_absolute():
             mounts[target] = Path(source)
     return mounts
-
-
-_ENDS = ("source", "target")
 
 
 def check_compose(file, **env):

@@ -294,7 +294,8 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: '{{ humanizePercentage $value }} of limits.held_events is in use. At 100%, new events are not stored.'
+        summary: '{{ humanizePercentage $value }} of limits.held_events is in use. At 100%, predictions are turned
+          away.'
         runbook: docs/runbook.md#scorewatchheldlimitnear
   - name: scorewatch-feed
     rules:
