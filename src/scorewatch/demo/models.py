@@ -89,7 +89,7 @@ def image_regions() -> dict[str, Answers]:
 
 
 def region_tags() -> dict[str, Answers]:
-    """A ranker made of two small classifiers: it suggests tags for a region, and the true one is relevant."""
+    """Two weak classifiers as rankers: they suggest tags for a region, and the true one is relevant."""
     learned, held_out = _split(_regions(), 1000)
     labels = object_array([[label] for _, label in held_out])
 

@@ -10,8 +10,8 @@ from scorewatch.stats.grid import PROBABILITIES, logistic
 from scorewatch.tasks.base import Task
 
 _BARS = 25
-# With this share of the scores in one of the even bars, those would show nothing.
-_CROWDED = 0.7
+# With this share of the scores in the two outermost of the even bars, the rest would look empty.
+_CROWDED = 0.85
 _TAIL = 0.002
 
 # The grid bins that have a count, and the counts. A bin may appear more than once.
@@ -43,9 +43,8 @@ def histograms_of(task: Task, groups: dict[tuple[str, str], Counts], axis: str) 
     # Each group weighs the same, so that the range does not leave out a rare class.
     weights = np.concatenate([counts / counts.sum() for _, counts in groups.values()])
     even = np.linspace(0, 1, _BARS + 1)
-    is_logit = not task.is_raw and bool(
-        np.bincount(_bars_of(_positions(task, bins, False), even), weights).max() > _CROWDED * weights.sum()
-    )
+    shares = np.bincount(_bars_of(_positions(task, bins, False), even), weights, _BARS) / weights.sum()
+    is_logit = not task.is_raw and bool(shares[0] + shares[-1] > _CROWDED)
     edges = _spanning(_positions(task, bins, is_logit), weights) if task.is_raw or is_logit else even
     bars = []
     for (name, tone), (own_bins, counts) in groups.items():

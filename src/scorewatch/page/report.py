@@ -14,7 +14,6 @@ from scorewatch.page.timeline import Timeline, over_rows, over_time
 from scorewatch.reports.scope import Query, scope_of
 
 _MOST_SEGMENT_ROWS = 200
-_ROW_RANGE = re.compile(r"([0-9]+)-([0-9]+)")
 
 
 def render_report(evaluation: Evaluation, title: str) -> str:
@@ -40,8 +39,7 @@ def _timeline(evaluation: Evaluation, task: str, lead: str) -> Timeline | None:
     reports = [chunk.report for chunk in evaluation.chunks]
     if len(reports) < 2:
         return None
-    ranges = [_ROW_RANGE.fullmatch(chunk.title) for chunk in evaluation.chunks]
-    rows = [(int(found[1]), int(found[2])) for found in ranges if found]
+    rows = [chunk.rows for chunk in evaluation.chunks if chunk.rows]
     return over_rows(reports, rows, task, lead) if rows else over_time(reports, task, lead)
 
 
