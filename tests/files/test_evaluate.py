@@ -307,3 +307,10 @@ def test_a_version_keeps_its_digits(evaluate, write):
 def test_a_label_without_an_id_is_refused(evaluate, write):
     result = evaluate(write("id,score\na,0.9\n"), "--labels", write("id,label\n,0\na,1\n", "labels"))
     assert (result.refused_rows, result["recall"]) == ([2], 1)
+
+
+def test_a_repeated_id_is_found_among_broken_rows(evaluate, write):
+    result = evaluate(write("id,score,label\n42,0.9,1\nbroken\n\n,0.1,0\n,0.2,0\n42.0,0.1,1\n"))
+    assert result.report["confusion"] == {"tn": 2, "fp": 0, "fn": 0, "tp": 1}
+    assert (result.refused_rows, result.report["counts"]["refused"]) == ([3], 1)
+    assert "first '42' in row 7" in result.err

@@ -13,7 +13,7 @@ import numpy as np
 from scorewatch.events import shown
 from scorewatch.files import names
 from scorewatch.files.findings import FileError, Findings
-from scorewatch.files.table import Database, Table, literal, path_literal, text_column
+from scorewatch.files.table import Column, Database, Table, literal, path_literal, text_column
 from scorewatch.files.unpack import Unpacked
 
 _SEPARATORS = ",;\t|"
@@ -43,6 +43,9 @@ def open_delimited(
     dialect = _trec_dialect(file, head) or _sniff(file.name, head, wanted)
     fields = [f"f{index}" for index in range(len(dialect.header))]
     columns = [text_column(name, field) for name, field in zip(dialect.header, fields, strict=True)]
+    # The first cell also tells blank rows, headers and totals, so it is trimmed once for all.
+    select = f"(SELECT *, {columns[0].sql} AS first_cell FROM"
+    columns[0] = Column(columns[0].name, "first_cell")
     reader = (
         f"read_csv({path_literal(file.path)}, auto_detect = false, header = false, "
         f"hive_partitioning = false, skip = {dialect.first_row - 1}, "
@@ -65,9 +68,9 @@ def open_delimited(
         file.digest,
         database,
         columns,
-        source=f"{reader}, ignore_errors = true)",
-        checked_source=f"{reader}, store_rejects = true, rejects_table = '{rejects}', "
-        f"rejects_scan = '{rejects}_scan', rejects_limit = {_MAX_BROKEN_ROWS})",
+        source=f"{select} {reader}, ignore_errors = true))",
+        checked_source=f"{select} {reader}, store_rejects = true, rejects_table = '{rejects}', "
+        f"rejects_scan = '{rejects}_scan', rejects_limit = {_MAX_BROKEN_ROWS}))",
         is_blank=f"coalesce({', '.join(column.sql for column in columns)}) IS NULL",
         is_header=f"coalesce({' AND '.join(repeats) or 'false'}, false)",
         first_row=dialect.first_row,

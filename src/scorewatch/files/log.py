@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -64,7 +64,7 @@ def open_log(
 ) -> Iterator[Log]:
     """Raises FileError before any batch if a file is unreadable or ambiguous.
 
-    Without `needs_both`, a file may hold only predictions, or only labels.
+    `needs_both` is for a report. Without it, predictions or labels alone will do, and all ids are kept.
     """
     if source == label_source == STDIN:
         raise FileError("only one file can come from standard input: save the other, and give its path")
@@ -112,7 +112,10 @@ def _read(
     layouts = [layout, label_layout] if label_layout else [layout]
     readers = []
     for own_table, own in zip(tables, layouts, strict=True):
-        staged = Staged(own_table, own.columns(), findings)
+        # Ids go to a server, join two files, or gather a query. Otherwise they matter only if they repeat.
+        spare_id = own.id if needs_both and not label_table and not own.item else None
+        columns = replace(own, id=None).columns() if spare_id else own.columns()
+        staged = Staged(own_table, columns, findings, spare_id)
         readers.append(
             LongFormReader(staged, own, options) if own.item else RowReader(staged, own, options, ranked)
         )

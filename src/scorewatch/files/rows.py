@@ -1,6 +1,7 @@
 """Read a staged file, a block of rows at a time, into columns of events."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from scorewatch.files.findings import FileError, counted
 from scorewatch.files.layout import Layout
 from scorewatch.files.numbers import Numbers, is_no_value, loose_number
 from scorewatch.files.options import Options
-from scorewatch.files.staging import Block, Staged
+from scorewatch.files.staging import Block, Staged, id_hash, plain_id
 from scorewatch.files.table import Column
 from scorewatch.files.times import NO_TIME, Times
 
@@ -54,8 +55,7 @@ class RowReader:
         }
         for names in self._segments.values():
             note_near_twins(list(names.counts()), "segment values", staged.findings)
-        self.id_sql = layout.id and self._id_sql(layout.id)
-        self.ids_repeat = self._ids_repeat()
+        self.id_sql = self._id_sql(layout.id) if layout.id and staged.has(layout.id) else None
         self.event_count = staged.rows
         has_lists = layout.scores or layout.ranking or (ranked and layout.label)
         self._block_rows = min(_MOST_SCORES // max(len(self.scored_classes()), 1), _MOST_ROWS)
@@ -71,17 +71,12 @@ class RowReader:
                 f"{rounded}, an id that a spreadsheet has rounded: export the ids as text, or pass --id '' "
                 "to do without them"
             )
-        # A data frame writes whole numbers as 42.0 once one of them is missing.
-        return rf"regexp_replace({text}, '^(-?(?:0|[1-9]\d*))\.0+$', '\1')"
+        return plain_id(text)
 
-    def _ids_repeat(self) -> bool:
-        if not self.id_sql:
-            return False
-        # Two ids that share a hash only cost the slower way through the join.
-        given, distinct = self.staged.one(
-            f"count(*), count(DISTINCT hash({self.id_sql}))", f"{self.id_sql} IS NOT NULL"
-        )
-        return bool(distinct < given)
+    @cached_property
+    def ids_repeat(self) -> bool:
+        column = self.layout.id
+        return bool(column and self.id_sql and self.staged.repeats(id_hash(self.staged.text(column))))
 
     def cite_repeat(self) -> str:
         """Where an id first comes again with the same version, as the middle of a sentence."""

@@ -12,11 +12,25 @@ from scorewatch.files.findings import FileError, Findings, counted
 from scorewatch.files.table import Column, Table
 
 _DATA, _BLANK, _HEADER, _BROKEN, _TOTAL = range(5)
+_HASHES_IN_MEMORY = 3_000_000
 _TOTAL_WORDS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "合计", "总计", "合計", "總計"}
 
 
+def plain_id(text: str) -> str:
+    """SQL for an id. A data frame writes whole numbers as 42.0 once one of them is missing."""
+    whole = rf"regexp_replace({text}, '^(-?(?:0|[1-9]\d*))\.0+$', '\1')"
+    return f"CASE WHEN contains({text}, '.') THEN {whole} ELSE {text} END"
+
+
+def id_hash(text: str) -> str:
+    return f"CASE WHEN {text} IS NOT NULL THEN hash({plain_id(text)}) END"
+
+
 class Staged:
-    def __init__(self, table: Table, columns: Sequence[Column], findings: Findings) -> None:
+    def __init__(
+        self, table: Table, columns: Sequence[Column], findings: Findings, spare_id: Column | None = None
+    ) -> None:
+        """`spare_id` is staged only if it repeats: unique ids are most of a file, and join nothing."""
         self.name = table.name
         self.digest = table.digest
         self.findings = findings
@@ -26,7 +40,10 @@ class Staged:
         self.place = "rowid"
         self._fields = {column: f"c{index}" for index, column in enumerate(dict.fromkeys(columns))}
         self._first_row = table.first_row
-        self._load(table)
+        self._load(table, table.checked_source or table.source, spare_id)
+        if spare_id and spare_id not in self._fields and self.repeats("id_hash"):
+            self._fields[spare_id] = "id"
+            self._load(table, table.source, None)
         unread = np.unique(np.asarray(table.unread_rows(), np.int64)) - table.first_row
         self._read_before_gap = unread - np.arange(len(unread))
         self._set_aside(table)
@@ -36,7 +53,7 @@ class Staged:
             why = "".join(f" Refused {example}" for example in findings.examples[:1])
             raise FileError(f"{self.name} has no data rows: check the export that made it.{why}")
 
-    def _load(self, table: Table) -> None:
+    def _load(self, table: Table, source: str, hashed_id: Column | None) -> None:
         fields = ", ".join(f"{column.sql} AS {field}" for column, field in self._fields.items())
         kind = (
             f"CASE WHEN {table.is_broken} THEN {_BROKEN} WHEN {table.is_blank} THEN {_BLANK} "
@@ -45,10 +62,22 @@ class Staged:
         # A total's caption is in the first column, which may have no role.
         caption = f"CASE WHEN strlen({table.columns[0].sql}::VARCHAR) < 12 THEN {table.columns[0].sql} END"
         extra = "" if table.columns[0] in self._fields else f", {caption} AS caption"
+        if hashed_id:
+            extra += f", {id_hash(f'{hashed_id.sql}::VARCHAR')} AS id_hash"
+        self.database.execute(f"DROP TABLE IF EXISTS {self.table}")
         self.database.execute(
-            f"CREATE TABLE {self.table} AS SELECT {fields}, {kind} AS kind{extra} "
-            f"FROM {table.checked_source or table.source}"
+            f"CREATE TABLE {self.table} AS SELECT {fields}, {kind} AS kind{extra} FROM {source}"
         )
+
+    def repeats(self, hashes: str) -> bool:
+        """Whether two rows share a hash. Two ids that do so by chance only take the slower way."""
+        parts = self.one("count(*)")[0] // _HASHES_IN_MEMORY + 1
+        for part in range(parts):
+            query = self.select(f"{hashes} AS hashes", f"{hashes} % {parts} = {part}")
+            found = np.sort(np.asarray(self.database.execute(query).fetchnumpy()["hashes"]))
+            if (found[1:] == found[:-1]).any():
+                return True
+        return False
 
     def _set_aside(self, table: Table) -> None:
         """Account for the rows that are not data."""
@@ -71,6 +100,9 @@ class Staged:
             if self.one("count(*)", f"{first} = ?", [word])[0] == 1:
                 self.database.execute(f"UPDATE {self.table} SET kind = {_TOTAL} WHERE rowid = {last}")
                 self.findings.note(f"{self.name}, row {row} starts with {shown(word)}: left out as a total.")
+
+    def has(self, column: Column) -> bool:
+        return column in self._fields
 
     def field(self, column: Column) -> str:
         return self._fields[column]
