@@ -23,8 +23,7 @@ def main(scale=1, workers=2):
             return [pool.submit(function, *before, seed, *after) for seed in range(count * scale)]
 
         late = {
-            name: runs(late_labels.run, _LATE_RUNS.get(name, _OTHER_LATE_RUNS), scenario)
-            for name, scenario in SCENARIOS.items()
+            name: runs(late_labels.run, _LATE_RUNS.get(name, _OTHER_LATE_RUNS), name) for name in SCENARIOS
         }
         steady = runs(prompt_labels.false_alarms, _STEADY_RUNS, after=[_STEADY_POSITIVES])
         delays = runs(prompt_labels.delay_to_alarm, _PROMPT_RUNS)

@@ -95,10 +95,10 @@ class Look:
     alarms: frozenset
 
 
-def run(scenario, seed, days=range(FIRST_LOOK, LAST_LOOK + 1)):
+def run(name, seed, days=range(FIRST_LOOK, LAST_LOOK + 1)):
     # Each run looks at its own hour of the day, so that none gains from the timing of a batch.
     hour = seed * 7 % 24
-    with replay_of(scenario, seed) as replay:
+    with replay_of(SCENARIOS[name], seed) as replay:
         return [_look(replay.advance(START + day * DAY + hour * HOUR)) for day in days]
 
 

@@ -203,6 +203,18 @@ def test_a_fall_in_one_segment_is_named(fallen, columns):
     assert "'shop' = 's7'" in alarm.message
 
 
+@pytest.mark.parametrize("shops", [3, 40], ids=["plain in the total", "lost in the total"])
+def test_a_segment_that_fell_early_in_a_long_history_is_named_even_past_retention(shops):
+    rng = np.random.default_rng(0)
+    times, actual = even_traffic(rng, 100_000, 200 * DAY)
+    shop = rng.integers(0, shops, len(times))
+    recall = np.where((shop == 1) & (times > START + 15 * DAY), 0.4, 0.9)
+    replay = Replay(simulate(rng, times, actual, recall, segments={"shop": shop}), {"retention": "170d"})
+    for day in (165, 200):
+        (alarm,) = replay.advance(START + day * DAY).alarms("recall_drop")
+        assert alarm.segment == {"shop": "1"}
+
+
 def test_two_fallen_segments_make_one_alarm_that_names_both():
     (alarm,) = replayed(segmented(lambda shops, later: np.where(later & (shops < 2), 0.55, 0.8)), 120).alarms(
         "recall_drop"

@@ -3,13 +3,13 @@
 import numpy as np
 
 from benchmarks.early_warning import car_loan, late_labels, prompt_labels
-from benchmarks.early_warning.late_labels import FALL, MAIN, POSITIVES_ONLY, SCENARIOS
+from benchmarks.early_warning.late_labels import FALL, MAIN, POSITIVES_ONLY
 from tests.support.needs import data_file
 
 
 def test_late_labels():
     # Every fifth day meets each day of the week, the spike and the fall.
-    runs = [late_labels.run(SCENARIOS[MAIN], 0, range(50, 100, 5))]
+    runs = [late_labels.run(MAIN, 0, range(50, 100, 5))]
     assert late_labels.mean_error(runs, "recall", "corrected") <= 0.025
     assert late_labels.mean_error(runs, "recall", "labels so far") > 0.15
     assert late_labels.coverage(runs) >= 0.9
@@ -19,7 +19,7 @@ def test_late_labels():
 
 def test_labels_for_positives_only_whether_steady_or_nightly():
     for name in (POSITIVES_ONLY, "nightly batch"):
-        runs = [late_labels.run(SCENARIOS[name], 1, [62, FALL + 3])]
+        runs = [late_labels.run(name, 1, [62, FALL + 3])]
         assert late_labels.mean_error(runs, "precision", "corrected") <= 0.01
         assert late_labels.mean_error(runs, "precision", "labels so far") > 0.5
 

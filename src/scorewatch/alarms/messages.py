@@ -1,8 +1,9 @@
 """A firing alarm in words: what fell, from what to what, since when and where."""
 
+from collections.abc import Sequence
+
 from scorewatch.alarms import score_drift, stalls
-from scorewatch.alarms.performance import Place
-from scorewatch.alarms.state import Firing, Subject
+from scorewatch.alarms.state import Firing, Place, Subject
 from scorewatch.counts.timeline import DAY, HOUR, MINUTE
 from scorewatch.events import iso, shown
 from scorewatch.reports.scope import as_datetime
@@ -13,17 +14,16 @@ _MOST_PLACES_NAMED = 5
 
 
 def _alarm(model: str, firing: Firing, message: str, place: Place | None = None) -> Alarm:
-    subject, value, reference = place or (firing.subject, firing.value, firing.reference)
     return Alarm(
         model=model,
-        version=subject.version,
-        kind=subject.kind,
+        version=firing.subject.version,
+        kind=firing.subject.kind,
         since=as_datetime(firing.since),
-        value=value,
-        reference=reference,
+        value=(place or firing).value,
+        reference=(place or firing).reference,
         message=message,
-        segment=dict([subject.segment]) if subject.segment else None,
-        class_name=subject.class_name,
+        segment=dict([place.segment]) if place else None,
+        class_name=firing.subject.class_name,
     )
 
 
@@ -31,8 +31,8 @@ def _owner(model: str, subject: Subject) -> str:
     return f"model {shown(model)}" + ("" if subject.version is None else f" version {shown(subject.version)}")
 
 
-def _segment(subject: Subject) -> str:
-    name, value = subject.segment or ("", "")
+def _segment(place: Place) -> str:
+    name, value = place.segment
     return f"{shown(name)} = {shown(value)}"
 
 
@@ -41,7 +41,7 @@ def _step(reference: float, value: float, between: str = "") -> str:
     return f"from {reference:.{digits}f}{between} to {value:.{digits}f}"
 
 
-def fall_alarm(model: str, title: str, firing: Firing, places: list[Place]) -> Alarm:
+def fall_alarm(model: str, title: str, firing: Firing, places: Sequence[Place]) -> Alarm:
     """`places` are the segments that the fall lies in, the clearest first."""
     subject, since = firing.subject, iso(firing.since)
     if subject.class_name is not None:
@@ -64,10 +64,10 @@ def fall_alarm(model: str, title: str, firing: Firing, places: list[Place]) -> A
         return _alarm(model, firing, f"{opening} fell{where} {overall} since {since}.")
     first, *others = places
     fall = _step(first.reference, first.value, source)
-    message = f"{opening} fell {fall} in segment {_segment(first.subject)} since {since}."
+    message = f"{opening} fell {fall} in segment {_segment(first)} since {since}."
     if others:
         named = [
-            f"{_segment(place.subject)} {_step(place.reference, place.value)}"
+            f"{_segment(place)} {_step(place.reference, place.value)}"
             for place in others[: _MOST_PLACES_NAMED - 1]
         ]
         more = [f"{len(others) - len(named)} more"] if len(others) > len(named) else []

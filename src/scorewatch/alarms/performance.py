@@ -1,9 +1,9 @@
 """The alarms on one measure of one version: overall, in each segment, and in each class."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from scorewatch.alarms.falls import (
     Inheritance,
@@ -16,7 +16,7 @@ from scorewatch.alarms.falls import (
 )
 from scorewatch.alarms.measures import Measure
 from scorewatch.alarms.sources import Sources
-from scorewatch.alarms.state import Book, Firing, Subject
+from scorewatch.alarms.state import Book, Firing, Place, Subject
 from scorewatch.counts.slices import LEFT_OUT
 from scorewatch.stats.levels import Level, evidence_of_fall
 from scorewatch.stats.scan import MARGIN_LIMIT, Track
@@ -28,14 +28,7 @@ _MOST_EPISODES_A_STEP = 20
 # A version that had fewer trials than this is passed over as a reference, if an earlier one had more.
 _TRIALS_TO_INHERIT = 200
 _VERSIONS_LOOKED_BACK = 5
-
-
-class Place(NamedTuple):
-    """A segment in which the measure fell."""
-
-    subject: Subject
-    value: float
-    reference: float
+_TRIALS_TO_PLACE = 5_000
 
 
 class Tracks:
@@ -61,17 +54,20 @@ class Tracks:
             self._built[key] = self.measure.build(source, layout)
         return self._built[key]
 
-    def side_by_side(self, version: str, segment_name: str | None) -> Track:
+    def side_by_side(self, version: str, segment_name: str | None, edges: tuple[float, ...]) -> Track:
         """In coarse periods, with a group for each value of a segment, or else for each class."""
-        if (version, segment_name) not in self._built:
+        key = (version, segment_name, edges)
+        if key not in self._built:
             source = self.sources.source(version)
             if segment_name is None:
                 count = len(self.classes)
-                layout = self.sources.coarse_rows(source)._replace(groups=np.arange(count), group_count=count)
+                layout = self.sources.coarse_rows(source, edges)._replace(
+                    groups=np.arange(count), group_count=count
+                )
             else:
-                layout = self.sources.by_segment(version, segment_name)
-            self._built[version, segment_name] = self.measure.build(source, layout)
-        return self._built[version, segment_name]
+                layout = self.sources.by_segment(version, segment_name, edges)
+            self._built[key] = self.measure.build(source, layout)
+        return self._built[key]
 
 
 class Watch:
@@ -88,7 +84,9 @@ class Watch:
             self._update(self._whole, may_fire)
         for subject in self._book.parts_firing(self._whole):
             self._update(subject, may_fire)
-        if may_fire and self._whole not in self._book.firing:
+        if firing := self._book.firing.get(self._whole):
+            self._book.firing[self._whole] = replace(firing, places=self._places(firing))
+        elif may_fire:
             listed = [
                 part for part in self._book.parts_firing(self._whole) if not self._book.firing[part].muted
             ]
@@ -113,6 +111,10 @@ class Watch:
             if subject in book.firing:
                 return
 
+    def _side_by_side(self, version: str, segment_name: str | None) -> Track:
+        edges = self._book.turning_points(self._whole.of_version(version))
+        return self._tracks.side_by_side(version, segment_name, edges)
+
     @cached_property
     def _families(self) -> dict[str | None, list[Subject]]:
         """The parts to search: the classes, or each segment's values."""
@@ -136,7 +138,7 @@ class Watch:
         best = None
         for version in self._tracks.sources.predecessors(self._version)[:_VERSIONS_LOOKED_BACK]:
             theirs = [subject.of_version(version) for subject in subjects]
-            track = self._tracks.side_by_side(version, *family) if family else self._tracks.alone(theirs[0])
+            track = self._side_by_side(version, *family) if family else self._tracks.alone(theirs[0])
             if len(track) == 0:
                 continue
             found = Inheritance(version, track, last_level(self._book, theirs, track, self._rules.span))
@@ -150,7 +152,7 @@ class Watch:
         """The parts that may have fallen, the likeliest first."""
         strengths: dict[Subject, float] = {}
         for name, subjects in self._families.items():
-            track = self._tracks.side_by_side(self._version, name)
+            track = self._side_by_side(self._version, name)
             if len(track):
                 inherited, usable = (
                     self._inheritance(subjects, (name,)),
@@ -163,21 +165,27 @@ class Watch:
                 }
         return sorted(strengths.keys() - self._book.firing.keys(), key=lambda subject: -strengths[subject])
 
-    def places(self, firing: Firing) -> list[Place]:
-        """The segments that an overall fall lies in, the clearest first; none if the rest fell too."""
+    def _places(self, firing: Firing) -> tuple[Place, ...]:
+        """The segments that an overall fall lies in; none if the rest fell too.
+
+        Once the counts from before the fall are out of reach, the last answer stands.
+        """
         by_name = [self._places_in(firing, name, subjects) for name, subjects in self._families.items()]
-        return max(by_name, key=lambda found: found[0])[1] if by_name else []
+        answers = [found for found in by_name if found is not None]
+        return tuple(max(answers, key=lambda found: found[0])[1]) if answers else firing.places
 
     def _places_in(
         self, firing: Firing, name: str | None, subjects: list[Subject]
-    ) -> tuple[float, list[Place]]:
-        track = self._tracks.side_by_side(self._version, name)
+    ) -> tuple[float, list[Place]] | None:
+        track = self._side_by_side(self._version, name)
         version, past = self._version, track.between(firing.reference_from or 0, firing.since)
         if firing.compared_with is not None and firing.compared_with in self._tracks.sources.versions:
-            version, past = firing.compared_with, self._tracks.side_by_side(firing.compared_with, name)
+            version, past = firing.compared_with, self._side_by_side(firing.compared_with, name)
         past = past.rows(self._book.usable(self._whole.of_version(version), past.starts, past.ends))
         before, after = past.sums.sum(axis=0), track.between(firing.since).sums.sum(axis=0)
         references, runs = past.read(before), track.read(after)
+        if references.trials.sum() < min(firing.reference_trials / 2, _TRIALS_TO_PLACE) or not after.any():
+            return None
         strengths = evidence_of_fall(references, runs)
         fell = (strengths >= MARGIN_LIMIT + np.log(len(subjects))) & (strengths >= strengths.max() / 10)
         rest = past.read(before[~fell].sum(axis=0)), track.read(after[~fell].sum(axis=0))
@@ -186,7 +194,9 @@ class Watch:
             return 0.0, []
         order = np.flatnonzero(fell)[np.argsort(-strengths[fell])]
         values, reference_values = (level.value.round(3).tolist() for level in (runs, references))
-        return float(strengths.max()), [Place(subjects[g], values[g], reference_values[g]) for g in order]
+        return float(strengths.max()), [
+            Place(segment, values[g], reference_values[g]) for g in order if (segment := subjects[g].segment)
+        ]
 
     def _is_spared(self, rest_before: Level, rest_after: Level, before: Level, after: Level) -> bool:
         """Whether the rest of the traffic surely fell less than some segments did, and hardly at all."""

@@ -1,6 +1,6 @@
 """The counts that one alarm step reads, each gathered once, and the parts of a model that it watches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -122,15 +122,21 @@ class Sources:
     def every_row(self, source: Source) -> Layout:
         return Layout(np.arange(source.rows), source.entries)
 
-    def coarse_rows(self, source: Source) -> Layout:
-        """Periods that widen with age: enough to pick out which of many groups deserve a close look."""
-        filled = np.flatnonzero(source.events.any(axis=1))
-        return Layout(np.union1d([0], filled[spaced_rows(len(filled), _SEARCH_ROWS)]), source.entries)
+    def coarse_rows(self, source: Source, edges: Sequence[float]) -> Layout:
+        """Periods that are short at either end of the history, and break at these times.
 
-    def by_segment(self, version: str, name: str) -> Layout:
+        They are enough to pick out which of many groups deserve a close look.
+        """
+        filled = np.flatnonzero(source.events.any(axis=1))
+        spaced = filled[spaced_rows(len(filled), _SEARCH_ROWS)]
+        early = filled[::-1][spaced_rows(len(filled), _SEARCH_ROWS // 4)]
+        first_rows = np.unique(np.concatenate([[0], spaced, early, self.ages.starts.searchsorted(edges)]))
+        return Layout(first_rows[first_rows < source.rows], source.entries)
+
+    def by_segment(self, version: str, name: str, edges: Sequence[float]) -> Layout:
         values, groups = self.snapshot.slices.by_segment(name)
-        first_rows = self.coarse_rows(self.source(version)).first_rows
-        return Layout(first_rows, lambda table: self._of_version(version, table, True), groups, len(values))
+        first_rows = self.coarse_rows(self.source(version), edges).first_rows
+        return Layout(first_rows, partial(self._of_version, version, keep_slices=True), groups, len(values))
 
     def _of_version(self, version: str, table: Table, keep_slices: bool) -> Entries:
         slices, buckets = self.snapshot.slices, self.snapshot.buckets

@@ -28,6 +28,14 @@ class Subject(Struct, frozen=True, omit_defaults=True):
         return Subject(self.kind, version, self.segment, self.class_name)
 
 
+class Place(Struct, frozen=True):
+    """A segment in which a metric fell."""
+
+    segment: Segment
+    value: float
+    reference: float
+
+
 class Firing(Struct, frozen=True, omit_defaults=True, kw_only=True):
     subject: Subject
     since: float
@@ -45,6 +53,8 @@ class Firing(Struct, frozen=True, omit_defaults=True, kw_only=True):
     fallen_trials: float = 0
     # When the level in `value` began, if the metric has moved again since it fell.
     level_since: float | None = None
+    # The segments that an overall fall lies in, the clearest first.
+    places: tuple[Place, ...] = ()
 
     # For score drift: the reference histogram, and the first score bin of each of its parts but the first.
     reference_counts: tuple[float, ...] = ()
@@ -116,6 +126,15 @@ class Book:
             acceptance.until if acceptance else 0.0,
             *(episode.end for episode in self._episodes_of(subject)),
         )
+
+    def turning_points(self, whole: Subject) -> tuple[float, ...]:
+        """The times that a subject's references and runs start or end at."""
+        times = [time for episode in self._episodes.get(whole, ()) for time in (episode.start, episode.end)]
+        if firing := self.firing.get(whole):
+            times += [firing.since, firing.reference_from or firing.since]
+        if acceptance := self.accepted.get(whole):
+            times += [acceptance.level_since, acceptance.until]
+        return tuple(times)
 
     def usable(self, subject: Subject, starts: Array, ends: Array) -> Array:
         """A mask of the periods that may be part of a reference."""

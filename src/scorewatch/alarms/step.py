@@ -8,9 +8,9 @@ from scorewatch.alarms import score_drift, stalls
 from scorewatch.alarms.falls import Rules
 from scorewatch.alarms.measures import Measure, measures_of
 from scorewatch.alarms.messages import FLOOR, fall_alarm, unlabelled_alarm
-from scorewatch.alarms.performance import Place, Tracks, Watch
+from scorewatch.alarms.performance import Tracks, Watch
 from scorewatch.alarms.sources import Sources
-from scorewatch.alarms.state import Acceptance, AlarmState, Book, Firing, Subject
+from scorewatch.alarms.state import Acceptance, AlarmState, Book, Firing, Place, Subject
 from scorewatch.config import ModelSettings
 from scorewatch.engine.snapshot import Snapshot
 from scorewatch.errors import InvalidQuery
@@ -111,18 +111,16 @@ def _performance(book: Book, sources: Sources, active: dict[str, bool]) -> list[
             gone = {subject.version or "" for subject in book.firing if subject.kind == kind} - active.keys()
             for version in [*active, *sorted(gone)]:
                 whole = Subject(kind, version)
-                watch = None
                 if version in active and snapshot.buckets:
                     may_fire = active[version] and has_labels
                     if may_fire and kind == FLOOR:
                         may_fire = sources.source(version).cohorts.have_known_levels(measure.floor_outcomes)
-                    watch = Watch(book, tracks, whole, rules)
-                    watch.step(may_fire)
-                alarms += _listed(book, whole, watch, snapshot.model, measure.title)
+                    Watch(book, tracks, whole, rules).step(may_fire)
+                alarms += _listed(book, whole, snapshot.model, measure.title)
     return alarms
 
 
-def _listed(book: Book, whole: Subject, watch: Watch | None, model: str, title: str) -> list[Alarm]:
+def _listed(book: Book, whole: Subject, model: str, title: str) -> list[Alarm]:
     """One alarm for each class, and one for the version with all its segments, so that a fall pages once."""
     parts = [book.firing[subject] for subject in book.parts_firing(whole)]
     alarms = [
@@ -132,10 +130,12 @@ def _listed(book: Book, whole: Subject, watch: Watch | None, model: str, title: 
     ]
     in_segments = [firing for firing in parts if firing.subject.segment]
     if (overall := book.firing.get(whole)) and not overall.muted:
-        alarms.append(fall_alarm(model, title, overall, watch.places(overall) if watch else []))
+        alarms.append(fall_alarm(model, title, overall, overall.places))
     elif in_segments:
         in_segments.sort(key=lambda firing: firing.value - firing.reference)
-        places = [Place(firing.subject, firing.value, firing.reference) for firing in in_segments]
+        places = [
+            Place(own.subject.segment, own.value, own.reference) for own in in_segments if own.subject.segment
+        ]
         alarms.append(fall_alarm(model, title, in_segments[0], places))
     return alarms
 
