@@ -17,7 +17,7 @@ from quixstreams.state.rocksdb import RocksDBOptions
 
 from scorewatch.cluster.clients import REQUEST_SECONDS, KafkaTrouble, Outbox, read_stretch
 from scorewatch.cluster.dead_letters import DeadLetters, Letter
-from scorewatch.cluster.publisher import Publisher, left_behind
+from scorewatch.cluster.publisher import Publisher
 from scorewatch.cluster.settings import Cluster
 from scorewatch.cluster.shard import Shard
 from scorewatch.cluster.stage import Stage
@@ -90,6 +90,7 @@ class Hold:
     publisher: Publisher | None = None
     partition: object = None
     transaction: object = None
+    has_swept: bool = False
 
 
 class Member:
@@ -151,10 +152,8 @@ class Member:
                 raise type(error)(f"in shard {index}, {error}") from None
             raise
         if hold.publisher is None:
-            hold.publisher = self._new_publisher(index, offset)
-            hold.publisher.publish(hold.shard)
-            self._sweeper.submit(self._sweep, index, offset)
-        elif hold.publisher.is_due:
+            hold.publisher, hold.has_swept = self._new_publisher(index, offset), False
+        if hold.publisher.is_due:
             hold.publisher.publish(hold.shard)
 
     def _hold(self, index: int, offset: int) -> Hold:
@@ -175,6 +174,9 @@ class Member:
             # Another worker may have had the shard meanwhile, and cleared what this one had published.
             hold.partition, hold.publisher = self.assigned[index], None
             log.info("running shard %d from offset %d, with %d events held", index, offset, hold.shard.held)
+        elif hold.publisher and not hold.has_swept:
+            hold.has_swept = True
+            self._sweeper.submit(self._sweep, index, hold.publisher)
         hold.transaction = transaction
         hold.shard.journal.sweep()
         return hold
@@ -221,14 +223,14 @@ class Member:
         topic, partition = self._cluster.counts, self._counts_partition(index)
         return Publisher(index, offset, lambda key, value: self._outbox.put(topic, partition, value, key=key))
 
-    def _sweep(self, index: int, first_offset: int) -> None:
-        """Delete what the shard's earlier holders published, now that this one has published it all."""
+    def _sweep(self, index: int, publisher: Publisher) -> None:
+        """Delete what the shard's earlier holders published."""
         topic, partition = self._cluster.counts, self._counts_partition(index)
         stretch = takewhile(
             lambda _: not self._leaving.is_set(), read_stretch(self._cluster, topic, partition, 0)
         )
         try:
-            for key in left_behind(((own.key(), own.value()) for own in stretch), index, first_offset):
+            for key in publisher.left_behind((own.key(), own.value()) for own in stretch):
                 self._outbox.put(topic, partition, None, key=key)
         except KafkaTrouble as error:
             log.warning("the old counts of shard %d stay until its next rebalance: %s", index, error)

@@ -41,7 +41,7 @@ class Publisher:
     """For one unbroken hold on a shard. `send` takes a key and a value, and must keep their order."""
 
     def __init__(self, index: int, first_offset: int, send: Send) -> None:
-        self._index = index
+        self._index, self._first_offset = index, first_offset
         self._writer = f"{first_offset}-{secrets.token_hex(4)}"
         self._send = send
         self._numbers = count()
@@ -115,17 +115,19 @@ class Publisher:
     def _key(self, number: int, piece: int) -> bytes:
         return BlobKey(self._index, self._writer, number, piece).encoded()
 
+    def left_behind(self, messages: Iterable[tuple[bytes | None, bytes | None]]) -> Iterator[bytes]:
+        """Among these keys and values of the counts topic, the blobs of the shard's earlier publishers.
 
-def left_behind(
-    messages: Iterable[tuple[bytes | None, bytes | None]], index: int, first_offset: int
-) -> Iterator[bytes]:
-    """Among these keys and values of the counts topic, the blobs of a shard's earlier publishers."""
-    live: set[BlobKey] = set()
-    for raw_key, value in messages:
-        try:
-            key = read_key(raw_key)
-        except ValueError:
-            continue
-        if isinstance(key, BlobKey) and key.shard == index and key.first_offset < first_offset:
-            (live.discard if value is None else live.add)(key)
-    return (key.encoded() for key in live)
+        Only after a commit of its own, from which on any later publisher begins at a higher offset.
+        """
+        live: set[BlobKey] = set()
+        for raw_key, value in messages:
+            try:
+                key = read_key(raw_key)
+            except ValueError:
+                continue
+            if not isinstance(key, BlobKey) or key.shard != self._index or key.writer == self._writer:
+                continue
+            if key.first_offset <= self._first_offset:
+                (live.discard if value is None else live.add)(key)
+        return (key.encoded() for key in live)

@@ -56,19 +56,21 @@ class TopicFinder:
         self._stopping = stopping
         self._producer: Producer = make_client(Producer, cluster, {})
         self._said_at = 0.0
+        self._must_create = cluster.creates_topics
         self.waiting_for = "the Kafka brokers"
 
     def partition_counts(self, names: list[str]) -> dict[str, int]:
         """Of the shards topic and those named. Raises ConfigError or Stopped."""
         cluster = self._cluster
-        if cluster.creates_topics:
+        if self._must_create:
             # With no name, so that a broker which makes topics on demand does not make this one.
             while self._metadata(None) is None:
                 pass
             self._create(topic_plans(cluster, cluster.new_shards)[:1])
         counts = {cluster.shards: self._partition_count(cluster.shards)}
-        if cluster.creates_topics:
+        if self._must_create:
             self._create(topic_plans(cluster, counts[cluster.shards])[1:])
+            self._must_create = False
         return counts | {name: self._partition_count(name) for name in names}
 
     def _create(self, plans: list[TopicPlan]) -> None:
