@@ -76,3 +76,13 @@ def test_memory_and_disk_level_off_past_the_horizon_and_the_retention(tmp_path):
     halfway, end = sizes
     assert end[:-1] == halfway[:-1]
     assert end[-1] < 1.5 * halfway[-1]
+
+
+def test_a_burst_and_then_small_batches_that_expire_in_between():
+    monitor, total = monitor_with(clock := Clock()), 0
+    for size in [19_500, *[420] * 48, *[614, 420, 900] * 10]:
+        clock.now += 8 * DAY
+        ids = np.arange(total, total := total + size)
+        monitor.log_predictions("m", ids, score=0.9)
+        monitor.log_labels("m", ids, 1)
+    assert monitor.report("m").confusion["tp"] == total

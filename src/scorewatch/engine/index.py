@@ -29,6 +29,7 @@ class _HashTable:
 
     def insert(self, high: Array, low: Array, slots: Array) -> None:
         self.used += len(slots)
+        assert self.used < self.size, "probing a full table would never end"
         positions, steps = self.probes(high, low)
         slots = slots.astype(np.int32)
         while len(slots):
@@ -80,15 +81,14 @@ class Index:
             self._next, self._moved = _HashTable(self._rows.count), 0
         if self._next is None:
             return
-        if (
-            self._rows.count > _LOAD_TO_REBUILD * self._next.size
-            or self._next.used > _LOAD_TO_REBUILD * self._next.size
-        ):
+        to_move = _SLOTS_MOVED_PER_INSERT * len(slots) + 256
+        # It was sized for the rows of its own time, and may have kept entries of rows let go since.
+        if self._next.used + len(slots) + min(to_move, self._rows.count) > _LOAD_AT_MOST * self._next.size:
             self._rebuild_now()
             return
         passed = slots < self._moved
         self._next.insert(high[passed], low[passed], slots[passed])
-        self._move(self._next, _SLOTS_MOVED_PER_INSERT * len(slots) + 256)
+        self._move(self._next, to_move)
 
     def _rebuild_now(self) -> None:
         self._next, self._moved = _HashTable(self._rows.count), 0
