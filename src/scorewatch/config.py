@@ -211,8 +211,10 @@ def _model_settings(section: object, place: str) -> ModelSettings:
         table["reference"] = {key: epoch_milliseconds(time, key) / 1000 for key, time in period.items()}
     for key in ("horizon", "retention"):
         if key in table:
-            duration_seconds(table[key], key)
-    _known_keys(table.get("alarms", {}), AlarmSettings, f"{place}.alarms")
+            seconds = duration_seconds(table[key], key)
+            table[key] = table[key] if isinstance(table[key], str) else f"{seconds}s"
+    alarms = _known_keys(table.get("alarms", {}), AlarmSettings, f"{place}.alarms")
+    table["alarms"] = {key: plain(value) for key, value in alarms.items()}
     settings = read_section(table, ModelSettings, place)
     _check_times(settings)
     _check_thresholds(settings)

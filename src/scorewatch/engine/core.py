@@ -1,9 +1,11 @@
 """All models, changed only by records."""
 
+import logging
+
 import numpy as np
 from msgspec import Struct
 
-from scorewatch.config import Config, Limits
+from scorewatch.config import Config, Limits, duration_seconds
 from scorewatch.engine.checkpoint import ModelSaver, Parts, ReadPart
 from scorewatch.engine.codec import decode
 from scorewatch.engine.model import Model
@@ -13,6 +15,8 @@ from scorewatch.errors import ConfigError, UnknownModel
 from scorewatch.events import shown
 from scorewatch.intake.batches import Refusals
 from scorewatch.tasks.registry import make_task
+
+log = logging.getLogger("scorewatch")
 
 
 class _EngineState(Struct):
@@ -61,9 +65,21 @@ class Engine:
         return saver.model if saver else None
 
     def check_settings(self, record: Configure) -> None:
-        """Raises ConfigError if they would make stored counts mean something else."""
+        """Raises ConfigError if stored counts would mean something else, or be dropped by mistake."""
         for name, model in self.models.items():
-            model.task_under(Config(record.models).model(name))
+            settings = Config(record.models).model(name)
+            model.task_under(settings)
+            for key in ("horizon", "retention"):
+                before, after = getattr(model.settings, key), getattr(settings, key)
+                if duration_seconds(after, key) >= duration_seconds(before, key):
+                    continue
+                change = f"the {key} of model {shown(name)} falls from {before} to {after}"
+                if name not in record.models:
+                    raise ConfigError(
+                        f"{change}, because the configuration does not have that model, and older data would "
+                        f"be discarded. Give the configuration, or set {key} for the model there."
+                    )
+                log.warning("%s: what is older is discarded", change)
 
     def apply(self, record: Record) -> Outcome | None:
         """Only an Ingest has an outcome."""
