@@ -97,6 +97,11 @@ def name_text(value: Any, field: str, limit: int = MAX_NAME_LENGTH) -> str:
     return text
 
 
+def segment_value(value: Any, field: str) -> str:
+    # An empty value is no reason to lose an event.
+    return "(empty)" if isinstance(value, str) and not value else name_text(value, field)
+
+
 def model_name(value: Any) -> str:
     name = name_text(value, "model")
     if name in (".", ".."):

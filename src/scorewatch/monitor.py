@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 
 from scorewatch.config import ConfigSource, load_config
 from scorewatch.errors import InvalidEvent, InvalidQuery, Rejection, ScorewatchError
-from scorewatch.events import MAX_BATCH_EVENTS, BadValue, Kind, model_name
+from scorewatch.events import BadValue, Kind, model_name
 from scorewatch.intake.table import Events, table_of
 from scorewatch.reports.report import full_report
 from scorewatch.reports.scope import read_query
@@ -20,8 +20,6 @@ from scorewatch.service.base import Submission
 from scorewatch.service.local import LocalService
 
 Time = float | str | datetime
-
-_MOST_SCORES_A_BATCH = 2_000_000
 
 
 class Monitor:
@@ -90,10 +88,11 @@ class Monitor:
         name, table = _model(model, InvalidEvent), table_of(kind, events)
         rejected: list[Rejection] = []
         offset = 0
-        for part in table.parts(min(MAX_BATCH_EVENTS, _MOST_SCORES_A_BATCH // len(table.classes or [1]) + 1)):
+        for part in table.parts():
             (receipt,) = self._service.ingest([Submission(name, kind, part)])
             if isinstance(receipt, ScorewatchError):
-                raise receipt
+                stored = f" The first {offset:,} {kind} were handled." if offset else ""
+                raise type(receipt)(f"{receipt}.{stored}")
             rejected += [
                 {"index": offset + one["index"], "reason": one["reason"]} for one in receipt.rejected
             ]
@@ -133,8 +132,8 @@ class Monitor:
         self._service.start_watching()
         return self._service.collector()
 
-    def close(self) -> None:
-        """Write a checkpoint, and free the data folder."""
+    def close(self, timeout: float | None = None) -> None:
+        """Write a checkpoint, and free the data folder. `timeout` is there to match Client, and unused."""
         self._service.close()
 
     def __enter__(self) -> Self:

@@ -167,6 +167,24 @@ def test_a_binary_model_takes_the_two_columns_of_predict_proba():
     assert (report.task, report.metrics["accuracy"].value) == ("binary", 1)
 
 
+def test_two_logits_count_by_their_difference_and_a_tie_goes_to_the_first_class():
+    logits = [[5, 4], [-3, -1], [2, 1], [-2, 0], [7, 7]]
+    report = report_of(
+        [0, 1, 0, 1, 0], {"task": "binary", "score_type": "raw"}, scores=logits, classes=[0, 1]
+    )
+    assert (report.metrics["accuracy"].value, report.metrics["roc_auc"].value) == (1, 1)
+
+
+def test_with_classes_1_and_2_a_0_is_neither():
+    monitor = monitor_with(classes=[1, 2], positive=1)
+    assert "third class" in reason_for(monitor.log_labels, "m", range(3), [1, 2, 0])
+
+
+def test_labels_spelled_otherwise_than_the_classes_get_a_note():
+    report = report_of([False, True], scores=[[0.9, 0.1], [0.2, 0.8]], classes=[0, 1])
+    assert any("spellings such as 'false' and '0'" in note for note in report.notes)
+
+
 def test_class_names_are_text():
     report = report_of([7.0, "7", "007"], {"task": "multiclass"}, predicted=[7, "7.0", 7])
     assert report.confusion == {"007": {"7": 1}, "7": {"7": 2}}
@@ -185,6 +203,7 @@ def test_tied_scores_rank_by_the_classes_setting_or_by_name(classes, winner):
         ({"predicted": ["yes", "no"]}, "binary"),
         ({"predicted": ["cat", "dog"]}, "multiclass"),
         ({"predicted": [0, 2]}, "multiclass"),
+        ({"predicted": [0, -1]}, "multiclass"),
         ({"scores": {"a": 1}}, "multiclass"),
         ({"ranking": ["x", "y", "z"]}, "ranking"),
     ],

@@ -76,6 +76,8 @@ def test_any_body_is_stored_or_refused_and_leaves_a_sound_report(model, posts):
         try:
             table = table_of(kind, decode_events(body))
             (receipt,) = service.ingest([Submission("m", kind, table)])
+            if isinstance(receipt, Exception):
+                raise receipt
         except InvalidEvent as error:
             assert str(error).encode()
             continue

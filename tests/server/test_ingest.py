@@ -141,3 +141,14 @@ def test_a_clients_drops_count_once_however_often_it_reports_them(server):
             == 200
         )
     assert values_of(server.scrape(), "scorewatch_client_dropped_events_total", model="lossy") == [9]
+
+
+def test_one_requests_segment_names_do_not_fold_anothers(server):
+    crowded = {"id": "x", "score": "bad", "segments": {f"name-{number}": 1 for number in range(32)}}
+    bodies = [
+        {"id": number, "score": 0.5, "segments": {"country": "DE"}} if number % 2 else crowded
+        for number in range(200)
+    ]
+    with ThreadPoolExecutor(24) as pool:
+        list(pool.map(lambda body: server.post("crowded", "predictions", body), bodies))
+    assert server.report("crowded", segment="country:DE")["counts"]["predictions"] == 100

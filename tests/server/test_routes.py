@@ -86,6 +86,7 @@ def test_a_late_label_changes_the_past_in_the_history(server):
     [
         ("report", {"window": "soon"}, "window is 'soon'"),
         ("report", {"start": "today"}, "start is 'today'"),
+        ("report", {"model_version": "v1"}, "unknown parameter 'model_version'"),
         ("curves", {"segment": "DE"}, "country:DE"),
         ("history", {"step": "0s"}, "step is '0s'"),
     ],

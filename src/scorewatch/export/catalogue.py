@@ -8,6 +8,7 @@ from scorewatch.tasks.multiclass import MOST_EXPORTED_CLASSES
 # The caps on labels whose values are users' data. The rest of a segment's values fold into __other__.
 MOST_SEGMENT_VALUES = 200
 MOST_CLASSES = MOST_EXPORTED_CLASSES
+MOST_VERSIONS = 50
 MOST_VERSIONS_IN_DETAIL = 10
 
 BASES = ("observed", "settled", "corrected", "estimated")

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from codecs import BOM_UTF8
 from typing import Any
 
 import msgspec
@@ -12,7 +13,7 @@ from scorewatch.intake.table import Events
 
 # Decoded, an empty list takes twenty times its bytes. These bound the memory that one body can claim.
 MAX_CONTAINERS = 1_000_000
-MAX_VALUES = 8_000_000
+MAX_VALUES = 4_000_000
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_WINDOW = 31
@@ -107,7 +108,7 @@ def _events_of(document: Any) -> Events:
 def _lines(body: bytes, whole_error: BadValue) -> list[Any]:
     events: list[Any] = []
     # A broken array must not pass for lines, or part of it would be stored under the wrong indices.
-    if not body.lstrip().startswith(b"["):
+    if not body.removeprefix(BOM_UTF8).lstrip().startswith(b"["):
         if body.count(b"\n") > MAX_VALUES:
             raise too_large(f"the body has over {MAX_VALUES:,} lines")
         lines = [line for line in body.split(b"\n") if line.strip()]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from scorewatch.containers import is_unordered, listed
 from scorewatch.errors import InvalidEvent, TooLarge
 from scorewatch.events import (
     MAX_CLASSES,
@@ -21,11 +22,8 @@ from scorewatch.events import (
 )
 from scorewatch.intake.batches import ABSENT, JUDGEMENT, ClassScores, Names, Refusals
 from scorewatch.intake.fields import FieldReader, numbers_of
-from scorewatch.intake.table import Column, Constant
+from scorewatch.intake.table import MOST_REPEATED_VALUES, Column, Constant
 from scorewatch.stats.arrays import Array, spread
-
-LISTS = (list, tuple, set, frozenset)
-_MOST_SCORES = 32_000_000
 
 
 def class_scores(reader: FieldReader, column: Column, classes: list[Any] | None) -> ClassScores:
@@ -61,7 +59,7 @@ def class_scores(reader: FieldReader, column: Column, classes: list[Any] | None)
 
 
 def _check_repeats(values: int) -> None:
-    if values > _MOST_SCORES:
+    if values > MOST_REPEATED_VALUES:
         raise TooLarge(f"one value for the whole column comes to {values:,} entries: send smaller batches")
 
 
@@ -78,7 +76,12 @@ def _class_columns(classes: list[Any] | None) -> list[str] | None:
 
 
 def _pairs(value: Any, names: list[str] | None) -> tuple[Any, Any]:
-    value = plain(value)
+    if type(value) is not dict:
+        value = (
+            dict(value.items())
+            if names is None and hasattr(value, "items")
+            else listed(value) or plain(value)
+        )
     if is_missing(value):
         return (), ()
     if isinstance(value, Mapping) and 0 < len(value) <= MAX_CLASSES:
@@ -111,12 +114,12 @@ def _item_hashes(items: Any, field: str) -> list[int]:
 
 
 def packed_ranking(value: Any) -> bytes | None:
-    value = plain(value)
-    if is_missing(value):
+    items = listed(value)
+    if items is None and is_missing(plain(value)):
         return None
-    if not isinstance(value, list | tuple):
+    if items is None or is_unordered(value):
         raise BadValue(f"ranking is {shown(value)}: give a list of items, best first")
-    hashes = _item_hashes(value, "ranking")
+    hashes = _item_hashes(items, "ranking")
     if len(set(hashes)) < len(hashes):
         # A repeated item fills its place but earns nothing, or NDCG could pass 1.
         first = {item: place for place, item in reversed(list(enumerate(hashes)))}
@@ -126,10 +129,9 @@ def packed_ranking(value: Any) -> bytes | None:
 
 def packed_judgements(value: Any) -> bytes | None:
     """None for a label that is a class. Equal judgements pack to equal bytes, whatever their order."""
-    value = plain(value)
     if isinstance(value, Mapping):
         grades = [finite_number(grade, "a relevance in label") for grade in value.values()]
-    elif isinstance(value, LISTS):
+    elif (value := listed(value)) is not None:
         grades = [1.0] * len(value)
     else:
         return None

@@ -1,15 +1,15 @@
 """From a table of raw values to a batch, leaving out the events that no model could use."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from scorewatch.events import DEFAULT_VERSION, Kind, class_name, name_text, shown
+from scorewatch.events import DEFAULT_VERSION, Kind, class_name, name_text, segment_value, shown
 from scorewatch.intake.batches import ABSENT, Labels, Names, Predictions, Refusals
 from scorewatch.intake.fields import FieldReader
-from scorewatch.intake.lists import LISTS, class_scores, packed_column, packed_judgements, packed_ranking
+from scorewatch.intake.lists import class_scores, packed_column, packed_judgements, packed_ranking
 from scorewatch.intake.table import Column, Constant, Table
 from scorewatch.stats.arrays import Array, object_array
 
@@ -42,7 +42,7 @@ def _predictions(
 ) -> Predictions:
     columns = table.columns
     segments = {
-        name: reader.names(column, partial(_segment_value, f"segment {shown(name)}"), "slice")
+        name: reader.names(column, partial(segment_value, field=f"segment {shown(name)}"), "slice")
         for name, column in sorted(table.segments.items(), key=lambda segment: segment[0])
     }
     batch = Predictions(id_high, id_low, times, _versions(reader, columns.get("version", _NOTHING)), segments)
@@ -69,11 +69,6 @@ def _predictions(
 
 def is_given(packed: Array) -> Array:
     return np.array([value is not None for value in packed], bool)
-
-
-def _segment_value(field: str, value: object) -> str:
-    # An empty value is no reason to lose an event.
-    return "(empty)" if isinstance(value, str) and not value else name_text(value, field)
 
 
 def _versions(reader: FieldReader, column: Column) -> Names:
@@ -107,4 +102,4 @@ def _holds_lists(column: Column) -> bool:
     if isinstance(column, np.ndarray) and column.dtype != object:
         return column.ndim > 1
     kinds = {type(column.value)} if isinstance(column, Constant) else set(map(type, column))
-    return any(issubclass(kind, (*LISTS, Mapping, np.ndarray)) for kind in kinds)
+    return any(issubclass(kind, Iterable) and not issubclass(kind, str | bytes) for kind in kinds)

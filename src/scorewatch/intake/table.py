@@ -1,19 +1,34 @@
 """The two shapes that events come in, rows and columns, as one: columns of equal length."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sized
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
+from scorewatch.containers import column_names, is_column, is_unordered, listed
 from scorewatch.errors import InvalidEvent
-from scorewatch.events import MAX_SEGMENT_NAMES, OTHER, BadValue, Kind, name_text, plain, shown
+from scorewatch.events import (
+    MAX_BATCH_EVENTS,
+    MAX_SEGMENT_NAMES,
+    OTHER,
+    BadValue,
+    Kind,
+    is_missing,
+    name_text,
+    shown,
+)
 from scorewatch.intake.batches import Refusals
 
 FIELDS: dict[Kind, tuple[str, ...]] = {
     "predictions": ("id", "score", "scores", "predicted", "ranking", "version", "segments", "timestamp"),
     "labels": ("id", "label", "timestamp", "untimed"),
 }
+
+# One list or mapping may stand for a whole column up to this many values, which bounds a small body's memory.
+MOST_REPEATED_VALUES = 2_000_000
 
 # A list, a numpy array, or a Constant.
 Column = Any
@@ -39,8 +54,11 @@ class Table:
     def listed(self, name: str) -> list[Any]:
         return as_list(self.columns[name], self.length)
 
-    def parts(self, most_events: int) -> Iterator["Table"]:
+    def parts(self) -> Iterator["Table"]:
         """The table in pieces, for a call too large to be one journal record."""
+        repeated = (column.value for column in self.columns.values() if isinstance(column, Constant))
+        width = max(len(own) for own in (self.classes or [1], *repeated) if isinstance(own, Sized))
+        most_events = max(min(MAX_BATCH_EVENTS, MOST_REPEATED_VALUES // width), 1)
         if self.length <= most_events:
             yield self
             return
@@ -115,7 +133,7 @@ def _split_segments(table: Table, mappings: list[Any]) -> None:
 def _uneven_segments(table: Table, mappings: list[Any]) -> dict[Any, list[Any]]:
     columns: dict[Any, list[Any]] = {}
     for index, mapping in enumerate(mappings):
-        if type(mapping) is not dict and not isinstance(mapping, Mapping):
+        if not hasattr(mapping, "items"):
             if mapping is not None:
                 reason = f'segments is {shown(mapping)}: give names and values, such as {{"country": "DE"}}'
                 table.refusals.add(index, "slice", reason)
@@ -130,44 +148,43 @@ def _uneven_segments(table: Table, mappings: list[Any]) -> dict[Any, list[Any]]:
     return columns
 
 
-def _column(values: Any) -> Column:
+def _column(values: Any, name: str) -> Column:
     if type(values) is list:
         return values
-    if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__"):
+    if not is_column(values):
         return Constant(values)
-    if isinstance(values, Sequence | set | frozenset):
-        return list(values)
-    if hasattr(values, "null_count") and hasattr(values, "to_list"):
-        # polars would turn an integer column with gaps into floats, which lose the digits of an id.
-        return values.to_list()
-    dtype = getattr(values, "dtype", None)
-    if dtype is not None and not isinstance(dtype, np.dtype) and hasattr(values, "tolist"):
-        return values.tolist()  # The same goes for pandas' own types.
-    array = np.asarray(values)
-    return Constant(plain(array[()])) if array.ndim == 0 else array
+    if is_unordered(values):
+        raise InvalidEvent(f"{name} is a set, which has no order: give a list")
+    # As an array, integers with a gap would become floats, and an id would lose digits.
+    has_plain_type = isinstance(getattr(values, "dtype", None), np.dtype)
+    if (has_plain_type and not isinstance(values, np.ma.MaskedArray)) or column_names(values) is not None:
+        return np.asarray(values)
+    return listed(values) or []
 
 
 def _from_columns(kind: Kind, given: Mapping[str, Any]) -> Table:
     given = {name: values for name, values in given.items() if values is not None}
     classes = given.pop("classes", None) if kind == "predictions" else None
+    if classes is None:
+        classes = column_names(given.get("scores"))
     for name in given:
         if name not in FIELDS[kind]:
             raise InvalidEvent(_unknown_field(kind, name))
     segments = given.pop("segments", {})
-    columns = {name: _column(values) for name, values in given.items()}
+    columns = {name: _column(values, name) for name, values in given.items()}
     if isinstance(columns.get("id", Constant(None)), Constant):
         raise InvalidEvent(f"the id column is {shown(given.get('id'))}: give a list, with one id an event")
     table = Table(len(columns["id"]), columns)
     if classes is not None:
-        table.classes = as_list(_column(classes), 1)
+        table.classes = as_list(_column(classes, "classes"), 1)
     if "ranking" in columns and _is_one_ranking(columns["ranking"]):
         columns["ranking"] = Constant(columns["ranking"])
-    if hasattr(segments, "columns"):
-        segments = {name: segments[name] for name in segments.columns}
+    if (names := column_names(segments)) is not None:
+        segments = {name: segments[name] for name in names}
     if isinstance(segments, Mapping):
         table.segments = _segment_columns(segments)
     else:
-        columns["segments"] = _column(segments)
+        columns["segments"] = _column(segments, "segments")
     for name, column in (*columns.items(), *table.segments.items()):
         if not isinstance(column, Constant) and len(column) != table.length:
             raise InvalidEvent(
@@ -182,7 +199,7 @@ def _from_columns(kind: Kind, given: Mapping[str, Any]) -> Table:
 def _is_one_ranking(column: Column) -> bool:
     if isinstance(column, Constant) or len(column) == 0:
         return False
-    return all(isinstance(item, str | int | np.integer) for item in column)
+    return all(isinstance(item, str | Real | UUID) and not is_missing(item) for item in column)
 
 
 def _segment_columns(segments: Mapping[Any, Any]) -> dict[str, Column]:
@@ -192,4 +209,4 @@ def _segment_columns(segments: Mapping[Any, Any]) -> dict[str, Column]:
         raise InvalidEvent(str(error)) from None
     if len(named) > MAX_SEGMENT_NAMES:
         named[MAX_SEGMENT_NAMES:] = [(OTHER, OTHER)]
-    return {name: _column(values) for name, values in named}
+    return {name: _column(values, f"segment {shown(name)}") for name, values in named}

@@ -81,6 +81,9 @@ def _scope_notes(scope: Scope, counts: dict[str, int], versions: list[str]) -> l
         notes.append("No prediction was made in this range.")
     elif not counts["labelled"] + counts["defaulted"]:
         notes.append("No prediction in this range has a label, so the observed metrics are undefined.")
+    if (refused := sum(snapshot.feed.labels.refused.values())) and not counts["labelled"]:
+        causes = ", ".join(sorted(snapshot.feed.labels.refused))
+        notes.append(f"{refused:,} labels of this model were refused, for their {causes}.")
     if len(versions) > 1:
         notes.append(f"{len(versions)} versions are pooled; name a version to see one alone.")
     for name in scope.query.segments:

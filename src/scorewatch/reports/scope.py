@@ -10,7 +10,7 @@ from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.totals import Totals
 from scorewatch.engine.snapshot import Snapshot
 from scorewatch.errors import InvalidQuery
-from scorewatch.events import BadValue, epoch_milliseconds, iso, name_text, shown
+from scorewatch.events import BadValue, epoch_milliseconds, iso, name_text, segment_value, shown
 from scorewatch.stats.arrays import Array
 
 
@@ -44,7 +44,7 @@ def read_query(
             None if end is None else epoch_milliseconds(end, "end") / 1000,
             None if version is None else name_text(version, "version"),
             {
-                name_text(name, "segment name"): name_text(value, "segment")
+                name_text(name, "segment name"): segment_value(value, "segment")
                 for name, value in (segments or {}).items()
             },
         )

@@ -3,11 +3,12 @@
 numpy, pandas, polars and Arrow are known by their methods and never imported.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import repeat
 from typing import Any
 
 from scorewatch import events
+from scorewatch.containers import column_names, is_column, is_unordered, listed
 from scorewatch.errors import Rejection
 from scorewatch.events import BadValue, shown
 from scorewatch.sdk import rows
@@ -22,11 +23,11 @@ class Column:
     """Either a value for each event, or one `value` for them all."""
 
     def __init__(self, source: Any, field: str, length: int | None, *, single: bool = False) -> None:
-        self.single = single or not _is_column(source)
+        self.single = single or not is_column(source)
         self.value = source
         if self.single:
             return
-        if isinstance(source, Set) and not isinstance(source, type({}.keys())):
+        if is_unordered(source):
             raise BadValue(f"{field} is a set, which has no order: give a list")
         if not isinstance(source, list | tuple | range) and not _is_array(source):
             self.value = list(source)
@@ -146,7 +147,7 @@ class Predictions(Table):
     ) -> None:
         super().__init__(ids, timestamp, now)
         if classes is None:
-            classes = _column_names(scores)
+            classes = column_names(scores)
         self._classes = None if classes is None else _class_names(classes)
         self._score = Column(score, "score", self.length)
         self._scores = Column(scores, "scores", self.length)
@@ -206,7 +207,7 @@ class Predictions(Table):
         return rows.prediction(*(*before, scores, ranking, now))
 
     def _row(self, scores: Any) -> list[Any]:
-        row = rows.listed(scores)
+        row = listed(scores)
         if row is None or len(row) != len(self._classes or ()):
             raise BadValue(f"scores is {shown(scores)}: give a probability for each of the classes")
         return row
@@ -228,34 +229,20 @@ class Labels(Table):
         return rows.label, [self._labels.each(span), repeat(self._untimed, span.stop - span.start)]
 
 
-def _is_column(value: Any) -> bool:
-    if value is None or isinstance(value, str | bytes | bytearray | Mapping):
-        return False
-    return getattr(value, "ndim", 1) != 0 and isinstance(value, Iterable)
-
-
 def _is_array(value: Any) -> bool:
     return any(hasattr(value, method) for method in ("tolist", "to_list", "to_pylist", "to_numpy"))
-
-
-def _column_names(frame: Any) -> list[Any] | None:
-    """The names in a data frame or an Arrow table; None for anything else."""
-    for attribute in ("column_names", "columns"):
-        if hasattr(type(frame), attribute):
-            return list(getattr(frame, attribute))
-    return None
 
 
 def _as_list(part: Any) -> list[Any]:
     if isinstance(part, list | tuple | range):
         return list(part)
-    if (names := _column_names(part)) is not None:
+    if (names := column_names(part)) is not None:
         return [list(row) for row in zip(*(_as_list(part[name]) for name in names), strict=True)]
-    return rows.listed(part) or []
+    return listed(part) or []
 
 
 def _class_names(classes: Any) -> list[str]:
-    given = rows.listed(classes)
+    given = listed(classes)
     if given is None:
         raise BadValue(f"classes is {shown(classes)}: give a list, with a name for each column of scores")
     names = [events.class_name(each, "a name in classes") for each in given]
@@ -270,7 +257,7 @@ def _ranking_column(ranking: Any, length: int) -> Column:
         return column
     for index in range(len(column.value)):
         first = _as_list(column.part(slice(index, index + 1)))[0]
-        if _is_column(first):
+        if is_column(first):
             break
         if not events.is_missing(events.plain(first)):
             return Column(_as_list(column.value), "ranking", length, single=True)
@@ -281,7 +268,7 @@ def _segment_columns(segments: Any, length: int) -> dict[str, Column] | None:
     """None unless the segments are given by name, as a mapping or a data frame."""
     if segments is None:
         return {}
-    names = list(segments) if isinstance(segments, Mapping) else _column_names(segments)
+    names = list(segments) if isinstance(segments, Mapping) else column_names(segments)
     if names is None:
         return None
     return {

@@ -7,12 +7,13 @@ Only what JSON would lose or disguise is settled here. The server judges the res
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import msgspec
 
 from scorewatch import events
+from scorewatch.containers import is_unordered, listed
 from scorewatch.events import BadValue, plain, shown
 
 encode = msgspec.json.Encoder().encode
@@ -143,7 +144,7 @@ def class_scores(value: Any) -> dict[str, Any] | None:
 
 def ranked_items(value: Any) -> list[Any] | None:
     items = listed(value)
-    if items is not None and not (isinstance(value, Set) and not isinstance(value, type({}.keys()))):
+    if items is not None and not is_unordered(value):
         return names(items, "an item of ranking")
     if events.is_missing(plain(value)):
         return None
@@ -158,19 +159,6 @@ def outcome(value: Any) -> Any:
         return _mapping(value, "label", "item to relevance", number)
     items = listed(value)
     return name(value, "label") if items is None else names(items, "an item of label")
-
-
-def listed(value: Any) -> list[Any] | None:
-    """The members of a list, an array or the like; None for a single value or a mapping."""
-    if type(value) is list:
-        return value
-    if isinstance(value, str | bytes | bytearray | Mapping):
-        return None
-    for method in ("to_pylist", "to_list"):
-        if hasattr(value, method):
-            return list(getattr(value, method)())
-    value = plain(value)
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else None
 
 
 def _mapping(value: Any, field: str, meaning: str, read: Callable[[Any, str], Any]) -> dict[str, Any]:

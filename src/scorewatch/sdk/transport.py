@@ -278,7 +278,9 @@ def _report_query(
 ) -> Query:
     query = []
     if isinstance(window, timedelta):
-        window = f"{round(window.total_seconds())}s"
+        window = window.total_seconds()
+    if isinstance(window, int | float):
+        window = f"{window:.0f}s"
     if window is not None:
         query.append(("window", events.name_text(window, "window")))
     for field, value in (("start", start), ("end", end)):
@@ -291,5 +293,5 @@ def _report_query(
         raise BadValue(f"segments is {shown(segments)}: give a mapping of name to value")
     for name, value in (segments or {}).items():
         escaped = events.name_text(name, "segment name").replace("\\", "\\\\").replace(":", "\\:")
-        query.append(("segment", f"{escaped}:{events.name_text(value, 'segment value')}"))
+        query.append(("segment", f"{escaped}:{events.segment_value(value, 'segment value')}"))
     return query

@@ -1,5 +1,6 @@
 """The two routes that take events. They are plain ASGI: a framework costs more than a small batch."""
 
+import asyncio
 import logging
 import re
 import time
@@ -29,12 +30,14 @@ _ROUTE = re.compile(r"/v1/models/(.+)/(predictions|labels)", re.DOTALL)
 _CLIENT, _DROPPED = CLIENT_HEADER.lower().encode(), DROPPED_HEADER.lower().encode()
 _DURATION_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 _SECONDS_BETWEEN_WARNINGS = 60
+# An upload that stalls must give back its share of the room for bodies.
+_SECONDS_OF_SILENCE = 60
 _EXPECTED_ERRORS = tuple(STATUS_OF)
 
 
 class IngestStats:
     def __init__(self) -> None:
-        self._statuses = dict.fromkeys((200, 400, 401, 403, 405, 413, 422, 429, 503), 0)
+        self._statuses = dict.fromkeys((200, 400, 401, 403, 405, 408, 413, 422, 429, 503), 0)
         self._durations = [0] * (len(_DURATION_BOUNDS) + 1)
         self._seconds = 0.0
 
@@ -108,7 +111,7 @@ class IngestRoutes:
     async def _read(self, receive: Receive, chunks: list[bytes]) -> None:
         size, has_more = 0, True
         while has_more:
-            message = await receive()
+            message = await (asyncio.wait_for(receive(), _SECONDS_OF_SILENCE) if chunks else receive())
             if message["type"] != "http.request":
                 raise InvalidEvent("the connection closed before the whole body came")
             chunks.append(chunk := message.get("body", b""))

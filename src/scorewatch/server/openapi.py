@@ -22,6 +22,7 @@ _ERRORS = {
     401: "The token is missing or wrong.",
     403: "A browser sent this from another site's page.",
     404: "There is no such model.",
+    408: "The body stalled. Nothing was stored.",
     413: "The request passes a size limit. Nothing was stored.",
     429: "There is no room now. Send it again after `Retry-After`.",
     503: "The store cannot be used now. Send it again after `Retry-After`.",
@@ -119,7 +120,7 @@ def _ingest_operation(kind: Kind, event: type[Struct], columns: type[Struct]) ->
             "additionalProperties": False,
         },
     ]
-    responses = replies(None, 400, 403, 413, 429) | {
+    responses = replies(None, 400, 403, 408, 413, 429) | {
         200: _json("The accepted events are on disk. Any others are in `rejected`.", Receipt),
         422: _json("Every event was refused.", Receipt),
     }

@@ -24,6 +24,7 @@ STATUS_OF: dict[type[Exception], int] = {
     InvalidQuery: 400,
     BadValue: 400,
     UnknownModel: 404,
+    TimeoutError: 408,
     TooLarge: 413,
     Overloaded: 429,
     StorageError: 503,
@@ -48,4 +49,6 @@ def error_reply(error: Exception) -> Response:
     if isinstance(error, MemoryError):
         log.error("a request ran out of memory: give the server more, or lower limits.held_events")
         return refusal(status, "the server is out of memory: send this again later")
+    if isinstance(error, TimeoutError):
+        return refusal(status, "the rest of the body did not come: send it again")
     return refusal(status, str(error))

@@ -17,10 +17,11 @@ from scorewatch.reports.report import full_report
 from scorewatch.reports.summary import ModelSummary, summary_of
 from scorewatch.results import Alarm, Report
 from scorewatch.server.openapi import replies
-from scorewatch.server.queries import MODEL_PATH, Asked, ModelName, Running
+from scorewatch.server.queries import MODEL_PATH, QUERY_PARAMETERS, Asked, ModelName, Running, only_parameters
 from scorewatch.server.replies import json_reply
 
 router = APIRouter()
+_FILTERS = only_parameters(*QUERY_PARAMETERS)
 _BACKUP_PIECE_BYTES = 2**20
 
 
@@ -38,25 +39,29 @@ def list_models(service: Running) -> Response:
     return json_reply([summary_of(snapshot) for snapshot in service.snapshots()])
 
 
-@router.get("/v1/alarms", responses=replies(list[Alarm], 404))
+@router.get("/v1/alarms", responses=replies(list[Alarm], 400, 404), dependencies=[only_parameters("model")])
 def list_alarms(service: Running, model: str | None = None) -> Response:
     """The alarms that fire now."""
     return json_reply(service.alarms(model))
 
 
-@router.get(f"{MODEL_PATH}/report", responses=replies(Report, 400, 404))
+@router.get(f"{MODEL_PATH}/report", responses=replies(Report, 400, 404), dependencies=[_FILTERS])
 def report(model: ModelName, query: Asked, service: Running) -> Response:
     """Counts and metrics on every basis. With no range, all that is retained."""
     return json_reply(full_report(service.snapshot(model), query))
 
 
-@router.get(f"{MODEL_PATH}/curves", responses=replies(Curves, 400, 404))
+@router.get(f"{MODEL_PATH}/curves", responses=replies(Curves, 400, 404), dependencies=[_FILTERS])
 def curves(model: ModelName, query: Asked, service: Running) -> Response:
     """A binary model's ROC and precision-recall curves, with the confusion counts at each threshold."""
     return json_reply(curves_of(service.snapshot(model), query))
 
 
-@router.get(f"{MODEL_PATH}/history", responses=replies(History, 400, 404))
+@router.get(
+    f"{MODEL_PATH}/history",
+    responses=replies(History, 400, 404),
+    dependencies=[only_parameters(*QUERY_PARAMETERS, "step")],
+)
 def history(
     model: ModelName,
     query: Asked,

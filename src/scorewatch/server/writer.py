@@ -10,7 +10,7 @@ import numpy as np
 
 from scorewatch.engine.records import ClientDrops
 from scorewatch.errors import Rejection, ScorewatchError
-from scorewatch.events import Kind
+from scorewatch.events import OTHER, Kind
 from scorewatch.intake.bodies import decode_events, is_gzip
 from scorewatch.intake.table import table_of
 from scorewatch.service.base import Receipt, Service, Submission
@@ -119,8 +119,15 @@ def _submissions(group: list[Posted]) -> tuple[list[Submission], list[list[_Shar
     def close_pool(key: tuple[str, Kind]) -> None:
         if key in pools:
             rows, own = pools.pop(key)
-            submissions.append(Submission(*key, table_of(key[1], rows)))
-            shares.append(own)
+            pooled = [(table_of(key[1], rows), own)]
+            if len(own) > 1 and OTHER in pooled[0][0].segments:
+                # One request's many segment names must not fold another's.
+                pooled = [
+                    (table_of(key[1], rows[start:stop]), [_Share(posted, 0, stop - start)])
+                    for posted, start, stop in own
+                ]
+            submissions.extend(Submission(*key, table) for table, _ in pooled)
+            shares.extend(own for _, own in pooled)
 
     for posted in group:
         key = posted.model, posted.kind

@@ -73,24 +73,27 @@ class LocalService(Service):
 
     def _submit(self, records: Sequence[Record]) -> list[Outcome | None]:
         store = self._store
-        if store is None:
-            return [self._engine.apply(record) for record in records]
         try:
-            store.durable.store(records)
+            if store:
+                store.durable.store(records)
         except StorageError:
             self._write_failures += 1
             raise
         try:
             outcomes = [self._engine.apply(record) for record in records]
         except BaseException:
-            self._undo(store, len(records))
+            self._why_closed = (
+                "a batch was cut off half way, so the counts cannot be trusted: start a new monitor"
+            )
+            if store:
+                self._undo(store, len(records))
             raise
-        store.checkpointer.start_if_due()
+        if store:
+            store.checkpointer.start_if_due()
         return outcomes
 
     def _undo(self, store: "_Store", count: int) -> None:
         """A record that was half applied, for lack of memory say, must not stay to break every restart."""
-        self._why_closed = "the monitor could not go back to its stored state after an error: restart it"
         store.checkpointer.abandon()
         store.journal.retract(count)
         self._engine = store.durable.engine = Engine()

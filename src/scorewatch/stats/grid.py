@@ -86,7 +86,8 @@ class RawGrid:
     def lower_edges(self, bins: Array) -> Array:
         ordered = (bins - self.size // 2) << self._DROPPED_BITS
         magnitudes = np.abs(ordered).astype(np.int32).view(np.float32).astype(np.float64)
-        return np.where(ordered < 0, -magnitudes, magnitudes)
+        edges: Array = np.where(ordered < 0, -magnitudes, magnitudes)
+        return edges
 
 
 PROBABILITIES = ProbabilityGrid()

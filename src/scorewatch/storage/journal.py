@@ -4,9 +4,9 @@ import sqlite3
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -172,8 +172,11 @@ class SqliteJournal:
     @contextmanager
     def backup(self) -> Iterator[BinaryIO]:
         """A consistent copy of the store, as a file that goes afterwards. Writing goes on meanwhile."""
-        with tempfile.NamedTemporaryFile(prefix=_BACKUP_PREFIX, suffix=".tmp", dir=self.path.parent) as copy:
+        with ExitStack() as stack:
             try:
+                copy = stack.enter_context(
+                    tempfile.NamedTemporaryFile(prefix=_BACKUP_PREFIX, suffix=".tmp", dir=self.path.parent)
+                )
                 with (
                     closing(open_read_only(self.path, is_live=True)) as source,
                     closing(sqlite3.connect(copy.name)) as target,
@@ -182,7 +185,7 @@ class SqliteJournal:
                     source.backup(target)
             except (OSError, sqlite3.Error) as error:
                 raise self._unwritable(error) from None
-            yield copy.file  # type: ignore[misc]
+            yield cast(BinaryIO, copy.file)
 
     def close(self) -> None:
         with self._lock:

@@ -10,7 +10,7 @@ from scorewatch.config import ModelSettings, TaskName
 from scorewatch.counts.tables import EVENTS, Table
 from scorewatch.counts.totals import PENDING, Totals
 from scorewatch.events import SCORE_OVERSHOOT, shown
-from scorewatch.intake.batches import ABSENT, Labels, Predictions, Refusals
+from scorewatch.intake.batches import ABSENT, Labels, Names, Predictions, Refusals
 from scorewatch.results import Metrics
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.grid import PROBABILITIES, RAW_SCORES, ScoreGrid
@@ -56,6 +56,7 @@ class Task(ABC):
         """`classes` is what the task had learned. It only grows, so readers may share it."""
         self.settings = settings
         self.classes = classes
+        self._configured = {name: place for place, name in enumerate(settings.classes or ())}
         self.is_raw = settings.score_type == "raw"
         self.grid: ScoreGrid = RAW_SCORES if self.is_raw else PROBABILITIES
 
@@ -90,6 +91,15 @@ class Task(ABC):
     @abstractmethod
     def evaluate(self, totals: Totals, *, brief: bool = False) -> Evaluation:
         """`brief` leaves out what needs a score histogram, which is most of the work."""
+
+    def class_order(self, name: str) -> tuple[int, str]:
+        """The order of the `classes` setting, else of the names. It settles ties, and orders reports."""
+        return self._configured.get(name, len(self._configured)), name
+
+    def tie_places(self, classes: Names) -> Array:
+        """Of two equal scores, the one with the lower place ranks first."""
+        place = {name: place for place, name in enumerate(sorted(classes.values, key=self.class_order))}
+        return classes.translate([place[name] for name in classes.values])
 
     def awaits_silent_class(self, totals: Totals) -> bool:
         return self.settings.missing_label is not None and totals.count(PENDING) > 0

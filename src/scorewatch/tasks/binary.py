@@ -75,13 +75,17 @@ class Binary(Task):
 
     def admit_predictions(self, batch: Predictions, refusals: Refusals) -> Rows:
         scores = np.full(len(batch), np.nan) if batch.score is None else batch.score
+        by_pair, wins = np.zeros(len(batch), bool), np.zeros(len(batch), bool)
         if batch.scores is not None:
-            scores = np.where(np.isnan(scores), self._positive_scores(batch.scores), scores)
+            paired, has_rival, wins = self._read_pairs(batch.scores)
+            by_pair = np.isnan(scores) & has_rival & (self.settings.threshold is None)
+            scores = np.where(np.isnan(scores), paired, scores)
         scores = self.checked_scores(scores, "score", refusals)
         limits = [self.settings.threshold_for(version) for version in batch.version.values]
         thresholds = batch.version.translate([np.nan if limit is None else limit for limit in limits], np.nan)
         decisions = (scores >= thresholds).astype(np.int8)
         decisions[np.isnan(thresholds)] = UNDECIDED
+        decisions[by_pair] = wins[by_pair]
         unusable = np.isnan(scores)
         if batch.predicted is not None:
             logged = batch.predicted.codes != ABSENT
@@ -90,8 +94,8 @@ class Binary(Task):
         self.refuse_misfits(unusable, refusals, "give `score`, the positive class's, or `predicted`")
         return {"score": self.grid.encode(scores), "decision": decisions}
 
-    def _positive_scores(self, scores: ClassScores) -> Array:
-        """What `predict_proba` gives has two columns, of which one is the score."""
+    def _read_pairs(self, given: ClassScores) -> tuple[Array, Array, Array]:
+        """From one score a class: the score, whether there were two, and whether the positive is ahead."""
 
         def is_positive(name: str) -> bool:
             try:
@@ -100,12 +104,18 @@ class Binary(Task):
             except BadValue:
                 return False
 
-        owners, _ = spread(scores.lengths)
-        wanted = scores.classes.translate(list(map(is_positive, scores.classes.values)), False)
-        wanted &= scores.lengths[owners] <= 2
-        found = np.full(len(scores.lengths), np.nan)
-        found[owners[wanted]] = scores.scores[wanted]
-        return found
+        names, length = given.classes, len(given.lengths)
+        owners, _ = spread(given.lengths)
+        sides = names.translate(list(map(is_positive, names.values)), False).astype(np.intp)
+        scores, tie_places = np.full((2, length), np.nan), np.zeros((2, length))
+        scores[sides, owners] = given.scores
+        tie_places[sides, owners] = self.tie_places(names)
+        negative, positive = np.where(given.lengths <= 2, scores, np.nan)
+        has_rival = ~np.isnan(negative)
+        wins = (positive > negative) | ((positive == negative) & (tie_places[1] < tie_places[0]))
+        # Two logits say something only by their difference.
+        with np.errstate(over="ignore"):
+            return np.where(has_rival & self.is_raw, positive - negative, positive), has_rival, wins
 
     def admit_labels(self, batch: Labels, refusals: Refusals) -> Array:
         self.refuse_list_labels(batch, refusals)

@@ -1,6 +1,7 @@
 """Which of a binary model's two classes a name means."""
 
 from scorewatch.config import ModelSettings, folded, same_binary_class
+from scorewatch.errors import ConfigError
 from scorewatch.events import BadValue, binary_spelling, shown
 
 
@@ -9,13 +10,17 @@ class BinaryClasses:
         """`learned` holds the first negative name seen, if the settings give none."""
         self.positive = settings.positive or "1"
         self._learned = learned
-        self._is_closed = settings.classes is not None
         self._positive_spelling = binary_spelling(self.positive)
-        # With positive = 2, a 1 is just the other class.
-        self._reads_spellings = self._positive_spelling is not None or not self.positive.strip().isdigit()
-        named = [*(settings.classes or ()), *filter(None, [settings.missing_label])]
+        classes = settings.classes or ()
+        if classes and not any(same_binary_class(name, self.positive) for name in classes):
+            raise ConfigError(f"classes is {shown(list(classes))}: set `positive` to one of them")
+        # Where the classes are 1 and 2, a 1 may be the negative one, and a 0 is neither.
+        self._reads_spellings = not any(
+            name.strip().isdigit() and binary_spelling(name) is None for name in (self.positive, *classes)
+        )
+        named = [*classes, *filter(None, [settings.missing_label])]
         others = [name for name in named if not same_binary_class(name, self.positive)]
-        self._configured = next(iter(others), None) if self._is_closed or settings.positive else None
+        self._configured = next(iter(others), None) if classes or settings.positive else None
 
     @property
     def negative(self) -> str | None:
@@ -29,7 +34,7 @@ class BinaryClasses:
         spelling = binary_spelling(name)
         if spelling is not None and self._reads_spellings:
             return spelling == (self._positive_spelling is not False)
-        if self._positive_spelling is not None:
+        if self._positive_spelling is not None and self.negative is None:
             raise BadValue(
                 f"{field} {shown(name)} is not 1/0, 1/-1, true/false or yes/no: set the model's `positive` "
                 'to the name of its positive class, or task = "multiclass" if it has more than two'

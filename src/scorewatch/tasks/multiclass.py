@@ -46,7 +46,6 @@ class Multiclass(Task):
         self._codes = {name: code for code, name in enumerate(classes)}
         for name in named:
             self._learn(name)
-        self._configured = {name: place for place, name in enumerate(settings.classes or ())}
         self.presumed = None if settings.missing_label is None else self._codes[settings.missing_label]
         # By (was right, bin of the highest score). With no label and no missing_label, it counts as wrong.
         self.top_scores = Table("top_scores", (2, self.grid.size))
@@ -59,10 +58,6 @@ class Multiclass(Task):
 
     def meaning(self) -> dict[str, object]:
         return {"score_type": self.settings.score_type, "missing_label": self.settings.missing_label}
-
-    def class_order(self, name: str) -> tuple[int, str]:
-        """The order of the `classes` setting, else of the names. It settles ties, and orders reports."""
-        return self._configured.get(name, len(self._configured)), name
 
     def _learn(self, name: str) -> int:
         if name not in self._codes:
@@ -109,8 +104,7 @@ class Multiclass(Task):
         owners, _ = spread(given.lengths)
         scores = self.checked_scores(given.scores, "a value in scores,", refusals, owners)
         codes = self._coded(given.classes, "a class in scores,", refusals, len(best), owners)
-        place = {name: place for place, name in enumerate(sorted(given.classes.values, key=self.class_order))}
-        tie_order = given.classes.translate([place[name] for name in given.classes.values])
+        tie_order = self.tie_places(given.classes)
         starts = np.cumsum(given.lengths) - given.lengths
         for length in compact(given.lengths[given.lengths > 0])[0].tolist():
             events = np.flatnonzero(given.lengths == length)
@@ -185,6 +179,9 @@ class Multiclass(Task):
             result.notes.append(
                 f"{without_scores:,} predictions have no scores; the score metrics leave them out."
             )
+        if len(counts) and not np.isin(actual, predicted).any():
+            pair = " and ".join(shown(self.classes[codes[0]]) for codes in (actual, predicted))
+            result.notes.append(f"No label's class was ever predicted: check spellings such as {pair}.")
         if self.is_raw:
             result.notes.append("log_loss needs probabilities, and the scores are raw.")
         if not brief:

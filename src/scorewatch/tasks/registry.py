@@ -26,7 +26,8 @@ def implied_task(batch: Predictions) -> TaskName:
     has_score = batch.score is not None and not math.isnan(batch.score[0])
     if has_score or batch.predicted is None or batch.predicted.codes[0] == ABSENT:
         return "binary"
-    first, *others = (batch.predicted.values[code] for code in batch.predicted.in_order_seen())
-    # Classes 0, 1, 2, ... open with a binary spelling as often as not.
-    is_numbered = any(name.isdigit() and binary_spelling(name) is None for name in others)
-    return "multiclass" if binary_spelling(first) is None or is_numbered else "binary"
+    names = [batch.predicted.values[code] for code in batch.predicted.in_order_seen()]
+    # Classes 0, 1, 2 or -1, 0, 1 open with a binary spelling as often as not.
+    is_numbered = any(name.isdigit() and binary_spelling(name) is None for name in names)
+    is_numbered |= {"-1", "0"} <= set(names)
+    return "multiclass" if binary_spelling(names[0]) is None or is_numbered else "binary"
