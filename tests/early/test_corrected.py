@@ -3,7 +3,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.early_warning.streams import MINUTE, MODEL, Delays, Replay, constant, never, only_some
+from benchmarks.early_warning.streams import (
+    DAY,
+    MINUTE,
+    MODEL,
+    START,
+    Delays,
+    Replay,
+    constant,
+    even_traffic,
+    exponential,
+    gamma,
+    never,
+    only_some,
+    simulate,
+)
 from scorewatch.reports.history import history_of
 from scorewatch.reports.scope import Query
 from tests.early.scenes import LATE, POSITIVES_ONLY, QUICK, at, replayed, scene
@@ -125,6 +139,19 @@ def test_a_label_feed_that_lags_does_not_bend_it():
     replay.now = at(200)
     replay.send_predictions()
     assert replay.report(window="30m").corrected["precision"].value == pytest.approx(8 / 9, abs=0.03)
+
+
+def test_timestamps_that_are_only_dates():
+    rng = np.random.default_rng(0)
+    delays = Delays(exponential(DAY), gamma(2, 2 * DAY, 12 * DAY), never, never)
+    stream = simulate(rng, *even_traffic(rng, 80_000, 40 * DAY), 0.8, delays=delays)
+    stream.times, stream.label_times = (
+        np.floor(times / DAY) * DAY for times in (stream.times, stream.label_times)
+    )
+    replay = Replay(stream, {"horizon": "14d", "missing_label": 0}).advance(START + 39.5 * DAY)
+    corrected = replay.report(window="7d").corrected
+    assert (corrected["recall"].value, corrected["precision"].value) == pytest.approx((0.8, 8 / 9), abs=0.02)
+    assert not replay.alarms()
 
 
 def test_a_segment_has_its_own_delays():

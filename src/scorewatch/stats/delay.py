@@ -15,8 +15,8 @@ from scorewatch.stats.arrays import Array, run_starts
 # Cohorts must disagree by this many standard errors before it counts as more than chance.
 _SWING_ERRORS = 3.0
 _SWING_STRIDE = 3
-# Most of the swing of batched labels is the wait for the batch, which is known once its time is.
-_SWING_LEFT_AFTER_BATCH = 0.25
+# Much of the swing of batched labels is the wait for the batch, which is known once its time is.
+_SWING_LEFT_AFTER_BATCH = 0.5
 # Two curves this close, beyond their sampling error, are taken to come from one labelling process.
 _ALIKE_WITHIN = 0.03
 
@@ -60,18 +60,13 @@ class DelayCurve:
     def after_batch(self, period: float) -> "DelayCurve":
         """The curve as it stands just after a batch, for labels that come in one every `period` seconds.
 
-        The learned curve is this one smeared over a period of waiting, so its slopes, a period apart, add up
-        to this one.
+        The learned delays include the wait for a batch, half a period on average, and now none is waiting.
         """
-        ages = self.ages[:, None] - period * np.arange(int(self.ages[-1] / period) + 2)
-        start, end = np.maximum(ages - period / 16, 0.0), ages + period / 16
-        rise = np.interp(end, self.ages, self.share) - np.interp(start, self.ages, self.share)
-        slopes = np.where(ages >= 0, rise / np.maximum(end - start, 1e-9), 0.0)
-        # Where bins are wider than a period, the slopes are too rough and half a period of lead is as good.
-        lead = np.interp(self.ages + period / 2, self.ages, self.share)
-        share = np.where(self.ages < 2 * period, period * slopes.sum(axis=1), lead).clip(self.share, 1.0)
-        error = np.sqrt(self.error**2 + 8 * (share - self.share) / (self.labels + 1))
-        return DelayCurve(self.ages, share, error, self.swing * _SWING_LEFT_AFTER_BATCH, self.labels)
+        share, error, swing = (
+            np.interp(self.ages + period / 2, self.ages, values)
+            for values in (self.share, self.error, self.swing)
+        )
+        return DelayCurve(self.ages, share, error, swing * _SWING_LEFT_AFTER_BATCH, self.labels)
 
     def resembles(self, other: "DelayCurve") -> bool:
         allowed = _ALIKE_WITHIN + 3 * np.hypot(self.error, other.error)
