@@ -79,7 +79,7 @@ def test_memory_and_disk_level_off_past_the_horizon_and_the_retention(tmp_path):
 
 
 def test_a_burst_and_then_small_batches_that_expire_in_between():
-    monitor, total = monitor_with(clock := Clock()), 0
+    monitor, total = monitor_with(clock := Clock(), retention="1000d"), 0
     for size in [19_500, *[420] * 48, *[614, 420, 900] * 10]:
         clock.now += 8 * DAY
         ids = np.arange(total, total := total + size)

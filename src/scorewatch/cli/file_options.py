@@ -2,8 +2,6 @@
 
 import functools
 import inspect
-import io
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -116,9 +114,6 @@ def narrated() -> Iterator[tuple[Findings, Progress]]:
     from rich.console import Console
     from rich.progress import Progress as Bar
 
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A class name may be outside the terminal's encoding.
-        sys.stdout.reconfigure(errors="backslashreplace")
     findings = Findings()
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     try:

@@ -1,5 +1,6 @@
 """The `scorewatch` command."""
 
+import io
 import sys
 from importlib.metadata import version as installed_version
 from typing import Annotated
@@ -36,6 +37,9 @@ def _options(
     ] = False,
 ) -> None:
     """A streaming monitor for deployed models whose labels arrive late."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A class name may be outside the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def main() -> None:

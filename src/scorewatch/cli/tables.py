@@ -49,9 +49,7 @@ def print_report(report: Report, console: Console) -> None:
     counts = {
         name: count for name, count in report.counts.items() if count or name in ("predictions", "labelled")
     }
-    console.print(
-        plain_text(", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items()))
-    )
+    console.print(plain_text(", ".join(_counted(count, name) for name, count in counts.items())))
     if report.versions not in ([], ["default"]):
         console.print(plain_text(f"versions: {', '.join(report.versions)}"))
     for table in (_metrics(report), _confusion(report), _classes(report), _drift(report)):
@@ -62,6 +60,10 @@ def print_report(report: Report, console: Console) -> None:
         console.print()
     for note in report.notes:
         console.print(plain_text(f"Note: {note}", "dim"))
+
+
+def _counted(count: int, name: str) -> str:
+    return f"{count:,} {'prediction' if (count, name) == (1, 'predictions') else name.replace('_', ' ')}"
 
 
 def _metrics(report: Report) -> Table:

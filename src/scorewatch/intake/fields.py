@@ -52,7 +52,7 @@ class FieldReader:
 
     def ids(self, column: Column) -> tuple[Array, Array]:
         values = as_list(column, self.length)
-        encoded = _encoded_ids(values)
+        encoded = encoded_ids(values)
         if encoded is None:
             encoded = [text.encode() for text in self.each(values, id_text, "id", "")]
         digests = np.frombuffer(b"".join(map(xxh3_128_digest, encoded)), _DIGEST)
@@ -114,7 +114,7 @@ class FieldReader:
         return np.array(self.each(column, read, "shape", False), bool)
 
 
-def _encoded_ids(values: list[Any]) -> list[bytes] | None:
+def encoded_ids(values: list[Any]) -> list[bytes] | None:
     """The ids as UTF-8, if all are plain and good."""
     try:
         if values and type(values[0]) is int:

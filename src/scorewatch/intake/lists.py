@@ -21,7 +21,7 @@ from scorewatch.events import (
     shown,
 )
 from scorewatch.intake.batches import ABSENT, JUDGEMENT, ClassScores, Names, Refusals
-from scorewatch.intake.fields import FieldReader, numbers_of
+from scorewatch.intake.fields import FieldReader, encoded_ids, numbers_of
 from scorewatch.intake.table import MOST_REPEATED_VALUES, Column, Constant
 from scorewatch.stats.arrays import Array, spread
 
@@ -109,8 +109,8 @@ def _refuse_repeated_classes(refusals: Refusals, owners: Array, classes: Names) 
 def _item_hashes(items: Any, field: str) -> list[int]:
     if len(items) > MAX_RANKING_LENGTH:
         raise BadValue(f"{field} has {len(items):,} items: cut it to {MAX_RANKING_LENGTH:,}")
-    what = f"an item in {field}"
-    return [xxh3_64_intdigest(id_text(item, what).encode()) for item in items]
+    encoded = encoded_ids(list(items)) or [id_text(item, f"an item in {field}").encode() for item in items]
+    return list(map(xxh3_64_intdigest, encoded))
 
 
 def packed_ranking(value: Any) -> bytes | None:
