@@ -17,6 +17,7 @@ from confluent_kafka import TopicPartition
 
 from benchmarks.workload import BATCH, as_rows, in_columns, send, stream
 from scorewatch.cluster.clients import make_reader
+from scorewatch.cluster.publisher import Publisher
 from scorewatch.cluster.routing import route
 from scorewatch.cluster.shard import Shard
 from scorewatch.config import Config, ModelSettings
@@ -95,8 +96,8 @@ def through_one_worker(feed, predictions):
     return result
 
 
-def as_messages(kind, columns, shards=SHARDS):
-    return route("m", kind, table_of(kind, columns), ModelSettings(), time.time(), shards).messages
+def as_messages(kind, columns, shards=SHARDS, now=None):
+    return route("m", kind, table_of(kind, columns), ModelSettings(), now or time.time(), shards).messages
 
 
 def as_json_messages(_, columns):
@@ -128,13 +129,20 @@ def show_sizes():
     """Of one shard, in this process, before compression."""
     state = LoggedState()
     shard = Shard(state, Config(), 1)
-    values = [value for batch in stream(0, PREDICTIONS, partial(as_messages, shards=1)) for _, value in batch]
+    batches = stream(0, PREDICTIONS, partial(as_messages, shards=1, now=time.time()))
+    values = [value for batch in batches for _, value in batch]
     shard.take(enumerate(values), never_discard)
     logged = sum(len(value or b"") for _, value in state.changelog)
     print(
         f"Bytes an event: {sum(map(len, values)) / (2 * PREDICTIONS):.0f} in the shards topic, "
         f"{logged / (2 * PREDICTIONS):.0f} to the changelog. "
         f"State a labelled prediction: {shard.engine.nbytes / PREDICTIONS:.0f} bytes."
+    )
+    published = []
+    Publisher(0, 0, lambda _, value: published.append(len(value))).publish(shard)
+    buckets = len(shard.snapshots()[0].buckets)
+    print(
+        f"Counts: {sum(published) / buckets / 1000:.0f} kB a shard for a bucket of {PREDICTIONS // buckets:,}"
     )
 
 

@@ -298,7 +298,8 @@ def test_counts_stay_exact_through_a_kill_a_join_and_a_restart(cluster, monitor)
         for batch in batches[4 * step : 5 * step]:
             post_all(cluster, model, [batch])
             log_all(monitor, model, [batch])
-            time.sleep(0.5)
+            if not all(worker.has_run_a_shard() for worker in newcomers):
+                time.sleep(1)
         cluster.wait_for(lambda: all(worker.has_run_a_shard() for worker in newcomers), "a third worker")
         assert_same_report(cluster, monitor, model)
 

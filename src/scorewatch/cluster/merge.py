@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from scorewatch.cluster.board import ModelShare
 from scorewatch.cluster.feeds import summed_feed
 from scorewatch.cluster.folding import fitted_slices
-from scorewatch.cluster.recoding import Recoding, summed
-from scorewatch.cluster.wire import LONG_RUN, NamesBlob
+from scorewatch.cluster.recoding import Members, Recoding, difference
+from scorewatch.cluster.wire import NamesBlob
 from scorewatch.config import Limits, ModelSettings
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.slices import LEFT_OUT, Slice, Slices
-from scorewatch.counts.tables import EVENTS, PLANES, Run
+from scorewatch.counts.tables import EVENTS, PLANES
 from scorewatch.counts.timeline import Timeline, ages_kept, widest
 from scorewatch.engine.snapshot import Snapshot
 from scorewatch.errors import ConfigError
@@ -25,18 +25,15 @@ from scorewatch.tasks.base import Task
 from scorewatch.tasks.registry import make_task
 
 Shares = Mapping[int, ModelShare]
-_Members = tuple[tuple[Recoding, Bucket], ...]
 
 
 class _Merged(NamedTuple):
-    members: _Members
+    members: Members
     bucket: Bucket
-    # The long runs that it has one for one, so that a change elsewhere in the bucket need not touch them.
-    long_runs: dict[tuple[Recoding, Run], Run]
 
 
 class ModelMerger:
-    """Not safe across threads. Buckets that did not change are not merged again, and keep their identity."""
+    """Not safe across threads. A merged bucket takes only what changed, and keeps its identity otherwise."""
 
     def __init__(self, name: str, settings: ModelSettings, limits: Limits) -> None:
         self._name, self._settings, self._limits = name, settings, limits
@@ -62,7 +59,7 @@ class ModelMerger:
             self._give_codes(shares)
         if shares != self._shares or timeline != self._timeline:
             self._shares, self._timeline = shares, timeline
-            self._merge(shares, now)
+            self._merge(shares)
         # A shard that is behind has not dropped its oldest yet.
         oldest = now - self._settings.retention_seconds
         buckets = tuple(merged.bucket for merged in self._merged.values() if merged.bucket.end > oldest)
@@ -141,32 +138,28 @@ class ModelMerger:
             self._task = make_task(self._task.name, self._settings, classes)
         self._class_codes = {name: code for code, name in enumerate(classes)}
 
-    def _merge(self, shares: Shares, now: float) -> None:
-        groups = defaultdict(list)
+    def _merge(self, shares: Shares) -> None:
+        groups = defaultdict(set)
         for shard, own in shares.items():
             for bucket in own.buckets:
-                groups[self._timeline.floor(bucket.start)].append((self._recodings[shard], bucket))
-        self._merged = {start: self._bucket(start, tuple(groups[start]), now) for start in sorted(groups)}
+                groups[self._timeline.floor(bucket.start)].add((self._recodings[shard], bucket))
+        self._merged = {start: self._bucket(start, groups[start]) for start in sorted(groups)}
 
-    def _bucket(self, start: int, members: _Members, now: float) -> _Merged:
-        end, old = start + self._timeline.width_at(start), self._merged.get(start)
-        if old and (old.members, old.bucket.end) == (members, end):
+    def _bucket(self, start: int, members: Members) -> _Merged:
+        empty = _Merged(set(), Bucket(start, start + self._timeline.width_at(start)))
+        old = self._merged.get(start, empty)
+        # Counts under codes that are no longer in use must go altogether, and not just cancel out.
+        if old.bucket.end != empty.bucket.end or not _recodings_of(old.members) <= _recodings_of(members):
+            old = empty
+        if old.members == members:
             return old
         assert self._task is not None
-        # Labels go on changing a bucket within the horizon. An older one is added up whole, to read faster.
-        is_open = end > now - self._settings.horizon_seconds
-        runs, long_runs = {}, {}
-        for table in self._task.tables:
-            whole, rest = [], []
-            for part in ((code, run) for code, bucket in members for run in bucket.runs.get(table.name, ())):
-                if is_open and len(part[1]) > LONG_RUN:
-                    long_runs[part] = (old and old.long_runs.get(part)) or summed([part], table)
-                    whole.append(long_runs[part])
-                else:
-                    rest.append(part)
-            if own := tuple(filter(len, [*whole, *([summed(rest, table)] if rest else [])])):
-                runs[table.name] = own
-        return _Merged(members, Bucket(start, end, runs), long_runs)
+        changes = difference(members - old.members, old.members - members, self._task.tables)
+        return _Merged(members, old.bucket.plus(changes))
+
+
+def _recodings_of(members: Members) -> set[Recoding]:
+    return {recoding for recoding, _ in members}
 
 
 def listed_shards(shards: Iterable[int]) -> str:

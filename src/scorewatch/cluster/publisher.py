@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from scorewatch.cluster.shard import Shard
 from scorewatch.cluster.wire import (
-    LONG_RUN,
     BlobKey,
     BucketBlob,
     Head,
@@ -28,6 +27,8 @@ from scorewatch.engine.snapshot import Snapshot
 _LEAST_REST, _MOST_REST = 0.5, 15.0
 _REST_PER_SECOND_OF_WORK = 20
 _BYTES_PER_SECOND = 500_000
+# The engine merges runs up to this length at every change, and longer ones seldom.
+_LONG_RUN = 1024
 
 Send = Callable[[bytes, bytes | None], None]
 
@@ -87,12 +88,13 @@ class Publisher:
     def _bucket(self, bucket: Bucket) -> int:
         if bucket not in self._long_runs:
             runs = [(table, run) for table, own in bucket.runs.items() for run in own]
-            self._long_runs[bucket] = [(table, run) for table, run in runs if len(run) > LONG_RUN]
+            self._long_runs[bucket] = [(table, run) for table, run in runs if len(run) > _LONG_RUN]
         long = [(table, self._run(run)) for table, run in self._long_runs[bucket]]
 
         def make() -> BucketBlob:
             short = {
-                table: tuple(run for run in own if len(run) <= LONG_RUN) for table, own in bucket.runs.items()
+                table: tuple(run for run in own if len(run) <= _LONG_RUN)
+                for table, own in bucket.runs.items()
             }
             return BucketBlob(Bucket(bucket.start, bucket.end, short).stored(), long)
 

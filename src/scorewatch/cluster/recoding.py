@@ -1,9 +1,11 @@
 """From one shard's slice and class codes to those of the merged model."""
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
+from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.slices import LEFT_OUT
 from scorewatch.counts.tables import PLANES, Run, Table, narrow_run
 from scorewatch.stats.arrays import Array, sum_by_key
@@ -24,22 +26,40 @@ class Recoding:
         self.slices, self.classes = slices, classes
         return True
 
-    def keys_of(self, run: Run, table: Table) -> Array:
-        """No longer sorted."""
-        cells, index = np.divmod(run.keys.astype(np.int64), table.size)
+    def recoded(self, keys: Array, table: Table) -> Array:
+        cells, index = np.divmod(keys, table.size)
         if table.class_axes:
             axes = list(np.unravel_index(index, table.shape))
             for axis in table.class_axes:
                 axes[axis] = self.classes[axes[axis]]
             index = np.ravel_multi_index(tuple(axes), table.shape)
-        keys: Array = (self.slices[cells // PLANES] * PLANES + cells % PLANES) * table.size + index
-        return keys
+        merged: Array = (self.slices[cells // PLANES] * PLANES + cells % PLANES) * table.size + index
+        return merged
 
 
 def _extends(old: Array, new: Array) -> bool:
     return len(new) >= len(old) and bool(((old == new[: len(old)]) | (old == LEFT_OUT)).all())
 
 
-def summed(runs: list[tuple[Recoding, Run]], table: Table) -> Run:
-    keys = np.concatenate([recoding.keys_of(run, table) for recoding, run in runs])
-    return narrow_run(*sum_by_key(keys, np.concatenate([run.counts for _, run in runs], dtype=np.int64)))
+Members = set[tuple[Recoding, Bucket]]
+
+
+def difference(added: Members, removed: Members, tables: list[Table]) -> dict[str, Run]:
+    """By table, in merged codes. A run that is on both sides is never read."""
+    changes = {}
+    for table in tables:
+        signs: dict[Recoding, Counter[Run]] = defaultdict(Counter)
+        for sign, members in ((1, added), (-1, removed)):
+            for recoding, bucket in members:
+                for run in bucket.runs.get(table.name, ()):
+                    signs[recoding][run] += sign
+        keys, counts = [], []
+        for recoding, own in signs.items():
+            if runs := [run for run, sign in own.items() if sign]:
+                keys.append(
+                    recoding.recoded(np.concatenate([run.keys for run in runs], dtype=np.int64), table)
+                )
+                counts += [run.counts * np.int64(own[run]) for run in runs]
+        if keys and len(run := narrow_run(*sum_by_key(np.concatenate(keys), np.concatenate(counts)))):
+            changes[table.name] = run
+    return changes

@@ -108,9 +108,6 @@ class BucketBlob(Struct):
     long: list[tuple[str, int]]
 
 
-LONG_RUN = 1024
-
-
 class BlobKey(NamedTuple):
     shard: int
     # "OFFSET-RANDOM": one stretch of a worker's hold on a shard, with the offset at which that began.
