@@ -66,7 +66,10 @@ def _caps_table() -> str:
             f"| `class` | The {catalogue.MOST_CLASSES} commonest in the window "
             "| The rest have no metrics. Their support is added into `__other__`. |",
             f"| `model_version` | The {catalogue.MOST_VERSIONS_IN_DETAIL} with the newest predictions "
-            "| The rest have their overall series, and none by segment or class. |",
+            "| The rest have no series by segment or class. |",
+            f"| `model_version` | The {catalogue.MOST_VERSIONS} with the newest predictions "
+            "| The rest have no series by window, so a sum over versions leaves them out. "
+            "Their counters and alarms stay. |",
         ]
     )
 
