@@ -1,0 +1,40 @@
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.page.sample import CONFIG, load_sample
+from tests.page.tabs import Tab
+from tests.support.needs import program
+from tests.support.servers import Server
+
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+# Playwright runs an event loop on this thread until it stops, so it must not outlive a module.
+@pytest.fixture(scope="module")
+def browser():
+    path = program("chromium", "chromium-browser", "google-chrome")
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a URL. It is checked when the test ends."""
+    tabs = []
+
+    def open_tab(url, **options):
+        tabs.append(Tab(browser, url, **options))
+        return tabs[-1]
+
+    yield open_tab
+    for tab in tabs:
+        tab.page.context.close()
+        tab.check()
+
+
+@pytest.fixture(scope="session")
+def sample(tmp_path_factory):
+    """A server with one model of each task, and the fraud model's events."""
+    with Server(tmp_path_factory.mktemp("page"), config=CONFIG) as server:
+        yield server, load_sample(server)

@@ -1,0 +1,97 @@
+"""Simulated models for the page's tests. Their names hold markup, which must show as text."""
+
+import json
+import time
+from types import SimpleNamespace
+
+import numpy as np
+
+from scorewatch import Client
+
+MARKUP = "<u>x</u><a href='nowhere'>&amp;%{y}"
+FRAUD = f"fraud/{MARKUP}"
+SEGMENT, BROKEN = "shop:kind", f'"{MARKUP}"'
+NEW_VERSION = f"v2 {MARKUP}"
+CLASSES = ["<u>cat</u>", "&lt;%{x}", "猫"]
+HOUR = 3600
+
+CONFIG = f"""
+[models.{json.dumps(FRAUD)}]
+classes = ["ok", "<u>bad</u>"]
+positive = "<u>bad</u>"
+horizon = "3h"
+windows = ["1h", "12h", "2d"]
+
+[models.pets]
+windows = ["1h"]
+[models.raw]
+score_type = "raw"
+[models.silent]
+missing_label = 0
+horizon = "1h"
+[models.unused]
+task = "binary"
+"""
+
+
+def load_sample(server):
+    with Client(server.url, "", strict=True, timeout=120) as client:
+        random, now = np.random.default_rng(0), time.time()
+        fraud = _fraud(client, random, now)
+        _others(client, random, now)
+        assert client.flush(120)
+    return fraud
+
+
+def _fraud(client, random, now, size=16_000):
+    """Misses are labelled late. In one segment, recall has been low for two hours."""
+    ids, times = np.arange(size), np.sort(random.uniform(now - 11 * HOUR, now, size))
+    actual, shops = random.random(size) < 0.4, random.choice([BROKEN, "web", "till"], size)
+    is_broken = (shops == BROKEN) & (times > now - 2 * HOUR)
+    logits = random.normal(size=size) + np.where(actual, np.where(is_broken, -0.5, 1.3), -1.5)
+    # Two decimals, so that no two scores share a bin and every count can be checked exactly.
+    scores = (1 / (1 + np.exp(-logits))).round(2)
+    label_times = times + random.exponential(np.where(actual & (scores < 0.5), HOUR / 3, 120))
+    known = label_times < now
+    versions = np.where(times < now - 9 * HOUR, "v1", NEW_VERSION)
+    client.log_predictions(
+        FRAUD, ids, score=scores, version=versions, segments={SEGMENT: shops}, timestamp=times
+    )
+    labels = np.where(actual, "<u>bad</u>", "ok")
+    client.log_labels(FRAUD, ids[known], labels[known], timestamp=label_times[known])
+    return SimpleNamespace(
+        actual=actual[known], scores=scores[known], shops=shops[known], versions=versions[known]
+    )
+
+
+def _others(client, random, now, size=300):
+    ids, times = np.arange(size), random.uniform(now - HOUR / 2, now - 60, size)
+    actual = random.random(size) < 0.5
+
+    def log(model, labels, **outputs):
+        client.log_predictions(model, ids, **{"timestamp": times} | outputs)
+        if labels is not None:
+            client.log_labels(model, ids, labels)
+
+    log("pets", random.choice(CLASSES, size), scores=random.dirichlet([1, 1, 1], size), classes=CLASSES)
+    log(
+        "search",
+        [["a"], ["c"], ["z"]] * (size // 3),
+        ranking=[["a", "b", "c"]] * size,
+        segments={"app": MARKUP},
+    )
+    log("many", [f"c{id}" for id in ids], predicted=[f"c{id // 2 * 2}" for id in ids])
+    log("raw", actual, score=random.normal(600, 50, size))
+    log("rare", actual, score=random.uniform(1e-5, 1e-3, size))
+    log("one-class", np.zeros(size, int), score=0.2)
+    log("no-scores", actual, predicted=actual)
+    log("no-labels", None, score=random.random(size), segments={"app": "web"})
+    log("old", actual, score=random.random(size), timestamp=times - 100 * 24 * HOUR)
+    log("silent", None, score=random.random(size))
+    client.log_labels("silent", ids[actual], 1)
+    client.log_label("labels-only", "a", 1)
+
+    # Recall is 1, then undefined, then 0; then no prediction comes for an hour; then it is 1.
+    hours = (now // HOUR - np.array([10, 9, 8, 6])) * HOUR
+    client.log_predictions("gaps", range(4), score=[0.9, 0.1, 0.1, 0.9], timestamp=hours)
+    client.log_labels("gaps", range(4), [1, 0, 1, 1])

@@ -1,0 +1,83 @@
+"""A browser tab, and what its plots hold."""
+
+from playwright.sync_api import expect
+
+ALL_DRAWN = """() => typeof Plots === "object"
+    && [...document.querySelectorAll("[data-plot]")].every((plot) => plot.querySelector("svg"))"""
+
+
+class Tab:
+    def __init__(self, browser, url, width=1280, **options):
+        self.home = url.partition("?")[0]
+        self.errors, self.requests = [], []
+        self.page = page = browser.new_context(viewport={"width": width, "height": 900}, **options).new_page()
+        page.set_default_timeout(60_000)
+        page.on("console", lambda message: message.type == "error" and self.errors.append(message.text))
+        page.on("pageerror", lambda error: self.errors.append(error.stack))
+        page.on("request", lambda request: self.requests.append(request.url))
+        page.goto(url)
+        page.wait_for_function(ALL_DRAWN)
+
+    def check(self):
+        """No console error since the last check, and no request to anywhere else."""
+        errors, self.errors[:] = [*self.errors], []
+        assert errors == []
+        assert [url for url in self.requests if not url.startswith(self.home)] == []
+
+    def plots(self):
+        return self.page.eval_on_selector_all("[data-plot]", "all => all.map((plot) => plot.dataset.plot)")
+
+    def trace(self, plot, uid):
+        find = "(plot, uid) => plot.data.find((trace) => trace.uid === uid)"
+        return self.page.eval_on_selector(f"#plot-{plot}", find, uid)
+
+    def x_range(self):
+        return self.page.eval_on_selector("#plot-timeline", "plot => plot.layout.xaxis.range")
+
+    def rows(self, selector):
+        """The text of a table's cells, by that of each row's first."""
+        read = "rows => rows.map((row) => [...row.cells].map((cell) => cell.textContent.trim()))"
+        return {first: rest for first, *rest in self.page.eval_on_selector_all(f"{selector} tbody tr", read)}
+
+    def tooltip(self, plot, uid, point):
+        show = """(plot, [uid, pointNumber]) => {
+            const curveNumber = plot.data.findIndex((trace) => trace.uid.startsWith(uid));
+            Plotly.Fx.unhover(plot);
+            Plotly.Fx.hover(plot, [{ curveNumber, pointNumber }], "xy");
+            return [...plot.querySelectorAll(".hovertext .nums")].map((text) => text.textContent).join();
+        }"""
+        return self.page.eval_on_selector(f"#plot-{plot}", show, [uid, point])
+
+    def point_at_mark(self, uid):
+        place = """(plot, uid) => {
+            const { xaxis } = plot._fullLayout;
+            return xaxis._offset + xaxis.d2p(plot.data.find((trace) => trace.uid === uid).x[0]);
+        }"""
+        plot = self.page.locator("#plot-timeline")
+        plot.hover(position={"x": plot.evaluate(place, uid), "y": 150})
+
+    def go(self, search):
+        """As the browser's Back and Forward do, which spares loading Plotly again."""
+        move = "search => { history.pushState(null, '', search); dispatchEvent(new Event('popstate')); }"
+        self.page.evaluate(move, search)
+        self.page.wait_for_function("() => document.body.dataset.state !== 'loading'")
+        assert self.page.locator("#stale").is_hidden()
+
+    def expect_state(self, state):
+        expect(self.page.locator("body")).to_have_attribute("data-state", state)
+
+    def expect_no_markup(self):
+        """The sample's names hold <u> and <a href>, which neither the page nor Plotly may act on."""
+        assert (
+            self.page.locator(
+                "u, svg a, [href*='nowhere']:not([href^='?']), tspan[style*='underline']"
+            ).count()
+            == 0
+        )
+
+    def overflows(self):
+        return self.page.evaluate("document.documentElement.scrollWidth > innerWidth")
+
+    def forgive(self, *causes):
+        """For the lines that the browser itself logs about a request that a test makes fail."""
+        self.errors[:] = [error for error in self.errors if not any(cause in error for cause in causes)]

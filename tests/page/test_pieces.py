@@ -1,0 +1,94 @@
+"""What needs no browser."""
+
+import re
+from html import unescape
+
+import pytest
+
+from scorewatch import Client
+from scorewatch.page import wording
+from scorewatch.page.breakdowns import weakness
+from scorewatch.page.fleet import MODELS_A_PAGE
+from scorewatch.results import Metric
+from tests.support.servers import Server
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [(None, "—"), (0, "0.000"), (1, "1.000"), (0.9999994, "0.999999"), (2e-5, "0.00002"), (1234.2, "1,234")],
+)
+def test_a_number_never_passes_for_nothing_or_for_perfect(value, text):
+    assert wording.number(value) == text
+
+
+def test_nor_does_a_percentage():
+    assert [wording.percent(part, 10_000) for part in (0, 1, 9_999, 10_000)] == [
+        "0%",
+        "0.01%",
+        "99.99%",
+        "100%",
+    ]
+    assert wording.percent(0, 0) == "—"
+
+
+def test_a_sentence_keeps_a_name_that_is_a_time():
+    text = "version '1970-01-02T00:00:00Z' fell since 1970-01-02T03:04:05Z."
+    assert wording.sentence(text, now=100_000) == "Version '1970-01-02T00:00:00Z' fell since 03:04:05."
+
+
+def test_a_few_unlucky_labels_do_not_make_the_worst_segment():
+    sure, unlucky, fine = Metric(0.6, 0.55, 0.65), Metric(0.0, 0.0, 0.85), Metric(0.9, 0.88, 0.92)
+    ranked = sorted([Metric(None), fine, unlucky, sure], key=lambda own: weakness(own, Metric(0.8)))
+    assert ranked == [sure, unlucky, fine, Metric(None)]
+
+
+def test_the_page_is_no_part_of_the_api(sample):
+    assert "/" not in sample[0].get("/openapi.json").json()["paths"]
+
+
+def test_assets_are_kept_only_under_their_own_links(sample):
+    server, _ = sample
+    links = [unescape(link) for link in re.findall(r'"(\?asset=[^"]+)"', server.get("/").data.decode())]
+    assert len(links) == 6
+    for link in links:
+        plain, packed = (
+            server.request("GET", f"/{link}", headers={"Accept-Encoding": way})
+            for way in ("identity", "gzip")
+        )
+        assert packed.headers["Content-Encoding"] == "gzip"
+        assert plain.data == packed.data
+        assert "immutable" in packed.headers["Cache-Control"]
+    assert server.get("/", asset="live.js", v="older").headers["Cache-Control"] == "no-store"
+    assert server.get("/", asset="missing.js").status == 404
+
+
+@pytest.mark.parametrize(
+    ("query", "status"),
+    [
+        ({"model": "nobody"}, 404),
+        ({"model": "pets", "segment": "no colon"}, 400),
+        ({"model": "pets", "start": "2020-01-02", "end": "2020-01-01"}, 400),
+        ({"model": "pets", "start": "2020-01-01", "window": "1d"}, 200),
+        ({"model": "pets", "start": "2090-01-01"}, 200),
+        ({"model": "pets", "window": "70000d"}, 200),
+        ({"model": "pets", "segment": "no:such"}, 200),
+        ({"page": "-3"}, 200),
+        ({"page": "9" * 5000}, 200),
+    ],
+)
+def test_a_link_made_by_hand_gets_a_page(sample, query, status):
+    reply = sample[0].get("/", **query)
+    assert (reply.status, reply.headers["Content-Type"]) == (status, "text/html; charset=utf-8")
+
+
+def test_a_long_list_has_pages(tmp_path):
+    names = [f"m{number:02}" for number in range(MODELS_A_PAGE + 2)]
+    with Server(tmp_path) as server:
+        with Client(server.url, "") as client:
+            for name in names:
+                client.log_prediction(name, 1, score=0.5)
+            assert client.flush(120)
+        pages = [
+            re.findall(r'href="\?model=(\w+)"', server.get("/", page=page).data.decode()) for page in "12"
+        ]
+    assert pages == [names[:-2], names[-2:]]

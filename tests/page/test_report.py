@@ -1,0 +1,97 @@
+"""`evaluate --html`, through the command, opened offline in Chromium."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+from sklearn import metrics
+
+from tests.page.sample import CLASSES, MARKUP
+from tests.support.needs import ROOT
+from tests.support.servers import run_command
+
+ENDS_A_SCRIPT = "</script><!--<u>"
+
+
+@pytest.fixture
+def report(tmp_path, visit):
+    def open_report(file, *flags, **options):
+        done = run_command("evaluate", file, "--html", tmp_path / "report.html", *flags)
+        assert done.returncode == 0, done.stderr
+        tab = visit((tmp_path / "report.html").as_uri(), offline=True, **options)
+        assert len(tab.requests) == 1
+        tab.expect_no_markup()
+        assert not tab.overflows()
+        return tab
+
+    return open_report
+
+
+def write_csv(path, columns):
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
+    return path
+
+
+def test_the_textbook_curve(report):
+    tab = report(ROOT / "examples" / "roc_example.csv")
+    assert tab.plots() == ["roc", "precision", "spread", "calibration"]
+    roc = tab.trace("roc", "curve")
+    assert metrics.auc(roc["x"], roc["y"]) == pytest.approx(60 / 77)
+    tab.page.click("[data-metric=roc_auc]")
+    assert "UTC" not in tab.page.inner_text("main")
+
+
+def test_a_binary_file_by_day_with_segments_and_a_refused_row(report, tmp_path):
+    random = np.random.default_rng(0)
+    actual, days = random.random(900) < 0.5, np.repeat([1, 2, 3], 300)
+    shops = random.choice([MARKUP, ENDS_A_SCRIPT], 900)
+    scores = np.where(actual & ((shops == MARKUP) | (days == 1)), 0.45, 0.0) + random.random(900) * 0.55
+    columns = {
+        "timestamp": [f"2019-03-0{day}T12:00:00Z" for day in days],
+        "label": actual,
+        "score": scores,
+        "shop": shops,
+    }
+    file = write_csv(tmp_path / "log.csv", columns)
+    with file.open("a", encoding="utf-8") as more:
+        more.write("2019-03-03T12:00:00Z,True,nan,web\n")
+
+    tab = report(file, "--every", "1d", "--segment", "shop")
+    expected = [metrics.recall_score(actual[days == day], scores[days == day] >= 0.5) for day in (1, 2, 3)]
+    line = tab.trace("timeline", "Observed")
+    assert line["y"][:3] == pytest.approx(expected)
+    assert [time[:10] for time in line["x"][:3]] == ["2019-03-01", "2019-03-02", "2019-03-03"]
+    assert list(tab.rows("#segments")) == [f"shop = {ENDS_A_SCRIPT}", f"shop = {MARKUP}"]
+    expect(tab.page.locator("#warnings")).to_contain_text("row 902")
+    tab.page.select_option("#metric", "accuracy")
+    assert tab.trace("timeline", "Observed")["y"][0] == pytest.approx(
+        metrics.accuracy_score(actual[:300], scores[:300] >= 0.5)
+    )
+
+
+def test_a_multiclass_file_by_row(report, tmp_path):
+    random = np.random.default_rng(0)
+    scores, actual = random.dirichlet([1, 1, 1], 250), random.choice(CLASSES, 250)
+    columns = {"label": actual} | {f"p_{name}": scores[:, place] for place, name in enumerate(CLASSES)}
+    tab = report(write_csv(tmp_path / "log.csv", columns), "--score-prefix", "p_", "--chunk", 100, width=375)
+    matrix = metrics.confusion_matrix(
+        actual, np.array(CLASSES)[scores.argmax(axis=1)], labels=sorted(CLASSES)
+    )
+    assert tab.rows("#confusion") == dict(zip(sorted(CLASSES), matrix.astype(str).tolist(), strict=True))
+    assert tab.trace("timeline", "Observed")["x"][:3] == [50, 150, 225]
+    assert tab.tooltip("timeline", "tooltips", 2).startswith("Rows 201 to 250")
+    roc = tab.trace("roc", f"curve{ord('猫')}")
+    assert metrics.auc(roc["x"], roc["y"]) == pytest.approx(
+        metrics.roc_auc_score(actual == "猫", scores[:, 2]), abs=1e-3
+    )
+
+
+def test_a_ranking_file(report, tmp_path):
+    rows = [{"id": id, "ranking": ["a", "b", "c"], "label": ["a" if id < 100 else "c"]} for id in range(200)]
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    tab = report(tmp_path / "log.jsonl")
+    expect(tab.page.locator("[data-metric='ndcg@10'] strong")).to_have_text("0.750")
+    assert tab.trace("timeline", "Observed")["y"][:2] == [1, 0.5]
