@@ -12,7 +12,7 @@ from scorewatch.page.address import Address
 from scorewatch.page.headlines import best_known, lead_metric
 from scorewatch.page.live import QUICK_REFRESH, corrected_in, firing_in, with_range
 from scorewatch.page.render import render
-from scorewatch.page.timeline import history_in
+from scorewatch.page.timeline import history_in, span_of
 from scorewatch.reports.scope import Scope, scope_of
 from scorewatch.results import Metrics
 
@@ -79,11 +79,10 @@ def _spark(scope: Scope, lead: str) -> str:
     if not defined:
         return ""
     middle, height = (max(defined) + min(defined)) / 2, max(max(defined) - min(defined), _LEAST_SPARK_RANGE)
+    start, end = span_of(scope)
     places = []
     for point, value in zip(points, values, strict=True):
-        across = ((point.start.timestamp() + point.end.timestamp()) / 2 - scope.start) / (
-            scope.end - scope.start
-        )
+        across = ((point.start.timestamp() + point.end.timestamp()) / 2 - start) / (end - start)
         places.append(
             "" if value is None else f"{100 * across:.1f},{50 - 100 * (value - middle) / height:.1f}"
         )

@@ -12,7 +12,7 @@ from scorewatch.page.delays import delay_panel
 from scorewatch.page.drift import drift_panel
 from scorewatch.page.panels import panels_of
 from scorewatch.page.render import render
-from scorewatch.page.timeline import history_in, marks_in, over_time
+from scorewatch.page.timeline import history_in, marks_in, over_time, span_of
 from scorewatch.page.wording import alarm_rank
 from scorewatch.reports.early.corrected import Correction
 from scorewatch.reports.report import full_report
@@ -81,8 +81,7 @@ def model_page(snapshot: Snapshot, status: Status, asked: Address) -> str:
         marks = marks_in(scope, status.firing, status.change_points)
         timeline = over_time(history_in(scope, _MOST_POINTS).points, task.name, panels.lead, marks)
         if timeline:
-            # A feed that has stopped shows as an empty stretch.
-            timeline.span = scope.start, scope.end
+            timeline.span = span_of(scope)
         drift, delays = drift_panel(scope, task), delay_panel(scope, task)
     return render(
         "model.html",

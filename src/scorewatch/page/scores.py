@@ -18,7 +18,7 @@ from scorewatch.tasks.multiclass import AUC_SUPPORT, RANKS, Multiclass
 # Every bin of the probability grid fits, so only raw scores are ever thinned.
 _MOST_THRESHOLDS = PROBABILITIES.size
 _POINTS_A_CLASS = 300
-_MOST_CLASS_CURVES = 8
+_MOST_CLASS_CURVES = 10
 
 
 class Curve(Struct):

@@ -65,12 +65,21 @@ class _Period(NamedTuple):
     corrected: Metrics
 
 
+def span_of(scope: Scope) -> tuple[float, float]:
+    """The range, less the time before the model began. A feed that has stopped leaves an empty stretch."""
+    snapshot = scope.snapshot
+    if not scope.buckets:
+        return scope.start, scope.end
+    # A tenth more, as the newest point's period runs on past now.
+    start, latest = max(scope.start, snapshot.buckets[0].start), max(snapshot.now, scope.buckets[-1].end)
+    return start, min(scope.end, latest + (latest - start) / 10)
+
+
 def history_in(scope: Scope, most_points: int) -> History:
     """With points no finer than the widest bucket, so that they are alike."""
-    buckets = scope.buckets
-    span = buckets[-1].end - buckets[0].start if buckets else 0
-    widest = max((bucket.end - bucket.start for bucket in buckets), default=1)
-    fitting = (step for step in _STEPS if step % widest == 0 and step * most_points >= span)
+    start, end = span_of(scope)
+    widest = max((bucket.end - bucket.start for bucket in scope.buckets), default=1)
+    fitting = (step for step in _STEPS if step % widest == 0 and step * most_points >= end - start)
     return history_of(scope.snapshot, scope.query, next(fitting, _STEPS[-1]))
 
 

@@ -35,7 +35,7 @@ const Plots = (() => {
 
   function axis(title, more = {}) {
     return {
-      title: { text: title, standoff: 8, font: { size: 12 } },
+      title: title ? { text: title, standoff: 8, font: { size: 12 } } : undefined,
       gridcolor: colour("faint"),
       linecolor: colour("line"),
       zeroline: false,
@@ -68,7 +68,7 @@ const Plots = (() => {
       paper_bgcolor: "rgba(0,0,0,0)",
       plot_bgcolor: "rgba(0,0,0,0)",
       margin: { l: 44, r: 10, t: 8, b: 24 },
-      legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal" },
+      legend: { orientation: "h", x: 0, y: 1, yref: "container", yanchor: "top", traceorder: "normal" },
       hoverlabel: {
         align: "left",
         bgcolor: colour("card"),
@@ -83,7 +83,7 @@ const Plots = (() => {
     const figure = JSON.stringify([traces, whole]);
     if (drawn.get(element) === figure) return undefined;
     drawn.set(element, figure);
-    return Plotly.react(element, traces, whole, { displayModeBar: false, showTips: false, doubleClick: false });
+    return Plotly.react(element, traces, whole, { displayModeBar: false, showTips: false, doubleClick: "autosize" });
   }
 
   function drawAll(...wanted) {

@@ -3,7 +3,7 @@
 
 (() => {
   const { kinds, NOT_DEFINED, colour, tint, asText, number, count, share, axis, hoverText, message, valuesOf, drawAll } = Plots;
-  const CLASS_COLOURS = ["#3b74e8", "#e07b1a", "#1aa179", "#d6477f", "#8a5cd6", "#2aa9c9", "#a88a10", "#7d8798"];
+  const CLASS_COLOURS = ["#3b74e8", "#e07b1a", "#1aa179", "#d6477f", "#8a5cd6", "#2aa9c9", "#a88a10", "#7d8798", "#7cb518", "#a0522d"];
   const UNIT = { range: [-0.02, 1.02], dtick: 0.2 };
   // The score that the user slid to. It is kept as a score, as the list of thresholds changes with the data.
   let chosen = null;

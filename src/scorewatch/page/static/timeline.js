@@ -72,7 +72,7 @@
     const [least, most] = [Math.min(...values), Math.max(...values)];
     let low = Math.min(least, usual(defined("low"), 1) ?? least);
     let high = Math.max(most, usual(defined("high"), -1) ?? most);
-    const room = Math.max(LEAST_RANGE - (high - low), (high - low) / 5) / 2;
+    const room = Math.max(LEAST_RANGE - (high - low), (high - low) / 3) / 2;
     [low, high] = [low - room, high + room];
     if (most <= 1 && high > 1) [low, high] = [Math.min(low, 1 - LEAST_RANGE), 1 + (1 - low) / 30];
     if (least >= 0 && low < 0) low = -high / 30;
@@ -133,8 +133,7 @@
   function watchZoom(element) {
     if (watched.has(element)) return;
     watched.add(element);
-    element.on("plotly_relayout", () => zoomTo([...element.layout.xaxis.range]));
-    element.on("plotly_doubleclick", () => zoomTo(null));
+    element.on("plotly_relayout", (change) => zoomTo(change["xaxis.autorange"] ? null : [...element.layout.xaxis.range]));
   }
 
   kinds.timeline = (element) => {
@@ -152,7 +151,8 @@
     const lines = [series.observed, series.corrected].filter(Boolean);
     const range = rangeOf(lines);
     // Where the two agree, one band is enough.
-    const apart = (ends) => ends.map((end, place) => (series.corrected.value[place] === series.observed.value[place] ? null : end));
+    const agree = (place) => Math.abs((series.corrected.value[place] ?? Infinity) - series.observed.value[place]) < 0.01;
+    const apart = (ends) => ends.map((end, place) => (agree(place) ? null : end));
     const traces = series.corrected
       ? [...lineTraces(data, x, { ...series.observed, low: apart(series.observed.low) }, "Observed", "plain"), ...lineTraces(data, x, series.corrected, "Corrected", "main")]
       : lineTraces(data, x, series.observed, "Observed", "main");
