@@ -1,6 +1,7 @@
 """Settings, topics, and what is said when Kafka or its client is not there."""
 
 import logging
+import random
 import signal
 import socket
 import subprocess
@@ -18,14 +19,18 @@ pytest.importorskip("quixstreams", reason="the kafka extra is not installed")
 from confluent_kafka import KafkaError, KafkaException, Producer
 
 from scorewatch.cluster import topics
+from scorewatch.cluster.clients import Outbox
 from scorewatch.cluster.member import Member
 from scorewatch.cluster.service import ClusterService
 from scorewatch.cluster.settings import cluster_of
+from scorewatch.cluster.shard import Shard
 from scorewatch.cluster.stage import read_event
+from scorewatch.cluster.wire import MESSAGE_BYTES, Tick, packed
 from scorewatch.config import load_config
 from scorewatch.errors import ConfigError, StorageError
 from scorewatch.intake.table import table_of
 from scorewatch.service.base import Submission
+from tests.cluster.in_memory import LoggedState, never_discard
 from tests.cluster.processes import SHARDS, mock_brokers
 from tests.deploy.validators import check_compose, check_manifests
 from tests.support.servers import environment, wait_for
@@ -180,6 +185,28 @@ def test_nothing_is_answered_or_accepted_that_the_brokers_have_not_confirmed(moc
             wait_for(is_accepted, "the brokers to be back")
     finally:
         process.send_signal(signal.SIGCONT)
+
+
+def test_a_shard_reads_what_it_missed_and_refuses_to_start_on_the_wrong_state(mock, tmp_path):
+    cluster, config = cluster_with(mock[0], prefix="guards"), load_config(None)
+    partitions = {plan.name: SHARDS for plan in topics.topic_plans(cluster, SHARDS)}
+    member, outbox = Member(config, cluster, partitions, tmp_path, {}), Outbox(cluster, 60)
+    for value in (b"a", b"b", b"c", b"d"):
+        outbox.put(cluster.shards, 0, value)
+    outbox.put(cluster.changelog, 1, b"state")
+    # Past what the mock keeps, so that the partition no longer starts at 0.
+    for seed in range(7):
+        outbox.put(cluster.shards, 1, random.Random(seed).randbytes(MESSAGE_BYTES))
+        outbox.drain()
+    ahead = LoggedState()
+    Shard(ahead, config, SHARDS).take([(9, packed(Tick(0)))], never_discard)
+
+    with closing(member._context.consumer):
+        assert list(member._missed(0, 1, 3, b"d")) == [(1, b"b"), (2, b"c"), (3, b"d")]
+        with pytest.raises(StorageError, match="made anew"):
+            member._load(0, ahead)
+        with pytest.raises(StorageError, match="lost or reset"):
+            member._load(1, LoggedState())
 
 
 def test_an_event_with_no_time_takes_that_of_its_message():
