@@ -127,6 +127,12 @@ class Monitor:
         """The alarms that fire, judged on all that was logged up to this call."""
         return self._service.alarms(None if model is None else _model(model, InvalidQuery))
 
+    def accept_alarms(
+        self, model: str, *, version: str | None = None, kind: str | None = None, retire: bool = False
+    ) -> list[Alarm]:
+        """Take the present level as the reference, or retire a version. Returns the alarms that cleared."""
+        return self._service.watcher.accept(_model(model, InvalidQuery), version, kind, retire)
+
     def collector(self) -> Collector:
         """For any prometheus-client registry. It also starts the background search for change points."""
         self._service.start_watching()

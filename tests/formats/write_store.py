@@ -62,7 +62,7 @@ def log_falls(monitor):
         caught = [number % 10 < (9 if number < 900 else 3) for number in numbers]
         monitor.log_predictions("falling", numbers, predicted=caught, version=version, timestamp=times)
     monitor.log_labels("falling", numbers, 1, timestamp=times)
-    assert monitor._service.watcher.accept("falling", "accepted", None, False)
+    assert monitor.accept_alarms("falling", version="accepted")
 
 
 def go_on(monitor):

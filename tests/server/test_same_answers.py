@@ -1,5 +1,6 @@
 """A Client and a Monitor make the same of the same call."""
 
+import time
 from contextlib import suppress
 from uuid import UUID
 
@@ -70,3 +71,17 @@ def test_a_set_is_no_column(server):
     for target in (Client(server.url, server.token), Monitor()):
         with target, pytest.raises(InvalidEvent, match="no order"):
             target.log_predictions("m", {"x", "y"}, score=[0.1, 0.9])
+
+
+def test_an_alarm_fires_and_is_accepted(server):
+    numbers = np.arange(1_200)
+    times = time.time() - 60 * numbers[::-1]
+    caught = numbers % 10 < np.where(numbers < 900, 9, 3)
+    for target in (Client(server.url, server.token), Monitor()):
+        with target:
+            target.log_predictions("falling", numbers, predicted=caught, timestamp=times)
+            target.log_labels("falling", numbers, 1, timestamp=times)
+            target.flush()
+            assert [alarm.kind for alarm in target.alarms("falling")] == ["recall_drop"]
+            assert [alarm.kind for alarm in target.accept_alarms("falling")] == ["recall_drop"]
+            assert target.alarms("falling") == []

@@ -11,7 +11,7 @@ from time import time
 from typing import Any, Self
 
 from scorewatch import events
-from scorewatch.errors import ConfigError, InvalidEvent, Rejection, ServerError
+from scorewatch.errors import ConfigError, InvalidEvent, InvalidQuery, Rejection, ServerError
 from scorewatch.events import Kind, shown
 from scorewatch.results import Alarm, Report
 from scorewatch.sdk import columns, rows
@@ -19,7 +19,7 @@ from scorewatch.sdk.delivery import Delivery, Settings
 from scorewatch.sdk.lifecycle import CLOSE_SECONDS, watch_child_exit
 from scorewatch.sdk.outbox import MAX_MODELS, SMALL_ROW, Lane, Stats
 from scorewatch.sdk.rows import Label, Prediction, encode
-from scorewatch.sdk.transport import Transport
+from scorewatch.sdk.transport import Transport, model_path
 
 # How long a plural call waits for room behind a failing server, in units of `timeout`.
 _PATIENCE = 30
@@ -241,6 +241,18 @@ class Client:
     def alarms(self, model: str | None = None) -> list[Alarm]:
         """The alarms that are firing, for one model or for all."""
         return self._delivery.transport.alarms(model)
+
+    def accept_alarms(
+        self, model: str, *, version: str | None = None, kind: str | None = None, retire: bool = False
+    ) -> list[Alarm]:
+        """Take the present level as the reference, or retire a version. Returns the alarms that cleared."""
+        try:
+            path = model_path(model, "alarms/accept")
+        except events.BadValue as error:
+            raise InvalidQuery(str(error)) from None
+        body = {"version": version, "kind": kind, "retire": retire}
+        cleared: list[Alarm] = self._delivery.transport.request("POST", path, body=body, shape=list[Alarm])
+        return cleared
 
     def __enter__(self) -> Self:
         return self
