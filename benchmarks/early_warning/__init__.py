@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.early_warning import car_loan, late_labels, prompt_labels
-from benchmarks.early_warning.late_labels import MAIN, POSITIVES_ONLY, SCENARIOS
+from benchmarks.early_warning.late_labels import MAIN, POSITIVES_ONLY, SCENARIOS, SLOW_POSITIVES
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
-_LATE_RUNS = {MAIN: 10, POSITIVES_ONLY: 4}
+_LATE_RUNS = {MAIN: 10, POSITIVES_ONLY: 4, SLOW_POSITIVES: 4}
 _OTHER_LATE_RUNS, _PROMPT_RUNS, _DEPLOY_RUNS, _SEGMENT_RUNS = 2, 60, 20, 10
 _STEADY_RUNS, _STEADY_POSITIVES = 4, 250_000
 
@@ -67,10 +67,12 @@ def _print_late(by_scenario):
     ]
     _table(f"Late labels, {len(runs)} runs", ["7-day recall", "Mean error", "Days to read under 0.72"], rows)
 
-    runs = by_scenario[POSITIVES_ONLY]
+    runs = by_scenario[SLOW_POSITIVES]
     methods = list(runs[0][0].precision)[1:]
     rows = [[method, _number(late_labels.mean_error(runs, "precision", method))] for method in methods]
-    _table(f"Labels for positives only, {len(runs)} runs", ["7-day precision", "Mean error"], rows)
+    _table(
+        f"Labels for positives only, all in weeks, {len(runs)} runs", ["7-day precision", "Mean error"], rows
+    )
 
     header = ["Delays", "Runs", "Recall error", "With labels so far", "Interval covers", "Precision error"]
     header += ["Days to `recall_drop`", "Runs with an alarm before the fall"]

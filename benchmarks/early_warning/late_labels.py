@@ -50,10 +50,11 @@ class Scenario:
     spike_in_all_traffic: bool = True
 
 
-MAIN, POSITIVES_ONLY = "hours and weeks", "positives only"
+MAIN, POSITIVES_ONLY, SLOW_POSITIVES = "hours and weeks", "positives only", "positives only, all in weeks"
 SCENARIOS = {
     MAIN: Scenario(_USUAL),
     POSITIVES_ONLY: Scenario(_POSITIVES_ONLY, positives_only=True),
+    SLOW_POSITIVES: Scenario(replace(_POSITIVES_ONLY, caught=_WEEKS), positives_only=True),
     "spike in positives alone": Scenario(_USUAL, spike_in_all_traffic=False),
     "40% never labelled": Scenario(_each(lambda delay: only_some(delay, 0.6), _USUAL)),
     "long tail": Scenario(replace(_USUAL, missed=long_tail(4 * DAY, 1.5, HORIZON_DAYS * DAY))),

@@ -60,4 +60,4 @@ def minutes_of(time):
 
 
 def accept(replay, version=None, kind=None, retire=False):
-    return replay.monitor._service.watcher.accept("fraud", version, kind, retire)
+    return replay.monitor.accept_alarms("fraud", version=version, kind=kind, retire=retire)

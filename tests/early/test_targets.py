@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks.early_warning import car_loan, late_labels, prompt_labels
-from benchmarks.early_warning.late_labels import FALL, MAIN, POSITIVES_ONLY
+from benchmarks.early_warning.late_labels import FALL, MAIN, SLOW_POSITIVES
 from tests.support.needs import data_file
 
 
@@ -17,10 +17,10 @@ def test_late_labels():
     assert late_labels.early_alarms(runs) == [set()]
 
 
-def test_labels_for_positives_only_whether_steady_or_nightly():
-    for name in (POSITIVES_ONLY, "nightly batch"):
-        runs = [late_labels.run(name, 1, [62, FALL + 3])]
-        assert late_labels.mean_error(runs, "precision", "corrected") <= 0.01
+def test_labels_for_positives_only_whether_slow_or_nightly():
+    for name, most in ((SLOW_POSITIVES, 0.03), ("nightly batch", 0.01)):
+        runs = [late_labels.run(name, 1, [55, 62, FALL + 12])]
+        assert late_labels.mean_error(runs, "precision", "corrected") <= most
         assert late_labels.mean_error(runs, "precision", "labels so far") > 0.5
 
 
