@@ -88,8 +88,9 @@ class RunningCluster(ExitStack):
     def __init__(self, folder, models="", stale_after="60s", client=None):
         super().__init__()
         self._folder, self.workers, self._started = Path(folder), [], 0
-        # The mock's rebalances take a second less than a session, and 6 s is the least that Kafka allows.
-        client = {"session.timeout.ms": 6000, "heartbeat.interval.ms": 500} | (client or {})
+        # The mock's rebalances take a second less than a session. Kafka allows none under 6 s.
+        session = 6000 if REAL_BROKERS else 4000
+        client = {"session.timeout.ms": session, "heartbeat.interval.ms": 500} | (client or {})
         self.config = f"""{models}
             [kafka]
             prefix = "test-{secrets.token_hex(4)}"
