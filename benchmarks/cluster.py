@@ -24,14 +24,15 @@ from scorewatch.config import Config, ModelSettings
 from scorewatch.intake.table import table_of
 from tests.cluster.in_memory import LoggedState, never_discard
 from tests.cluster.processes import SHARDS, RunningCluster
-from tests.support.servers import Server, wait_for
+from tests.support.servers import Server, values_of, wait_for
 
 PREDICTIONS = 2_000_000
 ROUNDS = 3
 SMALL_BATCH = 400
 # The mock keeps 5 MiB a partition, so the worker has to fetch the stream as it comes, and queue it itself.
 CLIENT = {"queued.max.messages.kbytes": 1_000_000, "queued.min.messages": 10_000_000}
-FEED_BYTES_A_SECOND = 80e6
+# About a million events a second: more than a worker counts, and less than it fetches.
+FEED_BYTES_A_SECOND = 25e6
 
 
 class Result(NamedTuple):
@@ -76,6 +77,14 @@ def wait_until_committed(reader, topic):
     )
 
 
+def has_every_label(cluster, predictions):
+    if any(values_of(cluster.own_series(), "scorewatch_shard_lost_messages_total")):
+        raise RuntimeError(
+            "the mock dropped messages before the worker fetched them: lower FEED_BYTES_A_SECOND"
+        )
+    return cluster.server.report("m")["counts"]["labelled"] == predictions
+
+
 def through_one_worker(feed, predictions):
     with one_worker() as cluster, closing(make_reader(cluster.topics)) as reader:
         worker, server = cluster.workers[0].process, cluster.server.process
@@ -90,9 +99,7 @@ def through_one_worker(feed, predictions):
             (cpu_seconds(worker) - cpu_before) / events * 1e6,
             (cpu_seconds(server) - server_before) / events * 1e6,
         )
-        cluster.wait_for(
-            lambda: cluster.server.report("m")["counts"]["labelled"] == predictions, "every label"
-        )
+        cluster.wait_for(partial(has_every_label, cluster, predictions), "every label")
     return result
 
 
