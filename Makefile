@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOCK := requirements-dev.lock
 
+# Modules are compiled as they are first used. Uncached, each of the many test processes would do it again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench generate lock
 
 demo: .venv/runtime-installed
 	$(BIN)/scorewatch demo $(ARGS)
 
 test: .venv/dev-installed
-	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
@@ -32,9 +35,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/runtime-installed: pyproject.toml $(LOCK) | $(BIN)/python
-	$(BIN)/pip install --quiet --constraint $(LOCK) --editable .
+	$(BIN)/pip install --quiet --no-compile --constraint $(LOCK) --editable .
 	touch $@
 
 .venv/dev-installed: pyproject.toml $(LOCK) | $(BIN)/python
-	$(BIN)/pip install --quiet --requirement $(LOCK) --editable .
+	$(BIN)/pip install --quiet --no-compile --requirement $(LOCK) --editable .
 	touch $@ .venv/runtime-installed

@@ -1,0 +1,11 @@
+import os
+
+# Several test processes share the cores, and a pool of idle BLAS threads in each would only spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# These take longest, much of it waiting. Started last, they would leave the other workers idle.
+_FIRST = ("test_processes", "test_kills", "test_state_machine", "test_live", "test_installed", "test_demo")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in _FIRST)
