@@ -22,7 +22,7 @@ def in_peer_columns(kind, columns):
 def events_a_second(command, requests, predictions, connections):
     with tempfile.TemporaryDirectory() as folder, Server(folder, command=command) as server:
         seconds = send(server.port, requests, connections).seconds
-        assert server.report("m")["counts"]["labelled"] == predictions
+        assert server.report("m")["counts"]["labelled"] == predictions, command
     return 2 * predictions / seconds
 
 
@@ -41,7 +41,7 @@ def compare(title, predictions, connections, ours, theirs, **shape):
 
 
 def main():
-    compare(f"{BATCH:,} a request, our columns against its rows", 1_000_000, 4, in_columns, in_rows)
-    compare(f"{BATCH:,} a request, columns to both", 1_000_000, 4, in_columns, in_peer_columns)
-    compare(f"{BATCH:,} a request, rows to both", 500_000, 4, in_rows, in_rows)
-    compare("One a request, 32 connections", 20_000, 32, in_rows, in_rows, size=1, lag=2_000)
+    compare(f"{BATCH:,} a request, our columns against its rows", 500_000, 4, in_columns, in_rows)
+    compare(f"{BATCH:,} a request, columns to both", 500_000, 4, in_columns, in_peer_columns)
+    compare(f"{BATCH:,} a request, rows to both", 300_000, 4, in_rows, in_rows)
+    compare("One a request, 32 connections", 10_000, 32, in_rows, in_rows, size=1, lag=2_000)

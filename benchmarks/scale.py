@@ -7,16 +7,28 @@ import numpy as np
 import psutil
 
 from benchmarks.workload import ids_of, in_columns, predictions, send, stream
-from tests.support.servers import Server
+from tests.support.servers import Server, values_of, wait_for
 
 MILLION = 1_000_000
 MILLIONS = 10
-# The background search for change points loads river, which is no cost of holding events.
-SECONDS_TO_WARM_UP = 12
 
 
 def resident_bytes(server):
     return psutil.Process(server.process.pid).memory_info().rss
+
+
+def load_river(server):
+    """The search for change points loads it sooner or later, and that is no cost of holding events."""
+    numbers = np.arange(4_000)
+    events = {"id": numbers.tolist(), "timestamp": (time.time() - 10 * numbers).tolist()}
+    server.post(
+        "warm-up",
+        "predictions",
+        {"columns": events | {"score": np.where(numbers < 2_000, 0.9, 0.1).tolist()}},
+    )
+    wait_for(
+        lambda: any(values_of(server.scrape(), "scorewatch_change_points_total")), "a change point", pause=1
+    )
 
 
 def seconds_to_first_join(server, number):
@@ -33,14 +45,13 @@ def seconds_to_first_join(server, number):
 def main():
     total = MILLIONS * MILLION
     with tempfile.TemporaryDirectory() as folder, Server(folder) as server:
-        server.post("warm-up", "predictions", {"id": 1, "score": 0.5})
+        load_river(server)
         server.post(
             "m",
             "predictions",
             {"columns": predictions(np.arange(total, total + 2), np.random.default_rng(0))},
         )
         server.scrape()
-        time.sleep(SECONDS_TO_WARM_UP)
         empty = resident_bytes(server)
         timings, sizes = [], []
         for million in range(MILLIONS):

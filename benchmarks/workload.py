@@ -53,17 +53,18 @@ def request(route, document):
 
 
 def stream(first, count, encode, size=BATCH, lag=100_000):
-    """Requests for `count` predictions and their labels, which trail them shuffled by up to `lag`."""
+    """Requests for `count` predictions and their labels, which trail them shuffled, `lag` or more behind."""
     random, requests = np.random.default_rng(first), []
-    behind = []
-    for start in range(first, first + count + lag, lag):
+    # A stretch lies between, so that no label overtakes its prediction on another connection.
+    behind = between = []
+    for start in range(first, first + count + 2 * lag, lag):
         numbers = np.arange(start, min(start + lag, first + count))
         for at in range(0, lag, size):
             if len(own := numbers[at : at + size]):
                 requests.append(encode("predictions", predictions(own, random)))
             if len(own := behind[at : at + size]):
                 requests.append(encode("labels", labels(own)))
-        behind = random.permutation(numbers)
+        behind, between = between, random.permutation(numbers)
     return requests
 
 

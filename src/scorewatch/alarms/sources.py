@@ -1,5 +1,6 @@
 """The counts that one alarm step reads, each gathered once, and the parts of a model that it watches."""
 
+import weakref
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -98,11 +99,15 @@ class Sources:
 
     def source(self, version: str, segment: Segment | None = None) -> Source:
         if (version, segment) not in self._sources:
-            read: Callable[[Table], Entries] = partial(self._of_version, version, keep_slices=False)
+            # A cycle would keep each step's large arrays until a full garbage collection.
+            owner = weakref.proxy(self)
+            read: Callable[[Table], Entries] = partial(Sources._of_version, owner, version, keep_slices=False)
             if segment:
                 mask = self.snapshot.slices.matching(version, dict([segment]))
                 read = partial(of_slices, self.snapshot.buckets, mask)
-            self._sources[version, segment] = Source(self.ages, read, partial(self._cohorts, segment))
+            self._sources[version, segment] = Source(
+                self.ages, read, partial(Sources._cohorts, owner, segment)
+            )
         return self._sources[version, segment]
 
     def _cohorts(self, segment: Segment | None, events: Array) -> Cohorts:

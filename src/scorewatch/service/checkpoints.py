@@ -1,6 +1,8 @@
 """Writes checkpoints on a thread of their own, so that no reply waits for one."""
 
+import ctypes
 import logging
+import sys
 import threading
 
 from scorewatch.engine.durable import Checkpoint, DurableEngine
@@ -55,3 +57,10 @@ class Checkpointer:
             log.warning("a checkpoint failed; nothing is lost, as the journal is kept: %s", error)
         else:
             self._unsaved = None
+            _give_back_memory()
+
+
+def _give_back_memory() -> None:
+    """glibc would keep the memory that a checkpoint's copies took."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
