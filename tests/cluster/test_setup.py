@@ -60,7 +60,7 @@ def test_without_the_extra_both_commands_say_how_to_install_it(command):
         timeout=120,
     )
     assert done.returncode == 1
-    assert "pip install 'scorewatch[kafka]'" in done.stderr
+    assert "pip install '.[kafka]'" in done.stderr
     assert "Traceback" not in done.stderr
 
 

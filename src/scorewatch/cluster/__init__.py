@@ -12,7 +12,4 @@ from scorewatch.errors import ConfigError
 def require_kafka_extra() -> None:
     """Call it before importing any module of this package."""
     if find_spec("quixstreams") is None or find_spec("confluent_kafka") is None:
-        raise ConfigError(
-            "--kafka needs the kafka extra: run `pip install 'scorewatch[kafka]'`, "
-            "or in a clone `pip install '.[kafka]'`"
-        )
+        raise ConfigError("--kafka needs the kafka extra: in a clone, run `pip install '.[kafka]'`")
