@@ -148,3 +148,45 @@ def test_a_server_that_is_not_there_or_wants_a_token(run, server, write, monkeyp
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         run(*command, f"http://127.0.0.1:{closed.getsockname()[1]}").failed("cannot reach")
+
+
+# In each, the label that stands is 1.
+CORRECTIONS = {
+    "newest first": "id,timestamp,score,label\na,{later},,1\na,{earlier},,0\na,{earlier},0.9,\n",
+    "the last is refused": "id,score,label\na,0.9,1\na,0.9,x\na,oops,0\n",
+    "at one time": "id,score,label,label_time\na,0.9,0,{later}\na,0.9,1,{later}\n",
+}
+
+
+@pytest.mark.parametrize("case", CORRECTIONS)
+def test_send_keeps_the_label_that_evaluate_does(send, evaluate, server, write, case):
+    now = int(time.time())
+    path = write(CORRECTIONS[case].format(earlier=now - 200, later=now - 100))
+    send(case, path)
+    assert "0 new labels" in send(case, path).out
+    assert server.report(case)["confusion"]["tp"] == evaluate(path).report["confusion"]["tp"] == 1
+
+
+# Files sent one after the other, and a metric that is then 0.5.
+IN_TURN = {
+    "labels first": (
+        ["id,label\na,yes\nb,no\n", "id,p_yes,p_no,p_maybe\na,.8,.1,.1\nb,.1,.1,.8\n"],
+        "accuracy",
+    ),
+    "a class called none": (["id,pred\na,cat\nb,none\n", "id,label\na,dog\nb,none\n"], "accuracy"),
+    "a class called None": (
+        ["id,pred,label\na,cat,None\nb,None,\n", "id,label\nb,None\n"],
+        "accuracy",
+    ),
+    "hourly events": (["id,score\na,0.9\n", "id,score,label\nb,0.9,0\na,,1\n"], "accuracy"),
+    "relevant items": (["id,ranking\nq,a|b|c\n", "id,label\nq,b|c\n"], "mrr"),
+    "judgements": (["id,ranking\nq,a|b|c\n", "id,item_id,relevance\nq,a,0\nq,b,1\n"], "mrr"),
+}
+
+
+@pytest.mark.parametrize("case", IN_TURN)
+def test_labels_are_read_as_their_model_needs(send, server, write, case):
+    files, metric = IN_TURN[case]
+    for text in files:
+        assert send(case, write(text)).code == 0
+    assert values(server.report(case))[metric] == 0.5

@@ -129,4 +129,4 @@ def _print_tables(evaluation: "Evaluation", chunk_header: str | None) -> None:
         ]
         if rows:
             console.print()
-            console.print(table_of([header, "labelled", *metrics], rows))
+            console.print(table_of([header, "labelled", *metrics], rows), crop=False)

@@ -12,6 +12,7 @@ from scorewatch.results import UNDEFINED, Alarm, Metric, Report
 
 _MOST_CLASS_ROWS = 30
 _MOST_MATRIX_CLASSES = 12
+_LEAST_NAME_WIDTH = 12
 _CLASS_COLUMNS = ("precision", "recall", "f1", "roc_auc")
 
 
@@ -34,10 +35,18 @@ def interval(metric: Metric) -> str:
 def table_of(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     """The first column is to the left, and the others to the right."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    cells = [list(map(plain_text, row)) for row in rows]
     for place, header in enumerate(headers):
-        table.add_column(plain_text(header), justify="right" if place else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*map(plain_text, row))
+        # A number that is folded reads as two, so the table overflows a narrow terminal instead.
+        widest = max((row[place].cell_len for row in cells), default=0)
+        table.add_column(
+            plain_text(header),
+            justify="right" if place else "left",
+            overflow="fold",
+            min_width=widest if place else min(widest, _LEAST_NAME_WIDTH),
+        )
+    for row in cells:
+        table.add_row(*row)
     return table
 
 
@@ -55,7 +64,7 @@ def print_report(report: Report, console: Console) -> None:
     for table in (_metrics(report), _confusion(report), _classes(report), _drift(report)):
         if table is not None and table.row_count:
             console.print()
-            console.print(table)
+            console.print(table, crop=False)
     if report.notes:
         console.print()
     for note in report.notes:

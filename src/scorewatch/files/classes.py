@@ -3,6 +3,7 @@
 import math
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +21,7 @@ from scorewatch.tasks.binary_classes import BinaryClasses
 
 # These stand for a gap in one file, and for North America or "no damage" in another.
 _MAY_BE_CLASSES = {"na", "n/a", "none"}
+_IF_A_GAP = "If it means no value, leave those cells empty."
 
 
 class Names:
@@ -58,6 +60,15 @@ class Names:
 
     def rename(self, renamed: dict[str, Any]) -> None:
         self.meanings = {text: renamed.get(name, name) for text, name in self.meanings.items()}
+
+    def respell_as_typed(self) -> None:
+        """Spell booleans and whole numbers as Parquet and the SDK do, or a server would see two values."""
+        counts = self.counts()
+        if all(name.casefold() in ("true", "false") for name in counts):
+            self.rename({name: name.casefold() for name in counts})
+        # A data frame writes whole numbers as 7.0 once one of them is missing.
+        elif counts.total() < self.staged.rows and all(cells.name(name) != name for name in counts):
+            self.rename({name: cells.name(name) for name in counts})
 
     def read(self, block: Block) -> NDArray[Any]:
         if not self.is_complete or not self.meanings:
@@ -100,22 +111,37 @@ def decide(
     has_predicted: bool,
     positive: str | None,
     declared: TaskName | None,
+    known: Sequence[str],
     findings: Findings,
 ) -> Task:
-    """`columns` are the predicted classes, then the labels. `scored` classes have a score of their own."""
+    """`columns` are the predicted classes, then the labels. `scored` classes have a score of their own.
+
+    `declared` and `known` are the model's task and classes, where those come from outside the file.
+    """
     for column in columns:
         if not column.is_complete:
             raise FileError(
                 f"{column.staged.name}: column {column.column} has over {MAX_CLASSES:,} distinct values, too "
                 "many for classes: name the right columns with --label and --predicted"
             )
-    _clear_gaps(columns, scored, positive, findings)
+    # Labels that are sent on their own have no predictions to be compared with.
+    speaks_for_model = has_predicted or (declared == "multiclass" and not scored)
+    _clear_gaps(columns, [*scored, *known], speaks_for_model, positive, findings)
     counts: Counter[str] = sum((column.counts() for column in columns), Counter())
     if positive is not None:
         return _named_binary(columns, counts, scored, cells.name(positive))
     outputs = scored or (list(columns[0].counts()) if has_predicted else [])
+    if not (outputs or has_score or has_predicted or declared):
+        # Labels ahead of their model. Its predictions will show whether "yes" is 1 or one class of many.
+        return Task("multiclass")
     if declared != "multiclass" and _is_binary(counts, outputs, has_score):
         task = _binary(columns, counts, None, None)
+        for column in columns:
+            if {"0", "-1"} <= column.counts().keys():
+                findings.note(
+                    f"{column.cite('-1')}, which counts as negative, as its 0 does "
+                    f"({counted(column.counts()['-1'], 'row')}). {_IF_A_GAP}"
+                )
         task.spell_as_numbers()
         return task
     kinds = {name.casefold() for name in counts}
@@ -125,24 +151,44 @@ def decide(
     if scored and counts and not counts.keys() & set(scored):
         raise FileError(
             f"{_cite(columns, next(iter(counts)))}, but the scores are for the classes {shown(scored)}: "
-            "name the score columns after the classes"
+            "name the score columns after the classes, or give a mapping of class to score"
         )
+    _check_numbering(columns, counts, scored)
     if scored and (unscored := sorted(counts.keys() - set(scored))):
         findings.note(f"{_cite(columns, unscored[0])}, a class that was not found among the scores.")
     return Task("multiclass")
 
 
-def _clear_gaps(columns: list[Names], scored: list[str], positive: str | None, findings: Findings) -> None:
-    """Words for "no value" become empty cells, unless the model itself uses one as a class."""
+def _check_numbering(columns: list[Names], counts: Counter[str], scored: list[str]) -> None:
+    scores = len(scored)
+    if set(scored) == set(map(str, range(scores))) and "0" not in counts and str(scores) in counts:
+        raise FileError(
+            f"{_cite(columns, str(scores))}, so the classes seem to count from 1, but the scores are "
+            f"for 0 to {scores - 1}: name the score columns after the classes, or give a mapping of class "
+            "to score"
+        )
+
+
+def _clear_gaps(
+    columns: list[Names], known: list[str], speaks_for_model: bool, positive: str | None, findings: Findings
+) -> None:
+    """Words for "no value" become empty cells, unless the model itself uses one as a class.
+
+    `speaks_for_model` is said of the first column.
+    """
     seen = [set(column.counts()) for column in columns]
     everything = set().union(*seen)
     words = {name for name in everything if is_no_value(name)}
     unsure = {name for name in words if name.casefold() in _MAY_BE_CLASSES}
     plain = everything - words
-    kept = unsure & {*scored, positive}
+    kept = unsure & {*known, positive}
     if any(binary_spelling(name) is None for name in plain):
-        if len(seen) == 2:
-            kept |= unsure & seen[0] & seen[1]
+        if speaks_for_model:
+            # No tool writes a gap as "none" in small letters.
+            guessed = unsure & seen[0] & {"none", *(seen[1] if len(seen) == 2 else ())}
+            for name in sorted(guessed - kept):
+                findings.note(f"{columns[0].cite(name)}, which was read as a class. {_IF_A_GAP}")
+            kept |= guessed
         if positive is not None and all(same_binary_class(name, positive) for name in plain):
             kept |= {name for name in unsure if name.casefold() == "none"}
     for column in columns:

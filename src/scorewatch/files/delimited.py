@@ -10,15 +10,16 @@ from itertools import islice
 
 import numpy as np
 
-from scorewatch.events import shown
+from scorewatch.events import binary_spelling, shown
 from scorewatch.files import names
-from scorewatch.files.findings import FileError, Findings
+from scorewatch.files.findings import FileError, Findings, counted
 from scorewatch.files.table import Column, Database, Table, literal, path_literal, text_column
 from scorewatch.files.unpack import Unpacked
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
 _MAX_BROKEN_ROWS = 50_000
+_MOST_NAMES_COMPARED = 100
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?")
 _FILLER = re.compile(r"[\s,;|]*|\s*```\w*\s*")
 # TREC files have no header, and any white space between fields. The rank in a run is not to be trusted.
@@ -40,7 +41,13 @@ class _Dialect:
 def open_delimited(
     file: Unpacked, head: str, database: Database, wanted: list[str], findings: Findings
 ) -> Table:
-    dialect = _trec_dialect(file, head) or _sniff(file.name, head, wanted)
+    dialect = _trec_dialect(file, head) or _sniff(file, head, wanted)
+    above = head.split("\n", _HEADER_WITHIN)[: max(dialect.first_row - 2, 0)]
+    if titles := sum(bool(line.strip(_SEPARATORS + " ")) for line in above):
+        findings.note(
+            f"{file.name}: row {dialect.first_row - 1} was taken as the header, and "
+            f"{counted(titles, 'row')} above it left out."
+        )
     fields = [f"f{index}" for index in range(len(dialect.header))]
     columns = [text_column(name, field) for name, field in zip(dialect.header, fields, strict=True)]
     # The first cell also tells blank rows, headers and totals, so it is trimmed once for all.
@@ -54,6 +61,9 @@ def open_delimited(
         f"columns = {{{', '.join(f'{field}: VARCHAR' for field in fields)}}}"
     )
     rejects = f"rejects_{file.path.stem}"
+
+    if dialect.separator == "\t" and dialect.quote:
+        _note_swallowed_rows(file.name, database, f"{reader}, ignore_errors = true)", fields, findings)
 
     def unread_rows() -> list[int]:
         broken = _broken_rows(file.name, database, rejects, len(fields), findings)
@@ -73,9 +83,33 @@ def open_delimited(
         f"rejects_scan = '{rejects}_scan', rejects_limit = {_MAX_BROKEN_ROWS}))",
         is_blank=f"coalesce({', '.join(column.sql for column in columns)}) IS NULL",
         is_header=f"coalesce({' AND '.join(repeats) or 'false'}, false)",
+        is_reordered_header=_holds_the_names(columns),
         first_row=dialect.first_row,
         unread_rows=unread_rows,
     )
+
+
+def _note_swallowed_rows(
+    name: str, database: Database, source: str, fields: list[str], findings: Findings
+) -> None:
+    """Many TSV files quote nothing, so a text that starts with a quote runs on to one that ends with one."""
+    cells = ", ".join(f"CASE WHEN contains({field}, chr(10)) THEN {field} END" for field in fields)
+    query = f"SELECT cell FROM (SELECT coalesce({cells}) AS cell FROM {source})"
+    whole_row = f"len(string_split(cell, chr(9))) >= {max(len(fields), 2)}"
+    for (cell,) in database.execute(f"{query} WHERE {whole_row} LIMIT 1").fetchall():
+        findings.note(
+            f"{name} has a quoted cell, {shown(cell)}, that seems to hold whole rows. They were not "
+            "counted: if its quotes are part of the text, export the file with quoting."
+        )
+
+
+def _holds_the_names(columns: list[Column]) -> str:
+    """SQL for a row that has the header's names in any order."""
+    if len(columns) > _MOST_NAMES_COMPARED:
+        return "false"
+    header = ", ".join(literal(column.name) for column in columns)
+    row = [f"coalesce({column.sql}, '')" for column in columns]
+    return f"CASE WHEN {row[0]} IN ({header}) THEN list_sort([{', '.join(row)}]) = list_sort([{header}]) END"
 
 
 def _trec_dialect(file: Unpacked, head: str) -> _Dialect | None:
@@ -91,30 +125,44 @@ def _trec_dialect(file: Unpacked, head: str) -> _Dialect | None:
     return _Dialect("\t", header.split(), 1, quote="", escape="")
 
 
-def _sniff(name: str, head: str, wanted: list[str]) -> _Dialect:
+def _sniff(file: Unpacked, head: str, wanted: list[str]) -> _Dialect:
     """The separator and the row that together look most like a header over its data."""
     known = names.KNOWN | set(map(names.key, wanted))
-    # Spark writes a quote inside a cell as \" where others double it.
-    escape = "\\" if re.search(r'\\"[^,;\t|\n"]', head) else '"'
+    escape = "\\" if file.escapes_quotes else '"'
     separators = [separator for separator in _SEPARATORS if separator in head] or [",", " "]
     best: tuple[tuple[int, ...], _Dialect] | None = None
     for separator in separators:
         rows = list(islice(_rows(head, separator, escape), 4 * _HEADER_WITHIN))
         for index, row in enumerate(rows[:_HEADER_WITHIN]):
             words = [cell for cell in map(str.strip, row) if cell and not _NUMBER.fullmatch(cell)]
-            if not words:
+            if not words or _continues_a_table(rows, index):
                 continue
             below = [other for other in rows[index + 1 :] if _filled(other)]
             usual = Counter(map(len, below)).most_common(1)[0][0] if below else len(row)
             fits = _filled(row) <= usual and max(map(_filled, below[:3]), default=0) <= len(row) + 1
             recognised = len(known.intersection(map(names.key, words)))
-            merit = (recognised, fits and len(row) >= usual - 1 and len(row) > 1, len(words), -index)
+            is_wide = fits and len(row) >= usual - 1 and len(row) > 1
+            is_whole_top = is_wide and index == 0 and len(words) >= usual
+            merit = (recognised, is_wide + is_whole_top, len(words), -index)
             if best is None or merit > best[0]:
                 header = row[: max(_filled(row), min(usual, len(row)))]
                 best = merit, _Dialect(separator, header, index + 2, escape=escape)
     if best is None or not (best[0][0] or best[0][2] > _filled(best[1].header) / 2):
-        raise FileError(f"{name} has no header: add a first row that names the columns, such as score,label")
+        raise FileError(
+            f"{file.name} has no header: add a first row that names the columns, such as score,label"
+        )
     return best[1]
+
+
+def _continues_a_table(rows: list[list[str]], index: int) -> bool:
+    """Whether a row is data, even if it holds a word such as "true" or "product" that could name a column."""
+    row = rows[index]
+    if not index or _filled(rows[index - 1]) < _filled(row):
+        return False
+    if any(_NUMBER.fullmatch(cell.strip()) or binary_spelling(cell) is not None for cell in row):
+        return True
+    others = rows[:index] + rows[index + 1 :]
+    return any(cell and cell == own for other in others for cell, own in zip(other, row, strict=False))
 
 
 def _rows(head: str, separator: str, escape: str) -> Iterator[list[str]]:

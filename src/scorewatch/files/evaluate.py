@@ -83,10 +83,10 @@ def evaluate_files(
     always_chunk: bool = False,
 ) -> Evaluation:
     """`options` override `settings`. With `always_chunk`, a size is chosen if none is given."""
-    options = options.over(settings.positive, settings.score_type)
-    with open_log(
-        source, label_source, options, findings, needs_both=True, task=settings.declared_task
-    ) as log:
+    options = options.over(
+        settings.declared_task, settings.classes or (), settings.positive, settings.score_type
+    )
+    with open_log(source, label_source, options, findings, needs_both=True) as log:
         if every_seconds and not log.main.times:
             raise FileError(
                 f"--every needs times, and {log.main.staged.name} has no column of them by a usual name: "
@@ -161,6 +161,12 @@ def _account(log: Log, snapshot: Snapshot, chunker: Chunker) -> None:
         findings.note(
             f"{counted(chunker.without_time, 'prediction')} with no time: in the total, but in no period."
         )
+    for segment, column in log.main.layout.segments.items():
+        staged = log.main.staged
+        if not log.main.ids_repeat and (gaps := staged.one("count(*)", f"{staged.field(column)} IS NULL")[0]):
+            findings.note(
+                f"{counted(gaps, 'row')} with no {shown(segment)}: in the total, but in no segment."
+            )
     for segment in snapshot.slices.segment_names:
         if OTHER in snapshot.slices.by_segment(segment)[0]:
             findings.note(f"Segment {shown(segment)} has too many values: the later ones count as {OTHER}.")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from scorewatch.files import names
 from scorewatch.files.delimited import open_delimited
 from scorewatch.files.findings import FileError, Findings
 from scorewatch.files.options import Options
@@ -28,7 +29,7 @@ def open_table(source: str, target: Path, database: Database, options: Options, 
     if not head.strip():
         raise FileError(f"{file.name} is empty: check the export that made it")
     if start := _JSON_START.match(head):
-        return _open_json(file, head, start.start(1), database)
+        return _open_json(file, head, start.start(1), database, options.named_columns())
     return open_delimited(file, head, database, options.named_columns(), findings)
 
 
@@ -47,6 +48,9 @@ def _open_parquet(file: Unpacked, database: Database) -> Table:
 def _parquet_columns(name: str, sql: str, kind: Any) -> Iterator[Column]:
     if kind.id in ("float", "double"):
         yield Column(name.strip(), f"nullif({sql}, 'NaN')", is_number=True)
+    elif kind.id == "blob":
+        # Impala, older Hive and Python's bytes store text without saying so.
+        yield text_column(name, f"coalesce(try(decode({sql})), {sql}::VARCHAR)")
     elif kind.id in ("list", "array", "map", "struct"):
         yield text_column(name, f"to_json({sql})::VARCHAR")
     else:
@@ -58,7 +62,7 @@ def _parquet_columns(name: str, sql: str, kind: Any) -> Iterator[Column]:
             )
 
 
-def _open_json(file: Unpacked, head: str, start: int, database: Database) -> Table:
+def _open_json(file: Unpacked, head: str, start: int, database: Database, wanted: list[str]) -> Table:
     lines = [line for line in head[start:].split("\n", 20)[:20] if line.strip()]
     if head[start] == "[":
         shape = "array"
@@ -79,6 +83,12 @@ def _open_json(file: Unpacked, head: str, start: int, database: Database) -> Tab
     # A key may first appear on the last line, as a label does in a log of events.
     keys = database.execute(f"SELECT DISTINCT unnest(json_keys(json)) FROM {source} ORDER BY 1 LIMIT 20000")
     paths.update(dict.fromkeys((key,) for (key,) in keys.fetchall()))
+    # So may a nested one. Each look reads the whole file, so it is made only where a field is wanted.
+    for parent in _parents(["segments.", *wanted]):
+        if parent in paths:
+            inner = f"SELECT DISTINCT unnest(json_keys(json, {_pointer(parent)})) FROM {source} ORDER BY 1"
+            keys = database.execute(f"{inner} LIMIT {_MAX_NESTED_KEYS}")
+            paths.update(dict.fromkeys((*parent, key) for (key,) in keys.fetchall()))
     if not paths:
         raise FileError(f'{file.name} has no records: give JSON objects such as {{"score": 0.9, "label": 1}}')
     columns = [text_column(".".join(path), f"json_extract_string(json, {_pointer(path)})") for path in paths]
@@ -87,6 +97,12 @@ def _open_json(file: Unpacked, head: str, start: int, database: Database) -> Tab
     if by_line:
         table.unread_rows = lambda: _blank_lines(file.path)
     return table
+
+
+def _parents(dotted: list[str]) -> list[tuple[str, ...]]:
+    """The objects that hold these fields, outermost first."""
+    paths = [name.split(".") for name in dotted]
+    return sorted({tuple(path[:depth]) for path in paths for depth in range(1, len(path))})
 
 
 def _blank_lines(path: Path) -> list[int]:
@@ -136,26 +152,55 @@ def _records(document: dict[str, Any], name: str) -> list[Any]:
     """The rows of {"data": [records]}, of {"columns": {...}}, and of the shapes that pandas writes."""
     header, data = document.get("columns"), document.get("data")
     if isinstance(header, list) and isinstance(data, list) and all(isinstance(row, list) for row in data):
-        return [dict(zip(map(str, header), row, strict=False)) for row in data]
+        rows = [dict(zip(map(str, header), row, strict=False)) for row in data]
+        return _with_index(document.get("index"), rows)
     if isinstance(header, dict):
         document = {key: value for key, value in header.items() if key != "segments"}
         if isinstance(segments := header.get("segments"), dict):
             document |= {f"segments.{key}": value for key, value in segments.items()}
+        if isinstance(header.get("classes"), list) and isinstance(header.get("scores"), list):
+            document["scores"] = _by_class(document.pop("classes"), header["scores"], name)
     values = list(document.values())
     lists = [value for value in values if isinstance(value, list)]
     tables = [value for value in lists if value and all(isinstance(row, dict) for row in value)]
     if len(tables) == 1 and (len(lists) == 1 or len(set(map(len, lists))) > 1):
         return tables[0]
     if values and all(isinstance(value, dict) for value in values):
-        if all(key.isdigit() for key in document):
-            return values
+        if all(key.isdigit() for key in document) or _usual_names(values[0]) > _usual_names(document):
+            return _with_index(list(document), values)
         index = dict.fromkeys(row for value in values for row in value)
-        return [{key: value.get(row) for key, value in document.items()} for row in index]
-    if not lists or (len(lists) < len(values) and not isinstance(header, dict)):
+        rows = [{key: value.get(row) for key, value in document.items()} for row in index]
+        return _with_index(list(index), rows)
+    is_one_ranking = any(
+        names.key(key) in names.RANKING[0] and isinstance(value, list) and list not in map(type, value)
+        for key, value in document.items()
+    )
+    if not lists or ((is_one_ranking or len(lists) < len(values)) and not isinstance(header, dict)):
         return [document]
     if len(set(map(len, lists))) > 1:
         raise FileError(f"{name} has columns of different lengths: give each a value or null in every row")
     return [
         {key: value[row] if isinstance(value, list) else value for key, value in document.items()}
         for row in range(len(lists[0]))
+    ]
+
+
+def _usual_names(record: dict[str, Any]) -> int:
+    return sum(names.key(key) in names.KNOWN for key in record)
+
+
+def _with_index(index: Any, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A data frame's index as a column, unless it only numbers the rows."""
+    if not isinstance(index, list) or len(index) != len(rows):
+        return rows
+    if all(str(key) == str(place) for place, key in enumerate(index)):
+        return rows
+    return [{"index": key} | row for key, row in zip(index, rows, strict=True)]
+
+
+def _by_class(classes: list[Any], scores: list[Any], name: str) -> list[Any]:
+    if any(isinstance(row, list) and len(row) != len(classes) for row in scores):
+        raise FileError(f"{name} has {len(classes)} classes: give each row of its scores as many numbers")
+    return [
+        dict(zip(map(str, classes), row, strict=True)) if isinstance(row, list) else row for row in scores
     ]

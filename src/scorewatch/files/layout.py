@@ -1,6 +1,7 @@
 """Which column of a file plays which role."""
 
 import math
+import re
 from dataclasses import dataclass, field
 
 from scorewatch.events import shown
@@ -114,6 +115,7 @@ def choose(
     if not layout.item and options.predicted is None:
         layout.ranking = chooser.only(chooser.candidates(names.RANKING), "--predicted")
     ranked = bool(layout.item or layout.ranking) or _predicts_lists(chooser, options)
+    ranked = ranked or options.task == "ranking"
     if ranked and not layout.id:
         layout.id = chooser.take(options.id, "--id", names.QUERY + names.USER)
     label_layout = None
@@ -153,10 +155,13 @@ def _long_form(chooser: _Chooser, options: Options) -> Layout | None:
     has = chooser.candidates
     # A click log has users, items and scores too, so it takes a query or a rank to make a ranking.
     is_listed = (has(names.QUERY) and not has(names.ID)) or has(names.RANK[:1]) or options.rank
-    if not (options.item or (options.item is None and has(names.ITEM) and is_listed)):
+    is_declared = options.task == "ranking" and not (
+        options.predicted or has(names.RANKING + names.PREDICTED)
+    )
+    if not (options.item or (options.item is None and has(names.ITEM) and (is_listed or is_declared))):
         return None
     layout = Layout(item=chooser.take(options.item, "--item", names.ITEM))
-    layout.id = chooser.take(options.id, "--id", names.QUERY + names.USER + names.ID)
+    layout.id = chooser.take(options.id, "--id", names.LIST + names.USER + names.ID)
     if not layout.id or not layout.item:
         raise FileError(
             f"{chooser.table.name} has one row an item, but no column for its query: give --id one of "
@@ -188,7 +193,7 @@ def _label_file(
 
     layout = Layout()
     if options.id != "":
-        layout.id = same_as(predictions.id, "--id", (names.QUERY + names.USER if ranked else ()) + names.ID)
+        layout.id = same_as(predictions.id, "--id", (names.LIST + names.USER if ranked else ()) + names.ID)
     if ranked and options.item != "":
         layout.item = (options.item and table.find(options.item)) or same_as(
             predictions.item, "--item", names.ITEM
@@ -209,7 +214,7 @@ def _label_file(
         lacking = table if predictions.id else partner.table
         raise FileError(
             f"{lacking.name} has no id to join predictions and labels by: give --id a column that both files "
-            f"have. This one has {lacking.listing()}"
+            f"have, or --id '' to pair their rows by position. This one has {lacking.listing()}"
         )
     if not layout.label and options.label is None and len(chooser.free) == 1 and not layout.item:
         layout.label = chooser.free[0]
@@ -235,7 +240,7 @@ def _classes(table: Table, column: Column | None) -> list[str]:
 
 def _nesting(table: Table, column: Column) -> str | None:
     """Whether the cells hold several "scores", several "items", or one value."""
-    for text in table.sample(column)[:20]:
+    for text in table.sample(column):
         try:
             value = cells.nested(text) if cells.is_nested(text) else None
         except ValueError:
@@ -277,10 +282,18 @@ def _outputs(chooser: _Chooser, layout: Layout, labels: _Labels, options: Option
             layout.class_scores = class_columns.recognised(table, chooser.free, known)
         if not layout.class_scores:
             score = chooser.only(usual or _likely_scores(chooser, layout), "--score")
-    if score and _nesting(table, score):
+    if score and _holds_lone_numbers(table, score):
+        layout.score = Column(score.name, f"nullif(trim({score.sql}, '[] '), '')")
+    elif score and _nesting(table, score):
         layout.scores = score
     else:
         layout.score = score
+
+
+def _holds_lone_numbers(table: Table, column: Column) -> bool:
+    """A network with one output gives each score as a list, such as [0.93]."""
+    given = [text for text in table.sample(column) if not is_no_value(text)]
+    return bool(given) and all(re.fullmatch(r"\[\s*[-+.\deE]+\s*\]", text) for text in given)
 
 
 def _likely_scores(chooser: _Chooser, layout: Layout) -> list[Column]:

@@ -9,11 +9,8 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
-from scorewatch.config import TaskName, same_binary_class
-from scorewatch.events import shown
-from scorewatch.files import classes
+from scorewatch.files import classes, relevance
 from scorewatch.files.batches import Batch
-from scorewatch.files.class_columns import class_of
 from scorewatch.files.classes import Task
 from scorewatch.files.findings import FileError, Findings, Progress
 from scorewatch.files.formats import open_table
@@ -21,8 +18,9 @@ from scorewatch.files.layout import Layout, choose
 from scorewatch.files.long_form import LongFormReader
 from scorewatch.files.options import Options
 from scorewatch.files.rows import RowReader
+from scorewatch.files.score_side import check_side
 from scorewatch.files.staging import Staged
-from scorewatch.files.table import Column, Table, connect, make_room
+from scorewatch.files.table import Table, connect, make_room
 from scorewatch.files.unpack import STDIN
 
 
@@ -60,7 +58,6 @@ def open_log(
     findings: Findings,
     *,
     needs_both: bool,
-    task: TaskName | None = None,
 ) -> Iterator[Log]:
     """Raises FileError before any batch if a file is unreadable or ambiguous.
 
@@ -75,7 +72,7 @@ def open_log(
             tables = [
                 open_table(name, Path(copy), database, options, findings) for copy, name in copies.items()
             ]
-            yield _read(tables, options, findings, needs_both, task)
+            yield _read(tables, options, findings, needs_both)
         except duckdb.Error as error:
             raise FileError(_explained(error, copies)) from None
         except RecursionError:
@@ -101,15 +98,19 @@ def _explained(error: duckdb.Error, copies: dict[str, str]) -> str:
     return f"{' or '.join(culprits)} cannot be read ({cause}): {advice}"
 
 
-def _read(
-    tables: list[Table], options: Options, findings: Findings, needs_both: bool, declared: TaskName | None
-) -> Log:
+def _read(tables: list[Table], options: Options, findings: Findings, needs_both: bool) -> Log:
     table, label_table = tables[0], tables[1] if len(tables) > 1 else None
     make_room(table.database, sum(len(each.columns) for each in tables))
     layout, label_layout = choose(table, label_table, options, findings)
     _check_roles(table, layout, needs_both, has_label_file=bool(label_table))
-    ranked = bool(layout.item or layout.ranking) or (not layout.has_output and _holds_lists(table, layout))
+    are_relevant_items = not layout.has_output and (options.task == "ranking" or _holds_lists(table, layout))
+    ranked = bool(layout.item or layout.ranking) or are_relevant_items
     layouts = [layout, label_layout] if label_layout else [layout]
+    if options.label is None:
+        relevance.check_no_grades_are_missed(tables[-1], layouts[-1])
+    if ranked:
+        relevance.check_labels_are_items(tables[-1], layouts[-1])
+    marks = relevance.marks_within_items(tables, layouts) if ranked else ("", "")
     readers = []
     for own_table, own in zip(tables, layouts, strict=True):
         # Ids go to a server, join two files, or gather a query. Otherwise they matter only if they repeat.
@@ -119,10 +120,12 @@ def _read(
         readers.append(
             LongFormReader(staged, own, options) if own.item else RowReader(staged, own, options, ranked)
         )
+        readers[-1].marks_within = marks
+        readers[-1].takes_lone_labels = not needs_both
     main, label_file = readers[0], readers[1] if label_layout else None
     if label_file and not layout.id:
         _pair_by_position(main, label_file, findings)
-    task = Task("ranking") if ranked else _classification(main, readers[-1], options, findings, declared)
+    task = Task("ranking") if ranked else _classification(main, readers[-1], options, findings)
     findings.taken += [f"{reader.staged.name}: {reader.layout}" for reader in readers]
     return Log(main, label_file, task, findings)
 
@@ -156,22 +159,21 @@ def _pair_by_position(main: RowReader, labels: RowReader, findings: Findings) ->
     findings.note(f"{first.name} and {second.name} have no ids, so their rows were paired by position.")
 
 
-def _classification(
-    main: RowReader, labels: RowReader, options: Options, findings: Findings, declared: TaskName | None
-) -> Task:
+def _classification(main: RowReader, labels: RowReader, options: Options, findings: Findings) -> Task:
     task = classes.decide(
         [column for column in (main.predicted, labels.label) if column],
         main.scored_classes(),
         has_score=main.score is not None,
         has_predicted=main.predicted is not None,
         positive=options.positive,
-        declared=declared,
+        declared=options.task,
+        known=options.classes,
         findings=findings,
     )
     if task.name == "binary":
         main.keep_only_score_of(task.positive or "1")
         if main.layout.score and not options.score:
-            _check_side(main.staged.name, main.layout.score, task)
+            check_side(main, task)
     elif main.score:
         findings.note(f"Column {main.score.column} was not used: a multiclass model needs one score a class.")
         main.score = main.layout.score = None
@@ -184,13 +186,3 @@ def _classification(
             "To decide by --threshold, add --predicted ''."
         )
     return task
-
-
-def _check_side(file: str, score: Column, task: Task) -> None:
-    """A lone prob_0 is the score of the wrong class, and would turn every metric around."""
-    suffix = class_of(score)
-    if suffix and any(same_binary_class(suffix, name) and not side for name, side in task.sides.items()):
-        raise FileError(
-            f"{file}: column {score} looks like the score of the negative class: pass --positive "
-            f"{shown(suffix)} if it is, or --score {score} if a high score does mean positive"
-        )

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from scorewatch.events import shown
 from scorewatch.files import cells
 from scorewatch.files.batches import Batch, Columns, Events, objects
 from scorewatch.files.findings import counted
 from scorewatch.files.layout import Layout
-from scorewatch.files.numbers import Numbers
+from scorewatch.files.numbers import Grades, Numbers
 from scorewatch.files.options import Options
 from scorewatch.files.rows import RowReader
 from scorewatch.files.staging import Block, Staged
@@ -38,10 +39,13 @@ class LongFormReader(RowReader):
     def __init__(self, staged: Staged, layout: Layout, options: Options) -> None:
         super().__init__(staged, layout, options, ranked=True)
         self._rank = layout.rank and Numbers(staged, layout.rank, options)
-        self._relevance = layout.label and Numbers(staged, layout.label, options)
+        self._relevance = layout.label and Grades(staged, layout.label, options)
         # A query is one event, unless several versions have ranked it.
         self.ids_repeat = layout.version is not None
         self._unserved = 0
+        # The queries whose rows do not make one whole list.
+        self._repeating: list[str] = []
+        self._gapped: list[str] = []
         (self.event_count,) = staged.one(f"count(DISTINCT {self.id_sql})")
         staged.group_by(str(self.id_sql))
 
@@ -56,12 +60,38 @@ class LongFormReader(RowReader):
                 yield self._gathered(queries, done)
                 done += len(queries)
                 queries, held = [], 0
+        yield self._gathered(queries, done)
+        self._note_oddities()
+
+    def _note_oddities(self) -> None:
+        def note(queries: list[str], what: str) -> None:
+            if queries:
+                rankings = counted(len(queries), "ranking")
+                self.staged.findings.note(
+                    f"{self.staged.name} has {rankings}, first {shown(queries[0])}, {what}"
+                )
+
+        note(
+            self._repeating,
+            f"where an item or a rank comes twice. If column {self.layout.id} is shared by several lists, "
+            "they were merged into one: name a column that tells them apart with --id.",
+        )
+        note(
+            self._gapped,
+            "whose ranks skip a place. The items below moved up: give a row for every item that was served.",
+        )
         if self._unserved:
             self.staged.findings.note(
                 f"{self.staged.name} has {counted(self._unserved, 'row')} with a relevance but no score or "
                 "rank, taken as judged but not served."
             )
-        yield self._gathered(queries, done)
+
+    def _check_list(self, rows: list[_Row]) -> None:
+        ranks = {-row.merit for row in rows} if self._rank else None
+        if len({row.item for row in rows}) < len(rows) or (ranks and len(ranks) < len(rows)):
+            self._repeating.append(rows[0].query)
+        elif ranks and max(ranks) > len(rows):
+            self._gapped.append(rows[0].query)
 
     def _rows(self, block: Block) -> Iterator[_Row]:
         layout, size = self.layout, len(block.rows)
@@ -70,11 +100,15 @@ class LongFormReader(RowReader):
         order = self._rank or self.score
         merits = order.read(block) * (-1 if self._rank else 1) if order else np.full(size, np.nan)
         # A list of items with no relevance beside them is a list of the relevant ones.
-        relevance = (
-            self._relevance.read(block) if self._relevance else np.full(size, np.nan if order else 1.0)
-        )
+        relevance = np.full(size, np.nan if order else 1.0)
+        # A bad label costs its row only the label: without its item, those below would move up.
+        judging = block.with_refusals({})
+        if self._relevance:
+            relevance = self._relevance.read(judging)
         context = self.context(block)
-        label = self.label_times(block)
+        label = self.label_times(judging)
+        relevance[list(judging.bad)] = np.nan
+        block.bad |= {at: why for at, why in judging.bad.items() if np.isnan(merits[at])}
         self.time_labels(label, context.get("timestamp"), np.isnan(merits))
         for index in range(size):
             if queries[index] is None or items[index] is None:
@@ -85,7 +119,7 @@ class LongFormReader(RowReader):
                 block.refuse(index, order.column, None, "give it a number")
             unserved = [at for at in np.flatnonzero(np.isnan(merits)).tolist() if at not in block.bad]
             self._unserved += len(unserved)
-        for index, reason in block.bad.items():
+        for index, reason in (judging.bad | block.bad).items():
             self.staged.findings.refuse(self.staged.name, block.rows[index], reason)
 
         def each(column: Any) -> Any:
@@ -116,6 +150,8 @@ class LongFormReader(RowReader):
             served += [(place, own) for own in by_version.values()]
             if graded := [row for row in rows if row.relevance == row.relevance]:
                 judged.append((place, graded))
+        for _, rows in served:
+            self._check_list(rows)
         predictions = self._events(served, self._predictions([rows for _, rows in served]))
         labels = self._events(judged, self._judgements([rows for _, rows in judged]))
         return Batch(predictions, labels, sum(map(len, queries)))

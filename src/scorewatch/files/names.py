@@ -22,6 +22,8 @@ ID = _tiers(
     "序号 序號",
 )
 QUERY = _tiers("query_id qid search_id topic_id 查询编号", "query topic 查询")
+# One user, or one query's text, may have been served many lists.
+LIST = QUERY[:1] + _tiers("request_id impression_id slate_id") + QUERY[1:]
 # A user may have many predictions, so this is an id only where a user has one ranking.
 USER = _tiers("user_id user session_id 用户 用户id")
 ITEM = _tiers("item_id doc_id docno document_id product_id", "item doc document 物品 商品 文档")

@@ -10,20 +10,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scorewatch.events import SCORE_OVERSHOOT
+from scorewatch.events import SCORE_OVERSHOOT, binary_spelling
 from scorewatch.files.findings import FileError
 from scorewatch.files.options import Options
 from scorewatch.files.staging import Block, Staged
 from scorewatch.files.table import Column
 
-_NO_VALUE = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"}
+NO_VALUE = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"}
 # Beyond this share, scores outside 0 to 1 are not slips, and the rest would give a biased result.
 _STRAY_SHARE = 0.01
 
 
 def is_no_value(text: str | None) -> bool:
     """An empty cell, or one of the words that R, pandas, Excel and databases write for one."""
-    return text is None or text.strip().casefold() in _NO_VALUE
+    return text is None or text.strip().casefold() in NO_VALUE
 
 
 def parse_number(text: str, decimal: str = ".") -> float:
@@ -109,3 +109,12 @@ class Numbers:
                 if not math.isfinite(numbers[index]):
                     block.refuse(index, self.column, text, "give a finite number")
         return numbers
+
+
+class Grades(Numbers):
+    """Relevance, which a column of clicks gives as true and false."""
+
+    def __init__(self, staged: Staged, column: Column, options: Options) -> None:
+        super().__init__(staged, column, options)
+        number = self._parse
+        self._parse = lambda text: number(text) if (side := binary_spelling(text)) is None else float(side)

@@ -1,7 +1,10 @@
 """What a user can settle about a file. None leaves a choice to recognition; "" means no such column."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
+
+from scorewatch.config import TaskName
 
 ScoreType = Literal["probability", "raw"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -27,10 +30,21 @@ class Options:
     date_order: DateOrder | None = None
     decimal: Literal["point", "comma"] | None = None
     encoding: str | None = None
+    # Not flags, but what a configuration or a server knows of the model.
+    task: TaskName | None = None
+    classes: tuple[str, ...] = ()
 
-    def over(self, positive: str | None, score_type: ScoreType) -> "Options":
+    def over(
+        self, task: TaskName | None, classes: Iterable[str], positive: str | None, score_type: ScoreType
+    ) -> "Options":
         """These options, with a model's settings where no flag was given."""
-        return replace(self, positive=self.positive or positive, score_type=self.score_type or score_type)
+        return replace(
+            self,
+            task=task,
+            classes=tuple(classes),
+            positive=self.positive or positive,
+            score_type=self.score_type or score_type,
+        )
 
     def named_columns(self) -> list[str]:
         roles = (self.id, self.score, self.predicted, self.label, self.item, self.rank)

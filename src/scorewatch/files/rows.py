@@ -12,20 +12,20 @@ from scorewatch.events import shown
 from scorewatch.files import cells
 from scorewatch.files.batches import Batch, Columns, Events, is_given, objects, with_gaps
 from scorewatch.files.classes import Names, note_near_twins
-from scorewatch.files.findings import FileError, counted
+from scorewatch.files.findings import FileError
 from scorewatch.files.layout import Layout
-from scorewatch.files.numbers import Numbers, is_no_value, loose_number
+from scorewatch.files.numbers import NO_VALUE, Numbers, is_no_value, loose_number
 from scorewatch.files.options import Options
 from scorewatch.files.staging import Block, Staged, id_hash, plain_id
-from scorewatch.files.table import Column
+from scorewatch.files.table import Column, literal
 from scorewatch.files.times import NO_TIME, Times
 
 # One of DuckDB's row groups.
 _MOST_ROWS = 122_880
 _MOST_SCORES = 2_000_000
 _LIST_ROWS = 4096
-# What a spreadsheet leaves of a long number.
-_ROUNDED_ID = r"\d\.\d{1,5}E\+\d\d"
+# What a spreadsheet, or a column of floats, leaves of a long number.
+_ROUNDED_ID = r"\d\.\d{1,5}E\+\d\d|\d\.\d+e\+(1[6-9]|2\d)"
 
 
 class RowReader:
@@ -38,6 +38,10 @@ class RowReader:
         self.digest = staged.digest
         self._fractions = options.score_type != "raw" and not ranked
         self._positive: str | None = None
+        # For the ranking and for the label, the separators that are also found inside items.
+        self.marks_within = ("", "")
+        # Whether a label's prediction may be in no file at hand, but on a server.
+        self.takes_lone_labels = False
         self.predicted = layout.predicted and Names(staged, layout.predicted)
         self.label = Names(staged, layout.label) if layout.label and not ranked else None
         self.score = layout.score and Numbers(staged, layout.score, options, fractions=self._fractions)
@@ -54,6 +58,7 @@ class RowReader:
             name: Names(staged, column, are_classes=False) for name, column in layout.segments.items()
         }
         for names in self._segments.values():
+            names.respell_as_typed()
             note_near_twins(list(names.counts()), "segment values", staged.findings)
         self.id_sql = self._id_sql(layout.id) if layout.id and staged.has(layout.id) else None
         self.event_count = staged.rows
@@ -64,11 +69,16 @@ class RowReader:
 
     def _id_sql(self, column: Column) -> str:
         text = self.staged.text(column)
+        # A query may well be the word "none".
+        is_gap = f"strlen({text}) < 5 AND lower({text}) IN ({', '.join(map(literal, sorted(NO_VALUE)))})"
+        if not self.layout.item and (gap := self.staged.cite(column, is_gap)):
+            self.staged.findings.note(f"{gap}, which was read as an empty cell.")
+            text = f"CASE WHEN NOT ({is_gap}) THEN {text} END"
         if not self.staged.first(text, f"contains({text}, '.')"):
             return text
         if rounded := self.staged.cite(column, f"regexp_full_match({text}, '{_ROUNDED_ID}')"):
             raise FileError(
-                f"{rounded}, an id that a spreadsheet has rounded: export the ids as text, or pass --id '' "
+                f"{rounded}, an id that was rounded as a number: export the ids as text, or pass --id '' "
                 "to do without them"
             )
         return plain_id(text)
@@ -145,8 +155,7 @@ class RowReader:
         label = self._labels(block, bad_labels)
         labelled = is_given(label["label"])
         if layout.has_output:
-            # In a log of events, a label has a row of its own, and its id is on another row too.
-            is_label_row = labelled & ~predicts if self.ids_repeat else np.zeros(len(places), bool)
+            is_label_row = self._label_rows(block, labelled & ~predicts)
             first = next(iter(layout.class_scores.values()), None)
             output = (
                 (self.score and self.score.column)
@@ -168,6 +177,17 @@ class RowReader:
         predictions = Events(self.staged.name, ids | outputs | context, block.rows, places)
         labels = Events(self.staged.name, ids | label, block.rows, places)
         return Batch(predictions[predicts], labels[labelled], len(places))
+
+    def _label_rows(self, block: Block, alone: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Of the rows with only a label, those that are events of their own and lack no prediction."""
+        if not (self.id_sql and alone.any() and (self.ids_repeat or self.takes_lone_labels)):
+            return np.zeros(len(alone), bool)
+        if not self.ids_repeat:
+            self.staged.findings.note(
+                f"{self.staged.name} has rows with a label and no prediction: they were sent as labels."
+            )
+        has_id: NDArray[np.bool_] = block.fetch(f"{self.id_sql} IS NOT NULL")[0]
+        return alone & has_id
 
     def ids(self, block: Block, places: NDArray[np.int64]) -> NDArray[Any]:
         ids: list[Any] = block.texts(self.id_sql) if self.id_sql else [None] * len(places)
@@ -201,7 +221,7 @@ class RowReader:
         if self.predicted:
             columns["predicted"] = self.predicted.read(block)
         if self.layout.ranking:
-            columns["ranking"] = self._nested(block, self.layout.ranking, cells.items)
+            columns["ranking"] = self._items(block, self.layout.ranking, self.marks_within[0])
         return columns
 
     def _score_matrix(self, block: Block) -> NDArray[Any]:
@@ -214,6 +234,9 @@ class RowReader:
         for index in np.flatnonzero(gaps.any(axis=1) & ~gaps.all(axis=1)).tolist():
             block.refuse(index, readers[gaps[index].argmax()].column, None, "give a score for every class")
         return with_gaps(matrix, np.asarray(gaps.all(axis=1)))
+
+    def _items(self, block: Block, column: Column, within: str) -> NDArray[Any]:
+        return self._nested(block, column, lambda text: cells.items(text, within))
 
     def _nested(self, block: Block, column: Column, read: Callable[[str], Any]) -> NDArray[Any]:
         values = []
@@ -232,7 +255,7 @@ class RowReader:
         if self.label:
             columns["label"] = self.label.read(own)
         elif self.layout.label:
-            columns["label"] = self._nested(own, self.layout.label, cells.items)
+            columns["label"] = self._items(own, self.layout.label, self.marks_within[1])
         else:
             columns["label"] = np.full(len(block.rows), None)
         return columns
@@ -248,28 +271,7 @@ class RowReader:
             label["timestamp"] = np.where(alone & (own == NO_TIME), row_times, own)
         label["untimed"] = label["timestamp"] == NO_TIME if "timestamp" in label else True
 
-    def drop_replaced_labels(self) -> None:
-        """Of an id's labels without a time, keep the last: resending the others would revise counts."""
-        column = self.layout.label
-        if not column or not self.ids_repeat or self._label_times or self.layout.item:
-            return
-        staged, text = self.staged, self.staged.text(column)
-        gaps = [value for value, name in self.label.meanings.items() if name is None] if self.label else []
-        is_label = (
-            f"{text} IS NOT NULL AND {self.id_sql} IS NOT NULL AND NOT list_contains(?::VARCHAR[], {text})"
-        )
-        last = f"arg_max({text}, rowid) OVER (PARTITION BY {self.id_sql})"
-        replaced = f"{staged.select('rowid', is_label)} QUALIFY {text} != {last}"
-        update = f"UPDATE {staged.table} SET {staged.field(column)} = NULL WHERE rowid IN ({replaced})"
-        if count := staged.database.execute(update, [gaps]).fetchall()[0][0]:
-            staged.findings.note(f"{staged.name}: a later row replaces {counted(count, 'label')}.")
-
 
 def _scores(text: str) -> dict[Any, Any]:
-    """A row's scores by class. The classes of a list are 0, 1, 2 and so on."""
-    value = cells.nested(text)
-    pairs = value.items() if isinstance(value, dict) else enumerate(value)
-    return {
-        cells.name(str(name)): loose_number(score) if isinstance(score, str) else score
-        for name, score in pairs
-    }
+    scores = cells.scores(text).items()
+    return {name: loose_number(score) if isinstance(score, str) else score for name, score in scores}

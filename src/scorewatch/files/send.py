@@ -13,11 +13,12 @@ from scorewatch.files.batches import Columns, Events, is_given, with_gaps
 from scorewatch.files.findings import FileError, Findings, Progress
 from scorewatch.files.log import Log, open_log
 from scorewatch.files.options import Options
+from scorewatch.files.replaced import replaced_labels
 from scorewatch.files.times import NO_TIME
 from scorewatch.intake.parse import parse
 from scorewatch.intake.table import table_of
 from scorewatch.sdk.batch import Batch
-from scorewatch.sdk.transport import Transport
+from scorewatch.sdk.transport import Transport, model_path
 from scorewatch.tasks.registry import implied_task
 
 _EVENTS_A_REQUEST = 5000
@@ -30,6 +31,10 @@ class _ServerModel(msgspec.Struct):
     task: Any = None
     positive: str | None = None
     score_type: Any = "probability"
+
+
+class _ServerReport(msgspec.Struct):
+    classes: dict[str, msgspec.Raw] = {}
 
 
 @dataclass
@@ -57,17 +62,18 @@ def send_files(
     listed = transport.request("GET", "/v1/models", shape=list[_ServerModel])
     known = next((each for each in listed if each.model == model), _ServerModel(model))
     _check_flags(options, known, findings)
-    options = options.over(known.positive, known.score_type)
-    with open_log(source, label_source, options, findings, needs_both=False, task=known.task) as log:
+    options = options.over(known.task, _classes_of(known, transport), known.positive, known.score_type)
+    with open_log(source, label_source, options, findings, needs_both=False) as log:
         if known.positive is None:
             log.task.spell_as_numbers()
-        log.readers[-1].drop_replaced_labels()
+        replaced = replaced_labels(log.readers[-1])
         sender = _Sender(log, options, known, transport)
         try:
             for batch in log.batches(progress):
                 if log.label_file and batch.labels.file == log.label_file.staged.name != log.main.staged.name:
                     sender.check_something_was_stored()
-                sender.post("labels", batch.labels_of(sender.post("predictions", batch.predictions)))
+                labels = batch.labels_of(sender.post("predictions", batch.predictions))
+                sender.post("labels", labels[~np.isin(labels.places, replaced)])
         except ServerError:
             if sender.stored:
                 findings.note(
@@ -76,6 +82,13 @@ def send_files(
             raise
         sender.check_something_was_stored()
     return sender.sent
+
+
+def _classes_of(known: _ServerModel, transport: Transport) -> list[str]:
+    """They tell a class called "None" from a gap, which a file of labels alone cannot."""
+    if known.task != "multiclass":
+        return []
+    return list(transport.request("GET", model_path(known.model, "report"), shape=_ServerReport).classes)
 
 
 def _check_flags(options: Options, known: _ServerModel, findings: Findings) -> None:

@@ -11,7 +11,7 @@ from scorewatch.events import shown
 from scorewatch.files.findings import FileError, Findings, counted
 from scorewatch.files.table import Column, Table
 
-_DATA, _BLANK, _HEADER, _BROKEN, _TOTAL = range(5)
+_DATA, _BLANK, _HEADER, _REORDERED, _BROKEN, _TOTAL = range(6)
 _HASHES_IN_MEMORY = 3_000_000
 _TOTAL_WORDS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "合计", "总计", "合計", "總計"}
 
@@ -57,7 +57,8 @@ class Staged:
         fields = ", ".join(f"{column.sql} AS {field}" for column, field in self._fields.items())
         kind = (
             f"CASE WHEN {table.is_broken} THEN {_BROKEN} WHEN {table.is_blank} THEN {_BLANK} "
-            f"WHEN {table.is_header} THEN {_HEADER} ELSE {_DATA} END::TINYINT"
+            f"WHEN {table.is_header} THEN {_HEADER} WHEN {table.is_reordered_header} THEN {_REORDERED} "
+            f"ELSE {_DATA} END::TINYINT"
         )
         # A total's caption is in the first column, which may have no role.
         caption = f"CASE WHEN strlen({table.columns[0].sql}::VARCHAR) < 12 THEN {table.columns[0].sql} END"
@@ -85,6 +86,11 @@ class Staged:
             f"SELECT rowid, kind FROM {self.table} WHERE kind > {_BLANK}"
         ).fetchnumpy()
         rows = self.row_numbers(odd["rowid"])
+        if len(reordered := rows[odd["kind"] == _REORDERED]):
+            raise FileError(
+                f"{self.name}, row {reordered[0]} has the header again, with its columns in another order: "
+                "give each part as a file of its own, or export them in one order"
+            )
         for row in rows[odd["kind"] == _BROKEN]:
             self.findings.refuse(self.name, row, "this is not one JSON object: mend or remove it")
         if len(headers := rows[odd["kind"] == _HEADER]):

@@ -80,6 +80,7 @@ class Table:
     # Conditions on a row of the source.
     is_blank: str = "false"
     is_header: str = "false"
+    is_reordered_header: str = "false"
     is_broken: str = "false"
     # The number of the first data row, and the later numbers that the reader yields no row for.
     first_row: int = 1
@@ -102,7 +103,7 @@ class Table:
 
     def sample(self, column: Column) -> list[str]:
         """The column's first values."""
-        return self._first_rows[column] or self._select(f"{column.sql}::VARCHAR", column, _SAMPLE_ROWS)
+        return self._first_rows.get(column) or self._select(f"{column.sql}::VARCHAR", column, _SAMPLE_ROWS)
 
     @cached_property
     def _first_rows(self) -> dict[Column, list[str]]:

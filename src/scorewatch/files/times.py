@@ -122,6 +122,16 @@ def _with_format_of(example: str, order: DateOrder | None, text: str, sql: str) 
     return sql
 
 
+def _run_together_format(staged: Staged, text: str, example: str) -> str | None:
+    """The format of a column such as 2026013114, which as epoch seconds would be in 2034."""
+    digits = re.fullmatch(r"20\d{8}(\d\d)?", example.removesuffix(".0"))
+    if not digits:
+        return None
+    form = "%Y%m%d%H" + ("%M" if digits[1] else "") + example[digits.end() :]
+    misfit = f"try_cast({text} AS DOUBLE) IS NOT NULL AND try_strptime({text}, '{form}') IS NULL"
+    return None if staged.first(text, misfit) else form
+
+
 class Times:
     """Reads one column. DuckDB converts the usual spellings, and Python the others."""
 
@@ -138,6 +148,8 @@ class Times:
         self._order = order or self._only_order(staged)
         if first := staged.first(text, f"{text} IS NOT NULL"):
             self._sql = _with_format_of(first[1], self._order, text, self._sql)
+            if form := _run_together_format(staged, text, first[1]):
+                self._sql = f"epoch_ms(try_strptime({text}, '{form}'))"
         if serial := staged.cite(column, f"{number} BETWEEN {_SERIAL_DAYS[0]} AND {_SERIAL_DAYS[1]}"):
             staged.findings.note(f"{serial}: such numbers were read as a spreadsheet's days.")
 

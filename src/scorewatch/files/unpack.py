@@ -47,6 +47,8 @@ class Unpacked:
     path: Path
     digest: str = ""
     is_parquet: bool = False
+    # Spark writes a quote inside a cell as \" where others double it.
+    escapes_quotes: bool = False
     # Numbers of the empty lines, which a reader passes over in silence.
     blank_lines: "array[int]" = field(default_factory=lambda: array("q"))
 
@@ -161,6 +163,8 @@ def _copy_text(opener: Opener, encoding: str, errors: str, unpacked: Unpacked) -
             ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
             unpacked.blank_lines.extend((np.flatnonzero(np.diff(ends, prepend=-1) == 1) + lines + 1).tolist())
             lines += len(ends)
+            if not unpacked.escapes_quotes and b"\\" in block:
+                unpacked.escapes_quotes = bool(re.search(rb'\\"[^,;\t|\n"]', block))
             digest.update(block)
             copy.write(block)
     unpacked.digest = digest.hexdigest()

@@ -1,6 +1,6 @@
 """A scope's metrics by segment and by version."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -79,13 +79,15 @@ def worst_segments(
     return Breakdown(rows, total)
 
 
-def versions_side_by_side(scope: Scope, task: Task, correct: Correct | None = None) -> Breakdown:
-    """Every version in the range, even when the scope names one. The newest comes first."""
+def versions_side_by_side(
+    scope: Scope, task: Task, correct: Correct | None = None, sizes: Mapping[str, int] | None = None
+) -> Breakdown:
+    """Every version in the range, even when the scope names one. The newest comes first, or by `sizes`."""
     snapshot = scope.snapshot
     names = versions_in(scope_of(snapshot, replace(scope.query, version=None)))
-    began = {name: own.first_time or 0 for name, own in snapshot.feed.versions.items()}
+    order = sizes or {name: own.first_time or 0 for name, own in snapshot.feed.versions.items()}
     rows = []
-    for name in sorted(names, key=lambda name: (began.get(name, 0), name), reverse=True)[:_MOST_VERSIONS]:
+    for name in sorted(names, key=lambda name: (order.get(name, 0), name), reverse=True)[:_MOST_VERSIONS]:
         own = scope_of(snapshot, replace(scope.query, version=name))
         observed = task.evaluate(own.totals).metrics
         rows.append(Row("", name, own.totals.event_counts(), observed, correct(own) if correct else {}))

@@ -1,6 +1,6 @@
 """The panels that the live page and the HTML report both have."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from scorewatch.page.breakdowns import Breakdown, Correct, versions_side_by_side, weakness, worst_segments
@@ -35,6 +35,7 @@ def panels_of(
     most_segments: int,
     alarms: Sequence[Alarm] = (),
     correct: Correct | None = None,
+    version_sizes: Mapping[str, int] | None = None,
 ) -> Panels:
     lead = lead_metric(task, report.metrics, alarms)
     headlines = headline_metrics(task)
@@ -49,6 +50,6 @@ def panels_of(
         matrix_of(scope, report),
         score_panels(scope),
         worst_segments(scope, task, lead, most_segments, correct),
-        versions_side_by_side(scope, task, correct),
+        versions_side_by_side(scope, task, correct, version_sizes),
         classes[:_MOST_CLASS_ROWS],
     )

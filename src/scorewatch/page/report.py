@@ -20,7 +20,11 @@ def render_report(evaluation: Evaluation, title: str) -> str:
     """The snapshot's times are made up, so every time shown is a report's."""
     snapshot, report = evaluation.snapshot, evaluation.report
     assert snapshot.task is not None
-    panels = panels_of(scope_of(snapshot, Query()), snapshot.task, report, _MOST_SEGMENT_ROWS)
+    # Made-up times cannot tell which version is the newest.
+    sizes = {name: own.counts["predictions"] for name, own in evaluation.by_version.items()}
+    panels = panels_of(
+        scope_of(snapshot, Query()), snapshot.task, report, _MOST_SEGMENT_ROWS, version_sizes=sizes
+    )
     scripts = [_inline(name) for name in PLOT_SCRIPTS]
     return render(
         "report.html",
