@@ -72,6 +72,14 @@ def test_class_scores(client, model, form, size):
 
 
 @sizes
+def test_a_gap_among_rows_of_scores_leaves_the_logged_decision(client, model, size):
+    rows = [[0.2, 0.3, 0.5], np.nan, pd.NA] * (size // 3)
+    client.log_predictions(model, range(size), scores=rows, classes=["a", "b", "c"], predicted="a")
+    assert client.flush()
+    assert client.report(model).counts["predictions"] == size
+
+
+@sizes
 @pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, pa.table, "mappings"])
 def test_segments_as_a_frame_or_a_mapping_for_each_event(client, model, form, size):
     countries = ["DE", "FR", None] * (size // 3)

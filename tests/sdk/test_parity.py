@@ -69,6 +69,14 @@ def test_the_same_values_are_refused(client, model, field):
     assert not disagreements
 
 
+def test_alarms_are_accepted_with_numpy_scalars(client, model):
+    with Monitor() as monitor:
+        for target in (monitor, client):
+            target.log_prediction(model, 1, score=0.5, version="v1")
+            target.flush()
+            assert target.accept_alarms(model, version=np.str_("v1"), retire=np.True_) == []
+
+
 EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)
 
 

@@ -26,6 +26,95 @@ def test_a_client_loads_nothing_heavy_and_delivers_at_exit(tmp_path, real, model
     assert real.predictions(model) == 1002
 
 
+def test_an_exit_handler_may_flush_and_then_log(tmp_path, real, model):
+    source = """
+        import atexit, sys
+        from scorewatch import Client
+
+        @atexit.register
+        def log_the_rest():
+            for id in range(1, 4):
+                client.flush()
+                client.log_prediction(sys.argv[1], id, score=0.5)
+
+        client = Client(flush_interval=3600)
+        client.log_prediction(sys.argv[1], 0, score=0.5)
+    """
+    assert run_script(tmp_path, source, real.url, model) == ("", "")
+    assert real.predictions(model) == 4
+
+
+def test_a_client_first_used_by_the_last_exit_handler_delivers(tmp_path, real, model):
+    source = """
+        import atexit, sys
+        import scorewatch
+
+        atexit.register(lambda: client.log_prediction(sys.argv[1], 1, score=0.5))
+        client = scorewatch.Client(flush_interval=3600)
+    """
+    assert run_script(tmp_path, source, real.url, model) == ("", "")
+    assert real.predictions(model) == 1
+
+
+def test_a_signal_handler_can_close_while_its_thread_holds_a_log_handler(tmp_path, real, model):
+    source = """
+        import logging, signal, sys, threading
+        from scorewatch import Client, sdk
+
+        sdk.notices._TURN_SECONDS = 0.05
+        client, sender_is_logging = Client(flush_interval=0.01), threading.Event()
+        logging.getLogger("scorewatch").addFilter(lambda record: sender_is_logging.set() or True)
+        logging.getLogger().addHandler(handler := logging.StreamHandler())
+        signal.signal(signal.SIGTERM, lambda *_: client.close(timeout=0))
+        with handler.lock:
+            client.log_prediction(sys.argv[1], 1, score=7)
+            sender_is_logging.wait()
+            signal.raise_signal(signal.SIGTERM)
+        print(client.stats.rejected)
+    """
+    assert run_script(tmp_path, source, real.url, model)[0] == "1\n"
+
+
+def test_gevent_patching_after_the_import(tmp_path, real, model):
+    """The order of `gunicorn --preload --worker-class gevent`."""
+    pytest.importorskip("gevent")
+    source = """
+        import sys, warnings
+        from scorewatch import Client
+
+        client = Client(flush_interval=3600)
+        from gevent import monkey
+
+        warnings.simplefilter("ignore")
+        monkey.patch_all()
+        client.log_prediction(sys.argv[1], 1, score=0.5)
+        assert client.flush()
+    """
+    run_script(tmp_path, source, real.url, model)
+    assert real.predictions(model) == 1
+
+
+@pytest.mark.parametrize("spooled", [False, True])
+def test_gevent_threads_that_outlive_a_fork_leave_the_parents_events_alone(tmp_path, proxy, model, spooled):
+    pytest.importorskip("gevent")
+    source = """
+        from gevent import monkey
+        monkey.patch_all()
+        import os, sys, time
+        from scorewatch import Client
+
+        client = Client(flush_interval=0.2, spool_dir=sys.argv[2] or None)
+        client.log_prediction(sys.argv[1], "parent", score=0.5)
+        if not (child := os.fork()):
+            time.sleep(0.4)
+            client.log_prediction(sys.argv[1], "child", score=0.5)
+            os._exit(not client.flush())
+        assert os.waitpid(child, 0)[1] == 0 and client.flush()
+    """
+    assert run_script(tmp_path, source, proxy.url, model, tmp_path / "spool" if spooled else "") == ("", "")
+    assert sorted(event["id"] for request in proxy.requests for event in request.json) == ["child", "parent"]
+
+
 def test_the_exit_is_bounded_and_says_what_was_lost(tmp_path, proxy, model):
     proxy.rule = proxy.stall
     source = """

@@ -34,7 +34,12 @@ def test_report_errors(client, connect, down, proxy, model):
         client.report(model)
     client.log_prediction(model, 1, score=0.5)
     client.flush()
-    for query in ({"window": "a while"}, {"start": "yesterday"}, {"segments": "country:DE"}):
+    for query in (
+        {"window": "a while"},
+        {"window": True},
+        {"start": "yesterday"},
+        {"segments": "country:DE"},
+    ):
         with pytest.raises(InvalidQuery):
             client.report(model, **query)
     for url, token, status in [

@@ -84,7 +84,8 @@ class Client:
         # Strict calls find no lane here, and so always take the path that checks.
         self._predictions = {} if self._settings.strict else delivery.outbox.predictions
         self._labels = {} if self._settings.strict else delivery.outbox.labels
-        weakref.finalize(self, setattr, delivery, "abandoned", True)
+        # Not at exit, where it would close the client ahead of the program's own exit handlers.
+        weakref.finalize(self, setattr, delivery, "abandoned", True).atexit = False
 
     def log_prediction(
         self,
@@ -250,7 +251,7 @@ class Client:
             path = model_path(model, "alarms/accept")
         except events.BadValue as error:
             raise InvalidQuery(str(error)) from None
-        body = {"version": version, "kind": kind, "retire": retire}
+        body = {"version": events.plain(version), "kind": events.plain(kind), "retire": bool(retire)}
         cleared: list[Alarm] = self._delivery.transport.request("POST", path, body=body, shape=list[Alarm])
         return cleared
 

@@ -202,7 +202,7 @@ class Predictions(Table):
 
     def _prediction_by_classes(self, *values: Any) -> rows.Prediction:
         *before, scores, ranking, now = values
-        if scores is not None and not isinstance(scores, Mapping):
+        if not (isinstance(scores, Mapping) or events.is_missing(events.plain(scores))):
             scores = dict(zip(self._classes or (), self._row(scores), strict=True))
         return rows.prediction(*(*before, scores, ranking, now))
 

@@ -1,6 +1,7 @@
 """One client's queues and threads in one process: starting them, flushing, and closing."""
 
 import math
+import os
 import secrets
 import threading
 import time
@@ -45,6 +46,7 @@ class Delivery:
         self.started = False
         self.abandoned = False
         self._settings = settings
+        self._process = os.getpid()
         self._sender: Sender | None = None
         self._spool: Spool | None = None
         self._lost_at_last_flush = 0
@@ -135,11 +137,21 @@ class Delivery:
         lifecycle.forget(self)
 
     def _spawn(self, job: str, work: Callable[[], None]) -> None:
-        threading.Thread(target=work, name=f"scorewatch-{job}", daemon=True).start()
+        def run() -> None:
+            work()
+            # Python has forgotten such a thread, and would print a traceback if it ended.
+            while self._was_forked():
+                time.sleep(3600)
+
+        threading.Thread(target=run, name=f"scorewatch-{job}", daemon=True).start()
+
+    def _was_forked(self) -> bool:
+        """gevent's threads go on in a child, where they must leave the parent's events and files alone."""
+        return os.getpid() != self._process
 
     def _keep_sending(self, sender: Sender, bell: Bell) -> None:
         outbox = self.outbox
-        while not outbox.closed:
+        while not outbox.closed and not self._was_forked():
             try:
                 outbox.tick()
                 self._inherit()
@@ -166,7 +178,7 @@ class Delivery:
                 self.outbox.changed.notify_all()
 
     def _keep_saving(self, spool: "Spool", bell: Bell, sender_bell: Bell) -> None:
-        while not self.outbox.closed:
+        while not self.outbox.closed and not self._was_forked():
             try:
                 self.outbox.tick()
                 if spool.save():
@@ -174,6 +186,8 @@ class Delivery:
             except Exception as error:
                 self.outbox.notices.add("spool", f"the spool met {error!r}, and will try again")
             bell.wait(self.outbox.until_tick())
+        if self._was_forked():
+            return
         try:
             spool.close()
             if waiting := self.outbox.stats().pending:

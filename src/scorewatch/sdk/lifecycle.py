@@ -53,6 +53,17 @@ def _close_all() -> None:
         delivery.close(max(deadline - time.monotonic(), 0.2))
 
 
+class _ExitHandler:
+    """Python frees its exit handlers once all have run, and while threads still work."""
+
+    def __call__(self) -> None:
+        _close_all()
+
+    def __del__(self) -> None:
+        # For a client that was first used by a later handler.
+        _close_all()
+
+
 def _close_in_child() -> None:
     import multiprocessing
 
@@ -128,6 +139,6 @@ def _forget_parent() -> None:
 
 
 # Registered on import, so that it runs after the exit handlers of the program, which may still log.
-atexit.register(_close_all)
+atexit.register(_ExitHandler())
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_parent)

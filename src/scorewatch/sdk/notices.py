@@ -10,6 +10,7 @@ from dataclasses import dataclass
 logger = logging.getLogger("scorewatch")
 
 QUIET_SECONDS = 30.0
+_TURN_SECONDS = 1.0
 
 
 @dataclass
@@ -43,9 +44,14 @@ class Notices:
 
     def write(self, *, everything: bool = False) -> None:
         # One writer at a time, or the process could exit while the sender's thread holds unwritten lines.
-        with self._writing:
+        # The wait has a limit: that thread may need a log handler that this one held when a signal came.
+        has_turn = self._writing.acquire(timeout=_TURN_SECONDS)
+        try:
             for line in self._take_lines(everything):
                 logger.warning("scorewatch: %s", line)
+        finally:
+            if has_turn:
+                self._writing.release()
 
     def _take_lines(self, everything: bool) -> list[str]:
         now = time.monotonic()

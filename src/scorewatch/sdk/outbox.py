@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from queue import Empty, SimpleQueue
 
 import msgspec
 
@@ -81,15 +80,16 @@ class Bell:
     """Wakes a thread. Unlike an Event, it is safe to ring from a signal handler or a finalizer."""
 
     def __init__(self) -> None:
-        self._rings: SimpleQueue[None] = SimpleQueue()
+        # Looked up only now, as gevent may have replaced it since this module was imported.
+        self._silence = threading.Lock()
+        self._silence.acquire()
 
     def ring(self) -> None:
-        if self._rings.empty():
-            self._rings.put(None)
+        with suppress(RuntimeError):  # It has been rung already.
+            self._silence.release()
 
     def wait(self, seconds: float) -> None:
-        with suppress(Empty):
-            self._rings.get(timeout=max(seconds, 0.001))
+        self._silence.acquire(timeout=max(seconds, 0.001))
 
 
 class Outbox:

@@ -279,7 +279,7 @@ def _report_query(
     query = []
     if isinstance(window, timedelta):
         window = window.total_seconds()
-    if isinstance(window, int | float):
+    if isinstance(window, int | float) and not isinstance(window, bool):
         window = f"{window:.0f}s"
     if window is not None:
         query.append(("window", events.name_text(window, "window")))
