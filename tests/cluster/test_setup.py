@@ -71,6 +71,7 @@ def test_without_the_extra_both_commands_say_how_to_install_it(command):
         ({"prefix": "no spaces"}, "prefix"),
         ({"stale_after": "soon"}, "stale_after"),
         ({"client": {"acks": 0}}, "sets the Kafka client's 'acks' itself"),
+        ({"client": {"max.poll.interval.ms": "10m"}}, "as a whole number"),
         ({"client": {"sasl.password": [SECRET]}}, "sasl.password"),
         ({"client_from_env": {"sasl.password": SECRET}}, "is not set"),
         ({"client": {"sasl.pasword": SECRET}}, 'No such configuration property: "sasl.pasword"'),
@@ -127,8 +128,9 @@ def test_a_missing_topic_is_waited_for_with_a_log_line_and_no_admin_call(mock, m
             stopping.set()
 
 
-def admin_that_answers(code, asked):
+def admin_that_answers(code, asked, at_first=()):
     """The mock has no admin calls."""
+    codes = iter(at_first)
 
     class Admin:
         def __init__(self, settings):
@@ -137,7 +139,7 @@ def admin_that_answers(code, asked):
         def create_topics(self, new_topics, request_timeout):
             asked.update({topic.topic: topic for topic in new_topics})
             answer = Future()
-            answer.set_exception(KafkaException(KafkaError(code)))
+            answer.set_exception(KafkaException(KafkaError(next(codes, code))))
             return {topic.topic: answer for topic in new_topics}
 
     return Admin
@@ -155,6 +157,13 @@ def test_new_topics_follow_the_partitions_of_a_shards_topic_that_exists(mock, mo
     monkeypatch.setattr(topics, "AdminClient", admin_that_answers(KafkaError.POLICY_VIOLATION, {}))
     with pytest.raises(ConfigError, match="pass --no-create-topics"):
         topics.TopicFinder(cluster, threading.Event()).partition_counts([])
+
+
+def test_topics_are_asked_for_again_after_a_change_of_controller(mock, monkeypatch):
+    admin = admin_that_answers(KafkaError.TOPIC_ALREADY_EXISTS, {}, at_first=[KafkaError.NOT_CONTROLLER])
+    monkeypatch.setattr(topics, "AdminClient", admin)
+    cluster = cluster_with(mock[0], creates_topics=True)
+    assert topics.TopicFinder(cluster, threading.Event()).partition_counts([]) == {cluster.shards: SHARDS}
 
 
 def test_nothing_is_answered_or_accepted_that_the_brokers_have_not_confirmed(mock):

@@ -157,8 +157,9 @@ class StateJournal:
         data = joined(lambda piece: self._state.get_bytes(f"{name}/{piece}"))
         if data is None:
             raise StorageError(
-                f"its state lacks the blob {name}, so the changelog topic has lost messages. That topic "
-                "needs cleanup.policy=compact. Restore it, or start afresh under another kafka.prefix."
+                f"its state lacks the blob {name}. Delete the worker's folder, which is only a cache. If "
+                "that does not help, the changelog topic has lost messages: it needs cleanup.policy=compact. "
+                "Restore it, or start afresh under another kafka.prefix."
             )
         return data
 

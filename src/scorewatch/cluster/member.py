@@ -58,6 +58,11 @@ class _Application(Application):
             self.stopping.set()
         super().stop(fail)
 
+    def _on_lost(self, consumer: Any, topic_partitions: list[TopicPartition]) -> None:
+        super()._on_lost(consumer, topic_partitions)
+        # Quix Streams would go on to commit the work on those partitions, and write to their closed stores.
+        self._processing_context.init_checkpoint()  # type: ignore[no-untyped-call]
+
 
 def _application(cluster: Cluster, partitions: dict[str, int], data_dir: Path) -> _Application:
     client = {"client.id": "scorewatch", **cluster.client}
@@ -108,8 +113,8 @@ class Member:
         self._leaving = threading.Event()
         self._sweeper = ThreadPoolExecutor(1, "scorewatch-sweep")
         self._app = app = _application(cluster, partitions, data_dir)
-        stage = Stage(cluster, config, partitions[cluster.shards], self._outbox, self._dead_letters)
-        app.dataframe(app.topic(cluster.events, value_deserializer="bytes")).sink(stage)
+        self._stage = Stage(cluster, config, partitions[cluster.shards], self._outbox, self._dead_letters)
+        app.dataframe(app.topic(cluster.events, value_deserializer="bytes")).sink(self._stage)
         frame = app.dataframe(app.topic(cluster.shards, value_deserializer="bytes"))
         frame.register_store()
         frame.update(self._on_message)
@@ -133,6 +138,9 @@ class Member:
     def _tick(self) -> None:
         """So that an idle shard expires and publishes too."""
         while not self._leaving.wait(_TICK_SECONDS):
+            # A flush waits for an empty queue, which ticks for a broker that is down would never leave it.
+            if self._stage.is_flushing:
+                continue
             for index in list(self.assigned):
                 self._outbox.put(self._cluster.shards, index, packed(Tick(time.time())))
 

@@ -32,6 +32,8 @@ _FIXED = frozenset(
         "transactional.id",
     }
 )
+# librdkafka takes any setting as text, but Quix Streams calculates with this one.
+_POLL_INTERVAL = "max.poll.interval.ms"
 
 
 class _KafkaSection(Struct, frozen=True):
@@ -54,7 +56,7 @@ class Cluster:
     new_shards: int
     replication: int | None
     stale_after: int
-    client: dict[str, str] = field(repr=False)
+    client: dict[str, str | int] = field(repr=False)
 
     @property
     def group(self) -> str:
@@ -96,7 +98,7 @@ def cluster_of(config: Config, brokers: str, *, creates_topics: bool) -> Cluster
         stale_after = duration_seconds(section.stale_after, "stale_after")
     except BadValue as error:
         raise ConfigError(f"in kafka, {error}") from None
-    client = dict(_flattened(section.client))
+    client: dict[str, str | int] = dict(_flattened(section.client))
     for name, variable in _flattened(section.client_from_env):
         if variable not in os.environ:
             raise ConfigError(
@@ -106,6 +108,11 @@ def cluster_of(config: Config, brokers: str, *, creates_topics: bool) -> Cluster
         client[name] = os.environ[variable]
     if fixed := sorted(_FIXED & client.keys()):
         raise ConfigError(f"scorewatch sets the Kafka client's {shown(fixed[0])} itself: remove it")
+    if _POLL_INTERVAL in client:
+        try:
+            client[_POLL_INTERVAL] = int(client[_POLL_INTERVAL])
+        except ValueError:
+            raise ConfigError(f"give the Kafka client's {shown(_POLL_INTERVAL)} as a whole number") from None
     return Cluster(
         brokers.strip(),
         creates_topics,

@@ -1,13 +1,14 @@
 """Users' own messages, one JSON event each, batched and sent on to the shards."""
 
 import logging
+import threading
 import time
 from collections import defaultdict
 from typing import Any
 
 from quixstreams.sinks import BaseSink
 
-from scorewatch.cluster.clients import Outbox
+from scorewatch.cluster.clients import KafkaTrouble, Outbox
 from scorewatch.cluster.dead_letters import DeadLetters, Letter
 from scorewatch.cluster.routing import route
 from scorewatch.cluster.settings import Cluster
@@ -53,6 +54,12 @@ class Stage(BaseSink):
         self._outbox, self._dead_letters = outbox, dead_letters
         self._waiting: dict[tuple[str, Kind], _Waiting] = defaultdict(list)
         self._events = self._bytes = 0
+        self._flushing = threading.Lock()
+        self._failure: KafkaTrouble | None = None
+
+    @property
+    def is_flushing(self) -> bool:
+        return self._flushing.locked()
 
     def add(
         self, value: Any, key: Any, timestamp: int, headers: Any, topic: str, partition: int, offset: int
@@ -70,8 +77,17 @@ class Stage(BaseSink):
             self._forward_all()
 
     def flush(self) -> None:
-        self._forward_all()
-        self._outbox.drain()
+        # In a rebalance, Quix Streams leaves a slow flush running on a thread and ignores its failure.
+        # That failure may be of later events, so no flush succeeds after it.
+        with self._flushing:
+            if self._failure:
+                raise self._failure
+            self._forward_all()
+            try:
+                self._outbox.drain()
+            except KafkaTrouble as error:
+                self._failure = error
+                raise
 
     def _forward_all(self) -> None:
         waiting, self._waiting = self._waiting, defaultdict(list)

@@ -24,6 +24,15 @@ _STATE = {
 }
 _SECONDS_BETWEEN_LINES = 30
 _METADATA_SECONDS = 3
+# What a request to create topics meets while the brokers start, or elect a controller.
+_PASSING = (
+    KafkaError._TIMED_OUT,
+    KafkaError._TIMED_OUT_QUEUE,
+    KafkaError._TRANSPORT,
+    KafkaError.NOT_CONTROLLER,
+    KafkaError.REQUEST_TIMED_OUT,
+    KafkaError.THROTTLING_QUOTA_EXCEEDED,
+)
 
 
 class TopicPlan(NamedTuple):
@@ -74,6 +83,11 @@ class TopicFinder:
         return counts | {name: self._partition_count(name) for name in names}
 
     def _create(self, plans: list[TopicPlan]) -> None:
+        while reason := self._try_to_create(plans):
+            self._wait("the Kafka brokers to create the topics", reason)
+
+    def _try_to_create(self, plans: list[TopicPlan]) -> str | None:
+        """Returns why to try again, if there is a reason."""
         admin = make_client(AdminClient, self._cluster, {})
         replication = self._cluster.replication or -1
         topics = [NewTopic(name, count, replication, config=settings) for name, count, settings in plans]
@@ -81,6 +95,8 @@ class TopicFinder:
             try:
                 future.result()
             except KafkaException as error:
+                if error.args[0].code() in _PASSING:
+                    return reason_of(error)
                 if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                     raise ConfigError(
                         f"could not create the topic {name} ({reason_of(error)}): "
@@ -88,6 +104,7 @@ class TopicFinder:
                     ) from None
             else:
                 log.info("created the topic %s", name)
+        return None
 
     def _partition_count(self, name: str) -> int:
         while True:

@@ -15,6 +15,7 @@ from quixstreams.state.exceptions import InvalidStoreChangelogOffset
 from scorewatch.cluster.clients import KafkaTrouble, reason_of
 from scorewatch.cluster.member import Hold, Member
 from scorewatch.cluster.settings import Cluster
+from scorewatch.cluster.stopping import STOP_SIGNALS, limit_stopping
 from scorewatch.cluster.topics import Stopped, TopicFinder
 from scorewatch.config import Config
 from scorewatch.errors import ConfigError, StorageError
@@ -54,9 +55,10 @@ class Worker:
         """Until SIGTERM or SIGINT. On the main thread only."""
         cluster = self._cluster
         names = [cluster.events, cluster.changelog, cluster.counts, cluster.dead_letters]
+        limit_stopping()
         with suppress(Stopped):
             while not self._stopping.is_set():
-                for number in (signal.SIGINT, signal.SIGTERM):
+                for number in STOP_SIGNALS:
                     signal.signal(number, lambda *_: self._stopping.set())
                 self._stay(self._finder.partition_counts(names))
                 self._stopping.wait(_PAUSE_SECONDS)
