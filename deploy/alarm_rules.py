@@ -87,10 +87,16 @@ def _dashboard_path(kind: Kind) -> str:
     else:
         model = f'printf "{catalogue.MODEL_INFO.name}{{job=%q,model=%q}}" $labels.job $labels.model'
         name = "{{ with " + model + ' | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}'
+    job = "?var-job={{ urlquery $labels.job }}"
+    # Grafana cannot quote these characters in a query, so such a name never goes into a variable.
     return (
-        f"/d/scorewatch-{name}"
-        "?var-job={{ urlquery $labels.job }}&var-model={{ urlquery $labels.model }}"
+        '{{ if match "[`\\n\\r\\u2028\\u2029]" (print $labels.model $labels.model_version) }}'
+        f"/d/scorewatch-fleet{job}"
+        "{{ else }}"
+        f"/d/scorewatch-{name}{job}"
+        "&var-model={{ urlquery $labels.model }}"
         "{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}"
+        "{{ end }}"
     )
 
 

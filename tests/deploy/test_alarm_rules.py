@@ -183,9 +183,23 @@ def test_names_stay_text_and_two_servers_page_once():
         r'Model "a\"} or {x=\"\\\n{{ .Value }}" version "v&3 `%s`": recall fell to 0.612 from 0.8 '
         r'in "class \"<b>\"", since 2026-01-01 12:00 UTC.'
     )
-    link = (
-        "/d/scorewatch-multiclass?var-job=scorewatch"
-        "&var-model=a%22%7D+or+%7Bx%3D%22%5C%0A%7B%7B+.Value+%7D%7D&var-version=v%263+%60%25s%60"
+    labels, link = {**JOB, **who, "kind": "recall_drop"}, "/d/scorewatch-fleet?var-job=scorewatch"
+    check(inputs, fires("ScorewatchRecallDrop", 5, labels, summary, "critical", dashboard=link))
+
+
+@pytest.mark.parametrize(
+    ("version", "link"),
+    [
+        ("v&3 %s", "multiclass?var-job=scorewatch&var-model=a%22%7D+%5C&var-version=v%263+%25s"),
+        ("v`3", "fleet?var-job=scorewatch"),
+    ],
+)
+def test_a_link_names_only_what_grafana_can_quote(version, link):
+    who = {"model": 'a"} \\', "model_version": version}
+    inputs = [series("up", "1x5"), series("model_info", "1x5", model=who["model"], task="multiclass")]
+    inputs += alarm_series("recall_drop", "1x5", "{}x5", who)
+    summary = (
+        rf'Model "a\"}} \\" version "{version}": recall fell to 0.612 from 0.8, since 2026-01-01 12:00 UTC.'
     )
-    labels = {**JOB, **who, "kind": "recall_drop"}
+    labels, link = {**JOB, **who, "kind": "recall_drop"}, f"/d/scorewatch-{link}"
     check(inputs, fires("ScorewatchRecallDrop", 5, labels, summary, "critical", dashboard=link))

@@ -36,9 +36,11 @@ spec:
           $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
           end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
-        dashboard: /d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
-          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}&var-model={{
-          urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+        dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
+          urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}"
+          $labels.job $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery
+          $labels.job }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery
+          . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchrecalldrop
     - alert: ScorewatchRecallFloor
       expr: model_version_kind:scorewatch_alarm:held{kind="recall_floor"} == 1
@@ -54,9 +56,11 @@ spec:
           "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since {{ printf "%.16s" (humanizeTimestamp .Value)
           }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
           has stopped reporting this alarm, which is not a recovery.{{ end }}'
-        dashboard: /d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
-          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}&var-model={{
-          urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+        dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
+          urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}"
+          $labels.job $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery
+          $labels.job }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery
+          . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchrecallfloor
     - alert: ScorewatchPrecisionDrop
       expr: model_version_kind:scorewatch_alarm:held{kind="precision_drop"} == 1
@@ -71,9 +75,11 @@ spec:
           $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
           end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
-        dashboard: /d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
-          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}&var-model={{
-          urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+        dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
+          urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}"
+          $labels.job $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery
+          $labels.job }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery
+          . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchprecisiondrop
     - alert: ScorewatchAccuracyDrop
       expr: model_version_kind:scorewatch_alarm:held{kind="accuracy_drop"} == 1
@@ -88,9 +94,11 @@ spec:
           $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
           end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
-        dashboard: /d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
-          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}&var-model={{
-          urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+        dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
+          urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}"
+          $labels.job $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery
+          $labels.job }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery
+          . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchaccuracydrop
     - alert: ScorewatchNdcgDrop
       expr: model_version_kind:scorewatch_alarm:held{kind="ndcg_drop"} == 1
@@ -105,9 +113,11 @@ spec:
           $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
           end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
-        dashboard: /d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
-          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}&var-model={{
-          urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+        dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
+          urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}"
+          $labels.job $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery
+          $labels.job }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery
+          . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchndcgdrop
     - alert: ScorewatchAucDrop
       expr: model_version_kind:scorewatch_alarm:held{kind="auc_drop"} == 1
@@ -122,9 +132,11 @@ spec:
           $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
           end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
-        dashboard: /d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
-          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}&var-model={{
-          urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+        dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
+          urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}"
+          $labels.job $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery
+          $labels.job }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery
+          . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchaucdrop
     - alert: ScorewatchScoreDrift
       expr: model_version_kind:scorewatch_alarm:held{kind="score_drift"} == 1
@@ -140,8 +152,9 @@ spec:
           "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since {{ printf "%.16s" (humanizeTimestamp .Value)
           }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
           has stopped reporting this alarm, which is not a recovery.{{ end }}'
-        dashboard: /d/scorewatch-drift?var-job={{ urlquery $labels.job }}&var-model={{ urlquery $labels.model }}{{
-          with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+        dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
+          urlquery $labels.job }}{{ else }}/d/scorewatch-drift?var-job={{ urlquery $labels.job }}&var-model={{ urlquery
+          $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchscoredrift
     - alert: ScorewatchPredictionsStalled
       expr: model_version_kind:scorewatch_alarm:held{kind="predictions_stalled"} == 1
@@ -157,8 +170,10 @@ spec:
           "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since {{ printf "%.16s" (humanizeTimestamp .Value)
           }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
           has stopped reporting this alarm, which is not a recovery.{{ end }}'
-        dashboard: /d/scorewatch-health?var-job={{ urlquery $labels.job }}&var-model={{ urlquery $labels.model }}{{
-          with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+        dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
+          urlquery $labels.job }}{{ else }}/d/scorewatch-health?var-job={{ urlquery $labels.job }}&var-model={{
+          urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end
+          }}'
         runbook: docs/runbook.md#scorewatchpredictionsstalled
     - alert: ScorewatchLabelsStalled
       expr: model_version_kind:scorewatch_alarm:held{kind="labels_stalled"} == 1
@@ -174,8 +189,10 @@ spec:
           "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since {{ printf "%.16s" (humanizeTimestamp .Value)
           }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
           has stopped reporting this alarm, which is not a recovery.{{ end }}'
-        dashboard: /d/scorewatch-health?var-job={{ urlquery $labels.job }}&var-model={{ urlquery $labels.model }}{{
-          with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+        dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
+          urlquery $labels.job }}{{ else }}/d/scorewatch-health?var-job={{ urlquery $labels.job }}&var-model={{
+          urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end
+          }}'
         runbook: docs/runbook.md#scorewatchlabelsstalled
     - alert: ScorewatchOtherAlarm
       expr: model_version_kind:scorewatch_alarm:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|auc_drop|score_drift|predictions_stalled|labels_stalled"}
@@ -191,9 +208,11 @@ spec:
           $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
           end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
-        dashboard: /d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
-          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}&var-model={{
-          urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}
+        dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
+          urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}"
+          $labels.job $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery
+          $labels.job }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery
+          . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchotheralarm
     - alert: ScorewatchAlarmVanished
       expr: max_over_time(model_version_kind:scorewatch_alarm:abandoned[6h]) unless model_version_kind:scorewatch_alarm:max
