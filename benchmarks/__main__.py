@@ -5,7 +5,17 @@ import platform
 import subprocess
 import sys
 
-NAMES = ("ingest", "sdk_cost", "scale", "slices", "steady", "evaluate_file", "cluster", "early_warning")
+NAMES = (
+    "ingest",
+    "sdk_cost",
+    "scale",
+    "slices",
+    "fleet",
+    "steady",
+    "evaluate_file",
+    "cluster",
+    "early_warning",
+)
 
 chosen = sys.argv[1:] or NAMES
 if unknown := set(chosen) - set(NAMES):

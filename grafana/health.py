@@ -167,6 +167,13 @@ def _server() -> list[Panel]:
             SECONDS,
         ),
         each("Series", "In each scrape. 0 means that it failed.", f"scrape_samples_scraped{job}", COUNT),
+        lines(
+            "Age of the metrics",
+            "0 unless there are more models than one scrape can compute. Alarms reach Prometheus this late.",
+            {"oldest": f"max({current(catalogue.METRICS_AGE)})"},
+            SECONDS,
+            width=24,
+        ),
     ]
 
 

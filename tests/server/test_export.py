@@ -1,9 +1,11 @@
 """What a scrape says."""
 
+from prometheus_client import CollectorRegistry, generate_latest
+
 from scorewatch.export.catalogue import CATALOGUE
 from tests.support.clock import DAY, Clock
 from tests.support.monitors import monitor_with, scrape
-from tests.support.servers import values_of
+from tests.support.servers import samples_of, values_of
 
 
 def test_counters_start_at_0_and_never_fall(tmp_path):
@@ -36,6 +38,50 @@ def test_each_window_and_basis_has_its_own_predictions():
             if name == "scorewatch_recall" and labels["basis"] in ("observed", "settled")
         }
     assert recall == {("60m", "observed"): 1, ("2d", "observed"): 2 / 3, ("2d", "settled"): 0.5}
+
+
+def test_models_take_turns_when_a_scrape_cannot_compute_them_all(monkeypatch):
+    def by_model(series):
+        return {
+            labels["model"]: value
+            for name, labels, value in samples
+            if name == f"scorewatch_{series}"
+            and (labels.get("window", "1h"), labels.get("basis", "observed")) == ("1h", "observed")
+        }
+
+    def scraped_later():
+        clock.now += 15
+        return samples_of(generate_latest(registry).decode())
+
+    def log(models, id, predicted):
+        for model in models:
+            monitor.log_prediction(model, id, predicted=predicted)
+            monitor.log_label(model, id, 1)
+
+    monkeypatch.setattr("scorewatch.export.collector.SCRAPE_WORK_SECONDS", 0)
+    with monitor_with(clock := Clock()) as monitor:
+        registry = CollectorRegistry()
+        registry.register(monitor.collector())
+        log("abm", "caught", 1)
+        samples = scraped_later()
+        assert by_model("recall") == {"a": 1, "b": 1, "m": 1}
+
+        log("abmz", "missed", 0)
+        samples = scraped_later()
+        assert by_model("recall") == {"a": 0.5, "b": 1, "m": 1, "z": 0}
+        assert by_model("metrics_age_seconds") == {"a": 0, "b": 15, "m": 15, "z": 0}
+        assert by_model("predictions_total") == {"a": 2, "b": 2, "m": 2, "z": 1}
+        assert by_model("alarm").keys() == set("abmz")
+
+        scraped_later()
+        samples = scraped_later()
+        assert by_model("recall") == {"a": 0.5, "b": 0.5, "m": 0.5, "z": 0}
+        assert by_model("metrics_age_seconds") == {"a": 30, "b": 15, "m": 0, "z": 30}
+        assert len({(name, str(labels)) for name, labels, _ in samples}) == len(samples)
+
+        monkeypatch.undo()
+        samples = scraped_later()
+        assert by_model("metrics_age_seconds") == dict.fromkeys("abmz", 0)
 
 
 def test_every_sample_is_in_the_catalogue_once():

@@ -24,7 +24,6 @@ from scorewatch.engine.snapshot import Snapshot
 from scorewatch.errors import InvalidQuery, Overloaded, ScorewatchError, StorageError
 from scorewatch.events import iso, shown
 from scorewatch.export import catalogue
-from scorewatch.export.collector import MonitorCollector
 from scorewatch.export.samples import Samples
 from scorewatch.intake.batches import Refusals
 from scorewatch.service.base import LIMIT_FOR, Receipt, Service, Submission
@@ -220,14 +219,9 @@ class ClusterService(Service):
         # A missing shard leaves it ready: events are still taken, and reports carry the news.
         return self._follower.why_not_caught_up()
 
-    def collector(self, add_more: Callable[[Samples], None] | None = None) -> MonitorCollector:
-        def add_own(samples: Samples) -> None:
-            self.add_own_samples(samples)
-            if add_more:
-                add_more(samples)
-
+    def exported_names(self) -> list[str]:
         # Prometheus would take the sum of some shards for a counter that was reset.
-        return MonitorCollector(lambda: () if self._missing(self._shards()) else self.statuses(), add_own)
+        return [] if self._missing(self._shards()) else self.names()
 
     def add_own_samples(self, samples: Samples) -> None:
         shards, now = self._shards(), self._clock()

@@ -10,6 +10,8 @@ MOST_SEGMENT_VALUES = 200
 MOST_CLASSES = MOST_EXPORTED_CLASSES
 MOST_VERSIONS = 50
 MOST_VERSIONS_IN_DETAIL = 10
+# The rest of Prometheus's default timeout, 10 s, is for the feed's series and for writing the text.
+SCRAPE_WORK_SECONDS = 4.0
 
 BASES = ("observed", "settled", "corrected", "estimated")
 
@@ -120,6 +122,12 @@ ALARM_REFERENCE = _add("alarm_reference", "gauge", _FIRING, "The level that a fi
 ALARM_SINCE = _add("alarm_since_timestamp_seconds", "gauge", _FIRING, "When a firing alarm's trouble began.")
 
 MODEL_INFO = _add("model_info", "gauge", (*MODEL, "task"), "1 for each model, with its task.")
+METRICS_AGE = _add(
+    "metrics_age_seconds",
+    "gauge",
+    MODEL,
+    "Age of the model's alarms and windows: 0 unless models take turns.",
+)
 PREDICTIONS = _add("predictions_total", "counter", VERSION, "Predictions stored, without duplicates.")
 LABELS = _add("labels_total", "counter", MODEL, "Labels stored, with corrections and without duplicates.")
 OUTCOMES = _add("outcomes_total", "counter", (*VERSION, "outcome"), "Outcomes, as labels meet predictions.")

@@ -1,40 +1,86 @@
 """A prometheus-client collector over a monitor's snapshots."""
 
+import threading
+import time
 from collections.abc import Callable, Iterable
 from importlib.metadata import version
+from typing import NamedTuple
 
 from prometheus_client import Metric as Family
 from prometheus_client.registry import Collector
 
 from scorewatch.alarms.status import Status
 from scorewatch.engine.snapshot import Snapshot
-from scorewatch.export.catalogue import BUILD_INFO, CATALOGUE
+from scorewatch.errors import UnknownModel
+from scorewatch.export.catalogue import BUILD_INFO, CATALOGUE, METRICS_AGE, SCRAPE_WORK_SECONDS
 from scorewatch.export.health import add_alarms, add_feed
 from scorewatch.export.performance import add_performance
 from scorewatch.export.samples import Samples, family_of
 
 
+class _Computed(NamedTuple):
+    """A model's costly series: its alarms, and all that have a window."""
+
+    at: float
+    samples: Samples
+
+
 class MonitorCollector(Collector):
-    """Each scrape is computed afresh, outside the monitor's lock."""
+    """Computes outside the monitor's lock.
+
+    A scrape that times out loses every model's alarms. So when they cannot all be computed in time, models
+    take turns, and the others repeat their last values. The feed's series are cheap, and always fresh.
+    """
 
     def __init__(
         self,
-        models: Callable[[], Iterable[tuple[Snapshot, Status]]],
+        names: Callable[[], Iterable[str]],
+        snapshot: Callable[[str], Snapshot],
+        status: Callable[[str], tuple[Snapshot, Status]],
         add_own: Callable[[Samples], None],
     ) -> None:
-        self._models = models
+        self._names = names
+        self._snapshot = snapshot
+        self._status = status
         self._add_own = add_own
         self._build = {"version": version("scorewatch")}
+        self._lock = threading.Lock()
+        # The one that has waited longest comes first.
+        self._computed: dict[str, _Computed] = {}
 
     def describe(self) -> Iterable[Family]:
         return map(family_of, CATALOGUE.values())
 
     def collect(self) -> Iterable[Family]:
         samples = Samples()
-        for snapshot, status in self._models():
-            add_alarms(samples, snapshot.model, status)
-            add_performance(samples, snapshot)
-            add_feed(samples, snapshot)
+        with self._lock:
+            self._add_models(samples)
         self._add_own(samples)
         samples.add(BUILD_INFO, self._build, 1)
         return samples.families()
+
+    def _add_models(self, samples: Samples) -> None:
+        deadline, names = time.monotonic() + SCRAPE_WORK_SECONDS, dict.fromkeys(self._names())
+        self._computed = {name: own for name, own in self._computed.items() if name in names}
+        waiting = list(self._computed)
+        # A model with nothing to repeat cannot wait, and one of the others moves on however late it is.
+        due = dict.fromkeys([*(name for name in names if name not in self._computed), *waiting[:1]])
+        for name in [*due, *waiting[1:]]:
+            try:
+                is_its_turn = name in due or time.monotonic() < deadline
+                snapshot = self._compute(name) if is_its_turn else self._snapshot(name)
+            except UnknownModel:  # It was removed meanwhile.
+                continue
+            computed = self._computed[name]
+            samples.extend(computed.samples)
+            samples.add(METRICS_AGE, {"model": name}, max(snapshot.now - computed.at, 0))
+            add_feed(samples, snapshot)
+
+    def _compute(self, model: str) -> Snapshot:
+        snapshot, status = self._status(model)
+        samples = Samples()
+        add_alarms(samples, model, status)
+        add_performance(samples, snapshot)
+        self._computed.pop(model, None)
+        self._computed[model] = _Computed(snapshot.now, samples)
+        return snapshot

@@ -6,7 +6,7 @@ from itertools import accumulate
 from prometheus_client import Metric as Family
 from prometheus_client.utils import floatToGoString
 
-from scorewatch.export.catalogue import MetricSeries, Series
+from scorewatch.export.catalogue import CATALOGUE, MetricSeries, Series
 from scorewatch.results import Metrics
 
 LabelValues = dict[str, str]
@@ -58,6 +58,10 @@ class Samples:
             family.add_sample(f"{series.name}_bucket", {**labels, "le": floatToGoString(bound)}, count)  # type: ignore[no-untyped-call]
         family.add_sample(f"{series.name}_count", labels, sum(counts))
         family.add_sample(f"{series.name}_sum", labels, total)
+
+    def extend(self, other: "Samples") -> None:
+        for name, family in other._families.items():
+            self._family(CATALOGUE[name]).samples += family.samples
 
     def families(self) -> Iterable[Family]:
         return self._families.values()

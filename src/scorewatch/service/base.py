@@ -128,7 +128,11 @@ class Service(ABC):
             if add_more:
                 add_more(samples)
 
-        return MonitorCollector(self.statuses, add_own)
+        return MonitorCollector(self.exported_names, self.snapshot, self.watcher.status, add_own)
+
+    def exported_names(self) -> list[str]:
+        """The models whose series can be trusted now."""
+        return self.names()
 
     def start_watching(self) -> None:
         """Look for alarms and change points every few seconds, whether or not anyone asks."""
