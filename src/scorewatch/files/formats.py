@@ -23,7 +23,7 @@ _JSON_START = re.compile(r"\s*(?:(?://|#|```).*\n\s*)*(\{\s*[\"'}]|\[\s*[\[{\]])
 def open_table(source: str, target: Path, database: Database, options: Options, findings: Findings) -> Table:
     file = unpack(source, target, options.encoding, findings)
     if file.is_parquet:
-        return _open_parquet(file, database)
+        return _open_parquet(file, database, options.named_columns())
     with file.path.open(encoding="utf-8", newline="\n") as stream:
         head = stream.read(_HEAD_CHARACTERS)
     if not head.strip():
@@ -33,7 +33,7 @@ def open_table(source: str, target: Path, database: Database, options: Options, 
     return open_delimited(file, head, database, options.named_columns(), findings)
 
 
-def _open_parquet(file: Unpacked, database: Database) -> Table:
+def _open_parquet(file: Unpacked, database: Database, wanted: list[str]) -> Table:
     source = f"read_parquet({path_literal(file.path)}, hive_partitioning = false)"
     relation = database.sql(f"FROM {source}")
     fields = [f"f{index}" for index in range(len(relation.columns))]
@@ -42,7 +42,16 @@ def _open_parquet(file: Unpacked, database: Database) -> Table:
         for name, field, kind in zip(relation.columns, fields, relation.types, strict=True)
         for column in _parquet_columns(name, field, kind)
     ]
-    return Table(file.name, file.path, file.digest, database, columns, f"{source} AS t({', '.join(fields)})")
+    source = f"{source} AS t({', '.join(fields)})"
+    for name, field, kind in zip(relation.columns, fields, relation.types, strict=True):
+        # A map's keys are data, so only reading them tells which fields it has.
+        if kind.id == "map" and (name,) in _parents(["segments.", *wanted]):
+            keys = f"SELECT DISTINCT unnest(map_keys({field}))::VARCHAR FROM {source} ORDER BY 1"
+            columns += [
+                text_column(f"{name}.{key}", f"json_extract_string(to_json({field}), {_pointer((key,))})")
+                for (key,) in database.execute(f"{keys} LIMIT {_MAX_NESTED_KEYS}").fetchall()
+            ]
+    return Table(file.name, file.path, file.digest, database, columns, source)
 
 
 def _parquet_columns(name: str, sql: str, kind: Any) -> Iterator[Column]:
