@@ -29,6 +29,8 @@ SCORE_OVERSHOOT = 1e-3
 
 # As seconds this is the year 5138, and as milliseconds 1973.
 MILLISECONDS_FROM = 1e11
+# A time in floating point can lie just under the millisecond that it stands for.
+FLOAT_SLACK_MILLISECONDS = 0.0005
 # The year 2100. The join keeps seconds in 32 bits.
 LATEST_MILLISECONDS = 4_102_444_800_000
 
@@ -153,7 +155,7 @@ def epoch_milliseconds(value: Any, field: str = "timestamp") -> int:
     """A time given as epoch seconds or milliseconds, ISO 8601 or a datetime. No zone means UTC."""
     value = plain(value)
     try:
-        milliseconds = round(_milliseconds(value))
+        milliseconds = whole_milliseconds(_milliseconds(value))
     except (TypeError, ValueError, OverflowError):
         raise BadValue(
             f"{field} is {shown(value)}: give epoch seconds or milliseconds, "
@@ -164,6 +166,11 @@ def epoch_milliseconds(value: Any, field: str = "timestamp") -> int:
             f"{field} {shown(value)} is not between 1970 and 2100: give a number in seconds or milliseconds"
         )
     return milliseconds
+
+
+def whole_milliseconds(milliseconds: float) -> int:
+    """Rounded down, so that 23:59:59.9999 stays in its day."""
+    return math.floor(milliseconds + FLOAT_SLACK_MILLISECONDS)
 
 
 def _milliseconds(value: Any) -> float:

@@ -1,7 +1,7 @@
 """The event rules, one example each."""
 
 import threading
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from uuid import UUID
 
 import numpy as np
@@ -111,6 +111,22 @@ NOON = NEW_YEAR - 12 * HOUR
 def test_the_spellings_of_a_time(timestamp):
     report = report_of([1], score=[0.9], timestamp=[timestamp])
     assert report.start == datetime(2025, 12, 31, 12, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    "timestamp",
+    [
+        NEW_YEAR - 1e-6,
+        NEW_YEAR * 1000 - 0.1,
+        "2025-12-31T23:59:59.999999Z",
+        datetime.combine(date(2025, 12, 31), time.max),
+        np.datetime64("2025-12-31T23:59:59.999999999"),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("column", [list, np.array])
+def test_the_last_moment_of_a_day_is_in_that_day(timestamp, column):
+    assert report_of([1], score=[0.9], timestamp=column([timestamp])).end == datetime(2026, 1, 1, tzinfo=UTC)
 
 
 def test_ranges_are_exact_on_midnights_at_any_age_and_a_window_has_the_open_bucket():

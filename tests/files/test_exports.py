@@ -1,10 +1,13 @@
 """What libraries and warehouses write, which must give the right numbers or say why not."""
 
+import io
 import json
 import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from sklearn import metrics
 
@@ -145,6 +148,27 @@ def test_a_word_for_null_is_no_id(evaluate, write):
 )
 def test_digits_that_are_a_date_or_an_epoch(evaluate, write, times, start):
     assert evaluate(write(csv(timestamp=times, score=0.9, label=1))).report["start"] == start
+
+
+@pytest.mark.parametrize(
+    "time",
+    ["2026-01-31 23:59:59.999999", "31 Jan 2026 23:59:59.9999", "1769903999.9999", "1769903999999900"],
+)
+def test_the_last_moment_of_a_day_is_in_that_day(evaluate, write, time):
+    report = evaluate(write(csv(timestamp=[time], score=0.9, label=1))).report
+    assert report["end"] == "2026-02-01T00:00:00Z"
+
+
+def test_segments_in_a_parquet_map(evaluate, write):
+    def with_segments(kind):
+        segments = [{"country": "DE", "it's/odd": "a"}, {"country": "FR"}, None]
+        table = pa.table({"score": [0.9, 0.1, 0.9], "label": [1, 1, 0], "segments": pa.array(segments, kind)})
+        pq.write_table(table, saved := io.BytesIO())
+        return evaluate(write(saved.getvalue())).report["segments"]
+
+    found = with_segments(pa.map_(pa.string(), pa.string()))
+    assert found.keys() == {"country", "it's/odd"}
+    assert found == with_segments(None)
 
 
 def test_segments_are_spelled_as_their_types(evaluate, write):

@@ -11,7 +11,12 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
-from scorewatch.events import LATEST_MILLISECONDS, MILLISECONDS_FROM
+from scorewatch.events import (
+    FLOAT_SLACK_MILLISECONDS,
+    LATEST_MILLISECONDS,
+    MILLISECONDS_FROM,
+    whole_milliseconds,
+)
 from scorewatch.files.findings import FileError
 from scorewatch.files.numbers import is_no_value, loose_number
 from scorewatch.files.options import DateOrder
@@ -46,7 +51,7 @@ def parse_time(text: str, order: DateOrder | None) -> int:
     """Epoch milliseconds, or NO_TIME if the text is no date."""
     text = unicodedata.normalize("NFKC", text).strip()
     try:
-        milliseconds = round(_milliseconds(text, order))
+        milliseconds = whole_milliseconds(_milliseconds(text, order))
     except (ValueError, OverflowError, LookupError, OSError):
         return NO_TIME
     return milliseconds if 0 <= milliseconds < LATEST_MILLISECONDS else NO_TIME
@@ -140,10 +145,12 @@ class Times:
         self._text = text = staged.text(column)
         number = f"try_cast({text} AS DOUBLE)"
         self._sql = (
-            f"CASE WHEN regexp_full_match({text}, '{_ISO}') THEN epoch_ms(try_cast({text} AS TIMESTAMPTZ)) "
+            f"CASE WHEN regexp_full_match({text}, '{_ISO}') "
+            f"THEN epoch_us(try_cast({text} AS TIMESTAMPTZ)) // 1000 "
             f"WHEN {number} BETWEEN {_EPOCH_FROM} AND {LATEST_MILLISECONDS / 1000} "
-            f"THEN round({number} * 1000)::BIGINT "
-            f"WHEN {number} BETWEEN {MILLISECONDS_FROM} AND {LATEST_MILLISECONDS} THEN {number}::BIGINT END"
+            f"THEN floor({number} * 1000 + {FLOAT_SLACK_MILLISECONDS})::BIGINT "
+            f"WHEN {number} BETWEEN {MILLISECONDS_FROM} AND {LATEST_MILLISECONDS} "
+            f"THEN floor({number})::BIGINT END"
         )
         self._order = order or self._only_order(staged)
         if first := staged.first(text, f"{text} IS NOT NULL"):

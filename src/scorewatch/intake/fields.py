@@ -7,6 +7,7 @@ import numpy as np
 from xxhash import xxh3_128_digest
 
 from scorewatch.events import (
+    FLOAT_SLACK_MILLISECONDS,
     LATEST_MILLISECONDS,
     MAX_ID_LENGTH,
     MILLISECONDS_FROM,
@@ -70,7 +71,8 @@ class FieldReader:
             if ((whole >= 0) & (whole < LATEST_MILLISECONDS)).all():
                 return whole
         elif (numbers := numbers_of(column)) is not None and (np.abs(numbers) < LATEST_MILLISECONDS).all():
-            milliseconds = np.rint(np.where(numbers >= MILLISECONDS_FROM, numbers, numbers * 1000))
+            milliseconds = np.where(numbers >= MILLISECONDS_FROM, numbers, numbers * 1000)
+            milliseconds = np.floor(milliseconds + FLOAT_SLACK_MILLISECONDS)
             if ((milliseconds >= 0) & (milliseconds < LATEST_MILLISECONDS)).all():
                 return milliseconds.astype(np.int64)
         return np.array(self.each(column, read, "timestamp", 0), np.int64)

@@ -6,7 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorewatch.events import DEFAULT_VERSION, Kind, class_name, name_text, segment_value, shown
+from scorewatch.events import (
+    DEFAULT_VERSION,
+    Kind,
+    class_name,
+    name_text,
+    segment_value,
+    shown,
+    whole_milliseconds,
+)
 from scorewatch.intake.batches import ABSENT, Labels, Names, Predictions, Refusals
 from scorewatch.intake.fields import FieldReader
 from scorewatch.intake.lists import class_scores, packed_column, packed_judgements, packed_ranking
@@ -30,7 +38,7 @@ def parse(kind: Kind, table: Table, now: float) -> Parsed:
         id_high, id_low = reader.ids(table.columns["id"])
     else:
         id_high, id_low = np.zeros(table.length, np.uint64), np.zeros(table.length, np.uint32)
-    times = reader.times(table.columns.get("timestamp"), round(now * 1000))
+    times = reader.times(table.columns.get("timestamp"), whole_milliseconds(now * 1000))
     read = _predictions if kind == "predictions" else _labels
     batch = read(reader, table, id_high, id_low, times)
     kept = reader.refusals.kept(table.length)
