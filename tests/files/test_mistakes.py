@@ -80,7 +80,7 @@ UNUSABLE = {
     "cut gzip": (gzip.compress(b"score,label\n" + b"0.9,1\n" * 99)[:-12], [], "cut short"),
     "cut Parquet": (b"PAR1\x15\x04" + bytes(100), [], "cannot be read"),
     "cut JSON": ('[{"score": 0.9, "label": 1}, {"sco', [], "Malformed JSON"),
-    "deep JSON": ('{"a":' * 5000 + "1" + "}" * 5000, [], "nested too deeply"),
+    "deep JSON": ('{"a":' * 100_000 + "1" + "}" * 100_000, [], "nested too deeply"),
     "no records": ("[]", [], "no records"),
     "open quote": ('score,label,note\n0.9,1,"a\n0.1,0,b\n0.2,0,c\n', [], "row 2: a quote is never closed"),
     "mixed date orders": (

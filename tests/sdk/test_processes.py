@@ -77,7 +77,6 @@ def test_a_signal_handler_can_close_while_its_thread_holds_a_log_handler(tmp_pat
 
 def test_gevent_patching_after_the_import(tmp_path, real, model):
     """The order of `gunicorn --preload --worker-class gevent`."""
-    pytest.importorskip("gevent")
     source = """
         import sys, warnings
         from scorewatch import Client
@@ -96,7 +95,6 @@ def test_gevent_patching_after_the_import(tmp_path, real, model):
 
 @pytest.mark.parametrize("spooled", [False, True])
 def test_gevent_threads_that_outlive_a_fork_leave_the_parents_events_alone(tmp_path, proxy, model, spooled):
-    pytest.importorskip("gevent")
     source = """
         from gevent import monkey
         monkey.patch_all()
