@@ -25,6 +25,16 @@ def at(minutes):
     return START + minutes * MINUTE
 
 
+def off_duty(delay):
+    """No label comes in the last 20 minutes of an hour. Those that wait come as the next hour starts."""
+
+    def draw(rng, times):
+        minutes = (delay(rng, times) - START) / MINUTE
+        return at(np.where(minutes % 60 > 40, np.ceil(minutes / 60) * 60 + minutes % 60 / 30, minutes))
+
+    return draw
+
+
 def stepped(times, levels):
     """A level for each time, from a mapping of the minute at which each level starts."""
     return np.array([*levels.values()])[

@@ -3,9 +3,20 @@
 import numpy as np
 import pytest
 
-from benchmarks.early_warning.streams import DAY, MODEL, Replay
+from benchmarks.early_warning.streams import DAY, MODEL, Delays, Replay
 from scorewatch import InvalidQuery, StorageError
-from tests.early.scenes import POSITIVES_ONLY, QUICK, accept, at, kinds, minutes_of, replayed, scene
+from tests.early.scenes import (
+    LATE,
+    POSITIVES_ONLY,
+    QUICK,
+    accept,
+    at,
+    kinds,
+    minutes_of,
+    off_duty,
+    replayed,
+    scene,
+)
 
 
 def test_it_clears_on_recovery_and_fires_again_from_the_old_level():
@@ -65,6 +76,13 @@ def test_corrected_labels_take_it_back():
     assert not replay.alarms()
 
 
+def test_a_usual_pause_in_confirming_misses_is_no_recovery():
+    delays = Delays(caught=LATE.caught, missed=off_duty(LATE.caught))
+    replay = Replay(scene(360, {0: 0.8, 305: 0.6}, delays=delays), QUICK)
+    for minute in (335, 350, 360):
+        assert replay.advance(at(minute)).alarms("recall_drop"), minute
+
+
 def test_a_load_in_progress_raises_no_alarm():
     replay = Replay(stream := scene(300, {0: 0.8}, delays=POSITIVES_ONLY), {**QUICK, "missing_label": 0})
     replay.now = at(300)
@@ -84,6 +102,16 @@ def test_an_accepted_level_is_the_reference_for_the_next_fall(tmp_path):
             assert not replay.advance(at(minute)).alarms()
         (alarm,) = replay.advance(at(200)).alarms("recall_drop")
         assert (alarm.reference, alarm.value) == pytest.approx((0.6, 0.45), abs=0.03)
+
+
+def test_one_accepted_batch_is_the_reference_for_the_next():
+    stream = scene(4, {0: 0.9, 2: 0.65, 3: 0.4}, per_minute=2000)
+    stream.times = stream.label_times = at(150) + (stream.times - at(0)) // 60 * DAY
+    replay = Replay(stream).advance(at(200) + 2 * DAY)
+    assert accept(replay, kind="recall_drop")
+    assert not replay.advance(at(100) + 3 * DAY).alarms("recall_drop")
+    (alarm,) = replay.advance(at(200) + 3 * DAY).alarms("recall_drop")
+    assert (alarm.reference, alarm.value) == pytest.approx((0.65, 0.4), abs=0.04)
 
 
 def test_accepting_one_kind_leaves_the_others():

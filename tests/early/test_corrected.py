@@ -181,3 +181,12 @@ def test_the_history_has_a_corrected_point_beside_each_observed_one():
     points = history_of(replay.monitor._service.snapshot(MODEL), Query(start=at(100)), 20 * MINUTE).points
     assert [point.corrected["recall"].value for point in points] == pytest.approx([0.8] * 5, abs=0.04)
     assert points[-1].metrics["recall"].value > 0.9
+
+
+@pytest.mark.parametrize(("horizon", "is_short"), [("20m", True), ("1h", False)])
+def test_a_horizon_that_cuts_labels_off_is_noted(horizon, is_short):
+    replay = Replay(scene(120, {0: 0.8}, delays=LATE), {**QUICK, "horizon": horizon})
+    for minute in range(5, 121, 5):
+        replay.advance(at(minute))
+    notes = [note for note in replay.report(window="15m").notes if "raise horizon" in note]
+    assert ["Labels of missed positives are" in note for note in notes] == [True] * is_short

@@ -27,6 +27,17 @@ def overconfident(rng, count, spread, centre=0.0):
     return expit(3 * logits), rng.random(count) < expit(logits)
 
 
+def test_labels_of_one_class_calibrate_nothing():
+    rng, monitor = np.random.default_rng(0), monitor_of()
+    scores, actual = overconfident(rng, 2_000, 3.0)
+    log(monitor, OLD, actual[actual], score=scores[actual])
+    log(monitor, OLD + 1, score=scores[~actual])
+    log(monitor, RECENT, score=scores)
+    report = monitor.report("m", window="1h")
+    assert {metric.value for metric in report.estimated.values()} == {None}
+    assert any("set missing_label" in note for note in report.notes)
+
+
 def test_estimates_follow_a_shift_in_the_scores_before_any_label():
     rng, monitor = np.random.default_rng(0), monitor_of()
     scores, actual = overconfident(rng, 30_000, 3.0)

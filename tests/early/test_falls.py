@@ -20,7 +20,19 @@ from benchmarks.early_warning.streams import (
     simulate,
 )
 from scorewatch import Monitor
-from tests.early.scenes import LATE, POSITIVES_ONLY, QUICK, at, kinds, minutes_of, replayed, scene, stepped
+from tests.early.scenes import (
+    LATE,
+    POSITIVES_ONLY,
+    QUICK,
+    accept,
+    at,
+    kinds,
+    minutes_of,
+    off_duty,
+    replayed,
+    scene,
+    stepped,
+)
 
 
 def test_the_message_says_what_fell_from_what_to_what_since_when_and_where():
@@ -108,6 +120,27 @@ def test_untimed_labels_for_some_predictions_still_alarm():
     assert "recall_drop" in kinds(replay)
 
 
+@pytest.mark.parametrize("settings", [{}, {"missing_label": 0}], ids=["a sample", "positives only"])
+def test_untimed_labels_need_no_wait_for_the_horizon(settings):
+    replay = Replay(stream := scene(90, {0: 0.9, 60: 0.6}), {**settings, "alarms": {"recall_floor": 0.7}})
+    replay.now = at(90)
+    replay.send_predictions()
+    rows = np.flatnonzero(stream.actual) if settings else np.arange(0, len(stream.times), 3)
+    replay.monitor.log_labels(MODEL, rows, stream.actual[rows], untimed=True)
+    values = [alarm.value for alarm in replay.alarms("recall_drop", "recall_floor")]
+    assert values == pytest.approx([0.6, 0.6], abs=0.04)
+
+
+@pytest.mark.parametrize("settings", [{}, {"missing_label": 0}], ids=["all labelled", "positives only"])
+def test_a_usual_pause_in_confirming_the_flagged_is_no_fall_and_hides_none(settings):
+    analysts = off_duty(LATE.caught)
+    delays = replace(POSITIVES_ONLY if settings else replace(LATE, false_alarm=analysts), caught=analysts)
+    replay = Replay(scene(360, {0: 0.8, 340: 0.0}, delays=delays), {**QUICK, **settings})
+    for minute in (290, 300, 301.5, 305):
+        assert replay.advance(at(minute)).alarms() == [], minute
+    assert replay.advance(at(400)).alarms("recall_drop")
+
+
 def test_the_floor_needs_no_history_and_no_fall():
     settings = {"alarms": {"recall_floor": 0.7}}
     (alarm,) = replayed(scene(10, {0: 0.6}), 10, settings).alarms()
@@ -176,6 +209,15 @@ def test_a_bad_version_is_no_reference_for_the_next():
     ]
 
 
+@pytest.mark.parametrize(("trial", "last"), [(0.95, 0.8), (0.6, 0.6)], ids=["no fall", "a fall"])
+def test_after_a_rollback_the_version_before_is_the_one_that_was_serving(trial, last):
+    versions = {0: "v1", 30: "v2", 50: "v1", 90: "v3"}
+    replay = replayed(scene(120, {0: 0.8, 30: trial, 50: 0.8, 90: last}, versions=versions), 60)
+    accept(replay)
+    found = [(alarm.version, alarm.reference) for alarm in replay.advance(at(120)).alarms("recall_drop")]
+    assert found == ([("v3", pytest.approx(0.8, abs=0.02))] if last < 0.8 else [])
+
+
 def test_an_equal_or_better_version_is_quiet():
     assert not replayed(scene(120, {0: 0.8, 90: 0.85}, versions={0: "v1", 60: "v2", 90: "v3"}), 120).alarms()
 
@@ -221,6 +263,19 @@ def test_two_fallen_segments_make_one_alarm_that_names_both():
     )
     assert "'s0'" in alarm.message
     assert "'s1'" in alarm.message
+
+
+@pytest.mark.parametrize("first", [0.55, 0.0], ids=["lost in the total", "plain in the total"])
+def test_accepting_one_segment_leaves_the_others_their_references(first):
+    stream = segmented(lambda shops, later: np.where(later & (shops == 7), first, 0.8))
+    stream.scores[(stream.segments["shop"] == "s3") & (stream.times > at(80))] /= 2
+    replay = replayed(stream, 80)
+    assert [alarm.segment for alarm in accept(replay, kind="recall_drop")] == [{"shop": "s7"}]
+    assert not replay.alarms("recall_drop")
+    (alarm,) = replay.advance(at(90)).alarms("recall_drop")
+    assert alarm.segment == {"shop": "s3"}
+    before = stream.recall((stream.segments["shop"] == "s3") & (stream.times < at(80)))
+    assert alarm.reference == pytest.approx(before, abs=0.001)
 
 
 def test_a_fall_everywhere_blames_no_segment():

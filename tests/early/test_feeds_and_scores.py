@@ -76,6 +76,43 @@ def test_stall_after_overrides_what_is_learned():
     assert kinds(replay.advance(at(60) + 7 * HOUR)) == {"predictions_stalled"}
 
 
+def test_a_longer_stall_after_clears_a_stall_that_it_allows(tmp_path):
+    with Replay(stream := scene(60, {0: 0.9}), None, tmp_path) as replay:
+        assert kinds(replay.advance(at(60)).advance(at(240))) == {"predictions_stalled"}
+    for allowed, references in (("2h", [2 * HOUR]), ("6h", [])):
+        with Replay(stream, {"alarms": {"stall_after": allowed}}, tmp_path) as replay:
+            replay.now = at(240)
+            assert [alarm.reference for alarm in replay.alarms()] == references
+
+
+@pytest.mark.parametrize("kind", ["predictions_stalled", "labels_stalled"])
+def test_the_wait_for_a_nightly_upload_is_learned_in_two_nights(kind, tmp_path):
+    rng = np.random.default_rng(0)
+    with Replay(simulate(rng, *even_traffic(rng, 8000, 8 * DAY), 0.9), None, tmp_path) as replay:
+
+        def kinds_after(day, hours):
+            replay.now = START + day * DAY + hours * HOUR
+            if kind == "labels_stalled":
+                replay.send_predictions()
+            return kinds(replay)
+
+        for day in range(1, 6):
+            assert not replay.advance(START + day * DAY).alarms()
+            assert kinds_after(day, 23) == ({kind} if day <= 2 else set())
+            if day == 3:
+                replay.restart()
+        assert kinds_after(5, 37) == {kind}
+
+
+def test_outages_that_are_far_apart_teach_no_wait():
+    replay = Replay(scene(1500, {0: 0.9}, per_minute=5))
+    for minute in (200, 500, 800):
+        assert not replay.advance(at(minute)).alarms()
+        replay.now = at(minute + 100)
+        assert kinds(replay) == {"predictions_stalled"}
+        assert not replay.advance(at(minute + 101)).alarms()
+
+
 @pytest.mark.parametrize(
     ("delays", "settings"), [(Delays(), {}), (LATE, QUICK), (POSITIVES_ONLY, {**QUICK, "missing_label": 0})]
 )

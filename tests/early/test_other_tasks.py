@@ -43,6 +43,26 @@ def test_a_fall_in_every_class_is_a_fall_in_accuracy_with_a_bounded_list():
     assert (found.count("accuracy_drop"), found.count("recall_drop")) == (1, 10)
 
 
+@pytest.mark.parametrize(
+    ("fallen", "found"), [([3, 4], ["c4"]), (range(40), [])], ids=["one class", "with accuracy"]
+)
+def test_accepting_a_class_leaves_the_others_their_references_unless_accuracy_fell(fallen, found):
+    last = TIMES > NEW_YEAR - 20 * MINUTE
+    actual, predicted, _ = classified(
+        40, lambda actual: np.where(np.isin(actual, fallen) & np.where(actual == 4, last, LATER), 0.6, 0.95)
+    )
+    monitor = Monitor(clock=Clock())
+
+    def log(rows):
+        monitor.log_predictions("m", rows, predicted=predicted[rows], timestamp=TIMES[rows])
+        monitor.log_labels("m", rows, actual[rows], timestamp=TIMES[rows])
+
+    log(np.flatnonzero(~last))
+    assert monitor.accept_alarms("m")
+    log(np.flatnonzero(last))
+    assert [alarm.class_name for alarm in monitor.alarms()] == found
+
+
 def test_the_floor_is_by_class():
     actual, predicted, _ = classified(4, lambda actual: np.where(actual == 1, 0.6, 0.9))
     (alarm,) = alarms_of(actual, settings={"alarms": {"recall_floor": 0.7}}, predicted=predicted)

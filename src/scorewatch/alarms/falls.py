@@ -90,12 +90,13 @@ def candidates(
     if inherited is None:
         return own
     first = np.minimum(earliest, len(track) - 1)[None]
+    is_held_to_it = np.array([book.acceptance(subject) is None for subject in subjects])
     return Candidates(
         np.concatenate([own.rows, first]),
         np.concatenate([own.reference_rows, first]),
         own.reference.followed_by(inherited.level),
         run.followed_by(run.at(first, groups)),
-        np.concatenate([own.allowed, first == earliest]),
+        np.concatenate([own.allowed, (first == earliest) & is_held_to_it]),
     )
 
 

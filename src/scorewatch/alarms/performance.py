@@ -133,7 +133,7 @@ class Watch:
         self, subjects: list[Subject], family: tuple[str | None] | None = None
     ) -> Inheritance | None:
         """For one subject alone, or for a family side by side."""
-        if self._rules.floor is not None or self._whole in self._book.accepted:
+        if self._rules.floor is not None or all(map(self._book.acceptance, subjects)):
             return None
         best = None
         for version in self._tracks.sources.predecessors(self._version)[:_VERSIONS_LOOKED_BACK]:

@@ -79,17 +79,27 @@ class Sources:
         return sorted(names, key=lambda name: (feeds[name].first_time, name))
 
     def predecessors(self, version: str) -> list[str]:
-        """The versions that were serving before this one began, the latest first."""
+        """The versions that were serving before this one began, the last to serve first."""
         feeds = self.snapshot.feed.versions
         began = feeds[version].first_time or 0
         # Two that start side by side have no order, whichever happened to be logged first.
         edge = self.snapshot.timeline.floor(began)
         earlier = [name for name in self.versions[::-1] if (feeds[name].first_time or 0) < began]
-        return [
+        earlier = [
             name
             for name in earlier
             if (feeds[name].first_time or 0) < edge or (feeds[name].last_time or 0) <= began
         ]
+        # After a rollback, the version that started last is not the one that is replaced.
+        return sorted(earlier, key=lambda name: -self._served_until(name, began))
+
+    def _served_until(self, version: str, time: float) -> float:
+        """The last moment up to `time` at which a version is known to have served."""
+        last = self.snapshot.feed.versions[version].last_time or 0
+        if last <= time:
+            return last
+        had_any = self.source(version).events.any(axis=1) & (self.ages.starts <= time)
+        return min(float(self.ages.ends[had_any].max(initial=0)), time)
 
     def is_current(self, version: str) -> bool:
         """Whether labels can still tell anything new of it. Loaded history stirs up no old version."""

@@ -1,12 +1,13 @@
 """The alarms on feeds that have fallen silent for longer than is usual for them."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
 
 from scorewatch.alarms.sources import Sources
-from scorewatch.alarms.state import Book, Firing, Subject
+from scorewatch.alarms.state import Book, Firing, Silence, Subject
 from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED
 from scorewatch.reports.early.entries import by_version
 from scorewatch.reports.early.timing import history_span
@@ -19,6 +20,7 @@ _EVENTS_MISSING = 20
 _TIMES_USUAL_GAP = 1.5
 _SHORTEST_SECONDS = 30
 _FEWEST_EVENTS = 50
+_SILENCES_KEPT = 30
 
 
 def usual_gap(starts: Array, ends: Array) -> float:
@@ -32,6 +34,22 @@ def usual_gap(starts: Array, ends: Array) -> float:
     return float(second if reached[-1] - starts[0] > 8 * longest else longest)
 
 
+def usual_wait(silences: Sequence[Silence], last_received: float) -> float:
+    """The habitual wait for an upload, if the feed has lately been silent for most of the time, else 0."""
+    starts, ends = [], [last_received]
+    for silence in reversed(silences):
+        if silence.end is None:
+            continue
+        if ends[-1] - silence.end > silence.end - silence.start:
+            break
+        starts.append(silence.end)
+        ends.append(silence.start)
+    # One is an outage.
+    if len(starts) < 2:
+        return 0.0
+    return usual_gap(np.array([ends[-1], *starts[::-1]]), np.array(ends[::-1]))
+
+
 class StallWatch:
     def __init__(self, book: Book, sources: Sources) -> None:
         self._book = book
@@ -42,11 +60,29 @@ class StallWatch:
         self._shortest = max(min(settings.window_seconds.values()) / 4, _SHORTEST_SECONDS)
 
     def _keeps_firing(self, subject: Subject, last_received: float | None) -> bool:
-        """A silence ends only with an event."""
+        """A silence ends only with an event, or with a `stall_after` that allows it."""
         firing = self._book.firing.get(subject)
-        if firing and firing.last_received is not None and firing.last_received != last_received:
-            del self._book.firing[subject]
+        if firing and firing.last_received is not None:
+            allowed, silence = self._configured, self._snapshot.now - firing.since
+            if firing.last_received != last_received or (allowed and silence <= allowed):
+                del self._book.firing[subject]
+            elif allowed:
+                self._book.firing[subject] = replace(firing, reference=round(allowed))
         return subject in self._book.firing
+
+    def end_silences(self) -> None:
+        feed = self._snapshot.feed
+        for kind, own in ((PREDICTIONS, feed.predictions), (LABELS, feed.labels)):
+            known, last = self._book.silences.get(kind), own.last_received
+            if known and known[-1].end is None and last is not None and last > known[-1].start:
+                self._book.silences[kind] = (*known[:-1], Silence(known[-1].start, last))
+
+    def _allowing_for_uploads(self, kind: str, last: float, by_timestamps: float) -> float:
+        """Timestamps do not show the wait for an upload, so the silences that outlast them are remembered."""
+        known = self._book.silences.get(kind, ())
+        if self._snapshot.now - last > by_timestamps and not (known and known[-1].end is None):
+            self._book.silences[kind] = (*known, Silence(last))[-_SILENCES_KEPT:]
+        return max(by_timestamps, _TIMES_USUAL_GAP * usual_wait(known, last))
 
     def _fire(self, subject: Subject, since: float, patience: float, last_received: float | None) -> None:
         self._book.firing[subject] = Firing(
@@ -59,7 +95,9 @@ class StallWatch:
             return
         silence = self._snapshot.now - last
         if silence > (self._configured or self._shortest):
-            patience = self._configured or self._patience_for_predictions()
+            patience = self._configured or self._allowing_for_uploads(
+                PREDICTIONS, last, self._patience_for_predictions()
+            )
             if silence > patience:
                 self._fire(subject, last, patience, last)
 
@@ -127,9 +165,11 @@ class StallWatch:
 
     @cached_property
     def _patience_for_labels(self) -> float:
+        last = self._snapshot.feed.labels.last_received or self._snapshot.now
+        return self._configured or self._allowing_for_uploads(LABELS, last, self._patience_by_label_times())
+
+    def _patience_by_label_times(self) -> float:
         """From when labels came. The quickest quarter show that best, as their bins are narrow."""
-        if self._configured:
-            return self._configured
         delays = self._sources.delays
         if delays.pooled is None or delays.pooled.labels < _FEWEST_EVENTS:
             return np.inf

@@ -27,6 +27,14 @@ class Subject(Struct, frozen=True, omit_defaults=True):
     def of_version(self, version: str) -> "Subject":
         return Subject(self.kind, version, self.segment, self.class_name)
 
+    def overlaps(self, other: "Subject") -> bool:
+        """Whether two subjects can share cases. Two classes cannot, nor two values of one segment."""
+        if self.whole != other.whole:
+            return False
+        if self.segment and other.segment and self.segment[0] == other.segment[0]:
+            return self.segment == other.segment
+        return None in (self.class_name, other.class_name) or self.class_name == other.class_name
+
 
 class Place(Struct, frozen=True):
     """A segment in which a metric fell."""
@@ -73,11 +81,21 @@ class Episode(Struct, frozen=True):
 
 
 class Acceptance(Struct, frozen=True):
-    """The level from `level_since` is the reference, and only what follows `until` can fall from it."""
+    """The level from `level_since` is the reference, and only what follows `until` can fall from it.
+
+    It holds for every subject that overlaps its own.
+    """
 
     subject: Subject
     level_since: float
     until: float
+
+
+class Silence(Struct, frozen=True):
+    """A wait between two receipts that timestamps do not explain. `end` is None while it lasts."""
+
+    start: float
+    end: float | None = None
 
 
 class AlarmState(Struct, frozen=True, omit_defaults=True):
@@ -86,6 +104,8 @@ class AlarmState(Struct, frozen=True, omit_defaults=True):
     acceptances: list[Acceptance] = []
     # By version, the time up to which its predictions are not judged.
     retired: dict[str, float] = {}
+    # By kind of stall, the oldest first.
+    silences: dict[str, tuple[Silence, ...]] = {}
 
 
 class Book:
@@ -95,6 +115,7 @@ class Book:
         self.firing = {firing.subject: firing for firing in state.firing}
         self.accepted = {acceptance.subject: acceptance for acceptance in state.acceptances}
         self.retired = dict(state.retired)
+        self.silences = dict(state.silences)
         self._episodes: dict[Subject, list[Episode]] = {}
         for episode in state.episodes:
             self._episodes.setdefault(episode.subject, []).append(episode)
@@ -105,6 +126,7 @@ class Book:
             [found for own in self._episodes.values() for found in own if found.end > forget_before],
             [found for found in self.accepted.values() if found.until > forget_before],
             {version: time for version, time in self.retired.items() if time > forget_before},
+            dict(self.silences),
         )
 
     def parts_firing(self, whole: Subject) -> list[Subject]:
@@ -118,9 +140,14 @@ class Book:
     def _episodes_of(self, subject: Subject) -> Iterable[Episode]:
         return (found for own in {subject, subject.whole} for found in self._episodes.get(own, ()))
 
+    def acceptance(self, subject: Subject) -> Acceptance | None:
+        """The latest that holds for a subject."""
+        own = (found for found in self.accepted.values() if found.subject.overlaps(subject))
+        return max(own, key=lambda found: (found.until, found.level_since), default=None)
+
     def watched_from(self, subject: Subject) -> float:
         """The earliest time at which a new alarm may begin."""
-        acceptance = self.accepted.get(subject.whole)
+        acceptance = self.acceptance(subject)
         return max(
             self.retired.get(subject.version or "", 0.0),
             acceptance.until if acceptance else 0.0,
@@ -132,13 +159,14 @@ class Book:
         times = [time for episode in self._episodes.get(whole, ()) for time in (episode.start, episode.end)]
         if firing := self.firing.get(whole):
             times += [firing.since, firing.reference_from or firing.since]
-        if acceptance := self.accepted.get(whole):
-            times += [acceptance.level_since, acceptance.until]
+        for acceptance in self.accepted.values():
+            if acceptance.subject.whole == whole:
+                times += [acceptance.level_since, acceptance.until]
         return tuple(times)
 
     def usable(self, subject: Subject, starts: Array, ends: Array) -> Array:
         """A mask of the periods that may be part of a reference."""
-        acceptance = self.accepted.get(subject.whole)
+        acceptance = self.acceptance(subject)
         usable: Array = starts >= (acceptance.level_since if acceptance else -np.inf)
         for episode in self._episodes_of(subject):
             usable &= (ends <= episode.start) | (starts >= episode.end)

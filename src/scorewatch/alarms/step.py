@@ -64,6 +64,7 @@ def step(snapshot: Snapshot, state: AlarmState, previous: Verdict | None = None)
                 score_drift.DriftWatch(book, sources, table, version).step(is_active)
 
     stall_watch = stalls.StallWatch(book, sources)
+    stall_watch.end_silences()
     stall_watch.step_predictions()
     for version, is_active in active.items():
         if is_active or Subject(stalls.LABELS, version) in book.firing:
@@ -159,7 +160,9 @@ def accept(
             book.firing[subject] = replace(firing, muted=True)
         else:
             del book.firing[subject]
-            book.accepted[subject.whole] = Acceptance(subject.whole, _settled_in(firing, until), until)
+            level_since = _settled_in(snapshot, firing, until)
+            for part in _accepted_with(firing, state):
+                book.accepted[part] = Acceptance(part, level_since, until)
     if retire and version is not None:
         book.retired[version] = _last_prediction(snapshot, version)
     return book.state(forget_before=0)
@@ -171,10 +174,29 @@ def _last_prediction(snapshot: Snapshot, version: str | None) -> float:
     return (feed.last_time if feed and feed.last_time is not None else snapshot.now) + 0.5
 
 
-def _settled_in(firing: Firing, until: float) -> float:
+def _accepted_with(firing: Firing, state: AlarmState) -> list[Subject]:
+    """Only where the fall lies, so that other classes, or values of its segment, keep their references."""
+    subject = firing.subject
+    if subject.class_name is not None:
+        # A fall that shows in accuracy may be in every class, and they would then page one after another.
+        accuracy = Subject("accuracy_drop", subject.version)
+        is_broad = any(other.subject == accuracy for other in state.firing) or any(
+            other.subject == accuracy and other.until > firing.since for other in state.acceptances
+        )
+        return [subject.whole if is_broad else subject]
+    return [replace(subject, segment=place.segment) for place in firing.places] or [subject]
+
+
+def _settled_in(snapshot: Snapshot, firing: Firing, until: float) -> float:
     """The start of a level is known only roughly, so its first part is left out of the new reference."""
-    start = firing.level_since or firing.since
-    return start + max(until - start, 0) / 4
+    start, sources = firing.level_since or firing.since, Sources(snapshot)
+    settled = start + max(until - start, 0) / 4
+    if firing.subject.version not in sources.versions or not snapshot.buckets:
+        return settled
+    filled = sources.source(firing.subject.version).events.any(axis=1)
+    starts, ends = sources.ages.starts[filled], sources.ages.ends[filled]
+    # The last bucket stays in, as it may be all there is. So does the empty time that it will widen into.
+    return float(ends[:-1][starts[:-1] < settled].max(initial=0))
 
 
 def _check_acceptance(

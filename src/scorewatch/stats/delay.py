@@ -19,6 +19,9 @@ _SWING_STRIDE = 3
 _SWING_LEFT_AFTER_BATCH = 0.5
 # Two curves this close, beyond their sampling error, are taken to come from one labelling process.
 _ALIKE_WITHIN = 0.03
+# Whole cohorts run late together where the swing's variance is this share of the most that it can be,
+# or where the swing is this share of what is due.
+_PAUSE_CORRELATION, _PAUSE_SWING = 0.05, 0.25
 
 
 class Due(NamedTuple):
@@ -56,6 +59,13 @@ class DelayCurve:
     def quantile(self, share: float) -> float:
         """The first age by which this share of the labels is in."""
         return float(self.ages[min(int(np.searchsorted(self.share, share)), len(self.ages) - 1)])
+
+    @property
+    def longest_pause(self) -> float:
+        """The greatest age at which whole cohorts have been far behind, as when no one labels at weekends."""
+        share, swing = self.share, self.swing
+        is_wide = (swing**2 > _PAUSE_CORRELATION * share * (1 - share)) | (swing > _PAUSE_SWING * share)
+        return float(self.ages[is_wide & _is_part_way(share)].max(initial=0))
 
     def after_batch(self, period: float) -> "DelayCurve":
         """The curve as it stands just after a batch, for labels that come in one every `period` seconds.
@@ -108,10 +118,14 @@ def learn_delay(labels: Array, youngest: Array, edges: Array) -> DelayCurve:
     return DelayCurve(edges, share, error, swing, float(new.sum()))
 
 
+def _is_part_way(share: Array) -> Array:
+    return (share > 0.002) & (share < 0.998)
+
+
 def _between_cohorts(labels: Array, bins_lived: Array, share: Array) -> Array:
     """The spread of cohorts about the curve, beyond what chance gives (a one-way analysis of variance)."""
     # It changes slowly with age, so a few of the edges where labels are part way in will do.
-    edges = np.flatnonzero((share > 0.002) & (share < 0.998))[::_SWING_STRIDE]
+    edges = np.flatnonzero(_is_part_way(share))[::_SWING_STRIDE]
     edges = edges[edges > 0]
     if len(edges) == 0:
         return np.zeros(len(share))

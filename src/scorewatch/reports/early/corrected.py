@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from scorewatch.config import ModelSettings
 from scorewatch.counts.tables import LABELLED, UNLABELLED
 from scorewatch.engine.snapshot import Snapshot
 from scorewatch.reports.early.entries import selected
@@ -29,6 +30,8 @@ _RATES = {
 }
 # An outcome with less than this share of its labels due, and hardly one label, would only echo the history.
 _SMALLEST_SHARE, _FEWEST_LABELS_DUE = 0.05, 0.2
+# With this share of an outcome's labels in the last quarter of the horizon, more probably come after it.
+_SHARE_AT_HORIZON = 0.1
 
 
 class Correction:
@@ -58,8 +61,25 @@ class Correction:
             finished = by_row.sum(axis=0)
         self._usual = (finished[LABELLED] + 0.5) / (finished.sum(axis=(0, 2)) + 1)[:, None]
         self._was_seen = self._delays.labels.sum(axis=(0, 2))[:4].reshape(2, 2) > 0
+        self._note_short_horizon(snapshot.settings)
         self._first = int(self._delays.ages.starts.searchsorted(scope.start))
         self._counts = _confusion(snapshot, slice(self._first, self._first + len(scope.buckets)), scope.mask)
+
+    def _note_short_horizon(self, settings: ModelSettings) -> None:
+        late = [
+            name
+            for name, curve, was_seen in zip(
+                _IN_WORDS, self._delays.curves or (), self._was_seen.ravel(), strict=False
+            )
+            if was_seen
+            and curve.labels >= FEWEST_LABELS
+            and curve.quantile(1 - _SHARE_AT_HORIZON) > 0.75 * settings.horizon_seconds
+        ]
+        if late:
+            self.notes.append(
+                f"Labels of {' and '.join(late)} are still arriving as the horizon of {settings.horizon} "
+                "ends. Later ones are in no basis, not even corrected: if there are any, raise horizon."
+            )
 
     def between(self, start: float, end: float) -> Metrics:
         metrics = dict.fromkeys([*_RATES, *_OUTCOMES], UNDEFINED)

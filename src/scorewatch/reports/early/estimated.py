@@ -46,6 +46,11 @@ def estimated_of(scope: Scope, scores: Table) -> tuple[Metrics, list[str]]:
                 f"estimated is undefined: it needs {_FEWEST_LABELS} or more labelled predictions with "
                 f"scores, of each decision made, that are over {horizon} old or all labelled."
             ]
+        if is_binary and len(np.unique(past[1][past[3] > 0])) < 2:
+            return undefined, [
+                "estimated is undefined: the finished history has labels of one class only. "
+                "If the other class gets none, set missing_label."
+            ]
         for decision in np.unique(decisions).tolist():
             own, theirs = decisions == decision, past[0] == decision
             sketch = sketch_of(past[2][theirs], past[1][theirs], past[3][theirs])
