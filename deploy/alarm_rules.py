@@ -101,10 +101,13 @@ def _dashboard_path(kind: Kind) -> str:
 
 
 def _alert(kind: Kind, matcher: str) -> dict[str, Any]:
-    # No `for`: scorewatch has already waited for evidence enough.
+    # scorewatch has already waited for evidence enough. But its own downtime is a silence too, which
+    # the clients need a moment to end.
+    wait = {"for": "2m"} if kind.name.endswith("_stalled") else {}
     return {
         "alert": kind.alert,
         "expr": f"{HELD}{{{matcher}}} == 1",
+        **wait,
         "labels": {"severity": kind.severity},
         "annotations": _annotations(kind),
     }

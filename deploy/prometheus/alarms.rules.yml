@@ -153,6 +153,7 @@ groups:
       runbook: docs/runbook.md#scorewatchscoredrift
   - alert: ScorewatchPredictionsStalled
     expr: model_version_kind:scorewatch_alarm:held{kind="predictions_stalled"} == 1
+    for: 2m
     labels:
       severity: critical
     annotations:
@@ -171,6 +172,7 @@ groups:
       runbook: docs/runbook.md#scorewatchpredictionsstalled
   - alert: ScorewatchLabelsStalled
     expr: model_version_kind:scorewatch_alarm:held{kind="labels_stalled"} == 1
+    for: 2m
     labels:
       severity: warning
     annotations:

@@ -85,17 +85,18 @@ def test_an_alarm_alerts_with_its_numbers_until_it_is_zero(kind):
     who = {"model": "fraud"} if is_of_model else VERSION
     subject = 'Model "fraud"' if is_of_model else 'Model "fraud" version "v3"'
     link = f"/d/scorewatch-{alarm.dashboard}?var-job=scorewatch&var-model=fraud"
+    minute = 7 if kind.endswith("_stalled") else 5
     check(
         [
             series("up", "1x40"),
             series("model_info", "1x40", model="fraud", task="binary"),
             *alarm_series(kind, "0x4 1x4 0x30", "_x5 {}x4 stale", who),
         ],
-        only(4),
-        only(5, alarm.alert),
+        only(minute - 1),
+        only(minute, alarm.alert),
         fires(
             alarm.alert,
-            5,
+            minute,
             {**JOB, **who, "kind": kind},
             f"{subject}: {alarm.words}, since 2026-01-01 12:00 UTC.",
             alarm.severity,

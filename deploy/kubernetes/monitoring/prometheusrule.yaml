@@ -158,6 +158,7 @@ spec:
         runbook: docs/runbook.md#scorewatchscoredrift
     - alert: ScorewatchPredictionsStalled
       expr: model_version_kind:scorewatch_alarm:held{kind="predictions_stalled"} == 1
+      for: 2m
       labels:
         severity: critical
       annotations:
@@ -177,6 +178,7 @@ spec:
         runbook: docs/runbook.md#scorewatchpredictionsstalled
     - alert: ScorewatchLabelsStalled
       expr: model_version_kind:scorewatch_alarm:held{kind="labels_stalled"} == 1
+      for: 2m
       labels:
         severity: warning
       annotations:
