@@ -115,9 +115,11 @@ def test_every_alarm_keeps_alerting_through_an_outage(outage):
         inputs += alarm_series(kind, "_x125 1x4 0x15", "_x125 {}x4 stale", instance="b")
     alerts = [alarm.alert for alarm in ALARMS.values()]
     minutes_firing = 'sum by (alertname) (count_over_time(ALERTS{kind!="", alertstate="firing"}[129m30s]))'
+    # A stall waits out its first two minutes, and not again on the new server.
+    minutes = {alert: 128 if alert.endswith("Stalled") else 130 for alert in alerts}
     check(
         inputs,
-        gives(minutes_firing, 129, *((f'{{alertname="{alert}"}}', 130) for alert in alerts)),
+        gives(minutes_firing, 129, *((f'{{alertname="{alert}"}}', minutes[alert]) for alert in alerts)),
         only(8, *alerts, "ScorewatchDown"),
         only(126, *alerts),
         only(130),
