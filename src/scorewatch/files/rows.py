@@ -49,9 +49,9 @@ class RowReader:
             name: Numbers(staged, column, options, fractions=self._fractions)
             for name, column in layout.class_scores.items()
         }
-        self.times = layout.timestamp and Times(staged, layout.timestamp, options.date_order)
-        self._label_times = layout.label_timestamp and Times(
-            staged, layout.label_timestamp, options.date_order
+        self.times = Times(staged, layout.timestamp, options.date_order) if layout.timestamp else None
+        self._label_times = (
+            Times(staged, layout.label_timestamp, options.date_order) if layout.label_timestamp else None
         )
         self._version = layout.version and Names(staged, layout.version, are_classes=False)
         self._segments = {
