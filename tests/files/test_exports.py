@@ -159,6 +159,17 @@ def test_the_last_moment_of_a_day_is_in_that_day(evaluate, write, time):
     assert report["end"] == "2026-02-01T00:00:00Z"
 
 
+def test_rows_keep_their_order_in_a_file_that_is_read_on_several_threads(evaluate, write):
+    rows, chunk = 400_000, 50_000
+    labels = np.random.default_rng(3).random(rows) < np.linspace(0, 1, rows)
+    text = csv(id=range(rows), score=labels * 0.9, label=labels * 1, **dict.fromkeys("abcde", "unused"))
+    chunks = evaluate(write(text + f"0,0.0,0{',unused' * 5}\n"), "--chunk", chunk).report["chunks"][:8]
+    assert [found["confusion"] for found in chunks] == [
+        {"tp": count, "tn": chunk - count, "fp": 0, "fn": 0}
+        for count in labels.reshape(-1, chunk).sum(axis=1)
+    ]
+
+
 def test_segments_in_a_parquet_map(evaluate, write):
     def with_segments(kind):
         segments = [{"country": "DE", "it's/odd": "a"}, {"country": "FR"}, None]

@@ -34,6 +34,8 @@ def connect(folder: Path) -> Database:
     database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     # The tables live for seconds: compressing them would cost more than it saves.
     database.execute("SET force_compression = 'uncompressed'")
+    # Every reader relies on the order of rows. This turns a long IN list into a join, which may lose it.
+    database.execute("SET disabled_optimizers = 'in_clause'")
     return database
 
 
