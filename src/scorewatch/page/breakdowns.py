@@ -1,7 +1,8 @@
 """A scope's metrics by segment and by version."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
@@ -19,6 +20,7 @@ _MOST_VERSIONS = 12
 _MOST_VALUES_RANKED = 2_000
 
 Correct = Callable[[Scope], Metrics]
+FirstVersion = Literal["newest", "busiest"]
 
 
 @dataclass(frozen=True)
@@ -80,12 +82,15 @@ def worst_segments(
 
 
 def versions_side_by_side(
-    scope: Scope, task: Task, correct: Correct | None = None, sizes: Mapping[str, int] | None = None
+    scope: Scope, task: Task, first: FirstVersion, correct: Correct | None = None
 ) -> Breakdown:
-    """Every version in the range, even when the scope names one. The newest comes first, or by `sizes`."""
+    """Every version in the range, even when the scope names one."""
     snapshot = scope.snapshot
     names = versions_in(scope_of(snapshot, replace(scope.query, version=None)))
-    order = sizes or {name: own.first_time or 0 for name, own in snapshot.feed.versions.items()}
+    order = {
+        name: own.predictions if first == "busiest" else own.first_time or 0
+        for name, own in snapshot.feed.versions.items()
+    }
     rows = []
     for name in sorted(names, key=lambda name: (order.get(name, 0), name), reverse=True)[:_MOST_VERSIONS]:
         own = scope_of(snapshot, replace(scope.query, version=name))

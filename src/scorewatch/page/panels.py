@@ -1,9 +1,16 @@
 """The panels that the live page and the HTML report both have."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scorewatch.page.breakdowns import Breakdown, Correct, versions_side_by_side, weakness, worst_segments
+from scorewatch.page.breakdowns import (
+    Breakdown,
+    Correct,
+    FirstVersion,
+    versions_side_by_side,
+    weakness,
+    worst_segments,
+)
 from scorewatch.page.headlines import headline_metrics, lead_metric
 from scorewatch.page.matrix import Matrix, matrix_of
 from scorewatch.page.scores import ScorePanels, score_panels
@@ -24,6 +31,7 @@ class Panels:
     scores: ScorePanels | None
     segments: Breakdown
     versions: Breakdown
+    first_version: FirstVersion
     # The weakest first.
     classes: list[tuple[str, Metrics]]
 
@@ -35,7 +43,7 @@ def panels_of(
     most_segments: int,
     alarms: Sequence[Alarm] = (),
     correct: Correct | None = None,
-    version_sizes: Mapping[str, int] | None = None,
+    first_version: FirstVersion = "newest",
 ) -> Panels:
     lead = lead_metric(task, report.metrics, alarms)
     headlines = headline_metrics(task)
@@ -50,6 +58,7 @@ def panels_of(
         matrix_of(scope, report),
         score_panels(scope),
         worst_segments(scope, task, lead, most_segments, correct),
-        versions_side_by_side(scope, task, correct, version_sizes),
+        versions_side_by_side(scope, task, first_version, correct),
+        first_version,
         classes[:_MOST_CLASS_ROWS],
     )

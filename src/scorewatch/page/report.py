@@ -21,9 +21,8 @@ def render_report(evaluation: Evaluation, title: str) -> str:
     snapshot, report = evaluation.snapshot, evaluation.report
     assert snapshot.task is not None
     # Made-up times cannot tell which version is the newest.
-    sizes = {name: own.counts["predictions"] for name, own in evaluation.by_version.items()}
     panels = panels_of(
-        scope_of(snapshot, Query()), snapshot.task, report, _MOST_SEGMENT_ROWS, version_sizes=sizes
+        scope_of(snapshot, Query()), snapshot.task, report, _MOST_SEGMENT_ROWS, first_version="busiest"
     )
     scripts = [_inline(name) for name in PLOT_SCRIPTS]
     return render(
