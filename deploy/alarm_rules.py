@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from grafana.promql import UNQUOTABLE
 from scorewatch.export import catalogue
 
 UP = "job:scorewatch_up:max"
@@ -24,6 +25,10 @@ class Kind(NamedTuple):
     @property
     def alert(self) -> str:
         return "Scorewatch" + self.name.title().replace("_", "")
+
+    @property
+    def is_stall(self) -> bool:
+        return self.name.endswith("_stalled")
 
 
 _SILENCE = ("for", "against a limit of")
@@ -80,7 +85,7 @@ def _annotations(kind: Kind) -> dict[str, str]:
 
 
 def _dashboard_path(kind: Kind) -> str:
-    if kind.name.endswith("_stalled"):
+    if kind.is_stall:
         name = "health"
     elif kind.name == "score_drift":
         name = "drift"
@@ -90,7 +95,7 @@ def _dashboard_path(kind: Kind) -> str:
     job = "?var-job={{ urlquery $labels.job }}"
     # Grafana cannot quote these characters in a query, so such a name never goes into a variable.
     return (
-        '{{ if match "[`\\n\\r\\u2028\\u2029]" (print $labels.model $labels.model_version) }}'
+        '{{ if match "[' + UNQUOTABLE + ']" (print $labels.model $labels.model_version) }}'
         f"/d/scorewatch-fleet{job}"
         "{{ else }}"
         f"/d/scorewatch-{name}{job}"
@@ -103,7 +108,7 @@ def _dashboard_path(kind: Kind) -> str:
 def _alert(kind: Kind, matcher: str) -> dict[str, Any]:
     # scorewatch has already waited for evidence enough. But its own downtime is a silence too, which
     # the clients need a moment to end.
-    wait = {"for": "2m"} if kind.name.endswith("_stalled") else {}
+    wait = {"for": "2m"} if kind.is_stall else {}
     return {
         "alert": kind.alert,
         "expr": f"{HELD}{{{matcher}}} == 1",

@@ -4,7 +4,7 @@ from grafana_foundation_sdk.builders import dashboard
 from grafana_foundation_sdk.models import dashboard as model
 
 from grafana.panels import DATASOURCE, Panel
-from grafana.promql import EVERY, alarms, growth, select
+from grafana.promql import EVERY, UNQUOTABLE, alarms, growth, select
 from scorewatch.export import catalogue
 
 Variable = dashboard.QueryVariable | dashboard.CustomVariable | dashboard.DatasourceVariable
@@ -19,8 +19,7 @@ TITLES = {
     "kafka": "Kafka",
 }
 _ANY_TEXT = "(?s:.*)"
-# A backtick would end the string that the name goes into, and Grafana reads a variable's query as one line.
-_SAFE_NAMES = r"/^[^`\n\r\u2028\u2029]*$/"
+_SAFE_NAMES = f"/^[^{UNQUOTABLE}]*$/"
 _BASES = {
     "observed": "the labels so far",
     "settled": "the window that ended one horizon ago",

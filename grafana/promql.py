@@ -7,6 +7,8 @@ from scorewatch.export.catalogue import Series
 _VARIABLES = {"model": "model", "model_version": "version", "window": "window", "basis": "basis"}
 EVERY = None
 RATE_INTERVAL = "$__rate_interval"
+# A backtick would end the string that a name goes into, and Grafana reads a variable's query as one line.
+UNQUOTABLE = r"`\n\r\u2028\u2029"
 
 Choice = str | None
 
