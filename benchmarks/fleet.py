@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.workload import is_positive
+from benchmarks.workload import is_positive, scores_of
 from scorewatch import Client, Monitor
 from tests.support.clock import DAY
 from tests.support.servers import Server, samples_of, values_of
@@ -21,7 +21,7 @@ def log(target, model, ids, seconds, random):
     """Predictions spread over the last seconds, with their labels."""
     now = time.time()
     times = now - random.random(len(ids)) * seconds
-    scores = 1 / (1 + np.exp(-random.normal(np.where(is_positive(ids), 1.5, -2), 1.5)))
+    scores = scores_of(ids, random)
     segments = {"shop": random.integers(0, SEGMENT_VALUES, len(ids))}
     target.log_predictions(model, ids, score=scores, timestamp=times, segments=segments)
     label_times = np.minimum(times + random.exponential(600, len(ids)), now)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks.workload import in_columns, is_positive, labels, predictions, send
+from benchmarks.workload import in_columns, is_positive, labels, predictions, scores_of, send
 from scorewatch.config import Config
 from scorewatch.intake.table import table_of
 from scorewatch.service.base import Submission
@@ -30,7 +30,7 @@ def build_history(folder):
         clock.now += HOUR
         ids = np.arange(AN_HOUR) + hour * AN_HOUR
         times = clock.now - random.random(AN_HOUR) * HOUR
-        scores = 1 / (1 + np.exp(-random.normal(np.where(is_positive(ids), 1.5, -2), 1.5)))
+        scores = scores_of(ids, random)
         made = {
             "id": ids,
             "score": scores,

@@ -27,11 +27,15 @@ def is_positive(numbers):
     return numbers % 10 < 3
 
 
-def predictions(numbers, random):
+def scores_of(numbers, random):
     logits = random.normal(np.where(is_positive(numbers), 1.5, -2), 1.5)
+    return 1 / (1 + np.exp(-logits))
+
+
+def predictions(numbers, random):
     return {
         "id": ids_of(numbers),
-        "score": (1 / (1 + np.exp(-logits))).tolist(),
+        "score": scores_of(numbers, random).tolist(),
         "segments": {"country": random.choice(COUNTRIES, len(numbers)).tolist()},
     }
 
