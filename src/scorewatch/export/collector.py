@@ -62,12 +62,11 @@ class MonitorCollector(Collector):
     def _add_models(self, samples: Samples) -> None:
         deadline, names = time.monotonic() + SCRAPE_WORK_SECONDS, dict.fromkeys(self._names())
         self._computed = {name: own for name, own in self._computed.items() if name in names}
-        waiting = list(self._computed)
-        # A model with nothing to repeat cannot wait, and one of the others moves on however late it is.
-        due = dict.fromkeys([*(name for name in names if name not in self._computed), *waiting[:1]])
-        for name in [*due, *waiting[1:]]:
+        new = [name for name in names if name not in self._computed]
+        for place, name in enumerate([*new, *self._computed]):
+            # A new model has nothing to repeat, and one of the others moves on however late it is.
+            is_its_turn = place <= len(new) or time.monotonic() < deadline
             try:
-                is_its_turn = name in due or time.monotonic() < deadline
                 snapshot = self._compute(name) if is_its_turn else self._snapshot(name)
             except UnknownModel:  # It was removed meanwhile.
                 continue
