@@ -114,10 +114,11 @@ class Cohorts:
         each decision. That needs the model's `counts`, by (row, plane, outcome).
         """
         sources = [o if silent is None or o % 2 != silent else o ^ 1 for o in outcomes]
-        due = self._due(silent is not None, sources != list(outcomes))
+        needs_silent_class = sources != list(outcomes)
+        due = self._due(silent is not None, needs_silent_class)
         shares = np.maximum(due.share, _SMALLEST_SHARE)
         # Where one process labels them all, a batch that is late is late for each, and the ratio holds.
-        swing_cancels = sources == list(outcomes) and (
+        swing_cancels = not needs_silent_class and (
             not due.swing.any() or all(self._delays.are_alike(*pair) for pair in combinations(outcomes, 2))
         )
         unsure = (due.error if swing_cancels else np.hypot(due.error, due.swing)) / shares

@@ -146,7 +146,7 @@ def accept(
 ) -> AlarmState:
     """Take the level of what is firing as the reference, or stop judging what a version has predicted."""
     _check_acceptance(snapshot, state, version, kind, retire)
-    book = Book(state)
+    book, sources = Book(state), Sources(snapshot)
     chosen = [
         firing
         for firing in state.firing
@@ -160,7 +160,7 @@ def accept(
             book.firing[subject] = replace(firing, muted=True)
         else:
             del book.firing[subject]
-            level_since = _settled_in(snapshot, firing, until)
+            level_since = _settled_in(sources, firing, until)
             for part in _accepted_with(firing, state):
                 book.accepted[part] = Acceptance(part, level_since, until)
     if retire and version is not None:
@@ -187,11 +187,11 @@ def _accepted_with(firing: Firing, state: AlarmState) -> list[Subject]:
     return [replace(subject, segment=place.segment) for place in firing.places] or [subject]
 
 
-def _settled_in(snapshot: Snapshot, firing: Firing, until: float) -> float:
+def _settled_in(sources: Sources, firing: Firing, until: float) -> float:
     """The start of a level is known only roughly, so its first part is left out of the new reference."""
-    start, sources = firing.level_since or firing.since, Sources(snapshot)
+    start = firing.level_since or firing.since
     settled = start + max(until - start, 0) / 4
-    if firing.subject.version not in sources.versions or not snapshot.buckets:
+    if firing.subject.version not in sources.versions or not sources.snapshot.buckets:
         return settled
     filled = sources.source(firing.subject.version).events.any(axis=1)
     starts, ends = sources.ages.starts[filled], sources.ages.ends[filled]

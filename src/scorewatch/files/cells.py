@@ -48,8 +48,11 @@ def nested(text: str) -> Any:
         text = text[1:-1]
     if text[:1] in ("[", "{") or re.search(r"['\"(]", text):
         raise ValueError('give a JSON list or mapping, such as ["a", "b"]')
-    separator = next((mark for mark in _SEPARATORS if mark in text), None)
-    return [item.strip() for item in text.split(separator) if item.strip()]
+    return [item.strip() for item in text.split(_separator(text)) if item.strip()]
+
+
+def _separator(text: str) -> str | None:
+    return next((mark for mark in _SEPARATORS if mark in text), None)
 
 
 def scores(text: str) -> dict[str, Any]:
@@ -79,7 +82,7 @@ def listed_items(texts: list[str]) -> list[str]:
     """The items of those cells that show where an item ends, by brackets or a separator."""
     found: list[str] = []
     for text in texts:
-        if is_nested(text) or any(mark in text for mark in _SEPARATORS):
+        if is_nested(text) or _separator(text):
             with suppress(ValueError):
                 found += map(str, items(text))
     return found
@@ -95,7 +98,7 @@ def items(text: str, within: str = "") -> Any:
 
     `within` is what `marks_within` found: where items have spaces, "New York" is one.
     """
-    separator = next((mark for mark in _SEPARATORS if mark in text), None)
+    separator = _separator(text)
     is_bare = text[:1] not in "[{('\""
     if is_bare and separator and separator in within:
         raise ValueError(f'some items hold a "{separator}", so give a JSON list, such as ["a", "b"]')

@@ -22,18 +22,19 @@ _JSON_START = re.compile(r"\s*(?:(?://|#|```).*\n\s*)*(\{\s*[\"'}]|\[\s*[\[{\]])
 
 def open_table(source: str, target: Path, database: Database, options: Options, findings: Findings) -> Table:
     file = unpack(source, target, options.encoding, findings)
+    parents = _parents(["segments.", *options.named_columns()])
     if file.is_parquet:
-        return _open_parquet(file, database, options.named_columns())
+        return _open_parquet(file, database, parents)
     with file.path.open(encoding="utf-8", newline="\n") as stream:
         head = stream.read(_HEAD_CHARACTERS)
     if not head.strip():
         raise FileError(f"{file.name} is empty: check the export that made it")
     if start := _JSON_START.match(head):
-        return _open_json(file, head, start.start(1), database, options.named_columns())
+        return _open_json(file, head, start.start(1), database, parents)
     return open_delimited(file, head, database, options.named_columns(), findings)
 
 
-def _open_parquet(file: Unpacked, database: Database, wanted: list[str]) -> Table:
+def _open_parquet(file: Unpacked, database: Database, parents: list[tuple[str, ...]]) -> Table:
     source = f"read_parquet({path_literal(file.path)}, hive_partitioning = false)"
     relation = database.sql(f"FROM {source}")
     fields = [f"f{index}" for index in range(len(relation.columns))]
@@ -45,7 +46,7 @@ def _open_parquet(file: Unpacked, database: Database, wanted: list[str]) -> Tabl
     source = f"{source} AS t({', '.join(fields)})"
     for name, field, kind in zip(relation.columns, fields, relation.types, strict=True):
         # A map's keys are data, so only reading them tells which fields it has.
-        if kind.id == "map" and (name,) in _parents(["segments.", *wanted]):
+        if kind.id == "map" and (name,) in parents:
             keys = f"SELECT DISTINCT unnest(map_keys({field}))::VARCHAR FROM {source} ORDER BY 1"
             columns += [
                 text_column(f"{name}.{key}", f"json_extract_string(to_json({field}), {_pointer((key,))})")
@@ -71,7 +72,9 @@ def _parquet_columns(name: str, sql: str, kind: Any) -> Iterator[Column]:
             )
 
 
-def _open_json(file: Unpacked, head: str, start: int, database: Database, wanted: list[str]) -> Table:
+def _open_json(
+    file: Unpacked, head: str, start: int, database: Database, parents: list[tuple[str, ...]]
+) -> Table:
     lines = [line for line in head[start:].split("\n", 20)[:20] if line.strip()]
     if head[start] == "[":
         shape = "array"
@@ -93,7 +96,7 @@ def _open_json(file: Unpacked, head: str, start: int, database: Database, wanted
     keys = database.execute(f"SELECT DISTINCT unnest(json_keys(json)) FROM {source} ORDER BY 1 LIMIT 20000")
     paths.update(dict.fromkeys((key,) for (key,) in keys.fetchall()))
     # So may a nested one. Each look reads the whole file, so it is made only where a field is wanted.
-    for parent in _parents(["segments.", *wanted]):
+    for parent in parents:
         if parent in paths:
             inner = f"SELECT DISTINCT unnest(json_keys(json, {_pointer(parent)})) FROM {source} ORDER BY 1"
             keys = database.execute(f"{inner} LIMIT {_MAX_NESTED_KEYS}")
