@@ -52,7 +52,7 @@ def duration_seconds(value: object, field: str) -> int:
 
 
 def folded(name: str) -> str:
-    """The form in which the two class names of a binary model are compared."""
+    """A class name without case or outer spaces, which is how a binary model compares its classes."""
     return name.strip().casefold()
 
 
@@ -68,7 +68,7 @@ class AlarmSettings(Struct, frozen=True):
 
 
 class Period(Struct, frozen=True):
-    """In epoch seconds."""
+    """A range of time, in epoch seconds."""
 
     start: float
     end: float
@@ -106,7 +106,7 @@ class ModelSettings(Struct, frozen=True):
 
     @property
     def declared_task(self) -> TaskName | None:
-        """The task, where the settings leave no doubt of it."""
+        """The task that the settings name or imply. None if it is left to the events."""
         if self.task is None and self.positive is not None:
             return "binary"
         if self.task is None and len(self.classes or ()) > 2:

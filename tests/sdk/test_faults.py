@@ -88,7 +88,7 @@ def test_a_loss_is_reported_with_no_batch_to_carry_it(client, model, real):
 
 
 def test_the_queue_is_bounded_in_bytes(connect, down, model, monkeypatch):
-    monkeypatch.setattr(outbox, "MAX_LANE_BYTES", 2_000_000)
+    monkeypatch.setattr(outbox, "MAX_QUEUE_BYTES", 2_000_000)
     client = connect(down.url)
     for id in range(100):
         client.log_prediction(model, id, ranking=["x" * 1000] * 100)

@@ -8,7 +8,7 @@ import typer
 from scorewatch.cli.options import ServerUrl
 
 # The server copies its whole store before it sends the first byte.
-_PATIENCE_SECONDS = 3600
+_TIMEOUT_SECONDS = 3600
 
 
 def backup(
@@ -18,5 +18,5 @@ def backup(
     from scorewatch.sdk.transport import Transport
     from scorewatch.storage.backup import save_backup
 
-    size = save_backup(Transport(url, timeout=_PATIENCE_SECONDS).stream("/v1/backup"), out)
+    size = save_backup(Transport(url, timeout=_TIMEOUT_SECONDS).stream("/v1/backup"), out)
     print(f"Saved and checked {size / 1e6:,.1f} MB. To restore: scorewatch serve --data-dir {out}")

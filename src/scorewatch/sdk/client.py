@@ -11,18 +11,18 @@ from time import time
 from typing import Any, Self
 
 from scorewatch import events
-from scorewatch.errors import ConfigError, InvalidEvent, InvalidQuery, Rejection, ServerError
+from scorewatch.errors import ConfigError, InvalidEvent, Rejection, ServerError
 from scorewatch.events import Kind, shown
 from scorewatch.results import Alarm, Report
 from scorewatch.sdk import columns, rows
-from scorewatch.sdk.delivery import Delivery, Settings
+from scorewatch.sdk.delivery import ClientSettings, Delivery
 from scorewatch.sdk.lifecycle import CLOSE_SECONDS, watch_child_exit
-from scorewatch.sdk.outbox import MAX_MODELS, SMALL_ROW, Lane, Stats
+from scorewatch.sdk.outbox import MAX_MODELS, SMALL_ROW, EventQueue, Stats
 from scorewatch.sdk.rows import Label, Prediction, encode
-from scorewatch.sdk.transport import Transport, model_path
+from scorewatch.sdk.transport import Transport, checking_arguments, model_path, report_query
 
 # How long a plural call waits for room behind a failing server, in units of `timeout`.
-_PATIENCE = 30
+_MAX_WAIT_IN_TIMEOUTS = 30
 _TOO_MANY_MODELS = (
     f"this client already has {MAX_MODELS:,} models; check that the first argument is the model"
 )
@@ -32,6 +32,12 @@ class Client:
     """Sends predictions and labels to a scorewatch server, in batches, from a background thread.
 
     One client serves any number of threads and asyncio tasks, and may be made before a fork.
+
+    >>> with Client() as client:
+    ...     client.log_prediction("fraud", "tx-1", score=0.93)
+    ...     client.log_label("fraud", "tx-1", 1)
+    ...     client.flush(), client.report("fraud").metrics["recall"].value
+    (True, 1.0)
 
     Args:
         url: The server. By default SCOREWATCH_URL, else http://127.0.0.1:8790.
@@ -59,7 +65,7 @@ class Client:
         spool_max_bytes: int = 2**30,
     ) -> None:
         server = Transport(url, token)
-        self._settings = Settings(
+        self._settings = ClientSettings(
             url=server.url,
             token=server.token,
             strict=bool(strict),
@@ -81,7 +87,7 @@ class Client:
 
     def _begin(self) -> None:
         self._delivery = delivery = Delivery(self._settings)
-        # Strict calls find no lane here, and so always take the path that checks.
+        # Strict calls find no queue here, and so always take the path that checks.
         self._predictions = {} if self._settings.strict else delivery.outbox.predictions
         self._labels = {} if self._settings.strict else delivery.outbox.labels
         # Not at exit, where it would close the client ahead of the program's own exit handlers.
@@ -104,7 +110,7 @@ class Client:
         now = time()
         try:
             # This is rows.prediction written out, so that the usual values cost no call.
-            lane = self._predictions[model]
+            queue = self._predictions[model]
             if type(id) is not str and type(id) is not int:
                 id = rows.identifier(id)
             # For NaN and infinity, the difference is NaN.
@@ -134,19 +140,19 @@ class Client:
         except Exception:
             pass
         else:
-            if len(row) <= SMALL_ROW and len(lane.rows) < lane.unlocked_rows:
-                lane.rows.append(row)
+            if len(row) <= SMALL_ROW and len(queue.rows) < queue.unlocked_rows:
+                queue.rows.append(row)
             else:
-                self._put(lane, row)
+                self._put(queue, row)
             return
         values = (id, timestamp, score, version, segments, predicted, scores, ranking, now)
-        self._log_carefully(model, "predictions", rows.prediction, values)
+        self._log_checked(model, "predictions", rows.prediction, values)
 
     def log_label(self, model: str, id: Any, label: Any, *, timestamp: Any = None) -> None:
         """Queue the true answer for one id. Never waits, and raises only when `strict`."""
         now = time()
         try:
-            lane = self._labels[model]
+            queue = self._labels[model]
             row = encode(
                 Label(
                     id if type(id) is str else rows.identifier(id),
@@ -157,12 +163,12 @@ class Client:
         except Exception:
             pass
         else:
-            if len(row) <= SMALL_ROW and len(lane.rows) < lane.unlocked_rows:
-                lane.rows.append(row)
+            if len(row) <= SMALL_ROW and len(queue.rows) < queue.unlocked_rows:
+                queue.rows.append(row)
             else:
-                self._put(lane, row)
+                self._put(queue, row)
             return
-        self._log_carefully(model, "labels", rows.label, (id, timestamp, label, False, now))
+        self._log_checked(model, "labels", rows.label, (id, timestamp, label, False, now))
 
     def log_predictions(
         self,
@@ -235,9 +241,10 @@ class Client:
         segments: Mapping[str, Any] | None = None,
     ) -> Report:
         """The model's metrics, from what the server has now. Call `flush` first to include queued events."""
-        return self._delivery.transport.report(
-            model, window=window, start=start, end=end, version=version, segments=segments
-        )
+        with checking_arguments():
+            path, query = model_path(model, "report"), report_query(window, start, end, version, segments)
+        report: Report = self._delivery.transport.request("GET", path, query=query, shape=Report)
+        return report
 
     def alarms(self, model: str | None = None) -> list[Alarm]:
         """The alarms that are firing, for one model or for all."""
@@ -247,10 +254,8 @@ class Client:
         self, model: str, *, version: str | None = None, kind: str | None = None, retire: bool = False
     ) -> list[Alarm]:
         """Take the present level as the reference, or retire a version. Returns the alarms that cleared."""
-        try:
+        with checking_arguments():
             path = model_path(model, "alarms/accept")
-        except events.BadValue as error:
-            raise InvalidQuery(str(error)) from None
         body = {"version": events.plain(version), "kind": events.plain(kind), "retire": bool(retire)}
         cleared: list[Alarm] = self._delivery.transport.request("POST", path, body=body, shape=list[Alarm])
         return cleared
@@ -267,59 +272,57 @@ class Client:
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (self._settings,)
 
-    def _lane(self, model: Any, kind: Kind) -> Lane | None:
+    def _queue(self, model: Any, kind: Kind) -> EventQueue | None:
         delivery = self._delivery
         if not delivery.started:
             delivery.start()
         name = events.model_name(model)
         if name not in delivery.outbox.labels:
             watch_child_exit()
-        return delivery.outbox.lane(name, kind)
+        return delivery.outbox.queue(name, kind)
 
-    def _put(self, lane: Lane | None, row: bytes) -> None:
+    def _put(self, queue: EventQueue | None, row: bytes) -> None:
         outbox = self._delivery.outbox
-        if lane:
-            outbox.put_row(lane, row)
+        if queue:
+            outbox.put_row(queue, row)
         else:
             outbox.drop(None, 1, _TOO_MANY_MODELS)
         self._warn_if_closed()
 
-    def _log_carefully(
-        self, model: Any, kind: Kind, make: Callable[..., Any], values: tuple[Any, ...]
-    ) -> None:
-        """A model's first event, a strict one, or one that has a bad value."""
-        lane = None
+    def _log_checked(self, model: Any, kind: Kind, make: Callable[..., Any], values: tuple[Any, ...]) -> None:
+        """The slow path: a model's first event, any event in strict mode, or one with a bad value."""
+        queue = None
         try:
-            lane = self._lane(model, kind)
+            queue = self._queue(model, kind)
             row = rows.encoded(make(*values), self._settings.strict)
         except Exception as error:
             reason = rows.reason(error)
-            self._delivery.outbox.refuse(lane, 1, reason)
+            self._delivery.outbox.refuse(queue, 1, reason)
             self._warn_if_closed()
             if self._settings.strict:
                 raise InvalidEvent(reason, [Rejection(index=0, reason=reason)]) from None
         else:
-            self._put(lane, row)
+            self._put(queue, row)
 
     def _log_table(self, model: Any, kind: Kind, make: Callable[[], columns.Table]) -> None:
         outbox = self._delivery.outbox
         try:
             table = make()
-            lane = self._lane(model, kind)
+            queue = self._queue(model, kind)
         except events.BadValue as error:
             raise InvalidEvent(str(error)) from None
-        if lane is None:
+        if queue is None:
             raise InvalidEvent(_TOO_MANY_MODELS)
         rejected: list[Rejection] = []
         handled = 0
         try:
             for batches, refused in table.batches(outbox.batch_size, self._settings.strict):
                 if refused:
-                    outbox.refuse(lane, len(refused), refused[0]["reason"])
+                    outbox.refuse(queue, len(refused), refused[0]["reason"])
                     handled += len(refused)
                     rejected += refused if self._settings.strict else []
                 for batch in batches:
-                    outbox.put_batch(lane, batch, _PATIENCE * self._settings.timeout)
+                    outbox.put_batch(queue, batch, _MAX_WAIT_IN_TIMEOUTS * self._settings.timeout)
                     handled += batch.events
         except ServerError as error:
             message = (
@@ -328,7 +331,7 @@ class Client:
             raise ServerError(message, error.status) from None
         finally:
             if handled < table.length:
-                outbox.drop(lane, table.length - handled, "their call ended with an error")
+                outbox.drop(queue, table.length - handled, "their call ended with an error")
                 self._warn_if_closed()
         if rejected:
             first = rejected[0]
@@ -351,11 +354,11 @@ def _within(name: str, value: Any, low: float, high: float) -> float:
 
 
 _clients: weakref.WeakSet[Client] = weakref.WeakSet()
-_copies: dict[Settings, Client] = {}
+_copies: dict[ClientSettings, Client] = {}
 _parents_deliveries: list[Delivery] = []
 
 
-def _unpickled(settings: Settings) -> Client:
+def _unpickled(settings: ClientSettings) -> Client:
     """A pool unpickles its arguments for every task, and they can all share one thread and one queue."""
     client = _copies.get(settings)
     if client is None or client._delivery.outbox.closed:

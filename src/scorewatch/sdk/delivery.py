@@ -10,9 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from scorewatch.errors import ServerError
 from scorewatch.sdk import lifecycle
-from scorewatch.sdk.outbox import Bell, Lane, Outbox
+from scorewatch.sdk.outbox import EventQueue, Outbox, Wakeup
 from scorewatch.sdk.sender import Sender
 from scorewatch.sdk.transport import Transport, is_temporary
 
@@ -25,7 +24,7 @@ _SPOOL_GRACE_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
-class Settings:
+class ClientSettings:
     url: str
     token: str = field(repr=False)
     strict: bool
@@ -38,9 +37,9 @@ class Settings:
 
 
 class Delivery:
-    """The threads refer to this and not to the Client, so a Client that is let go can wind them down."""
+    """A Client's background work. The threads hold this, so the Client itself can be garbage collected."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ClientSettings) -> None:
         self.outbox = Outbox(settings.max_queue, settings.batch_size, settings.flush_interval)
         self.transport = Transport(settings.url, settings.token, timeout=settings.timeout)
         self.started = False
@@ -66,13 +65,13 @@ class Delivery:
 
                 self._spool = Spool(root, self._settings.spool_max_bytes, client_id, self.outbox)
             self._sender = sender = Sender(self.outbox, self.transport, client_id, self._spool)
-            sender_bell = self.outbox.new_bell()
+            sender_wakeup = self.outbox.new_wakeup()
             try:
-                self._spawn("sender", lambda: self._keep_sending(sender, sender_bell))
+                self._spawn("sender", lambda: self._keep_sending(sender, sender_wakeup))
                 if spool := self._spool:
                     # A thread of its own, so that events reach the disk while a request hangs.
-                    bell = self.outbox.new_bell()
-                    self._spawn("spool", lambda: self._keep_saving(spool, bell, sender_bell))
+                    wakeup = self.outbox.new_wakeup()
+                    self._spawn("spool", lambda: self._keep_saving(spool, wakeup, sender_wakeup))
             except RuntimeError as error:
                 self.outbox.notices.add("thread", f"closing, as no thread could be started: {error}")
                 self.outbox.close()
@@ -80,9 +79,7 @@ class Delivery:
                 return
         lifecycle.close_at_exit(self)
 
-    def flush(
-        self, timeout: float | None, *, is_hopeless: Callable[[ServerError], bool] | None = None
-    ) -> bool:
+    def flush(self, timeout: float | None, *, retries_once: bool = False) -> bool:
         began = time.monotonic()
         outbox = self.outbox
         if self._settings.spool_dir:
@@ -90,30 +87,34 @@ class Delivery:
         with outbox.changed:
             lost_before = self._lost_at_last_flush
             outbox.release_all()
-            goals = {lane: (lane.entered, lane.losses.total) for lane in outbox.lanes()}
+            goals = {queue: (queue.entered, queue.losses.total) for queue in outbox.queues()}
             self._flushed_at = max(self._flushed_at, began)
             if self._sender:
-                self._sender.hurry()
-            outbox.ring()
+                self._sender.skip_backoff()
+            outbox.wake_threads()
 
             def has_searched() -> bool:
                 return not self._spool or self._inherited_at >= began
 
-            def is_over(lane: Lane, events: int, losses: int) -> bool:
-                if lane.error and lane.error_at >= began and (is_hopeless or _needs_a_person)(lane.error):
+            def is_over(queue: EventQueue, events: int, lost: int) -> bool:
+                if (
+                    queue.error
+                    and queue.error_at >= began
+                    and (retries_once or not is_temporary(queue.error))
+                ):
                     return True
-                return lane.settled >= events and (not lane.reports_losses or lane.losses.reported >= losses)
+                return queue.settled >= events and (not queue.reports_losses or queue.losses.reported >= lost)
 
             def all_over() -> bool:
-                for lane in outbox.lanes():
-                    if lane.losses.client_id:
-                        goals[lane] = (lane.entered, lane.losses.total)
-                return has_searched() and all(is_over(lane, *goal) for lane, goal in goals.items())
+                for queue in outbox.queues():
+                    if queue.losses.client_id:
+                        goals[queue] = (queue.entered, queue.losses.total)
+                return has_searched() and all(is_over(queue, *goal) for queue, goal in goals.items())
 
             outbox.changed.wait_for(lambda: all_over() or outbox.closed, _waitable(timeout))
             stats = outbox.stats()
             self._lost_at_last_flush = lost = stats.rejected + stats.dropped
-            sent = all(lane.settled >= events for lane, (events, _) in goals.items())
+            sent = all(queue.settled >= events for queue, (events, _) in goals.items())
             complete = sent and (has_searched() or outbox.closed) and lost == lost_before
         outbox.notices.write()
         return complete
@@ -122,7 +123,7 @@ class Delivery:
         try:
             if self.started and not self.outbox.closed:
                 # With a spool nothing is gained by waiting out a failing server.
-                self.flush(timeout, is_hopeless=(lambda _: True) if self._spool else None)
+                self.flush(timeout, retries_once=self._spool is not None)
         finally:
             self.outbox.close()
             if self._spool:
@@ -149,7 +150,7 @@ class Delivery:
         """gevent's threads go on in a child, where they must leave the parent's events and files alone."""
         return os.getpid() != self._process
 
-    def _keep_sending(self, sender: Sender, bell: Bell) -> None:
+    def _keep_sending(self, sender: Sender, wakeup: Wakeup) -> None:
         outbox = self.outbox
         while not outbox.closed and not self._was_forked():
             try:
@@ -165,7 +166,7 @@ class Delivery:
                 outbox.notices.add("sender", f"the sender met {error!r}, and will try again")
                 idle = 1.0
             if idle > 0:
-                bell.wait(idle)
+                wakeup.wait(idle)
 
     def _inherit(self) -> None:
         now = time.monotonic()
@@ -177,15 +178,15 @@ class Delivery:
                 self._inherited_at = now
                 self.outbox.changed.notify_all()
 
-    def _keep_saving(self, spool: "Spool", bell: Bell, sender_bell: Bell) -> None:
+    def _keep_saving(self, spool: "Spool", wakeup: Wakeup, sender_wakeup: Wakeup) -> None:
         while not self.outbox.closed and not self._was_forked():
             try:
                 self.outbox.tick()
                 if spool.save():
-                    sender_bell.ring()
+                    sender_wakeup.set()
             except Exception as error:
                 self.outbox.notices.add("spool", f"the spool met {error!r}, and will try again")
-            bell.wait(self.outbox.until_tick())
+            wakeup.wait(self.outbox.until_tick())
         if self._was_forked():
             return
         try:
@@ -195,10 +196,6 @@ class Delivery:
                 self.outbox.notices.add("left", text, waiting)
         finally:
             self._finish()
-
-
-def _needs_a_person(error: ServerError) -> bool:
-    return not is_temporary(error)
 
 
 def _waitable(timeout: float | None) -> float | None:

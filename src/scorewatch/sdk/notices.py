@@ -14,25 +14,25 @@ _TURN_SECONDS = 1.0
 
 
 @dataclass
-class _Topic:
+class _PendingLine:
     text: str = ""
     is_waiting: bool = False
     events: int = 0
     written_at: float = -math.inf
 
 
-class Notices:
+class RateLimitedLog:
     """Adding is kept apart from writing, as a log handler can block and the caller's thread must not."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._writing = threading.RLock()
-        self._topics: dict[Hashable, _Topic] = {}
+        self._topics: dict[Hashable, _PendingLine] = {}
 
     def add(self, topic: Hashable, text: str, events: int = 0) -> None:
         """Note `text`, to be written after the number of events since the topic's last line."""
         with self._lock:
-            entry = self._topics.get(topic) or self._topics.setdefault(topic, _Topic())
+            entry = self._topics.get(topic) or self._topics.setdefault(topic, _PendingLine())
             if text and not entry.is_waiting:
                 entry.text = text
             entry.is_waiting = True

@@ -1,4 +1,4 @@
-"""The bounded queues between the caller and the background threads, and the count of every event's fate."""
+"""Bounded queues between the caller and the background threads, with counts of each event's outcome."""
 
 import threading
 import time
@@ -12,12 +12,12 @@ import msgspec
 from scorewatch.errors import ServerError
 from scorewatch.events import Kind, shown
 from scorewatch.sdk.batch import BATCH_BYTES, Batch, leading, merged, of_rows
-from scorewatch.sdk.notices import Notices
+from scorewatch.sdk.notices import RateLimitedLog
 from scorewatch.sdk.transport import is_temporary
 
 # Rows up to this size are bounded by their number alone, so that appending one needs no lock.
 SMALL_ROW = 512
-MAX_LANE_BYTES = 64 * 2**20
+MAX_QUEUE_BYTES = 64 * 2**20
 MAX_MODELS = 10_000
 
 
@@ -34,7 +34,7 @@ class Stats(msgspec.Struct, frozen=True):
 
 
 @dataclass(eq=False)
-class Losses:
+class DropCount:
     """How many of a model's events never reached the server, and how many of those it has been told of."""
 
     total: int = 0
@@ -46,12 +46,12 @@ class Losses:
 
 
 @dataclass(eq=False, slots=True, weakref_slot=True)
-class Lane:
-    """One model's predictions, or its labels. They leave in the order they came, which corrections need."""
+class EventQueue:
+    """One model's predictions, or its labels, first in first out: a correction must follow its label."""
 
     model: str
     kind: Kind
-    losses: Losses
+    losses: DropCount
     # Any thread may append a small row without the lock, while there are fewer than `unlocked_rows`.
     rows: list[bytes] = field(default_factory=list)
     unlocked_rows: int = 0
@@ -61,7 +61,7 @@ class Lane:
     held_bytes: int = 0
     bytes_not_due: int = 0
     spooled_events: int = 0
-    # Running totals of events, each no more than the one before.
+    # Running totals, in the order of an event's life: queued, due to be sent, taken for a request, finished.
     entered: int = 0
     due: int = 0
     taken: int = 0
@@ -72,183 +72,184 @@ class Lane:
 
     @property
     def reports_losses(self) -> bool:
-        """Every batch carries the model's losses. For want of one, one of its lanes sends an empty batch."""
+        """Whether this queue sends an empty batch to report the model's drops, when no other batch will."""
         return self.kind == "labels" or self.losses.client_id is not None
 
 
-class Bell:
-    """Wakes a thread. Unlike an Event, it is safe to ring from a signal handler or a finalizer."""
+class Wakeup:
+    """An auto-resetting event. Unlike threading.Event, a signal handler or a finalizer may set it."""
 
     def __init__(self) -> None:
         # Looked up only now, as gevent may have replaced it since this module was imported.
-        self._silence = threading.Lock()
-        self._silence.acquire()
+        self._lock = threading.Lock()
+        self._lock.acquire()
 
-    def ring(self) -> None:
-        with suppress(RuntimeError):  # It has been rung already.
-            self._silence.release()
+    def set(self) -> None:
+        with suppress(RuntimeError):  # It is set already.
+            self._lock.release()
 
     def wait(self, seconds: float) -> None:
-        self._silence.acquire(timeout=max(seconds, 0.001))
+        self._lock.acquire(timeout=max(seconds, 0.001))
 
 
 class Outbox:
-    """Each lane has its own bound, so a model that the server refuses takes no room from the others."""
+    """A client's queues. Each has its own bound, so a refused model takes no room from the others."""
 
     def __init__(self, max_queue: int, batch_size: int, flush_interval: float) -> None:
         # Half a queue at most, so that it is being emptied while there is still room.
         self.batch_size = min(batch_size, max(1, max_queue // 2))
-        self.predictions: dict[str, Lane] = {}
-        self.labels: dict[str, Lane] = {}
-        self._inherited: list[Lane] = []
-        self.notices = Notices()
+        self.predictions: dict[str, EventQueue] = {}
+        self.labels: dict[str, EventQueue] = {}
+        self._inherited: list[EventQueue] = []
+        self.notices = RateLimitedLog()
         self.closed = False
         # Reentrant, as a signal handler may log while its thread holds the lock. Never held during I/O.
         self.changed = threading.Condition(threading.RLock())
         self._max_queue = max_queue
         self._flush_interval = flush_interval
         self._next_tick = time.monotonic() + flush_interval
-        self._bells: list[Bell] = []
+        self._wakeups: list[Wakeup] = []
         self._sent = self._rejected = self._dropped = 0
 
-    def lanes(self) -> list[Lane]:
+    def queues(self) -> list[EventQueue]:
         with self.changed:
             return [*self._inherited, *self.predictions.values(), *self.labels.values()]
 
-    def lane(self, model: str, kind: Kind) -> Lane | None:
+    def queue(self, model: str, kind: Kind) -> EventQueue | None:
         """None when there are too many models, as when ids are passed in their place."""
-        lanes = self.predictions if kind == "predictions" else self.labels
-        if model not in lanes:
+        queues = self.predictions if kind == "predictions" else self.labels
+        if model not in queues:
             with self.changed:
-                if model not in lanes and len(lanes) < MAX_MODELS:
-                    losses = Losses()
-                    self.predictions[model] = Lane(model, "predictions", losses)
-                    self.labels[model] = Lane(model, "labels", losses)
-        return lanes.get(model)
+                if model not in queues and len(queues) < MAX_MODELS:
+                    losses = DropCount()
+                    self.predictions[model] = EventQueue(model, "predictions", losses)
+                    self.labels[model] = EventQueue(model, "labels", losses)
+        return queues.get(model)
 
-    def inherit(self, lanes: list[Lane]) -> None:
+    def inherit(self, queues: list[EventQueue]) -> None:
         with self.changed:
-            self._inherited += lanes
-            for lane in lanes:
-                self._release(lane)
+            self._inherited += queues
+            for queue in queues:
+                self._release(queue)
 
-    def disinherit(self, lanes: list[Lane]) -> None:
+    def disinherit(self, queues: list[EventQueue]) -> None:
         with self.changed:
-            self._inherited = [lane for lane in self._inherited if lane not in lanes]
+            self._inherited = [queue for queue in self._inherited if queue not in queues]
 
     def stats(self) -> Stats:
         with self.changed:
-            pending = sum(len(lane.rows) + lane.entered - lane.settled for lane in self.lanes())
+            pending = sum(len(queue.rows) + queue.entered - queue.settled for queue in self.queues())
             return Stats(self._sent, self._rejected, self._dropped, pending)
 
-    def new_bell(self) -> Bell:
-        self._bells.append(bell := Bell())
-        return bell
+    def new_wakeup(self) -> Wakeup:
+        self._wakeups.append(wakeup := Wakeup())
+        return wakeup
 
-    def ring(self) -> None:
-        for bell in self._bells:
-            bell.ring()
+    def wake_threads(self) -> None:
+        for wakeup in self._wakeups:
+            wakeup.set()
 
-    def put_row(self, lane: Lane, row: bytes) -> None:
+    def put_row(self, queue: EventQueue, row: bytes) -> None:
         """Queue one event, or drop it if there is no room."""
         with self.changed:
+            room = self._max_queue - queue.held_events
             if self.closed:
-                self.drop(lane, 1, "the client is closed")
-            elif lane.held_events + len(lane.rows) >= self._max_queue or lane.held_bytes >= MAX_LANE_BYTES:
-                self.drop(lane, 1, "the queue is full; check the server, raise max_queue or set spool_dir")
+                self.drop(queue, 1, "the client is closed")
+            elif len(queue.rows) >= room or queue.held_bytes >= MAX_QUEUE_BYTES:
+                self.drop(queue, 1, "the queue is full; check the server, raise max_queue or set spool_dir")
             else:
-                lane.rows.append(row)
-                lane.bytes_not_due += len(row)
-                self._release_if_full(lane)
+                queue.rows.append(row)
+                queue.bytes_not_due += len(row)
+                self._release_if_full(queue)
 
-    def put_batch(self, lane: Lane, batch: Batch, patience: float) -> None:
+    def put_batch(self, queue: EventQueue, batch: Batch, max_wait: float) -> None:
         """Queue a batch, waiting for room. Raises ServerError, with the batch not queued, if none comes."""
         began = time.monotonic()
         with self.changed:
-            while not self.closed and not self._has_room(lane, batch):
-                self._release(lane)
-                self.ring()
-                left = began + patience - time.monotonic()
-                if lane.error and (left <= 0 or not is_temporary(lane.error)):
-                    raise ServerError(str(lane.error), lane.error.status)
+            while not self.closed and not self._has_room(queue, batch):
+                self._release(queue)
+                self.wake_threads()
+                left = began + max_wait - time.monotonic()
+                if queue.error and (left <= 0 or not is_temporary(queue.error)):
+                    raise ServerError(str(queue.error), queue.error.status)
                 self.changed.wait(left if left > 0 else 1.0)
             if self.closed:
                 raise ServerError("the client is closed: make a new one")
-            self._seal(lane)
-            self._append(lane, batch)
-            lane.bytes_not_due += len(batch.body)
-            self._release_if_full(lane)
+            self._seal(queue)
+            self._append(queue, batch)
+            queue.bytes_not_due += len(batch.body)
+            self._release_if_full(queue)
 
     def tick(self) -> None:
-        """Make everything due, once each interval."""
+        """Once each flush interval, mark all queued events as due to be sent."""
         if self.until_tick() <= 0:
             self._next_tick = time.monotonic() + self._flush_interval
             self.release_all()
-            self.ring()
+            self.wake_threads()
 
     def until_tick(self) -> float:
         return self._next_tick - time.monotonic()
 
     def has_work(self) -> bool:
-        return bool(self.stats().pending) or any(x.losses.total > x.losses.reported for x in self.lanes())
+        return bool(self.stats().pending) or any(x.losses.total > x.losses.reported for x in self.queues())
 
     def release_all(self) -> None:
         with self.changed:
-            for lane in self.lanes():
-                self._release(lane)
+            for queue in self.queues():
+                self._release(queue)
 
-    def take(self, lane: Lane) -> Batch | None:
+    def take(self, queue: EventQueue) -> Batch | None:
         """The next request's worth. It counts against the bound until `free` is called."""
         with self.changed:
-            if lane.taken >= lane.due or not lane.batches:
+            if queue.taken >= queue.due or not queue.batches:
                 return None
-            parts = leading(lane.batches, self.batch_size)
+            parts = leading(queue.batches, self.batch_size)
             for _ in parts:
-                lane.batches.popleft()
+                queue.batches.popleft()
             batch = merged(parts)
-            lane.held_bytes += len(batch.body) - sum(len(part.body) for part in parts)
-            lane.taken += batch.events
+            queue.held_bytes += len(batch.body) - sum(len(part.body) for part in parts)
+            queue.taken += batch.events
             return batch
 
-    def put_back(self, lane: Lane, batches: list[Batch]) -> None:
+    def put_back(self, queue: EventQueue, batches: list[Batch]) -> None:
         with self.changed:
-            lane.batches.extendleft(reversed(batches))
-            lane.taken -= sum(batch.events for batch in batches)
+            queue.batches.extendleft(reversed(batches))
+            queue.taken -= sum(batch.events for batch in batches)
 
-    def free(self, lane: Lane, batch: Batch, *, spooled: bool = False) -> None:
+    def free(self, queue: EventQueue, batch: Batch, *, spooled: bool = False) -> None:
         with self.changed:
-            lane.held_events -= batch.events
-            lane.held_bytes -= len(batch.body)
-            lane.spooled_events += batch.events if spooled else 0
-            self._measure_room(lane)
+            queue.held_events -= batch.events
+            queue.held_bytes -= len(batch.body)
+            queue.spooled_events += batch.events if spooled else 0
+            self._measure_room(queue)
             self.changed.notify_all()
 
     def settle(
-        self, lane: Lane, *, spooled: bool, sent: int = 0, rejected: int = 0, damaged: int = 0
+        self, queue: EventQueue, *, spooled: bool, sent: int = 0, rejected: int = 0, damaged: int = 0
     ) -> None:
-        """Count the fate of the lane's oldest events."""
+        """Count the queue's oldest events as sent, rejected or damaged."""
         with self.changed:
             if self.closed and not spooled:  # The request outlasted `close`, which counted them as dropped.
                 return
-            lane.settled += sent + rejected + damaged
-            lane.spooled_events -= sent + rejected + damaged if spooled else 0
+            queue.settled += sent + rejected + damaged
+            queue.spooled_events -= sent + rejected + damaged if spooled else 0
             self._sent += sent
             self._rejected += rejected
             if damaged:
-                self.drop(lane, damaged, "their part of the spool is damaged or gone")
-                lane.losses.due = lane.losses.total
+                self.drop(queue, damaged, "their part of the spool is damaged or gone")
+                queue.losses.due = queue.losses.total
             self.changed.notify_all()
 
-    def drop(self, lane: Lane | None, events: int, why: str) -> None:
+    def drop(self, queue: EventQueue | None, events: int, why: str) -> None:
         with self.changed:
             self._dropped += events
-            self._lose(lane, events, why, lambda: f"dropped: {why}")
+            self._lose(queue, events, why, lambda: f"dropped: {why}")
 
-    def refuse(self, lane: Lane | None, events: int, reason: str) -> None:
+    def refuse(self, queue: EventQueue | None, events: int, reason: str) -> None:
         """Count events that could not be encoded, and so never reach the server."""
         with self.changed:
             self._rejected += events
-            self._lose(lane, events, "unencodable", lambda: f"rejected before sending, the first as {reason}")
+            self._lose(queue, events, "invalid", lambda: f"rejected before sending, the first as {reason}")
 
     def close(self) -> None:
         """Take no more events. What is still in memory can be moved to the spool until `drop_unsent`."""
@@ -256,60 +257,61 @@ class Outbox:
             self.closed = True
             self.release_all()
             self.changed.notify_all()
-        self.ring()
+        self.wake_threads()
 
     def drop_unsent(self) -> None:
         with self.changed:
-            for lane in self.lanes():
-                self._seal(lane)
-                lane.batches.clear()
-                if unsent := lane.entered - lane.settled - lane.spooled_events:
-                    lane.settled += unsent
-                    self.drop(lane, unsent, "the client closed before the server confirmed them")
+            for queue in self.queues():
+                self._seal(queue)
+                queue.batches.clear()
+                if unsent := queue.entered - queue.settled - queue.spooled_events:
+                    queue.settled += unsent
+                    self.drop(queue, unsent, "the client closed before the server confirmed them")
 
-    def _lose(self, lane: Lane | None, events: int, cause: str, text: Callable[[], str]) -> None:
-        topic = (cause, lane and lane.model)
-        if lane:
-            lane.losses.total += events
+    def _lose(self, queue: EventQueue | None, events: int, cause: str, text: Callable[[], str]) -> None:
+        topic = (cause, queue and queue.model)
+        if queue:
+            queue.losses.total += events
         if self.notices.is_waiting(topic):
             self.notices.add(topic, "", events)
         else:
-            self.notices.add(topic, f"of model {shown(lane.model)} {text()}" if lane else text(), events)
+            self.notices.add(topic, f"of model {shown(queue.model)} {text()}" if queue else text(), events)
 
-    def _has_room(self, lane: Lane, batch: Batch) -> bool:
+    def _has_room(self, queue: EventQueue, batch: Batch) -> bool:
         # Half of the queue is left to the single calls, which cannot wait.
-        held = lane.held_events + len(lane.rows)
+        held = queue.held_events + len(queue.rows)
         fits = held + batch.events <= self._max_queue // 2
-        return not held or (fits and lane.held_bytes + len(batch.body) <= MAX_LANE_BYTES // 2)
+        return not held or (fits and queue.held_bytes + len(batch.body) <= MAX_QUEUE_BYTES // 2)
 
-    def _release_if_full(self, lane: Lane) -> None:
-        if len(lane.rows) + lane.entered - lane.due >= self.batch_size or lane.bytes_not_due >= BATCH_BYTES:
-            self._release(lane)
-            self.ring()
-        self._measure_room(lane)
+    def _release_if_full(self, queue: EventQueue) -> None:
+        not_due = len(queue.rows) + queue.entered - queue.due
+        if not_due >= self.batch_size or queue.bytes_not_due >= BATCH_BYTES:
+            self._release(queue)
+            self.wake_threads()
+        self._measure_room(queue)
 
-    def _release(self, lane: Lane) -> None:
-        self._seal(lane)
-        lane.due = lane.entered
-        lane.losses.due = lane.losses.total
-        lane.bytes_not_due = 0
-        self._measure_room(lane)
+    def _release(self, queue: EventQueue) -> None:
+        self._seal(queue)
+        queue.due = queue.entered
+        queue.losses.due = queue.losses.total
+        queue.bytes_not_due = 0
+        self._measure_room(queue)
 
-    def _seal(self, lane: Lane) -> None:
+    def _seal(self, queue: EventQueue) -> None:
         # The list is trimmed, not replaced: another thread may be about to append to it.
-        while rows := lane.rows[: self.batch_size]:
-            del lane.rows[: len(rows)]
-            self._append(lane, of_rows(rows))
+        while rows := queue.rows[: self.batch_size]:
+            del queue.rows[: len(rows)]
+            self._append(queue, of_rows(rows))
             if len(rows) < self.batch_size:
                 break
 
-    def _append(self, lane: Lane, batch: Batch) -> None:
-        lane.batches.append(batch)
-        lane.entered += batch.events
-        lane.held_events += batch.events
-        lane.held_bytes += len(batch.body)
+    def _append(self, queue: EventQueue, batch: Batch) -> None:
+        queue.batches.append(batch)
+        queue.entered += batch.events
+        queue.held_events += batch.events
+        queue.held_bytes += len(batch.body)
 
-    def _measure_room(self, lane: Lane) -> None:
-        # No bell means no thread yet, and the locked path is the one that starts it.
-        is_open = self._bells and not self.closed and lane.held_bytes < MAX_LANE_BYTES
-        lane.unlocked_rows = min(self.batch_size - 1, self._max_queue - lane.held_events) if is_open else 0
+    def _measure_room(self, queue: EventQueue) -> None:
+        # No wakeup means no thread yet, and the locked path is the one that starts it.
+        is_open = self._wakeups and not self.closed and queue.held_bytes < MAX_QUEUE_BYTES
+        queue.unlocked_rows = min(self.batch_size - 1, self._max_queue - queue.held_events) if is_open else 0

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from scorewatch.errors import StorageError
 from scorewatch.sdk import spool_format
 from scorewatch.sdk.batch import Batch, leading, merged
-from scorewatch.sdk.outbox import Lane, Losses, Outbox
+from scorewatch.sdk.outbox import DropCount, EventQueue, Outbox
 from scorewatch.sdk.spool_format import FOLDER_NAME, FORMAT, EventsFile, Heading, Record
 
 _FILE_BYTES = 8 * 2**20
@@ -36,7 +36,7 @@ class _Folder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.lanes: list[Lane] = []
+        self.queues: list[EventQueue] = []
         self._lock_path = path.with_name(f"{path.name}.lock")
         self._lock = FileLock(self._lock_path, thread_local=False)
         self._lock.acquire(blocking=False)
@@ -64,9 +64,9 @@ class Spool:
         self._lock = threading.Lock()
         self._own: _Folder | None = None
         self._inherited: dict[Path, _Folder] = {}
-        self._files: defaultdict[Lane, deque[EventsFile]] = defaultdict(deque)
-        self._being_sent: dict[Lane, list[Record]] = {}
-        self._unsaved: set[Lane] = set()
+        self._files: defaultdict[EventQueue, deque[EventsFile]] = defaultdict(deque)
+        self._being_sent: dict[EventQueue, list[Record]] = {}
+        self._unsaved: set[EventQueue] = set()
         self._file_numbers = count()
         self._saved_losses: dict[str, int] = {}
         self._used_bytes = 0
@@ -77,37 +77,37 @@ class Spool:
     def save(self) -> bool:
         """Move what is due from memory to disk. What does not fit stays. Returns whether there was any."""
         found = False
-        lanes = self._outbox.lanes()
-        # Each lane in turn, and only what was due at the start, so that none is starved.
-        due = {lane: lane.due for lane in lanes if lane.batches}
+        queues = self._outbox.queues()
+        # Each queue in turn, and only what was due at the start, so that none is starved.
+        due = {queue: queue.due for queue in queues if queue.batches}
         while due:
             found = True
-            due = {lane: end for lane, end in due.items() if self._save_some(lane) and lane.taken < end}
-        self._save_losses(lanes)
+            due = {queue: end for queue, end in due.items() if self._save_some(queue) and queue.taken < end}
+        self._save_losses(queues)
         return found
 
-    def next_batch(self, lane: Lane) -> tuple[Batch, bool] | None:
-        """The lane's oldest events, and whether they are on disk. If so, `delivered` must follow."""
+    def next_batch(self, queue: EventQueue) -> tuple[Batch, bool] | None:
+        """The queue's oldest events, and whether they are on disk. If so, `delivered` must follow."""
         with self._lock:
-            while self._files.get(lane) and not self._closed:
-                if batch := self._read(lane):
+            while self._files.get(queue) and not self._closed:
+                if batch := self._read(queue):
                     return batch, True
-            if lane in self._unsaved and (batch := self._outbox.take(lane)):
+            if queue in self._unsaved and (batch := self._outbox.take(queue)):
                 return batch, False
             return None
 
-    def delivered(self, lane: Lane) -> None:
+    def delivered(self, queue: EventQueue) -> None:
         with self._lock:
             if not self._closed:
-                self._pass(lane, self._being_sent.pop(lane))
+                self._pass(queue, self._being_sent.pop(queue))
 
     def inherit(self) -> None:
         """Take over the folders of clients that have ended, and remove those that are now delivered."""
         with self._lock:
             for folder in list(self._inherited.values()):
-                if self._is_delivered(folder.lanes):
+                if self._is_delivered(folder.queues):
                     self._inherited.pop(folder.path).leave(remove=True)
-                    self._outbox.disinherit(folder.lanes)
+                    self._outbox.disinherit(folder.queues)
         for path in self._folders():
             if path != self._own_path and path not in self._inherited and not self._closed:
                 try:
@@ -120,38 +120,38 @@ class Spool:
     def close(self) -> None:
         self.save()
         self._outbox.drop_unsent()
-        lanes = self._outbox.lanes()
-        self._save_losses(lanes)
+        queues = self._outbox.queues()
+        self._save_losses(queues)
         with self._lock:
             self._closed = True
             for folder in self._inherited.values():
-                folder.leave(remove=self._is_delivered(folder.lanes))
+                folder.leave(remove=self._is_delivered(folder.queues))
             if self._own:
-                self._own.leave(remove=self._is_delivered([x for x in lanes if not x.losses.client_id]))
+                self._own.leave(remove=self._is_delivered([x for x in queues if not x.losses.client_id]))
 
-    def _save_some(self, lane: Lane) -> bool:
+    def _save_some(self, queue: EventQueue) -> bool:
         with self._lock:
             # Several batches a write, as a busy process may make this thread wait after every system call.
             batches: list[Batch] = []
             size = 0
-            while size < min(_FILE_BYTES, self._max_bytes // 64) and (batch := self._outbox.take(lane)):
+            while size < min(_FILE_BYTES, self._max_bytes // 64) and (batch := self._outbox.take(queue)):
                 batches.append(batch)
                 size += len(batch.body)
             if not batches:
                 return False
             try:
                 self._check_room(size)
-                self._write(lane, batches)
+                self._write(queue, batches)
             except OSError as error:
-                self._outbox.put_back(lane, batches)
-                self._unsaved.add(lane)
+                self._outbox.put_back(queue, batches)
+                self._unsaved.add(queue)
                 self._outbox.notices.add(
                     "spool", f"cannot add to the spool {self._root} ({error}), so new events wait in memory"
                 )
                 return False
-            self._unsaved.discard(lane)
+            self._unsaved.discard(queue)
             for batch in batches:
-                self._outbox.free(lane, batch, spooled=True)
+                self._outbox.free(queue, batch, spooled=True)
             return True
 
     def _check_room(self, size: int) -> None:
@@ -162,14 +162,14 @@ class Spool:
             self._bytes_until_measuring = 0
             raise OSError("it has reached spool_max_bytes")
 
-    def _write(self, lane: Lane, batches: list[Batch]) -> None:
-        files = self._files[lane]
+    def _write(self, queue: EventQueue, batches: list[Batch]) -> None:
+        files = self._files[queue]
         # Space comes back a file at a time, so a small spool has small files.
         if files and files[-1].end < min(_FILE_BYTES, self._max_bytes // 16) and files[-1].path.exists():
             file = files[-1]
         else:
             file = EventsFile(self._own_folder() / f"{next(self._file_numbers):012d}.events")
-        written = file.append(Heading(lane.model, lane.kind), batches)
+        written = file.append(Heading(queue.model, queue.kind), batches)
         if not files or file is not files[-1]:
             files.append(file)
         self._used_bytes += written
@@ -191,17 +191,17 @@ class Spool:
             self._own = folder
         return self._own_path
 
-    def _save_losses(self, lanes: list[Lane]) -> None:
-        own = [lane for lane in lanes if not lane.losses.client_id]
-        totals = {lane.model: lane.losses.total for lane in own if lane.losses.total > lane.losses.reported}
+    def _save_losses(self, queues: list[EventQueue]) -> None:
+        own = {queue.model: queue.losses for queue in queues if not queue.losses.client_id}
+        totals = {model: losses.total for model, losses in own.items() if losses.total > losses.reported}
         if totals != self._saved_losses:
             with self._lock, suppress(OSError):
                 spool_format.write_dropped(self._own_folder(), totals)
                 self._saved_losses = totals
 
-    def _read(self, lane: Lane) -> Batch | None:
-        """The next request's worth of the lane's oldest file; None after passing over damage."""
-        file = self._files[lane][0]
+    def _read(self, queue: EventQueue) -> Batch | None:
+        """The next request's worth of the queue's oldest file; None after passing over damage."""
+        file = self._files[queue][0]
         records: list[Record] = []
 
         def batches(waiting: Iterator[Record]) -> Iterator[Batch]:
@@ -214,29 +214,29 @@ class Spool:
         with suppress(FileNotFoundError), closing(file.waiting()) as waiting:
             parts = leading(batches(waiting), self._outbox.batch_size)
         if parts:
-            self._being_sent[lane] = records[: len(parts)]
+            self._being_sent[queue] = records[: len(parts)]
             return merged(parts)
         # With no line left, whatever the file should still have held is gone.
         damaged = records[0] if records else Record(file.start, file.end, file.events, None)
         if records and not damaged.events:
             self._outbox.notices.add("damage", f"passed over an unreadable line of {file.path}")
         damaged = damaged._replace(events=min(damaged.events, file.events))
-        self._outbox.settle(lane, spooled=True, damaged=self._pass(lane, [damaged]) + damaged.events)
+        self._outbox.settle(queue, spooled=True, damaged=self._pass(queue, [damaged]) + damaged.events)
         return None
 
-    def _pass(self, lane: Lane, records: list[Record]) -> int:
+    def _pass(self, queue: EventQueue, records: list[Record]) -> int:
         """Move past these lines. Returns how many events the file turned out to lack, if it ends here."""
-        file = self._files[lane][0]
+        file = self._files[queue][0]
         file.start = records[-1].end
         file.events -= sum(record.events for record in records)
         with suppress(OSError):
             if file.start < file.end or (file.events and records[-1].batch):
                 file.mark_delivered(records)
             else:
-                self._files[lane].popleft()
+                self._files[queue].popleft()
                 self._used_bytes -= file.end
                 file.path.unlink()
-        return file.events if file not in self._files[lane] else 0
+        return file.events if file not in self._files[queue] else 0
 
     def _folders(self) -> list[Path]:
         try:
@@ -264,14 +264,14 @@ class Spool:
             folder.leave(remove=False)
             raise
         with self._lock:
-            if self._closed or (self._is_delivered(folder.lanes) and not any(files.values())):
+            if self._closed or (self._is_delivered(folder.queues) and not any(files.values())):
                 folder.leave(remove=not self._closed)
                 return
             self._inherited[path] = folder
             self._files.update(files)
-            self._outbox.inherit(folder.lanes)
+            self._outbox.inherit(folder.queues)
 
-    def _read_folder(self, folder: _Folder, client_id: str) -> dict[Lane, deque[EventsFile]]:
+    def _read_folder(self, folder: _Folder, client_id: str) -> dict[EventQueue, deque[EventsFile]]:
         dropped = spool_format.read_dropped(folder.path)
         by_heading: dict[Heading, deque[EventsFile]] = {
             Heading(model, "labels"): deque() for model in dropped
@@ -284,14 +284,14 @@ class Spool:
             if file.events:
                 self._outbox.drop(None, file.events, "a spool file is damaged where it names their model")
             path.unlink()
-        losses = {each.model: Losses(dropped.get(each.model, 0), client_id=client_id) for each in by_heading}
+        losses = {x.model: DropCount(dropped.get(x.model, 0), client_id=client_id) for x in by_heading}
         files = {}
         for heading, waiting in by_heading.items():
-            lane = Lane(heading.model, heading.kind, losses[heading.model])
-            lane.entered = lane.due = lane.taken = lane.spooled_events = sum(file.events for file in waiting)
-            folder.lanes.append(lane)
-            files[lane] = waiting
+            queue = EventQueue(heading.model, heading.kind, losses[heading.model])
+            queue.entered = queue.due = queue.taken = queue.spooled_events = sum(x.events for x in waiting)
+            folder.queues.append(queue)
+            files[queue] = waiting
         return files
 
-    def _is_delivered(self, lanes: list[Lane]) -> bool:
-        return not any(self._files.get(lane) or lane.losses.total > lane.losses.reported for lane in lanes)
+    def _is_delivered(self, queues: list[EventQueue]) -> bool:
+        return not any(self._files.get(x) or x.losses.total > x.losses.reported for x in queues)

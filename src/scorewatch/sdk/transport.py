@@ -6,7 +6,7 @@ import os
 import random
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -19,7 +19,7 @@ from urllib3.exceptions import HTTPError, LocationParseError, NewConnectionError
 from scorewatch import events
 from scorewatch.errors import ConfigError, InvalidQuery, Rejection, ServerError, UnknownModel
 from scorewatch.events import BadValue, Kind, shown
-from scorewatch.results import Alarm, Report
+from scorewatch.results import Alarm
 from scorewatch.sdk.batch import Batch, halves
 
 Query = Sequence[tuple[str, str]]
@@ -31,7 +31,7 @@ _LONGEST_RETRY_AFTER = 60.0
 _jitter = random.SystemRandom()
 
 
-class Receipt(msgspec.Struct):
+class IngestReply(msgspec.Struct):
     """The server's reply to a batch. `accepted` includes the duplicates."""
 
     accepted: int
@@ -39,7 +39,7 @@ class Receipt(msgspec.Struct):
     duplicates: int | None = None
 
 
-class Refusal(ServerError):
+class ErrorReply(ServerError):
     """A reply other than success. `detail` is None when it came from something else, such as a proxy."""
 
     def __init__(
@@ -61,7 +61,16 @@ def backoff(failures: int) -> float:
 
 
 def retry_after(error: ServerError) -> float:
-    return error.retry_after if isinstance(error, Refusal) else 0.0
+    return error.retry_after if isinstance(error, ErrorReply) else 0.0
+
+
+@contextmanager
+def checking_arguments() -> Iterator[None]:
+    """Raises InvalidQuery for a bad argument of a call that reads or manages."""
+    try:
+        yield
+    except BadValue as error:
+        raise InvalidQuery(str(error)) from None
 
 
 def model_path(model: object, route: str) -> str:
@@ -69,7 +78,7 @@ def model_path(model: object, route: str) -> str:
 
 
 class Transport:
-    """Safe across threads, but not across a fork. Redirects are not followed, so the token stays put."""
+    """An HTTP client. Thread-safe, not fork-safe. It follows no redirect, which could leak the token."""
 
     def __init__(self, url: str | None = None, token: str | None = None, *, timeout: float = 10.0) -> None:
         self.url = (url or os.environ.get("SCOREWATCH_URL") or events.DEFAULT_URL).strip().rstrip("/")
@@ -90,7 +99,7 @@ class Transport:
         response = self._open(method, path, query, None if body is None else msgspec.json.encode(body))
         if response.status < 300:
             return self._decode(response, shape) if response.status != 204 else None
-        refusal = self._refusal(response)
+        refusal = self._error_reply(response)
         # "Not Found" is the framework's word for a route it lacks, which means a wrong URL.
         if refusal.status == 404 and refusal.detail not in (None, "Not Found"):
             raise UnknownModel(refusal.detail)
@@ -98,17 +107,19 @@ class Transport:
             raise InvalidQuery(refusal.detail)
         raise refusal
 
-    def post(self, model: str, kind: Kind, batch: Batch, headers: Mapping[str, str] | None = None) -> Receipt:
+    def post(
+        self, model: str, kind: Kind, batch: Batch, headers: Mapping[str, str] | None = None
+    ) -> IngestReply:
         """One try at storing a batch. Raises ServerError unless the reply accounts for every event."""
         response = self._open("POST", model_path(model, kind), (), batch.body, headers)
         if response.status == 200 or (response.status == 422 and _detail(response.data) is None):
-            receipt: Receipt = self._decode(response, Receipt)
+            receipt: IngestReply = self._decode(response, IngestReply)
             if receipt.accepted + len(receipt.rejected) != batch.events:
-                raise self._stranger(response)
+                raise self._foreign_reply(response)
             return receipt
-        raise self._refusal(response)
+        raise self._error_reply(response)
 
-    def send(self, model: str, kind: Kind, batch: Batch, *, patience: float = 60.0) -> Receipt:
+    def send(self, model: str, kind: Kind, batch: Batch, *, patience: float = 60.0) -> IngestReply:
         """Store a batch, trying again for `patience` seconds and halving it while it is too large."""
         deadline = time.monotonic() + patience
         failures = 0
@@ -117,7 +128,7 @@ class Transport:
                 return self.post(model, kind, batch)
             except ServerError as error:
                 if error.status == 413 and batch.events == 1:
-                    return Receipt(0, [Rejection(index=0, reason=str(error))], 0)
+                    return IngestReply(0, [Rejection(index=0, reason=str(error))], 0)
                 if error.status == 413 and batch.events:
                     break
                 failures += 1
@@ -131,43 +142,23 @@ class Transport:
         duplicates = None
         if first.duplicates is not None and second.duplicates is not None:
             duplicates = first.duplicates + second.duplicates
-        return Receipt(first.accepted + second.accepted, first.rejected + later, duplicates)
+        return IngestReply(first.accepted + second.accepted, first.rejected + later, duplicates)
 
     def stream(self, path: str, *, query: Query = ()) -> Iterator[bytes]:
         """The body of a GET, in pieces. Raises ServerError if it is refused or cut short."""
         response = self._open("GET", path, query, None, preload=False)
         try:
             if response.status != 200:
-                raise self._refusal(response)
+                raise self._error_reply(response)
             yield from response.stream(2**20)
         except (HTTPError, OSError) as error:
             raise ServerError(f"the download from {self.url} was cut short: try again") from error
         finally:
             response.close()
 
-    def report(
-        self,
-        model: str,
-        *,
-        window: str | timedelta | None = None,
-        start: object = None,
-        end: object = None,
-        version: object = None,
-        segments: Mapping[str, object] | None = None,
-    ) -> Report:
-        try:
-            path = model_path(model, "report")
-            query = _report_query(window, start, end, version, segments)
-        except BadValue as error:
-            raise InvalidQuery(str(error)) from None
-        report: Report = self.request("GET", path, query=query, shape=Report)
-        return report
-
     def alarms(self, model: str | None = None) -> list[Alarm]:
-        try:
+        with checking_arguments():
             query = [] if model is None else [("model", events.model_name(model))]
-        except BadValue as error:
-            raise InvalidQuery(str(error)) from None
         alarms: list[Alarm] = self.request("GET", "/v1/alarms", query=query, shape=list[Alarm])
         return alarms
 
@@ -216,12 +207,12 @@ class Transport:
         try:
             return msgspec.json.decode(response.data, type=shape)
         except (msgspec.DecodeError, UnicodeError):
-            raise self._stranger(response) from None
+            raise self._foreign_reply(response) from None
 
-    def _stranger(self, response: urllib3.BaseHTTPResponse) -> ServerError:
+    def _foreign_reply(self, response: urllib3.BaseHTTPResponse) -> ServerError:
         return ServerError(f"{self.url} did not answer as scorewatch does: check the URL", response.status)
 
-    def _refusal(self, response: urllib3.BaseHTTPResponse) -> Refusal:
+    def _error_reply(self, response: urllib3.BaseHTTPResponse) -> ErrorReply:
         status = response.status
         detail = _detail(response.data)
         detail = detail and self._safe(detail)
@@ -235,7 +226,7 @@ class Transport:
         else:
             reason = detail or self._safe(response.reason or "no reason given")
         wait = _seconds_until(response.headers.get("Retry-After", ""))
-        return Refusal(f"{self.url} answered {status}: {reason}", status, detail, wait)
+        return ErrorReply(f"{self.url} answered {status}: {reason}", status, detail, wait)
 
     def _safe(self, text: str) -> str:
         """Text from the network, fit for a log. A proxy's error may quote the request's headers."""
@@ -273,7 +264,7 @@ def _seconds_until(header: str) -> float:
     return min(seconds, _LONGEST_RETRY_AFTER) if seconds > 0 else 0.0
 
 
-def _report_query(
+def report_query(
     window: object, start: object, end: object, version: object, segments: Mapping[str, object] | None
 ) -> Query:
     query = []

@@ -28,7 +28,7 @@ _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 def create_app(service: Service, token: str | None = None) -> ASGIApp:
-    """It closes the service when it shuts down."""
+    """All the routes, behind the token check. On shutdown it closes the service."""
     writer, stats = Writer(service), IngestStats()
 
     @asynccontextmanager

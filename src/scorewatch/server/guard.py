@@ -1,4 +1,4 @@
-"""Who may ask: the token, and the browser's word on where a request came from."""
+"""Authentication by token, and protection from cross-site requests."""
 
 import base64
 import hashlib
@@ -13,7 +13,7 @@ PROBES = ("/healthz", "/readyz")
 
 
 class Guard:
-    """The token comes as a bearer token, or from a browser as the password of basic auth."""
+    """Checks each request's token: a bearer token, or from a browser the password of basic auth."""
 
     def __init__(self, token: str | None) -> None:
         # Digests are of one length, so the comparison does not give away the token's.

@@ -31,7 +31,7 @@ _CLIENT, _DROPPED = CLIENT_HEADER.lower().encode(), DROPPED_HEADER.lower().encod
 _DURATION_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 _SECONDS_BETWEEN_WARNINGS = 60
 # An upload that stalls must give back its share of the room for bodies.
-_SECONDS_OF_SILENCE = 60
+_READ_TIMEOUT_SECONDS = 60
 _EXPECTED_ERRORS = tuple(STATUS_OF)
 
 
@@ -111,7 +111,7 @@ class IngestRoutes:
     async def _read(self, receive: Receive, chunks: list[bytes]) -> None:
         size, has_more = 0, True
         while has_more:
-            message = await (asyncio.wait_for(receive(), _SECONDS_OF_SILENCE) if chunks else receive())
+            message = await (asyncio.wait_for(receive(), _READ_TIMEOUT_SECONDS) if chunks else receive())
             if message["type"] != "http.request":
                 raise InvalidEvent("the connection closed before the whole body came")
             chunks.append(chunk := message.get("body", b""))

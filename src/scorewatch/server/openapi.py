@@ -29,7 +29,7 @@ _ERRORS = {
 }
 
 
-class Prediction(Struct, forbid_unknown_fields=True):
+class PredictionEvent(Struct, forbid_unknown_fields=True):
     """It needs one of `score` (binary), `scores` (class to probability), `predicted` and `ranking`."""
 
     id: Id
@@ -42,7 +42,7 @@ class Prediction(Struct, forbid_unknown_fields=True):
     timestamp: Time | None = None
 
 
-class Label(Struct, forbid_unknown_fields=True):
+class LabelEvent(Struct, forbid_unknown_fields=True):
     """`label` is a class; for a ranking, item to relevance, or a list of the relevant items."""
 
     id: Id
@@ -76,7 +76,7 @@ class LabelColumns(Struct, forbid_unknown_fields=True):
     untimed: list[bool] | bool = False
 
 
-class Receipt(Struct):
+class IngestResponse(Struct):
     """`accepted` events are on disk, and include the `duplicates`, which a cluster cannot count at once."""
 
     accepted: int
@@ -121,8 +121,8 @@ def _ingest_operation(kind: Kind, event: type[Struct], columns: type[Struct]) ->
         },
     ]
     responses = replies(None, 400, 403, 408, 413, 429) | {
-        200: _json("The accepted events are on disk. Any others are in `rejected`.", Receipt),
-        422: _json("Every event was refused.", Receipt),
+        200: _json("The accepted events are on disk. Any others are in `rejected`.", IngestResponse),
+        422: _json("Every event was refused.", IngestResponse),
     }
     name = {"type": "string", "minLength": 1, "maxLength": MAX_NAME_LENGTH}
     return {
@@ -151,9 +151,9 @@ def openapi_of(app: FastAPI, has_token: bool) -> dict[str, Any]:
                 operation["security"] = []
     schema["paths"] = {
         "/v1/models/{model}/predictions": {
-            "post": _ingest_operation("predictions", Prediction, PredictionColumns)
+            "post": _ingest_operation("predictions", PredictionEvent, PredictionColumns)
         },
-        "/v1/models/{model}/labels": {"post": _ingest_operation("labels", Label, LabelColumns)},
+        "/v1/models/{model}/labels": {"post": _ingest_operation("labels", LabelEvent, LabelColumns)},
         **schema["paths"],
     }
     own = {

@@ -9,7 +9,7 @@ from scorewatch.page import assets
 from scorewatch.page.address import Address
 from scorewatch.page.fleet import fleet_page, problem_page
 from scorewatch.page.live import model_page
-from scorewatch.server.queries import Running, read_segments
+from scorewatch.server.queries import ServiceDep, read_segments
 from scorewatch.server.replies import refusal
 
 router = APIRouter(include_in_schema=False)
@@ -25,7 +25,7 @@ _PAGE_HEADERS = {
 
 
 @router.get("/")
-def page(request: Request, service: Running) -> Response:
+def page(request: Request, service: ServiceDep) -> Response:
     asked = request.query_params
     if "asset" in asked:
         return _asset(asked["asset"], request)

@@ -21,7 +21,7 @@ class _AnyText(PathConvertor):
 register_url_convertor("text", _AnyText())
 MODEL_PATH = "/v1/models/{model:text}"
 
-QUERY_PARAMETERS = ("window", "start", "end", "version", "segment")
+FILTERS = ("window", "start", "end", "version", "segment")
 
 _TIME = "Epoch seconds or milliseconds, or ISO 8601."
 _SEGMENT = re.compile(r"((?:[^:\\]|\\.)+):(.*)", re.DOTALL)
@@ -67,6 +67,6 @@ async def _service(request: Request) -> Service:
     return service
 
 
-Asked = Annotated[Query, Depends(_query)]
-Running = Annotated[Service, Depends(_service)]
+QueryDep = Annotated[Query, Depends(_query)]
+ServiceDep = Annotated[Service, Depends(_service)]
 ModelName = Annotated[str, Path(min_length=1, max_length=MAX_NAME_LENGTH)]

@@ -28,7 +28,7 @@ def token_from_environment() -> str | None:
 def bind(host: str, port: int, *, is_open: bool) -> socket.socket:
     """Take the address before the data is loaded, so that a mistake shows at once. Port 0 picks a free one.
 
-    `is_open` says that there is no token and no leave to go without, which only loopback allows.
+    `is_open` means no token and no --no-auth, which is allowed only on a loopback address.
     """
     try:
         family, kind, protocol, _, address = socket.getaddrinfo(

@@ -18,61 +18,63 @@ from scorewatch.service.base import Receipt, Service, Submission
 # A group is decoded all at once, so its size bounds the memory in use.
 _GROUP_BYTES = 4 * 2**20
 _ROWS_TO_POOL = 1_000
-# A small gzip body may be a large one in disguise.
+# The most that a gzip body may grow by.
 _GZIP_RATIO = 1_000
 
 
-class Reply(NamedTuple):
+class PostResult(NamedTuple):
     accepted: int
     duplicates: int | None
     rejected: list[Rejection]
 
 
 @dataclass(slots=True)
-class Posted:
+class PendingRequest:
     model: str
     kind: Kind
     body: bytes
     drops: ClientDrops | None
-    future: "asyncio.Future[Reply]"
-    result: Reply | Exception | None = None
+    future: "asyncio.Future[PostResult]"
+    result: PostResult | Exception | None = None
 
 
-class _Share(NamedTuple):
-    """A request's stretch of the events of a submission."""
+class _Span(NamedTuple):
+    """The range of a submission's events that came from one request."""
 
-    posted: Posted
+    request: PendingRequest
     start: int
     stop: int
 
 
 class Writer:
-    """Used from the event loop. The work is done on one thread, so the loop stays free for probes."""
+    """Stores posted events. Call it from the event loop; a thread does the work, so probes stay quick."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
         self._thread = ThreadPoolExecutor(1, "scorewatch-writer")
-        self._waiting: list[Posted] = []
+        self._waiting: list[PendingRequest] = []
         self._task: asyncio.Task[None] | None = None
 
-    def post(self, model: str, kind: Kind, body: bytes, drops: ClientDrops | None) -> "asyncio.Future[Reply]":
+    def post(
+        self, model: str, kind: Kind, body: bytes, drops: ClientDrops | None
+    ) -> "asyncio.Future[PostResult]":
         loop = asyncio.get_running_loop()
-        self._waiting.append(posted := Posted(model, kind, body, drops, loop.create_future()))
+        self._waiting.append(request := PendingRequest(model, kind, body, drops, loop.create_future()))
         if self._task is None:
             self._task = loop.create_task(self._drain())
-        return posted.future
+        return request.future
 
     async def _drain(self) -> None:
         try:
             while self._waiting:
                 group = self._next_group()
                 await asyncio.get_running_loop().run_in_executor(self._thread, self._store, group)
-                for posted in group:
-                    _resolve(posted)
+                for request in group:
+                    _resolve(request)
         finally:
             self._task = None
 
-    def _next_group(self) -> list[Posted]:
+    def _next_group(self) -> list[PendingRequest]:
         size = count = 0
         while count < len(self._waiting) and size < _GROUP_BYTES:
             body = self._waiting[count].body
@@ -81,18 +83,18 @@ class Writer:
         group, self._waiting = self._waiting[:count], self._waiting[count:]
         return group
 
-    def _store(self, group: list[Posted]) -> None:
+    def _store(self, group: list[PendingRequest]) -> None:
         try:
-            submissions, shares = _submissions(group)
-            drops = [posted.drops for posted in group if posted.drops]
-            for receipt, own in zip(self._service.ingest(submissions, drops), shares, strict=True):
-                for share in own:
-                    share.posted.result = (
-                        receipt if isinstance(receipt, ScorewatchError) else _reply(receipt, share)
+            submissions, spans = _submissions(group)
+            drops = [request.drops for request in group if request.drops]
+            for receipt, own in zip(self._service.ingest(submissions, drops), spans, strict=True):
+                for span in own:
+                    span.request.result = (
+                        receipt if isinstance(receipt, ScorewatchError) else _reply(receipt, span)
                     )
         except Exception as error:
-            for posted in group:
-                posted.result = posted.result or error
+            for request in group:
+                request.result = request.result or error
 
     async def close(self) -> None:
         if self._task:
@@ -100,21 +102,21 @@ class Writer:
         self._thread.shutdown()
 
 
-def _resolve(posted: Posted) -> None:
-    if posted.future.done():  # Its request was cancelled.
+def _resolve(request: PendingRequest) -> None:
+    if request.future.done():  # Its request was cancelled.
         return
-    if isinstance(posted.result, Exception):
-        posted.future.set_exception(posted.result)
+    if isinstance(request.result, Exception):
+        request.future.set_exception(request.result)
     else:
-        assert posted.result is not None
-        posted.future.set_result(posted.result)
+        assert request.result is not None
+        request.future.set_result(request.result)
 
 
-def _submissions(group: list[Posted]) -> tuple[list[Submission], list[list[_Share]]]:
+def _submissions(group: list[PendingRequest]) -> tuple[list[Submission], list[list[_Span]]]:
     """Small requests for one model and kind become one submission, as each has a fixed cost."""
     submissions: list[Submission] = []
-    shares: list[list[_Share]] = []
-    pools: dict[tuple[str, Kind], tuple[list[Any], list[_Share]]] = defaultdict(lambda: ([], []))
+    spans: list[list[_Span]] = []
+    pools: dict[tuple[str, Kind], tuple[list[Any], list[_Span]]] = defaultdict(lambda: ([], []))
 
     def close_pool(key: tuple[str, Kind]) -> None:
         if key in pools:
@@ -123,36 +125,36 @@ def _submissions(group: list[Posted]) -> tuple[list[Submission], list[list[_Shar
             if len(own) > 1 and OTHER in pooled[0][0].segments:
                 # One request's many segment names must not fold another's.
                 pooled = [
-                    (table_of(key[1], rows[start:stop]), [_Share(posted, 0, stop - start)])
-                    for posted, start, stop in own
+                    (table_of(key[1], rows[start:stop]), [_Span(request, 0, stop - start)])
+                    for request, start, stop in own
                 ]
             submissions.extend(Submission(*key, table) for table, _ in pooled)
-            shares.extend(own for _, own in pooled)
+            spans.extend(own for _, own in pooled)
 
-    for posted in group:
-        key = posted.model, posted.kind
+    for request in group:
+        key = request.model, request.kind
         try:
-            events = decode_events(posted.body)
+            events = decode_events(request.body)
             if isinstance(events, list) and len(events) < _ROWS_TO_POOL:
                 rows, own = pools[key]
-                own.append(_Share(posted, len(rows), len(rows) + len(events)))
+                own.append(_Span(request, len(rows), len(rows) + len(events)))
                 rows += events
                 continue
-            table = table_of(posted.kind, events)
+            table = table_of(request.kind, events)
         except ScorewatchError as error:
-            posted.result = error
+            request.result = error
             continue
         # What came first is stored first.
         close_pool(key)
         submissions.append(Submission(*key, table))
-        shares.append([_Share(posted, 0, table.length)])
+        spans.append([_Span(request, 0, table.length)])
     for key in list(pools):
         close_pool(key)
-    return submissions, shares
+    return submissions, spans
 
 
-def _reply(receipt: Receipt, share: _Share) -> Reply:
-    _, start, stop = share
+def _reply(receipt: Receipt, span: _Span) -> PostResult:
+    _, start, stop = span
     rejected: list[Rejection] = []
     if refusals := receipt.refusals:
         rejected = [
@@ -161,4 +163,4 @@ def _reply(receipt: Receipt, share: _Share) -> Reply:
             if at in refusals
         ]
     duplicates = None if receipt.duplicates is None else int(np.count_nonzero(receipt.duplicates[start:stop]))
-    return Reply(stop - start - len(rejected), duplicates, rejected)
+    return PostResult(stop - start - len(rejected), duplicates, rejected)
