@@ -138,12 +138,12 @@ def show_sizes():
     shard = Shard(state, Config(), 1)
     batches = stream(0, PREDICTIONS, partial(as_messages, shards=1, now=time.time()))
     values = [value for batch in batches for _, value in batch]
-    shard.take(enumerate(values), never_discard)
+    shard.process(enumerate(values), never_discard)
     logged = sum(len(value or b"") for _, value in state.changelog)
     print(
         f"Bytes an event: {sum(map(len, values)) / (2 * PREDICTIONS):.0f} in the shards topic, "
         f"{logged / (2 * PREDICTIONS):.0f} to the changelog. "
-        f"State a labelled prediction: {shard.engine.nbytes / PREDICTIONS:.0f} bytes."
+        f"StateStore a labelled prediction: {shard.engine.nbytes / PREDICTIONS:.0f} bytes."
     )
     published = []
     Publisher(0, 0, lambda _, value: published.append(len(value))).publish(shard)

@@ -1,6 +1,6 @@
 """A cluster's own parts with lists for topics and a clock that a test moves, for exact and rare cases."""
 
-from scorewatch.cluster.board import Board
+from scorewatch.cluster.counts_view import CountsView
 from scorewatch.cluster.merge import ModelMerger
 from scorewatch.cluster.publisher import Publisher
 from scorewatch.cluster.routing import route
@@ -39,7 +39,7 @@ class MemoryCluster:
         self.config, self.clock, self._checkpoint_bytes = load_config(config), clock, checkpoint_bytes
         self.logs = [[] for _ in range(shards)]
         self.states = [LoggedState() for _ in range(shards)]
-        self.counts, self.board, self._mergers = [], Board(), {}
+        self.counts, self.view, self._mergers = [], CountsView(), {}
         self.shards, self.publishers = [None] * shards, [None] * shards
         for index in range(shards):
             self.load(index)
@@ -53,8 +53,8 @@ class MemoryCluster:
     def _publish(self, key, value):
         assert value is None or len(value) <= MESSAGE_BYTES
         self.counts.append((key, value))
-        self.board.take(key, value)
-        self.board.settle()
+        self.view.apply(key, value)
+        self.view.refresh()
 
     def send(self, model, kind, events):
         routed = route(
@@ -69,26 +69,26 @@ class MemoryCluster:
         """One transaction on each shard, with a tick and a publication."""
         for log, shard, publisher in zip(self.logs, self.shards, self.publishers, strict=True):
             log.append(packed(Tick(self.clock())))
-            shard.journal.sweep()
-            shard.take(enumerate(log), never_discard)
+            shard.journal.delete_garbage()
+            shard.process(enumerate(log), never_discard)
             publisher.publish(shard)
 
-    def snapshot(self, model, board=None, config=None):
-        """With a board or a config, that of a server that has just started."""
+    def snapshot(self, model, view=None, config=None):
+        """With a view or a config, that of a server that has just started."""
         merger = ModelMerger(model, load_config(config or self.config).model(model), self.config.limits)
-        if board is None and config is None:
+        if view is None and config is None:
             merger = self._mergers.setdefault(model, merger)
-        shards = (board or self.board).shards
+        shards = (view or self.view).shards
         shares = {index: counts.models[model] for index, counts in shards.items() if model in counts.models}
         return merger.snapshot(shares, self.clock())
 
 
-def board_of(messages):
-    board = Board()
+def view_of(messages):
+    view = CountsView()
     for key, value in messages:
-        board.take(key, value)
-    board.settle()
-    return board
+        view.apply(key, value)
+    view.refresh()
+    return view
 
 
 def compacted(messages):

@@ -13,8 +13,8 @@ pytest.importorskip("quixstreams", reason="the kafka extra is not installed")
 from confluent_kafka import TopicPartition
 
 from scorewatch.cluster import member as member_module
-from scorewatch.cluster.clients import KafkaTrouble, Outbox
-from scorewatch.cluster.member import Member
+from scorewatch.cluster.clients import CheckedProducer, KafkaUnavailable
+from scorewatch.cluster.member import GroupMember
 from scorewatch.cluster.routing import route
 from scorewatch.cluster.settings import cluster_of
 from scorewatch.cluster.topics import topic_plans
@@ -35,28 +35,28 @@ def mock():
 def member_of(address, folder, client):
     cluster = cluster_of(load_config({"kafka": {"client": client}}), address, creates_topics=False)
     partitions = {plan.name: SHARDS for plan in topic_plans(cluster, SHARDS)}
-    return cluster, Member(CONFIG, cluster, partitions, folder, {})
+    return cluster, GroupMember(CONFIG, cluster, partitions, folder, {})
 
 
 @pytest.mark.parametrize(("ending", "committed"), [("_on_revoke", 1), ("_on_lost", -1001)])
 def test_a_shard_that_is_taken_away_and_given_back_counts_each_event_once(mock, tmp_path, ending, committed):
     cluster, member = member_of(mock[0], tmp_path, {"max.poll.interval.ms": 600_000})
-    app, context, outbox = member._app, member._context, Outbox(cluster, 60)
+    app, context, producer = member._app, member._context, CheckedProducer(cluster, 60)
     consumer, steps = context.consumer, app._dataframe_registry.compose_all()
     consumer._topics = app._topic_manager.all_topics
     own = [TopicPartition(topic, 0) for topic in (cluster.shards, cluster.changelog)]
-    outbox.producer.list_topics(cluster.changelog, 60)
+    producer.client.list_topics(cluster.changelog, 60)
 
     def send(ids):
         table = table_of("predictions", {"id": ids, "score": 0.5})
         ((_, value),) = route("m", "predictions", table, CONFIG.model("m"), time.time(), 1).messages
-        outbox.put(cluster.shards, 0, value)
-        outbox.drain()
+        producer.send(cluster.shards, 0, value)
+        producer.flush()
 
     def work_up_to(offset):
         def is_there():
             app._process_message(steps)
-            return 0 in member._holds and member._holds[0].shard.root.offset == offset
+            return 0 in member._owned and member._owned[0].shard.root.offset == offset
 
         app._on_assign(None, own)
         if context.state_manager.recovery_required:
@@ -74,7 +74,7 @@ def test_a_shard_that_is_taken_away_and_given_back_counts_each_event_once(mock, 
         send([4, 5])
         work_up_to(1)
         context.commit_checkpoint(force=True)
-    feed = member._holds[0].shard.snapshots()[0].feed.predictions
+    feed = member._owned[0].shard.snapshots()[0].feed.predictions
     assert (feed.stored, feed.duplicates) == (5, 0)
 
 
@@ -85,18 +85,18 @@ def test_with_no_broker_a_flush_fails_although_ticks_go_on_and_so_does_every_lat
     cluster, member = member_of(mock[0], tmp_path, {"message.timeout.ms": 500})
     mock[1].kill()
     mock[1].wait()
-    member._outbox.put(cluster.shards, 0, b"")
+    member._producer.send(cluster.shards, 0, b"")
     member.assigned = {0: None}
     with ThreadPoolExecutor() as pool:
         pool.submit(member._tick)
         try:
-            assert isinstance(pool.submit(member._stage.flush).exception(60), KafkaTrouble)
+            assert isinstance(pool.submit(member._router.flush).exception(60), KafkaUnavailable)
         finally:
             member._leaving.set()
     # As Quix Streams ignores a failure in a rebalance, a later success would commit past lost events.
-    monkeypatch.setattr(member._outbox, "drain", lambda: None)
-    with pytest.raises(KafkaTrouble):
-        member._stage.flush()
+    monkeypatch.setattr(member._producer, "flush", lambda: None)
+    with pytest.raises(KafkaUnavailable):
+        member._router.flush()
 
 
 def test_a_worker_that_is_stuck_on_the_brokers_stops_when_told(mock, tmp_path):
@@ -104,15 +104,15 @@ def test_a_worker_that_is_stuck_on_the_brokers_stops_when_told(mock, tmp_path):
     code = """if True:
         import os, signal, sys, threading
         from scorewatch.cli.main import main
-        from scorewatch.cluster import stage, stopping
+        from scorewatch.cluster import event_router, shutdown
 
-        def flush(self, flush=stage.Stage.flush):
+        def flush(self, flush=event_router.EventRouter.flush):
             os.kill(int(os.environ["BROKER"]), signal.SIGSTOP)
-            self._outbox.put(self._topic, 0, b"")
+            self._producer.send(self._topic, 0, b"")
             threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGTERM)).start()
             flush(self)
 
-        stage.Stage.flush, stopping.STOP_SECONDS = flush, 0.1
+        event_router.EventRouter.flush, shutdown.STOP_SECONDS = flush, 0.1
         main()
     """
     arguments = ["worker", "--kafka", mock[0], "--no-create-topics", "--data-dir", tmp_path]

@@ -14,7 +14,7 @@ from scorewatch.intake.parse import parse
 from scorewatch.intake.table import table_of
 from scorewatch.reports.report import full_report
 from scorewatch.reports.scope import Query, read_query
-from tests.cluster.in_memory import MemoryCluster, board_of, compacted
+from tests.cluster.in_memory import MemoryCluster, compacted, view_of
 from tests.cluster.traffic import MODELS, differences, log_all, traffic
 from tests.support.clock import DAY, HOUR, NEW_YEAR, Clock
 
@@ -58,7 +58,7 @@ def test_the_merged_report_is_that_of_one_monitor_as_time_passes_and_shards_move
             )
         assert snapshot.feed == monitor._service.snapshot(model).feed
     assert not differences(
-        report_of(cluster.snapshot(model, board_of(compacted(cluster.counts)))), report_of(snapshot), 1e-9
+        report_of(cluster.snapshot(model, view_of(compacted(cluster.counts)))), report_of(snapshot), 1e-9
     )
 
 
@@ -107,12 +107,12 @@ def test_a_replay_or_a_replaced_worker_lowers_no_count():
 
     old_publisher.publish(old_shard)
     assert report_of(cluster.snapshot("m")) == expected
-    assert report_of(cluster.snapshot("m", board_of(cluster.counts))) == expected
+    assert report_of(cluster.snapshot("m", view_of(cluster.counts))) == expected
     cluster.load(0, old_changelog)
     cluster.publishers[0].publish(cluster.shards[0])
     assert report_of(cluster.snapshot("m")) == expected
     cluster.work()
-    assert report_of(cluster.snapshot("m", board_of(compacted(cluster.counts)))) == expected
+    assert report_of(cluster.snapshot("m", view_of(compacted(cluster.counts)))) == expected
 
 
 def test_half_a_publication_is_not_shown():
@@ -120,12 +120,12 @@ def test_half_a_publication_is_not_shown():
     sent, expected = len(cluster.counts), report_of(cluster.snapshot("m"))
     cluster.send("m", "predictions", [{"id": "new", "score": 0.5}])
     cluster.work()
-    board = board_of(cluster.counts[:sent])
+    view = view_of(cluster.counts[:sent])
     for key, value in cluster.counts[sent + 1 :]:
-        board.take(key, value)
-        board.settle()
-        assert board.shards[0].head.offset < cluster.shards[0].root.offset
-    assert report_of(cluster.snapshot("m", board)) == expected
+        view.apply(key, value)
+        view.refresh()
+        assert view.shards[0].head.offset < cluster.shards[0].root.offset
+    assert report_of(cluster.snapshot("m", view)) == expected
 
 
 def test_a_new_owner_clears_only_what_earlier_owners_of_its_shard_left():
@@ -134,14 +134,14 @@ def test_a_new_owner_clears_only_what_earlier_owners_of_its_shard_left():
     replaced = cluster.publishers[0]
     cluster.load(0)
     cluster.work()
-    assert not list(replaced.left_behind(cluster.counts))
+    assert not list(replaced.obsolete_keys(cluster.counts))
     first_offset = len(cluster.logs[0]) - 1
     left = compacted(
-        cluster.counts + [(key, None) for key in cluster.publishers[0].left_behind(cluster.counts)]
+        cluster.counts + [(key, None) for key in cluster.publishers[0].obsolete_keys(cluster.counts)]
     )
     blobs = [key for key in map(read_key, dict(left)) if isinstance(key, BlobKey)]
     assert {(key.shard, key.first_offset) for key in blobs} == {(0, first_offset), (1, 0)}
-    assert report_of(cluster.snapshot("m", board_of(left))) == expected
+    assert report_of(cluster.snapshot("m", view_of(left))) == expected
 
 
 def segment_counts(snapshot, name):

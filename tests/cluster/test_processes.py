@@ -14,7 +14,7 @@ import urllib3
 pytest.importorskip("quixstreams", reason="the kafka extra is not installed")
 
 from scorewatch import Client, Monitor
-from scorewatch.cluster.clients import read_stretch
+from scorewatch.cluster.clients import read_partition
 from scorewatch.cluster.wire import MESSAGE_BYTES, BlobKey, packed, read_key
 from scorewatch.engine.records import ClientDrops
 from tests.cluster.processes import SHARDS, RunningCluster
@@ -186,7 +186,7 @@ def test_any_producer_can_write_events_and_bad_ones_are_set_aside(cluster, monit
     letters = {
         letter.value(): dict(letter.headers())
         for partition in partitions
-        for letter in read_stretch(topics, topics.dead_letters, partition, 0)
+        for letter in read_partition(topics, topics.dead_letters, partition, 0)
     }
     assert letters.keys() == expected.keys()
     for value, words in expected.items():
@@ -326,7 +326,7 @@ def publishers_with_blobs(cluster):
     last = {
         read_key(message.key()): message.value()
         for shard in range(SHARDS)
-        for message in read_stretch(cluster.topics, cluster.topics.counts, shard, 0)
+        for message in read_partition(cluster.topics, cluster.topics.counts, shard, 0)
     }
     return len({key.writer for key, value in last.items() if isinstance(key, BlobKey) and value})
 

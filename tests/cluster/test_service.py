@@ -8,10 +8,10 @@ from prometheus_client import CollectorRegistry, generate_latest
 
 pytest.importorskip("quixstreams", reason="the kafka extra is not installed")
 
-from scorewatch.cluster.clients import Outbox, read_stretch
+from scorewatch.cluster.clients import CheckedProducer, read_partition
 from scorewatch.cluster.service import ClusterService
 from scorewatch.cluster.settings import cluster_of
-from scorewatch.cluster.wire import FORMAT_VERSION, Order, packed, unpacked
+from scorewatch.cluster.wire import FORMAT_VERSION, ShardMessage, packed, unpacked
 from scorewatch.config import load_config
 from scorewatch.engine.records import ClientDrops
 from scorewatch.errors import Overloaded
@@ -38,7 +38,10 @@ class Rig:
     def __init__(self, brokers):
         config = load_config(CONFIG | {"kafka": {"prefix": secrets.token_hex(4)}})
         self.clock, self.topics = Clock(), cluster_of(config, brokers, creates_topics=False)
-        self.shards, self.outbox = MemoryCluster(CONFIG, self.clock, SHARDS), Outbox(self.topics, 60)
+        self.shards, self.producer = (
+            MemoryCluster(CONFIG, self.clock, SHARDS),
+            CheckedProducer(self.topics, 60),
+        )
         self.service = ClusterService(config, self.topics, self.clock)
 
     def add(self, ids):
@@ -53,8 +56,8 @@ class Rig:
         while self.shards.counts:
             key, value = self.shards.counts.pop(0)
             if key not in held_back:
-                self.outbox.put(self.topics.counts, 0, value, key=key)
-        self.outbox.drain()
+                self.producer.send(self.topics.counts, 0, value, key=key)
+        self.producer.flush()
         wait_for(
             lambda: (
                 not self.service.why_not_ready() and self.series("shard_age_seconds").count(0) == len(shards)
@@ -123,19 +126,19 @@ def test_a_clients_drops_are_forwarded_when_they_are_news(rig):
     for total in (0, 5, 5, 7):
         rig.ingest("m", [ClientDrops("m", "client", total)])
     messages = [
-        own for shard in range(SHARDS) for own in read_stretch(rig.topics, rig.topics.shards, shard, 0)
+        own for shard in range(SHARDS) for own in read_partition(rig.topics, rig.topics.shards, shard, 0)
     ]
-    orders = [unpacked(message.value(), Order) for message in messages]
+    orders = [unpacked(message.value(), ShardMessage) for message in messages]
     assert [order.total for order in orders if isinstance(order, ClientDrops)] == [5, 7]
 
 
 def test_stray_messages_are_passed_over_but_a_newer_format_is_not(rig):
     for topic in (rig.topics.counts, rig.topics.alarms):
         for key in (None, b"0", b"[]", b'["m", "alarms"]', b"a/b"):
-            rig.outbox.put(topic, 0, b"stray", key=key)
+            rig.producer.send(topic, 0, b"stray", key=key)
     rig.publish()
     newer = bytearray(packed(0))
     newer[3] = FORMAT_VERSION + 1
-    rig.outbox.put(rig.topics.counts, 0, bytes(newer), key=b"0")
-    rig.outbox.drain()
+    rig.producer.send(rig.topics.counts, 0, bytes(newer), key=b"0")
+    rig.producer.flush()
     assert "upgrade" in wait_for(rig.service.why_not_ready, "the server to stop reading")

@@ -19,12 +19,12 @@ pytest.importorskip("quixstreams", reason="the kafka extra is not installed")
 from confluent_kafka import KafkaError, KafkaException, Producer
 
 from scorewatch.cluster import topics
-from scorewatch.cluster.clients import Outbox
-from scorewatch.cluster.member import Member
+from scorewatch.cluster.clients import CheckedProducer
+from scorewatch.cluster.event_router import read_event
+from scorewatch.cluster.member import GroupMember
 from scorewatch.cluster.service import ClusterService
 from scorewatch.cluster.settings import cluster_of
 from scorewatch.cluster.shard import Shard
-from scorewatch.cluster.stage import read_event
 from scorewatch.cluster.wire import MESSAGE_BYTES, Tick, packed
 from scorewatch.config import load_config
 from scorewatch.errors import ConfigError, StorageError
@@ -102,7 +102,7 @@ def test_client_settings_reach_every_client(monkeypatch, tmp_path):
             client_from_env={"sasl.password": "PASSWORD"},
         )
         partitions = {plan.name: plan.partitions for plan in topics.topic_plans(cluster, 2)}
-        member = Member(load_config(None), cluster, partitions, tmp_path, {})
+        member = GroupMember(load_config(None), cluster, partitions, tmp_path, {})
         listener.settimeout(60)
         with listener.accept()[0] as connection:
             assert connection.recv(2) == b"\x16\x03", "a TLS handshake"
@@ -199,19 +199,19 @@ def test_nothing_is_answered_or_accepted_that_the_brokers_have_not_confirmed(moc
 def test_a_shard_reads_what_it_missed_and_refuses_to_start_on_the_wrong_state(mock, tmp_path):
     cluster, config = cluster_with(mock[0], prefix="guards"), load_config(None)
     partitions = {plan.name: SHARDS for plan in topics.topic_plans(cluster, SHARDS)}
-    member, outbox = Member(config, cluster, partitions, tmp_path, {}), Outbox(cluster, 60)
+    member, producer = GroupMember(config, cluster, partitions, tmp_path, {}), CheckedProducer(cluster, 60)
     for value in (b"a", b"b", b"c", b"d"):
-        outbox.put(cluster.shards, 0, value)
-    outbox.put(cluster.changelog, 1, b"state")
+        producer.send(cluster.shards, 0, value)
+    producer.send(cluster.changelog, 1, b"state")
     # Past what the mock keeps, so that the partition no longer starts at 0.
     for seed in range(7):
-        outbox.put(cluster.shards, 1, random.Random(seed).randbytes(MESSAGE_BYTES))
-        outbox.drain()
+        producer.send(cluster.shards, 1, random.Random(seed).randbytes(MESSAGE_BYTES))
+        producer.flush()
     ahead = LoggedState()
-    Shard(ahead, config, SHARDS).take([(9, packed(Tick(0)))], never_discard)
+    Shard(ahead, config, SHARDS).process([(9, packed(Tick(0)))], never_discard)
 
     with closing(member._context.consumer):
-        assert list(member._missed(0, 1, 3, b"d")) == [(1, b"b"), (2, b"c"), (3, b"d")]
+        assert list(member._with_missed(0, 1, 3, b"d")) == [(1, b"b"), (2, b"c"), (3, b"d")]
         with pytest.raises(StorageError, match="made anew"):
             member._load(0, ahead)
         with pytest.raises(StorageError, match="lost or reset"):

@@ -34,8 +34,8 @@ def loaded(changelog=(), checkpoint_bytes=100_000):
 
 
 def commit(shard, messages):
-    shard.journal.sweep()
-    shard.take(messages, never_discard)
+    shard.journal.delete_garbage()
+    shard.process(messages, never_discard)
 
 
 def counted(shard):
@@ -134,7 +134,7 @@ def test_a_batch_that_breaks_the_engine_is_set_aside_and_the_rest_stands(log):
     values[30:30] = [packed(Ingest("m", NEW_YEAR, broken)), b"text", None]
     state, shard = loaded()
     discarded = []
-    shard.take(enumerate(values), lambda offset, *_: discarded.append(offset))
+    shard.process(enumerate(values), lambda offset, *_: discarded.append(offset))
     assert discarded == [30, 31, 32]
     assert counted(shard) == counted(loaded(state.changelog)[1]) == uninterrupted(log)
 
@@ -142,7 +142,7 @@ def test_a_batch_that_breaks_the_engine_is_set_aside_and_the_rest_stands(log):
 def test_events_that_pass_a_limit_only_at_the_shard_are_not_dropped_in_silence(log):
     shard = Shard(LoggedState(), load_config({"limits": {"versions": 1}}), 1)
     reasons = []
-    shard.take(log[:2], lambda offset, value, reason: reasons.append(reason))
+    shard.process(log[:2], lambda offset, value, reason: reasons.append(reason))
     (reason,) = reasons
     assert "limits.versions" in reason
 

@@ -1,7 +1,7 @@
-"""The same engine on Kafka: workers run the shards, and the server merges what they publish.
+"""The same engine on Kafka: workers run the shards, and the server merges the counts that they publish.
 
-An event goes: front or stage -> routing -> the shards topic -> shard -> publisher -> the counts topic ->
-board -> merge -> a Snapshot like that of a single engine.
+An event enters at `service` (HTTP) or `event_router` (the events topic). It then goes: `routing` -> the
+shards topic -> `shard` -> `publisher` -> the counts topic -> `counts_view` -> `merge` -> a Snapshot.
 """
 
 from importlib.util import find_spec

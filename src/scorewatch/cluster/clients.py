@@ -1,4 +1,4 @@
-"""Kafka clients with the cluster's settings, and the two things done with them: send, and read a stretch."""
+"""Kafka clients with the cluster's settings: a producer that reports failures, and a partition reader."""
 
 import logging
 import time
@@ -14,25 +14,25 @@ REQUEST_SECONDS = 10
 _SECONDS_BETWEEN_REPEATS = 30
 
 
-class KafkaTrouble(StorageError):
-    """The brokers did not answer, or refused. It may pass."""
+class KafkaUnavailable(StorageError):
+    """The brokers did not answer, or refused a request. A retry may succeed."""
 
 
 class _ClientLogFilter(logging.Filter):
-    """A client repeats a failure at each retry."""
+    """Limits librdkafka's log, which repeats a failure at each retry, to one line in 30 s for each kind."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._said_at: dict[str, float] = {}
+        self._logged_at: dict[str, float] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
         facility, now = record.getMessage().partition(" ")[0], time.monotonic()
         # One table of settings serves producers and consumers, and each warns of those meant for the other.
         if facility == "CONFWARN":
             return False
-        if facility in self._said_at and now - self._said_at[facility] < _SECONDS_BETWEEN_REPEATS:
+        if facility in self._logged_at and now - self._logged_at[facility] < _SECONDS_BETWEEN_REPEATS:
             return False
-        self._said_at[facility] = now
+        self._logged_at[facility] = now
         return True
 
 
@@ -51,7 +51,7 @@ def reason_of(error: Exception) -> str:
 
 
 def make_client(kind: Any, cluster: Cluster, defaults: dict[str, Any]) -> Any:
-    """The user's settings go over the defaults. Raises ConfigError."""
+    """The user's settings override the defaults. Raises ConfigError."""
     settings = {"client.id": "scorewatch", **defaults, **cluster.client}
     try:
         return kind({**settings, "bootstrap.servers": cluster.brokers, "logger": _client_log})
@@ -60,7 +60,7 @@ def make_client(kind: Any, cluster: Cluster, defaults: dict[str, Any]) -> Any:
 
 
 def make_reader(cluster: Cluster) -> Consumer:
-    """It is given its partitions. It has the group's name, but never joins the group or commits."""
+    """A consumer to assign partitions to. It can read the group's offsets, but never joins or commits."""
     defaults = {
         "group.id": cluster.group,
         "enable.auto.commit": False,
@@ -73,8 +73,8 @@ def make_reader(cluster: Cluster) -> Consumer:
     return reader
 
 
-def read_stretch(cluster: Cluster, topic: str, partition: int, first: int) -> Iterator[Message]:
-    """What is left of a partition from an offset to its present end. Raises KafkaTrouble."""
+def read_partition(cluster: Cluster, topic: str, partition: int, first: int) -> Iterator[Message]:
+    """A partition's messages, from offset `first` to its present end. Raises KafkaUnavailable."""
     reader = make_reader(cluster)
     try:
         start, end = reader.get_watermark_offsets(TopicPartition(topic, partition), REQUEST_SECONDS)
@@ -82,12 +82,12 @@ def read_stretch(cluster: Cluster, topic: str, partition: int, first: int) -> It
         while True:
             message = reader.poll(3 * REQUEST_SECONDS)
             if message is None:
-                raise KafkaTrouble(f"Kafka gave no answer to a read of {topic}[{partition}]")
+                raise KafkaUnavailable(f"Kafka gave no answer to a read of {topic}[{partition}]")
             if is_end(message) or message.offset() >= end:
                 return
             yield message
     except KafkaException as error:
-        raise KafkaTrouble(f"could not read {topic}[{partition}]: {reason_of(error)}") from None
+        raise KafkaUnavailable(f"could not read {topic}[{partition}]: {reason_of(error)}") from None
     finally:
         reader.close()
 
@@ -100,52 +100,51 @@ def is_end(message: Message) -> bool:
     return error is not None
 
 
-class Outbox:
-    """A producer whose failures are not missed. `put` is safe across threads."""
+class CheckedProducer:
+    """A producer whose `flush` raises if any message was not delivered. `send` is thread-safe."""
 
-    def __init__(self, cluster: Cluster, patience: int) -> None:
-        """`patience` is how many seconds a message may wait for the brokers."""
+    def __init__(self, cluster: Cluster, timeout_seconds: int) -> None:
         self._cluster = cluster
         self._defaults = {
             "enable.idempotence": True,
             "compression.type": "lz4",
-            "message.timeout.ms": 1000 * patience,
+            "message.timeout.ms": 1000 * timeout_seconds,
         }
-        self.producer: Producer = make_client(Producer, cluster, self._defaults)
+        self.client: Producer = make_client(Producer, cluster, self._defaults)
         self._failure: KafkaError | None = None
         # By topic and partition, the offset of the last message that was confirmed.
         self.offsets: dict[tuple[str, int], int] = {}
 
-    def put(self, topic: str, partition: int, value: bytes | None, **fields: Any) -> None:
+    def send(self, topic: str, partition: int, value: bytes | None, **fields: Any) -> None:
         """`fields` are `key` and `headers`. Partition -1 leaves the choice to the client."""
         while True:
             try:
-                self.producer.produce(topic, value, partition=partition, on_delivery=self._note, **fields)
+                self.client.produce(topic, value, partition=partition, on_delivery=self._record, **fields)
             except BufferError:
-                self.producer.poll(0.1)
+                self.client.poll(0.1)
             except KafkaException as error:
                 self._failure = self._failure or error.args[0]
                 return
             else:
                 return
 
-    def _note(self, error: KafkaError | None, message: Message) -> None:
+    def _record(self, error: KafkaError | None, message: Message) -> None:
         if error is None:
             self.offsets[message.topic(), message.partition()] = message.offset()
         else:
             self._failure = self._failure or error
 
-    def drain(self) -> None:
-        """Wait until the brokers have all that was put. Raises KafkaTrouble."""
+    def flush(self) -> None:
+        """Wait until the brokers have every message sent so far. Raises KafkaUnavailable."""
         try:
-            self.producer.flush()
+            self.client.flush()
         except KafkaException as error:
             self._failure = error.args[0]
         failure, self._failure = self._failure, None
         if failure is None:
             return
         if failure.fatal() or failure.code() == KafkaError._FATAL:
-            self.producer = make_client(Producer, self._cluster, self._defaults)
-        raise KafkaTrouble(
+            self.client = make_client(Producer, self._cluster, self._defaults)
+        raise KafkaUnavailable(
             f"Kafka did not take a message ({failure.str()}): check the brokers, and send it again"
         )

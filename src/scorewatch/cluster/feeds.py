@@ -1,4 +1,4 @@
-"""The running totals of several shards as one."""
+"""Adds up the running totals (`Feed`) of several shards."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""Fits the slices of all shards within the limits, by their sizes and not by which came first."""
+"""Applies the limits on segment values and slices to all shards together, keeping the largest."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ _Named = TypeVar("_Named", str, Slice)
 def fitted_slices(
     shards: Sequence[Sequence[Slice]], limits: Limits, sizes: Callable[[], Counter[Slice]]
 ) -> dict[Slice, Slice]:
-    """What each slice is counted as. `sizes` gives their predictions, and is called only past a limit."""
+    """Maps each slice to itself, or to the one it is folded into. `sizes` counts their predictions."""
     values_by_shard = list(map(_segment_values, shards))
     values = _segment_values([found for own in shards for found in own])
     fitted = {found: found for own in shards for found in own}

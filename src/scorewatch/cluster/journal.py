@@ -4,10 +4,10 @@ That state is not atomic: the writes of a worker that died before its commit, or
 replaced, stay in the changelog, and a later recovery applies them. These rules make them harmless:
 
 - A blob's key is never used twice.
-- One small root, written last, names the blobs and the input offset that they are of. An older root only
+- One small root, written last, names the blobs and the input offset that they reflect. An older root only
   means that some input is read again.
 - A blob is deleted only after the root that dropped it has been committed.
-- Deleting starts an era, whose root has another key. So no late write can bring back a root that lacks blobs.
+- Deleting starts a new epoch, whose root has another key. So a late write cannot restore a broken root.
 """
 
 import secrets
@@ -15,17 +15,17 @@ from collections.abc import Iterator, Sequence
 from itertools import count, takewhile
 from typing import Protocol
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from scorewatch.cluster.wire import joined, packed, pieces_of, unpacked
 from scorewatch.engine.durable import Checkpoint
 from scorewatch.errors import StorageError
 
-# The roots of the latest eras take turns in this many keys.
+# The roots of the latest epochs take turns in this many keys.
 _ROOT_KEYS = 64
 
 
-class State(Protocol):
+class StateStore(Protocol):
     """The part of a Quix Streams `State` that is used."""
 
     def get_bytes(self, key: str) -> bytes | None: ...
@@ -39,7 +39,7 @@ class State(Protocol):
 
 class Root(Struct):
     shards: int
-    era: int = 0
+    epoch: int = field(default=0, name="era")
     # In the shards topic, the last message that was applied.
     offset: int = -1
     clock: float = 0
@@ -51,53 +51,53 @@ class Root(Struct):
     is_swept: bool = True
 
 
-class _Manifest(Struct):
+class _PartList(Struct):
     # By part name, its blob.
     parts: dict[str, str] = {}
-    # The blobs that this checkpoint made needless.
+    # The blobs that this checkpoint replaced.
     garbage: list[str] = []
 
 
 class StateJournal:
     """The `Journal` of a DurableEngine. Nothing counts as stored until `write_root`."""
 
-    def __init__(self, state: State, shards: int) -> None:
+    def __init__(self, state: StateStore, shards: int) -> None:
         self._state = state
         self._writer = secrets.token_hex(6)
         self._part_numbers = count()
-        stored = filter(None, (state.get_bytes(_root_key(era)) for era in range(_ROOT_KEYS)))
+        stored = filter(None, (state.get_bytes(_root_key(epoch)) for epoch in range(_ROOT_KEYS)))
         roots: list[Root] = [unpacked(data, Root) for data in stored]
-        self.root = max(roots, key=lambda root: root.era, default=Root(shards))
-        self._left = self._latest_roots(state)
+        self.root = max(roots, key=lambda root: root.epoch, default=Root(shards))
+        self._last_written = self._latest_roots(state)
         name = self.root.manifest
-        self._manifest: _Manifest = _Manifest() if name is None else unpacked(self._read(name), _Manifest)
+        self._manifest: _PartList = _PartList() if name is None else unpacked(self._read(name), _PartList)
 
-    def _latest_roots(self, state: State) -> list[bytes | None]:
-        """Another holder of the shard would have written one of these two."""
-        return [state.get_bytes(_root_key(self.root.era + step)) for step in (0, 1)]
+    def _latest_roots(self, state: StateStore) -> list[bytes | None]:
+        """Any other worker that ran the shard meanwhile has written one of these two roots."""
+        return [state.get_bytes(_root_key(self.root.epoch + step)) for step in (0, 1)]
 
-    def continues_in(self, state: State) -> bool:
+    def continues_in(self, state: StateStore) -> bool:
         """Whether a later transaction holds just what this journal last wrote. If so, it is used from now."""
-        if self._latest_roots(state) != self._left:
+        if self._latest_roots(state) != self._last_written:
             return False
         self._state = state
         return True
 
     def write_root(self) -> None:
-        key = _root_key(self.root.era)
+        key = _root_key(self.root.epoch)
         # A transaction is sent in the order of each key's first write; this moves the root to the end.
         self._state.delete(key)
         self._state.set_bytes(key, packed(self.root))
-        self._left = self._latest_roots(self._state)
+        self._last_written = self._latest_roots(self._state)
 
-    def sweep(self) -> None:
-        """Only at the start of a transaction, when all that came before is committed."""
+    def delete_garbage(self) -> None:
+        """Delete unused blobs. Call it only as a transaction starts, when earlier writes are committed."""
         if not self.root.is_swept:
             for name in self._manifest.garbage:
                 for key in list(takewhile(self._state.exists, (f"{name}/{piece}" for piece in count()))):
                     self._state.delete(key)
             self.root.is_swept = True
-            self.root.era += 1
+            self.root.epoch += 1
 
     @property
     def position(self) -> int:
@@ -114,7 +114,7 @@ class StateJournal:
             )
 
     def retract(self, count: int) -> None:
-        """Of those appended since the last `write_root`."""
+        """Drop the last `count` records, which must have been appended since the last `write_root`."""
         root = self.root
         root.position -= count
         writer, first, _ = root.spans.pop()
@@ -138,7 +138,7 @@ class StateJournal:
             *self._record_names(),
             *filter(None, [root.manifest]),
         ]
-        self._manifest = _Manifest(parts, garbage)
+        self._manifest = _PartList(parts, garbage)
         root.manifest, root.spans, root.is_swept = self._add_part(packed(self._manifest)), [], False
 
     def _record_names(self) -> list[str]:
@@ -164,5 +164,5 @@ class StateJournal:
         return data
 
 
-def _root_key(era: int) -> str:
-    return f"root/{era % _ROOT_KEYS}"
+def _root_key(epoch: int) -> str:
+    return f"root/{epoch % _ROOT_KEYS}"

@@ -1,4 +1,4 @@
-"""One stay in the consumer group. Quix Streams assigns the shards, commits, and recovers their state."""
+"""A worker's membership of the consumer group. Quix Streams assigns shards, commits and recovers state."""
 
 import logging
 import threading
@@ -15,12 +15,12 @@ from quixstreams import Application, message_context
 from quixstreams.models import TopicAdmin, TopicConfig, TopicManager
 from quixstreams.state.rocksdb import RocksDBOptions
 
-from scorewatch.cluster.clients import REQUEST_SECONDS, KafkaTrouble, Outbox, read_stretch
-from scorewatch.cluster.dead_letters import DeadLetters, Letter
+from scorewatch.cluster.clients import REQUEST_SECONDS, CheckedProducer, KafkaUnavailable, read_partition
+from scorewatch.cluster.dead_letters import DeadLetters, SourceMessage
+from scorewatch.cluster.event_router import EventRouter
 from scorewatch.cluster.publisher import Publisher
 from scorewatch.cluster.settings import Cluster
 from scorewatch.cluster.shard import Shard
-from scorewatch.cluster.stage import Stage
 from scorewatch.cluster.wire import Tick, packed
 from scorewatch.config import Config
 from scorewatch.errors import ScorewatchError, StorageError
@@ -28,10 +28,10 @@ from scorewatch.errors import ScorewatchError, StorageError
 log = logging.getLogger("scorewatch")
 
 _TICK_SECONDS = _COMMIT_SECONDS = 1.0
-_PATIENCE_SECONDS = 60
+_SEND_TIMEOUT_SECONDS = 60
 # The state is read only when a shard is loaded, so a large cache would be memory wasted.
 _STORE_OPTIONS = RocksDBOptions(write_buffer_size=16 * 2**20, block_cache_size=16 * 2**20)
-# After a recovery it tells of a migration that never was, and suggests a switch that would harm the state.
+# After a recovery Quix Streams wrongly reports a TTL migration, and suggests a setting that would harm us.
 logging.getLogger("quixstreams.state.rocksdb.partition").addFilter(
     lambda record: "TTL" not in str(record.msg)
 )
@@ -49,7 +49,7 @@ class _KnownTopics(TopicAdmin):
 
 
 class _Application(Application):
-    """It takes over the signals while it runs; `stopping` passes them on."""
+    """Quix Streams handles SIGTERM while it runs. This passes a stop on to the worker, in `stopping`."""
 
     stopping: threading.Event
 
@@ -88,33 +88,35 @@ def _application(cluster: Cluster, partitions: dict[str, int], data_dir: Path) -
 
 
 @dataclass
-class Hold:
+class OwnedShard:
     """A shard, with the store partition and the transaction that it was last used under."""
 
     shard: Shard
     publisher: Publisher | None = None
     partition: object = None
     transaction: object = None
-    has_swept: bool = False
+    has_cleaned_up: bool = False
 
 
-class Member:
+class GroupMember:
     def __init__(
         self,
         config: Config,
         cluster: Cluster,
         partitions: dict[str, int],
         data_dir: Path,
-        holds: dict[int, Hold],
+        owned: dict[int, OwnedShard],
     ) -> None:
-        self._config, self._cluster, self._partitions, self._holds = config, cluster, partitions, holds
-        self._outbox = Outbox(cluster, _PATIENCE_SECONDS)
-        self._dead_letters = DeadLetters(self._outbox, cluster.dead_letters)
+        self._config, self._cluster, self._partitions, self._owned = config, cluster, partitions, owned
+        self._producer = CheckedProducer(cluster, _SEND_TIMEOUT_SECONDS)
+        self._dead_letters = DeadLetters(self._producer, cluster.dead_letters)
         self._leaving = threading.Event()
-        self._sweeper = ThreadPoolExecutor(1, "scorewatch-sweep")
+        self._cleaner = ThreadPoolExecutor(1, "scorewatch-cleanup")
         self._app = app = _application(cluster, partitions, data_dir)
-        self._stage = Stage(cluster, config, partitions[cluster.shards], self._outbox, self._dead_letters)
-        app.dataframe(app.topic(cluster.events, value_deserializer="bytes")).sink(self._stage)
+        self._router = EventRouter(
+            cluster, config, partitions[cluster.shards], self._producer, self._dead_letters
+        )
+        app.dataframe(app.topic(cluster.events, value_deserializer="bytes")).sink(self._router)
         frame = app.dataframe(app.topic(cluster.shards, value_deserializer="bytes"))
         frame.register_store()
         frame.update(self._on_message)
@@ -132,62 +134,62 @@ class Member:
         finally:
             self._leaving.set()
             ticker.join()
-            self._sweeper.shutdown(cancel_futures=True)
-            self._outbox.producer.flush(_COMMIT_SECONDS)
+            self._cleaner.shutdown(cancel_futures=True)
+            self._producer.client.flush(_COMMIT_SECONDS)
 
     def _tick(self) -> None:
-        """So that an idle shard expires and publishes too."""
+        """Send each shard the time every second, so that an idle one also expires events and publishes."""
         while not self._leaving.wait(_TICK_SECONDS):
             # A flush waits for an empty queue, which ticks for a broker that is down would never leave it.
-            if self._stage.is_flushing:
+            if self._router.is_flushing:
                 continue
             for index in list(self.assigned):
-                self._outbox.put(self._cluster.shards, index, packed(Tick(time.time())))
+                self._producer.send(self._cluster.shards, index, packed(Tick(time.time())))
 
     def _on_message(self, value: bytes | None) -> None:
         context = message_context()
         index, offset = context.partition, context.offset
 
         def discard(at: int, unusable: bytes | None, reason: str) -> None:
-            self._dead_letters.put(Letter(context.topic, index, at, None, unusable), reason)
+            self._dead_letters.put(SourceMessage(context.topic, index, at, None, unusable), reason)
 
         try:
-            hold = self._hold(index, offset)
-            hold.shard.take(self._missed(index, hold.shard.root.offset + 1, offset, value), discard)
+            own = self._owned_shard(index, offset)
+            own.shard.process(self._with_missed(index, own.shard.root.offset + 1, offset, value), discard)
         except BaseException as error:
-            self._holds.pop(index, None)
+            self._owned.pop(index, None)
             if isinstance(error, ScorewatchError):
                 raise type(error)(f"in shard {index}, {error}") from None
             raise
-        if hold.publisher is None:
-            hold.publisher, hold.has_swept = self._new_publisher(index, offset), False
-        if hold.publisher.is_due:
-            hold.publisher.publish(hold.shard)
+        if own.publisher is None:
+            own.publisher, own.has_cleaned_up = self._new_publisher(index, offset), False
+        if own.publisher.is_due:
+            own.publisher.publish(own.shard)
 
-    def _hold(self, index: int, offset: int) -> Hold:
+    def _owned_shard(self, index: int, offset: int) -> OwnedShard:
         # A stateful step would get the state of its message's key; a shard's is that of the partition.
         transaction = self._context.checkpoint.get_store_transaction(self._stream, index)
-        holds = self._holds
-        if index in holds and holds[index].transaction is transaction:
-            return holds[index]
+        owned = self._owned
+        if index in owned and owned[index].transaction is transaction:
+            return owned[index]
         state: Any = transaction.as_state(prefix=b"shard")
-        for gone in holds.keys() - self.assigned.keys():
-            del holds[gone]
-        if index in holds and not holds[index].shard.journal.continues_in(state):
-            del holds[index]
-        if index not in holds:
-            holds[index] = Hold(self._load(index, state))
-        hold = holds[index]
-        if hold.partition is not self.assigned[index]:
+        for gone in owned.keys() - self.assigned.keys():
+            del owned[gone]
+        if index in owned and not owned[index].shard.journal.continues_in(state):
+            del owned[index]
+        if index not in owned:
+            owned[index] = OwnedShard(self._load(index, state))
+        own = owned[index]
+        if own.partition is not self.assigned[index]:
             # Another worker may have had the shard meanwhile, and cleared what this one had published.
-            hold.partition, hold.publisher = self.assigned[index], None
-            log.info("running shard %d from offset %d, with %d events held", index, offset, hold.shard.held)
-        elif hold.publisher and not hold.has_swept:
-            hold.has_swept = True
-            self._sweeper.submit(self._sweep, index, hold.publisher)
-        hold.transaction = transaction
-        hold.shard.journal.sweep()
-        return hold
+            own.partition, own.publisher = self.assigned[index], None
+            log.info("running shard %d from offset %d, with %d events held", index, offset, own.shard.held)
+        elif own.publisher and not own.has_cleaned_up:
+            own.has_cleaned_up = True
+            self._cleaner.submit(self._delete_old_counts, index, own.publisher)
+        own.transaction = transaction
+        own.shard.journal.delete_garbage()
+        return own
 
     def _load(self, index: int, state: Any) -> Shard:
         cluster = self._cluster
@@ -210,17 +212,17 @@ class Member:
     def _watermarks(self, topic: str, index: int) -> tuple[int, int]:
         return self._context.consumer.get_watermark_offsets(TopicPartition(topic, index), REQUEST_SECONDS)
 
-    def _missed(
+    def _with_missed(
         self, index: int, first: int, offset: int, value: bytes | None
     ) -> Iterator[tuple[int, bytes | None]]:
-        """This message, after any that were committed but that the recovered state has not had."""
+        """Yields this message, preceded by any committed ones that the recovered state has not applied."""
         if first < offset:
             log.warning(
                 "shard %d lacks the offsets %d to %d: reading what is left of them", index, first, offset - 1
             )
-            stretch = read_stretch(self._cluster, self._cluster.shards, index, first)
+            messages = read_partition(self._cluster, self._cluster.shards, index, first)
             yield from takewhile(
-                lambda pair: pair[0] < offset, ((own.offset(), own.value()) for own in stretch)
+                lambda pair: pair[0] < offset, ((one.offset(), one.value()) for one in messages)
             )
         yield offset, value
 
@@ -229,16 +231,18 @@ class Member:
 
     def _new_publisher(self, index: int, offset: int) -> Publisher:
         topic, partition = self._cluster.counts, self._counts_partition(index)
-        return Publisher(index, offset, lambda key, value: self._outbox.put(topic, partition, value, key=key))
+        return Publisher(
+            index, offset, lambda key, value: self._producer.send(topic, partition, value, key=key)
+        )
 
-    def _sweep(self, index: int, publisher: Publisher) -> None:
-        """Delete what the shard's earlier holders published."""
+    def _delete_old_counts(self, index: int, publisher: Publisher) -> None:
+        """Delete what the shard's earlier owners published to the counts topic."""
         topic, partition = self._cluster.counts, self._counts_partition(index)
-        stretch = takewhile(
-            lambda _: not self._leaving.is_set(), read_stretch(self._cluster, topic, partition, 0)
+        messages = takewhile(
+            lambda _: not self._leaving.is_set(), read_partition(self._cluster, topic, partition, 0)
         )
         try:
-            for key in publisher.left_behind((own.key(), own.value()) for own in stretch):
-                self._outbox.put(topic, partition, None, key=key)
-        except KafkaTrouble as error:
+            for key in publisher.obsolete_keys((own.key(), own.value()) for own in messages):
+                self._producer.send(topic, partition, None, key=key)
+        except KafkaUnavailable as error:
             log.warning("the old counts of shard %d stay until its next rebalance: %s", index, error)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from scorewatch.cluster.board import ModelShare
+from scorewatch.cluster.counts_view import ShardModel
 from scorewatch.cluster.feeds import summed_feed
 from scorewatch.cluster.folding import fitted_slices
-from scorewatch.cluster.recoding import Members, Recoding, difference
+from scorewatch.cluster.recoding import Recoding, SourceBuckets, difference
 from scorewatch.cluster.wire import NamesBlob
 from scorewatch.config import Limits, ModelSettings
 from scorewatch.counts.buckets import Bucket
@@ -24,16 +24,16 @@ from scorewatch.events import MAX_CLASSES, OTHER
 from scorewatch.tasks.base import Task
 from scorewatch.tasks.registry import make_task
 
-Shares = Mapping[int, ModelShare]
+ShardModels = Mapping[int, ShardModel]
 
 
-class _Merged(NamedTuple):
-    members: Members
+class _MergedBucket(NamedTuple):
+    sources: SourceBuckets
     bucket: Bucket
 
 
 class ModelMerger:
-    """Not safe across threads. A merged bucket takes only what changed, and keeps its identity otherwise."""
+    """Merges incrementally: a bucket that no shard changed stays the same object. Not thread-safe."""
 
     def __init__(self, name: str, settings: ModelSettings, limits: Limits) -> None:
         self._name, self._settings, self._limits = name, settings, limits
@@ -46,42 +46,42 @@ class ModelMerger:
         self._version_codes: dict[str, int] = {}
         self._slices = Slices()
         self._recodings: dict[int, Recoding] = {}
-        self._merged: dict[int, _Merged] = {}
-        self._shares: Shares | None = None
+        self._merged: dict[int, _MergedBucket] = {}
+        self._parts: ShardModels | None = None
         self._is_folded = False
 
-    def snapshot(self, given: Shares, now: float) -> Snapshot:
-        shares, notes = self._usable(given)
+    def snapshot(self, given: ShardModels, now: float) -> Snapshot:
+        parts, notes = self._usable(given)
         timeline = widest(
-            [self._timeline.advanced(now, self._ages), *(own.timeline for own in shares.values())]
+            [self._timeline.advanced(now, self._ages), *(own.timeline for own in parts.values())]
         )
-        if shares != self._shares and (self._is_folded or _names(shares) != _names(self._shares or {})):
-            self._give_codes(shares)
-        if shares != self._shares or timeline != self._timeline:
-            self._shares, self._timeline = shares, timeline
-            self._merge(shares)
+        if parts != self._parts and (self._is_folded or _names(parts) != _names(self._parts or {})):
+            self._assign_codes(parts)
+        if parts != self._parts or timeline != self._timeline:
+            self._parts, self._timeline = parts, timeline
+            self._merge(parts)
         # A shard that is behind has not dropped its oldest yet.
         oldest = now - self._settings.retention_seconds
         buckets = tuple(merged.bucket for merged in self._merged.values() if merged.bucket.end > oldest)
-        feed = summed_feed([own.feed for own in shares.values()])
+        feed = summed_feed([own.feed for own in parts.values()])
         return Snapshot(
             self._name, self._settings, now, self._task, timeline, buckets, self._slices, feed, notes=notes
         )
 
-    def _usable(self, shares: Shares) -> tuple[Shares, tuple[str, ...]]:
-        """Without the shards whose counts mean something else under the server's settings."""
+    def _usable(self, parts: ShardModels) -> tuple[ShardModels, tuple[str, ...]]:
+        """Leaves out, with a note, the shards whose counts the server's settings would misread."""
         settings = self._settings
-        if self._task is None and (settings.declared_task or any(own.names.task for own in shares.values())):
+        if self._task is None and (settings.declared_task or any(own.names.task for own in parts.values())):
             try:
                 self._task = make_task(settings.declared_task or "binary", settings)
             except ConfigError:
                 self._task = None
         differing = [
-            shard for shard, own in shares.items() if _counting(own.names.settings) != _counting(settings)
+            shard for shard, own in parts.items() if _counting(own.names.settings) != _counting(settings)
         ]
         unfit = [
             shard
-            for shard, own in shares.items()
+            for shard, own in parts.items()
             if own.names.task and not self._fits(own.names, has_own_settings=shard in differing)
         ]
         notes = []
@@ -94,7 +94,7 @@ class ModelMerger:
             notes.append(
                 f"The settings of this model differ between the server and {listed_shards(differing)}."
             )
-        return {shard: shares[shard] for shard in sorted(shares) if shard not in unfit}, tuple(notes)
+        return {shard: parts[shard] for shard in sorted(parts) if shard not in unfit}, tuple(notes)
 
     def _fits(self, names: NamesBlob, *, has_own_settings: bool) -> bool:
         task = self._task
@@ -102,35 +102,35 @@ class ModelMerger:
             return False
         return not has_own_settings or make_task(task.name, names.settings).meaning() == task.meaning()
 
-    def _give_codes(self, shares: Shares) -> None:
-        by_shard = [[found for found in own.names.slices if found] for own in shares.values()]
-        fitted = fitted_slices(by_shard, self._limits, partial(_slice_sizes, shares.values()))
+    def _assign_codes(self, parts: ShardModels) -> None:
+        by_shard = [[found for found in own.names.slices if found] for own in parts.values()]
+        fitted = fitted_slices(by_shard, self._limits, partial(_slice_sizes, parts.values()))
         self._is_folded = any(found != own for found, own in fitted.items())
         in_use = set(fitted.values())
         if len(self._slice_codes) > 2 * len(in_use) + 1000:
             self._slice_codes, self._version_codes, self._recodings = {}, {}, {}
         for found in sorted(in_use - self._slice_codes.keys()):
             self._slice_codes[found] = len(self._slice_codes)
-        versions = {found.version for found in in_use}.union(*(own.feed.versions for own in shares.values()))
+        versions = {found.version for found in in_use}.union(*(own.feed.versions for own in parts.values()))
         for name in sorted(versions - self._version_codes.keys()):
             self._version_codes[name] = len(self._version_codes)
         self._slices = Slices(
             tuple(found if found in in_use else None for found in self._slice_codes),
             tuple(name if name in versions else None for name in self._version_codes),
         )
-        self._learn_classes(shares)
-        for shard, own in shares.items():
+        self._learn_classes(parts)
+        for shard, own in parts.items():
             codes = [self._slice_codes[fitted[found]] if found else LEFT_OUT for found in own.names.slices]
             classes = [self._class_codes.get(name, MAX_CLASSES - 1) for name in own.names.classes]
             arrays = np.array(codes, np.int64), np.array(classes, np.int64)
             if shard not in self._recodings or not self._recodings[shard].grows_to(*arrays):
                 self._recodings[shard] = Recoding(*arrays)
 
-    def _learn_classes(self, shares: Shares) -> None:
+    def _learn_classes(self, parts: ShardModels) -> None:
         if self._task is None:
             return
         known = self._task.classes
-        new = sorted({name for own in shares.values() for name in own.names.classes}.difference(known))
+        new = sorted({name for own in parts.values() for name in own.names.classes}.difference(known))
         classes = [*known, *new]
         if len(classes) > MAX_CLASSES:  # Each shard is within the limit, but not all together.
             classes[MAX_CLASSES - 1 :] = [OTHER]
@@ -138,28 +138,28 @@ class ModelMerger:
             self._task = make_task(self._task.name, self._settings, classes)
         self._class_codes = {name: code for code, name in enumerate(classes)}
 
-    def _merge(self, shares: Shares) -> None:
+    def _merge(self, parts: ShardModels) -> None:
         groups = defaultdict(set)
-        for shard, own in shares.items():
+        for shard, own in parts.items():
             for bucket in own.buckets:
                 groups[self._timeline.floor(bucket.start)].add((self._recodings[shard], bucket))
         self._merged = {start: self._bucket(start, groups[start]) for start in sorted(groups)}
 
-    def _bucket(self, start: int, members: Members) -> _Merged:
-        empty = _Merged(set(), Bucket(start, start + self._timeline.width_at(start)))
+    def _bucket(self, start: int, sources: SourceBuckets) -> _MergedBucket:
+        empty = _MergedBucket(set(), Bucket(start, start + self._timeline.width_at(start)))
         old = self._merged.get(start, empty)
         # Counts under codes that are no longer in use must go altogether, and not just cancel out.
-        if old.bucket.end != empty.bucket.end or not _recodings_of(old.members) <= _recodings_of(members):
+        if old.bucket.end != empty.bucket.end or not _recodings_of(old.sources) <= _recodings_of(sources):
             old = empty
-        if old.members == members:
+        if old.sources == sources:
             return old
         assert self._task is not None
-        changes = difference(members - old.members, old.members - members, self._task.tables)
-        return _Merged(members, old.bucket.plus(changes))
+        changes = difference(sources - old.sources, old.sources - sources, self._task.tables)
+        return _MergedBucket(sources, old.bucket.plus(changes))
 
 
-def _recodings_of(members: Members) -> set[Recoding]:
-    return {recoding for recoding, _ in members}
+def _recodings_of(sources: SourceBuckets) -> set[Recoding]:
+    return {recoding for recoding, _ in sources}
 
 
 def listed_shards(shards: Iterable[int]) -> str:
@@ -168,17 +168,17 @@ def listed_shards(shards: Iterable[int]) -> str:
 
 
 def _counting(settings: ModelSettings) -> ModelSettings:
-    """Without those that only the server reads."""
+    """The settings that affect counting: all but those that only the server reads."""
     return replace(settings, alarms=None, reference=None)
 
 
-def _names(shares: Shares) -> list[tuple[int, NamesBlob, set[str]]]:
-    return [(shard, own.names, set(own.feed.versions)) for shard, own in shares.items()]
+def _names(parts: ShardModels) -> list[tuple[int, NamesBlob, set[str]]]:
+    return [(shard, own.names, set(own.feed.versions)) for shard, own in parts.items()]
 
 
-def _slice_sizes(shares: Iterable[ModelShare]) -> Counter[Slice]:
+def _slice_sizes(parts: Iterable[ShardModel]) -> Counter[Slice]:
     sizes = Counter[Slice]()
-    for own in shares:
+    for own in parts:
         counts = np.zeros(len(own.names.slices), np.int64)
         for bucket in own.buckets:
             for run in bucket.runs.get(EVENTS.name, ()):

@@ -1,4 +1,4 @@
-"""A worker's optional port: the probes, and its own few series."""
+"""A worker's optional HTTP port: `/healthz`, `/readyz` and its own `/metrics`."""
 
 import socket
 import threading

@@ -6,26 +6,17 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import count
 from typing import NamedTuple
 
+from scorewatch.cluster import wire
 from scorewatch.cluster.shard import Shard
-from scorewatch.cluster.wire import (
-    BlobKey,
-    BucketBlob,
-    Head,
-    ModelBlob,
-    NamesBlob,
-    head_key,
-    packed,
-    pieces_of,
-    read_key,
-)
+from scorewatch.cluster.wire import BlobKey, BucketBlob, Head, ModelBlob, NamesBlob, packed
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.tables import Run
 from scorewatch.engine.codec import encode
 from scorewatch.engine.snapshot import Snapshot
 
-# A shard publishes about once a second. It rests longer after much work or many bytes, up to a limit.
-_LEAST_REST, _MOST_REST = 0.5, 15.0
-_REST_PER_SECOND_OF_WORK = 20
+# A shard publishes about once a second. It pauses longer after much work or many bytes, up to a limit.
+_MIN_PAUSE, _MAX_PAUSE = 0.5, 15.0
+_PAUSE_PER_CPU_SECOND = 20
 _BYTES_PER_SECOND = 500_000
 # The engine merges runs up to this length at every change, and longer ones seldom.
 _LONG_RUN = 1024
@@ -33,13 +24,13 @@ _LONG_RUN = 1024
 Send = Callable[[bytes, bytes | None], None]
 
 
-class _Sent(NamedTuple):
+class _PublishedBlob(NamedTuple):
     number: int
     pieces: int
 
 
 class Publisher:
-    """For one unbroken hold on a shard. `send` takes a key and a value, and must keep their order."""
+    """Lasts while one worker owns the shard. `send` takes a key and a value, and must keep their order."""
 
     def __init__(self, index: int, first_offset: int, send: Send) -> None:
         self._index, self._first_offset = index, first_offset
@@ -47,8 +38,8 @@ class Publisher:
         self._send = send
         self._numbers = count()
         # By what a blob was made from. Buckets, runs and slices never change, and compare by identity.
-        self._sent: dict[Hashable, _Sent] = {}
-        self._in_use: dict[Hashable, _Sent] = {}
+        self._sent: dict[Hashable, _PublishedBlob] = {}
+        self._in_use: dict[Hashable, _PublishedBlob] = {}
         self._long_runs: dict[Bucket, list[tuple[str, Run]]] = {}
         self._bytes = 0
         self._due_at = 0.0
@@ -63,7 +54,7 @@ class Publisher:
         number = self._blob(tuple(models.items()), lambda: models)
         root = shard.root
         head = Head(self._writer, root.offset, root.clock, shard.held, root.lost_messages, number)
-        self._send(head_key(self._index), packed(head))
+        self._send(wire.head_key(self._index), packed(head))
         for source in self._sent.keys() - self._in_use.keys():
             if isinstance(source, Bucket):
                 del self._long_runs[source]
@@ -71,8 +62,8 @@ class Publisher:
             for piece in range(pieces):
                 self._send(self._key(number, piece), None)
         self._sent = self._in_use
-        rest = max((time.thread_time() - started) * _REST_PER_SECOND_OF_WORK, self._bytes / _BYTES_PER_SECOND)
-        self._due_at = time.monotonic() + min(max(rest, _LEAST_REST), _MOST_REST)
+        pause = max((time.thread_time() - started) * _PAUSE_PER_CPU_SECOND, self._bytes / _BYTES_PER_SECOND)
+        self._due_at = time.monotonic() + min(max(pause, _MIN_PAUSE), _MAX_PAUSE)
 
     def _model(self, snapshot: Snapshot) -> int:
         task, slices = snapshot.task, snapshot.slices
@@ -106,8 +97,8 @@ class Publisher:
     def _blob(self, source: Hashable, make: Callable[[], object]) -> int:
         sent = self._sent.get(source) or self._in_use.get(source)
         if sent is None:
-            pieces = pieces_of(packed(make()))
-            sent = _Sent(next(self._numbers), len(pieces))
+            pieces = wire.pieces_of(packed(make()))
+            sent = _PublishedBlob(next(self._numbers), len(pieces))
             for place, piece in enumerate(pieces):
                 self._send(self._key(sent.number, place), piece)
                 self._bytes += len(piece)
@@ -117,15 +108,15 @@ class Publisher:
     def _key(self, number: int, piece: int) -> bytes:
         return BlobKey(self._index, self._writer, number, piece).encoded()
 
-    def left_behind(self, messages: Iterable[tuple[bytes | None, bytes | None]]) -> Iterator[bytes]:
+    def obsolete_keys(self, messages: Iterable[tuple[bytes | None, bytes | None]]) -> Iterator[bytes]:
         """Among these keys and values of the counts topic, the blobs of the shard's earlier publishers.
 
-        Only after a commit of its own, from which on any later publisher begins at a higher offset.
+        Call it only after this owner has committed: any later publisher then begins at a higher offset.
         """
         live: set[BlobKey] = set()
         for raw_key, value in messages:
             try:
-                key = read_key(raw_key)
+                key = wire.read_key(raw_key)
             except ValueError:
                 continue
             if not isinstance(key, BlobKey) or key.shard != self._index or key.writer == self._writer:

@@ -1,4 +1,4 @@
-"""From one shard's slice and class codes to those of the merged model."""
+"""Translates one shard's slice and class codes to those of the merged model."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from scorewatch.stats.arrays import Array, sum_by_key
 
 @dataclass(eq=False)
 class Recoding:
-    """Its identity lasts for as long as what it has recoded stays right."""
+    """One shard's translation. It is replaced by a new object when an existing code changes its meaning."""
 
     # By the shard's code, the merged one; LEFT_OUT for a code that is free.
     slices: Array
@@ -41,11 +41,11 @@ def _extends(old: Array, new: Array) -> bool:
     return len(new) >= len(old) and bool(((old == new[: len(old)]) | (old == LEFT_OUT)).all())
 
 
-Members = set[tuple[Recoding, Bucket]]
+SourceBuckets = set[tuple[Recoding, Bucket]]
 
 
-def difference(added: Members, removed: Members, tables: list[Table]) -> dict[str, Run]:
-    """By table, in merged codes. A run that is on both sides is never read."""
+def difference(added: SourceBuckets, removed: SourceBuckets, tables: list[Table]) -> dict[str, Run]:
+    """The counts of `added` less those of `removed`, by table, in merged codes. Shared runs are skipped."""
     changes = {}
     for table in tables:
         signs: dict[Recoding, Counter[Run]] = defaultdict(Counter)

@@ -1,4 +1,4 @@
-"""From a table of events to messages for the shards. It keeps no state, so any process gives the same."""
+"""Splits a table of events into messages for the shards. It keeps no state, so any process can do it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -31,12 +31,12 @@ class Routed(NamedTuple):
 
 
 def home_shard(model: str, shards: int) -> int:
-    """Where what concerns the model, and no id, is counted."""
+    """The shard that counts what has no id, such as a model's refused events."""
     return xxh32_intdigest(model.encode()) % shards
 
 
 def shards_of(model: str, id_low: Array, shards: int) -> Array:
-    """Stored format: another rule would part held predictions from their labels."""
+    """Each id's shard. Never change the rule: labels would no longer reach their stored predictions."""
     mixed = id_low ^ np.uint32(xxh32_intdigest(model.encode()))
     # By the high bits, as the join's index steps by the low ones.
     return (mixed.astype(np.int64) * shards) >> 32

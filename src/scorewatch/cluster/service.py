@@ -1,4 +1,4 @@
-"""The server's side of a cluster. It forwards events and merges counts, and can rebuild all that it holds."""
+"""The server's side of a cluster. It forwards events and merges counts, and keeps nothing on disk."""
 
 import dataclasses
 import threading
@@ -9,11 +9,11 @@ from typing import BinaryIO
 import numpy as np
 
 from scorewatch.alarms.status import Status
-from scorewatch.cluster.board import ModelShare, ShardCounts
-from scorewatch.cluster.clients import KafkaTrouble, Outbox
-from scorewatch.cluster.follower import Follower
-from scorewatch.cluster.memos import memo_message, removal_message
+from scorewatch.cluster.clients import CheckedProducer, KafkaUnavailable
+from scorewatch.cluster.counts_view import ShardCounts, ShardModel
 from scorewatch.cluster.merge import ModelMerger, listed_shards
+from scorewatch.cluster.metadata import metadata_message, removal_message
+from scorewatch.cluster.reader import ClusterReader
 from scorewatch.cluster.routing import Routed, home_shard, route
 from scorewatch.cluster.settings import Cluster
 from scorewatch.cluster.wire import packed
@@ -30,8 +30,8 @@ from scorewatch.service.base import LIMIT_FOR, Receipt, Service, Submission
 from scorewatch.service.clock import SteadyClock
 from scorewatch.service.watch import Watcher
 
-# Under the client's own timeout, so that it hears why.
-_PATIENCE_SECONDS = 8
+# Under the client's own timeout, so that the client gets the reason.
+_SEND_TIMEOUT_SECONDS = 8
 _CLIENTS_REMEMBERED = 10_000
 
 
@@ -39,22 +39,23 @@ class ClusterService(Service):
     def __init__(self, config: Config, cluster: Cluster, clock: Callable[[], float]) -> None:
         super().__init__()
         self._config, self._cluster, self._clock = config, cluster, SteadyClock(clock)
-        self.watcher = _HoldingWatcher(self)
-        self._outbox, self._sending = Outbox(cluster, _PATIENCE_SECONDS), threading.Lock()
+        self.watcher = _FreezingWatcher(self)
+        self._producer, self._sending = CheckedProducer(cluster, _SEND_TIMEOUT_SECONDS), threading.Lock()
         # Apart from the events', so that neither waits for the other.
-        self._memo_outbox, self._storing = Outbox(cluster, _PATIENCE_SECONDS), threading.Lock()
+        self._alarms_producer = CheckedProducer(cluster, _SEND_TIMEOUT_SECONDS)
+        self._storing = threading.Lock()
         self._drops_sent: dict[tuple[str, str], int] = {}
         self._mergers: dict[str, ModelMerger] = {}
         self._merging = threading.Lock()
-        self._held_still: dict[str, Snapshot] = {}
-        self._follower = Follower(cluster, self._stopping)
-        self._follower.start()
+        self._frozen: dict[str, Snapshot] = {}
+        self._reader = ClusterReader(cluster, self._stopping)
+        self._reader.start()
 
     def ingest(
         self, submissions: Sequence[Submission], drops: Sequence[ClientDrops] = ()
     ) -> list[Receipt | ScorewatchError]:
-        if not (shards := self._follower.shard_count):
-            raise StorageError(self._follower.why_not_caught_up())
+        if not (shards := self._reader.shard_count):
+            raise StorageError(self._reader.why_not_caught_up())
         now = self._clock()
         results: list[Receipt | ScorewatchError] = []
         messages = []
@@ -67,7 +68,7 @@ class ClusterService(Service):
                 messages += routed.messages
                 results.append(Receipt(None, routed.refusals))
         news = [own for own in drops if own.total > self._drops_sent.get((own.model, own.client), 0)]
-        self._order([*messages, *((home_shard(own.model, shards), packed(own)) for own in news)])
+        self._send([*messages, *((home_shard(own.model, shards), packed(own)) for own in news)])
         if len(self._drops_sent) > _CLIENTS_REMEMBERED:
             self._drops_sent.clear()
         self._drops_sent |= {(own.model, own.client): own.total for own in news}
@@ -94,50 +95,50 @@ class ClusterService(Service):
         return Routed([], refusals)
 
     def _is_one_too_many(self, model: str) -> bool:
-        if model in self._config.models or self._shares(model, self._follower.board.shards):
+        if model in self._config.models or self._model_by_shard(model, self._reader.counts.shards):
             return False
         return len(self._names_with_counts()) >= self._config.limits.models
 
-    def _order(self, messages: list[tuple[int, bytes]]) -> dict[int, int]:
+    def _send(self, messages: list[tuple[int, bytes]]) -> dict[int, int]:
         """Returns each shard's last offset, once the brokers have every message."""
         topic = self._cluster.shards
         with self._sending:
             for shard, value in messages:
-                self._outbox.put(topic, shard, value)
-            self._outbox.drain()
-            return {shard: self._outbox.offsets[topic, shard] for shard, _ in messages}
+                self._producer.send(topic, shard, value)
+            self._producer.flush()
+            return {shard: self._producer.offsets[topic, shard] for shard, _ in messages}
 
     def _store(self, key: bytes, value: bytes | None) -> None:
         topic = self._cluster.alarms
-        # Or a scrape would wait out the patience once for each model.
-        if self._follower.brokers_are_silent:
-            raise KafkaTrouble("the Kafka brokers do not answer: check them, and try again")
+        # Otherwise a scrape would wait for the send timeout once for each model.
+        if self._reader.brokers_are_down:
+            raise KafkaUnavailable("the Kafka brokers do not answer: check them, and try again")
         with self._storing:
-            self._memo_outbox.put(topic, 0, value, key=key)
-            self._memo_outbox.drain()
-            self._follower.memos.take(key, value, self._memo_outbox.offsets[topic, 0])
+            self._alarms_producer.send(topic, 0, value, key=key)
+            self._alarms_producer.flush()
+            self._reader.metadata.apply(key, value, self._alarms_producer.offsets[topic, 0])
 
     def _shards(self) -> dict[int, ShardCounts]:
         """Raises StorageError while only part of the counts topic is read, as totals would then fall."""
-        if reason := self._follower.why_not_caught_up():
+        if reason := self._reader.why_not_caught_up():
             raise StorageError(reason)
-        return self._follower.board.shards
+        return self._reader.counts.shards
 
     def _most_held(self) -> int:
-        shards = {} if self.why_not_ready() else self._follower.board.shards
+        shards = {} if self.why_not_ready() else self._reader.counts.shards
         return max((counts.head.held for counts in shards.values()), default=0)
 
-    def _shares(self, model: str, shards: dict[int, ShardCounts]) -> dict[int, ModelShare]:
+    def _model_by_shard(self, model: str, shards: dict[int, ShardCounts]) -> dict[int, ShardModel]:
         return {
             shard: counts.models[model]
             for shard, counts in shards.items()
-            if model in counts.models and counts.head.offset >= self._follower.memos.removed_at(model, shard)
+            if model in counts.models and counts.head.offset >= self._reader.metadata.removed_at(model, shard)
         }
 
     def _names_with_counts(self) -> list[str]:
-        shards = self._follower.board.shards
+        shards = self._reader.counts.shards
         seen = {name for counts in shards.values() for name in counts.models}
-        return [name for name in seen if self._shares(name, shards)]
+        return [name for name in seen if self._model_by_shard(name, shards)]
 
     def names(self) -> list[str]:
         return [] if self.why_not_ready() else sorted({*self._config.models, *self._names_with_counts()})
@@ -153,26 +154,26 @@ class ClusterService(Service):
     def snapshot(self, model: str) -> Snapshot:
         with self._merging:
             shards, now = self._shards(), self._clock()
-            shares = self._shares(model, shards)
-            if not shares and model not in self._config.models:
+            parts = self._model_by_shard(model, shards)
+            if not parts and model not in self._config.models:
                 self._mergers.pop(model, None)
                 raise unknown_model(model, self.names())
             if model not in self._mergers:
                 self._mergers[model] = ModelMerger(model, self._config.model(model), self._config.limits)
-            merged = self._mergers[model].snapshot(shares, now)
+            merged = self._mergers[model].snapshot(parts, now)
         notes = (*self._shard_notes(shards, now), *merged.notes)
-        return dataclasses.replace(merged, memos=self._follower.memos.of(model), notes=notes)
+        return dataclasses.replace(merged, memos=self._reader.metadata.of(model), notes=notes)
 
     def _missing(self, shards: dict[int, ShardCounts]) -> set[int]:
-        return set(range(self._follower.shard_count)) - shards.keys()
+        return set(range(self._reader.shard_count)) - shards.keys()
 
     def _stale(self, shards: dict[int, ShardCounts], now: float) -> dict[int, float]:
-        """Each with the time that its counts are of."""
+        """The stale shards, each with the time of its latest counts."""
         clocks = {shard: counts.head.clock for shard, counts in shards.items()}
         return {shard: clock for shard, clock in clocks.items() if now - clock > self._cluster.stale_after}
 
     def _shard_notes(self, shards: dict[int, ShardCounts], now: float) -> Iterator[str]:
-        total = self._follower.shard_count
+        total = self._reader.shard_count
         if missing := self._missing(shards):
             yield (
                 f"The counts are incomplete: {listed_shards(missing)} of {total} missing. "
@@ -187,29 +188,29 @@ class ClusterService(Service):
             yield f"Events may be missing: Kafka deleted unread messages of {listed_shards(losing)}."
 
     def judged_snapshot(self, model: str) -> Snapshot:
-        """What the alarms see. Time stands still for them while a shard is stale: its silence is no news."""
+        """The alarms' snapshot. It is frozen while a shard is stale, or lag would look like a stall."""
         snapshot = self.snapshot(model)
         if not (stale := self._stale(self._shards(), snapshot.now)):
-            self._held_still.pop(model, None)
+            self._frozen.pop(model, None)
             return snapshot
-        held = self._held_still.setdefault(model, dataclasses.replace(snapshot, now=max(stale.values())))
+        held = self._frozen.setdefault(model, dataclasses.replace(snapshot, now=max(stale.values())))
         return dataclasses.replace(held, memos=snapshot.memos)
 
     def remember(self, model: str, key: str, value: bytes) -> None:
-        self._store(*memo_message(model, key, value))
+        self._store(*metadata_message(model, key, value))
 
     def remove(self, model: str) -> None:
         self._shards()
         if model not in self.names():
             raise unknown_model(model, self.names())
-        offsets = self._order([(shard, packed(Remove(model))) for shard in range(self._follower.shard_count)])
+        offsets = self._send([(shard, packed(Remove(model))) for shard in range(self._reader.shard_count)])
         self._store(*removal_message(model, offsets))
         with self._merging:
             self._mergers.pop(model, None)
-        self._held_still.pop(model, None)
+        self._frozen.pop(model, None)
         self.watcher.forget(model)
-        for key in self._follower.memos.of(model):
-            self._store(*memo_message(model, key, None))
+        for key in self._reader.metadata.of(model):
+            self._store(*metadata_message(model, key, None))
         self._drops_sent = {}
 
     def backup(self) -> AbstractContextManager[BinaryIO]:
@@ -217,7 +218,7 @@ class ClusterService(Service):
 
     def why_not_ready(self) -> str | None:
         # A missing shard leaves it ready: events are still taken, and reports carry the news.
-        return self._follower.why_not_caught_up()
+        return self._reader.why_not_caught_up()
 
     def exported_names(self) -> list[str]:
         # Prometheus would take the sum of some shards for a counter that was reset.
@@ -226,24 +227,24 @@ class ClusterService(Service):
     def add_own_samples(self, samples: Samples) -> None:
         shards, now = self._shards(), self._clock()
         down = self._missing(shards).union(self._stale(shards, now))
-        for shard in range(self._follower.shard_count):
+        for shard in range(self._reader.shard_count):
             samples.add(catalogue.SHARD_UP, {"shard": str(shard)}, int(shard not in down))
         for shard, counts in shards.items():
             samples.add(catalogue.SHARD_AGE, {"shard": str(shard)}, max(now - counts.head.clock, 0))
             samples.add(catalogue.SHARD_LOST, {"shard": str(shard)}, counts.head.lost_messages)
         samples.add(catalogue.HELD_SHARE, {}, self._most_held() / self._config.limits.held_events)
-        if gauges := self._follower.gauges:
-            samples.add(catalogue.DEAD_LETTERS, {}, gauges.dead_letters)
-            for (topic, partition), lag in gauges.lag.items():
+        if stats := self._reader.queue_stats:
+            samples.add(catalogue.DEAD_LETTERS, {}, stats.dead_letters)
+            for (topic, partition), lag in stats.lag.items():
                 samples.add(catalogue.CONSUMER_LAG, {"topic": topic, "partition": str(partition)}, lag)
 
     def close(self) -> None:
         super().close()
-        self._follower.join()
+        self._reader.join()
 
 
-class _HoldingWatcher(Watcher):
-    """Only the alarms stand still; the counts that come with them are the newest."""
+class _FreezingWatcher(Watcher):
+    """Only the alarms are frozen while a shard is stale; the counts that come with them are the newest."""
 
     def __init__(self, service: ClusterService) -> None:
         super().__init__(service.judged_snapshot, service.remember)

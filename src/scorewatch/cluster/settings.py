@@ -1,4 +1,4 @@
-"""The `[kafka]` settings, and what a cluster asks of the others."""
+"""The `[kafka]` settings, and the checks that a cluster adds to the models' settings."""
 
 import os
 from collections.abc import Iterator, Mapping

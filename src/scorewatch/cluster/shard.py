@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from scorewatch.cluster.journal import State, StateJournal
-from scorewatch.cluster.wire import NewerFormat, Order, Tick, unpacked
+from scorewatch.cluster.journal import StateJournal, StateStore
+from scorewatch.cluster.wire import NewerFormat, ShardMessage, Tick, unpacked
 from scorewatch.config import Config
 from scorewatch.engine.core import Engine, configure_record
 from scorewatch.engine.durable import CHECKPOINT_BYTES, DurableEngine
@@ -18,8 +18,8 @@ from scorewatch.service.clock import SteadyClock
 log = logging.getLogger("scorewatch")
 
 # Slices are folded after the merge. A shard's own limits are wider, and only guard its memory.
-_SLACK = 4
-_MOST_SLICES = 1_000_000
+_LIMIT_FACTOR = 4
+_MAX_SLICES = 1_000_000
 
 Messages = Iterable[tuple[int, bytes | None]]
 # Takes the offset and value of a message that cannot be used, and the reason.
@@ -30,19 +30,15 @@ def shard_settings(config: Config) -> Configure:
     limits = config.limits
     wider = replace(
         limits,
-        segment_values=_SLACK * limits.segment_values,
-        slices=min(_SLACK * limits.slices, _MOST_SLICES),
+        segment_values=_LIMIT_FACTOR * limits.segment_values,
+        slices=min(_LIMIT_FACTOR * limits.slices, _MAX_SLICES),
     )
     return replace(configure_record(config), limits=wider)
 
 
 class Shard:
     def __init__(
-        self,
-        state: State,
-        config: Config,
-        shards: int,
-        checkpoint_bytes: int = CHECKPOINT_BYTES,
+        self, state: StateStore, config: Config, shards: int, checkpoint_bytes: int = CHECKPOINT_BYTES
     ) -> None:
         self.journal = StateJournal(state, shards)
         self.root = self.journal.root
@@ -61,8 +57,8 @@ class Shard:
     def engine(self) -> Engine:
         return self._durable.engine
 
-    def take(self, messages: Messages, discard: Discard) -> None:
-        """Apply messages, given as (offset, value) in order. Those that the state has had are passed over."""
+    def process(self, messages: Messages, discard: Discard) -> None:
+        """Apply messages, given as (offset, value) in order. Those already applied are skipped."""
         for offset, value in messages:
             if offset <= self.root.offset:
                 continue
@@ -75,19 +71,19 @@ class Shard:
 
     def _apply(self, offset: int, value: bytes | None, discard: Discard) -> None:
         try:
-            order: Order = unpacked(value or b"", Order)
+            message: ShardMessage = unpacked(value or b"", ShardMessage)
         except NewerFormat:
             raise
         except Exception as error:
             discard(offset, value, f"{error}: only scorewatch writes here, so use the events topic")
             return
-        if isinstance(order, Tick):
-            self._advance(order.time)
+        if isinstance(message, Tick):
+            self._advance(message.time)
             return
-        if isinstance(order, Ingest):
-            order.received = self._advance(order.received)
+        if isinstance(message, Ingest):
+            message.received = self._advance(message.received)
         try:
-            (outcome,) = self._durable.submit([order])
+            (outcome,) = self._durable.submit([message])
         except MemoryError:
             raise
         except Exception as error:

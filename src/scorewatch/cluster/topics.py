@@ -1,4 +1,4 @@
-"""The cluster's topics: their settings, making them, and waiting for them."""
+"""The cluster's topics: their settings, creating them, and waiting for them."""
 
 import logging
 import threading
@@ -25,7 +25,7 @@ _STATE = {
 _SECONDS_BETWEEN_LINES = 30
 _METADATA_SECONDS = 3
 # What a request to create topics meets while the brokers start, or elect a controller.
-_PASSING = (
+_RETRIABLE = (
     KafkaError._TIMED_OUT,
     KafkaError._TIMED_OUT_QUEUE,
     KafkaError._TRANSPORT,
@@ -64,12 +64,12 @@ class TopicFinder:
         self._cluster = cluster
         self._stopping = stopping
         self._producer: Producer = make_client(Producer, cluster, {})
-        self._said_at = 0.0
+        self._logged_at = 0.0
         self._must_create = cluster.creates_topics
         self.waiting_for = "the Kafka brokers"
 
     def partition_counts(self, names: list[str]) -> dict[str, int]:
-        """Of the shards topic and those named. Raises ConfigError or Stopped."""
+        """The partitions of the shards topic and of those named. Raises ConfigError or Stopped."""
         cluster = self._cluster
         if self._must_create:
             # With no name, so that a broker which makes topics on demand does not make this one.
@@ -95,7 +95,7 @@ class TopicFinder:
             try:
                 future.result()
             except KafkaException as error:
-                if error.args[0].code() in _PASSING:
+                if error.args[0].code() in _RETRIABLE:
                     return reason_of(error)
                 if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                     raise ConfigError(
@@ -125,8 +125,8 @@ class TopicFinder:
         return {own: (topic.error, len(topic.partitions)) for own, topic in found.items()}
 
     def _wait(self, what: str, why: str) -> None:
-        if what != self.waiting_for or time.monotonic() - self._said_at > _SECONDS_BETWEEN_LINES:
-            self.waiting_for, self._said_at = what, time.monotonic()
+        if what != self.waiting_for or time.monotonic() - self._logged_at > _SECONDS_BETWEEN_LINES:
+            self.waiting_for, self._logged_at = what, time.monotonic()
             log.warning("waiting for %s: %s", what, why)
         if self._stopping.wait(1):
             raise Stopped

@@ -1,4 +1,4 @@
-"""What the cluster's own topics hold. It is stored data: every value opens with the format's version."""
+"""The messages of the cluster's own topics. They are stored data, so each starts with a format version."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ MESSAGE_BYTES = 900_000
 
 
 class NewerFormat(StorageError):
-    """Passing over it would lose events, so whatever meets it stops."""
+    """A newer release wrote the message. Skipping it would lose events, so its reader stops."""
 
 
 def packed(value: object) -> bytes:
@@ -42,7 +42,7 @@ def unpacked(data: bytes, shape: Any) -> Any:
 
 
 def pieces_of(data: bytes) -> list[bytes]:
-    """Only the last is shorter than MESSAGE_BYTES, and it is never empty, which some clients take as null."""
+    """Cut data into messages. Only the last is short, and none is empty, which some clients read as null."""
     data += b"."
     data += b"\0" * (len(data) % MESSAGE_BYTES == 0)
     return [data[start : start + MESSAGE_BYTES] for start in range(0, len(data), MESSAGE_BYTES)]
@@ -67,7 +67,7 @@ class Tick(Struct, tag="tick"):
     time: float
 
 
-Order = Ingest | ClientDrops | Remove | Tick
+ShardMessage = Ingest | ClientDrops | Remove | Tick
 
 
 # The counts topic. A shard's counts are a tree of blobs under one Head. A blob never changes, and is named
@@ -110,7 +110,7 @@ class BucketBlob(Struct):
 
 class BlobKey(NamedTuple):
     shard: int
-    # "OFFSET-RANDOM": one stretch of a worker's hold on a shard, with the offset at which that began.
+    # "OFFSET-RANDOM": one Publisher, with the offset at which its worker took the shard.
     writer: str
     number: int
     piece: int

@@ -1,4 +1,4 @@
-"""A worker process: it stays a member of the consumer group until it is told to stop."""
+"""A worker process. It joins the consumer group, and joins again after an error, until it is stopped."""
 
 import logging
 import signal
@@ -12,10 +12,10 @@ from quixstreams.exceptions import QuixException
 from quixstreams.kafka.exceptions import KafkaConsumerException, KafkaProducerDeliveryError
 from quixstreams.state.exceptions import InvalidStoreChangelogOffset
 
-from scorewatch.cluster.clients import KafkaTrouble, reason_of
-from scorewatch.cluster.member import Hold, Member
+from scorewatch.cluster.clients import KafkaUnavailable, reason_of
+from scorewatch.cluster.member import GroupMember, OwnedShard
 from scorewatch.cluster.settings import Cluster
-from scorewatch.cluster.stopping import STOP_SIGNALS, limit_stopping
+from scorewatch.cluster.shutdown import STOP_SIGNALS, limit_shutdown_time
 from scorewatch.cluster.topics import Stopped, TopicFinder
 from scorewatch.config import Config
 from scorewatch.errors import ConfigError, StorageError
@@ -24,13 +24,13 @@ log = logging.getLogger("scorewatch")
 
 _PAUSE_SECONDS = 0.5
 # After any of these the committed state is sound, and joining the group again goes on from it.
-_PASSING_ERRORS = (
+_RETRIABLE_ERRORS = (
     CheckpointConsumerCommitError,
     CheckpointProducerTimeout,
     KafkaConsumerException,
     KafkaException,
     KafkaProducerDeliveryError,
-    KafkaTrouble,
+    KafkaUnavailable,
 )
 
 
@@ -39,9 +39,9 @@ class Worker:
         self._config, self._cluster, self._data_dir = config, cluster, data_dir
         self._stopping = threading.Event()
         self._finder = TopicFinder(cluster, self._stopping)
-        self._member: Member | None = None
+        self._member: GroupMember | None = None
         # Kept across rebalances: a shard that comes back unchanged is not loaded again.
-        self._holds: dict[int, Hold] = {}
+        self._owned: dict[int, OwnedShard] = {}
 
     @property
     def shard_count(self) -> int:
@@ -52,18 +52,18 @@ class Worker:
         return None if self._member else f"waiting for {self._finder.waiting_for}"
 
     def run(self) -> None:
-        """Until SIGTERM or SIGINT. On the main thread only."""
+        """Work until SIGTERM or SIGINT. Call it on the main thread."""
         cluster = self._cluster
         names = [cluster.events, cluster.changelog, cluster.counts, cluster.dead_letters]
-        limit_stopping()
+        limit_shutdown_time()
         with suppress(Stopped):
             while not self._stopping.is_set():
                 for number in STOP_SIGNALS:
                     signal.signal(number, lambda *_: self._stopping.set())
-                self._stay(self._finder.partition_counts(names))
+                self._join_group(self._finder.partition_counts(names))
                 self._stopping.wait(_PAUSE_SECONDS)
 
-    def _stay(self, partitions: dict[str, int]) -> None:
+    def _join_group(self, partitions: dict[str, int]) -> None:
         cluster = self._cluster
         if partitions[cluster.changelog] != partitions[cluster.shards]:
             raise ConfigError(
@@ -71,17 +71,17 @@ class Worker:
                 f"make it with {partitions[cluster.shards]}, as {cluster.shards} has"
             )
         try:
-            self._member = Member(self._config, cluster, partitions, self._data_dir, self._holds)
+            self._member = GroupMember(self._config, cluster, partitions, self._data_dir, self._owned)
             self._member.run(self._stopping)
         except InvalidStoreChangelogOffset:
             raise StorageError(
                 f"the folder {self._data_dir} is ahead of the changelog topic, so it is of another cluster: "
                 "delete it, or give another --data-dir"
             ) from None
-        except (OSError, QuixException, *_PASSING_ERRORS) as error:
+        except (OSError, QuixException, *_RETRIABLE_ERRORS) as error:
             # What goes wrong in a rebalance comes wrapped.
-            cause = error if isinstance(error, _PASSING_ERRORS) else error.__cause__ or error
-            if not isinstance(cause, _PASSING_ERRORS):
+            cause = error if isinstance(error, _RETRIABLE_ERRORS) else error.__cause__ or error
+            if not isinstance(cause, _RETRIABLE_ERRORS):
                 raise StorageError(
                     f"the worker failed ({cause}). If its folder {self._data_dir} is the cause, "
                     "it is only a cache: delete it, or give another --data-dir."

@@ -14,8 +14,8 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 STOP_SECONDS = 25.0
 
 
-def limit_stopping() -> None:
-    """End the process STOP_SECONDS after a handled stop signal. That is a crash, which the state is made for.
+def limit_shutdown_time() -> None:
+    """End the process STOP_SECONDS after a handled stop signal. The state is safe, as after any crash.
 
     With no broker, a last commit blocks for minutes in the client's C code, where no Python handler runs.
     So a thread hears of the signal through the wake-up descriptor. Call it on the main thread.

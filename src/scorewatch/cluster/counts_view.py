@@ -1,19 +1,11 @@
-"""Reads the counts topic, and keeps for each shard the whole counts with the highest offset."""
+"""The server's view of the counts topic: for each shard, the complete counts with the highest offset."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from scorewatch.cluster.wire import (
-    BlobKey,
-    BucketBlob,
-    Head,
-    ModelBlob,
-    NamesBlob,
-    joined,
-    read_key,
-    unpacked,
-)
+from scorewatch.cluster import wire
+from scorewatch.cluster.wire import BlobKey, BucketBlob, Head, ModelBlob, NamesBlob, unpacked
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.feed import Feed
 from scorewatch.counts.tables import Run
@@ -23,8 +15,8 @@ _Made = TypeVar("_Made")
 
 
 @dataclass(frozen=True, eq=False)
-class ModelShare:
-    """One shard's counts of one model, in that shard's codes. What did not change keeps its identity."""
+class ShardModel:
+    """One shard's counts of one model, in that shard's codes. Unchanged buckets stay the same objects."""
 
     names: NamesBlob
     timeline: Timeline
@@ -35,33 +27,33 @@ class ModelShare:
 @dataclass(frozen=True)
 class ShardCounts:
     head: Head
-    models: dict[str, ModelShare]
+    models: dict[str, ShardModel]
 
 
 class _Incomplete(Exception):
-    """A blob is gone: the head is of a worker that has been replaced, or compaction has overtaken it."""
+    """A blob is gone: the head's worker has been replaced, or compaction has removed the blob."""
 
 
-class Board:
-    """One thread calls `take` and `settle`; any may read `shards`."""
+class CountsView:
+    """One thread calls `apply` and `refresh`; any thread may read `shards`."""
 
     def __init__(self) -> None:
         self.shards: dict[int, ShardCounts] = {}
-        # A head waits here, as most of those read at a start are soon replaced.
+        # Heads wait here until `refresh`, since most of those read at startup are soon replaced.
         self._heads: dict[int, Head] = {}
         self._pieces: dict[BlobKey, bytes] = {}
         # By the key of a blob's first piece.
         self._decoded: dict[BlobKey, Any] = {}
 
-    def take(self, raw_key: bytes | None, value: bytes | None) -> None:
+    def apply(self, raw_key: bytes | None, value: bytes | None) -> None:
         """Raises NewerFormat, or ValueError for a message that no worker wrote."""
-        key = read_key(raw_key)
+        key = wire.read_key(raw_key)
         if isinstance(key, int):
             if value is not None:
                 head, waiting = unpacked(value, Head), self._heads.get(key)
-                # Another writer's may be lower, and its next step is to delete the blobs of this one.
+                # A new writer may start at a lower offset, and will delete the waiting head's blobs.
                 if waiting and waiting.writer != head.writer:
-                    self._show(key, waiting)
+                    self._assemble(key, waiting)
                 self._heads[key] = head
         elif value is None:
             self._pieces.pop(key, None)
@@ -69,19 +61,19 @@ class Board:
         else:
             self._pieces[key] = value
 
-    def settle(self) -> None:
-        """Bring `shards` up to what was taken."""
+    def refresh(self) -> None:
+        """Update `shards` with the messages applied so far."""
         while self._heads:
-            self._show(*self._heads.popitem())
+            self._assemble(*self._heads.popitem())
 
-    def _show(self, shard: int, head: Head) -> None:
+    def _assemble(self, shard: int, head: Head) -> None:
         if shard in self.shards and head.offset < self.shards[shard].head.offset:
             return
 
         def blob(number: int, shape: Any, make: Callable[[Any], _Made]) -> _Made:
             first = BlobKey(shard, head.writer, number, 0)
             if first not in self._decoded:
-                if (data := joined(lambda piece: self._pieces.get(first._replace(piece=piece)))) is None:
+                if (data := wire.joined(lambda piece: self._pieces.get(first._replace(piece=piece)))) is None:
                     raise _Incomplete
                 self._decoded[first] = make(unpacked(data, shape))
                 piece = 0
@@ -96,12 +88,12 @@ class Board:
                 runs[table] = (*runs.get(table, ()), blob(number, Any, lambda arrays: Run(*arrays)))
             return Bucket(found.short.start, found.short.end, runs)
 
-        def model(found: ModelBlob) -> ModelShare:
+        def model(found: ModelBlob) -> ShardModel:
             buckets = tuple(blob(number, BucketBlob, bucket) for number in found.buckets)
             names: NamesBlob = blob(found.names, NamesBlob, lambda same: same)
-            return ModelShare(names, found.timeline, found.feed, buckets)
+            return ShardModel(names, found.timeline, found.feed, buckets)
 
-        def models(numbers: dict[str, int]) -> dict[str, ModelShare]:
+        def models(numbers: dict[str, int]) -> dict[str, ShardModel]:
             return {name: blob(number, ModelBlob, model) for name, number in numbers.items()}
 
         try:

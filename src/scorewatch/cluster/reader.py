@@ -1,4 +1,4 @@
-"""The server's reading of the cluster, on threads of its own: counts, alarm state, and the workers' lag."""
+"""The server's background threads, which read the counts and alarms topics and measure the workers' lag."""
 
 import logging
 import threading
@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
 
-from scorewatch.cluster.board import Board
 from scorewatch.cluster.clients import is_end, make_reader, reason_of
-from scorewatch.cluster.memos import Memos
+from scorewatch.cluster.counts_view import CountsView
+from scorewatch.cluster.metadata import MetadataView
 from scorewatch.cluster.settings import Cluster
 from scorewatch.cluster.topics import Stopped, TopicFinder
 from scorewatch.errors import ConfigError, ScorewatchError
@@ -23,9 +23,9 @@ log = logging.getLogger("scorewatch")
 _POLL_SECONDS = 0.2
 _MESSAGES_A_POLL = 1000
 _SECONDS_BETWEEN_WARNINGS = 60
-_GAUGE_SECONDS = 5.0
+_STATS_SECONDS = 5.0
 _QUERY_SECONDS = 3
-_SILENCE = (
+_UNREACHABLE = (
     KafkaError._TIMED_OUT,
     KafkaError._TRANSPORT,
     KafkaError._ALL_BROKERS_DOWN,
@@ -33,13 +33,13 @@ _SILENCE = (
 )
 
 
-class Gauges(NamedTuple):
+class QueueStats(NamedTuple):
     # By topic and partition.
     lag: dict[tuple[str, int], int]
     dead_letters: int
 
 
-class Follower:
+class ClusterReader:
     def __init__(self, cluster: Cluster, stopping: threading.Event) -> None:
         self._cluster, self._stopping = cluster, stopping
         self._finder = TopicFinder(cluster, stopping)
@@ -50,20 +50,20 @@ class Follower:
         self._unread: set[tuple[str, int]] | None = None
         self._warned_at = -float("inf")
         self._threads = [
-            threading.Thread(target=target, name="scorewatch-follow", daemon=True)
-            for target in (self._follow, self._measure)
+            threading.Thread(target=target, name="scorewatch-read", daemon=True)
+            for target in (self._read_topics, self._measure_lag)
         ]
-        self.board, self.memos = Board(), Memos()
-        # None while the brokers do not say.
-        self.gauges: Gauges | None = None
-        self.brokers_are_silent = False
+        self.counts, self.metadata = CountsView(), MetadataView()
+        # None while the brokers do not answer.
+        self.queue_stats: QueueStats | None = None
+        self.brokers_are_down = False
 
     def start(self) -> None:
         for thread in self._threads:
             thread.start()
 
     def join(self) -> None:
-        """After `stopping` is set."""
+        """Wait for the threads to end. Set `stopping` first."""
         for thread in self._threads:
             thread.join()
 
@@ -79,7 +79,7 @@ class Follower:
             return f"the server is waiting for {self._finder.waiting_for}: ask again shortly"
         return "the server is reading the shards' counts: ask again shortly" if self._unread else None
 
-    def _follow(self) -> None:
+    def _read_topics(self) -> None:
         with closing(self._readers[0]) as reader, suppress(Stopped):
             try:
                 self._find_topics()
@@ -99,7 +99,7 @@ class Follower:
             except ConfigError as error:
                 self._failure = str(error)
                 log.error("%s", error)
-                if self._stopping.wait(_GAUGE_SECONDS):
+                if self._stopping.wait(_STATS_SECONDS):
                     raise Stopped from None
         self._failure = None
 
@@ -114,22 +114,22 @@ class Follower:
         while not self._stopping.is_set():
             ends = set()
             for message in reader.consume(_MESSAGES_A_POLL, _POLL_SECONDS):
-                with self._passing_over_faults():
+                with self._skipping_bad_messages():
                     if is_end(message):
                         ends.add((message.topic(), message.partition()))
                     elif message.topic() == cluster.counts:
-                        self.board.take(message.key(), message.value())
+                        self.counts.apply(message.key(), message.value())
                     else:
-                        self.memos.take(message.key(), message.value(), message.offset())
+                        self.metadata.apply(message.key(), message.value(), message.offset())
             if unread <= ends:
-                with self._passing_over_faults():
-                    self.board.settle()
+                with self._skipping_bad_messages():
+                    self.counts.refresh()
                 if unread:
-                    log.info("read the counts of %d of %d shards", len(self.board.shards), self.shard_count)
+                    log.info("read the counts of %d of %d shards", len(self.counts.shards), self.shard_count)
             unread -= ends
 
     @contextmanager
-    def _passing_over_faults(self) -> Iterator[None]:
+    def _skipping_bad_messages(self) -> Iterator[None]:
         try:
             yield
         except KafkaException as error:
@@ -144,19 +144,19 @@ class Follower:
             self._warned_at = time.monotonic()
             log.warning("%s", text)
 
-    def _measure(self) -> None:
-        """From the brokers, so that the lag is right with no worker running."""
+    def _measure_lag(self) -> None:
+        """It asks the brokers, so that the lag is right with no worker running."""
         with closing(self._readers[1]) as reader:
-            while not self._stopping.wait(_GAUGE_SECONDS if self.gauges else 1):
+            while not self._stopping.wait(_STATS_SECONDS if self.queue_stats else 1):
                 try:
-                    self.gauges = self._gauges(reader) if self._partitions else None
-                    self.brokers_are_silent = False
+                    self.queue_stats = self._queue_stats(reader) if self._partitions else None
+                    self.brokers_are_down = False
                 except KafkaException as error:
-                    self.gauges = None
-                    self.brokers_are_silent = error.args[0].code() in _SILENCE
+                    self.queue_stats = None
+                    self.brokers_are_down = error.args[0].code() in _UNREACHABLE
                 reader.poll(0)
 
-    def _gauges(self, reader: Consumer) -> Gauges:
+    def _queue_stats(self, reader: Consumer) -> QueueStats:
         def partitions(*topics: str) -> list[TopicPartition]:
             return [TopicPartition(topic, at) for topic in topics for at in range(self._partitions[topic])]
 
@@ -168,4 +168,4 @@ class Follower:
             reader.get_watermark_offsets(own, _QUERY_SECONDS)[1]
             for own in partitions(self._cluster.dead_letters)
         ]
-        return Gauges(lag, sum(ends))
+        return QueueStats(lag, sum(ends))

@@ -1,4 +1,4 @@
-"""The alarms topic: what the server keeps with each model, and which models were removed."""
+"""The alarms topic, which holds each model's metadata (its alarm state) and the removals of models."""
 
 import threading
 import zlib
@@ -9,7 +9,7 @@ from scorewatch.cluster.wire import MESSAGE_BYTES, packed, unpacked
 from scorewatch.errors import StorageError
 
 
-def memo_message(model: str, key: str, value: bytes | None) -> tuple[bytes, bytes | None]:
+def metadata_message(model: str, key: str, value: bytes | None) -> tuple[bytes, bytes | None]:
     data = None if value is None else packed(zlib.compress(value, 1))
     if len(data or b"") > MESSAGE_BYTES:
         raise StorageError(f"the alarm state is over {MESSAGE_BYTES:,} bytes: retire versions that are gone")
@@ -17,12 +17,12 @@ def memo_message(model: str, key: str, value: bytes | None) -> tuple[bytes, byte
 
 
 def removal_message(model: str, offsets: dict[int, int]) -> tuple[bytes, bytes]:
-    """`offsets` has, for each shard, that of the order to remove the model."""
+    """`offsets` has, for each shard, the offset of the message that removes the model."""
     return msgspec.json.encode([model]), packed(offsets)
 
 
-class Memos:
-    """Safe across threads. The server takes its own messages at once, and again when it reads them."""
+class MetadataView:
+    """The topic's latest values. Thread-safe. A server applies its own messages before it reads them."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -30,7 +30,7 @@ class Memos:
         self._values: dict[str, dict[str, bytes]] = {}
         self._removals: dict[str, dict[int, int]] = {}
 
-    def take(self, key: bytes | None, value: bytes | None, offset: int) -> None:
+    def apply(self, key: bytes | None, value: bytes | None, offset: int) -> None:
         """Raises NewerFormat, or ValueError for a message that no server wrote."""
         model, *name = msgspec.json.decode(key or b"", type=list[str])
         with self._lock:
@@ -49,6 +49,6 @@ class Memos:
             return dict(self._values.get(model, {}))
 
     def removed_at(self, model: str, shard: int) -> int:
-        """A shard's counts of the model are void below this offset."""
+        """A shard's counts of the model are ignored below this offset."""
         with self._lock:
             return self._removals.get(model, {}).get(shard, -1)

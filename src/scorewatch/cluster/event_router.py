@@ -1,4 +1,4 @@
-"""Users' own messages, one JSON event each, batched and sent on to the shards."""
+"""Reads users' JSON events from the events topic, batches them, and sends them on to the shards."""
 
 import logging
 import threading
@@ -8,8 +8,8 @@ from typing import Any
 
 from quixstreams.sinks import BaseSink
 
-from scorewatch.cluster.clients import KafkaTrouble, Outbox
-from scorewatch.cluster.dead_letters import DeadLetters, Letter
+from scorewatch.cluster.clients import CheckedProducer, KafkaUnavailable
+from scorewatch.cluster.dead_letters import DeadLetters, SourceMessage
 from scorewatch.cluster.routing import route
 from scorewatch.cluster.settings import Cluster
 from scorewatch.config import Config
@@ -19,11 +19,11 @@ from scorewatch.intake.table import table_of
 
 log = logging.getLogger("scorewatch")
 
-_MOST_WAITING_EVENTS = 50_000
-_MOST_WAITING_BYTES = 16 * 2**20
+_MAX_BUFFERED_EVENTS = 50_000
+_MAX_BUFFERED_BYTES = 16 * 2**20
 _EXAMPLE = '{"model": "fraud", "id": "tx-1", "score": 0.93}'
 
-_Waiting = list[tuple[Letter, dict[str, Any]]]
+_Buffered = list[tuple[SourceMessage, dict[str, Any]]]
 
 
 def read_event(value: bytes | None, sent_at: int) -> tuple[str, Kind, dict[str, Any]]:
@@ -43,19 +43,24 @@ def read_event(value: bytes | None, sent_at: int) -> tuple[str, Kind, dict[str, 
     return model, "labels" if "label" in event else "predictions", event
 
 
-class Stage(BaseSink):
+class EventRouter(BaseSink):
     """Quix Streams flushes a sink before it commits, so no offset is committed ahead of its event."""
 
     def __init__(
-        self, cluster: Cluster, config: Config, shards: int, outbox: Outbox, dead_letters: DeadLetters
+        self,
+        cluster: Cluster,
+        config: Config,
+        shards: int,
+        producer: CheckedProducer,
+        dead_letters: DeadLetters,
     ) -> None:
         super().__init__(on_client_connect_success=lambda: None)
         self._topic, self._config, self._shards = cluster.shards, config, shards
-        self._outbox, self._dead_letters = outbox, dead_letters
-        self._waiting: dict[tuple[str, Kind], _Waiting] = defaultdict(list)
+        self._producer, self._dead_letters = producer, dead_letters
+        self._waiting: dict[tuple[str, Kind], _Buffered] = defaultdict(list)
         self._events = self._bytes = 0
         self._flushing = threading.Lock()
-        self._failure: KafkaTrouble | None = None
+        self._failure: KafkaUnavailable | None = None
 
     @property
     def is_flushing(self) -> bool:
@@ -64,16 +69,16 @@ class Stage(BaseSink):
     def add(
         self, value: Any, key: Any, timestamp: int, headers: Any, topic: str, partition: int, offset: int
     ) -> None:
-        letter = Letter(topic, partition, offset, key, value)
+        source = SourceMessage(topic, partition, offset, key, value)
         try:
             model, kind, event = read_event(value, timestamp)
         except BadValue as error:
-            self._dead_letters.put(letter, str(error))
+            self._dead_letters.put(source, str(error))
             return
-        self._waiting[model, kind].append((letter, event))
+        self._waiting[model, kind].append((source, event))
         self._events += 1
         self._bytes += len(value)
-        if self._events >= _MOST_WAITING_EVENTS or self._bytes >= _MOST_WAITING_BYTES:
+        if self._events >= _MAX_BUFFERED_EVENTS or self._bytes >= _MAX_BUFFERED_BYTES:
             self._forward_all()
 
     def flush(self) -> None:
@@ -84,8 +89,8 @@ class Stage(BaseSink):
                 raise self._failure
             self._forward_all()
             try:
-                self._outbox.drain()
-            except KafkaTrouble as error:
+                self._producer.flush()
+            except KafkaUnavailable as error:
                 self._failure = error
                 raise
 
@@ -95,7 +100,7 @@ class Stage(BaseSink):
         for (model, kind), events in waiting.items():
             self._forward(model, kind, events)
 
-    def _forward(self, model: str, kind: Kind, events: _Waiting) -> None:
+    def _forward(self, model: str, kind: Kind, events: _Buffered) -> None:
         try:
             table = table_of(kind, [event for _, event in events])
             routed = route(model, kind, table, self._config.model(model), time.time(), self._shards)
@@ -109,6 +114,6 @@ class Stage(BaseSink):
                 self._forward(model, kind, events[len(events) // 2 :])
             return
         for shard, value in routed.messages:
-            self._outbox.put(self._topic, shard, value)
+            self._producer.send(self._topic, shard, value)
         for position, refusal in sorted(routed.refusals.items()):
             self._dead_letters.put(events[position][0], refusal.reason)
