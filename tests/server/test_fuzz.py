@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from scorewatch import InvalidEvent
 from scorewatch.config import load_config
+from scorewatch.events import FIELDS
 from scorewatch.intake.bodies import decode_events
-from scorewatch.intake.table import FIELDS, table_of
+from scorewatch.intake.table import table_of
 from scorewatch.reports.report import full_report
 from scorewatch.reports.scope import Query
 from scorewatch.service.base import Submission

@@ -16,7 +16,7 @@ from scorewatch.errors import ConfigError
 from scorewatch.events import Kind
 from scorewatch.intake.batches import ABSENT, Labels, Names, Predictions, Refusals
 from scorewatch.intake.parse import parse
-from scorewatch.intake.table import Table
+from scorewatch.intake.table import EventTable
 from scorewatch.stats.arrays import Array, compact
 from scorewatch.tasks.registry import make_task
 
@@ -42,7 +42,9 @@ def shards_of(model: str, id_low: Array, shards: int) -> Array:
     return (mixed.astype(np.int64) * shards) >> 32
 
 
-def route(model: str, kind: Kind, table: Table, settings: ModelSettings, now: float, shards: int) -> Routed:
+def route(
+    model: str, kind: Kind, table: EventTable, settings: ModelSettings, now: float, shards: int
+) -> Routed:
     parsed = parse(kind, table, now)
     late_refusals = Refusals()
     batch = _admitted(parsed.batch, settings, now, late_refusals)

@@ -8,9 +8,7 @@ from xxhash import xxh3_128_digest
 
 from scorewatch.events import (
     FLOAT_SLACK_MILLISECONDS,
-    LATEST_MILLISECONDS,
     MAX_ID_LENGTH,
-    MILLISECONDS_FROM,
     BadValue,
     epoch_milliseconds,
     finite_number,
@@ -19,8 +17,9 @@ from scorewatch.events import (
     plain,
     shown,
 )
+from scorewatch.events.columns import Column, Constant, as_list
+from scorewatch.events.times import is_valid_time, to_milliseconds
 from scorewatch.intake.batches import ABSENT, Cause, Names, Refusals
-from scorewatch.intake.table import Column, Constant, as_list
 from scorewatch.stats.arrays import Array, compact
 
 _Value = TypeVar("_Value")
@@ -52,6 +51,7 @@ class FieldReader:
         return results
 
     def ids(self, column: Column) -> tuple[Array, Array]:
+        """The high 64 bits and the low 32 bits of each id's hash."""
         values = as_list(column, self.length)
         encoded = encoded_ids(values)
         if encoded is None:
@@ -68,27 +68,27 @@ class FieldReader:
             return np.full(self.length, now_milliseconds)
         if isinstance(column, np.ndarray) and column.dtype.kind == "M" and column.ndim == 1:
             whole = column.astype("datetime64[ms]").astype(np.int64)
-            if ((whole >= 0) & (whole < LATEST_MILLISECONDS)).all():
+            if is_valid_time(whole).all():
                 return whole
-        elif (numbers := numbers_of(column)) is not None and (np.abs(numbers) < LATEST_MILLISECONDS).all():
-            milliseconds = np.where(numbers >= MILLISECONDS_FROM, numbers, numbers * 1000)
-            milliseconds = np.floor(milliseconds + FLOAT_SLACK_MILLISECONDS)
-            if ((milliseconds >= 0) & (milliseconds < LATEST_MILLISECONDS)).all():
+        elif (numbers := numbers_of(column)) is not None and is_valid_time(numbers).all():
+            milliseconds: Array = np.floor(to_milliseconds(numbers) + FLOAT_SLACK_MILLISECONDS)
+            if is_valid_time(milliseconds).all():
                 return milliseconds.astype(np.int64)
         return np.array(self.each(column, read, "timestamp", 0), np.int64)
 
-    def score(self, column: Column) -> Array:
+    def numbers(self, column: Column, field: str) -> Array:
+        """Finite numbers, with NaN where an event gives none."""
         numbers = numbers_of(column)
         if numbers is not None and np.isfinite(numbers).all():
             return numbers
 
         def read(value: Any) -> float:
-            return np.nan if plain(value) is None else finite_number(value, "score")
+            return np.nan if plain(value) is None else finite_number(value, field)
 
         return np.array(self.each(column, read, "score", np.nan), np.float64)
 
     def names(self, column: Column, read: Callable[[Any], str], cause: Cause) -> Names:
-        """Read each distinct value once."""
+        """A column of text, such as classes or versions. `read` is called once for each distinct value."""
         distinct, positions = _distinct(column, self.length)
         codes: dict[str, int] = {}
         translation = []

@@ -1,4 +1,4 @@
-"""Readers of the fields that hold a list an event: class scores, rankings and relevance."""
+"""Readers of the fields that hold a list for each event: class scores, rankings and relevance."""
 
 from collections.abc import Mapping
 from itertools import chain
@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from scorewatch.containers import is_unordered, listed
-from scorewatch.errors import InvalidEvent, TooLarge
+from scorewatch.errors import TooLarge
 from scorewatch.events import (
     MAX_CLASSES,
     MAX_RANKING_LENGTH,
@@ -20,14 +19,16 @@ from scorewatch.events import (
     plain,
     shown,
 )
+from scorewatch.events.columns import Column, Constant
+from scorewatch.events.containers import listed, ranking_items, scores_row
 from scorewatch.intake.batches import ABSENT, JUDGEMENT, ClassScores, Names, Refusals
 from scorewatch.intake.fields import FieldReader, encoded_ids, numbers_of
-from scorewatch.intake.table import MOST_REPEATED_VALUES, Column, Constant
+from scorewatch.intake.table import MOST_REPEATED_VALUES
 from scorewatch.stats.arrays import Array, spread
 
 
-def class_scores(reader: FieldReader, column: Column, classes: list[Any] | None) -> ClassScores:
-    names = _class_columns(classes)
+def class_scores(reader: FieldReader, column: Column, names: list[str] | None) -> ClassScores:
+    """The `scores` column: a mapping for each event, or rows of numbers with a class in `names` for each."""
     is_matrix = isinstance(column, np.ndarray) and column.ndim == 2 and column.dtype.kind in "fiu"
     if names is not None and is_matrix and column.shape[1] == len(names) and np.isfinite(column).all():
         codes = np.tile(np.arange(len(names), dtype=np.int16), reader.length)
@@ -63,18 +64,6 @@ def _check_repeats(values: int) -> None:
         raise TooLarge(f"one value for the whole column comes to {values:,} entries: send smaller batches")
 
 
-def _class_columns(classes: list[Any] | None) -> list[str] | None:
-    if classes is None:
-        return None
-    try:
-        names = [class_name(name, "an entry of classes") for name in classes]
-    except BadValue as error:
-        raise InvalidEvent(str(error)) from None
-    if len(set(names)) < len(names) or not 0 < len(names) <= MAX_CLASSES:
-        raise InvalidEvent(f"classes is {shown(classes)}: name 1 to {MAX_CLASSES:,} classes, each once")
-    return names
-
-
 def _pairs(value: Any, names: list[str] | None) -> tuple[Any, Any]:
     if type(value) is not dict:
         value = (
@@ -86,10 +75,8 @@ def _pairs(value: Any, names: list[str] | None) -> tuple[Any, Any]:
         return (), ()
     if isinstance(value, Mapping) and 0 < len(value) <= MAX_CLASSES:
         return value.keys(), value.values()
-    if isinstance(value, list | tuple) and names is not None:
-        if len(value) != len(names):
-            raise BadValue(f"scores has {len(value)} values for {len(names)} classes: give one a class")
-        return names, value
+    if isinstance(value, list) and names is not None:
+        return names, scores_row(value, names)
     raise BadValue(
         f"scores is {shown(value)}: give 1 to {MAX_CLASSES:,} classes with a score each, "
         "or rows of numbers with `classes` beside them"
@@ -114,11 +101,9 @@ def _item_hashes(items: Any, field: str) -> list[int]:
 
 
 def packed_ranking(value: Any) -> bytes | None:
-    items = listed(value)
-    if items is None and is_missing(plain(value)):
+    """The hashes of a ranking's items, best first. None if the event has no ranking."""
+    if (items := ranking_items(value)) is None:
         return None
-    if items is None or is_unordered(value):
-        raise BadValue(f"ranking is {shown(value)}: give a list of items, best first")
     hashes = _item_hashes(items, "ranking")
     if len(set(hashes)) < len(hashes):
         # A repeated item fills its place but earns nothing, or NDCG could pass 1.

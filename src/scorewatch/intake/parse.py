@@ -15,10 +15,12 @@ from scorewatch.events import (
     shown,
     whole_milliseconds,
 )
+from scorewatch.events.columns import Column, Constant, as_list
+from scorewatch.events.fields import NO_OUTPUT
 from scorewatch.intake.batches import ABSENT, Labels, Names, Predictions, Refusals
 from scorewatch.intake.fields import FieldReader
 from scorewatch.intake.lists import class_scores, packed_column, packed_judgements, packed_ranking
-from scorewatch.intake.table import Column, Constant, Table
+from scorewatch.intake.table import EventTable
 from scorewatch.stats.arrays import Array, object_array
 
 _NOTHING = Constant(None)
@@ -31,7 +33,7 @@ class Parsed(NamedTuple):
     refusals: Refusals
 
 
-def parse(kind: Kind, table: Table, now: float) -> Parsed:
+def parse(kind: Kind, table: EventTable, now: float) -> Parsed:
     """`now` is the time of the events that give none. A table that will skip the join may have no ids."""
     reader = FieldReader(table.length, Refusals(table.refusals))
     if "id" in table.columns:
@@ -46,7 +48,7 @@ def parse(kind: Kind, table: Table, now: float) -> Parsed:
 
 
 def _predictions(
-    reader: FieldReader, table: Table, id_high: Array, id_low: Array, times: Array
+    reader: FieldReader, table: EventTable, id_high: Array, id_low: Array, times: Array
 ) -> Predictions:
     columns = table.columns
     segments = {
@@ -56,7 +58,7 @@ def _predictions(
     batch = Predictions(id_high, id_low, times, _versions(reader, columns.get("version", _NOTHING)), segments)
     has_output = np.zeros(table.length, bool)
     if "score" in columns:
-        batch.score = reader.score(columns["score"])
+        batch.score = reader.numbers(columns["score"], "score")
         has_output |= ~np.isnan(batch.score)
     if "predicted" in columns:
         batch.predicted = reader.names(columns["predicted"], partial(class_name, field="predicted"), "class")
@@ -67,11 +69,7 @@ def _predictions(
     if "ranking" in columns:
         batch.ranking = object_array(packed_column(reader, columns["ranking"], packed_ranking))
         has_output |= is_given(batch.ranking)
-    reader.refusals.add(
-        np.flatnonzero(~has_output),
-        "shape",
-        "score, scores, predicted and ranking are all missing or null: give one of them",
-    )
+    reader.refusals.add(np.flatnonzero(~has_output), "shape", NO_OUTPUT)
     return batch
 
 
@@ -88,14 +86,15 @@ def _versions(reader: FieldReader, column: Column) -> Names:
     return names
 
 
-def _labels(reader: FieldReader, table: Table, id_high: Array, id_low: Array, times: Array) -> Labels:
+def _labels(reader: FieldReader, table: EventTable, id_high: Array, id_low: Array, times: Array) -> Labels:
     column = table.columns.get("label", _NOTHING)
     judgements = None
     judged = np.zeros(table.length, bool)
     if _holds_lists(column):
         judgements = object_array(packed_column(reader, column, packed_judgements))
         judged = is_given(judgements)
-        column = [None if skip else value for skip, value in zip(judged, table.listed("label"), strict=True)]
+        values = as_list(column, table.length)
+        column = [None if skip else value for skip, value in zip(judged, values, strict=True)]
     label = reader.names(column, partial(class_name, field="label"), "class")
     reader.refusals.add(
         np.flatnonzero((label.codes == ABSENT) & ~judged),

@@ -3,7 +3,7 @@
 import math
 import os
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -13,12 +13,14 @@ from typing import Any, Self
 from scorewatch import events
 from scorewatch.errors import ConfigError, InvalidEvent, Rejection, ServerError
 from scorewatch.events import Kind, shown
+from scorewatch.events.columns import line_up
+from scorewatch.events.fields import Label, Prediction
 from scorewatch.results import Alarm, Report
 from scorewatch.sdk import columns, rows
 from scorewatch.sdk.delivery import ClientSettings, Delivery
 from scorewatch.sdk.lifecycle import CLOSE_SECONDS, watch_child_exit
 from scorewatch.sdk.outbox import MAX_MODELS, SMALL_ROW, EventQueue, Stats
-from scorewatch.sdk.rows import Label, Prediction, encode
+from scorewatch.sdk.rows import encode
 from scorewatch.sdk.transport import Transport, checking_arguments, model_path, report_query
 
 # How long a plural call waits for room behind a failing server, in units of `timeout`.
@@ -109,7 +111,7 @@ class Client:
         """Queue one prediction. Never waits, and raises only when `strict`."""
         now = time()
         try:
-            # This is rows.prediction written out, so that the usual values cost no call.
+            # This is rows.event written out, so that the usual values cost no call.
             queue = self._predictions[model]
             if type(id) is not str and type(id) is not int:
                 id = rows.identifier(id)
@@ -128,13 +130,13 @@ class Client:
             row = encode(
                 Prediction(
                     id,
-                    now if timestamp is None else rows.moment(timestamp, now),
                     score,
+                    None if scores is None else rows.class_scores(scores),
+                    None if predicted is None else rows.name(predicted, "predicted"),
+                    None if ranking is None else rows.ranked_items(ranking),
                     version,
                     segments,
-                    None if predicted is None else rows.name(predicted, "predicted"),
-                    None if scores is None else rows.class_scores(scores),
-                    None if ranking is None else rows.ranked_items(ranking),
+                    now if timestamp is None else rows.moment(timestamp, now),
                 )
             )
         except Exception:
@@ -145,8 +147,9 @@ class Client:
             else:
                 self._put(queue, row)
             return
-        values = (id, timestamp, score, version, segments, predicted, scores, ranking, now)
-        self._log_checked(model, "predictions", rows.prediction, values)
+        outputs = {"score": score, "scores": scores, "predicted": predicted, "ranking": ranking}
+        context = {"version": version, "segments": segments, "timestamp": timestamp}
+        self._log_checked(model, "predictions", {"id": id, **outputs, **context}, now)
 
     def log_label(self, model: str, id: Any, label: Any, *, timestamp: Any = None) -> None:
         """Queue the true answer for one id. Never waits, and raises only when `strict`."""
@@ -156,8 +159,8 @@ class Client:
             row = encode(
                 Label(
                     id if type(id) is str else rows.identifier(id),
-                    now if timestamp is None else rows.moment(timestamp, now),
                     label if type(label) is int else rows.outcome(label),
+                    now if timestamp is None else rows.moment(timestamp, now),
                 )
             )
         except Exception:
@@ -168,7 +171,7 @@ class Client:
             else:
                 self._put(queue, row)
             return
-        self._log_checked(model, "labels", rows.label, (id, timestamp, label, False, now))
+        self._log_checked(model, "labels", {"id": id, "label": label, "timestamp": timestamp}, now)
 
     def log_predictions(
         self,
@@ -188,32 +191,16 @@ class Client:
 
         Raises InvalidEvent if the columns do not line up, and ServerError if no room comes.
         """
-        self._log_table(
-            model,
-            "predictions",
-            lambda: columns.Predictions(
-                ids,
-                score=score,
-                scores=scores,
-                classes=classes,
-                predicted=predicted,
-                ranking=ranking,
-                version=version,
-                segments=segments,
-                timestamp=timestamp,
-                now=time(),
-            ),
-        )
+        outputs = {"score": score, "scores": scores, "predicted": predicted, "ranking": ranking}
+        context = {"version": version, "segments": segments, "timestamp": timestamp}
+        self._log_table(model, "predictions", {"id": ids, "classes": classes, **outputs, **context})
 
     def log_labels(
         self, model: str, ids: Any, labels: Any, *, timestamp: Any = None, untimed: bool = False
     ) -> None:
         """Queue many labels, as `log_predictions` does. `untimed` keeps them out of the learned delays."""
-        self._log_table(
-            model,
-            "labels",
-            lambda: columns.Labels(ids, labels, timestamp=timestamp, untimed=untimed, now=time()),
-        )
+        given = {"id": ids, "label": labels, "timestamp": timestamp, "untimed": bool(untimed) or None}
+        self._log_table(model, "labels", given)
 
     def flush(self, timeout: float | None = 30.0) -> bool:
         """Wait until the server has all that was logged before this call.
@@ -289,12 +276,12 @@ class Client:
             outbox.drop(None, 1, _TOO_MANY_MODELS)
         self._warn_if_closed()
 
-    def _log_checked(self, model: Any, kind: Kind, make: Callable[..., Any], values: tuple[Any, ...]) -> None:
+    def _log_checked(self, model: Any, kind: Kind, fields: dict[str, Any], now: float) -> None:
         """The slow path: a model's first event, any event in strict mode, or one with a bad value."""
         queue = None
         try:
             queue = self._queue(model, kind)
-            row = rows.encoded(make(*values), self._settings.strict)
+            row = rows.encoded(rows.event(kind, fields, now), self._settings.strict)
         except Exception as error:
             reason = rows.reason(error)
             self._delivery.outbox.refuse(queue, 1, reason)
@@ -304,10 +291,9 @@ class Client:
         else:
             self._put(queue, row)
 
-    def _log_table(self, model: Any, kind: Kind, make: Callable[[], columns.Table]) -> None:
-        outbox = self._delivery.outbox
+    def _log_table(self, model: Any, kind: Kind, given: dict[str, Any]) -> None:
+        outbox, now, table = self._delivery.outbox, time(), line_up(kind, given)
         try:
-            table = make()
             queue = self._queue(model, kind)
         except events.BadValue as error:
             raise InvalidEvent(str(error)) from None
@@ -316,7 +302,9 @@ class Client:
         rejected: list[Rejection] = []
         handled = 0
         try:
-            for batches, refused in table.batches(outbox.batch_size, self._settings.strict):
+            for batches, refused in columns.batches(
+                kind, table, now, outbox.batch_size, self._settings.strict
+            ):
                 if refused:
                     outbox.refuse(queue, len(refused), refused[0]["reason"])
                     handled += len(refused)

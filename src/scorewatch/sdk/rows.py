@@ -13,8 +13,9 @@ from typing import Any
 import msgspec
 
 from scorewatch import events
-from scorewatch.containers import is_unordered, listed
-from scorewatch.events import BadValue, plain, shown
+from scorewatch.events import OUTPUTS, BadValue, Kind, plain, shown
+from scorewatch.events.containers import listed, ranking_items
+from scorewatch.events.fields import NO_OUTPUT, Label, Prediction
 
 encode = msgspec.json.Encoder().encode
 
@@ -23,49 +24,12 @@ _TEXT = frozenset({str})
 _FLOAT = frozenset({float})
 
 
-class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
-    id: Any
-    timestamp: Any
-    score: Any = None
-    version: Any = None
-    segments: Any = None
-    predicted: Any = None
-    scores: Any = None
-    ranking: Any = None
-
-
-class Label(msgspec.Struct, omit_defaults=True, gc=False):
-    id: Any
-    timestamp: Any
-    label: Any
-    untimed: bool = False
-
-
-def prediction(
-    id: Any,
-    timestamp: Any,
-    score: Any,
-    version: Any,
-    segments: Any,
-    predicted: Any,
-    scores: Any,
-    ranking: Any,
-    now: float,
-) -> Prediction:
-    return Prediction(
-        id if type(id) is str else identifier(id),
-        now if timestamp is None else moment(timestamp, now),
-        None if score is None else number(score, "score"),
-        None if version is None else name(version, "version"),
-        None if segments is None else segment_values(segments),
-        None if predicted is None else name(predicted, "predicted"),
-        None if scores is None else class_scores(scores),
-        None if ranking is None else ranked_items(ranking),
-    )
-
-
-def label(id: Any, timestamp: Any, value: Any, untimed: bool, now: float) -> Label:
-    return Label(identifier(id), moment(timestamp, now), outcome(value), untimed)
+def event(kind: Kind, fields: Mapping[str, Any], now: float) -> Prediction | Label:
+    """An event that is ready to encode. `now` is its time if it gives none."""
+    values: Any = {key: each if each is None else READERS[key](each, key) for key, each in fields.items()}
+    if values.get("timestamp") is None:
+        values["timestamp"] = now
+    return Prediction(**values) if kind == "predictions" else Label(label=values.pop("label", None), **values)
 
 
 def encoded(event: Prediction | Label, strict: bool) -> bytes:
@@ -84,8 +48,8 @@ def reason(error: Exception) -> str:
     return f"a value could not be read ({shown(error)}): give text, numbers, lists and dicts"
 
 
-def identifier(value: Any) -> Any:
-    return value if type(value) in _AS_THEY_ARE else events.id_text(value)
+def identifier(value: Any, field: str = "id") -> Any:
+    return value if type(value) in _AS_THEY_ARE else events.id_text(value, field)
 
 
 def name(value: Any, field: str) -> Any:
@@ -107,7 +71,7 @@ def number(value: Any, field: str) -> Any:
     return None if value is None else events.finite_number(value, field)
 
 
-def moment(value: Any, now: float) -> Any:
+def moment(value: Any, now: float | None) -> Any:
     value = plain(value)
     if events.is_missing(value):
         return now
@@ -116,49 +80,57 @@ def moment(value: Any, now: float) -> Any:
     return events.epoch_milliseconds(value) / 1000
 
 
-def names(values: list[Any], field: str) -> list[Any]:
-    if _AS_THEY_ARE.issuperset(map(type, values)):
+def column(values: list[Any], read: Callable[[Any, str], Any], field: str) -> list[Any]:
+    """Many values of a field that holds one value an event. Plain ones cost no call."""
+    if _AS_THEY_ARE.issuperset(map(type, values)) or all_finite(values):
         return values
-    return [name(value, field) for value in values]
-
-
-def numbers(values: list[Any], field: str) -> list[Any]:
-    return values if all_finite(values) else [number(value, field) for value in values]
+    return [read(value, field) for value in values]
 
 
 def all_finite(values: Iterable[Any]) -> bool:
     return _FLOAT.issuperset(map(type, values)) and math.isfinite(sum(values))
 
 
-def segment_values(value: Any) -> dict[str, Any]:
-    return _mapping(value, "segments", "name to value", name)
+def segment_values(value: Any, field: str = "segments") -> dict[str, Any]:
+    return _mapping(value, field, "name to value", name)
 
 
-def class_scores(value: Any) -> dict[str, Any] | None:
+def class_scores(value: Any, field: str = "scores") -> dict[str, Any] | None:
     if type(value) is dict and _TEXT.issuperset(map(type, value)) and all_finite(value.values()):
         return value
     if not hasattr(value, "items") and events.is_missing(plain(value)):
         return None
-    return _mapping(value, "scores", "class to probability", number)
+    return _mapping(value, field, "class to probability", number)
 
 
-def ranked_items(value: Any) -> list[Any] | None:
-    items = listed(value)
-    if items is not None and not is_unordered(value):
-        return names(items, "an item of ranking")
-    if events.is_missing(plain(value)):
-        return None
-    raise BadValue(f"ranking is {shown(value)}: give a list of items, best first")
+def ranked_items(value: Any, field: str = "ranking") -> list[Any] | None:
+    items = ranking_items(value)
+    return None if items is None else column(items, name, f"an item of {field}")
 
 
-def outcome(value: Any) -> Any:
+def outcome(value: Any, field: str = "label") -> Any:
     """A class, a mapping of item to relevance, or a list of relevant items."""
     if type(value) in _AS_THEY_ARE:
         return value
     if isinstance(value, Mapping):
-        return _mapping(value, "label", "item to relevance", number)
+        return _mapping(value, field, "item to relevance", number)
     items = listed(value)
-    return name(value, "label") if items is None else names(items, "an item of label")
+    return name(value, field) if items is None else column(items, name, f"an item of {field}")
+
+
+# For each field, what makes one of its values fit for JSON.
+READERS: dict[str, Callable[[Any, str], Any]] = {
+    "id": identifier,
+    "score": number,
+    "scores": class_scores,
+    "predicted": name,
+    "ranking": ranked_items,
+    "version": name,
+    "segments": segment_values,
+    "timestamp": lambda value, _: moment(value, None),
+    "label": outcome,
+    "untimed": lambda value, _: bool(value),
+}
 
 
 def _mapping(value: Any, field: str, meaning: str, read: Callable[[Any, str], Any]) -> dict[str, Any]:
@@ -183,8 +155,8 @@ def _check(event: Prediction | Label) -> None:
         elif not isinstance(event.label, list):
             events.name_text(event.label, "label")
         return
-    if all(each is None for each in (event.score, event.scores, event.predicted, event.ranking)):
-        raise BadValue("the prediction is empty: give score, scores, predicted or ranking")
+    if all(getattr(event, field) is None for field in OUTPUTS):
+        raise BadValue(NO_OUTPUT)
     if event.score is not None:
         _check_numbers([event.score], "score")
     _check_numbers((event.scores or {}).values(), "a value of scores")

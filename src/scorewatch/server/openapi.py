@@ -1,20 +1,16 @@
 """The OpenAPI schema. Replies are msgspec types and events skip FastAPI, so both are described here."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from scorewatch.errors import Rejection
-from scorewatch.events import MAX_BATCH_EVENTS, MAX_ID_LENGTH, MAX_NAME_LENGTH, Kind
+from scorewatch.events import MAX_BATCH_EVENTS, MAX_NAME_LENGTH, Kind
+from scorewatch.events.fields import Id, Label, Name, Prediction, Time, Truth
 from scorewatch.server.guard import PROBES
-
-Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
-Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)] | float | bool
-Time = Annotated[float | str, Meta(description="Epoch seconds or milliseconds, or ISO 8601. Left out, now.")]
-Truth = Name | list[Id] | dict[str, float]
 
 _REFERENCE = "#/components/schemas/{name}"
 _ERRORS = {
@@ -27,30 +23,6 @@ _ERRORS = {
     429: "There is no room now. Send it again after `Retry-After`.",
     503: "The store cannot be used now. Send it again after `Retry-After`.",
 }
-
-
-class PredictionEvent(Struct, forbid_unknown_fields=True):
-    """It needs one of `score` (binary), `scores` (class to probability), `predicted` and `ranking`."""
-
-    id: Id
-    score: float | None = None
-    scores: dict[str, float] | None = None
-    predicted: Name | None = None
-    ranking: list[Id] | None = None
-    version: Name | None = None
-    segments: dict[str, Name | None] | None = None
-    timestamp: Time | None = None
-
-
-class LabelEvent(Struct, forbid_unknown_fields=True):
-    """`label` is a class; for a ranking, item to relevance, or a list of the relevant items."""
-
-    id: Id
-    label: Truth
-    timestamp: Time | None = None
-    untimed: Annotated[bool, Meta(description="The label's time says nothing of how late labels come.")] = (
-        False
-    )
 
 
 class PredictionColumns(Struct, forbid_unknown_fields=True):
@@ -151,9 +123,9 @@ def openapi_of(app: FastAPI, has_token: bool) -> dict[str, Any]:
                 operation["security"] = []
     schema["paths"] = {
         "/v1/models/{model}/predictions": {
-            "post": _ingest_operation("predictions", PredictionEvent, PredictionColumns)
+            "post": _ingest_operation("predictions", Prediction, PredictionColumns)
         },
-        "/v1/models/{model}/labels": {"post": _ingest_operation("labels", LabelEvent, LabelColumns)},
+        "/v1/models/{model}/labels": {"post": _ingest_operation("labels", Label, LabelColumns)},
         **schema["paths"],
     }
     own = {

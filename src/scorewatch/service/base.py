@@ -20,7 +20,7 @@ from scorewatch.export.collector import MonitorCollector
 from scorewatch.export.samples import Samples
 from scorewatch.intake.batches import Refusals
 from scorewatch.intake.parse import Parsed
-from scorewatch.intake.table import Table
+from scorewatch.intake.table import EventTable
 from scorewatch.results import Alarm
 from scorewatch.service.watch import Watcher
 from scorewatch.stats.arrays import Array
@@ -38,7 +38,7 @@ _REST_PER_SECOND_OF_WORK = 10
 class Submission(NamedTuple):
     model: str
     kind: Kind
-    table: Table
+    table: EventTable
 
 
 class Receipt(NamedTuple):

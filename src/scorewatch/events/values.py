@@ -1,38 +1,12 @@
-"""The limits on events, and how one value of each field is read. Shared by the SDK and the server."""
+"""How one value is read: an id, a name, a class or a number. Each reader raises BadValue."""
 
 import math
 import re
 import reprlib
-from datetime import UTC, date, datetime
-from typing import Any, Literal
+from typing import Any
 from uuid import UUID
 
-Kind = Literal["predictions", "labels"]
-
-DEFAULT_URL = "http://127.0.0.1:8790"
-DEFAULT_VERSION = "default"
-OTHER = "__other__"
-
-# A client names itself and its running total of lost events, so that a retry reports no loss twice.
-CLIENT_HEADER = "Scorewatch-Client"
-DROPPED_HEADER = "Scorewatch-Dropped"
-
-MAX_BODY_BYTES = 64 * 2**20
-MAX_BATCH_EVENTS = 100_000
-MAX_ID_LENGTH = 1024
-MAX_NAME_LENGTH = 256
-MAX_CLASSES = 16_384
-MAX_RANKING_LENGTH = 10_000
-MAX_SEGMENT_NAMES = 32
-MAX_AHEAD_SECONDS = 3600
-SCORE_OVERSHOOT = 1e-3
-
-# As seconds this is the year 5138, and as milliseconds 1973.
-MILLISECONDS_FROM = 1e11
-# A time in floating point can lie just under the millisecond that it stands for.
-FLOAT_SLACK_MILLISECONDS = 0.0005
-# The year 2100. The join keeps seconds in 32 bits.
-LATEST_MILLISECONDS = 4_102_444_800_000
+from scorewatch.events.protocol import MAX_ID_LENGTH, MAX_NAME_LENGTH
 
 _WHOLE_DECIMAL = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 _BINARY_WORDS = {"true": True, "yes": True, "false": False, "no": False}
@@ -149,49 +123,6 @@ def finite_number(value: Any, field: str) -> float:
     if not math.isfinite(number):
         raise BadValue(f"{field} is {shown(value)}: give a finite number")
     return number
-
-
-def epoch_milliseconds(value: Any, field: str = "timestamp") -> int:
-    """A time given as epoch seconds or milliseconds, ISO 8601 or a datetime. No zone means UTC."""
-    value = plain(value)
-    try:
-        milliseconds = whole_milliseconds(_milliseconds(value))
-    except (TypeError, ValueError, OverflowError):
-        raise BadValue(
-            f"{field} is {shown(value)}: give epoch seconds or milliseconds, "
-            "or ISO 8601 such as 2026-01-31T12:00:00Z"
-        ) from None
-    if not 0 <= milliseconds < LATEST_MILLISECONDS:
-        raise BadValue(
-            f"{field} {shown(value)} is not between 1970 and 2100: give a number in seconds or milliseconds"
-        )
-    return milliseconds
-
-
-def whole_milliseconds(milliseconds: float) -> int:
-    """Rounded down, so that 23:59:59.9999 stays in its day."""
-    return math.floor(milliseconds + FLOAT_SLACK_MILLISECONDS)
-
-
-def _milliseconds(value: Any) -> float:
-    if isinstance(value, str):
-        text = value.strip()
-        # Eight digits are a compact ISO date; as seconds they would be before 1974.
-        is_number = len(text) != 8 and text.replace(".", "", 1).isdigit()
-        value = float(text) if is_number else datetime.fromisoformat(text.upper())
-    if isinstance(value, datetime):
-        return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp() * 1000
-    if isinstance(value, date):
-        return datetime(value.year, value.month, value.day, tzinfo=UTC).timestamp() * 1000
-    if isinstance(value, bool):
-        raise TypeError
-    number = float(value)
-    return number if number >= MILLISECONDS_FROM else number * 1000
-
-
-def iso(seconds: float) -> str:
-    """Epoch seconds as ISO 8601 in UTC, to the second."""
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def printable(text: str) -> str:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
-from scorewatch.events import plain
+from scorewatch.events.values import BadValue, is_missing, plain, shown
 
 
 def is_column(value: Any) -> bool:
+    """Whether this holds several values in a row, as opposed to one value or a mapping."""
     if value is None or isinstance(value, str | bytes | bytearray | Mapping):
         return False
     return getattr(value, "ndim", 1) != 0 and isinstance(value, Iterable)
@@ -35,3 +36,18 @@ def column_names(frame: Any) -> list[Any] | None:
         if hasattr(type(frame), attribute):
             return list(getattr(frame, attribute))
     return None
+
+
+def ranking_items(value: Any) -> list[Any] | None:
+    """The items of one ranking, best first; None if it is missing. Raises BadValue."""
+    items = listed(value)
+    if is_unordered(value) or (items is None and not is_missing(plain(value))):
+        raise BadValue(f"ranking is {shown(value)}: give a list of items, best first")
+    return items
+
+
+def scores_row(row: list[Any], classes: list[str]) -> list[Any]:
+    """One row of a table of scores, checked against the classes that head the table. Raises BadValue."""
+    if len(row) != len(classes):
+        raise BadValue(f"scores has {len(row)} values for {len(classes)} classes: give one a class")
+    return row

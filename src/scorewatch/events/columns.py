@@ -1,0 +1,145 @@
+"""Many events as columns: the arguments of a plural call, or the `columns` of a request.
+
+`line_up` checks that the columns fit together. It leaves arrays as they are, so a huge call is not copied.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from scorewatch.errors import InvalidEvent
+from scorewatch.events.containers import column_names, is_column, is_unordered, listed
+from scorewatch.events.fields import FIELDS, Kind
+from scorewatch.events.protocol import MAX_CLASSES
+from scorewatch.events.values import BadValue, class_name, is_missing, name_text, plain, shown
+
+# A list, an array or a data frame with an entry for each event, or a Constant.
+Column = Any
+_UNEQUAL = "{name} has {values} values for {ids} ids"
+
+
+@dataclass(frozen=True)
+class Constant:
+    """One value that stands for a whole column."""
+
+    value: Any
+
+
+@dataclass
+class EventColumns:
+    """Columns of one length, by field. Segments that were given by name are in `segments` instead."""
+
+    length: int
+    columns: dict[str, Column]
+    segments: dict[str, Column] = field(default_factory=dict)
+    # The names of the columns of `scores`, where those are rows of numbers.
+    classes: list[str] | None = None
+
+    def cut(self, start: int, stop: int) -> "EventColumns":
+        """The events from `start` up to `stop`."""
+        columns, segments = (
+            {name: _cut(column, start, stop) for name, column in group.items()}
+            for group in (self.columns, self.segments)
+        )
+        return EventColumns(min(stop, self.length) - start, columns, segments, self.classes)
+
+
+def as_list(column: Column, length: int) -> list[Any]:
+    """Each event's value, as a Python object. The row of a data frame is a list."""
+    if isinstance(column, Constant):
+        return [column.value] * length
+    if (names := column_names(column)) is not None:
+        return [list(row) for row in zip(*(as_list(column[name], length) for name in names), strict=True)]
+    # numpy would turn datetimes of nanoseconds into integers.
+    is_datetime = getattr(getattr(column, "dtype", None), "kind", None) == "M"
+    return list(column) if is_datetime else listed(column) or []
+
+
+def unknown_field(kind: Kind, name: object) -> str:
+    return f"unknown field {shown(name)}: the fields of {kind} are {', '.join(FIELDS[kind])}"
+
+
+def line_up(kind: Kind, given: Mapping[str, Any], unequal: str = _UNEQUAL) -> EventColumns:
+    """From field name to a column, one value for all, or None. Raises InvalidEvent if they do not fit.
+
+    `unequal` words the error for a column of the wrong length.
+
+    >>> line_up("labels", {"id": ["a", "b"], "label": 1}).columns
+    {'id': ['a', 'b'], 'label': Constant(value=1)}
+    """
+    try:
+        return _line_up(kind, {name: values for name, values in given.items() if values is not None}, unequal)
+    except BadValue as error:
+        raise InvalidEvent(str(error)) from None
+
+
+def _line_up(kind: Kind, given: dict[str, Any], unequal: str) -> EventColumns:
+    classes = given.pop("classes", None) if kind == "predictions" else None
+    if unknown := [name for name in given if name not in FIELDS[kind]]:
+        raise BadValue(unknown_field(kind, unknown[0]))
+    if not is_column(given.get("id")):
+        raise BadValue(f"the id column is {shown(given.get('id'))}: give a list, with one id an event")
+    segments: Any = given.get("segments")
+    names = list(segments) if isinstance(segments, Mapping) else column_names(segments)
+    if names is not None:
+        del given["segments"]
+    columns = {name: _column(values, name) for name, values in given.items()}
+    table = EventColumns(len(columns["id"]), columns)
+    for name in names or ():
+        table.segments[name_text(name, "segment name")] = _column(segments[name], f"segment {shown(name)}")
+    if "scores" in columns:
+        table.classes = _classes(classes, columns["scores"])
+    if _is_one_ranking(columns.get("ranking", [])):
+        columns["ranking"] = Constant(as_list(columns["ranking"], 1))
+    if len(shape := getattr(columns.get("score"), "shape", ())) > 1:
+        raise BadValue(
+            f"score has the shape {tuple(shape)}: give one column, such as probabilities[:, 1], "
+            "or give scores and classes"
+        )
+    for name, column in (*columns.items(), *table.segments.items()):
+        if not isinstance(column, Constant) and len(column) != table.length:
+            problem = unequal.format(name=name, values=len(column), ids=table.length)
+            raise BadValue(f"{problem}: give one value an event, or a single value for all")
+    return table
+
+
+def _column(values: Any, name: str) -> Column:
+    if not is_column(values):
+        return Constant(values)
+    if is_unordered(values):
+        raise BadValue(f"{name} is a set, which has no order: give a list")
+    is_array = any(hasattr(values, method) for method in ("tolist", "to_list", "to_pylist", "to_numpy"))
+    return values if is_array or isinstance(values, list | range) else list(values)
+
+
+def _cut(column: Column, start: int, stop: int) -> Column:
+    # A pandas column is cut by position, whatever its index.
+    by_position: Any = getattr(column, "iloc", column)
+    return column if isinstance(column, Constant) else by_position[start:stop]
+
+
+def _classes(classes: Any, scores: Column) -> list[str] | None:
+    given = column_names(scores) if classes is None else as_list(_column(classes, "classes"), 1)
+    names = [class_name(name, "an entry of classes") for name in given or ()]
+    if len(set(names)) < len(names):
+        raise BadValue(f"classes {shown(names)} has a name twice: give each once")
+    if given is not None and not 0 < len(names) <= MAX_CLASSES:
+        raise BadValue(f"classes is {shown(given)}: name 1 to {MAX_CLASSES:,} classes, each once")
+    shape: Any = getattr(scores, "shape", ())
+    if len(shape) == 2 and shape[1] != len(names):
+        raise BadValue(f"scores has {shape[1]} columns: give classes, with a name for each of them")
+    return names or None
+
+
+def _is_one_ranking(column: Column) -> bool:
+    """A flat list of items is one ranking for every event."""
+
+    def holds_items(part: Column) -> bool:
+        return not any(
+            is_column(each) or isinstance(each, Mapping) or is_missing(plain(each))
+            for each in as_list(part, 1)
+        )
+
+    if isinstance(column, Constant) or len(column) == 0:
+        return False
+    return holds_items(_cut(column, 0, 1)) and holds_items(column)
