@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from scorewatch.files.times import NO_TIME, parse_time
+from scorewatch.files.columns.times import NO_TIME, parse_time
 
 CLEAN = """id,timestamp,city,score,label
 007,2024-03-11 10:00:00,Köln,0.91,1

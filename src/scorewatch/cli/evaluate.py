@@ -12,7 +12,7 @@ from scorewatch.config import ModelSettings, duration_seconds, load_config
 from scorewatch.errors import ConfigError
 from scorewatch.events import model_name, printable, shown
 from scorewatch.files.findings import FileError
-from scorewatch.files.options import Options
+from scorewatch.files.options import FileOptions
 
 if TYPE_CHECKING:
     from scorewatch.files.evaluate import Evaluation
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @with_file_options
 def evaluate(
-    options: Options,
+    options: FileOptions,
     file: File,
     labels: LabelFile = None,
     chunk: Annotated[

@@ -11,7 +11,7 @@ import typer
 
 from scorewatch.events import MAX_RANKING_LENGTH, printable
 from scorewatch.files.findings import Findings, Progress
-from scorewatch.files.options import Options
+from scorewatch.files.options import FileOptions
 
 File = Annotated[
     str,
@@ -24,20 +24,9 @@ LabelFile = Annotated[
 ]
 
 
-class _ScoreType(StrEnum):
-    probability = "probability"
-    raw = "raw"
-
-
-class _DateOrder(StrEnum):
-    dmy = "dmy"
-    mdy = "mdy"
-    ymd = "ymd"
-
-
-class _Decimal(StrEnum):
-    point = "point"
-    comma = "comma"
+_ScoreType = StrEnum("_ScoreType", "probability raw")
+_DateOrder = StrEnum("_DateOrder", "dmy mdy ymd")
+_Decimal = StrEnum("_Decimal", "point comma")
 
 
 def _flag(name: str, text: str, metavar: str | None = "COLUMN") -> Any:
@@ -76,13 +65,13 @@ def _options(
     date_order: Annotated[_DateOrder | None, _flag("--date-order", "How to read 01/02/2026.", None)] = None,
     decimal: Annotated[_Decimal | None, _flag("--decimal", "The decimal mark.", None)] = None,
     encoding: Annotated[str | None, _flag("--encoding", "Such as cp1252 or gb18030.", "NAME")] = None,
-) -> Options:
+) -> FileOptions:
     given = dict(locals())
     if score and score_prefix:
         raise typer.BadParameter("give --score or --score-prefix, not both")
     given |= {name: value.value for name, value in given.items() if isinstance(value, StrEnum)}
     given |= {"segments": tuple(segments or ()), "k": _cutoffs(k or [])}
-    return Options(**given)
+    return FileOptions(**given)
 
 
 def _cutoffs(given: list[str]) -> tuple[int, ...]:

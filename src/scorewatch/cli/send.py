@@ -9,12 +9,12 @@ from scorewatch.cli.file_options import File, LabelFile, narrated, with_file_opt
 from scorewatch.cli.options import ServerUrl
 from scorewatch.events import model_name, printable, shown
 from scorewatch.files.findings import counted
-from scorewatch.files.options import Options
+from scorewatch.files.options import FileOptions
 
 
 @with_file_options
 def send(
-    options: Options,
+    options: FileOptions,
     file: File,
     model: Annotated[str, typer.Option("--model", metavar="NAME", help="The model that the events are of.")],
     labels: LabelFile = None,

@@ -10,7 +10,7 @@ Columns = dict[str, Any]
 
 
 @dataclass
-class Events:
+class EventColumns:
     """A column is an array, or one value for all. "classes" names the columns of a 2-D "scores"."""
 
     file: str
@@ -22,7 +22,7 @@ class Events:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, chosen: NDArray[Any] | slice) -> "Events":
+    def __getitem__(self, chosen: NDArray[Any] | slice) -> "EventColumns":
         def part(column: Any) -> Any:
             if isinstance(column, dict):
                 return {name: part(values) for name, values in column.items()}
@@ -30,18 +30,18 @@ class Events:
 
         if isinstance(chosen, np.ndarray) and chosen.dtype == bool and chosen.all():
             return self
-        return Events(self.file, part(self.columns), self.rows[chosen], self.places[chosen])
+        return EventColumns(self.file, part(self.columns), self.rows[chosen], self.places[chosen])
 
 
 @dataclass
-class Batch:
+class RowBatch:
     """What a run of rows holds. A row with both a prediction and a label is in both, with one row number."""
 
-    predictions: Events
-    labels: Events
+    predictions: EventColumns
+    labels: EventColumns
     rows_read: int
 
-    def labels_of(self, kept: Events) -> Events:
+    def labels_of(self, kept: EventColumns) -> EventColumns:
         """The labels, but for those beside a prediction that was refused and is not among `kept`."""
         if len(kept) == len(self.predictions):
             return self.labels

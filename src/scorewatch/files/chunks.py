@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scorewatch.counts.timeline import DAY, HOUR, MINUTE
-from scorewatch.files.batches import Events
+from scorewatch.files.batches import EventColumns
+from scorewatch.files.columns.times import NO_TIME
 from scorewatch.files.findings import FileError
-from scorewatch.files.times import NO_TIME
 
 MAX_CHUNKS = 10_000
 # A chunk has one day before the horizon, for the predictions that are overdue, and one after it.
@@ -59,7 +59,7 @@ class Chunker:
         self._origin = _FIRST_MONDAY if seconds and seconds % _WEEK == 0 else 0
         self._spans: dict[int, Span] = {}
 
-    def made_up_times(self, predictions: Events) -> NDArray[np.int64]:
+    def made_up_times(self, predictions: EventColumns) -> NDArray[np.int64]:
         """In epoch milliseconds."""
         places = predictions.places
         times = predictions.columns.get("timestamp", np.full(len(places), NO_TIME))

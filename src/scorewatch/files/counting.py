@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from scorewatch.engine.model import Model
 from scorewatch.engine.records import Ingest
 from scorewatch.events import Kind
-from scorewatch.files.batches import Batch, Events
+from scorewatch.files.batches import EventColumns, RowBatch
 from scorewatch.files.chunks import NOW, Chunker
+from scorewatch.files.columns.times import NO_TIME
 from scorewatch.files.findings import Findings
-from scorewatch.files.times import NO_TIME
 from scorewatch.intake.batches import Labels, Predictions, Refusals
 from scorewatch.intake.parse import parse
 from scorewatch.intake.table import table_of
@@ -21,12 +21,12 @@ class Counting:
         self._chunker = chunker
         self._findings = findings
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: RowBatch) -> None:
         """Through the join, which holds every id."""
         kept = self._ingest("predictions", batch.predictions)
         self._ingest("labels", batch.labels_of(kept))
 
-    def add_joined(self, batch: Batch) -> None:
+    def add_joined(self, batch: RowBatch) -> None:
         """Rows with unique ids and their own labels need no join, and so no memory."""
         if not len(batch.predictions):
             return
@@ -40,14 +40,14 @@ class Counting:
         own = {at: refusal for at, refusal in label_refusals.items() if owners[at] not in refusals}
         self._refuse(label_events, Refusals(own))
 
-    def _ingest(self, kind: Kind, events: Events) -> Events:
+    def _ingest(self, kind: Kind, events: EventColumns) -> EventColumns:
         """Returns the events that were not refused."""
         if not len(events):
             return events
         batch, events = self._parse(kind, events)
         return self._refuse(events, self._model.ingest(Ingest(self._model.name, NOW, batch)).refusals)
 
-    def _parse(self, kind: Kind, events: Events) -> tuple[Predictions | Labels, Events]:
+    def _parse(self, kind: Kind, events: EventColumns) -> tuple[Predictions | Labels, EventColumns]:
         columns = {"id": events.places} | events.columns
         if kind == "predictions":
             columns["timestamp"] = _as_dates(self._chunker.made_up_times(events))
@@ -62,7 +62,7 @@ class Counting:
         parsed = parse(kind, table, NOW)
         return parsed.batch, self._refuse(events, parsed.refusals)
 
-    def _refuse(self, events: Events, refusals: Refusals) -> Events:
+    def _refuse(self, events: EventColumns, refusals: Refusals) -> EventColumns:
         for position, refusal in refusals.items():
             self._findings.refuse(events.file, int(events.rows[position]), refusal.reason)
         return events[refusals.kept(len(events))]

@@ -17,11 +17,11 @@ from scorewatch.engine.snapshot import Snapshot
 from scorewatch.errors import ConfigError
 from scorewatch.events import OTHER, shown
 from scorewatch.files.chunks import NOW, TIME_SETTINGS, Chunker, round_period
+from scorewatch.files.columns.times import NO_TIME
 from scorewatch.files.counting import Counting
 from scorewatch.files.findings import FileError, Findings, Progress, counted
 from scorewatch.files.log import Log, open_log
-from scorewatch.files.options import Options
-from scorewatch.files.times import NO_TIME
+from scorewatch.files.options import FileOptions
 from scorewatch.reports.report import observed_report
 from scorewatch.reports.scope import Query, Scope, scope_of
 from scorewatch.reports.segments import segment_totals
@@ -72,7 +72,7 @@ class Evaluation:
 def evaluate_files(
     source: str,
     label_source: str | None,
-    options: Options,
+    options: FileOptions,
     findings: Findings,
     progress: Progress,
     *,
@@ -120,15 +120,15 @@ def _size_to_draw(log: Log) -> tuple[int | None, int | None]:
     return max(math.ceil(rows / _CHUNKS_TO_DRAW), _FEWEST_ROWS_TO_DRAW), None
 
 
-def _settings_for(log: Log, settings: ModelSettings, options: Options) -> ModelSettings:
-    task = log.task
+def _settings_for(log: Log, settings: ModelSettings, options: FileOptions) -> ModelSettings:
+    coding = log.coding
     given: dict[str, Any] = (
-        msgspec.to_builtins(settings) | TIME_SETTINGS | {"task": task.name, "reference": None}
+        msgspec.to_builtins(settings) | TIME_SETTINGS | {"task": coding.task, "reference": None}
     )
-    flags = {"positive": task.positive, "threshold": options.threshold, "score_type": options.score_type}
+    flags = {"positive": coding.positive, "threshold": options.threshold, "score_type": options.score_type}
     given |= {name: value for name, value in (flags | {"k": options.k or None}).items() if value is not None}
-    if task.positive and task.negative and not settings.classes and settings.missing_label is None:
-        given["classes"] = [task.negative, task.positive]
+    if coding.positive and coding.negative and not settings.classes and settings.missing_label is None:
+        given["classes"] = [coding.negative, coding.positive]
     try:
         return load_config({"models": {"file": given}}).model("file")
     except ConfigError as error:
@@ -141,16 +141,17 @@ def _account(log: Log, snapshot: Snapshot, chunker: Chunker) -> None:
     if not snapshot.buckets:
         why = f" {findings.examples[0]}" if findings.examples else ""
         raise FileError(f"no row of {file} has a usable prediction.{why}")
-    if repeats := feed.predictions.duplicates:
+    if log.main.ids and (repeats := feed.predictions.duplicates):
+        where = log.main.ids.cite_repeat(log.main.roles.version)
         findings.note(
             f"{counted(repeats, 'prediction')} repeated an earlier row's id and version"
-            f"{log.main.cite_repeat()}: the first stands. If the rows are separate predictions, name another "
+            f"{where}: the first stands. If the rows are separate predictions, name another "
             "--id, or pass --id ''."
         )
     if revised := sum(sum(version.revised.values()) for version in feed.versions.values()):
         findings.note(f"A later label for the same id corrected {counted(revised, 'outcome')}.")
     if log.label_file and feed.waiting_labels and not scope_of(snapshot, Query()).totals.count(LABELLED):
-        ours, theirs = (shown(reader.first_id()) for reader in log.readers)
+        ours, theirs = (shown(reader.ids and reader.ids.first()) for reader in log.readers)
         raise FileError(
             f"no id of {log.label_file.staged.name} (the first is {theirs}) is in {file} (the first is "
             f"{ours}): check that both are written alike, or name another column with --id"
@@ -161,7 +162,7 @@ def _account(log: Log, snapshot: Snapshot, chunker: Chunker) -> None:
         findings.note(
             f"{counted(chunker.without_time, 'prediction')} with no time: in the total, but in no period."
         )
-    for segment, column in log.main.layout.segments.items():
+    for segment, column in log.main.roles.segments.items():
         staged = log.main.staged
         if not log.main.ids_repeat and (gaps := staged.one("count(*)", f"{staged.field(column)} IS NULL")[0]):
             findings.note(

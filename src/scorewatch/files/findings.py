@@ -16,7 +16,7 @@ class FileError(ScorewatchError, ValueError):
     """A file cannot be read, or can be read in more than one way."""
 
 
-class Refusal(NamedTuple):
+class RefusedRow(NamedTuple):
     file: str
     row: int
     reason: str
@@ -32,7 +32,7 @@ class Findings:
     taken: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     refused: int = 0
-    examples: list[Refusal] = field(default_factory=list)
+    examples: list[RefusedRow] = field(default_factory=list)
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -40,7 +40,7 @@ class Findings:
 
     def refuse(self, file: str, row: int, reason: str) -> None:
         self.refused += 1
-        refusal = Refusal(file, int(row), reason)
+        refusal = RefusedRow(file, int(row), reason)
         if len(self.examples) < MAX_EXAMPLES or refusal < self.examples[-1]:
             self.examples = sorted([*self.examples, refusal])[:MAX_EXAMPLES]
 

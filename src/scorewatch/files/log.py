@@ -9,30 +9,30 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
-from scorewatch.files import classes, relevance
-from scorewatch.files.batches import Batch
-from scorewatch.files.classes import Task
+from scorewatch.files.batches import RowBatch
+from scorewatch.files.columns import checks
+from scorewatch.files.columns.classes import ClassCoding
+from scorewatch.files.columns.meaning import StagedFile, of_classes, of_rankings
+from scorewatch.files.columns.roles import ColumnRoles, choose
 from scorewatch.files.findings import FileError, Findings, Progress
-from scorewatch.files.formats import open_table
-from scorewatch.files.layout import Layout, choose
 from scorewatch.files.long_form import LongFormReader
-from scorewatch.files.options import Options
-from scorewatch.files.rows import RowReader
-from scorewatch.files.score_side import check_side
-from scorewatch.files.staging import Staged
-from scorewatch.files.table import Table, connect, make_room
-from scorewatch.files.unpack import STDIN
+from scorewatch.files.options import FileOptions
+from scorewatch.files.readers import SourceTable, StagedTable
+from scorewatch.files.readers.formats import open_table
+from scorewatch.files.readers.table import connect, make_room
+from scorewatch.files.readers.unpack import STDIN
+from scorewatch.files.rows import EventReader, RowReader
 
 
 @dataclass
 class Log:
-    main: RowReader
-    label_file: RowReader | None
-    task: Task
+    main: EventReader
+    label_file: EventReader | None
+    coding: ClassCoding
     findings: Findings
 
     @property
-    def readers(self) -> list[RowReader]:
+    def readers(self) -> list[EventReader]:
         return [self.main, self.label_file] if self.label_file else [self.main]
 
     @property
@@ -40,7 +40,7 @@ class Log:
         """Whether each label is on its prediction's row, and no id is on two."""
         return self.label_file is None and not self.main.ids_repeat
 
-    def batches(self, progress: Progress, with_ids: bool = True) -> Iterator[Batch]:
+    def batches(self, progress: Progress, with_ids: bool = True) -> Iterator[RowBatch]:
         """In the order of the files. A time is epoch milliseconds, or NO_TIME where its cell is empty."""
         done, total = 0, sum(reader.staged.rows for reader in self.readers)
         for reader in self.readers:
@@ -52,12 +52,7 @@ class Log:
 
 @contextmanager
 def open_log(
-    source: str,
-    label_source: str | None,
-    options: Options,
-    findings: Findings,
-    *,
-    needs_both: bool,
+    source: str, label_source: str | None, options: FileOptions, findings: Findings, *, needs_both: bool
 ) -> Iterator[Log]:
     """Raises FileError before any batch if a file is unreadable or ambiguous.
 
@@ -79,7 +74,6 @@ def open_log(
             raise FileError(
                 f"{source} is nested too deeply to be a log: give one flat record an event"
             ) from None
-
         except RuntimeError as error:
             if str(error) == "Query interrupted":  # What DuckDB makes of Ctrl-C.
                 raise KeyboardInterrupt from None
@@ -98,91 +92,60 @@ def _explained(error: duckdb.Error, copies: dict[str, str]) -> str:
     return f"{' or '.join(culprits)} cannot be read ({cause}): {advice}"
 
 
-def _read(tables: list[Table], options: Options, findings: Findings, needs_both: bool) -> Log:
+def _read(tables: list[SourceTable], options: FileOptions, findings: Findings, needs_both: bool) -> Log:
     table, label_table = tables[0], tables[1] if len(tables) > 1 else None
     make_room(table.database, sum(len(each.columns) for each in tables))
-    layout, label_layout = choose(table, label_table, options, findings)
-    _check_roles(table, layout, needs_both, has_label_file=bool(label_table))
-    are_relevant_items = not layout.has_output and (options.task == "ranking" or _holds_lists(table, layout))
-    ranked = bool(layout.item or layout.ranking) or are_relevant_items
-    layouts = [layout, label_layout] if label_layout else [layout]
+    roles, label_roles = choose(table, label_table, options, findings)
+    _check_roles(table, roles, needs_both, has_label_file=bool(label_table))
+    are_relevant_items = not roles.output and (options.task == "ranking" or _holds_lists(table, roles))
+    ranked = bool(roles.item or roles.ranking) or are_relevant_items
+    all_roles = [roles, label_roles] if label_roles else [roles]
     if options.label is None:
-        relevance.check_no_grades_are_missed(tables[-1], layouts[-1])
+        checks.check_no_grades_are_missed(tables[-1], all_roles[-1])
     if ranked:
-        relevance.check_labels_are_items(tables[-1], layouts[-1])
-    marks = relevance.marks_within_items(tables, layouts) if ranked else ("", "")
-    readers = []
-    for own_table, own in zip(tables, layouts, strict=True):
+        checks.check_labels_are_items(tables[-1], all_roles[-1])
+    files = []
+    for own_table, own in zip(tables, all_roles, strict=True):
         # Ids go to a server, join two files, or gather a query. Otherwise they matter only if they repeat.
         spare_id = own.id if needs_both and not label_table and not own.item else None
         columns = replace(own, id=None).columns() if spare_id else own.columns()
-        staged = Staged(own_table, columns, findings, spare_id)
-        readers.append(
-            LongFormReader(staged, own, options) if own.item else RowReader(staged, own, options, ranked)
-        )
-        readers[-1].marks_within = marks
-        readers[-1].takes_lone_labels = not needs_both
-    main, label_file = readers[0], readers[1] if label_layout else None
-    if label_file and not layout.id:
-        _pair_by_position(main, label_file, findings)
-    task = Task("ranking") if ranked else _classification(main, readers[-1], options, findings)
-    findings.taken += [f"{reader.staged.name}: {reader.layout}" for reader in readers]
-    return Log(main, label_file, task, findings)
+        files.append(StagedFile(StagedTable(own_table, columns, findings, spare_id), own))
+    main, labels = files[0], files[-1]
+    if label_table and not roles.id:
+        _pair_by_position(main.table, labels.table, findings)
+    meaning = of_rankings(main, labels) if ranked else of_classes(main, labels, options)
+    readers = [
+        LongFormReader(file, options)
+        if file.roles.item
+        else RowReader(file, options, meaning, table.file.digest, takes_lone_labels=not needs_both)
+        for file in files
+    ]
+    findings.taken += [f"{file.table.name}: {file.roles}" for file in files]
+    return Log(readers[0], readers[1] if label_table else None, meaning.coding, findings)
 
 
-def _check_roles(table: Table, layout: Layout, needs_both: bool, has_label_file: bool) -> None:
-    only_labels = (layout.label or layout.item) and layout.id and not needs_both and not has_label_file
-    if not layout.has_output and not only_labels:
+def _check_roles(table: SourceTable, roles: ColumnRoles, needs_both: bool, has_label_file: bool) -> None:
+    only_labels = (roles.label or roles.item) and roles.id and not needs_both and not has_label_file
+    if not roles.output and not only_labels:
         raise FileError(
             f"{table.name} has no column of scores or predictions by a usual name: give --score, "
             f"--score-prefix or --predicted one of {table.listing()}"
         )
-    if needs_both and not layout.label and not has_label_file:
+    if needs_both and not roles.label and not has_label_file:
         raise FileError(
             f"{table.name} has no column of labels by a usual name: name a file of them with --labels, or "
             f"give --label one of {table.listing()}"
         )
 
 
-def _holds_lists(table: Table, layout: Layout) -> bool:
-    return layout.label is not None and any(text[0] in "[{" for text in table.sample(layout.label))
+def _holds_lists(table: SourceTable, roles: ColumnRoles) -> bool:
+    return roles.label is not None and any(text[0] in "[{" for text in table.sample(roles.label))
 
 
-def _pair_by_position(main: RowReader, labels: RowReader, findings: Findings) -> None:
-    first, second = main.staged, labels.staged
+def _pair_by_position(first: StagedTable, second: StagedTable, findings: Findings) -> None:
     if first.rows != second.rows or findings.refused:
         raise FileError(
             f"{first.name} has {first.rows:,} readable rows and {second.name} has {second.rows:,}, so they "
             "cannot be paired by position: give both a column of ids, and name it with --id"
         )
-    labels.digest = main.digest
     findings.note(f"{first.name} and {second.name} have no ids, so their rows were paired by position.")
-
-
-def _classification(main: RowReader, labels: RowReader, options: Options, findings: Findings) -> Task:
-    task = classes.decide(
-        [column for column in (main.predicted, labels.label) if column],
-        main.scored_classes(),
-        has_score=main.score is not None,
-        has_predicted=main.predicted is not None,
-        positive=options.positive,
-        declared=options.task,
-        known=options.classes,
-        findings=findings,
-    )
-    if task.name == "binary":
-        main.keep_only_score_of(task.positive or "1")
-        if main.layout.score and not options.score:
-            check_side(main, task)
-    elif main.score:
-        findings.note(f"Column {main.score.column} was not used: a multiclass model needs one score a class.")
-        main.score = main.layout.score = None
-    main.check_scores()
-    if options.threshold is not None and (task.name != "binary" or not (main.score or main.layout.scores)):
-        findings.note("--threshold was not used: it needs the score of a binary model.")
-    elif options.threshold is not None and main.predicted:
-        findings.note(
-            f"The classes in column {main.predicted.column} stand. "
-            "To decide by --threshold, add --predicted ''."
-        )
-    return task

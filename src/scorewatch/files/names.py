@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 Tiers = tuple[frozenset[str], ...]
 
@@ -65,6 +66,12 @@ VERSION = _tiers("model_version 模型版本", "version 版本", "model model_na
 KNOWN = frozenset().union(
     *ID, *QUERY, *ITEM, *RANK, *SCORE, *PREDICTED, *RANKING, *LABEL, *RELEVANCE, *TIMESTAMP, *VERSION
 )
+
+
+def count_known(words: Iterable[str], wanted: Iterable[str] = ()) -> int:
+    """How many of these words are a usual name, or one that a flag asks for."""
+    return len(KNOWN.union(map(key, wanted)).intersection(map(key, words)))
+
 
 # One column a class: "p0", "prob_cat", ".pred_cat", "P(cat)".
 CLASS_SCORE = re.compile(

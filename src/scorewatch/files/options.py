@@ -11,7 +11,7 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class FileOptions:
     id: str | None = None
     score: str | None = None
     score_prefix: str | None = None
@@ -36,7 +36,7 @@ class Options:
 
     def over(
         self, task: TaskName | None, classes: Iterable[str], positive: str | None, score_type: ScoreType
-    ) -> "Options":
+    ) -> "FileOptions":
         """These options, with a model's settings where no flag was given."""
         return replace(
             self,

@@ -6,14 +6,14 @@ A server cannot tell those from new corrections, so sending them again would rev
 import numpy as np
 from numpy.typing import NDArray
 
+from scorewatch.files.columns.times import NO_TIME
 from scorewatch.files.findings import Findings, counted
-from scorewatch.files.rows import RowReader
-from scorewatch.files.times import NO_TIME
+from scorewatch.files.rows import EventReader
 
 
-def replaced_labels(reader: RowReader) -> NDArray[np.int64]:
+def replaced_labels(reader: EventReader) -> NDArray[np.int64]:
     """The places of the labels that differ from the last usable one with the same id and time."""
-    if not reader.layout.label or reader.layout.item or not reader.ids_repeat:
+    if not reader.roles.label or reader.roles.item or not reader.ids_repeat:
         return np.empty(0, np.int64)
     # The rows are read again to be sent, and are refused then.
     findings, reader.staged.findings = reader.staged.findings, Findings()

@@ -9,12 +9,12 @@ import numpy as np
 from scorewatch.config import same_binary_class
 from scorewatch.errors import ServerError
 from scorewatch.events import Kind, binary_spelling, shown
-from scorewatch.files.batches import Columns, Events, is_given, with_gaps
+from scorewatch.files.batches import Columns, EventColumns, is_given, with_gaps
+from scorewatch.files.columns.times import NO_TIME
 from scorewatch.files.findings import FileError, Findings, Progress
 from scorewatch.files.log import Log, open_log
-from scorewatch.files.options import Options
+from scorewatch.files.options import FileOptions
 from scorewatch.files.replaced import replaced_labels
-from scorewatch.files.times import NO_TIME
 from scorewatch.intake.parse import parse
 from scorewatch.intake.table import table_of
 from scorewatch.sdk.batch import Batch
@@ -38,36 +38,36 @@ class _ServerReport(msgspec.Struct):
 
 
 @dataclass
-class Tally:
+class SentCount:
     new: int = 0
     known: int = 0
 
 
 @dataclass
-class Sent:
-    predictions: Tally = field(default_factory=Tally)
-    labels: Tally = field(default_factory=Tally)
+class SendResult:
+    predictions: SentCount = field(default_factory=SentCount)
+    labels: SentCount = field(default_factory=SentCount)
 
 
 def send_files(
     source: str,
     label_source: str | None,
-    options: Options,
+    options: FileOptions,
     findings: Findings,
     progress: Progress,
     *,
     model: str,
     transport: Transport,
-) -> Sent:
+) -> SendResult:
     listed = transport.request("GET", "/v1/models", shape=list[_ServerModel])
     known = next((each for each in listed if each.model == model), _ServerModel(model))
     _check_flags(options, known, findings)
     options = options.over(known.task, _classes_of(known, transport), known.positive, known.score_type)
     with open_log(source, label_source, options, findings, needs_both=False) as log:
         if known.positive is None:
-            log.task.spell_as_numbers()
+            log.coding.spell_as_numbers()
         replaced = replaced_labels(log.readers[-1])
-        sender = _Sender(log, options, known, transport)
+        sender = _Uploader(log, options, known, transport)
         try:
             for batch in log.batches(progress):
                 if log.label_file and batch.labels.file == log.label_file.staged.name != log.main.staged.name:
@@ -91,7 +91,7 @@ def _classes_of(known: _ServerModel, transport: Transport) -> list[str]:
     return list(transport.request("GET", model_path(known.model, "report"), shape=_ServerReport).classes)
 
 
-def _check_flags(options: Options, known: _ServerModel, findings: Findings) -> None:
+def _check_flags(options: FileOptions, known: _ServerModel, findings: Findings) -> None:
     """A flag cannot change the server's settings, so it must agree with them."""
     section = f"for the model {shown(known.model)} in the server's configuration"
     if options.score_type not in (None, known.score_type):
@@ -111,16 +111,16 @@ def _check_flags(options: Options, known: _ServerModel, findings: Findings) -> N
         findings.note(f"--k changes nothing that is sent: set k = {list(options.k)} {section}.")
 
 
-class _Sender:
-    def __init__(self, log: Log, options: Options, known: _ServerModel, transport: Transport) -> None:
-        self.sent = Sent()
+class _Uploader:
+    def __init__(self, log: Log, options: FileOptions, known: _ServerModel, transport: Transport) -> None:
+        self.sent = SendResult()
         self.stored = 0
         self._log = log
         self._threshold = options.threshold
         self._known = known
         self._transport = transport
 
-    def post(self, kind: Kind, events: Events) -> Events:
+    def post(self, kind: Kind, events: EventColumns) -> EventColumns:
         """Returns the events that the server took."""
         tally = self.sent.predictions if kind == "predictions" else self.sent.labels
         taken = np.ones(len(events), bool)
@@ -144,7 +144,7 @@ class _Sender:
         if self._threshold is None or "score" not in columns:
             return columns
         positive = self._known.positive or "1"
-        other = self._known.positive and self._log.task.negative
+        other = self._known.positive and self._log.coding.negative
         negative = other or ("1" if binary_spelling(positive) is False else "0")
         scores = columns["score"].tolist()
         logged = columns.get("predicted", np.full(len(scores), None))
@@ -156,7 +156,7 @@ class _Sender:
 
     def _check_task(self, columns: Columns) -> None:
         """A new model takes its task from its first prediction, which may look binary by chance."""
-        if self._known.task or self._log.task.name != "multiclass":
+        if self._known.task or self._log.coding.task != "multiclass":
             return
         batch: Any = parse("predictions", table_of("predictions", columns), 0).batch
         if len(batch) and implied_task(batch) != "multiclass":

@@ -11,6 +11,7 @@ import duckdb
 from scorewatch.events import MAX_CLASSES, shown
 from scorewatch.files import names
 from scorewatch.files.findings import FileError
+from scorewatch.files.readers.unpack import ScratchFile
 
 Database = duckdb.DuckDBPyConnection
 
@@ -29,7 +30,7 @@ def connect(folder: Path) -> Database:
             "python_enable_replacements": False,
             "memory_limit": f"{_MEGABYTES}MB",
             "threads": 2,
-        },
+        }
     )
     database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     # The tables live for seconds: compressing them would cost more than it saves.
@@ -54,7 +55,7 @@ def path_literal(path: Path) -> str:
 
 
 @dataclass(frozen=True)
-class Column:
+class SourceColumn:
     """`sql` gives text without outer spaces, and NULL for an empty cell; or a number, if `is_number`."""
 
     name: str
@@ -65,17 +66,17 @@ class Column:
         return shown(self.name)
 
 
-def text_column(name: str, sql: str) -> Column:
-    return Column(name.strip(), f"nullif(trim({sql}), '')")
+def text_column(name: str, sql: str) -> SourceColumn:
+    return SourceColumn(name.strip(), f"nullif(trim({sql}), '')")
 
 
 @dataclass
-class Table:
-    name: str
-    path: Path
-    digest: str
+class SourceTable:
+    """A file with names for its columns, and the SQL that reads it."""
+
+    file: ScratchFile
     database: Database
-    columns: list[Column]
+    columns: list[SourceColumn]
     # FROM clauses: one that passes over broken rows, to look at values, and one that records them.
     source: str
     checked_source: str = ""
@@ -87,9 +88,13 @@ class Table:
     # The number of the first data row, and the later numbers that the reader yields no row for.
     first_row: int = 1
     unread_rows: Callable[[], Sequence[int]] = tuple
-    _values: dict[Column, list[str]] = field(default_factory=dict)
+    _values: dict[SourceColumn, list[str]] = field(default_factory=dict)
 
-    def find(self, name: str) -> Column | None:
+    @property
+    def name(self) -> str:
+        return self.file.name
+
+    def find(self, name: str) -> SourceColumn | None:
         """The column with that name; failing that, with that name but for case and punctuation."""
         for form in (str.strip, names.key):
             matches = [column for column in self.columns if form(name) and form(column.name) == form(name)]
@@ -103,19 +108,19 @@ class Table:
         listed = ", ".join(map(str, self.columns[:30]))
         return listed + (f" and {len(self.columns) - 30} more" if len(self.columns) > 30 else "")
 
-    def sample(self, column: Column) -> list[str]:
+    def sample(self, column: SourceColumn) -> list[str]:
         """The column's first values."""
         return self._first_rows.get(column) or self._select(f"{column.sql}::VARCHAR", column, _SAMPLE_ROWS)
 
     @cached_property
-    def _first_rows(self) -> dict[Column, list[str]]:
+    def _first_rows(self) -> dict[SourceColumn, list[str]]:
         # One query for all, as there may be a column for each of a thousand classes.
         what = ", ".join(f"{column.sql}::VARCHAR" for column in self.columns)
         query = f"SELECT {what} FROM {self.source} WHERE NOT ({self.is_header}) LIMIT {_SAMPLE_ROWS}"
         rows = self.database.execute(query).fetchall()
         return {column: [row[at] for row in rows if row[at]] for at, column in enumerate(self.columns)}
 
-    def values(self, column: Column) -> list[str]:
+    def values(self, column: SourceColumn) -> list[str]:
         """The column's distinct values; only some of them if they are too many to be classes."""
         if column not in self._values:
             self._values[column] = sorted(
@@ -123,7 +128,7 @@ class Table:
             )
         return self._values[column]
 
-    def _select(self, what: str, column: Column, limit: int) -> list[str]:
+    def _select(self, what: str, column: SourceColumn, limit: int) -> list[str]:
         where = f"{column.sql} IS NOT NULL AND NOT ({self.is_header})"
         query = f"SELECT {what} FROM {self.source} WHERE {where} LIMIT {limit}"
         return [value for (value,) in self.database.execute(query).fetchall()]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from scorewatch.events import shown
 from scorewatch.files.findings import FileError, Findings, counted
-from scorewatch.files.table import Column, Table
+from scorewatch.files.readers.table import SourceColumn, SourceTable
 
 _DATA, _BLANK, _HEADER, _REORDERED, _BROKEN, _TOTAL = range(6)
 _HASHES_IN_MEMORY = 3_000_000
@@ -26,18 +26,23 @@ def id_hash(text: str) -> str:
     return f"CASE WHEN {text} IS NOT NULL THEN hash({plain_id(text)}) END"
 
 
-class Staged:
+class StagedTable:
+    """The columns in use, as a table of the database, with the file's own row numbers for messages."""
+
     def __init__(
-        self, table: Table, columns: Sequence[Column], findings: Findings, spare_id: Column | None = None
+        self,
+        table: SourceTable,
+        columns: Sequence[SourceColumn],
+        findings: Findings,
+        spare_id: SourceColumn | None = None,
     ) -> None:
         """`spare_id` is staged only if it repeats: unique ids are most of a file, and join nothing."""
         self.name = table.name
-        self.digest = table.digest
         self.findings = findings
         self.database = table.database
-        self.table = f"staged_{table.path.stem}"
+        self.table = f"staged_{table.file.path.stem}"
         # SQL for a row's place among those that the reader yielded.
-        self.place = "rowid"
+        self.place = self._block_key = "rowid"
         self._fields = {column: f"c{index}" for index, column in enumerate(dict.fromkeys(columns))}
         self._first_row = table.first_row
         self._load(table, table.checked_source or table.source, spare_id)
@@ -48,12 +53,12 @@ class Staged:
         self._read_before_gap = unread - np.arange(len(unread))
         self._set_aside(table)
         self.rows: int = self.one("count(*)")[0]
-        table.path.unlink()
+        table.file.path.unlink()
         if not self.rows:
             why = "".join(f" Refused {example}" for example in findings.examples[:1])
             raise FileError(f"{self.name} has no data rows: check the export that made it.{why}")
 
-    def _load(self, table: Table, source: str, hashed_id: Column | None) -> None:
+    def _load(self, table: SourceTable, source: str, hashed_id: SourceColumn | None) -> None:
         fields = ", ".join(f"{column.sql} AS {field}" for column, field in self._fields.items())
         kind = (
             f"CASE WHEN {table.is_broken} THEN {_BROKEN} WHEN {table.is_blank} THEN {_BLANK} "
@@ -80,7 +85,7 @@ class Staged:
                 return True
         return False
 
-    def _set_aside(self, table: Table) -> None:
+    def _set_aside(self, table: SourceTable) -> None:
         """Account for the rows that are not data."""
         odd = self.database.execute(
             f"SELECT rowid, kind FROM {self.table} WHERE kind > {_BLANK}"
@@ -107,13 +112,13 @@ class Staged:
                 self.database.execute(f"UPDATE {self.table} SET kind = {_TOTAL} WHERE rowid = {last}")
                 self.findings.note(f"{self.name}, row {row} starts with {shown(word)}: left out as a total.")
 
-    def has(self, column: Column) -> bool:
+    def has(self, column: SourceColumn) -> bool:
         return column in self._fields
 
-    def field(self, column: Column) -> str:
+    def field(self, column: SourceColumn) -> str:
         return self._fields[column]
 
-    def text(self, column: Column) -> str:
+    def text(self, column: SourceColumn) -> str:
         return self._fields[column] + ("::VARCHAR" if column.is_number else "")
 
     def select(self, what: str, where: str = "true") -> str:
@@ -128,7 +133,7 @@ class Staged:
         found = self.database.execute(query, parameters).fetchall()
         return (int(self.row_numbers(found[0][0])), found[0][1]) if found else None
 
-    def cite(self, column: Column, where: str, parameters: Sequence[Any] = ()) -> str | None:
+    def cite(self, column: SourceColumn, where: str, parameters: Sequence[Any] = ()) -> str | None:
         """The start of a message about the first cell of a column that meets a condition."""
         found = self.first(self.text(column), where, parameters)
         return found and f"{self.name}, row {found[0]}: column {column} is {shown(found[1])}"
@@ -137,37 +142,43 @@ class Staged:
         gaps = np.searchsorted(self._read_before_gap, places, side="right")
         return np.asarray(places + gaps + self._first_row, np.int64)
 
-    def group_by(self, key: str) -> None:
-        """Bring the rows of each key together, with the keys in order of first appearance."""
-        numbered = self.select("*, rowid AS place")
-        self.database.execute(
-            f"CREATE TABLE {self.table}_grouped AS SELECT * FROM ({numbered}) "
-            f"ORDER BY min(place) OVER (PARTITION BY {key}), place; DROP TABLE {self.table}"
-        )
-        self.table += "_grouped"
-        self.place = "place"
+    def sample(self, column: SourceColumn) -> list[str]:
+        """The column's first values."""
+        query = self.select(self.text(column), f"{self.field(column)} IS NOT NULL")
+        return [text for (text,) in self.database.execute(f"{query} LIMIT 200").fetchall()]
 
-    def blocks(self, size: int) -> Iterator["Block"]:
-        (last,) = self.one("max(rowid)")
-        for start in range(0, last + 1, size):
-            block = Block(self, f"rowid >= {start} AND rowid < {start + size}")
+    def group_by(self, key: str) -> int:
+        """Bring each key's rows together, and number the groups as they first appear. Returns how many."""
+        rows = self.select(f"*, rowid AS place, min(rowid) OVER (PARTITION BY {key}) AS first")
+        self.database.execute(
+            f"CREATE TABLE {self.table}_grouped AS SELECT *, dense_rank() OVER (ORDER BY first) - 1 AS "
+            f"group_number, rank() OVER (ORDER BY first) - 1 AS group_start FROM ({rows}) "
+            f"ORDER BY first, place; DROP TABLE {self.table}"
+        )
+        self.table, self.place, self._block_key = f"{self.table}_grouped", "place", "group_start"
+        return int(self.one("max(group_number) + 1")[0])
+
+    def blocks(self, size: int) -> Iterator["RowBlock"]:
+        """Of about `size` rows each. No group is cut in two."""
+        for start in range(0, self.one("max(rowid)")[0] + 1, size):
+            block = RowBlock(self, f"{self._block_key} BETWEEN {start} AND {start + size - 1}")
             if len(block.rows):
                 yield block
 
 
-class Block:
+class RowBlock:
     """Consecutive data rows, with the reason for each one that turns out to be unusable."""
 
-    def __init__(self, staged: Staged, where: str) -> None:
+    def __init__(self, staged: StagedTable, where: str) -> None:
         self._staged = staged
         self._where = where
         self.rows = staged.row_numbers(self.fetch(staged.place)[0])
         self.bad: dict[int, str] = {}
 
-    def with_refusals(self, bad: dict[int, str]) -> "Block":
-        """The same rows, with their refusals kept apart."""
+    def with_own_refusals(self) -> "RowBlock":
+        """The same rows, with a separate record of the bad ones."""
         other = copy(self)
-        other.bad = bad
+        other.bad = {}
         return other
 
     def fetch(self, *expressions: str) -> list[NDArray[Any]]:
@@ -180,6 +191,10 @@ class Block:
         texts: list[str | None] = self.fetch(expression)[0].tolist()
         return texts
 
-    def refuse(self, index: int, column: Column, text: str | None, advice: str) -> None:
+    def refuse(self, index: int, column: SourceColumn, text: str | None, advice: str) -> None:
         value = "empty" if text is None else shown(text)
         self.bad.setdefault(index, f"column {column} is {value}: {advice}")
+
+    def report(self, reasons: dict[int, str]) -> None:
+        for index, reason in reasons.items():
+            self._staged.findings.refuse(self._staged.name, self.rows[index], reason)

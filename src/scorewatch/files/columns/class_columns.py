@@ -5,21 +5,24 @@ import re
 from collections import defaultdict
 
 from scorewatch.events import binary_spelling, shown
-from scorewatch.files import cells, names
+from scorewatch.files import names
+from scorewatch.files.columns import cells
+from scorewatch.files.columns.numbers import is_no_value, loose_number
 from scorewatch.files.findings import FileError
-from scorewatch.files.numbers import is_no_value, loose_number
-from scorewatch.files.table import Column, Table
+from scorewatch.files.readers import SourceColumn, SourceTable
 
-ClassColumns = dict[str, Column]
+ClassColumns = dict[str, SourceColumn]
 
 
-def holds_numbers(table: Table, column: Column, *, probabilities: bool = False) -> bool:
+def holds_numbers(table: SourceTable, column: SourceColumn, *, probabilities: bool = False) -> bool:
     numbers = [loose_number(text) for text in table.sample(column)[:50] if not is_no_value(text)]
     good = sum(0 <= number <= 1.001 if probabilities else math.isfinite(number) for number in numbers)
     return good > len(numbers) * (0.9 if probabilities else 0.5)
 
 
-def with_prefix(table: Table, free: list[Column], prefix: str, classes: list[str]) -> ClassColumns:
+def with_prefix(
+    table: SourceTable, free: list[SourceColumn], prefix: str, classes: list[str]
+) -> ClassColumns:
     start = re.compile(re.escape(prefix.strip()) + r"[_.:\s]*(.+)", re.IGNORECASE)
     found = [(match[1], column) for column in free if (match := start.fullmatch(column.name))]
     chosen = _by_class(table, found, classes)
@@ -31,17 +34,17 @@ def with_prefix(table: Table, free: list[Column], prefix: str, classes: list[str
     return chosen
 
 
-def class_of(column: Column) -> str | None:
+def class_of(column: SourceColumn) -> str | None:
     """The "cat" of prob_cat."""
     match = names.CLASS_SCORE.fullmatch(column.name)
     return match[2] or match[3] or match[4] if match else None
 
 
-def may_be_prefixed(free: list[Column]) -> bool:
+def may_be_prefixed(free: list[SourceColumn]) -> bool:
     return sum(class_of(column) is not None for column in free) > 1
 
 
-def recognised(table: Table, free: list[Column], classes: list[str]) -> ClassColumns:
+def recognised(table: SourceTable, free: list[SourceColumn], classes: list[str]) -> ClassColumns:
     """Columns such as p0 and p1, or prob_cat and prob_dog; failing those, columns named after the classes."""
     groups = defaultdict(list)
     for column in free:
@@ -75,7 +78,7 @@ def _fits(found: ClassColumns, classes: list[str]) -> bool:
     return not classes or is_binary_pair or len(found.keys() & set(classes)) >= min(len(classes), 2)
 
 
-def _adds_up(table: Table, found: list[tuple[str, Column]]) -> bool:
+def _adds_up(table: SourceTable, found: list[tuple[str, SourceColumn]]) -> bool:
     firsts = [loose_number(text) for _, column in found for text in table.sample(column)[:20]]
     return bool(found) and math.isclose(sum(firsts), len(firsts) / len(found), rel_tol=1e-3)
 
@@ -84,7 +87,7 @@ def _spellings(classes: list[str]) -> dict[str, str]:
     return {name.casefold(): name for name in classes}
 
 
-def _by_class(table: Table, found: list[tuple[str, Column]], classes: list[str]) -> ClassColumns:
+def _by_class(table: SourceTable, found: list[tuple[str, SourceColumn]], classes: list[str]) -> ClassColumns:
     """Key columns by the class as the labels spell it, since a header is often in another case."""
     exact, spelled = set(classes), _spellings(classes)
     chosen: ClassColumns = {}

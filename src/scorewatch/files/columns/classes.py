@@ -3,7 +3,6 @@
 import math
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,11 +11,11 @@ from numpy.typing import NDArray
 
 from scorewatch.config import ModelSettings, TaskName, same_binary_class
 from scorewatch.events import MAX_CLASSES, BadValue, binary_spelling, shown
-from scorewatch.files import cells
+from scorewatch.files.columns import cells
+from scorewatch.files.columns.numbers import is_no_value, loose_number
 from scorewatch.files.findings import FileError, Findings, counted
-from scorewatch.files.numbers import is_no_value, loose_number
-from scorewatch.files.staging import Block, Staged
-from scorewatch.files.table import Column
+from scorewatch.files.options import FileOptions
+from scorewatch.files.readers import RowBlock, SourceColumn, StagedTable
 from scorewatch.tasks.binary_classes import BinaryClasses
 
 # These stand for a gap in one file, and for North America or "no damage" in another.
@@ -24,10 +23,10 @@ _MAY_BE_CLASSES = {"na", "n/a", "none"}
 _IF_A_GAP = "If it means no value, leave those cells empty."
 
 
-class Names:
+class CategoryColumn:
     """Reads a column of few distinct values, each of which is cleaned once."""
 
-    def __init__(self, staged: Staged, column: Column, *, are_classes: bool = True) -> None:
+    def __init__(self, staged: StagedTable, column: SourceColumn, *, are_classes: bool = True) -> None:
         # Version 2.0 is not version 2.
         self._clean = cells.name if are_classes or column.is_number else cells.trimmed
         self.staged = staged
@@ -70,7 +69,7 @@ class Names:
         elif counts.total() < self.staged.rows and all(cells.name(name) != name for name in counts):
             self.rename({name: cells.name(name) for name in counts})
 
-    def read(self, block: Block) -> NDArray[Any]:
+    def read(self, block: RowBlock) -> NDArray[Any]:
         if not self.is_complete or not self.meanings:
             return np.array([text and self._clean(text) for text in block.texts(self._text)], object)
         (codes,) = block.fetch(f"coalesce(enum_code({self._text}::{self._type})::INTEGER, -1)")
@@ -89,14 +88,16 @@ class Names:
 
 
 @dataclass
-class Task:
-    name: TaskName
+class ClassCoding:
+    """The task that a file is of and, for a binary model, which of its names mean the positive class."""
+
+    task: TaskName
     # Of a binary model whose positive class was named: that one, and the usual other.
     positive: str | None = None
     negative: str | None = None
     # Of a binary model: whether each name is the positive class, and the columns that hold the names.
     sides: dict[str, bool] = field(default_factory=dict)
-    columns: list[Names] = field(default_factory=list)
+    columns: list[CategoryColumn] = field(default_factory=list)
 
     def spell_as_numbers(self) -> None:
         for column in self.columns:
@@ -104,20 +105,16 @@ class Task:
 
 
 def decide(
-    columns: list[Names],
+    columns: list[CategoryColumn],
     scored: list[str],
     *,
     has_score: bool,
     has_predicted: bool,
-    positive: str | None,
-    declared: TaskName | None,
-    known: Sequence[str],
+    options: FileOptions,
     findings: Findings,
-) -> Task:
-    """`columns` are the predicted classes, then the labels. `scored` classes have a score of their own.
-
-    `declared` and `known` are the model's task and classes, where those come from outside the file.
-    """
+) -> ClassCoding:
+    """`columns` are the predicted classes, then the labels. `scored` classes have a score of their own."""
+    positive, declared = options.positive, options.task
     for column in columns:
         if not column.is_complete:
             raise FileError(
@@ -126,24 +123,24 @@ def decide(
             )
     # Labels that are sent on their own have no predictions to be compared with.
     speaks_for_model = has_predicted or (declared == "multiclass" and not scored)
-    _clear_gaps(columns, [*scored, *known], speaks_for_model, positive, findings)
+    _clear_gaps(columns, [*scored, *options.classes], speaks_for_model, positive, findings)
     counts: Counter[str] = sum((column.counts() for column in columns), Counter())
     if positive is not None:
         return _named_binary(columns, counts, scored, cells.name(positive))
     outputs = scored or (list(columns[0].counts()) if has_predicted else [])
     if not (outputs or has_score or has_predicted or declared):
         # Labels ahead of their model. Its predictions will show whether "yes" is 1 or one class of many.
-        return Task("multiclass")
+        return ClassCoding("multiclass")
     if declared != "multiclass" and _is_binary(counts, outputs, has_score):
-        task = _binary(columns, counts, None, None)
+        coding = _binary(columns, counts, None, None)
         for column in columns:
             if {"0", "-1"} <= column.counts().keys():
                 findings.note(
                     f"{column.cite('-1')}, which counts as negative, as its 0 does "
                     f"({counted(column.counts()['-1'], 'row')}). {_IF_A_GAP}"
                 )
-        task.spell_as_numbers()
-        return task
+        coding.spell_as_numbers()
+        return coding
     kinds = {name.casefold() for name in counts}
     if declared == "binary" or (has_score and declared is None and not (has_predicted and len(kinds) > 2)):
         raise FileError(_which_is_positive(columns, counts))
@@ -156,10 +153,10 @@ def decide(
     _check_numbering(columns, counts, scored)
     if scored and (unscored := sorted(counts.keys() - set(scored))):
         findings.note(f"{_cite(columns, unscored[0])}, a class that was not found among the scores.")
-    return Task("multiclass")
+    return ClassCoding("multiclass")
 
 
-def _check_numbering(columns: list[Names], counts: Counter[str], scored: list[str]) -> None:
+def _check_numbering(columns: list[CategoryColumn], counts: Counter[str], scored: list[str]) -> None:
     scores = len(scored)
     if set(scored) == set(map(str, range(scores))) and "0" not in counts and str(scores) in counts:
         raise FileError(
@@ -170,7 +167,11 @@ def _check_numbering(columns: list[Names], counts: Counter[str], scored: list[st
 
 
 def _clear_gaps(
-    columns: list[Names], known: list[str], speaks_for_model: bool, positive: str | None, findings: Findings
+    columns: list[CategoryColumn],
+    known: list[str],
+    speaks_for_model: bool,
+    positive: str | None,
+    findings: Findings,
 ) -> None:
     """Words for "no value" become empty cells, unless the model itself uses one as a class.
 
@@ -214,20 +215,24 @@ def _is_binary(counts: Counter[str], outputs: list[str], has_score: bool) -> boo
     )
 
 
-def _binary(columns: list[Names], counts: Counter[str], positive: str | None, negative: str | None) -> Task:
+def _binary(
+    columns: list[CategoryColumn], counts: Counter[str], positive: str | None, negative: str | None
+) -> ClassCoding:
     reading = BinaryClasses(ModelSettings(positive=positive), [negative] if negative else [])
-    task = Task("binary", positive, negative, columns=columns)
+    coding = ClassCoding("binary", positive, negative, columns=columns)
     advice = f"give {shown(positive)} or {shown(negative)}" if negative else "give 1/0, true/false or yes/no"
     for name in counts:
         try:
-            task.sides[name] = reading.is_positive(name, "class")
+            coding.sides[name] = reading.is_positive(name, "class")
         except BadValue:
             for column in columns:
                 column.unusable[name] = advice
-    return task
+    return coding
 
 
-def _named_binary(columns: list[Names], counts: Counter[str], scored: list[str], positive: str) -> Task:
+def _named_binary(
+    columns: list[CategoryColumn], counts: Counter[str], scored: list[str], positive: str
+) -> ClassCoding:
     if len(scored) > 2:
         raise FileError(
             f"--positive is for two classes, and there are scores for {len(scored)}: leave it out"
@@ -244,19 +249,19 @@ def _named_binary(columns: list[Names], counts: Counter[str], scored: list[str],
             column.rename({named[0]: opposite})
         counts = sum((column.counts() for column in columns), Counter())
     negative = None if is_spelled else next(iter(others if positive.isdigit() else named), None)
-    task = _binary(columns, counts, positive, negative)
-    is_plain_negative = is_spelled and task.sides
-    if len(task.sides) < len(counts) and not any(task.sides.values()) and not is_plain_negative:
+    coding = _binary(columns, counts, positive, negative)
+    is_plain_negative = is_spelled and coding.sides
+    if len(coding.sides) < len(counts) and not any(coding.sides.values()) and not is_plain_negative:
         listed = ", ".join(map(shown, list(dict.fromkeys(others))[:10]))
         raise FileError(f"--positive {shown(positive)} is not among the classes: give one of {listed}")
-    return task
+    return coding
 
 
-def _cite(columns: list[Names], name: str) -> str:
+def _cite(columns: list[CategoryColumn], name: str) -> str:
     return next(filter(None, (column.cite(name) for column in reversed(columns))), "the classes have names")
 
 
-def _which_is_positive(columns: list[Names], counts: Counter[str]) -> str:
+def _which_is_positive(columns: list[CategoryColumn], counts: Counter[str]) -> str:
     names = [name for name, _ in counts.most_common()]
     first = next((name for name in names if binary_spelling(name) is None), "")
     cited = _cite(columns, first)

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scorewatch.events import SCORE_OVERSHOOT, binary_spelling
+from scorewatch.files.batches import with_gaps
 from scorewatch.files.findings import FileError
-from scorewatch.files.options import Options
-from scorewatch.files.staging import Block, Staged
-from scorewatch.files.table import Column
+from scorewatch.files.options import FileOptions
+from scorewatch.files.readers import RowBlock, SourceColumn, StagedTable
 
 NO_VALUE = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"}
 # Beyond this share, scores outside 0 to 1 are not slips, and the rest would give a biased result.
@@ -45,13 +45,16 @@ def loose_number(text: str) -> float:
     return parse_number(text) if math.isnan(number) else number
 
 
-class Numbers:
+class NumberColumn:
     """Reads one column. DuckDB converts the plain cells, and Python the few others."""
 
-    def __init__(self, staged: Staged, column: Column, options: Options, *, fractions: bool = False) -> None:
+    def __init__(
+        self, staged: StagedTable, column: SourceColumn, options: FileOptions, *, fractions: bool = False
+    ) -> None:
         """`fractions` says that no value reaches a thousand, so that a comma can only be a decimal mark."""
         self.column = column
         self._staged = staged
+        self._fractions = fractions
         self._text = staged.text(column)
         self._parse: Callable[[str], float] = loose_number if fractions else parse_number
         self.sql = field = staged.field(column)
@@ -87,6 +90,8 @@ class Numbers:
         )
 
     def check_probabilities(self) -> None:
+        if not self._fractions:
+            return
         outside = f"isfinite({self.sql}) AND abs({self.sql} - 0.5) > {0.5 + SCORE_OVERSHOOT}"
         strays, numbers = self._staged.one(f"count(*) FILTER ({outside}), count({self.sql})")
         if strays > max(1, numbers * _STRAY_SHARE):
@@ -96,7 +101,7 @@ class Numbers:
                 "another column with --score"
             )
 
-    def read(self, block: Block, fetched: NDArray[Any] | None = None) -> NDArray[np.float64]:
+    def read(self, block: RowBlock, fetched: NDArray[Any] | None = None) -> NDArray[np.float64]:
         """NaN for an empty cell. Any other that is no finite number refuses its row."""
         fetched = block.fetch(self.sql)[0] if fetched is None else fetched
         numbers: NDArray[np.float64] = np.ma.filled(fetched.astype(np.float64), np.nan)
@@ -110,11 +115,15 @@ class Numbers:
                     block.refuse(index, self.column, text, "give a finite number")
         return numbers
 
+    def read_with_gaps(self, block: RowBlock) -> NDArray[Any]:
+        numbers = self.read(block)
+        return with_gaps(numbers, np.isnan(numbers))
 
-class Grades(Numbers):
+
+class GradeColumn(NumberColumn):
     """Relevance, which a column of clicks gives as true and false."""
 
-    def __init__(self, staged: Staged, column: Column, options: Options) -> None:
+    def __init__(self, staged: StagedTable, column: SourceColumn, options: FileOptions) -> None:
         super().__init__(staged, column, options)
         number = self._parse
         self._parse = lambda text: number(text) if (side := binary_spelling(text)) is None else float(side)

@@ -11,32 +11,30 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
-from scorewatch.events import (
+from scorewatch.events.times import (
     FLOAT_SLACK_MILLISECONDS,
     LATEST_MILLISECONDS,
     MILLISECONDS_FROM,
+    is_valid_time,
+    to_milliseconds,
     whole_milliseconds,
 )
+from scorewatch.files.columns.numbers import is_no_value, loose_number
 from scorewatch.files.findings import FileError
-from scorewatch.files.numbers import is_no_value, loose_number
 from scorewatch.files.options import DateOrder
-from scorewatch.files.staging import Block, Staged
-from scorewatch.files.table import Column
+from scorewatch.files.readers import RowBlock, SourceColumn, StagedTable
 
 NO_TIME = -1
 _ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {
-    name[:length]: number for number, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)
-}
-_WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b|\bat\b")
-_CLOCK = re.compile(
-    r"(?:(?<=\d)[T:]|(?<![\d:]))(?P<before>上午|下午)?\s*(?P<hour>\d{1,2}):(?P<minute>\d\d)"
-    r"(?::(?P<second>\d\d(?:[.,]\d+)?))?(?![\d:])\s*(?P<after>[ap]\.?m\b\.?)?\s*"
-    r"(?:Z|UTC|GMT)?\s*(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?(?: [A-Z]{3,4}$)?)?"
-    r"(?:\[?(?P<zone>[a-z]+(?:/[a-z_-]+)+)\]?)?",
-    re.IGNORECASE,
+_NUMERIC_DATE = re.compile(
+    r"(?<![\d:])(\d{1,4}) ?[-/. 年년] ?(\d\d?) ?[-/. 月월] ?(\d{1,4})(?![\d:])[日일.]?"
 )
+_MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
+_CLOCK = re.compile(
+    r"(?:(?<=\d{4}):|(?<![\d:]))(?P<half>[上下]午)? ?(?P<hour>\d\d?):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>(?:[0-5]\d|60)(?:[.,]\d+)?))?(?![\d:])"
+)
+_ZONE_NAME = re.compile(r"\[?\b([a-z]+(?:/[a-z_-]+)+)\]?", re.IGNORECASE)
 # DuckDB reads more than this, but takes "10:00 PM" for a zone.
 _ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)?)?"
 _YEAR_LAST = r"^\D*(\d{1,2}[-/. ]+\d{1,2}[-/. ]+(?:\d{4}|\d\d))(?:\D|$)"
@@ -54,7 +52,7 @@ def parse_time(text: str, order: DateOrder | None) -> int:
         milliseconds = whole_milliseconds(_milliseconds(text, order))
     except (ValueError, OverflowError, LookupError, OSError):
         return NO_TIME
-    return milliseconds if 0 <= milliseconds < LATEST_MILLISECONDS else NO_TIME
+    return milliseconds if is_valid_time(milliseconds) else NO_TIME
 
 
 def looks_like_times(sample: list[str]) -> bool:
@@ -71,21 +69,12 @@ def _milliseconds(text: str, order: DateOrder | None) -> float:
         return datetime.fromisoformat(f"{compact[1]}T{compact[2] or '00'}Z").timestamp() * 1000
     if re.fullmatch(r"\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?", text):
         return _from_number(loose_number(text))
-    clock = _CLOCK.search(text)
-    if not clock:
-        return _day(text, order).timestamp() * 1000
-    day = _day(f"{text[: clock.start()]} {text[clock.end() :]}", order)
-    hour = int(clock["hour"])
-    if half := clock["before"] or clock["after"]:
-        hour = hour % 12 + (12 if half[0] in "pP下" else 0)
-    zone: tzinfo = ZoneInfo(clock["zone"]) if clock["zone"] and not clock["sign"] else UTC
-    if clock["sign"]:
-        offset = timedelta(hours=int(clock["hours"]), minutes=int(clock["minutes"] or 0))
-        zone = timezone(-offset if clock["sign"] == "-" else offset)
-    seconds = float((clock["second"] or "0").replace(",", "."))
-    if seconds >= 61:
-        raise ValueError
-    return (day.replace(hour=hour, minute=int(clock["minute"]), tzinfo=zone).timestamp() + seconds) * 1000
+    if not (clock := _CLOCK.search(text)):
+        return _moment(text, order) * 1000
+    # Parsing is slow, so it is done once for all the times of one hour.
+    half = {"上午": " AM", "下午": " PM"}.get(clock["half"], "")
+    hour = _moment(f"{text[: clock.start()]} {clock['hour']}:00{half}{text[clock.end() :]}", order)
+    return (hour + int(clock["minute"]) * 60 + float((clock["second"] or "0").replace(",", "."))) * 1000
 
 
 def _from_number(number: float) -> float:
@@ -94,26 +83,32 @@ def _from_number(number: float) -> float:
         return round((number - _SERIAL_OF_1970) * 86_400) * 1000
     if number < _EPOCH_FROM:
         raise ValueError
-    if number < MILLISECONDS_FROM:
-        return number * 1000
-    return number / (1e6 if number >= 1e17 else 1e3 if number >= 1e14 else 1)
+    # Beyond what the API takes, files also hold microseconds and nanoseconds.
+    return float(to_milliseconds(number / (1e6 if number >= 1e17 else 1e3 if number >= 1e14 else 1)))
 
 
-@lru_cache(maxsize=4096)
-def _day(text: str, order: DateOrder | None) -> datetime:
-    parts = re.findall(r"\d+|[^\W\d_年月日년월일]+", _WEEKDAY.sub(" ", text.casefold()))
-    first, second, _ = parts
-    if len(first) == 4 and first.isdigit():
-        order = "ymd"
-    elif first in _MONTH_NUMBERS:
-        order = "mdy"
-    elif second in _MONTH_NUMBERS:
-        order = "dmy"
-    fields = dict(zip(order or "", parts, strict=True))
-    year = int(fields["y"])
-    if len(fields["y"]) == 2:
-        year += 1900 if year >= 70 else 2000
-    return datetime(year, _MONTH_NUMBERS.get(fields["m"]) or int(fields["m"]), int(fields["d"]), tzinfo=UTC)
+@lru_cache(maxsize=1 << 16)
+def _moment(text: str, order: DateOrder | None) -> float:
+    """Epoch seconds. dateutil would guess the order of a date's numbers, so they are put in order first."""
+    from dateutil import parser  # type: ignore[import-untyped]
+
+    if not _MONTH_NAME.search(_ZONE_NAME.sub("", text)):
+        (date,) = _NUMERIC_DATE.finditer(text)
+        parts = dict(zip("ymd" if len(date[1]) == 4 else order or "", map(int, date.groups()), strict=True))
+        year = parts["y"] + (0 if parts["y"] > 99 else 1900 if parts["y"] >= 70 else 2000)
+        text = text.replace(date[0], f" {datetime(year, parts['m'], parts['d'], tzinfo=UTC):%d %b %Y} ")
+    named = _ZONE_NAME.search(text)
+
+    def zone(abbreviation: str | None, offset: int | None) -> tzinfo:
+        if offset is not None:
+            return timezone(timedelta(seconds=offset))
+        if abbreviation:  # CST alone is in America, China or Cuba.
+            raise ValueError
+        return ZoneInfo(named[1]) if named else UTC
+
+    # dateutil reads GMT+1 as POSIX does, an hour behind.
+    text = re.sub(r"(?:GMT|UTC) ?(?=[-+]\d)|(?<=[-+]\d{4}) [A-Z]{3,4}$", "", _ZONE_NAME.sub("", text))
+    return float(parser.parse(text, default=datetime(1, 1, 1, tzinfo=UTC), tzinfos=zone).timestamp())
 
 
 def _with_format_of(example: str, order: DateOrder | None, text: str, sql: str) -> str:
@@ -127,7 +122,7 @@ def _with_format_of(example: str, order: DateOrder | None, text: str, sql: str) 
     return sql
 
 
-def _run_together_format(staged: Staged, text: str, example: str) -> str | None:
+def _run_together_format(staged: StagedTable, text: str, example: str) -> str | None:
     """The format of a column such as 2026013114, which as epoch seconds would be in 2034."""
     digits = re.fullmatch(r"20\d{8}(\d\d)?", example.removesuffix(".0"))
     if not digits:
@@ -137,10 +132,10 @@ def _run_together_format(staged: Staged, text: str, example: str) -> str | None:
     return None if staged.first(text, misfit) else form
 
 
-class Times:
+class TimeColumn:
     """Reads one column. DuckDB converts the usual spellings, and Python the others."""
 
-    def __init__(self, staged: Staged, column: Column, order: DateOrder | None) -> None:
+    def __init__(self, staged: StagedTable, column: SourceColumn, order: DateOrder | None) -> None:
         self._column = column
         self._text = text = staged.text(column)
         number = f"try_cast({text} AS DOUBLE)"
@@ -160,7 +155,7 @@ class Times:
         if serial := staged.cite(column, f"{number} BETWEEN {_SERIAL_DAYS[0]} AND {_SERIAL_DAYS[1]}"):
             staged.findings.note(f"{serial}: such numbers were read as a spreadsheet's days.")
 
-    def _only_order(self, staged: Staged) -> DateOrder | None:
+    def _only_order(self, staged: StagedTable) -> DateOrder | None:
         """The one order of day, month and year that fits every date in the column."""
         date = f"regexp_extract({self._text}, '{_YEAR_LAST}', 1)"
         query = staged.select(date, f"NOT regexp_matches({self._text}, '^\\d{{4}}')")
@@ -187,10 +182,10 @@ class Times:
                 raise FileError(f"{cited}, and no row shows which number is the day: pass {choices}")
         return orders[0] if readings else None
 
-    def read(self, block: Block) -> NDArray[np.int64]:
+    def read(self, block: RowBlock) -> NDArray[np.int64]:
         """The block's times, with NO_TIME for an empty cell. Any other that is no date refuses its row."""
         times: NDArray[np.int64] = np.ma.filled(block.fetch(self._sql)[0], NO_TIME)
-        odd = np.flatnonzero((times < 0) | (times >= LATEST_MILLISECONDS)).tolist()
+        odd = np.flatnonzero(~is_valid_time(times)).tolist()
         texts = block.texts(self._text) if odd else []
         for index in odd:
             text = texts[index]

@@ -1,20 +1,23 @@
-"""CSV, TSV and TREC files: find the separator and the header, and leave the parsing to DuckDB."""
+"""CSV, TSV and TREC files: find the header, and leave the separator and the parsing to DuckDB."""
 
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
-
-import numpy as np
+from statistics import mode
 
 from scorewatch.events import binary_spelling, shown
 from scorewatch.files import names
 from scorewatch.files.findings import FileError, Findings, counted
-from scorewatch.files.table import Column, Database, Table, literal, path_literal, text_column
-from scorewatch.files.unpack import Unpacked
+from scorewatch.files.readers.table import (
+    Database,
+    SourceColumn,
+    SourceTable,
+    literal,
+    path_literal,
+    text_column,
+)
+from scorewatch.files.readers.unpack import ScratchFile
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
@@ -39,9 +42,9 @@ class _Dialect:
 
 
 def open_delimited(
-    file: Unpacked, head: str, database: Database, wanted: list[str], findings: Findings
-) -> Table:
-    dialect = _trec_dialect(file, head) or _sniff(file, head, wanted)
+    file: ScratchFile, head: str, database: Database, wanted: list[str], findings: Findings
+) -> SourceTable:
+    dialect = _trec_dialect(file, head) or _sniff(file, head, wanted, database)
     above = head.split("\n", _HEADER_WITHIN)[: max(dialect.first_row - 2, 0)]
     if titles := sum(bool(line.strip(_SEPARATORS + " ")) for line in above):
         findings.note(
@@ -52,7 +55,7 @@ def open_delimited(
     columns = [text_column(name, field) for name, field in zip(dialect.header, fields, strict=True)]
     # The first cell also tells blank rows, headers and totals, so it is trimmed once for all.
     select = f"(SELECT *, {columns[0].sql} AS first_cell FROM"
-    columns[0] = Column(columns[0].name, "first_cell")
+    columns[0] = SourceColumn(columns[0].name, "first_cell")
     reader = (
         f"read_csv({path_literal(file.path)}, auto_detect = false, header = false, "
         f"hive_partitioning = false, skip = {dialect.first_row - 1}, "
@@ -72,10 +75,8 @@ def open_delimited(
         return [*broken, *(row for row in blank if row >= dialect.first_row)]
 
     repeats = [f"{column.sql} = {literal(column.name)}" for column in columns if column.name][:8]
-    return Table(
-        file.name,
-        file.path,
-        file.digest,
+    return SourceTable(
+        file,
         database,
         columns,
         source=f"{select} {reader}, ignore_errors = true))",
@@ -103,7 +104,7 @@ def _note_swallowed_rows(
         )
 
 
-def _holds_the_names(columns: list[Column]) -> str:
+def _holds_the_names(columns: list[SourceColumn]) -> str:
     """SQL for a row that has the header's names in any order."""
     if len(columns) > _MOST_NAMES_COMPARED:
         return "false"
@@ -112,7 +113,7 @@ def _holds_the_names(columns: list[Column]) -> str:
     return f"CASE WHEN {row[0]} IN ({header}) THEN list_sort([{', '.join(row)}]) = list_sort([{header}]) END"
 
 
-def _trec_dialect(file: Unpacked, head: str) -> _Dialect | None:
+def _trec_dialect(file: ScratchFile, head: str) -> _Dialect | None:
     lines = [line for line in head.split("\n", 20)[:20] if line.strip()]
     header = next((text for form, text in _TREC.items() if all(map(form.fullmatch, lines))), None)
     if header is None:
@@ -121,58 +122,56 @@ def _trec_dialect(file: Unpacked, head: str) -> _Dialect | None:
     with file.path.open("rb") as source, tabbed.open("wb") as target:
         target.writelines((b"\t".join(line.split()) or b"\t" * header.count(" ")) + b"\n" for line in source)
     tabbed.replace(file.path)
-    del file.blank_lines[:]
     return _Dialect("\t", header.split(), 1, quote="", escape="")
 
 
-def _sniff(file: Unpacked, head: str, wanted: list[str]) -> _Dialect:
-    """The separator and the row that together look most like a header over its data."""
-    known = names.KNOWN | set(map(names.key, wanted))
-    escape = "\\" if file.escapes_quotes else '"'
-    separators = [separator for separator in _SEPARATORS if separator in head] or [",", " "]
-    best: tuple[tuple[int, ...], _Dialect] | None = None
-    for separator in separators:
-        rows = list(islice(_rows(head, separator, escape), 4 * _HEADER_WITHIN))
-        for index, row in enumerate(rows[:_HEADER_WITHIN]):
-            words = [cell for cell in map(str.strip, row) if cell and not _NUMBER.fullmatch(cell)]
-            if not words or _continues_a_table(rows, index):
-                continue
-            below = [other for other in rows[index + 1 :] if _filled(other)]
-            usual = Counter(map(len, below)).most_common(1)[0][0] if below else len(row)
-            fits = _filled(row) <= usual and max(map(_filled, below[:3]), default=0) <= len(row) + 1
-            recognised = len(known.intersection(map(names.key, words)))
-            is_wide = fits and len(row) >= usual - 1 and len(row) > 1
-            is_whole_top = is_wide and index == 0 and len(words) >= usual
-            merit = (recognised, is_wide + is_whole_top, len(words), -index)
-            if best is None or merit > best[0]:
-                header = row[: max(_filled(row), min(usual, len(row)))]
-                best = merit, _Dialect(separator, header, index + 2, escape=escape)
-    if best is None or not (best[0][0] or best[0][2] > _filled(best[1].header) / 2):
-        raise FileError(
-            f"{file.name} has no header: add a first row that names the columns, such as score,label"
-        )
-    return best[1]
+def _sniff(file: ScratchFile, head: str, wanted: list[str], database: Database) -> _Dialect:
+    """DuckDB tells the separator, once the titles above the header are out of its way."""
+    lines = head.split("\n", 4 * _HEADER_WITHIN)[:-1] or [head]
+    above = _header_index(lines, wanted, file.name)
+    text, sample = "\n".join(lines[above:]), file.path.with_suffix(".sample")
+    sample.write_text(text, encoding="utf-8")
+    how = "header = true, skip = 0, all_varchar = true, ignore_errors = true, comment = ''"
+    (separator,) = database.sql(f"SELECT Delimiter FROM sniff_csv({path_literal(sample)}, {how})").fetchall()[
+        0
+    ]
+    if separator not in text and names.count_known(lines[above].split(), wanted) > 1:
+        separator = " "
+    escape = "\\" if file.escapes_quotes else None
+    header, *rows = csv.reader(
+        io.StringIO(text[: csv.field_size_limit()]),
+        delimiter=separator,
+        skipinitialspace=True,
+        escapechar=escape,
+    )
+    usual = mode([len(row) for row in rows if _filled(row)] or [len(header)])
+    return _Dialect(separator, header[: max(_filled(header), usual)], above + 2, escape=escape or '"')
 
 
-def _continues_a_table(rows: list[list[str]], index: int) -> bool:
-    """Whether a row is data, even if it holds a word such as "true" or "product" that could name a column."""
+def _header_index(lines: list[str], wanted: list[str], name: str) -> int:
+    """Of the first lines that are not data, the one with the most names of columns."""
+    marks = _SEPARATORS if any(mark in line for line in lines for mark in _SEPARATORS) else " "
+    rows = [[cell.strip(' "') for cell in re.split(f"[{marks}]", line)] for line in lines]
+    merits = []
+    for index, row in enumerate(rows[:_HEADER_WITHIN]):
+        words = [cell for cell in row if cell and not _NUMBER.fullmatch(cell)]
+        known = names.count_known(words, wanted)
+        if (known or len(words) > _filled(row) / 2) and not _is_data(rows, index):
+            merits.append((known, len(words), -index))
+    if not merits:
+        raise FileError(f"{name} has no header: add a first row that names the columns, such as score,label")
+    return -max(merits)[-1]
+
+
+def _is_data(rows: list[list[str]], index: int) -> bool:
+    """Whether a row continues a table, even if it holds a word such as "true" that could name a column."""
     row = rows[index]
     if not index or _filled(rows[index - 1]) < _filled(row):
         return False
-    if any(_NUMBER.fullmatch(cell.strip()) or binary_spelling(cell) is not None for cell in row):
+    if any(_NUMBER.fullmatch(cell) or binary_spelling(cell) is not None for cell in row):
         return True
     others = rows[:index] + rows[index + 1 :]
     return any(cell and cell == own for other in others for cell, own in zip(other, row, strict=False))
-
-
-def _rows(head: str, separator: str, escape: str) -> Iterator[list[str]]:
-    escapechar = None if escape == '"' else escape
-    try:
-        yield from csv.reader(
-            io.StringIO(head), delimiter=separator, skipinitialspace=True, escapechar=escapechar
-        )
-    except csv.Error:  # A cell too long for this reader, which only has to see the first rows.
-        return
 
 
 def _filled(row: list[str]) -> int:
@@ -180,15 +179,15 @@ def _filled(row: list[str]) -> int:
     return next((index + 1 for index in reversed(range(len(row))) if row[index].strip()), 0)
 
 
-def _blank_rows(file: Unpacked) -> list[int]:
+def _blank_rows(file: ScratchFile) -> list[int]:
     """The empty lines, numbered as a spreadsheet would: a line break in quotes starts no new row."""
-    if not file.blank_lines:
-        return []
+    rows, number, is_quoted = [], 1, False
     with file.path.open("rb") as stream:
-        quotes = np.fromiter((line.count(b'"') & 1 for line in stream), np.uint8)
-    ends_in_quotes = np.flatnonzero(np.bitwise_xor.accumulate(quotes)) + 1
-    lines = np.setdiff1d(file.blank_lines, ends_in_quotes)
-    rows: list[int] = (lines - np.searchsorted(ends_in_quotes, lines)).tolist()
+        for line in stream if file.has_blank_lines else ():
+            if line == b"\n" and not is_quoted:
+                rows.append(number)
+            is_quoted ^= line.count(b'"') % 2 == 1
+            number += not is_quoted
     return rows
 
 

@@ -1,80 +1,30 @@
-"""Tell a file's format from its content, and open it as a table. Nested values become JSON text."""
+"""JSON Lines, and the shapes of JSON that hold a table."""
 
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from scorewatch.files import names
-from scorewatch.files.delimited import open_delimited
-from scorewatch.files.findings import FileError, Findings
-from scorewatch.files.options import Options
-from scorewatch.files.table import Column, Database, Table, literal, path_literal, text_column
-from scorewatch.files.unpack import Unpacked, unpack
+from scorewatch.files.findings import FileError
+from scorewatch.files.readers.table import (
+    Database,
+    SourceColumn,
+    SourceTable,
+    literal,
+    path_literal,
+    text_column,
+)
+from scorewatch.files.readers.unpack import ScratchFile
 
-_HEAD_CHARACTERS = 1 << 20
 _MAX_DEPTH = 3
 # An object with more keys than this is a mapping of classes or items, not a group of columns.
-_MAX_NESTED_KEYS = 50
-_JSON_START = re.compile(r"\s*(?:(?://|#|```).*\n\s*)*(\{\s*[\"'}]|\[\s*[\[{\]])")
+MAX_NESTED_KEYS = 50
 
 
-def open_table(source: str, target: Path, database: Database, options: Options, findings: Findings) -> Table:
-    file = unpack(source, target, options.encoding, findings)
-    parents = _parents(["segments.", *options.named_columns()])
-    if file.is_parquet:
-        return _open_parquet(file, database, parents)
-    with file.path.open(encoding="utf-8", newline="\n") as stream:
-        head = stream.read(_HEAD_CHARACTERS)
-    if not head.strip():
-        raise FileError(f"{file.name} is empty: check the export that made it")
-    if start := _JSON_START.match(head):
-        return _open_json(file, head, start.start(1), database, parents)
-    return open_delimited(file, head, database, options.named_columns(), findings)
-
-
-def _open_parquet(file: Unpacked, database: Database, parents: list[tuple[str, ...]]) -> Table:
-    source = f"read_parquet({path_literal(file.path)}, hive_partitioning = false)"
-    relation = database.sql(f"FROM {source}")
-    fields = [f"f{index}" for index in range(len(relation.columns))]
-    columns = [
-        column
-        for name, field, kind in zip(relation.columns, fields, relation.types, strict=True)
-        for column in _parquet_columns(name, field, kind)
-    ]
-    source = f"{source} AS t({', '.join(fields)})"
-    for name, field, kind in zip(relation.columns, fields, relation.types, strict=True):
-        # A map's keys are data, so only reading them tells which fields it has.
-        if kind.id == "map" and (name,) in parents:
-            keys = f"SELECT DISTINCT unnest(map_keys({field}))::VARCHAR FROM {source} ORDER BY 1"
-            columns += [
-                text_column(f"{name}.{key}", f"json_extract_string(to_json({field}), {_pointer((key,))})")
-                for (key,) in database.execute(f"{keys} LIMIT {_MAX_NESTED_KEYS}").fetchall()
-            ]
-    return Table(file.name, file.path, file.digest, database, columns, source)
-
-
-def _parquet_columns(name: str, sql: str, kind: Any) -> Iterator[Column]:
-    if kind.id in ("float", "double"):
-        yield Column(name.strip(), f"nullif({sql}, 'NaN')", is_number=True)
-    elif kind.id == "blob":
-        # Impala, older Hive and Python's bytes store text without saying so.
-        yield text_column(name, f"coalesce(try(decode({sql})), {sql}::VARCHAR)")
-    elif kind.id in ("list", "array", "map", "struct"):
-        yield text_column(name, f"to_json({sql})::VARCHAR")
-    else:
-        yield text_column(name, f"{sql}::VARCHAR")
-    if kind.id == "struct" and len(kind.children) <= _MAX_NESTED_KEYS:
-        for child, child_kind in kind.children:
-            yield from _parquet_columns(
-                f"{name}.{child}", f"struct_extract({sql}, {literal(child)})", child_kind
-            )
-
-
-def _open_json(
-    file: Unpacked, head: str, start: int, database: Database, parents: list[tuple[str, ...]]
-) -> Table:
+def open_json(
+    file: ScratchFile, head: str, start: int, database: Database, parents: list[tuple[str, ...]]
+) -> SourceTable:
     lines = [line for line in head[start:].split("\n", 20)[:20] if line.strip()]
     if head[start] == "[":
         shape = "array"
@@ -99,22 +49,22 @@ def _open_json(
     for parent in parents:
         if parent in paths:
             inner = f"SELECT DISTINCT unnest(json_keys(json, {_pointer(parent)})) FROM {source} ORDER BY 1"
-            keys = database.execute(f"{inner} LIMIT {_MAX_NESTED_KEYS}")
+            keys = database.execute(f"{inner} LIMIT {MAX_NESTED_KEYS}")
             paths.update(dict.fromkeys((*parent, key) for (key,) in keys.fetchall()))
     if not paths:
         raise FileError(f'{file.name} has no records: give JSON objects such as {{"score": 0.9, "label": 1}}')
-    columns = [text_column(".".join(path), f"json_extract_string(json, {_pointer(path)})") for path in paths]
-    table = Table(file.name, file.path, file.digest, database, columns, source)
-    table.is_broken = "json IS NULL OR NOT starts_with(json, '{')"
-    if by_line:
-        table.unread_rows = lambda: _blank_lines(file.path)
-    return table
+    return SourceTable(
+        file,
+        database,
+        [json_column(".".join(path), "json", path) for path in paths],
+        source,
+        is_broken="json IS NULL OR NOT starts_with(json, '{')",
+        unread_rows=lambda: _blank_lines(file.path) if by_line else [],
+    )
 
 
-def _parents(dotted: list[str]) -> list[tuple[str, ...]]:
-    """The objects that hold these fields, outermost first."""
-    paths = [name.split(".") for name in dotted]
-    return sorted({tuple(path[:depth]) for path in paths for depth in range(1, len(path))})
+def json_column(name: str, document: str, path: tuple[str, ...]) -> SourceColumn:
+    return text_column(name, f"json_extract_string({document}, {_pointer(path)})")
 
 
 def _blank_lines(path: Path) -> list[int]:
@@ -131,11 +81,7 @@ def _is_json(text: str) -> bool:
 
 
 def _paths(value: Any, parent: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
-    if (
-        isinstance(value, dict)
-        and len(parent) < _MAX_DEPTH
-        and (not parent or len(value) <= _MAX_NESTED_KEYS)
-    ):
+    if isinstance(value, dict) and len(parent) < _MAX_DEPTH and (not parent or len(value) <= MAX_NESTED_KEYS):
         for key, child in value.items():
             yield (*parent, key)
             yield from _paths(child, (*parent, key))
@@ -145,7 +91,7 @@ def _pointer(path: tuple[str, ...]) -> str:
     return literal("".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path))
 
 
-def _rewrite_document(file: Unpacked) -> str:
+def _rewrite_document(file: ScratchFile) -> str:
     """Rewrite one JSON object that holds a table as a record a line, and say which shape the file now has."""
     try:
         document = json.loads(file.path.read_bytes())
@@ -178,7 +124,9 @@ def _records(document: dict[str, Any], name: str) -> list[Any]:
     if len(tables) == 1 and (len(lists) == 1 or len(set(map(len, lists))) > 1):
         return tables[0]
     if values and all(isinstance(value, dict) for value in values):
-        if all(key.isdigit() for key in document) or _usual_names(values[0]) > _usual_names(document):
+        if all(key.isdigit() for key in document) or names.count_known(values[0]) > names.count_known(
+            document
+        ):
             return _with_index(list(document), values)
         index = dict.fromkeys(row for value in values for row in value)
         rows = [{key: value.get(row) for key, value in document.items()} for row in index]
@@ -195,10 +143,6 @@ def _records(document: dict[str, Any], name: str) -> list[Any]:
         {key: value[row] if isinstance(value, list) else value for key, value in document.items()}
         for row in range(len(lists[0]))
     ]
-
-
-def _usual_names(record: dict[str, Any]) -> int:
-    return sum(names.key(key) in names.KNOWN for key in record)
 
 
 def _with_index(index: Any, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -1,0 +1,184 @@
+"""Turn what a user has (compressed, piped, in any encoding) into a scratch file of Parquet or UTF-8."""
+
+import bz2
+import gzip
+import lzma
+import math
+import re
+import shutil
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import xxhash
+
+from scorewatch.events import shown
+from scorewatch.files import names
+from scorewatch.files.findings import FileError, Findings
+
+STDIN = "-"
+_BLOCK = 1 << 18
+_SAMPLE_BYTES = 1 << 13
+_COMPRESSED: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh91AY": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_UNREADABLE = {
+    b"PK\x03\x04": "a zip archive or an Excel workbook: unzip it, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook: save the sheet as CSV",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd: pipe it in, as in `zstdcat FILE | scorewatch evaluate -`",
+    b"ARROW1": "an Arrow file: save it as Parquet",
+}
+_ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 gb18030 cp932 cp949 big5 cp1251"
+
+
+class ScratchFile(NamedTuple):
+    """`digest` is of the content, so it survives compression, re-encoding and a change of line ends."""
+
+    name: str
+    path: Path
+    digest: str
+    is_parquet: bool = False
+    has_blank_lines: bool = False
+    # Spark writes a quote inside a cell as \" where others double it.
+    escapes_quotes: bool = False
+
+
+def unpack(source: str, target: Path, encoding: str | None, findings: Findings) -> ScratchFile:
+    name = "standard input" if source == STDIN else source.encode(errors="replace").decode()
+    try:
+        path = _decompressed(_rereadable(source, target.with_suffix(".piped")), target.with_suffix(".raw"))
+        head = _head(path)
+        if head.startswith(b"PAR1") and b"\x15" in head[4:6]:
+            return _link_parquet(name, path, target)
+        for mark, what in _UNREADABLE.items():
+            if head.startswith(mark):
+                raise FileError(f"{name} is {what}")
+        file = _copy_text(name, path, target, _encoding_of(name, path, encoding, findings), findings)
+        target.with_suffix(".raw").unlink(missing_ok=True)
+        return file
+    except FileNotFoundError:
+        raise FileError(f"{name} does not exist: check the path") from None
+    except IsADirectoryError:
+        raise FileError(f"{name} is a folder: give one file") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError):
+        raise FileError(f"{name} is compressed, but cut short or damaged: copy it again") from None
+    except OSError as error:
+        raise FileError(f"{name} cannot be read into {target.parent}: {error.strerror or error}") from None
+    except (LookupError, UnicodeError):
+        raise FileError(
+            f"--encoding {shown(encoding)} is not a text encoding that {name} can be in: give one such as "
+            "utf-8, utf-16-le, cp1252 or gb18030"
+        ) from None
+
+
+def _rereadable(source: str, spool: Path) -> Path:
+    """The file itself, or a copy of a pipe."""
+    if source != STDIN and Path(source).is_file():
+        return Path(source)
+    if source == STDIN and sys.stdin.isatty():
+        raise FileError("nothing is piped to standard input: give a file, or pipe one in")
+    with nullcontext(sys.stdin.buffer) if source == STDIN else Path(source).open("rb") as pipe:
+        return _saved(pipe, spool)
+
+
+def _decompressed(path: Path, spool: Path) -> Path:
+    for mark, decompress in _COMPRESSED.items():
+        if _head(path).startswith(mark):
+            with decompress(path) as stream:
+                return _saved(stream, spool)
+    return path
+
+
+def _saved(stream: Any, path: Path) -> Path:
+    with path.open("wb") as copy:
+        shutil.copyfileobj(stream, copy)
+    return path
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(_SAMPLE_BYTES)
+
+
+def _blocks(path: Path, mode: str = "rb", **how: Any) -> Iterator[Any]:
+    """The file in blocks of whole lines."""
+    with path.open(mode, **how) as stream:
+        while block := stream.read(_BLOCK):
+            yield block + stream.readline()
+
+
+def _link_parquet(name: str, path: Path, target: Path) -> ScratchFile:
+    # Windows lets few users make links.
+    if sys.platform == "win32":
+        shutil.copyfile(path, target)
+    else:
+        target.symlink_to(path.resolve())
+    digest = xxhash.xxh3_64()
+    for block in _blocks(target):
+        digest.update(block)
+    return ScratchFile(name, target, digest.hexdigest(), is_parquet=True)
+
+
+def _sample(path: Path) -> bytes:
+    """What tells a file's encoding: the start of UTF-16, else the header and non-ASCII lines."""
+    if b"\0" in (head := _head(path)):
+        return head
+    header, sample = head[: head.find(b"\n") + 1], b""
+    for block in _blocks(path):
+        for line in () if block.isascii() else block.splitlines(keepends=True):
+            sample += b"" if line.isascii() else line
+            if len(sample) > _SAMPLE_BYTES:
+                return header + sample
+    return sample and header + sample
+
+
+def _encoding_of(name: str, path: Path, given: str | None, findings: Findings) -> str:
+    if not (sample := _sample(path)):
+        return given or "utf_8"
+    from charset_normalizer import from_bytes
+
+    # A log is no prose, so every reading is kept, however odd, and the names of columns count for most.
+    readings = from_bytes(sample, cp_isolation=_ENCODINGS.split(), threshold=math.inf)
+    best = max(
+        readings,
+        key=lambda each: (
+            each.bom,
+            names.count_known(re.findall(r"\w\w+", str(each))),
+            each.encoding == "utf_8",
+        ),
+        default=None,
+    )
+    # A byte-order mark outranks the flag, which may be meant for the other of two files.
+    if given and not (best and best.bom):
+        return given
+    if best and not best.encoding.startswith("utf"):
+        findings.note(f"{name} is not UTF-8 and was read as {best.encoding}. --encoding names another.")
+    return best.encoding if best else "utf_8"
+
+
+def _copy_text(name: str, path: Path, target: Path, encoding: str, findings: Findings) -> ScratchFile:
+    """Write UTF-8 with a line feed after each line, and without byte-order marks or padding NULs."""
+    digest, lines, has_blank_lines, escapes_quotes, is_damaged = xxhash.xxh3_64(), 0, False, False, False
+    with target.open("wb") as copy:
+        for text in _blocks(path, "r", encoding=encoding, errors="replace"):
+            if not lines and len(re.findall("[\x01-\x08\x0e-\x1a]", text[:4096])) > len(text[:4096]) / 50:
+                raise FileError(f"{name} is not text: give CSV, TSV, JSON, JSON Lines or Parquet")
+            if not is_damaged and (is_damaged := "\ufffd" in text):
+                row = lines + text.count("\n", 0, text.index("\ufffd")) + 1
+                findings.note(
+                    f"{name} has bytes that are not {encoding}, first in row {row}. They were read as "
+                    "U+FFFD. --encoding names another encoding."
+                )
+            block = text.replace("\ufeff", "").replace("\0", "").encode()
+            block += b"\n" if block and not block.endswith(b"\n") else b""
+            lines += block.count(b"\n")
+            has_blank_lines = has_blank_lines or block.startswith(b"\n") or b"\n\n" in block
+            escapes_quotes |= b"\\" in block and bool(re.search(rb'\\"[^,;\t|\n"]', block))
+            digest.update(block)
+            copy.write(block)
+    return ScratchFile(name, target, digest.hexdigest(), False, has_blank_lines, escapes_quotes)
