@@ -34,7 +34,7 @@ def _unit(name: str) -> str:
 
 
 def _meaning(name: str) -> str:
-    return f"{catalogue.METRICS[name]}."
+    return f"{catalogue.METRICS[name].help}."
 
 
 def _at_k(series: Series, is_ranking: bool) -> dict[str, Choice]:

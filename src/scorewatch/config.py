@@ -26,7 +26,8 @@ from scorewatch.events import (
     shown,
 )
 
-TaskName = Literal["binary", "multiclass", "ranking"]
+# One of `tasks.registry.TASKS`, which checks it.
+TaskName = str
 Share = Annotated[float, Meta(ge=0, le=1)]
 Cutoff = Annotated[int, Meta(ge=1, le=MAX_RANKING_LENGTH)]
 
@@ -248,22 +249,12 @@ def same_binary_class(first: str, second: str) -> bool:
 
 
 def _check_classes(settings: ModelSettings) -> None:
-    task, classes, missing = settings.declared_task, settings.classes, settings.missing_label
+    """The task checks the rest."""
+    task, classes = settings.declared_task, settings.classes or ()
     if task != "binary" and settings.positive is not None:
         raise BadValue(f"positive is for binary models, and task is {task!r}: remove one")
-    if task == "ranking" and (classes or missing is not None):
-        raise BadValue("a ranking model has no classes and no missing_label: remove them")
-    if not classes:
-        return
     if len(set(classes)) < len(classes):
         raise BadValue(f"classes {shown(list(classes))} has a repeat: name each once")
-    if task == "binary":
-        positive = settings.positive or "1"
-        if len(classes) != 2 or sum(same_binary_class(name, positive) for name in classes) != 1:
-            raise BadValue(
-                f"classes is {shown(list(classes))} and positive is {shown(positive)}: "
-                "give two classes, and set positive to one of them"
-            )
-    same = same_binary_class if task == "binary" else str.__eq__
-    if missing is not None and not any(same(missing, name) for name in classes):
+    missing = settings.missing_label
+    if classes and missing is not None and not any(same_binary_class(missing, name) for name in classes):
         raise BadValue(f"missing_label {shown(missing)} is not in classes: use one of them")

@@ -9,12 +9,12 @@ from typing import Any, Self
 
 from prometheus_client.registry import Collector
 
+from scorewatch.analysis.reports.report import full_report
 from scorewatch.config import ConfigSource, load_config
+from scorewatch.counts.scope import read_query
 from scorewatch.errors import InvalidEvent, InvalidQuery, Rejection, ScorewatchError
 from scorewatch.events import BadValue, Kind, model_name
 from scorewatch.intake.table import Events, table_of
-from scorewatch.reports.report import full_report
-from scorewatch.reports.scope import read_query
 from scorewatch.results import Alarm, Report
 from scorewatch.service.base import Submission
 from scorewatch.service.local import LocalService
@@ -27,6 +27,12 @@ class Monitor:
 
     `config` is a TOML file or a dict of the same shape. With no `data_dir`, all is kept in memory.
     A logging call returns once its good events are stored, and then raises InvalidEvent for the others.
+
+    >>> with Monitor() as monitor:
+    ...     monitor.log_predictions("fraud", ["a", "b"], score=[0.9, 0.2])
+    ...     monitor.log_labels("fraud", ["a", "b"], [1, 1])
+    ...     monitor.report("fraud").metrics["recall"].value
+    0.5
     """
 
     def __init__(
@@ -131,12 +137,12 @@ class Monitor:
         self, model: str, *, version: str | None = None, kind: str | None = None, retire: bool = False
     ) -> list[Alarm]:
         """Take the present level as the reference, or retire a version. Returns the alarms that cleared."""
-        return self._service.watcher.accept(_model(model, InvalidQuery), version, kind, retire)
+        return self._service.evaluator.accept(_model(model, InvalidQuery), version, kind, retire)
 
     def collector(self) -> Collector:
         """For any prometheus-client registry. It also starts the background search for change points."""
-        self._service.start_watching()
-        return self._service.collector()
+        self._service.rounds.start()
+        return self._service.collector(at_the_call=True)
 
     def close(self, timeout: float | None = None) -> None:
         """Write a checkpoint, and free the data folder. `timeout` is there to match Client, and unused."""

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from scorewatch import Monitor
+from scorewatch.analysis.reports.report import full_report
 from scorewatch.cluster.routing import shards_of
 from scorewatch.cluster.wire import MESSAGE_BYTES, BlobKey, joined, pieces_of, read_key
+from scorewatch.counts.scope import Query, read_query
 from scorewatch.events import OTHER
 from scorewatch.intake.parse import parse
 from scorewatch.intake.table import table_of
-from scorewatch.reports.report import full_report
-from scorewatch.reports.scope import Query, read_query
 from tests.cluster.in_memory import MemoryCluster, compacted, view_of
 from tests.cluster.traffic import MODELS, differences, log_all, traffic
 from tests.support.clock import DAY, HOUR, NEW_YEAR, Clock

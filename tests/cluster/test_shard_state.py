@@ -4,15 +4,15 @@ from functools import cache
 
 import pytest
 
+from scorewatch.analysis.reports.report import full_report, observed_report
 from scorewatch.cluster.shard import Shard
 from scorewatch.cluster.wire import FORMAT_VERSION, NewerFormat, Tick, packed
 from scorewatch.config import load_config
+from scorewatch.counts.scope import Query, scope_of
 from scorewatch.engine.records import Ingest
 from scorewatch.errors import ConfigError, StorageError
 from scorewatch.intake.parse import parse
 from scorewatch.intake.table import table_of
-from scorewatch.reports.report import full_report, observed_report
-from scorewatch.reports.scope import Query, scope_of
 from tests.cluster.in_memory import LoggedState, MemoryCluster, never_discard
 from tests.cluster.traffic import traffic
 from tests.support.clock import DAY, NEW_YEAR, Clock

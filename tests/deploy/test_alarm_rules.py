@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pytest
 
-from scorewatch.alarms.step import KINDS
+from scorewatch.analysis.alarms.kinds import alarm_titles
 from tests.deploy.promtool import JOB, VERSION, check, fires, gives, only, series
 from tests.deploy.shipped import ALERTS
 
@@ -73,7 +73,7 @@ def alarm_series(kind, states, details, who=VERSION, where="overall", **labels):
 
 
 def test_each_kind_of_alarm_has_an_alert_and_each_alert_a_case():
-    assert set(KINDS) == ALARMS.keys() - {"from_a_later_release"}
+    assert set(alarm_titles()) == ALARMS.keys() - {"from_a_later_release"}
     assert {alarm.alert for alarm in ALARMS.values()} == {
         name for name, rule in ALERTS.items() if "dashboard" in rule["annotations"]
     }

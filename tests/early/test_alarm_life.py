@@ -143,7 +143,7 @@ def test_a_retired_version_is_quiet_until_it_serves_again():
     replay = replayed(stream, 100)
     assert {alarm.version for alarm in accept(replay, "v2", retire=True)} == {"v2"}
     assert not replay.advance(at(120)).alarms()
-    _, status = replay.monitor._service.watcher.status(MODEL)
+    status = replay.monitor._service.evaluator.evaluate(MODEL)
     assert ("v2", "recall_drop") in status.watched
     (alarm,) = replay.advance(at(150)).alarms("recall_drop")
     assert (alarm.version, minutes_of(alarm.since)) == ("v2", 120)
@@ -172,9 +172,9 @@ def test_alarms_work_while_their_state_cannot_be_stored(monkeypatch):
     replay = replayed(scene(90, {0: 0.9, 60: 0.7}), 90, {"retention": "30d"})
     service = replay.monitor._service
     with monkeypatch.context() as patch:
-        patch.setattr(service.watcher, "_remember", full_disk)
+        patch.setattr(service, "set_metadata", full_disk)
         assert replay.alarms("recall_drop")
         assert replay.advance(at(90) + 60 * DAY).alarms("recall_drop")
-        assert not service.snapshot(MODEL).memos
+        assert not service.snapshot(MODEL).metadata
     replay.alarms()
-    assert service.snapshot(MODEL).memos
+    assert service.snapshot(MODEL).metadata

@@ -18,8 +18,8 @@ from benchmarks.early_warning.streams import (
     only_some,
     simulate,
 )
-from scorewatch.reports.history import history_of
-from scorewatch.reports.scope import Query
+from scorewatch.analysis.reports.history import history_of
+from scorewatch.counts.scope import Query
 from tests.early.scenes import LATE, POSITIVES_ONLY, QUICK, at, replayed, scene
 
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from benchmarks.early_warning.streams import MODEL
-from scorewatch.alarms.state import AlarmState
-from scorewatch.alarms.step import step
-from scorewatch.reports.report import full_report
-from scorewatch.reports.scope import read_query
+from scorewatch.analysis.alarms.state import AlarmState
+from scorewatch.analysis.alarms.step import step
+from scorewatch.analysis.reports.report import full_report
+from scorewatch.counts.scope import read_query
 from tests.cluster.in_memory import MemoryCluster
 from tests.early.scenes import LATE, QUICK, at, replayed, scene
 from tests.support.clock import Clock

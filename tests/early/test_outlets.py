@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,9 +15,10 @@ from tests.support.servers import Server, values_of, wait_for
 
 
 def change_points(replay):
-    watcher = replay.monitor._service.watcher
-    watcher.look(MODEL)
-    return watcher.status(MODEL)[1]
+    evaluator = replay.monitor._service.evaluator
+    evaluator.find_change_points(evaluator.evaluate(MODEL).snapshot)
+    status = evaluator.evaluate(MODEL)
+    return replace(status, change_points=list(status.change_points))
 
 
 def test_a_change_is_marked_once_and_outlives_a_restart(tmp_path):

@@ -12,7 +12,7 @@ from scorewatch.stats.calibration import expected_positives
 from scorewatch.stats.changes import find_changes
 from scorewatch.stats.curves import sketch_of
 from scorewatch.stats.delay import learn_delay
-from scorewatch.stats.levels import auc_reader, evidence, known_level
+from scorewatch.stats.estimates import auc_reader, evidence, fixed_estimate
 
 EDGES = np.append(0, np.geomspace(0.1, 30, 67))
 
@@ -33,20 +33,20 @@ def test_young_cohorts_do_not_make_the_delay_look_short():
     curve = learn_delay(labels, ages, EDGES)
     plain = np.append(0, labels.sum(axis=0).cumsum() / labels.sum())
     assert np.abs(curve.share - truth).max() < 0.01 < 0.05 < np.abs(plain - truth).max()
-    assert curve.swing.max() < 0.01
+    assert curve.overdispersion.max() < 0.01
 
 
-def test_a_weekly_batch_shows_as_swing():
+def test_a_weekly_batch_shows_as_overdispersion():
     rng = np.random.default_rng(0)
     labels, ages = cohorts_of(lambda size, day: 7 - day % 7 - rng.random(size))
     halfway = learn_delay(labels, ages, EDGES).due(np.array([3.5]), np.array([3.5]))
     assert halfway.share == pytest.approx(0.5, abs=0.1)
-    assert halfway.swing > 0.4
+    assert halfway.overdispersion > 0.4
 
 
 def test_evidence_is_half_the_g_statistic():
     g = stats.chi2_contingency([[900, 100], [160, 40]], correction=False, lambda_="log-likelihood").statistic
-    assert evidence(known_level(0.9, 1000), known_level(0.8, 200)) == pytest.approx(g / 2)
+    assert evidence(fixed_estimate(0.9, 1000), fixed_estimate(0.8, 200)) == pytest.approx(g / 2)
     assert drift.log_likelihood_ratio(np.array([900.0, 100]), np.array([160.0, 40])) == pytest.approx(g / 2)
 
 

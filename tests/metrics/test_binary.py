@@ -147,7 +147,7 @@ def test_a_correction_leaves_no_trace():
 def test_intervals_cover_the_truth_93_to_97_percent_of_the_time(size, share, gap):
     random, runs = np.random.default_rng(6), 2_500
     caught = ndtr(gap / 2)
-    shares = Confusion((1 - share) * caught, (1 - share) * (1 - caught), share * (1 - caught), share * caught)
+    shares = ((1 - share) * caught, (1 - share) * (1 - caught), share * (1 - caught), share * caught)
     tn, fp, fn, tp = shares
     truth = {
         "accuracy": caught,
@@ -163,7 +163,7 @@ def test_intervals_cover_the_truth_93_to_97_percent_of_the_time(size, share, gap
     covered = dict.fromkeys(truth, 0)
     for _ in range(runs):
         labels, logits = sample(random, size, share, -gap / 2, gap / 2, 1)
-        confusion = Confusion(*np.bincount(2 * labels + (logits >= 0), minlength=4).tolist())
+        confusion = Confusion(*np.bincount(2 * (logits >= 0) + labels, minlength=4).tolist())
         sketch = sketch_of(PROBABILITIES.bins(logits.astype(np.float32)), labels, np.ones(size))
         for name, value in truth.items():
             metric = roc_auc(sketch) if name == "roc_auc" else RATES[name](confusion)

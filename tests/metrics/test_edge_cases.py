@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from scorewatch.analysis.reports.report import full_report
 from scorewatch.config import Limits, ModelSettings
+from scorewatch.counts.scope import Query
 from scorewatch.engine.model import Model
 from scorewatch.intake.parse import parse
 from scorewatch.intake.table import table_of
-from scorewatch.reports.report import full_report
-from scorewatch.reports.scope import Query
 from tests.support.clock import NEW_YEAR
 from tests.support.monitors import monitor_with, reason_for, report_of, scrape, values
 from tests.support.needs import ROOT

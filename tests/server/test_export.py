@@ -58,7 +58,7 @@ def test_models_take_turns_when_a_scrape_cannot_compute_them_all(monkeypatch):
             monitor.log_prediction(model, id, predicted=predicted)
             monitor.log_label(model, id, 1)
 
-    monkeypatch.setattr("scorewatch.export.collector.SCRAPE_WORK_SECONDS", 0)
+    monkeypatch.setattr("scorewatch.service.rounds.ROUND_SECONDS", 0)
     with monitor_with(clock := Clock()) as monitor:
         registry = CollectorRegistry()
         registry.register(monitor.collector())

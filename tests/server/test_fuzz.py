@@ -10,12 +10,12 @@ from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
 from scorewatch import InvalidEvent
+from scorewatch.analysis.reports.report import full_report
 from scorewatch.config import load_config
+from scorewatch.counts.scope import Query
 from scorewatch.events import FIELDS
 from scorewatch.intake.bodies import decode_events
 from scorewatch.intake.table import table_of
-from scorewatch.reports.report import full_report
-from scorewatch.reports.scope import Query
 from scorewatch.service.base import Submission
 from scorewatch.service.local import LocalService
 from tests.support.clock import NEW_YEAR, Clock

@@ -16,13 +16,13 @@ from scorewatch.cluster.wire import NamesBlob
 from scorewatch.config import Limits, ModelSettings
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.slices import LEFT_OUT, Slice, Slices
+from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, PLANES
 from scorewatch.counts.timeline import Timeline, ages_kept, widest
-from scorewatch.engine.snapshot import Snapshot
 from scorewatch.errors import ConfigError
 from scorewatch.events import MAX_CLASSES, OTHER
 from scorewatch.tasks.base import Task
-from scorewatch.tasks.registry import make_task
+from scorewatch.tasks.registry import DEFAULT_TASK, make_task
 
 ShardModels = Mapping[int, ShardModel]
 
@@ -73,7 +73,7 @@ class ModelMerger:
         settings = self._settings
         if self._task is None and (settings.declared_task or any(own.names.task for own in parts.values())):
             try:
-                self._task = make_task(settings.declared_task or "binary", settings)
+                self._task = make_task(settings.declared_task or DEFAULT_TASK, settings)
             except ConfigError:
                 self._task = None
         differing = [

@@ -10,9 +10,9 @@ from scorewatch.cluster import wire
 from scorewatch.cluster.shard import Shard
 from scorewatch.cluster.wire import BlobKey, BucketBlob, Head, ModelBlob, NamesBlob, packed
 from scorewatch.counts.buckets import Bucket
+from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import Run
 from scorewatch.engine.codec import encode
-from scorewatch.engine.snapshot import Snapshot
 
 # A shard publishes about once a second. It pauses longer after much work or many bytes, up to a limit.
 _MIN_PAUSE, _MAX_PAUSE = 0.5, 15.0

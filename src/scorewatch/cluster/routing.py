@@ -18,7 +18,7 @@ from scorewatch.intake.batches import ABSENT, Labels, Names, Predictions, Refusa
 from scorewatch.intake.parse import parse
 from scorewatch.intake.table import EventTable
 from scorewatch.stats.arrays import Array, compact
-from scorewatch.tasks.registry import make_task
+from scorewatch.tasks.registry import DEFAULT_TASK, make_task
 
 _NAMES_NOT_WORTH_PRUNING = 16
 
@@ -78,7 +78,7 @@ def _admitted(
         )
         batch = replace(batch, scores=None, ranking=None)
     try:
-        task = make_task(settings.declared_task or "binary", settings)
+        task = make_task(settings.declared_task or DEFAULT_TASK, settings)
     except ConfigError as error:
         refusals.add(np.arange(len(batch)), "task", f"this model's settings do not fit it: {error}")
         return batch

@@ -6,9 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import BinaryIO
 
-import numpy as np
-
-from scorewatch.alarms.status import Status
 from scorewatch.cluster.clients import CheckedProducer, KafkaUnavailable
 from scorewatch.cluster.counts_view import ShardCounts, ShardModel
 from scorewatch.cluster.merge import ModelMerger, listed_shards
@@ -18,17 +15,17 @@ from scorewatch.cluster.routing import Routed, home_shard, route
 from scorewatch.cluster.settings import Cluster
 from scorewatch.cluster.wire import packed
 from scorewatch.config import Config
+from scorewatch.counts.snapshot import Snapshot
+from scorewatch.engine.admission import check_room, one_model_too_many
 from scorewatch.engine.core import unknown_model
 from scorewatch.engine.records import ClientDrops, Remove
-from scorewatch.engine.snapshot import Snapshot
-from scorewatch.errors import InvalidQuery, Overloaded, ScorewatchError, StorageError
-from scorewatch.events import iso, shown
+from scorewatch.errors import InvalidQuery, ScorewatchError, StorageError
+from scorewatch.events import iso
 from scorewatch.export import catalogue
 from scorewatch.export.samples import Samples
 from scorewatch.intake.batches import Refusals
-from scorewatch.service.base import LIMIT_FOR, Receipt, Service, Submission
+from scorewatch.service.base import Receipt, Service, Submission
 from scorewatch.service.clock import SteadyClock
-from scorewatch.service.watch import Watcher
 
 # Under the client's own timeout, so that the client gets the reason.
 _SEND_TIMEOUT_SECONDS = 8
@@ -39,7 +36,7 @@ class ClusterService(Service):
     def __init__(self, config: Config, cluster: Cluster, clock: Callable[[], float]) -> None:
         super().__init__()
         self._config, self._cluster, self._clock = config, cluster, SteadyClock(clock)
-        self.watcher = _FreezingWatcher(self)
+        self._stopping = threading.Event()
         self._producer, self._sending = CheckedProducer(cluster, _SEND_TIMEOUT_SECONDS), threading.Lock()
         # Apart from the events', so that neither waits for the other.
         self._alarms_producer = CheckedProducer(cluster, _SEND_TIMEOUT_SECONDS)
@@ -78,21 +75,10 @@ class ClusterService(Service):
         (model, kind, table), limits = submission, self._config.limits
         if table.length == 0:
             return Routed([], Refusals())
-        if (held := self._most_held()) >= limits.held_events * LIMIT_FOR[kind]:
-            raise Overloaded(
-                f"a shard holds {held:,} events, and limits.held_events is {limits.held_events:,} a shard: "
-                "send this later, raise the limit, or shorten a horizon"
-            )
-        if not self._is_one_too_many(model):
-            return route(model, kind, table, self._config.model(model), now, shards)
-        refusals = Refusals()
-        refusals.add(
-            np.arange(table.length),
-            "limit",
-            f"model {shown(model)} is one more than the {limits.models:,} allowed: "
-            "remove one that is not in use, or raise limits.models",
-        )
-        return Routed([], refusals)
+        check_room(kind, self._most_held(), limits, " in one shard")
+        if self._is_one_too_many(model):
+            return Routed([], one_model_too_many(model, table.length, limits))
+        return route(model, kind, table, self._config.model(model), now, shards)
 
     def _is_one_too_many(self, model: str) -> bool:
         if model in self._config.models or self._model_by_shard(model, self._reader.counts.shards):
@@ -120,8 +106,7 @@ class ClusterService(Service):
 
     def _shards(self) -> dict[int, ShardCounts]:
         """Raises StorageError while only part of the counts topic is read, as totals would then fall."""
-        if reason := self._reader.why_not_caught_up():
-            raise StorageError(reason)
+        self.check_readable()
         return self._reader.counts.shards
 
     def _most_held(self) -> int:
@@ -143,14 +128,6 @@ class ClusterService(Service):
     def names(self) -> list[str]:
         return [] if self.why_not_ready() else sorted({*self._config.models, *self._names_with_counts()})
 
-    def snapshots(self) -> Iterator[Snapshot]:
-        self._shards()
-        return super().snapshots()
-
-    def statuses(self) -> Iterator[tuple[Snapshot, Status]]:
-        self._shards()
-        return super().statuses()
-
     def snapshot(self, model: str) -> Snapshot:
         with self._merging:
             shards, now = self._shards(), self._clock()
@@ -162,7 +139,7 @@ class ClusterService(Service):
                 self._mergers[model] = ModelMerger(model, self._config.model(model), self._config.limits)
             merged = self._mergers[model].snapshot(parts, now)
         notes = (*self._shard_notes(shards, now), *merged.notes)
-        return dataclasses.replace(merged, memos=self._reader.metadata.of(model), notes=notes)
+        return dataclasses.replace(merged, metadata=self._reader.metadata.of(model), notes=notes)
 
     def _missing(self, shards: dict[int, ShardCounts]) -> set[int]:
         return set(range(self._reader.shard_count)) - shards.keys()
@@ -187,16 +164,16 @@ class ClusterService(Service):
         if losing := [shard for shard, counts in shards.items() if counts.head.lost_messages]:
             yield f"Events may be missing: Kafka deleted unread messages of {listed_shards(losing)}."
 
-    def judged_snapshot(self, model: str) -> Snapshot:
-        """The alarms' snapshot. It is frozen while a shard is stale, or lag would look like a stall."""
-        snapshot = self.snapshot(model)
+    def for_alarms(self, snapshot: Snapshot) -> Snapshot:
+        """It is frozen while a shard is stale, or lag would look like a stall."""
+        model = snapshot.model
         if not (stale := self._stale(self._shards(), snapshot.now)):
             self._frozen.pop(model, None)
             return snapshot
         held = self._frozen.setdefault(model, dataclasses.replace(snapshot, now=max(stale.values())))
-        return dataclasses.replace(held, memos=snapshot.memos)
+        return dataclasses.replace(held, metadata=snapshot.metadata)
 
-    def remember(self, model: str, key: str, value: bytes) -> None:
+    def set_metadata(self, model: str, key: str, value: bytes) -> None:
         self._store(*metadata_message(model, key, value))
 
     def remove(self, model: str) -> None:
@@ -208,7 +185,7 @@ class ClusterService(Service):
         with self._merging:
             self._mergers.pop(model, None)
         self._frozen.pop(model, None)
-        self.watcher.forget(model)
+        self.evaluator.forget(model)
         for key in self._reader.metadata.of(model):
             self._store(*metadata_message(model, key, None))
         self._drops_sent = {}
@@ -220,9 +197,9 @@ class ClusterService(Service):
         # A missing shard leaves it ready: events are still taken, and reports carry the news.
         return self._reader.why_not_caught_up()
 
-    def exported_names(self) -> list[str]:
+    def has_all_counts(self) -> bool:
         # Prometheus would take the sum of some shards for a counter that was reset.
-        return [] if self._missing(self._shards()) else self.names()
+        return not self._missing(self._shards())
 
     def add_own_samples(self, samples: Samples) -> None:
         shards, now = self._shards(), self._clock()
@@ -239,17 +216,6 @@ class ClusterService(Service):
                 samples.add(catalogue.CONSUMER_LAG, {"topic": topic, "partition": str(partition)}, lag)
 
     def close(self) -> None:
+        self._stopping.set()
         super().close()
         self._reader.join()
-
-
-class _FreezingWatcher(Watcher):
-    """Only the alarms are frozen while a shard is stale; the counts that come with them are the newest."""
-
-    def __init__(self, service: ClusterService) -> None:
-        super().__init__(service.judged_snapshot, service.remember)
-        self._newest = service.snapshot
-
-    def status(self, model: str) -> tuple[Snapshot, Status]:
-        _, status = super().status(model)
-        return self._newest(model), status

@@ -10,8 +10,8 @@ from msgspec import Meta, Struct
 from scorewatch.config import Config, duration_seconds, read_section
 from scorewatch.engine.core import configure_record
 from scorewatch.errors import ConfigError
-from scorewatch.events import BadValue, binary_spelling, shown
-from scorewatch.tasks.binary_classes import BinaryClasses
+from scorewatch.events import BadValue, shown
+from scorewatch.tasks.registry import make_task
 
 # Exact counts depend on these, or they come from another setting.
 _FIXED = frozenset(
@@ -138,8 +138,7 @@ def _flattened(table: Mapping[str, Any], path: str = "") -> Iterator[tuple[str, 
 def _check_models(config: Config) -> None:
     configure_record(config)
     for name, settings in config.models.items():
-        is_named = settings.positive is not None and binary_spelling(settings.positive) is None
-        if is_named and BinaryClasses(settings, []).negative is None:
+        if settings.declared_task and make_task(settings.declared_task, settings).depends_on_order:
             raise ConfigError(
                 f"in models.{name}, the negative class has no name, and on Kafka each shard could learn "
                 f"another: add classes = [NEGATIVE, {shown(settings.positive)}]"

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from scorewatch.cluster.journal import StateJournal, StateStore
 from scorewatch.cluster.wire import NewerFormat, ShardMessage, Tick, unpacked
 from scorewatch.config import Config
+from scorewatch.counts.snapshot import Snapshot
 from scorewatch.engine.core import Engine, configure_record
 from scorewatch.engine.durable import CHECKPOINT_BYTES, DurableEngine
 from scorewatch.engine.records import Configure, Ingest
-from scorewatch.engine.snapshot import Snapshot
 from scorewatch.errors import ConfigError
 from scorewatch.service.clock import SteadyClock
 
@@ -87,10 +87,9 @@ class Shard:
         except MemoryError:
             raise
         except Exception as error:
-            # Left in the journal, it would break every recovery too.
+            if self.engine.why_broken:  # It could not be rolled back.
+                raise
             log.exception("could not apply a batch")
-            self.journal.retract(1)
-            self._durable.reload()
             discard(offset, value, f"scorewatch failed on it ({error!r}): report this")
             return
         if outcome and outcome.refusals:
@@ -108,4 +107,4 @@ class Shard:
 
     @property
     def held(self) -> int:
-        return sum(model.held for model in self.engine.models.values())
+        return sum(model.store.held for model in self.engine.models.values())

@@ -1,1 +1,1 @@
-"""Counts that add: by time bucket and slice, with the sums over them that every metric starts from."""
+"""Counts that add, by time bucket and slice; a snapshot of them; and the sums that metrics start from."""

@@ -10,12 +10,13 @@ import numpy as np
 from scorewatch.events import MAX_CLASSES
 from scorewatch.stats.arrays import Array, sum_by_key
 
-# A prediction is counted in the UNLABELLED plane on arrival, and moves when its label comes.
+# The planes of a table. A prediction is counted in UNLABELLED on arrival, and moves when its label comes.
 LABELLED, UNLABELLED = 0, 1
 PLANES = 2
 
 # Sums of real numbers are kept as whole multiples of 2**-28, so that taking one back leaves no trace.
 FIXED_POINT = 2**28
+_LARGEST_FIXED_POINT = 64
 
 
 @dataclass(frozen=True)
@@ -39,19 +40,24 @@ EVENTS = Table("events", (1,))
 
 
 def fixed_point(values: Array) -> Array:
+    """For values of about 1, such as losses. Larger ones could overflow a sum, and need more bits."""
+    if np.abs(values).max(initial=0) > _LARGEST_FIXED_POINT:
+        raise OverflowError(f"fixed-point values go up to {_LARGEST_FIXED_POINT}")
     rounded: Array = np.rint(values * FIXED_POINT)
     return rounded.astype(np.int64)
 
 
 class Run:
-    """Sorted keys, (slice * PLANES + plane) * table.size + index, with their counts. It never changes."""
+    """Sorted keys, (slice * PLANES + plane) * table.size + index, with their counts.
+
+    The two arrays never change. `by_version` is a cache that the reader fills in.
+    """
 
     __slots__ = ("by_version", "counts", "keys")
 
     def __init__(self, keys: Array, counts: Array) -> None:
         self.keys = keys
         self.counts = counts
-        # A cache for readers: the same counts with a version's code in place of each slice's.
         self.by_version: Run | None = None
 
     def __len__(self) -> int:

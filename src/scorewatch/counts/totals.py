@@ -6,16 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from scorewatch.counts.buckets import Bucket
+from scorewatch.counts.reader import by_slice, by_version
 from scorewatch.counts.slices import LEFT_OUT, Slices
-from scorewatch.counts.tables import EVENTS, FIXED_POINT, PLANES, Run, Table, narrow_run
+from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED, Table
 from scorewatch.stats.arrays import Array, sum_by_key
 
-# The states of a prediction: it has its label, it is past the horizon without one, or it may still get one.
-LABELLED, OVERDUE, PENDING = 0, 1, 2
-STATES = 3
+# A prediction is LABELLED, or past the horizon without a label, or it may still get one.
+OVERDUE, PENDING = UNLABELLED, UNLABELLED + 1
+EVERY_STATE = (LABELLED, OVERDUE, PENDING)
+STATES = len(EVERY_STATE)
 
 
-class Entries(NamedTuple):
+class Cells(NamedTuple):
     """The cells of a table that are not zero: an index array for each axis, and the values."""
 
     indices: tuple[Array, ...]
@@ -44,8 +46,9 @@ class Sums:
         self.group_count = int(groups.max(initial=LEFT_OUT)) + 1 if group_count is None else group_count
         self.period_count = 1 if periods is None else max(periods, default=-1) + 1
         self.defaults_overdue = defaults_overdue
-        self._placed = list(zip(buckets, [0] * len(buckets) if periods is None else periods, strict=True))
-        self._overdue_before = overdue_before
+        self._buckets = buckets
+        self._periods = np.array([0] * len(buckets) if periods is None else periods, np.int64)
+        self._is_open = np.array([bucket.end > overdue_before for bucket in buckets], bool)
         self._slices = slices
         version_groups = _groups_of_versions(slices, groups)
         self._by_version = version_groups is not None
@@ -65,41 +68,15 @@ class Sums:
     def sparse(self, table: Table) -> tuple[Array, Array]:
         """Sorted positions in the flattened `dense` array, with their values."""
         if table.name not in self._summed:
-            keys, sums = self._sum(table)
-            self._summed[table.name] = keys, (sums / FIXED_POINT if table.is_real else sums)
+            buckets, slices = self._buckets, self._slices
+            entries = by_version(buckets, slices, table) if self._by_version else by_slice(buckets, table)
+            groups, is_unlabelled = self._groups[entries.code], entries.place >= table.size
+            # An unlabelled count moves one state further if its bucket is still open.
+            states = is_unlabelled * self._is_open[entries.row]
+            keys = ((self._periods[entries.row] * self.group_count + groups) * STATES + states) * table.size
+            kept = slice(None) if (groups != LEFT_OUT).all() else groups != LEFT_OUT
+            self._summed[table.name] = sum_by_key((keys + entries.place)[kept], entries.amount[kept])
         return self._summed[table.name]
-
-    def _sum(self, table: Table) -> tuple[Array, Array]:
-        # Real sums over a cluster's year could pass int64.
-        value_type = np.float64 if table.is_real else np.int64
-        placed = [
-            (rolled_up(run, table, self._slices) if self._by_version else run, bucket, period)
-            for bucket, period in self._placed
-            for run in bucket.runs.get(table.name, ())
-        ]
-        if not placed:
-            return np.zeros(0, np.int64), np.zeros(0, value_type)
-        lengths = [len(run) for run, _, _ in placed]
-        keys = np.concatenate([run.keys for run, _, _ in placed], dtype=np.int64)
-        values = np.concatenate([run.counts for run, _, _ in placed], dtype=value_type)
-        cells = keys // table.size
-        groups, unlabelled = self._groups[cells // PLANES], cells & 1
-        is_open = np.repeat([bucket.end > self._overdue_before for _, bucket, _ in placed], lengths)
-        targets = groups * STATES + unlabelled + (unlabelled & is_open)
-        if self.period_count > 1:
-            targets += np.repeat([period * self.group_count * STATES for _, _, period in placed], lengths)
-        keys += (targets - cells) * table.size
-        kept = groups != LEFT_OUT
-        return sum_by_key(keys, values) if kept.all() else sum_by_key(keys[kept], values[kept])
-
-
-def rolled_up(run: Run, table: Table, slices: Slices) -> Run:
-    """The same counts with a version's code in place of each slice's. It is worked out once a run."""
-    if run.by_version is None:
-        codes, rest = np.divmod(run.keys.astype(np.int64), PLANES * table.size)
-        keys = slices.version_codes[codes] * (PLANES * table.size) + rest
-        run.by_version = narrow_run(*sum_by_key(keys, run.counts.astype(np.int64)))
-    return run.by_version
 
 
 def _groups_of_versions(slices: Slices, groups: Array) -> Array | None:
@@ -130,10 +107,10 @@ class Totals:
         index = np.concatenate([keys[part] for part in parts]) % table.size
         return index, np.concatenate([values[part] for part in parts])
 
-    def entries(self, table: Table, *states: int) -> Entries:
+    def cells(self, table: Table, *states: int) -> Cells:
         """A cell appears once for each state that has it."""
         index, values = self._flat(table, states)
-        return Entries(np.unravel_index(index, table.shape), values)
+        return Cells(np.unravel_index(index, table.shape), values)
 
     def dense(self, table: Table, *states: int) -> Array:
         index, values = self._flat(table, states)
@@ -141,11 +118,16 @@ class Totals:
         np.add.at(array, index, values)
         return array.reshape(table.shape)
 
+    def last_axis(self, table: Table, *states: int) -> Array:
+        """A table summed over all its axes but the last, such as a histogram of scores."""
+        index, values = self._flat(table, states)
+        return np.bincount(index % table.shape[-1], values, table.shape[-1]).astype(np.float64)
+
     def count(self, *states: int) -> int:
         return int(self._flat(EVENTS, states)[1].sum())
 
     def event_counts(self) -> dict[str, int]:
-        labelled, overdue, pending = (self.count(state) for state in range(STATES))
+        labelled, overdue, pending = (self.count(state) for state in EVERY_STATE)
         defaulted = overdue if self._sums.defaults_overdue else 0
         return {
             "predictions": labelled + overdue + pending,

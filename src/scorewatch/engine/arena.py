@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -20,7 +20,12 @@ class ArenaLayout(Struct):
     free: list[tuple[int, int]]
 
 
-class _Column:
+class SavedArena(NamedTuple):
+    layout: ArenaLayout
+    read_page: Callable[[str], Array | None]
+
+
+class _ArenaColumn:
     def __init__(self, dtype: Any, capacity: int) -> None:
         self.values = np.zeros(capacity, dtype)
         self.is_object = self.values.dtype == object
@@ -51,17 +56,18 @@ class _Column:
 class Arena:
     """A new row is zero in every column."""
 
-    def __init__(self, types: Mapping[str, Any]) -> None:
+    def __init__(self, types: Mapping[str, Any], saved: SavedArena | None = None) -> None:
         # Unequal sizes, so that the columns double at different times and no batch pays for them all.
         self._columns = {
-            name: _Column(dtype, 1024 + 136 * place) for place, (name, dtype) in enumerate(types.items())
+            name: _ArenaColumn(dtype, 1024 + 136 * place) for place, (name, dtype) in enumerate(types.items())
         }
-        self.top = 1
-        self.count = 0
+        layout = saved.layout if saved else ArenaLayout(1, [], [])
+        self.top, self._held, self._free = layout.top, deque(layout.held), deque(layout.free)
+        self.count = sum(end - start for _, start, end in layout.held)
         # The total length of the byte strings in object columns.
         self.object_bytes = 0
-        self._held: deque[tuple[float, int, int]] = deque()
-        self._free: deque[tuple[int, int]] = deque()
+        if saved:
+            self._load(saved.read_page)
 
     def __getitem__(self, name: str) -> Array:
         """For reading. Do not keep it: growth replaces it."""
@@ -149,10 +155,8 @@ class Arena:
             column.changed[:] = False
         return pages
 
-    def restore(self, layout: ArenaLayout, read_page: Callable[[str], Array | None]) -> None:
+    def _load(self, read_page: Callable[[str], Array | None]) -> None:
         """A page that was never written is all zeros."""
-        self.top, self._held, self._free = layout.top, deque(layout.held), deque(layout.free)
-        self.count = sum(end - start for _, start, end in layout.held)
         for name, column in self._columns.items():
             column.reserve(self.top)
             for number in range(((self.top - 1) >> column.page_bits) + 1):
@@ -161,7 +165,7 @@ class Arena:
                     column.is_blank = False
             if column.is_object:
                 self.object_bytes += _total_length(column.values[: self.top])
-        for start, end in layout.free:
+        for start, end in self._free:
             self._clear(start, end)
 
 

@@ -6,14 +6,14 @@ import numpy as np
 from msgspec import Struct
 
 from scorewatch.config import Config, Limits, duration_seconds
-from scorewatch.engine.checkpoint import ModelSaver, Parts, ReadPart
+from scorewatch.counts.snapshot import Snapshot
+from scorewatch.engine.admission import one_model_too_many
+from scorewatch.engine.checkpoint import Parts, ReadPart, within
 from scorewatch.engine.codec import decode
 from scorewatch.engine.model import Model
-from scorewatch.engine.records import ClientDrops, Configure, Ingest, Outcome, Record, Remember, Remove
-from scorewatch.engine.snapshot import Snapshot
+from scorewatch.engine.records import ClientDrops, Configure, Ingest, Outcome, Record, Remove, SetMetadata
 from scorewatch.errors import ConfigError, UnknownModel
 from scorewatch.events import shown
-from scorewatch.intake.batches import Refusals
 from scorewatch.tasks.registry import make_task
 
 log = logging.getLogger("scorewatch")
@@ -39,10 +39,24 @@ def configure_record(config: Config) -> Configure:
 
 
 class Engine:
-    def __init__(self) -> None:
-        self._state = _EngineState(Configure({}, Limits()), {}, 0, 0)
-        self._config = Config()
-        self._savers: dict[str, ModelSaver] = {}
+    """Every model's state. It changes only by `apply`, and reads no clock, so a replay gives the same state.
+
+    It is not safe across threads.
+    """
+
+    def __init__(self, read: ReadPart = lambda name: None) -> None:
+        """From the parts of a checkpoint, or empty if there is none."""
+        saved = read("engine")
+        state = (
+            _EngineState(Configure({}, Limits()), {}, 0, 0) if saved is None else decode(saved, _EngineState)
+        )
+        self._state = state
+        self._config = Config(state.settings.models, state.settings.limits)
+        self.models = {
+            name: self._new_model(name, within(read, f"{number}/")) for name, number in state.numbers.items()
+        }
+        # Set if a record was only half applied.
+        self.why_broken: str | None = None
 
     @property
     def settings(self) -> Configure:
@@ -52,17 +66,8 @@ class Engine:
     def last_received(self) -> float:
         return self._state.last_received
 
-    @property
-    def models(self) -> dict[str, Model]:
-        """Those that have had an event."""
-        return {name: saver.model for name, saver in self._savers.items()}
-
     def names(self) -> list[str]:
-        return sorted({*self._savers, *self._config.models})
-
-    def find(self, name: str) -> Model | None:
-        saver = self._savers.get(name)
-        return saver.model if saver else None
+        return sorted({*self.models, *self._config.models})
 
     def check_settings(self, record: Configure) -> None:
         """Raises ConfigError if stored counts would mean something else, or be dropped by mistake."""
@@ -83,6 +88,15 @@ class Engine:
 
     def apply(self, record: Record) -> Outcome | None:
         """Only an Ingest has an outcome."""
+        try:
+            return self._apply(record)
+        except BaseException:
+            self.why_broken = (
+                "a batch was cut off half way, so the counts cannot be trusted: start a new monitor"
+            )
+            raise
+
+    def _apply(self, record: Record) -> Outcome | None:
         match record:
             case Ingest():
                 return self._ingest(record)
@@ -92,9 +106,9 @@ class Engine:
                     model.configure(self._config.model(name), record.limits)
             case ClientDrops() if found := self._find_or_make(record.model):
                 found.note_client_drops(record.client, record.total)
-            case Remember() if found := self.find(record.model):
-                found.memos[record.key] = record.value
-            case Remove() if self._savers.pop(record.model, None):
+            case SetMetadata() if found := self.models.get(record.model):
+                found.metadata[record.key] = record.value
+            case Remove() if self.models.pop(record.model, None):
                 del self._state.numbers[record.model]
         return None
 
@@ -102,36 +116,29 @@ class Engine:
         self._state.last_received = record.received
         if model := self._find_or_make(record.model):
             return model.ingest(record)
-        refusals = Refusals()
-        refusals.add(
-            np.arange(len(record.batch)),
-            "limit",
-            f"model {shown(record.model)} is one more than the {self._config.limits.models:,} allowed: "
-            "remove one that is not in use, or raise limits.models",
-        )
-        return Outcome(np.zeros(len(record.batch), bool), refusals)
+        events = len(record.batch)
+        return Outcome(np.zeros(events, bool), one_model_too_many(record.model, events, self._config.limits))
 
-    def _new_model(self, name: str) -> Model:
-        return Model(name, self._config.model(name), self._config.limits)
+    def _new_model(self, name: str, read: ReadPart | None = None) -> Model:
+        return Model(name, self._config.model(name), self._config.limits, read)
 
     def _find_or_make(self, name: str) -> Model | None:
-        has_room = len(self._savers) < self._config.limits.models or name in self._config.models
-        if name not in self._savers and has_room:
-            self._savers[name] = ModelSaver(self._new_model(name))
+        has_room = len(self.models) < self._config.limits.models or name in self._config.models
+        if name not in self.models and has_room:
+            self.models[name] = self._new_model(name)
             self._state.numbers[name] = self._state.next_number
             self._state.next_number += 1
-        return self.find(name)
+        return self.models.get(name)
 
     def snapshot(self, name: str, now: float) -> Snapshot:
-        if name not in self._savers and name not in self._config.models:
+        if name not in self.models and name not in self._config.models:
             raise unknown_model(name, self.names())
-        return (self.find(name) or self._new_model(name)).snapshot(now)
+        return (self.models.get(name) or self._new_model(name)).snapshot(now)
 
     @property
     def nbytes(self) -> int:
         """About what a whole checkpoint would write."""
-        stores = [model.stores for model in self.models.values() if model.stores]
-        return sum(own.join.ids.nbytes + own.join.predictions.nbytes + own.ledger.nbytes for own in stores)
+        return sum(model.store.nbytes for model in self.models.values())
 
     def take_changes(self) -> Parts:
         """The parts of a checkpoint. Those marked as unchanged refer to what the last call gave."""
@@ -141,27 +148,13 @@ class Engine:
                 state.settings, dict(state.numbers), state.next_number, state.last_received
             )
         }
-        for name, saver in self._savers.items():
-            parts |= {f"{state.numbers[name]}/{part}": value for part, value in saver.take_changes().items()}
+        for name, model in self.models.items():
+            parts |= {f"{state.numbers[name]}/{part}": value for part, value in model.take_changes().items()}
         return parts
 
-    @classmethod
-    def restored(cls, read: ReadPart) -> "Engine":
-        """From the last checkpoint, or empty if there is none."""
-        engine = cls()
-        if (data := read("engine")) is None:
-            return engine
-        state: _EngineState = decode(data, _EngineState)
-        engine._state = state
-        engine.apply(state.settings)
-        for name, number in state.numbers.items():
-            engine._savers[name] = ModelSaver(engine._new_model(name))
-            engine._savers[name].restore(_within(read, f"{number}/"))
-        return engine
-
-
-def _within(read: ReadPart, prefix: str) -> ReadPart:
-    return lambda name: read(prefix + name)
+    def discard(self) -> None:
+        """Free the memory of a broken engine, before another is loaded."""
+        self.models.clear()
 
 
 def unknown_model(name: str, known: list[str]) -> UnknownModel:

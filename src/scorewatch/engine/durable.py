@@ -1,6 +1,6 @@
 """An engine behind a journal: a record is stored, then applied. Checkpoints let old records go."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -69,28 +69,39 @@ class DurableEngine:
     def __init__(self, journal: Journal, checkpoint_bytes: int = CHECKPOINT_BYTES) -> None:
         self.journal = journal
         self._least_bytes = checkpoint_bytes
-        self.reload()
+        self.engine = self._load()
 
-    def reload(self) -> None:
-        self.engine = Engine.restored(self.journal.read_part)
-        self._journal_bytes = 0
-        self._due_at = self._least_bytes
+    def _load(self) -> Engine:
+        engine = Engine(self.journal.read_part)
+        self._journal_bytes, self._due_at = 0, self._least_bytes
         for data in self.journal.records():
             self._note(data)
-            self.engine.apply(decode(data, Record))
+            engine.apply(decode(data, Record))
+        return engine
 
     def _note(self, data: bytes) -> None:
         self._journal_bytes += max(len(data), _LEAST_RECORD_BYTES)
 
-    def store(self, records: Sequence[Record]) -> None:
+    def submit(
+        self, records: Sequence[Record], before_rollback: Callable[[], None] = lambda: None
+    ) -> list[Outcome | None]:
+        """Store records and apply them, or do neither.
+
+        A record that was half applied, for lack of memory say, would break every restart. So it is taken out
+        of the journal, and the engine is loaded again.
+        """
         encoded = [encode(record) for record in records]
         self.journal.append(encoded)
         for data in encoded:
             self._note(data)
-
-    def submit(self, records: Sequence[Record]) -> list[Outcome | None]:
-        self.store(records)
-        return [self.engine.apply(record) for record in records]
+        try:
+            return [self.engine.apply(record) for record in records]
+        except BaseException:
+            before_rollback()
+            self.journal.retract(len(records))
+            self.engine.discard()
+            self.engine = self._load()
+            raise
 
     @property
     def has_unsaved_records(self) -> bool:

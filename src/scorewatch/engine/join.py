@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorewatch.engine.arena import Arena
+from scorewatch.engine.arena import Arena, SavedArena
 from scorewatch.engine.index import Index
 from scorewatch.intake.batches import Batch, Labels
 from scorewatch.stats.arrays import Array, run_starts
@@ -25,7 +25,9 @@ class Change(NamedTuple):
 
 
 class Join:
-    def __init__(self, task: Task) -> None:
+    def __init__(
+        self, task: Task, ids: SavedArena | None = None, predictions: SavedArena | None = None
+    ) -> None:
         self.ids = Arena(
             {
                 "high": np.uint64,
@@ -36,21 +38,17 @@ class Join:
                 "label_time": np.uint32,
                 # One more than its latest timestamp in milliseconds, for corrections; 0 with no label.
                 "label_stamp": np.int64,
-            }
+            },
+            ids,
         )
         self._row_columns = ["time", "slice", *task.held_columns]
         self.predictions = Arena(
-            {"time": np.uint32, "slice": np.int32, "older": np.int32, **task.held_columns}
+            {"time": np.uint32, "slice": np.int32, "older": np.int32, **task.held_columns}, predictions
         )
         self.index = Index(self.ids)
         # Labels that have met no prediction so far.
-        self.waiting_labels = 0
-
-    def reindex(self) -> None:
-        """After the arenas were restored."""
-        self.index = Index(self.ids)
-        top = self.ids.top
-        self.waiting_labels = self.ids.count - int(np.count_nonzero(self.ids["newest_prediction"][:top]))
+        with_prediction = np.count_nonzero(self.ids["newest_prediction"][: self.ids.top])
+        self.waiting_labels = self.ids.count - int(with_prediction)
 
     def release(self, until: float) -> int:
         """Let go of the ids first received up to a time. Returns how many were labels that met nothing."""
@@ -130,7 +128,7 @@ class Join:
     def add_labels(self, id_slots: Array, batch: Labels, labels: Array) -> tuple[Array, list[Change]]:
         """Returns a mask of the labels that changed nothing, and the changes."""
         stamps = batch.times + 1
-        changes_label, last_winners, last_changes = self._contest(id_slots, stamps, labels)
+        changes_label, last_winners, last_changes = self._resolve(id_slots, stamps, labels)
         changed = id_slots[last_changes]
         had_label = self.ids["label_stamp"][changed] != 0
         owners, slots = self._chains(changed)
@@ -145,8 +143,8 @@ class Join:
         changes.append(Change(rows | self._labels_of(changed[owners]), 1))
         return ~changes_label, changes
 
-    def _contest(self, id_slots: Array, stamps: Array, labels: Array) -> tuple[Array, Array, Array]:
-        """Play the labels in order against the standing ones.
+    def _resolve(self, id_slots: Array, stamps: Array, labels: Array) -> tuple[Array, Array, Array]:
+        """Apply the labels in order: for each id, the one with the latest timestamp stands.
 
         Returns a mask of those that changed their id's label when they came, and for each id the position
         of the last that won and of the last that changed it.

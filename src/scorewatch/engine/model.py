@@ -1,20 +1,20 @@
 """One model: the way of an event from its checks, through the join, to the counts."""
 
 import math
-from collections import deque
-from collections.abc import Iterable
 from copy import deepcopy
 
 import numpy as np
 
 from scorewatch.config import Limits, ModelSettings
 from scorewatch.counts.feed import Feed, KindFeed, VersionFeed, add_count
+from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.timeline import DAY, MINUTE, Timeline, ages_kept, width_for
+from scorewatch.engine.accumulator import Accumulator
+from scorewatch.engine.checkpoint import Parts, ReadPart, SavedModel, required
 from scorewatch.engine.join import UNTIMED, Change, Join, select
-from scorewatch.engine.ledger import Ledger
 from scorewatch.engine.records import Ingest, Outcome
-from scorewatch.engine.slicer import Slicer, SlicerState
-from scorewatch.engine.snapshot import Snapshot
+from scorewatch.engine.slice_registry import SliceRegistry, SliceRegistryState
+from scorewatch.engine.stores import EarlyLabels, JoinedStore
 from scorewatch.errors import ConfigError
 from scorewatch.events import MAX_AHEAD_SECONDS, iso, shown
 from scorewatch.intake.batches import Batch, Labels, Predictions, Refusals
@@ -22,51 +22,38 @@ from scorewatch.stats.arrays import Array, compact
 from scorewatch.tasks.base import Rows, Task
 from scorewatch.tasks.registry import implied_task, make_task
 
-# Against limits.held_events, this much of a long score list or ranking counts as one more event.
-_BYTES_AN_EVENT = 64
 _CLIENTS_REMEMBERED = 10_000
 
 
-class Stores:
-    """What a model has once its task is known."""
-
-    def __init__(self, task: Task, slicer: Slicer, feed: Feed) -> None:
-        self.join = Join(task)
-        self.ledger = Ledger(task, slicer, feed)
-
-
-class EarlyLabels:
-    """Labels that came before anything showed the task. They are checked when something does."""
-
-    def __init__(self, batches: Iterable[tuple[float, Labels]] = ()) -> None:
-        self.batches = deque(batches)
-        self.count = sum(len(batch) for _, batch in self.batches)
-
-    def add(self, hold_from: float, batch: Labels) -> None:
-        self.batches.append((hold_from, batch))
-        self.count += len(batch)
-
-    def release(self, until: float) -> int:
-        before = self.count
-        while self.batches and self.batches[0][0] <= until:
-            self.count -= len(self.batches.popleft()[1])
-        return before - self.count
-
-
 class Model:
-    def __init__(self, name: str, settings: ModelSettings, limits: Limits) -> None:
+    """One model's state: what it holds, what it has counted, and the metadata that is stored with it."""
+
+    def __init__(
+        self, name: str, settings: ModelSettings, limits: Limits, read: ReadPart | None = None
+    ) -> None:
+        """`read` gives the parts of a checkpoint."""
+        saved = (
+            required(read, "state", SavedModel)
+            if read
+            else SavedModel(Feed(), SliceRegistryState(), [], {}, {})
+        )
         self.name = name
-        self.feed = Feed()
-        self.slicer = Slicer(SlicerState())
-        self.stores: Stores | None = None
-        self.early_labels = EarlyLabels()
-        self.memos: dict[str, bytes] = {}
-        self.client_drops: dict[str, int] = {}
-        self.configure(settings, limits)
+        self.feed, self.metadata, self.client_drops = saved.feed, saved.metadata, saved.client_drops
+        self.slices = SliceRegistry(saved.slices)
+        self.store: EarlyLabels | JoinedStore = EarlyLabels(saved.early_labels)
+        if read and saved.store:
+            task = make_task(saved.store.task, settings, saved.store.classes)
+            self.store = JoinedStore.restored(task, self.slices, self.feed, saved.store, read)
+        self._use(settings, limits)
 
     @property
     def task(self) -> Task | None:
-        return self.stores.ledger.task if self.stores else None
+        """None until an event has been counted."""
+        return self.store.accumulator.task if isinstance(self.store, JoinedStore) else None
+
+    def _known_task(self) -> Task | None:
+        declared = self.settings.declared_task
+        return self.task or (make_task(declared, self.settings) if declared else None)
 
     def task_under(self, settings: ModelSettings) -> Task | None:
         """The task with new settings. Raises ConfigError if the stored counts would mean something else."""
@@ -87,25 +74,17 @@ class Model:
         )
 
     def configure(self, settings: ModelSettings, limits: Limits) -> None:
-        if self.stores and (task := self.task_under(settings)):
-            self.stores.ledger.settle()
-            self.stores.ledger.task = task
+        if isinstance(self.store, JoinedStore) and (task := self.task_under(settings)):
+            self.store.accumulator.flush()
+            self.store.accumulator.task = task
+        self._use(settings, limits)
+
+    def _use(self, settings: ModelSettings, limits: Limits) -> None:
         self.settings, self._limits = settings, limits
         self._horizon, self._retention = settings.horizon_seconds, settings.retention_seconds
         self._ages = ages_kept(settings)
         self._hold_step = min(width_for(self._horizon), MINUTE)
         self._advanced_to = self._forgot_on_day = -1
-
-    @property
-    def held(self) -> int:
-        """How much the model counts against limits.held_events."""
-        if self.stores is None:
-            return self.early_labels.count
-        ids, predictions = self.stores.join.ids, self.stores.join.predictions
-        return (
-            max(ids.count, predictions.count)
-            + (ids.object_bytes + predictions.object_bytes) // _BYTES_AN_EVENT
-        )
 
     def _hold_from(self, received: float) -> int:
         # Rounded up, so that ids go in stretches and none before its horizon.
@@ -118,17 +97,16 @@ class Model:
             return
         self._advanced_to = second
         until = second - self._horizon
-        if self.stores is None:
-            self.feed.orphans += self.early_labels.release(until)
+        self.feed.orphans += self.store.release(until)
+        if isinstance(self.store, EarlyLabels):
             return
-        self.feed.orphans += self.stores.join.release(until)
-        ledger = self.stores.ledger
-        ledger.advance(ledger.timeline.advanced(second, self._ages), second - self._retention)
+        accumulator = self.store.accumulator
+        accumulator.advance(accumulator.timeline.advanced(second, self._ages), second - self._retention)
         if second // DAY != self._forgot_on_day:
             self._forgot_on_day = second // DAY
-            ledger.settle()
-            self.slicer.forget(self._forgot_on_day * DAY - max(self._retention, self._horizon) - 2 * DAY)
-            names = set(self.slicer.slices.version_names)
+            accumulator.flush()
+            self.slices.forget(self._forgot_on_day * DAY - max(self._retention, self._horizon) - 2 * DAY)
+            names = set(self.slices.slices.version_names)
             self.feed.versions = {name: own for name, own in self.feed.versions.items() if name in names}
 
     def ingest(self, record: Ingest) -> Outcome:
@@ -153,7 +131,8 @@ class Model:
 
     def _refuse_times(self, batch: Batch, received: float, refusals: Refusals) -> None:
         refuse_times(batch, received, self.settings, refusals)
-        if self.stores and isinstance(batch, Predictions) and (dropped := self.stores.ledger.dropped_before):
+        dropped = self.store.accumulator.dropped_before if isinstance(self.store, JoinedStore) else 0
+        if dropped and isinstance(batch, Predictions):
             refusals.add(
                 np.flatnonzero(batch.times < dropped * 1000),
                 "timestamp",
@@ -161,19 +140,21 @@ class Model:
                 "retention and are gone: load older history under another model name",
             )
 
-    def _open(self, task: Task, now: float) -> Stores:
-        self.stores = Stores(task, self.slicer, self.feed)
-        self.stores.ledger.timeline = Timeline().advanced(math.floor(now), self._ages)
-        early, self.early_labels = self.early_labels, EarlyLabels()
+    def _joined(self, task: Task, now: float) -> JoinedStore:
+        """The store, which is opened for this task if it has none yet."""
+        if isinstance(early := self.store, JoinedStore):
+            return early
+        timeline = Timeline().advanced(math.floor(now), self._ages)
+        store = self.store = JoinedStore(Join(task), Accumulator(task, self.slices, self.feed, timeline))
         for hold_from, batch in early.batches:
             outcome = Outcome(np.zeros(len(batch), bool), Refusals())
             self._add_labels(batch, hold_from, outcome)
             _note_outcome(self.feed.labels, outcome, counted_as_stored=True)
-        return self.stores
+        return store
 
     def _admit(
         self, batch: Predictions, received: float, refusals: Refusals
-    ) -> tuple[Stores, Rows, Array] | None:
+    ) -> tuple[JoinedStore, Rows, Array] | None:
         """A batch with no good event settles nothing, not even the task."""
         if len(refusals) == len(batch):
             return None
@@ -186,52 +167,52 @@ class Model:
                 refusals.add(np.arange(len(batch)), "task", f"this model's settings do not fit it: {error}")
                 return None
         rows = task.admit_predictions(batch, refusals)
-        versions = self.slicer.version_codes(batch.version, refusals, self._limits)
+        versions = self.slices.version_codes(batch.version, refusals, self._limits)
         if len(refusals) == len(batch):
             return None
         rows["time"] = (batch.times // 1000).astype(np.uint32)
-        return self.stores or self._open(task, received), rows, versions
+        return self._joined(task, received), rows, versions
 
     def _add_predictions(self, batch: Predictions, received: float, outcome: Outcome) -> None:
         if (admitted := self._admit(batch, received, outcome.refusals)) is None:
             return
-        stores, rows, versions = admitted
-        join, hold_from = stores.join, self._hold_from(received)
+        store, rows, versions = admitted
+        join, hold_from = store.join, self._hold_from(received)
         good = outcome.refusals.kept(len(batch))
         id_slots = join.claim(batch[good], hold_from)
-        repeated = join.repeated_predictions(id_slots, versions[good], self.slicer.version_of_slice)
+        repeated = join.repeated_predictions(id_slots, versions[good], self.slices.version_of_slice)
         outcome.duplicates[good] = repeated
         if not repeated.all():
             fresh = good & ~outcome.duplicates
             rows = self._placed(batch[fresh], select(rows, fresh), versions[fresh], received)
-            stores.ledger.add(join.add_predictions(id_slots[~repeated], rows, hold_from))
+            store.accumulator.add(join.add_predictions(id_slots[~repeated], rows, hold_from))
 
     def _placed(self, batch: Predictions, rows: Rows, versions: Array, received: float) -> Rows:
         """Give new predictions their slices, and note them in the feed."""
         codes, positions = compact(versions)
         for position, code in enumerate(codes.tolist()):
             times = rows["time"] if len(codes) == 1 else rows["time"][positions == position]
-            own = self.feed.versions.setdefault(self.slicer.version_name(code), VersionFeed())
+            own = self.feed.versions.setdefault(self.slices.version_name(code), VersionFeed())
             first, last = int(times.min()), int(times.max())
             own.predictions += len(times)
             own.first_time = first if own.first_time is None else min(own.first_time, first)
             own.last_time = max(own.last_time or 0, last)
-        return rows | {"slice": self.slicer.slice_codes(batch, received, self._limits)}
+        return rows | {"slice": self.slices.slice_codes(batch, received, self._limits)}
 
     def _add_labels(self, batch: Labels, received: float, outcome: Outcome) -> None:
-        declared = self.settings.declared_task
-        task = self.task or (make_task(declared, self.settings) if declared else None)
+        task = self._known_task()
         labels = task.admit_labels(batch, outcome.refusals) if task else np.zeros(0)
         good = outcome.refusals.kept(len(batch))
         if not good.any():
             return
         if task is None:
-            self.early_labels.add(self._hold_from(received), batch[good])
+            assert isinstance(self.store, EarlyLabels)
+            self.store.add(self._hold_from(received), batch[good])
             return
-        stores, batch = self.stores or self._open(task, received), batch[good]
-        id_slots = stores.join.claim(batch, self._hold_from(received))
-        outcome.duplicates[good], changes = stores.join.add_labels(id_slots, batch, labels[good])
-        stores.ledger.add(changes)
+        store, batch = self._joined(task, received), batch[good]
+        id_slots = store.join.claim(batch, self._hold_from(received))
+        outcome.duplicates[good], changes = store.join.add_labels(id_slots, batch, labels[good])
+        store.accumulator.add(changes)
 
     def count_joined(
         self, batch: Predictions, labels: Labels, has_label: Array, now: float
@@ -246,15 +227,15 @@ class Model:
         self._refuse_times(batch, now, refusals)
         if (admitted := self._admit(batch, now, refusals)) is None:
             return refusals, label_refusals
-        stores, rows, versions = admitted
-        values = stores.ledger.task.admit_labels(labels, label_refusals)
+        store, rows, versions = admitted
+        values = store.accumulator.task.admit_labels(labels, label_refusals)
         good = refusals.kept(len(batch))
         usable = label_refusals.kept(len(labels)) & good[has_label]
         joined = np.zeros(len(batch), bool)
         joined[has_label] = usable
         rows, joined = self._placed(batch[good], select(rows, good), versions[good], now), joined[good]
         label_rows = {"label": values, "label_time": np.where(labels.untimed, UNTIMED, labels.times // 1000)}
-        stores.ledger.add(
+        store.accumulator.add(
             [Change(select(rows, ~joined), 1), Change(select(rows, joined) | select(label_rows, usable), 1)]
         )
         return refusals, label_refusals
@@ -268,17 +249,31 @@ class Model:
 
     def snapshot(self, now: float) -> Snapshot:
         self.advance(now)
-        stores = self.stores
-        buckets = stores.ledger.buckets() if stores else ()
+        store = self.store
+        if isinstance(store, JoinedStore):
+            timeline, buckets = store.accumulator.timeline, store.accumulator.buckets()
+        else:
+            timeline, buckets = Timeline().advanced(now, self._ages), ()
         feed = deepcopy(self.feed)
-        feed.held_predictions = stores.join.predictions.count if stores else 0
-        feed.waiting_labels = stores.join.waiting_labels if stores else self.early_labels.count
-        declared = self.settings.declared_task
-        task = self.task or (make_task(declared, self.settings) if declared else None)
-        timeline = stores.ledger.timeline if stores else Timeline().advanced(now, self._ages)
+        feed.held_predictions, feed.waiting_labels = store.held_predictions, store.waiting_labels
+        task, slices, metadata = self._known_task(), self.slices.slices, dict(self.metadata)
         return Snapshot(
-            self.name, self.settings, now, task, timeline, buckets, self.slicer.slices, feed, dict(self.memos)
+            self.name, self.settings, now, task, timeline, buckets, slices, feed, metadata, held=store.held
         )
+
+    def take_changes(self) -> Parts:
+        """The parts of a checkpoint. Those marked as unchanged refer to what the last call gave."""
+        store, parts = self.store.take_changes() if isinstance(self.store, JoinedStore) else (None, {})
+        early = list(self.store.batches) if isinstance(self.store, EarlyLabels) else []
+        state = SavedModel(
+            deepcopy(self.feed),
+            self.slices.state(),
+            early,
+            dict(self.metadata),
+            dict(self.client_drops),
+            store,
+        )
+        return {"state": state, **parts}
 
 
 def refuse_times(batch: Batch, received: float, settings: ModelSettings, refusals: Refusals) -> None:

@@ -32,7 +32,7 @@ class ClientDrops(Struct, tag="client_drops"):
     total: int
 
 
-class Remember(Struct, tag="remember"):
+class SetMetadata(Struct, tag="remember"):
     """Keep a value with a model, such as the state of its alarms."""
 
     model: str
@@ -44,7 +44,7 @@ class Remove(Struct, tag="remove"):
     model: str
 
 
-Record = Configure | Ingest | ClientDrops | Remember | Remove
+Record = Configure | Ingest | ClientDrops | SetMetadata | Remove
 
 
 class Outcome(NamedTuple):

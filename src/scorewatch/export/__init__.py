@@ -1,1 +1,1 @@
-"""The Prometheus series: one catalogue, and the collector that fills it."""
+"""The Prometheus series: their catalogue, a model's samples from its status, and the collector."""

@@ -1,17 +1,17 @@
 """Every series that scorewatch exports. The collector, dashboards, rules and docs all read this list."""
 
 from dataclasses import dataclass
-from typing import Literal
+from functools import cache
+from typing import Literal, NamedTuple
 
-from scorewatch.tasks.multiclass import MOST_EXPORTED_CLASSES
+from scorewatch.tasks.registry import TASKS
+from scorewatch.tasks.specs import MOST_EXPORTED_CLASSES, MetricSpec
 
 # The caps on labels whose values are users' data. The rest of a segment's values fold into __other__.
 MOST_SEGMENT_VALUES = 200
 MOST_CLASSES = MOST_EXPORTED_CLASSES
 MOST_VERSIONS = 50
 MOST_VERSIONS_IN_DETAIL = 10
-# The rest of Prometheus's default timeout, 10 s, is for the feed's series and for writing the text.
-SCRAPE_WORK_SECONDS = 4.0
 
 BASES = ("observed", "settled", "corrected", "estimated")
 
@@ -41,68 +41,53 @@ def _add(
     return series
 
 
-# By the metric's key in a report, less any "@K".
-METRICS = {
-    "accuracy": "Share of decisions that were right",
-    "precision": "Share of positive decisions, or of the top K items, that were right",
-    "recall": "Share of actual positives, or of relevant items, that were caught",
-    "f1": "Harmonic mean of precision and recall",
-    "specificity": "Share of actual negatives that were passed",
-    "false_positive_rate": "Share of actual negatives that were flagged",
-    "false_negative_rate": "Share of actual positives that were missed",
-    "negative_predictive_value": "Share of negative decisions that were right",
-    "false_discovery_rate": "Share of positive decisions that were wrong",
-    "false_omission_rate": "Share of negative decisions that were wrong",
-    "prevalence": "Share of labels that are positive",
-    "positive_likelihood_ratio": "Recall over the false positive rate",
-    "negative_likelihood_ratio": "False negative rate over specificity",
-    "diagnostic_odds_ratio": "Positive over negative likelihood ratio",
-    "balanced_accuracy": "Mean of recall and specificity",
-    "mcc": "Matthews correlation of decisions and labels",
-    "roc_auc": "Area under the ROC curve",
-    "average_precision": "Area under the precision-recall curve, in steps",
-    "log_loss": "Mean negative log of the probability given to the true class",
-    "brier": "Mean squared error of the probabilities",
-    "calibration_error": "Mean gap between score and positive rate over ten even bins",
-    "precision_weighted": "Mean of the classes' precision, weighted by their labels",
-    "recall_weighted": "Mean of the classes' recall, weighted by their labels",
-    "f1_weighted": "Mean of the classes' F1, weighted by their labels",
-    "top_k_accuracy": "Share of predictions with the true class among the top K",
-    "ndcg": "Normalised discounted cumulative gain of the top K",
-    "hit_rate": "Share of queries with a relevant item among the top K",
-    "mrr": "Mean reciprocal rank of the first relevant item",
-}
-_WITH_K = ("precision", "recall", "top_k_accuracy", "ndcg", "hit_rate")
-_WITH_INTERVAL = ("accuracy", "precision", "recall", "f1", "roc_auc", "top_k_accuracy", "ndcg")
-
-
-@dataclass(frozen=True)
-class MetricSeries:
+class MetricSeries(NamedTuple):
     value: Series
     lower: Series | None = None
     upper: Series | None = None
 
 
-def _metrics(
-    prefix: str, labels: tuple[str, ...], names: tuple[str, ...], with_interval: tuple[str, ...], where: str
-) -> dict[str, MetricSeries]:
-    group = {}
-    for name in names:
-        own = (*labels, "k") if name in _WITH_K and labels != CLASS else labels
-        value = _add(prefix + name, "gauge", own, f"{METRICS[name]}{where}.")
-        bounds = [
-            _add(f"{prefix}{name}_{end}", "gauge", own, f"The {end} end of the 95% interval of {value.name}.")
-            for end in (("lower", "upper") if name in with_interval else ())
+class MetricGroups(NamedTuple):
+    """The series of some metrics, by the metric's name."""
+
+    overall: dict[str, MetricSeries]
+    by_segment: dict[str, MetricSeries]
+    by_class: dict[str, MetricSeries]
+
+
+@cache
+def metric_groups(specs: tuple[MetricSpec, ...]) -> MetricGroups:
+    """A metric that several tasks have is one series, with the label `k` if any of them needs it."""
+    with_k = {spec.name for spec in specs if spec.by_cutoff}
+
+    def series(
+        spec: MetricSpec, prefix: str, labels: tuple[str, ...], where: str, bounds: bool
+    ) -> MetricSeries:
+        labels = (*labels, "k") if spec.name in with_k and labels != CLASS else labels
+        name = f"scorewatch_{prefix}{spec.name}"
+        ends = [
+            Series(f"{name}_{end}", "gauge", labels, f"The {end} end of the 95% interval of {name}.")
+            for end in (("lower", "upper") if bounds else ())
         ]
-        group[name] = MetricSeries(value, *bounds)
-    return group
+        return MetricSeries(Series(name, "gauge", labels, f"{spec.help}{where}."), *ends)
+
+    groups = MetricGroups({}, {}, {})
+    for spec in specs:
+        groups.overall[spec.name] = series(spec, "", BASIS, "", spec.exports_interval)
+        if spec.by_segment:
+            groups.by_segment[spec.name] = series(
+                spec, "segment_", SEGMENT, ", in one segment", spec.part_intervals
+            )
+        if spec.by_class:
+            groups.by_class[spec.name] = series(spec, "class_", CLASS, ", for one class", spec.part_intervals)
+    return groups
 
 
-OVERALL = _metrics("", BASIS, tuple(METRICS), _WITH_INTERVAL, "")
-BY_SEGMENT = _metrics(
-    "segment_", SEGMENT, ("accuracy", "precision", "recall", "f1", "ndcg"), ("recall",), ", in one segment"
-)
-BY_CLASS = _metrics("class_", CLASS, ("precision", "recall", "f1", "roc_auc"), ("recall",), ", for one class")
+_SPECS = tuple(spec for task in TASKS.values() for spec in task.metrics)
+METRICS = {spec.name: spec for spec in _SPECS}
+OVERALL, BY_SEGMENT, BY_CLASS = metric_groups(_SPECS)
+for _group in metric_groups(_SPECS):
+    CATALOGUE |= {series.name: series for own in _group.values() for series in own if series}
 
 _OUTCOMES = "tp, fp, fn and tn; for multiclass, correct and incorrect"
 CONFUSION = _add(

@@ -2,10 +2,10 @@
 
 import math
 
-from scorewatch.alarms.status import Status
+from scorewatch.analysis.status import ModelStatus
 from scorewatch.counts.feed import DELAY_BOUNDS
+from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.totals import PENDING
-from scorewatch.engine.snapshot import Snapshot
 from scorewatch.export import catalogue
 from scorewatch.export.samples import Samples
 from scorewatch.intake.batches import CAUSES
@@ -45,7 +45,9 @@ def add_feed(samples: Samples, snapshot: Snapshot) -> None:
         samples.add_each(catalogue.REVISED, labels, "outcome", zeros | counters.revised)
 
 
-def add_alarms(samples: Samples, model: str, status: Status) -> None:
+def add_alarms(samples: Samples, status: ModelStatus) -> None:
+    model = status.snapshot.model
+
     def labels_of(version: str | None) -> dict[str, str]:
         return {"model": model} if version is None else {"model": model, "model_version": version}
 

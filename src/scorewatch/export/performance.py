@@ -1,14 +1,13 @@
 """The series of each version and window: metrics by basis, segment and class, and drift."""
 
-from scorewatch.engine.snapshot import Snapshot
+from scorewatch.analysis.drift import drift_of
+from scorewatch.analysis.reports.report import versions_in
+from scorewatch.analysis.reports.segments import busiest_values, segment_totals
+from scorewatch.counts.scope import Query, Scope, scope_of
+from scorewatch.counts.snapshot import Snapshot
 from scorewatch.events import OTHER
 from scorewatch.export import catalogue
 from scorewatch.export.samples import LabelValues, Samples
-from scorewatch.reports.early import early_bases
-from scorewatch.reports.report import versions_in
-from scorewatch.reports.scope import Query, Scope, scope_of
-from scorewatch.reports.segments import busiest_values, segment_totals
-from scorewatch.stats.confusion import Confusion
 from scorewatch.stats.intervals import ratio
 from scorewatch.tasks.base import Evaluation, Task
 
@@ -30,26 +29,28 @@ def add_performance(samples: Samples, snapshot: Snapshot) -> None:
         for window, seconds in windows.items():
             scope = scope_of(snapshot, Query(seconds, version=version))
             labels = {"model": snapshot.model, "model_version": version, "window": window}
-            _add_window(samples, scope, labels)
+            _add_window(samples, task, scope, labels)
             for basis, own in (("observed", scope), ("settled", scope.settled)):
                 _add_basis(samples, task, own, {**labels, "basis": basis}, kept, in_detail)
 
 
-def _add_window(samples: Samples, scope: Scope, labels: LabelValues) -> None:
+def _add_window(samples: Samples, task: Task, scope: Scope, labels: LabelValues) -> None:
     counts = scope.totals.event_counts()
     predictions = counts.pop("predictions")
     samples.add_each(catalogue.WINDOW_PREDICTIONS, labels, "state", counts)
     samples.add(catalogue.COVERAGE, labels, ratio(counts["labelled"], predictions))
     if not predictions:
         return
-    early = early_bases(scope)
-    for basis, metrics in (("corrected", early.corrected), ("estimated", early.estimated)):
+    for basis, (metrics, _) in (("corrected", task.corrected(scope)), ("estimated", task.estimated(scope))):
         own = {**labels, "basis": basis}
-        samples.add_metrics(catalogue.OVERALL, own, metrics)
-        outcomes = {outcome: metrics[outcome].value for outcome in Confusion._fields if outcome in metrics}
+        samples.add_metrics(catalogue.metric_groups(task.metrics).overall, own, metrics)
+        outcomes = {outcome: metrics[outcome].value for outcome in task.usual_outcomes if outcome in metrics}
         samples.add_each(catalogue.CONFUSION, own, "outcome", outcomes)
     samples.add_each(
-        catalogue.DRIFT, labels, "measure", {name: found.value for name, found in early.drift.items()}
+        catalogue.DRIFT,
+        labels,
+        "measure",
+        {name: found.value for name, found in drift_of(scope, task).metrics.items()},
     )
 
 
@@ -64,24 +65,24 @@ def _add_basis(
     if not scope.totals.event_counts()["predictions"]:
         return
     evaluation = task.evaluate(scope.totals)
-    samples.add_metrics(catalogue.OVERALL, labels, evaluation.metrics)
+    samples.add_metrics(catalogue.metric_groups(task.metrics).overall, labels, evaluation.metrics)
     samples.add_each(catalogue.CONFUSION, labels, "outcome", evaluation.outcomes)
     if in_detail:
-        _add_classes(samples, evaluation, labels)
+        _add_classes(samples, task, evaluation, labels)
     for name, values in kept.items():
         for value, totals in segment_totals(scope, name, values).items():
             own = {**labels, "segment": name, "segment_value": value}
             evaluation = task.evaluate(totals, brief=True)
-            samples.add_metrics(catalogue.BY_SEGMENT, own, evaluation.metrics)
+            samples.add_metrics(catalogue.metric_groups(task.metrics).by_segment, own, evaluation.metrics)
             samples.add_each(catalogue.SEGMENT_CONFUSION, own, "outcome", evaluation.outcomes)
 
 
-def _add_classes(samples: Samples, evaluation: Evaluation, labels: LabelValues) -> None:
+def _add_classes(samples: Samples, task: Task, evaluation: Evaluation, labels: LabelValues) -> None:
     support = {name: metrics["support"].value for name, metrics in evaluation.classes.items()}
     commonest = sorted(support, key=lambda name: -(support[name] or 0))
     for name in commonest[: catalogue.MOST_CLASSES]:
         own = {**labels, "class": name}
-        samples.add_metrics(catalogue.BY_CLASS, own, evaluation.classes[name])
+        samples.add_metrics(catalogue.metric_groups(task.metrics).by_class, own, evaluation.classes[name])
         samples.add(catalogue.CLASS_SUPPORT, own, support.pop(name))
     if support:
         # A class really named so may be among the commonest, and a series must not appear twice.

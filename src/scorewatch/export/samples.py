@@ -1,4 +1,4 @@
-"""The metric families of one scrape, while they are filled."""
+"""Samples, gathered by metric family."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
@@ -6,7 +6,7 @@ from itertools import accumulate
 from prometheus_client import Metric as Family
 from prometheus_client.utils import floatToGoString
 
-from scorewatch.export.catalogue import CATALOGUE, MetricSeries, Series
+from scorewatch.export.catalogue import MetricSeries, Series
 from scorewatch.results import Metrics
 
 LabelValues = dict[str, str]
@@ -61,7 +61,9 @@ class Samples:
 
     def extend(self, other: "Samples") -> None:
         for name, family in other._families.items():
-            self._family(CATALOGUE[name]).samples += family.samples
+            self._families.setdefault(
+                name, Family(family.name, family.documentation, family.type)
+            ).samples += family.samples
 
     def families(self) -> Iterable[Family]:
         return self._families.values()

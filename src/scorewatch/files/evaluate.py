@@ -10,10 +10,14 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from scorewatch.analysis.reports.report import observed_report
+from scorewatch.analysis.reports.segments import segment_totals
 from scorewatch.config import Limits, ModelSettings, load_config
-from scorewatch.counts.totals import LABELLED, Totals
+from scorewatch.counts.scope import Query, Scope, scope_of
+from scorewatch.counts.snapshot import Snapshot
+from scorewatch.counts.tables import LABELLED
+from scorewatch.counts.totals import Totals
 from scorewatch.engine.model import Model
-from scorewatch.engine.snapshot import Snapshot
 from scorewatch.errors import ConfigError
 from scorewatch.events import OTHER, shown
 from scorewatch.files.chunks import NOW, TIME_SETTINGS, Chunker, round_period
@@ -22,9 +26,6 @@ from scorewatch.files.counting import Counting
 from scorewatch.files.findings import FileError, Findings, Progress, counted
 from scorewatch.files.log import Log, open_log
 from scorewatch.files.options import FileOptions
-from scorewatch.reports.report import observed_report
-from scorewatch.reports.scope import Query, Scope, scope_of
-from scorewatch.reports.segments import segment_totals
 from scorewatch.results import Report
 
 _PERIODS_TO_DRAW = 100
@@ -189,7 +190,7 @@ def _reports(snapshot: Snapshot, chunker: Chunker, findings: Findings) -> Evalua
         for version in (whole.versions if len(whole.versions) > 1 else ())
     }
     segments = {name: _segment_reports(scope, name, whole) for name in snapshot.slices.segment_names}
-    notes = [note for note in whole.notes if "versions are pooled" not in note]
+    notes = list(whole.notes)
     if by_version:
         notes.insert(0, f"{len(by_version)} versions are pooled here, and also reported one by one.")
     whole = replace(whole, counts=whole.counts | {"refused": findings.refused}, notes=notes)

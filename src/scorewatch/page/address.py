@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from scorewatch.config import ModelSettings
-from scorewatch.reports.scope import Query, read_query
+from scorewatch.counts.scope import Query, read_query
 
 ALL = "all"
 

@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
+from scorewatch.analysis.reports.report import versions_in
+from scorewatch.analysis.reports.segments import busiest_values
+from scorewatch.counts.scope import Scope, scope_of
 from scorewatch.counts.slices import LEFT_OUT
 from scorewatch.counts.totals import Totals
 from scorewatch.page.headlines import best_known
-from scorewatch.reports.report import versions_in
-from scorewatch.reports.scope import Scope, scope_of
-from scorewatch.reports.segments import busiest_values
 from scorewatch.results import Metric, Metrics
 from scorewatch.tasks.base import Task
 

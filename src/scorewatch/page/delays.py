@@ -5,25 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec import Struct
 
-from scorewatch.counts.totals import LABELLED, PENDING
-from scorewatch.reports.scope import Scope
+from scorewatch.counts.scope import Scope
+from scorewatch.counts.tables import LABELLED
+from scorewatch.counts.totals import PENDING
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.grid import DELAY_BINS, DELAY_EDGES, UNTIMED_BIN
 from scorewatch.tasks.base import Task
 
-# The name and tone of each outcome, in the order of the task's `delay` table.
-_OUTCOMES = {
-    "binary": (
-        ("True negatives", "plain"),
-        ("False negatives", "warm"),
-        ("False positives", "violet"),
-        ("True positives", "main"),
-        ("Negatives, undecided", "plain"),
-        ("Positives, undecided", "main"),
-    ),
-    "multiclass": (("Wrong", "warm"), ("Right", "main")),
-    "ranking": (("NDCG under 0.5", "warm"), ("NDCG of 0.5 or more", "main"), ("Nothing relevant", "plain")),
-}
 _FEWEST_SETTLED_LABELS = 30
 _UPPER_EDGES = np.append(DELAY_EDGES[1:], 2 * DELAY_EDGES[-1])
 
@@ -60,7 +48,7 @@ def delay_panel(scope: Scope, task: Task) -> DelayPanel | None:
     used = np.flatnonzero(pooled)
     arrivals = [
         Arrivals(name, tone, _UPPER_EDGES[used].tolist(), (own[used].cumsum() / own.sum()).round(5).tolist())
-        for (name, tone), own in zip(_OUTCOMES[task.name], labels, strict=True)
+        for (name, tone), own in zip(task.outcome_legends, labels, strict=True)
         if own.any()
     ]
     quantiles = pooled.cumsum().searchsorted(np.array([0.5, 0.9]) * pooled.sum())

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-from scorewatch.counts.totals import LABELLED, OVERDUE, PENDING
-from scorewatch.page.histograms import Histograms, histograms_of
-from scorewatch.reports.early.drift import reference_of
-from scorewatch.reports.early.scores import score_table
-from scorewatch.reports.scope import Scope
+from scorewatch.analysis.drift import reference_of
+from scorewatch.counts.scope import Scope
+from scorewatch.counts.totals import EVERY_STATE
 from scorewatch.tasks.base import Task
+from scorewatch.tasks.histograms import Histograms, histograms_of
 
 
 @dataclass(frozen=True)
@@ -18,13 +17,13 @@ class DriftPanel:
 
 def drift_panel(scope: Scope, task: Task) -> DriftPanel | None:
     """None where the range has no scores."""
-    if (table := score_table(task)) is None:
+    if (table := task.scores) is None:
         return None
     reference, _ = reference_of(scope)
     groups = {}
     for key, own in ((("Reference", "plain"), reference), (("This range", "main"), scope)):
         if own is not None:
-            indices, counts = own.totals.entries(table, LABELLED, OVERDUE, PENDING)
+            indices, counts = own.totals.cells(table, *EVERY_STATE)
             groups[key] = indices[-1], counts
-    histograms = histograms_of(task, groups, "Score" if task.name == "binary" else "Highest score")
+    histograms = histograms_of(task.grid, groups, task.score_title)
     return None if histograms is None else DriftPanel(reference, histograms)

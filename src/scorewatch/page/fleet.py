@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 
-from scorewatch.alarms.status import Status
-from scorewatch.engine.snapshot import Snapshot
+from scorewatch.analysis.status import ModelStatus
+from scorewatch.counts.scope import Scope, scope_of
+from scorewatch.counts.snapshot import Snapshot
 from scorewatch.page.address import Address
 from scorewatch.page.headlines import best_known, lead_metric
 from scorewatch.page.live import QUICK_REFRESH, corrected_in, firing_in, with_range
 from scorewatch.page.render import render
 from scorewatch.page.timeline import history_in, span_of
-from scorewatch.reports.scope import Scope, scope_of
 from scorewatch.results import Metrics
 
 MODELS_A_PAGE = 25
@@ -25,7 +25,7 @@ _LEAST_SPARK_RANGE = 0.3
 @dataclass(frozen=True)
 class Entry:
     snapshot: Snapshot
-    status: Status
+    status: ModelStatus
     link: str
     window: str | None
     counts: dict[str, int]
@@ -36,20 +36,21 @@ class Entry:
     spark: str
 
 
-def fleet_page(statuses: Iterable[tuple[Snapshot, Status]], page: int, *, has_token: bool) -> str:
+def fleet_page(statuses: Iterable[ModelStatus], page: int, *, has_token: bool) -> str:
     """The models with alarms come first."""
-    ranked = sorted(statuses, key=lambda pair: (not pair[1].firing, pair[0].model))
+    ranked = sorted(statuses, key=lambda own: (not own.firing, own.snapshot.model))
+    snapshots = [status.snapshot for status in ranked]
     pages = max(math.ceil(len(ranked) / MODELS_A_PAGE), 1)
     page = min(max(page, 1), pages)
     return render(
         "fleet.html",
-        now=max((snapshot.now for snapshot, _ in ranked), default=time.time()),
+        now=max((snapshot.now for snapshot in snapshots), default=time.time()),
         refresh=QUICK_REFRESH,
-        firing=[found for snapshot, status in ranked for found in firing_in(snapshot, status.firing)],
-        entries=[_entry(*pair) for pair in ranked[(page - 1) * MODELS_A_PAGE : page * MODELS_A_PAGE]],
-        notes=list(dict.fromkeys(note for snapshot, _ in ranked for note in snapshot.notes)),
+        firing=[found for status in ranked for found in firing_in(status.snapshot, status.firing)],
+        entries=[_entry(status) for status in ranked[(page - 1) * MODELS_A_PAGE : page * MODELS_A_PAGE]],
+        notes=list(dict.fromkeys(note for snapshot in snapshots for note in snapshot.notes)),
         total=len(ranked),
-        has_events=any(own.feed.predictions.stored or own.feed.labels.stored for own, _ in ranked),
+        has_events=any(own.feed.predictions.stored or own.feed.labels.stored for own in snapshots),
         has_token=has_token,
         page=page,
         pages=pages,
@@ -60,7 +61,8 @@ def problem_page(title: str, detail: str) -> str:
     return render("problem.html", now=time.time(), refresh=QUICK_REFRESH, title=title, detail=detail)
 
 
-def _entry(snapshot: Snapshot, status: Status) -> Entry:
+def _entry(status: ModelStatus) -> Entry:
+    snapshot = status.snapshot
     address, task = Address(snapshot.model), snapshot.task
     ranged = with_range(snapshot, address)
     scope = scope_of(snapshot, ranged.query())

@@ -2,32 +2,18 @@
 
 from collections.abc import Sequence
 
+from scorewatch.analysis.alarms.kinds import FLOOR
 from scorewatch.results import UNDEFINED, Alarm, Metric, Metrics
 from scorewatch.tasks.base import Task
-
-_METRIC_OF_ALARM = {
-    "recall_drop": "recall",
-    "recall_floor": "recall",
-    "precision_drop": "precision",
-    "auc_drop": "roc_auc",
-    "accuracy_drop": "accuracy",
-}
-
-
-def headline_metrics(task: Task) -> list[str]:
-    cutoffs = task.settings.cutoffs
-    top = next((k for k in cutoffs if k > 1), 1)
-    return {
-        "binary": ["recall", "precision", "f1", "roc_auc"],
-        "multiclass": ["accuracy", "f1", f"top_k_accuracy@{top}", "roc_auc"],
-        "ranking": [f"ndcg@{cutoffs[-1]}", f"hit_rate@{cutoffs[0]}", f"recall@{cutoffs[-1]}", "mrr"],
-    }[task.name]
 
 
 def lead_metric(task: Task, metrics: Metrics, alarms: Sequence[Alarm] = ()) -> str:
     """The first that is defined: of those that an alarm is about, and then of the headlines."""
-    headlines = headline_metrics(task)
-    alarming = [_METRIC_OF_ALARM.get(alarm.kind, "") for alarm in alarms]
+    headlines = task.headline_metrics
+    kinds = {alarm.kind for alarm in alarms}
+    alarming = [
+        own.metric for own in task.measures() if own.kind in kinds or (own.floor_outcomes and FLOOR in kinds)
+    ]
     wanted = [*(name for name in headlines if name in alarming), *headlines, "accuracy", "specificity"]
     return next((name for name in wanted if metrics.get(name, UNDEFINED).value is not None), headlines[0])
 

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from scorewatch.alarms.status import Status
+from scorewatch.analysis.reports.report import full_report
+from scorewatch.analysis.reports.segments import busiest_values
+from scorewatch.analysis.status import ModelStatus
+from scorewatch.counts.scope import Scope, scope_of
+from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.timeline import HOUR
-from scorewatch.engine.snapshot import Snapshot
 from scorewatch.page.address import ALL, Address, usual_window, windows_in_order
 from scorewatch.page.delays import delay_panel
 from scorewatch.page.drift import drift_panel
@@ -14,12 +17,7 @@ from scorewatch.page.panels import panels_of
 from scorewatch.page.render import render
 from scorewatch.page.timeline import history_in, marks_in, over_time, span_of
 from scorewatch.page.wording import alarm_rank
-from scorewatch.reports.early.corrected import Correction
-from scorewatch.reports.report import full_report
-from scorewatch.reports.scope import Scope, scope_of
-from scorewatch.reports.segments import busiest_values
 from scorewatch.results import Alarm, Metrics
-from scorewatch.tasks.binary import Binary
 
 QUICK_REFRESH, SLOW_REFRESH = 3, 15
 _MOST_POINTS = 64
@@ -27,7 +25,7 @@ _MOST_SEGMENT_ROWS = 8
 _MOST_CHOICES = 50
 
 
-class Firing(NamedTuple):
+class AlarmLink(NamedTuple):
     alarm: Alarm
     # To the alarm's version and segment, over a window that shows the time before it too.
     link: str
@@ -35,10 +33,10 @@ class Firing(NamedTuple):
 
 def corrected_in(scope: Scope) -> Metrics:
     task = scope.snapshot.task
-    return Correction(scope, task).between(scope.start, scope.end) if isinstance(task, Binary) else {}
+    return task.corrected(scope).metrics if task else {}
 
 
-def firing_in(snapshot: Snapshot, alarms: Sequence[Alarm]) -> list[Firing]:
+def firing_in(snapshot: Snapshot, alarms: Sequence[Alarm]) -> list[AlarmLink]:
     settings = snapshot.settings
     windows = windows_in_order(settings)
     found = []
@@ -50,7 +48,7 @@ def firing_in(snapshot: Snapshot, alarms: Sequence[Alarm]) -> list[Firing]:
         # A new version that serves alone is compared with the one before it, which a filter would hide.
         version = alarm.version if _has_rivals(snapshot, alarm) else None
         to = Address(snapshot.model, next(long_enough, ALL), version=version, segments=alarm.segment or {})
-        found.append(Firing(alarm, to.link()))
+        found.append(AlarmLink(alarm, to.link()))
     return found
 
 
@@ -70,8 +68,9 @@ def with_range(snapshot: Snapshot, address: Address) -> Address:
     return replace(address, window=ALL if is_quiet else window)
 
 
-def model_page(snapshot: Snapshot, status: Status, asked: Address) -> str:
+def model_page(status: ModelStatus, asked: Address) -> str:
     """Raises InvalidQuery."""
+    snapshot = status.snapshot
     address, task = with_range(snapshot, asked), snapshot.task
     scope = scope_of(snapshot, address.query())
     report = full_report(snapshot, scope.query)

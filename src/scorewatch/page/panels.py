@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from scorewatch.counts.scope import Scope
 from scorewatch.page.breakdowns import (
     Breakdown,
     Correct,
@@ -11,12 +12,10 @@ from scorewatch.page.breakdowns import (
     weakness,
     worst_segments,
 )
-from scorewatch.page.headlines import headline_metrics, lead_metric
-from scorewatch.page.matrix import Matrix, matrix_of
-from scorewatch.page.scores import ScorePanels, score_panels
-from scorewatch.reports.scope import Scope
+from scorewatch.page.headlines import lead_metric
 from scorewatch.results import Alarm, Metrics, Report
 from scorewatch.tasks.base import Task
+from scorewatch.tasks.panels import Matrix, ScorePanels
 
 _MOST_CLASS_ROWS = 100
 
@@ -34,6 +33,8 @@ class Panels:
     first_version: FirstVersion
     # The weakest first.
     classes: list[tuple[str, Metrics]]
+    # Whether most of the metrics have a value for each K, and so make a table.
+    by_cutoff: bool
 
 
 def panels_of(
@@ -46,7 +47,7 @@ def panels_of(
     first_version: FirstVersion = "newest",
 ) -> Panels:
     lead = lead_metric(task, report.metrics, alarms)
-    headlines = headline_metrics(task)
+    headlines = task.headline_metrics
     classes = sorted(
         report.classes.items(), key=lambda own: weakness(own[1]["recall"], report.metrics["recall"])
     )
@@ -55,10 +56,11 @@ def panels_of(
         report,
         lead,
         headlines if lead in headlines else [lead, *headlines[:-1]],
-        matrix_of(scope, report),
-        score_panels(scope),
+        task.matrix(scope, report),
+        task.score_panels(scope),
         worst_segments(scope, task, lead, most_segments, correct),
         versions_side_by_side(scope, task, first_version, correct),
         first_version,
         classes[:_MOST_CLASS_ROWS],
+        2 * sum(spec.by_cutoff for spec in task.metrics) > len(task.metrics),
     )

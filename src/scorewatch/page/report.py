@@ -6,12 +6,12 @@ import re
 
 from markupsafe import Markup
 
+from scorewatch.counts.scope import Query, scope_of
 from scorewatch.files.evaluate import Evaluation
 from scorewatch.page.assets import PLOT_SCRIPTS, asset
 from scorewatch.page.panels import panels_of
 from scorewatch.page.render import render
-from scorewatch.page.timeline import Timeline, over_rows, over_time
-from scorewatch.reports.scope import Query, scope_of
+from scorewatch.page.timeline import TimePlot, over_rows, over_time
 
 _MOST_SEGMENT_ROWS = 200
 
@@ -38,7 +38,7 @@ def render_report(evaluation: Evaluation, title: str) -> str:
     )
 
 
-def _timeline(evaluation: Evaluation, task: str, lead: str) -> Timeline | None:
+def _timeline(evaluation: Evaluation, task: str, lead: str) -> TimePlot | None:
     reports = [chunk.report for chunk in evaluation.chunks]
     if len(reports) < 2:
         return None

@@ -5,10 +5,10 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from scorewatch.analysis.reports.history import ChangePoint, History, Point, history_of
+from scorewatch.counts.scope import Scope
 from scorewatch.counts.timeline import DAY, HOUR, MINUTE
 from scorewatch.page import wording
-from scorewatch.reports.history import ChangePoint, History, Point, history_of
-from scorewatch.reports.scope import Scope
 from scorewatch.results import UNDEFINED, Alarm, Metrics, Report
 
 _STEPS = (
@@ -30,7 +30,7 @@ class Line(Struct):
     high: list[float | None]
 
 
-class Series(Struct):
+class MetricLines(Struct):
     name: str
     observed: Line
     corrected: Line | None
@@ -42,7 +42,7 @@ class Mark(Struct):
     text: str
 
 
-class Timeline(Struct):
+class TimePlot(Struct):
     """Positions are epoch seconds, or row numbers."""
 
     axis: Literal["time", "rows"]
@@ -51,7 +51,7 @@ class Timeline(Struct):
     ends: list[float]
     periods: list[str]
     counts: dict[str, list[int]]
-    series: dict[str, Series]
+    series: dict[str, MetricLines]
     marks: list[Mark]
     first: str
 
@@ -85,7 +85,7 @@ def history_in(scope: Scope, most_points: int) -> History:
 
 def over_time(
     points: Sequence[Point | Report], task: str, first: str, marks: Sequence[Mark] = ()
-) -> Timeline | None:
+) -> TimePlot | None:
     periods = [
         _Period(
             point.start.timestamp(),
@@ -103,7 +103,7 @@ def over_time(
 
 def over_rows(
     chunks: Sequence[Report], rows: Sequence[tuple[int, int]], task: str, first: str
-) -> Timeline | None:
+) -> TimePlot | None:
     periods = [
         _Period(start - 1, end, f"Rows {start:,} to {end:,}", chunk.counts, chunk.metrics, {})
         for chunk, (start, end) in zip(chunks, rows, strict=True)
@@ -113,7 +113,7 @@ def over_rows(
 
 def _timeline(
     axis: Literal["time", "rows"], periods: list[_Period], task: str, first: str, marks: Sequence[Mark]
-) -> Timeline | None:
+) -> TimePlot | None:
     if not periods:
         return None
     series = {}
@@ -123,8 +123,10 @@ def _timeline(
         adds_something = any(
             value not in (None, seen) for value, seen in zip(corrected.value, observed.value, strict=True)
         )
-        series[key] = Series(wording.metric_name(key, task), observed, corrected if adds_something else None)
-    return Timeline(
+        series[key] = MetricLines(
+            wording.metric_name(key, task), observed, corrected if adds_something else None
+        )
+    return TimePlot(
         axis,
         (periods[0].start, periods[-1].end),
         [period.start for period in periods],

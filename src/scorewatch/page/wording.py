@@ -4,39 +4,16 @@ import math
 import re
 from datetime import UTC, datetime
 
+from scorewatch.analysis.alarms.kinds import alarm_titles
 from scorewatch.counts.timeline import DAY, HOUR, MINUTE
 from scorewatch.results import Metric
+from scorewatch.tasks.registry import TASKS
 
 NOT_DEFINED = "—"
 
 # After a space, which leaves out a quoted name that is a time.
 _ISO_TIME = re.compile(r"(?<= )([0-9]{4}-[0-9]{2}-[0-9]{2})T([0-9]{2}:[0-9]{2}:[0-9]{2})Z")
-_METRIC_NAMES = {
-    "f1": "F1",
-    "f1_weighted": "F1, weighted",
-    "precision_weighted": "Precision, weighted",
-    "recall_weighted": "Recall, weighted",
-    "roc_auc": "ROC AUC",
-    "mcc": "MCC",
-    "mrr": "MRR",
-    "ndcg": "NDCG",
-    "brier": "Brier score",
-    "psi": "PSI",
-    "ks": "Kolmogorov–Smirnov",
-    "jensen_shannon": "Jensen–Shannon",
-}
-_MACRO_AVERAGES = ("precision", "recall", "f1", "specificity", "roc_auc")
-_ALARM_TITLES = {
-    "recall_drop": "Recall fell",
-    "recall_floor": "Recall is under its floor",
-    "precision_drop": "Precision fell",
-    "accuracy_drop": "Accuracy fell",
-    "auc_drop": "ROC AUC fell",
-    "ndcg_drop": "NDCG fell",
-    "score_drift": "Scores drifted",
-    "labels_stalled": "Labels stopped",
-    "predictions_stalled": "Predictions stopped",
-}
+_DRIFT_NAMES = {"psi": "PSI", "ks": "Kolmogorov–Smirnov", "jensen_shannon": "Jensen–Shannon"}
 
 
 def sentence(text: str, now: float | None = None) -> str:
@@ -51,20 +28,16 @@ def words(key: str) -> str:
 
 
 def metric_name(key: str, task: str | None = None) -> str:
-    base, at, cutoff = key.partition("@")
-    if base == "top_k_accuracy":
-        return f"Top-{cutoff} accuracy"
-    name = _METRIC_NAMES.get(base, words(base)) + at + cutoff
-    return f"{name}, macro" if task == "multiclass" and key in _MACRO_AVERAGES else name
+    """With no task, of a measure of drift."""
+    return TASKS[task].title(key) if task else _DRIFT_NAMES.get(key, words(key))
 
 
 def alarm_rank(kind: str) -> int:
-    """Falls in performance come first, as drift and stalls at most explain them."""
-    return [*_ALARM_TITLES, kind].index(kind)
+    return [*alarm_titles(), kind].index(kind)
 
 
 def alarm_title(kind: str) -> str:
-    return _ALARM_TITLES.get(kind, words(kind))
+    return alarm_titles().get(kind, words(kind))
 
 
 def _rounded(value: float, decimals: int, ends: tuple[int, int]) -> str:

@@ -33,7 +33,7 @@ def create_app(service: Service, token: str | None = None) -> ASGIApp:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        service.start_watching()
+        service.rounds.start()
         yield
         await writer.close()
         service.close()

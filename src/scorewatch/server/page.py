@@ -35,7 +35,7 @@ def page(request: Request, service: ServiceDep) -> Response:
                 asked.get(key) or None for key in ("window", "start", "end", "version")
             )
             address = Address(model, window, start, end, version, read_segments(asked.getlist("segment")))
-            return _html(model_page(*service.watcher.status(model), address))
+            return _html(model_page(service.evaluator.evaluate(model), address))
         number = asked.get("page", "")[:9]
         # A browser sends credentials only where it was asked for them.
         has_token = "authorization" in request.headers

@@ -7,9 +7,9 @@ from fastapi import Depends, Path, Request
 from fastapi import Query as Parameter
 from starlette.convertors import PathConvertor, register_url_convertor
 
+from scorewatch.counts.scope import Query, read_query
 from scorewatch.errors import InvalidQuery
 from scorewatch.events import MAX_NAME_LENGTH, shown
-from scorewatch.reports.scope import Query, read_query
 from scorewatch.service.base import Service
 
 

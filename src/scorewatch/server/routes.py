@@ -10,12 +10,11 @@ from fastapi import Query as Parameter
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
+from scorewatch.analysis.reports.history import History, history_of
+from scorewatch.analysis.reports.report import curves_of, full_report
+from scorewatch.analysis.reports.summary import ModelSummary, summary_of
 from scorewatch.config import duration_seconds
-from scorewatch.reports.curves import Curves, curves_of
-from scorewatch.reports.history import History, history_of
-from scorewatch.reports.report import full_report
-from scorewatch.reports.summary import ModelSummary, summary_of
-from scorewatch.results import Alarm, Report
+from scorewatch.results import Alarm, Curves, Report
 from scorewatch.server.openapi import replies
 from scorewatch.server.queries import FILTERS, MODEL_PATH, ModelName, QueryDep, ServiceDep, only_parameters
 from scorewatch.server.replies import json_reply
@@ -69,8 +68,8 @@ def history(
     step: Annotated[str | None, Parameter(description="The length of a point, such as 1d.")] = None,
 ) -> Response:
     """Metrics by prediction time, and the change points in the range."""
-    snapshot, status = service.watcher.status(model)
-    found = history_of(snapshot, query, None if step is None else duration_seconds(step, "step"))
+    status = service.evaluator.evaluate(model)
+    found = history_of(status.snapshot, query, None if step is None else duration_seconds(step, "step"))
     found.change_points = [
         point
         for point in status.change_points
@@ -83,7 +82,7 @@ def history(
 def accept_alarms(model: ModelName, service: ServiceDep, acceptance: AcceptBody | None = None) -> Response:
     """Take the present level as the reference, or retire a version. Returns the alarms that cleared."""
     asked = acceptance or AcceptBody(version=None, kind=None, retire=False)
-    return json_reply(service.watcher.accept(model, asked.version, asked.kind, asked.retire))
+    return json_reply(service.evaluator.accept(model, asked.version, asked.kind, asked.retire))
 
 
 @router.delete(MODEL_PATH, status_code=204, responses=replies(None, 400, 404))

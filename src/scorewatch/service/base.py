@@ -1,20 +1,17 @@
 """What the server and `Monitor` need of a running monitor, whether it is one engine or a cluster."""
 
-import logging
-import threading
-import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 
-from scorewatch.alarms.status import Status
+from scorewatch.analysis.status import ModelStatus
+from scorewatch.counts.snapshot import Snapshot
 from scorewatch.engine.records import ClientDrops, Ingest, Outcome
-from scorewatch.engine.snapshot import Snapshot
-from scorewatch.errors import Rejection, ScorewatchError, UnknownModel
+from scorewatch.errors import Rejection, ScorewatchError, StorageError, UnknownModel
 from scorewatch.events import Kind
 from scorewatch.export.collector import MonitorCollector
 from scorewatch.export.samples import Samples
@@ -22,17 +19,11 @@ from scorewatch.intake.batches import Refusals
 from scorewatch.intake.parse import Parsed
 from scorewatch.intake.table import EventTable
 from scorewatch.results import Alarm
-from scorewatch.service.watch import Watcher
+from scorewatch.service.evaluator import Evaluator
+from scorewatch.service.rounds import Rounds
 from scorewatch.stats.arrays import Array
 
-log = logging.getLogger("scorewatch")
-
-# Labels mostly meet a held prediction and take no room, so they go on a while after predictions stop.
-LIMIT_FOR: dict[Kind, float] = {"predictions": 1.0, "labels": 1.1}
-
-_WATCH_SECONDS = 5.0
-# With many models a round takes long, and the watcher must leave the processor to the events.
-_REST_PER_SECOND_OF_WORK = 10
+_Answer = TypeVar("_Answer")
 
 
 class Submission(NamedTuple):
@@ -73,9 +64,8 @@ class Service(ABC):
     """Safe across threads."""
 
     def __init__(self) -> None:
-        self.watcher = Watcher(self.snapshot, self.remember)
-        self._stopping = threading.Event()
-        self._watching: threading.Thread | None = None
+        self.evaluator = Evaluator(self)
+        self.rounds = Rounds(self.evaluator, self.names, self.snapshot)
 
     @abstractmethod
     def ingest(
@@ -91,8 +81,8 @@ class Service(ABC):
         """Raises UnknownModel."""
 
     @abstractmethod
-    def remember(self, model: str, key: str, value: bytes) -> None:
-        """Store a value that later snapshots have in `memos`."""
+    def set_metadata(self, model: str, key: str, value: bytes) -> None:
+        """Store a value that later snapshots have in `metadata`."""
 
     @abstractmethod
     def remove(self, model: str) -> None:
@@ -106,56 +96,54 @@ class Service(ABC):
 
     @abstractmethod
     def add_own_samples(self, samples: Samples) -> None:
-        """The series that belong to no model."""
+        """The series that belong to no model. It must not wait for ingest."""
 
-    def snapshots(self) -> Iterator[Snapshot]:
-        for name in self.names():
-            with suppress(UnknownModel):  # It was removed meanwhile.
-                yield self.snapshot(name)
+    def for_alarms(self, snapshot: Snapshot) -> Snapshot:
+        """What the alarms are judged on."""
+        return snapshot
 
-    def statuses(self) -> Iterator[tuple[Snapshot, Status]]:
-        for name in self.names():
-            with suppress(UnknownModel):
-                yield self.watcher.status(name)
+    def check_readable(self) -> None:
+        """Raises StorageError while the models cannot be listed."""
+        if reason := self.why_not_ready():
+            raise StorageError(reason)
+
+    def snapshots(self) -> list[Snapshot]:
+        return self._of_each_model(self.snapshot)
 
     def alarms(self, model: str | None = None) -> list[Alarm]:
-        looked_at = self.statuses() if model is None else [self.watcher.status(model)]
-        return [alarm for _, status in looked_at for alarm in status.firing]
+        """Judged on all that was logged up to this call."""
+        evaluate = self.evaluator.evaluate
+        statuses = self._of_each_model(evaluate) if model is None else [evaluate(model)]
+        return [alarm for status in statuses for alarm in status.firing]
 
-    def collector(self, add_more: Callable[[Samples], None] | None = None) -> MonitorCollector:
-        def add_own(samples: Samples) -> None:
-            self.add_own_samples(samples)
-            if add_more:
-                add_more(samples)
+    def statuses(self) -> list[ModelStatus]:
+        """As last published, after a short wait for the evaluator."""
+        self.check_readable()
+        self.rounds.refresh(with_samples=False)
+        return [status for name in self.names() if (status := self.evaluator.published.get(name))]
 
-        return MonitorCollector(self.exported_names, self.snapshot, self.watcher.status, add_own)
+    def _of_each_model(self, ask: Callable[[str], _Answer]) -> list[_Answer]:
+        self.check_readable()
+        answers = []
+        for name in self.names():
+            with suppress(UnknownModel):  # It was removed meanwhile.
+                answers.append(ask(name))
+        return answers
 
-    def exported_names(self) -> list[str]:
-        """The models whose series can be trusted now."""
-        return self.names()
+    def collector(self, *more: Callable[[Samples], None], at_the_call: bool = False) -> MonitorCollector:
+        """`at_the_call` runs a round on the scraping thread, and not in the background."""
 
-    def start_watching(self) -> None:
-        """Look for alarms and change points every few seconds, whether or not anyone asks."""
-        if self._watching is None:
-            self._watching = threading.Thread(target=self._watch, name="scorewatch-watch", daemon=True)
-            self._watching.start()
+        def add_models(samples: Samples) -> None:
+            self.check_readable()
+            (self.rounds.run if at_the_call else self.rounds.refresh)(with_samples=True)
+            for own in self.rounds.samples.values() if self.has_all_counts() else ():
+                samples.extend(own)
 
-    def _watch(self) -> None:
-        rest = _WATCH_SECONDS
-        while not self._stopping.wait(rest):
-            started = time.thread_time()
-            for name in self.names():
-                if self._stopping.is_set():
-                    return
-                try:
-                    self.watcher.look(name)
-                except UnknownModel:
-                    continue
-                except Exception:
-                    log.exception("could not update the alarms of model %r", name)
-            rest = max(_WATCH_SECONDS, _REST_PER_SECOND_OF_WORK * (time.thread_time() - started))
+        return MonitorCollector(add_models, self.add_own_samples, *more)
+
+    def has_all_counts(self) -> bool:
+        """Whether the models' series can be trusted now."""
+        return True
 
     def close(self) -> None:
-        self._stopping.set()
-        if self._watching:
-            self._watching.join()
+        self.rounds.stop()

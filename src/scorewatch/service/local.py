@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import BinaryIO
 
 from scorewatch.config import Config
+from scorewatch.counts.snapshot import Snapshot
+from scorewatch.engine.admission import check_room
 from scorewatch.engine.core import Engine, configure_record, unknown_model
 from scorewatch.engine.durable import CHECKPOINT_BYTES, DurableEngine
-from scorewatch.engine.records import ClientDrops, Outcome, Record, Remember, Remove
-from scorewatch.engine.snapshot import Snapshot
+from scorewatch.engine.records import ClientDrops, Outcome, Record, Remove, SetMetadata
 from scorewatch.errors import InvalidQuery, Overloaded, ScorewatchError, StorageError
 from scorewatch.export import catalogue
 from scorewatch.export.samples import Samples
 from scorewatch.intake.parse import Parsed, parse
 from scorewatch.service.base import (
-    LIMIT_FOR,
     NO_EVENTS,
     Receipt,
     Service,
@@ -40,16 +40,13 @@ class LocalService(Service):
     ) -> None:
         super().__init__()
         settings = configure_record(config)
-        self._limit = config.limits.held_events
+        self._limits = config.limits
         self._lock = threading.Lock()
         self._process = os.getpid()
         self._why_closed: str | None = None
-        self._write_failures = 0
-        self._engine = Engine()
+        self._in_memory = Engine()
         self._store = None if data_dir is None else _Store(data_dir, checkpoint_bytes)
         try:
-            if self._store:
-                self._engine = self._store.durable.engine
             self._engine.check_settings(settings)
             # Written even when unchanged, so that a folder that cannot be written is found out at once.
             self._submit([settings])
@@ -67,38 +64,17 @@ class LocalService(Service):
                 "and give each worker a Client"
             )
         with self._lock:
-            if self._why_closed:
-                raise StorageError(self._why_closed)
+            self.check_readable()
             yield self._engine
 
-    def _submit(self, records: Sequence[Record]) -> list[Outcome | None]:
-        store = self._store
-        try:
-            if store:
-                store.durable.store(records)
-        except StorageError:
-            self._write_failures += 1
-            raise
-        try:
-            outcomes = [self._engine.apply(record) for record in records]
-        except BaseException:
-            self._why_closed = (
-                "a batch was cut off half way, so the counts cannot be trusted: start a new monitor"
-            )
-            if store:
-                self._undo(store, len(records))
-            raise
-        if store:
-            store.checkpointer.start_if_due()
-        return outcomes
+    @property
+    def _engine(self) -> Engine:
+        return self._store.durable.engine if self._store else self._in_memory
 
-    def _undo(self, store: "_Store", count: int) -> None:
-        """A record that was half applied, for lack of memory say, must not stay to break every restart."""
-        store.checkpointer.abandon()
-        store.journal.retract(count)
-        self._engine = store.durable.engine = Engine()
-        store.durable.reload()
-        self._engine, self._why_closed = store.durable.engine, None
+    def _submit(self, records: Sequence[Record]) -> list[Outcome | None]:
+        if self._store:
+            return self._store.submit(records)
+        return [self._in_memory.apply(record) for record in records]
 
     def ingest(
         self, submissions: Sequence[Submission], drops: Sequence[ClientDrops] = ()
@@ -118,13 +94,11 @@ class LocalService(Service):
             records: dict[int, Record] = {}
             for place, parsed in batches.items():
                 model, kind, _ = submissions[place]
-                if held < self._limit * LIMIT_FOR[kind]:
+                try:
+                    check_room(kind, held, self._limits)
                     records[place] = ingest_record(model, now, parsed)
-                else:
-                    results[place] = Overloaded(
-                        f"{held:,} events are held, and limits.held_events is {self._limit:,}: "
-                        "send this later, raise the limit, or shorten a horizon"
-                    )
+                except Overloaded as error:
+                    results[place] = error
             news = [report for report in drops if _is_news(engine, report)]
             outcomes = self._submit([*records.values(), *news]) if records or news else []
         for place, outcome in zip(records, outcomes, strict=False):
@@ -134,11 +108,11 @@ class LocalService(Service):
 
     def _held(self, now: float) -> int:
         models = self._engine.models.values()
-        if (held := sum(model.held for model in models)) < self._limit:
+        if (held := sum(model.store.held for model in models)) < self._limits.held_events:
             return held
         for model in models:
             model.advance(now)
-        return sum(model.held for model in models)
+        return sum(model.store.held for model in models)
 
     def names(self) -> list[str]:
         with self._locked() as engine:
@@ -148,16 +122,16 @@ class LocalService(Service):
         with self._locked() as engine:
             return engine.snapshot(model, self._clock())
 
-    def remember(self, model: str, key: str, value: bytes) -> None:
+    def set_metadata(self, model: str, key: str, value: bytes) -> None:
         with self._locked():
-            self._submit([Remember(model, key, value)])
+            self._submit([SetMetadata(model, key, value)])
 
     def remove(self, model: str) -> None:
         with self._locked() as engine:
             if model not in engine.names():
                 raise unknown_model(model, engine.names())
             self._submit([Remove(model)])
-        self.watcher.forget(model)
+        self.evaluator.forget(model)
 
     def backup(self) -> AbstractContextManager[BinaryIO]:
         if self._store is None:
@@ -166,15 +140,15 @@ class LocalService(Service):
 
     def why_not_ready(self) -> str | None:
         # A full disk leaves it ready: reports and scrapes still work, and they carry the news.
-        return self._why_closed
+        return self._why_closed or self._engine.why_broken
 
     def add_own_samples(self, samples: Samples) -> None:
-        with self._locked():
-            samples.add(catalogue.HELD_SHARE, {}, self._held(self._clock()) / self._limit)
+        held = sum(status.snapshot.held for status in list(self.evaluator.published.values()))
+        samples.add(catalogue.HELD_SHARE, {}, held / self._limits.held_events)
         if self._store:
             samples.add(catalogue.STORAGE_BYTES, {}, self._store.journal.disk_bytes)
             samples.add(
-                catalogue.STORAGE_FAILURES, {}, self._write_failures + self._store.checkpointer.failures
+                catalogue.STORAGE_FAILURES, {}, self._store.write_failures + self._store.checkpointer.failures
             )
 
     def close(self) -> None:
@@ -182,7 +156,7 @@ class LocalService(Service):
         if self._store is None or os.getpid() != self._process:
             return
         with self._lock:
-            if self._why_closed is None:
+            if self.why_not_ready() is None:
                 self._store.checkpointer.finish()
             self._why_closed = "the monitor is closed: make a new one on the same data_dir"
             self._store.journal.close()
@@ -197,8 +171,18 @@ class _Store:
             self.journal.close()
             raise
         self.checkpointer = Checkpointer(self.durable)
+        self.write_failures = 0
+
+    def submit(self, records: Sequence[Record]) -> list[Outcome | None]:
+        try:
+            outcomes = self.durable.submit(records, before_rollback=self.checkpointer.abandon)
+        except StorageError:
+            self.write_failures += 1
+            raise
+        self.checkpointer.start_if_due()
+        return outcomes
 
 
 def _is_news(engine: Engine, report: ClientDrops) -> bool:
-    model = engine.find(report.model)
+    model = engine.models.get(report.model)
     return report.total > (model.client_drops.get(report.client, 0) if model else 0)

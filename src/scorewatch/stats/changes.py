@@ -18,7 +18,7 @@ _VALUES_A_BUCKET = 200
 _VALUES_KEPT = 40_000
 
 
-class Change(NamedTuple):
+class LevelShift(NamedTuple):
     row: int
     before: float
     after: float
@@ -26,7 +26,7 @@ class Change(NamedTuple):
 
 def find_changes(
     counts: Array, means: Array, variances: Array, scale: float = 1.0
-) -> tuple[list[Change], int]:
+) -> tuple[list[LevelShift], int]:
     """The changes in a series of buckets, and the row that the next search should start from.
 
     `scale` is the range of the values.
@@ -42,7 +42,7 @@ def find_changes(
         start = rows[-1] + 1
     stretches = [slice(*edges) for edges in pairwise([0, *rows, len(counts)])] if rows else []
     levels = [float(np.average(means[stretch], weights=counts[stretch])) for stretch in stretches]
-    changes = [Change(row, *step) for row, step in zip(rows, pairwise(levels), strict=True)]
+    changes = [LevelShift(row, *step) for row, step in zip(rows, pairwise(levels), strict=True)]
     old = int((replayed[::-1].cumsum() > _VALUES_KEPT).sum())
     return changes, max(start, old)
 

@@ -7,8 +7,8 @@ import numpy as np
 from scorewatch.results import Metric, Metrics
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.confusion import Confusion
-from scorewatch.stats.curves import roc_auc, sketch_of
-from scorewatch.stats.intervals import mean_of_sums, rate, ratio
+from scorewatch.stats.curves import Sketch, sketch_of
+from scorewatch.stats.intervals import rate, ratio, unit_mean_of_sums
 
 CLASS_RATES = ("precision", "recall", "f1", "specificity")
 
@@ -20,13 +20,13 @@ def class_confusions(actual: Array, predicted: Array, counts: Array) -> dict[int
     tp = np.bincount(actual[right], counts[right], size)
     fn = np.bincount(actual, counts, size) - tp
     fp = np.bincount(predicted, counts, size) - tp
-    cells = np.stack([counts.sum() - tp - fn - fp, fp, fn, tp], axis=1).astype(np.int64)
+    cells = np.stack([counts.sum() - tp - fn - fp, fn, fp, tp], axis=1).astype(np.int64)
     return {code: Confusion(*cells[code].tolist()) for code in np.flatnonzero(tp + fn + fp).tolist()}
 
 
 def averages(confusions: dict[int, Confusion]) -> Metrics:
     """Accuracy, MCC, and the macro and weighted rates. In those, a class's undefined rate counts as 0."""
-    tn, fp, fn, tp = np.array(list(confusions.values()), np.float64).reshape(-1, 4).T
+    tn, fn, fp, tp = np.array(list(confusions.values()), np.float64).reshape(-1, 4).T
     support, flagged = tp + fn, tp + fp
     total, right = float(support.sum()), float(tp.sum())
     fractions = {
@@ -58,24 +58,21 @@ def rank_metrics(ranks: Array, counts: Array, cutoffs: list[int]) -> Metrics:
         within = (ranks > 0) & (ranks <= k)
         gains = 1 / np.log2(ranks[within] + 1)
         sums = (float((counts[within] * gains**power).sum()) for power in (1, 2))
-        metrics[f"ndcg@{k}"] = mean_of_sums(total, *sums)
+        metrics[f"ndcg@{k}"] = unit_mean_of_sums(total, *sums)
     return metrics
 
 
-def one_against_rest(
-    classes: Array, is_true: Array, bins: Array, counts: Array, support: Array
-) -> dict[int, Metric]:
-    """Each class's AUC. A class that a prediction gave no score ranks in the lowest bin."""
-    order = np.argsort(classes, kind="stable")
-    classes, is_true, bins, counts = classes[order], is_true[order], bins[order], counts[order]
+def one_against_rest(cells: tuple[Array, ...], counts: Array, support: Array) -> dict[int, Sketch]:
+    """Each class's scores, from counts by (class, is the true class, bin). With no score it ranks lowest."""
+    order = np.argsort(cells[0], kind="stable")
+    classes, is_true, bins, counts = (column[order] for column in (*cells, counts))
     total = support.sum()
-    areas = {}
+    sketches = {}
     for code in np.union1d(classes, np.flatnonzero(support)).tolist():
         own = slice(*classes.searchsorted([code, code + 1]))
         scored = np.bincount(is_true[own], counts[own], 2)
         unscored = np.array([total - support[code], support[code]]) - scored
-        sketch = sketch_of(
+        sketches[code] = sketch_of(
             np.append(bins[own], [0, 0]), np.append(is_true[own], [0, 1]), np.append(counts[own], unscored)
         )
-        areas[code] = roc_auc(sketch)
-    return areas
+    return sketches

@@ -1,4 +1,4 @@
-"""The metrics of a two-by-two confusion matrix. A new one is a function here and a row of RATES."""
+"""The metrics of a two-by-two confusion matrix."""
 
 import math
 from collections.abc import Callable
@@ -9,10 +9,19 @@ from scorewatch.stats.intervals import rate, ratio, wilson
 
 
 class Confusion(NamedTuple):
-    tn: int
-    fp: int
-    fn: int
-    tp: int
+    """The four cells, in the order of every table that has them: by decision, then by actual class."""
+
+    tn: float
+    fn: float
+    fp: float
+    tp: float
+
+    def to_dict(self) -> dict[str, float]:
+        """As a report gives them, which is how scikit-learn flattens its matrix."""
+        return {"tn": self.tn, "fp": self.fp, "fn": self.fn, "tp": self.tp}
+
+
+TN, FN, FP, TP = range(4)
 
 
 def f1(c: Confusion) -> Metric:

@@ -23,7 +23,7 @@ _NEVER_LABELLED_SLACK = 0.3
 # Under this many caught positives, their pattern over time says less than the traffic's does.
 _PATTERN_LABELS = 30.0
 # Misses are the fewer, so the same cases moving from caught to missed changes them by a larger share.
-_PATTERN_DOUBT = 3.0
+_PATTERN_ERROR = 3.0
 
 
 @dataclass(frozen=True)
@@ -43,29 +43,29 @@ class OpenCohorts:
         return total
 
 
-class _Sighting(NamedTuple):
+class _CellTotals(NamedTuple):
     """One cell, summed over the window."""
 
     seen: float
     expected: float
     share: float
-    doubt: float
+    error: float
 
 
 def still_to_come(cohorts: OpenCohorts, rng: np.random.Generator) -> Array:
     """Draws of the labels that each cell will yet gain, as [draw, decision, actual]."""
     coming = np.zeros((DRAWS, 2, 2))
     for group in cohorts.timing_groups:
-        sightings = [_sighting(cohorts, cell) for cell in group]
-        for cell, sighting, share in zip(group, sightings, _draw_shares(sightings, rng), strict=True):
+        cells = [_cell_totals(cohorts, cell) for cell in group]
+        for cell, totals, share in zip(group, cells, _draw_shares(cells, rng), strict=True):
             # History counts for one label: enough to keep the answer finite, too little to hide a fall.
-            eventual = rng.gamma(sighting.seen + 1, size=DRAWS) / (share + 1 / sighting.expected)
+            eventual = rng.gamma(totals.seen + 1, size=DRAWS) / (share + 1 / totals.expected)
             coming[:, cell[0], cell[1]] = rng.poisson(np.minimum(eventual * (1 - share), 1e15))
 
     waiting = cohorts.unlabelled.sum(axis=0)
     if cohorts.silent is not None:
-        loud = np.minimum(coming[:, :, 1 - cohorts.silent], waiting)
-        coming[:, :, 1 - cohorts.silent], coming[:, :, cohorts.silent] = loud, waiting - loud
+        labelled = np.minimum(coming[:, :, 1 - cohorts.silent], waiting)
+        coming[:, :, 1 - cohorts.silent], coming[:, :, cohorts.silent] = labelled, waiting - labelled
         return coming
     never = cohorts.predictions.sum(axis=0) * np.maximum(1 - cohorts.usual.sum(axis=1), 0.0)
     for decision in (0, 1):
@@ -75,23 +75,23 @@ def still_to_come(cohorts: OpenCohorts, rng: np.random.Generator) -> Array:
 
 def labels_expected(cohorts: OpenCohorts, cell: Cell) -> tuple[float, float]:
     """The share of a cell's labels that is due, and how many labels that would usually be."""
-    sighting = _sighting(cohorts, cell)
-    return sighting.share, max(sighting.share * sighting.expected, sighting.seen)
+    totals = _cell_totals(cohorts, cell)
+    return totals.share, max(totals.share * totals.expected, totals.seen)
 
 
-def _sighting(cohorts: OpenCohorts, cell: Cell) -> _Sighting:
+def _cell_totals(cohorts: OpenCohorts, cell: Cell) -> _CellTotals:
     at = (slice(None), *cell)
     volume = cohorts.predictions[:, cell[0]]
-    weights, doubt = _spread(volume), 0.0
+    weights, error = _spread(volume), 0.0
     if cell == _MISSED and cohorts.silent != 1:
-        weights, doubt = _spread_of_misses(cohorts)
+        weights, error = _spread_of_misses(cohorts)
     share = float(weights @ cohorts.due.share[at])
-    doubt = float(np.hypot(doubt, weights @ np.hypot(cohorts.due.error[at], cohorts.due.swing[at])))
+    error = float(np.hypot(error, weights @ np.hypot(cohorts.due.error[at], cohorts.due.overdispersion[at])))
     seen = float(cohorts.labelled[at].sum())
     expected = max(float(volume.sum() * cohorts.usual[cell]), seen, 1e-9)
     if share > 0:
         expected = max(expected, min((seen - 1) / (2 * share), float(volume.sum())))
-    return _Sighting(seen, expected, min(share, 1.0), doubt)
+    return _CellTotals(seen, expected, min(share, 1.0), error)
 
 
 def _spread(volume: Array) -> Array:
@@ -100,10 +100,10 @@ def _spread(volume: Array) -> Array:
 
 
 def _spread_of_misses(cohorts: OpenCohorts) -> tuple[Array, float]:
-    """When the missed positives happened, and the doubt that this leaves on the share of them that is due.
+    """When the missed positives happened, and the standard error that this gives the share due.
 
     They may follow the traffic, or the caught ones, as in a wave of fraud. This takes the middle. They may
-    also rise as the caught ones fall, when recall does, so any real pattern in those widens the doubt.
+    also rise as the caught ones fall, when recall does, so a real pattern in those widens the error.
     """
     traffic = _spread(cohorts.predictions[:, 0])
     flagged, seen = cohorts.predictions[:, 1], cohorts.labelled[:, *_CAUGHT]
@@ -114,20 +114,20 @@ def _spread_of_misses(cohorts: OpenCohorts) -> tuple[Array, float]:
     contrast = missed_due - traffic @ missed_due
     by_chance = np.sqrt(traffic @ contrast**2 / (seen.sum() + _PATTERN_LABELS))
     pattern = max(abs(caught @ contrast) - 2 * by_chance, 0.0)
-    return _spread(traffic + caught), float(_PATTERN_DOUBT * pattern)
+    return _spread(traffic + caught), float(_PATTERN_ERROR * pattern)
 
 
-def _draw_shares(sightings: list[_Sighting], rng: np.random.Generator) -> list[Array]:
+def _draw_shares(cells: list[_CellTotals], rng: np.random.Generator) -> list[Array]:
     """Draws of the share that is really in, for cells that run early or late together.
 
-    Far fewer labels than usual, when timing is known to swing, more likely means a batch is yet to come.
+    Far fewer labels than usual, where timing is known to vary, more likely means a batch is yet to come.
     """
     shares = []
     likelihood = np.zeros(DRAWS)
-    for seen, expected, share, doubt in sightings:
+    for seen, expected, share, error in cells:
         drawn = np.full(DRAWS, share)
-        if doubt > 1e-6 and 1e-9 < share < 1 - 1e-9:
-            size = max(share * (1 - share) / doubt**2 - 1, 0.5)
+        if error > 1e-6 and 1e-9 < share < 1 - 1e-9:
+            size = max(share * (1 - share) / error**2 - 1, 0.5)
             drawn = np.sort(rng.beta(share * size, (1 - share) * size, DRAWS))
         due = np.maximum(drawn * expected, 1e-300)
         likelihood += seen * np.log(due) - (seen + 1) * np.log1p(due)

@@ -13,48 +13,48 @@ import numpy as np
 from scorewatch.stats.arrays import Array, run_starts
 
 # Cohorts must disagree by this many standard errors before it counts as more than chance.
-_SWING_ERRORS = 3.0
-_SWING_STRIDE = 3
-# Much of the swing of batched labels is the wait for the batch, which is known once its time is.
-_SWING_LEFT_AFTER_BATCH = 0.5
+_OVERDISPERSION_ERRORS = 3.0
+_OVERDISPERSION_STRIDE = 3
+# Much of the overdispersion of batched labels is the wait for the batch, which is known.
+_OVERDISPERSION_LEFT_AFTER_BATCH = 0.5
 # Two curves this close, beyond their sampling error, are taken to come from one labelling process.
 _ALIKE_WITHIN = 0.03
-# Whole cohorts run late together where the swing's variance is this share of the most that it can be,
-# or where the swing is this share of what is due.
-_PAUSE_CORRELATION, _PAUSE_SWING = 0.05, 0.25
+# Whole cohorts run late together where the variance between them is this share of the most that it can be,
+# or where the overdispersion is this share of what is due.
+_PAUSE_CORRELATION, _PAUSE_OVERDISPERSION = 0.05, 0.25
 
 
 class Due(NamedTuple):
-    """For each cohort, the share of its eventual labels that should be in, and two doubts about that share.
+    """For each cohort, the share of its eventual labels that should be in, with two standard deviations.
 
-    `error` comes from having learned it on few labels. `swing` is how far one cohort strays from the usual
-    curve, as when labels come in batches. Both are standard deviations.
+    `error` is the curve's own standard error. `overdispersion` is how far one cohort strays from the curve
+    beyond chance, as when labels come in batches.
     """
 
     share: Array
     error: Array
-    swing: Array
+    overdispersion: Array
 
 
 @dataclass(frozen=True)
 class DelayCurve:
-    """The cumulative share of labels, and the doubts about it, at each of `ages` (seconds)."""
+    """The cumulative share of labels, and its standard deviations, at each of `ages` (seconds)."""
 
     ages: Array
     share: Array
     error: Array
-    swing: Array
+    overdispersion: Array
     labels: float
 
     def due(self, youngest: Array, oldest: Array) -> Due:
         """What is due from cohorts whose predictions are spread evenly between these two ages."""
         # Five points are exact enough, as a bucket is narrow beside its age or beside the delays.
         ages = youngest[:, None] + (oldest - youngest)[:, None] * np.linspace(0.1, 0.9, 5)
-        share, error, swing = (
+        share, error, overdispersion = (
             np.interp(ages, self.ages, values, left=0.0).mean(axis=1)
-            for values in (self.share, self.error, self.swing)
+            for values in (self.share, self.error, self.overdispersion)
         )
-        return Due(share, error, swing)
+        return Due(share, error, overdispersion)
 
     def quantile(self, share: float) -> float:
         """The first age by which this share of the labels is in."""
@@ -63,8 +63,10 @@ class DelayCurve:
     @property
     def longest_pause(self) -> float:
         """The greatest age at which whole cohorts have been far behind, as when no one labels at weekends."""
-        share, swing = self.share, self.swing
-        is_wide = (swing**2 > _PAUSE_CORRELATION * share * (1 - share)) | (swing > _PAUSE_SWING * share)
+        share, overdispersion = self.share, self.overdispersion
+        is_wide = (overdispersion**2 > _PAUSE_CORRELATION * share * (1 - share)) | (
+            overdispersion > _PAUSE_OVERDISPERSION * share
+        )
         return float(self.ages[is_wide & _is_part_way(share)].max(initial=0))
 
     def after_batch(self, period: float) -> "DelayCurve":
@@ -72,11 +74,13 @@ class DelayCurve:
 
         The learned delays include the wait for a batch, half a period on average, and now none is waiting.
         """
-        share, error, swing = (
+        share, error, overdispersion = (
             np.interp(self.ages + period / 2, self.ages, values)
-            for values in (self.share, self.error, self.swing)
+            for values in (self.share, self.error, self.overdispersion)
         )
-        return DelayCurve(self.ages, share, error, swing * _SWING_LEFT_AFTER_BATCH, self.labels)
+        return DelayCurve(
+            self.ages, share, error, overdispersion * _OVERDISPERSION_LEFT_AFTER_BATCH, self.labels
+        )
 
     def resembles(self, other: "DelayCurve") -> bool:
         allowed = _ALIKE_WITHIN + 3 * np.hypot(self.error, other.error)
@@ -109,13 +113,13 @@ def learn_delay(labels: Array, youngest: Array, edges: Array) -> DelayCurve:
     share = np.append(np.cumprod((earlier / (at_risk + 0.5))[::-1])[::-1], 1.0)
     relative_variance = np.append(np.cumsum((new / (earlier * (at_risk + 0.5)))[::-1])[::-1], 0.0)
     error = share * np.sqrt(relative_variance)
-    swing = np.hypot(_between_cohorts(labels, bins_lived, share), _inside_bins(share))
+    overdispersion = np.hypot(_between_cohorts(labels, bins_lived, share), _inside_bins(share))
 
     # Labels that come with their prediction are due at once, not evenly over the first bin.
     next_octave = np.interp(2 * edges[1], edges, share) - share[1]
     share[0] = max(share[1] - 2 * next_octave, 0.0)
-    error[0], swing[0] = error[1], swing[1]
-    return DelayCurve(edges, share, error, swing, float(new.sum()))
+    error[0], overdispersion[0] = error[1], overdispersion[1]
+    return DelayCurve(edges, share, error, overdispersion, float(new.sum()))
 
 
 def _is_part_way(share: Array) -> Array:
@@ -125,7 +129,7 @@ def _is_part_way(share: Array) -> Array:
 def _between_cohorts(labels: Array, bins_lived: Array, share: Array) -> Array:
     """The spread of cohorts about the curve, beyond what chance gives (a one-way analysis of variance)."""
     # It changes slowly with age, so a few of the edges where labels are part way in will do.
-    edges = np.flatnonzero(_is_part_way(share))[::_SWING_STRIDE]
+    edges = np.flatnonzero(_is_part_way(share))[::_OVERDISPERSION_STRIDE]
     edges = edges[edges > 0]
     if len(edges) == 0:
         return np.zeros(len(share))
@@ -139,9 +143,11 @@ def _between_cohorts(labels: Array, bins_lived: Array, share: Array) -> Array:
     excess = (lived * (so_far - size * expected) ** 2 / size - chance).sum(axis=0)
     noise = np.sqrt((2 * chance**2 + chance * (1 - 6 * chance) / size).clip(0).sum(axis=0))
     room = ((size - 1) * chance).sum(axis=0)
-    correlation = np.clip((excess - _SWING_ERRORS * noise) / np.maximum(room, 1e-12), 0.0, 1.0)
-    swing: Array = np.sqrt(np.interp(np.arange(len(share)), edges, correlation) * share * (1 - share))
-    return swing
+    correlation = np.clip((excess - _OVERDISPERSION_ERRORS * noise) / np.maximum(room, 1e-12), 0.0, 1.0)
+    overdispersion: Array = np.sqrt(
+        np.interp(np.arange(len(share)), edges, correlation) * share * (1 - share)
+    )
+    return overdispersion
 
 
 def _inside_bins(share: Array) -> Array:
@@ -150,5 +156,5 @@ def _inside_bins(share: Array) -> Array:
     padded = np.pad(mass, 1)
     tower = np.maximum(mass - padded[:-2] - padded[2:], 0.0) / 2
     tower[0] = 0.0
-    doubt: Array = np.maximum(np.append(tower, 0.0), np.append(0.0, tower))
-    return doubt
+    spread: Array = np.maximum(np.append(tower, 0.0), np.append(0.0, tower))
+    return spread

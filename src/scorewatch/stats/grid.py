@@ -31,7 +31,7 @@ def logistic(logits: Array) -> Array:
     return probabilities
 
 
-def surprise(logits: Array) -> Array:
+def log_loss(logits: Array) -> Array:
     """The log loss of an event that was given these logits and happened."""
     losses: Array = np.log1p(np.exp(-np.abs(logits))) + np.maximum(-logits, 0)
     return losses.clip(max=_MAX_LOG_LOSS)

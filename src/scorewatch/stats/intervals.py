@@ -36,7 +36,7 @@ def unit_mean(mean: float, variance_of_mean: float, fallback_trials: float) -> M
     return Metric(mean, *wilson(mean, trials))
 
 
-def mean_of_sums(count: float, total: float, total_of_squares: float) -> Metric:
+def unit_mean_of_sums(count: float, total: float, total_of_squares: float) -> Metric:
     """The mean of values between 0 and 1."""
     if count <= 0:
         return UNDEFINED

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from scorewatch.stats.arrays import Array, run_starts
-from scorewatch.stats.levels import TRIALS, Level, Reader, evidence, evidence_of_fall, variance_of
+from scorewatch.stats.estimates import TRIALS, Estimate, Reader, evidence, evidence_of_fall, fixed_estimate
 
 # Log-likelihood ratios. One look at steady data passes the first about once in two million; it is this high
 # because every edge is tried, again and again. The second is three standard errors.
-LIMIT = 12.0
-MARGIN_LIMIT = 4.5
+STRONG_EVIDENCE = 12.0
+SOME_EVIDENCE = 4.5
 FEWEST_TRIALS = 10
 # A reference reaches back past its usual span until it has this many trials.
 _REFERENCE_TRIALS = 5_000
@@ -29,7 +29,7 @@ _PARTS, _PARTS_IN_A_SPELL = 9, 2
 
 
 @dataclass(frozen=True)
-class Track:
+class TimeSeries:
     """A metric through time: `sums[row, group]`, with a row for each bucket."""
 
     starts: Array
@@ -40,14 +40,18 @@ class Track:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def rows(self, chosen: Array) -> "Track":
-        return Track(self.starts[chosen], self.ends[chosen], self.sums[chosen], self.read)
+    def rows(self, chosen: Array) -> "TimeSeries":
+        return TimeSeries(self.starts[chosen], self.ends[chosen], self.sums[chosen], self.read)
 
-    def between(self, start: float, end: float = np.inf) -> "Track":
+    def between(self, start: float, end: float = np.inf) -> "TimeSeries":
         """The rows that lie wholly in a period."""
         return self.rows((self.starts >= start) & (self.ends <= end))
 
-    def level(self) -> Level:
+    def fixed(self, value: float, trials: float = 1e12, dispersion: float = 1.0) -> Estimate:
+        """A given value, as an estimate of this metric."""
+        return fixed_estimate(value, trials, dispersion, self.read(self.sums[:0]).is_proportion)
+
+    def level(self) -> Estimate:
         return self.read(self.sums.sum(axis=0))
 
     @cached_property
@@ -90,18 +94,21 @@ class Track:
             scale = float(wider.min(initial=scale * _SCALE_STEP))
 
 
-def in_good_spell(track: Track, usable: Array, start: float, end: float) -> Array:
+def unusually_good(series: TimeSeries, usable: Array, start: float, end: float) -> Array:
     """A mask of one group's rows in a short stretch of a period that was clearly better than the rest.
 
     A wave of easy cases lifts a metric for a while. Coming down from that is no fall.
     """
-    inside = usable & (track.starts >= start) & (track.ends <= end)
-    parts = ((track.starts[inside] - start) * _PARTS // max(end - start, 1)).astype(np.intp)
+    inside = usable & (series.starts >= start) & (series.ends <= end)
+    parts = ((series.starts[inside] - start) * _PARTS // max(end - start, 1)).astype(np.intp)
     firsts = np.flatnonzero(run_starts(parts))
-    spell = np.zeros(len(track), bool)
+    spell = np.zeros(len(series), bool)
     if len(firsts) > 2 * _PARTS_IN_A_SPELL:
-        levels = track.read(np.add.reduceat(track.sums[inside, 0], firsts, axis=0))
-        is_good = evidence_of_fall(levels, levels.at(int(levels.value.argsort()[len(firsts) // 2]))) >= LIMIT
+        levels = series.read(np.add.reduceat(series.sums[inside, 0], firsts, axis=0))
+        is_good = (
+            evidence_of_fall(levels, levels.at(int(levels.value.argsort()[len(firsts) // 2])))
+            >= STRONG_EVIDENCE
+        )
         if is_good.sum() <= _PARTS_IN_A_SPELL:
             spell[inside] = np.isin(parts, parts[firsts[is_good]])
     return spell
@@ -112,11 +119,13 @@ def spaced_rows(count: int, most: int) -> Array:
     return np.unique(count - np.geomspace(1, count, most).round().astype(np.intp)) if count else np.arange(0)
 
 
-def alarming(reference: Level, run: Level, min_drop: float, wander: float | Array = 0.0) -> Array:
+def alarming(
+    reference: Estimate, run: Estimate, min_drop: float, extra_variance: float | Array = 0.0
+) -> Array:
     """The evidence of a fall, or 0 unless the fall is also surely more than `min_drop`."""
-    is_large = evidence_of_fall(reference.lowered(min_drop), run, wander) >= MARGIN_LIMIT
+    is_large = evidence_of_fall(reference.lowered(min_drop), run, extra_variance) >= SOME_EVIDENCE
     enough = (run.trials >= FEWEST_TRIALS) & (reference.trials >= FEWEST_TRIALS)
-    return np.where(is_large & enough, evidence(reference, run, wander), 0.0)
+    return np.where(is_large & enough, evidence(reference, run, extra_variance), 0.0)
 
 
 def without_incidents(values: Array) -> Array:
@@ -133,7 +142,7 @@ def at_durations(by_scale: dict[float, float], durations: Array) -> Array:
     return most
 
 
-def usual_wander(past: Track, durations: Array) -> Array:
+def overdispersion(past: TimeSeries, durations: Array) -> Array:
     """The variance, beyond chance, that the metric has shown over runs of each duration.
 
     It comes from the steps between neighbouring stretches (Allan's variance), so a daily or weekly rhythm
@@ -142,7 +151,7 @@ def usual_wander(past: Track, durations: Array) -> Array:
     by_scale = {}
     for scale, sums in past.blocks():
         level = past.read(sums)
-        variances = variance_of(level)
+        variances = level.variance
         chance = variances[1:] + variances[:-1]
         surprise = float(without_incidents(np.diff(level.value) ** 2 / chance).mean())
         if surprise > 1 + 2 * np.sqrt(2 / len(chance)):
@@ -151,41 +160,41 @@ def usual_wander(past: Track, durations: Array) -> Array:
 
 
 class Split(NamedTuple):
-    """One group's levels before and after each edge inside a track. Place i is the start of row i + 1."""
+    """One group's levels before and after each edge inside a series. Place i is the start of row i + 1."""
 
-    before: Level
-    after: Level
+    before: Estimate
+    after: Estimate
     evidence: Array
 
 
-def split(track: Track) -> Split:
-    before, after = track.read(track.sums[:-1, 0].cumsum(axis=0)), track.read(track.onwards[1:, 0])
+def split(series: TimeSeries) -> Split:
+    before, after = series.read(series.sums[:-1, 0].cumsum(axis=0)), series.read(series.onwards[1:, 0])
     enough = np.minimum(before.trials, after.trials) >= FEWEST_TRIALS
     return Split(before, after, np.where(enough, evidence(before, after), 0.0))
 
 
-def level_starts(track: Track, min_step: float) -> list[float]:
-    """The track's start, then each clear step on the way to the level that now holds."""
-    starts = [float(track.starts[0])]
-    while len(track) > 1:
-        before, after, strength = split(track)
+def level_starts(series: TimeSeries, min_step: float) -> list[float]:
+    """The series's start, then each clear step on the way to the level that now holds."""
+    starts = [float(series.starts[0])]
+    while len(series) > 1:
+        before, after, strength = split(series)
         strength = np.where(np.abs(before.value - after.value) >= min_step, strength, 0.0)
-        if strength.max() < LIMIT:
+        if strength.max() < STRONG_EVIDENCE:
             break
-        starts.append(float(track.starts[strength.argmax() + 1]))
-        track = track.between(starts[-1])
+        starts.append(float(series.starts[strength.argmax() + 1]))
+        series = series.between(starts[-1])
     return starts
 
 
-def recovery_start(fallen: Track, reference: Level, min_drop: float) -> float | None:
+def recovery_start(fallen: TimeSeries, reference: Estimate, min_drop: float) -> float | None:
     """When the metric rose back to within `min_drop` of its reference, if it surely has."""
     if len(fallen) < 2:
         return None
     before, after, strength = split(fallen)
-    leeway = np.maximum(min_drop, 2 * np.sqrt(variance_of(reference)))
+    leeway = np.maximum(min_drop, 2 * np.sqrt(reference.variance))
     # Being better than the worst is not enough: it must surely have made up half of the fall.
     halfway = reference.lowered(np.maximum(leeway, (reference.value - before.value) / 2))
     halfway = halfway._replace(trials=np.asarray(1e12), dispersion=after.dispersion)
-    is_back = (after.value >= reference.value - leeway) & (evidence_of_fall(after, halfway) >= MARGIN_LIMIT)
+    is_back = (after.value >= reference.value - leeway) & (evidence_of_fall(after, halfway) >= SOME_EVIDENCE)
     strength = np.where(is_back & (after.value > before.value), strength, 0.0)
-    return float(fallen.starts[strength.argmax() + 1]) if strength.max() >= LIMIT else None
+    return float(fallen.starts[strength.argmax() + 1]) if strength.max() >= STRONG_EVIDENCE else None

@@ -1,1 +1,1 @@
-"""One module a task: what it accepts, what it holds until the label, what it counts, and its metrics."""
+"""One folder for each kind of model, with all that differs between them. `base.Task` is the interface."""

@@ -1,4 +1,4 @@
-"""What the engine needs of a task."""
+"""The interface of a task: all that the engine, reports, alarms, exporter and page ask of a kind of model."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -6,14 +6,20 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from scorewatch.config import ModelSettings, TaskName
+from scorewatch.config import ModelSettings
+from scorewatch.counts.scope import Scope
 from scorewatch.counts.tables import EVENTS, Table
 from scorewatch.counts.totals import PENDING, Totals
+from scorewatch.errors import InvalidQuery
 from scorewatch.events import SCORE_OVERSHOOT, shown
 from scorewatch.intake.batches import ABSENT, Labels, Names, Predictions, Refusals
-from scorewatch.results import Metrics
+from scorewatch.results import Curves, Metrics, Report
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.grid import PROBABILITIES, RAW_SCORES, ScoreGrid
+from scorewatch.stats.scan import TimeSeries
+from scorewatch.tasks.measures import Grouping, Measure
+from scorewatch.tasks.panels import Matrix, ScorePanels
+from scorewatch.tasks.specs import MetricSpec
 
 Rows = dict[str, Array]
 
@@ -27,7 +33,9 @@ class Count(NamedTuple):
     rows: Array | None = None
 
 
-class Tally(NamedTuple):
+class RowCounts(NamedTuple):
+    """What some predictions add to the tables."""
+
     counts: list[Count]
     # For labelled rows: a position in the task's `outcomes`, and in the leading axes of its `delay`.
     outcomes: Array | None
@@ -35,35 +43,74 @@ class Tally(NamedTuple):
 
 @dataclass
 class Evaluation:
+    """The observed metrics of some totals."""
+
     metrics: Metrics
     confusion: dict[str, Any] = field(default_factory=dict)
     classes: dict[str, Metrics] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     # Counts that are safe to add up and divide: none that is too low because its class gets no labels.
-    outcomes: dict[str, int] = field(default_factory=dict)
+    outcomes: dict[str, float] = field(default_factory=dict)
+
+
+class Basis(NamedTuple):
+    """Metrics on a basis other than the observed one, with the reasons for any that are undefined."""
+
+    metrics: Metrics
+    notes: list[str]
 
 
 class Task(ABC):
-    name: ClassVar[TaskName]
+    """A kind of model. A new one is a subclass, in a folder of its own, listed in `registry.TASKS`.
+
+    The abstract members say what is held, counted, reported and watched. The others are optional.
+    """
+
+    name: ClassVar[str]
+    metrics: ClassVar[tuple[MetricSpec, ...]]
+    # The headline of each kind of alarm that its measures can raise.
+    alarm_titles: ClassVar[dict[str, str]]
     # The columns held for each prediction, and the type held for each label.
     held_columns: ClassVar[dict[str, Any]]
     label_type: ClassVar[Any]
+    # The ways in which a prediction can turn out, whose labels may come at different speeds: the name of
+    # each one's counter, and its name and colour in a plot.
     outcomes: ClassVar[tuple[str, ...]]
+    outcome_legends: ClassVar[tuple[tuple[str, str], ...]]
+    # By (outcome, delay bin).
     delay: ClassVar[Table]
+    # The one score of each prediction, if it has one: a table whose last axis is the bin of `grid`.
+    scores: Table | None = None
+    score_title: ClassVar[str] = "Score"
+    # Whether `success_series` is a proportion, so that change points are searched for in it.
+    has_error_rate: ClassVar[bool] = True
 
     def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
-        """`classes` is what the task had learned. It only grows, so readers may share it."""
+        """`classes` is what the task had learned. It only grows, so readers may share it.
+
+        Raises ConfigError for settings that do not fit the task.
+        """
         self.settings = settings
         self.classes = classes
         self._configured = {name: place for place, name in enumerate(settings.classes or ())}
         self.is_raw = settings.score_type == "raw"
         self.grid: ScoreGrid = RAW_SCORES if self.is_raw else PROBABILITIES
 
+    @staticmethod
+    @abstractmethod
+    def is_implied_by(batch: Predictions) -> bool:
+        """Whether a model's first batch, which is not empty, shows this task. Later tasks are asked first."""
+
     @property
     def usual_outcomes(self) -> tuple[str, ...]:
         """Those whose counters are exported from the start."""
         return self.outcomes
+
+    @property
+    def depends_on_order(self) -> bool:
+        """Whether the first events decide what later ones mean, so that a cluster's shards could disagree."""
+        return False
 
     @property
     def tables(self) -> list[Table]:
@@ -85,12 +132,62 @@ class Task(ABC):
     def admit_labels(self, batch: Labels, refusals: Refusals) -> Array: ...
 
     @abstractmethod
-    def tally(self, rows: Rows, labels: Array | None) -> Tally:
+    def count_rows(self, rows: Rows, labels: Array | None) -> RowCounts:
         """What these predictions count for. Unlabelled ones are counted as if they had `missing_label`."""
 
     @abstractmethod
     def evaluate(self, totals: Totals, *, brief: bool = False) -> Evaluation:
         """`brief` leaves out what needs a score histogram, which is most of the work."""
+
+    @abstractmethod
+    def measures(self) -> list[Measure]:
+        """What alarms watch. The first speaks for the model as a whole."""
+
+    @property
+    @abstractmethod
+    def headline_metrics(self) -> list[str]:
+        """The keys that a page puts first."""
+
+    def success_series(self, grouping: Grouping) -> TimeSeries:
+        """1 less the error rate, for change points."""
+        return self.measures()[0].build(grouping)
+
+    def corrected(self, scope: Scope) -> Basis:
+        """What the observed metrics should become once the labels are in."""
+        return Basis({}, [])
+
+    def estimated(self, scope: Scope) -> Basis:
+        """The metrics that the scores alone suggest."""
+        return Basis({}, [])
+
+    def class_mixes(self, scope: Scope) -> dict[str, Array]:
+        """Counts by class, under the key of the drift measure that compares them. Zeros where unknown."""
+        return {}
+
+    def curves(self, scope: Scope) -> Curves:
+        raise InvalidQuery(
+            f"curves are for binary models, and {shown(scope.snapshot.model)} is {self.name}: "
+            "ask for its report"
+        )
+
+    def matrix(self, scope: Scope, report: Report) -> Matrix | None:
+        return None
+
+    def score_panels(self, scope: Scope) -> ScorePanels | None:
+        return None
+
+    @classmethod
+    def spec(cls, key: str) -> MetricSpec | None:
+        """Of a key in a report, such as "ndcg@5"."""
+        return next((spec for spec in cls.metrics if spec.name == key.partition("@")[0]), None)
+
+    @classmethod
+    def title(cls, key: str) -> str:
+        name, _, cutoff = key.partition("@")
+        title = spec.title if (spec := cls.spec(key)) else name.replace("_", " ").capitalize()
+        if "-K " in title and cutoff:
+            return title.replace("-K ", f"-{cutoff} ")
+        return f"{title}@{cutoff}" if cutoff else title
 
     def class_order(self, name: str) -> tuple[int, str]:
         """The order of the `classes` setting, else of the names. It settles ties, and orders reports."""
@@ -103,6 +200,10 @@ class Task(ABC):
 
     def awaits_silent_class(self, totals: Totals) -> bool:
         return self.settings.missing_label is not None and totals.count(PENDING) > 0
+
+    def labelled_scope(self, scope: Scope) -> Scope:
+        """Without pending predictions, if they would all pass for the class that gets no labels."""
+        return scope.settled if self.awaits_silent_class(scope.totals) else scope
 
     def silent_class_note(self, totals: Totals) -> str:
         return (

@@ -16,7 +16,7 @@ from scorewatch.files.columns.numbers import is_no_value, loose_number
 from scorewatch.files.findings import FileError, Findings, counted
 from scorewatch.files.options import FileOptions
 from scorewatch.files.readers import RowBlock, SourceColumn, StagedTable
-from scorewatch.tasks.binary_classes import BinaryClasses
+from scorewatch.tasks.two_classes import BinaryClasses
 
 # These stand for a gap in one file, and for North America or "no damage" in another.
 _MAY_BE_CLASSES = {"na", "n/a", "none"}

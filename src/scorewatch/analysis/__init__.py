@@ -1,0 +1,1 @@
+"""Reports, drift and alarms: pure functions of a snapshot, which name no task."""

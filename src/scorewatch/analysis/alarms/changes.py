@@ -1,0 +1,91 @@
+"""Change points in each version's error rate and mean score. They mark the history, and page no one."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from scorewatch.analysis.alarms.history import ModelHistory
+from scorewatch.analysis.reports.history import ChangePoint
+from scorewatch.counts.scope import as_datetime
+from scorewatch.counts.snapshot import Snapshot
+from scorewatch.stats.arrays import Array
+from scorewatch.stats.changes import find_changes
+from scorewatch.stats.estimates import TRIALS
+from scorewatch.tasks.base import Task
+
+_POINTS_KEPT = 200
+
+
+class Signal(Struct, frozen=True):
+    """Storage format: add fields with defaults, and remove none."""
+
+    version: str
+    name: str
+    # The next search starts here, after the last change.
+    resume_from: float = 0
+    found: int = 0
+    points: list[ChangePoint] = []
+
+
+class _BucketMeans(NamedTuple):
+    starts: Array
+    ends: Array
+    counts: Array
+    means: Array
+    variances: Array
+    scale: float = 1.0
+
+
+def _error_rate(history: ModelHistory, version: str) -> _BucketMeans:
+    series = history.task.success_series(history.every_row(history.cohorts(version)))
+    counts = series.sums[:, 0, TRIALS]
+    errors = 1 - series.read(series.sums[:, 0]).value
+    return _BucketMeans(series.starts, series.ends, counts, errors, errors * (1 - errors))
+
+
+def _mean_score(history: ModelHistory, version: str) -> _BucketMeans:
+    task, cohorts = history.task, history.cohorts(version)
+    assert task.scores is not None
+    entries = cohorts.entries(task.scores)
+    scores = task.grid.lower_edges(entries.place % task.grid.size)
+    counts, sums, squares = (entries.by_row(cohorts.rows, 0, 1, scores**power)[:, 0] for power in range(3))
+    means = sums / np.maximum(counts, 1)
+    variances = np.maximum(squares / np.maximum(counts, 1) - means**2, 0)
+    # ADWIN expects values between 0 and 1.
+    scale = float(np.ptp(scores)) if task.is_raw and len(scores) else 1.0
+    return _BucketMeans(cohorts.ages.starts, cohorts.ages.ends, counts, means, variances, scale or 1.0)
+
+
+def signals_of(task: Task) -> dict[str, Callable[[ModelHistory, str], _BucketMeans]]:
+    signals = {"error_rate": (_error_rate, task.has_error_rate), "mean_score": (_mean_score, task.scores)}
+    return {name: means_of for name, (means_of, applies) in signals.items() if applies}
+
+
+def search(snapshot: Snapshot, signals: list[Signal]) -> list[Signal]:
+    """The signals, with any changes in the buckets that have closed."""
+    if snapshot.task is None or not snapshot.buckets:
+        return signals
+    history = ModelHistory(snapshot, snapshot.task)
+    known = {(signal.version, signal.name): signal for signal in signals}
+    for version in history.versions:
+        for name, means_of in signals_of(history.task).items():
+            signal = known.get((version, name))
+            if signal is None or history.is_current(version):
+                means = means_of(history, version)
+                known[version, name] = _searched(signal or Signal(version, name), means, snapshot.now)
+    return [signal for signal in known.values() if signal.version in history.versions]
+
+
+def _searched(signal: Signal, series: _BucketMeans, now: float) -> Signal:
+    rows = (series.starts >= signal.resume_from) & (series.ends <= now) & (series.counts > 0)
+    starts, ends, counts, means, variances = (column[rows] for column in series[:5])
+    changes, resume_row = find_changes(counts, means, variances, series.scale)
+    points = [
+        ChangePoint(as_datetime(starts[row]), signal.version, signal.name, before, after)
+        for row, before, after in changes
+    ]
+    resume_from = float(ends[resume_row - 1]) if resume_row else signal.resume_from
+    kept = [*signal.points, *points][-_POINTS_KEPT:]
+    return Signal(signal.version, signal.name, resume_from, signal.found + len(points), kept)

@@ -1,0 +1,144 @@
+"""A model's counts through time, by version and segment. An alarm step gathers each table once."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+
+import numpy as np
+
+from scorewatch.analysis.alarms.state import Segment
+from scorewatch.counts.reader import Entries, by_slice, by_version, selected
+from scorewatch.counts.snapshot import Snapshot
+from scorewatch.counts.tables import EVENTS, LABELLED, Table
+from scorewatch.delays.cohorts import Cohorts
+from scorewatch.delays.learned import FEWEST_LABELS, Ages, LabelDelays, delays_of
+from scorewatch.stats.arrays import Array
+from scorewatch.stats.scan import spaced_rows
+from scorewatch.tasks.base import Task
+from scorewatch.tasks.measures import Grouping
+
+# The search through segments reads the newest buckets up to this many stored counts of a table. A model that
+# has more is so busy that those hold plenty.
+_SEGMENT_COUNTS, _SEGMENT_SCORE_COUNTS = 1_500_000, 400_000
+_SEARCH_ROWS = 48
+
+
+class ModelHistory:
+    def __init__(self, snapshot: Snapshot, task: Task) -> None:
+        self.snapshot = snapshot
+        self.task = task
+        self.ages = Ages(snapshot)
+        self._cohorts: dict[tuple[str, Segment | None], Cohorts] = {}
+        self._gathered: dict[tuple[str, bool], dict[int, Entries]] = {}
+
+    @cached_property
+    def delays(self) -> LabelDelays:
+        return delays_of(self.snapshot, {})
+
+    @cached_property
+    def versions(self) -> list[str]:
+        """Those that have counts, the first to serve first."""
+        feeds = self.snapshot.feed.versions
+        names = [name for name in self.snapshot.slices.version_names if name is not None and name in feeds]
+        return sorted(names, key=lambda name: (feeds[name].first_time, name))
+
+    def predecessors(self, version: str) -> list[str]:
+        """The versions that were serving before this one began, the last to serve first."""
+        feeds = self.snapshot.feed.versions
+        began = feeds[version].first_time or 0
+        # Two that start side by side have no order, whichever happened to be logged first.
+        edge = self.snapshot.timeline.floor(began)
+        earlier = [name for name in self.versions[::-1] if (feeds[name].first_time or 0) < began]
+        earlier = [
+            name
+            for name in earlier
+            if (feeds[name].first_time or 0) < edge or (feeds[name].last_time or 0) <= began
+        ]
+        # After a rollback, the version that started last is not the one that is replaced.
+        return sorted(earlier, key=lambda name: -self._served_until(name, began))
+
+    def _served_until(self, version: str, time: float) -> float:
+        """The last moment up to `time` at which a version is known to have served."""
+        last = self.snapshot.feed.versions[version].last_time or 0
+        if last <= time:
+            return last
+        had_any = self.cohorts(version).events.any(axis=1) & (self.ages.starts <= time)
+        return min(float(self.ages.ends[had_any].max(initial=0)), time)
+
+    def is_current(self, version: str) -> bool:
+        """Whether labels can still tell anything new of it. Loaded history stirs up no old version."""
+        settings, feed = self.snapshot.settings, self.snapshot.feed
+        reach = settings.horizon_seconds + max(settings.window_seconds.values())
+        return (feed.versions[version].last_time or 0) + reach >= (feed.predictions.newest_time or 0)
+
+    def cohorts(self, version: str, segment: Segment | None = None) -> Cohorts:
+        if (version, segment) not in self._cohorts:
+            # A cycle would keep each step's large arrays until a full garbage collection.
+            owner = weakref.proxy(self)
+            read: Callable[[Table], Entries] = partial(
+                ModelHistory._of_version, owner, version, keep_slices=False
+            )
+            if segment:
+                mask = self.snapshot.slices.matching(version, dict([segment]))
+                read = partial(selected, self.snapshot.buckets, self.snapshot.slices, mask)
+            # One country's labels may well be slower than another's, so a segment has delays of its own.
+            own = delays_of(self.snapshot, dict([segment])) if segment else self.delays
+            delays = own if own.labels.sum() >= FEWEST_LABELS else self.delays
+            self._cohorts[version, segment] = Cohorts(read, delays, self._rows_reached)
+        return self._cohorts[version, segment]
+
+    @cached_property
+    def _rows_reached(self) -> int:
+        """How far the labels have got through the buckets: part of the way, while history is loaded."""
+        snapshot, rows = self.snapshot, len(self.ages.starts)
+        events = by_version(snapshot.buckets, snapshot.slices, EVENTS).dense(rows, EVENTS)
+        last = int(np.flatnonzero(events[:, LABELLED]).max(initial=0))
+        return rows if last == rows - 1 else last
+
+    def every_row(self, cohorts: Cohorts) -> Grouping:
+        return Grouping(cohorts, np.arange(cohorts.rows), cohorts.entries)
+
+    def coarse_rows(self, cohorts: Cohorts, edges: Sequence[float]) -> Grouping:
+        """Periods that are short at either end of the history, and break at these times.
+
+        They are enough to pick out which of many groups deserve a close look.
+        """
+        filled = np.flatnonzero(cohorts.events.any(axis=1))
+        spaced = filled[spaced_rows(len(filled), _SEARCH_ROWS)]
+        early = filled[::-1][spaced_rows(len(filled), _SEARCH_ROWS // 4)]
+        first_rows = np.unique(np.concatenate([[0], spaced, early, self.ages.starts.searchsorted(edges)]))
+        return Grouping(cohorts, first_rows[first_rows < cohorts.rows], cohorts.entries)
+
+    def by_segment(self, version: str, name: str, edges: Sequence[float]) -> Grouping:
+        values, groups = self.snapshot.slices.by_segment(name)
+        return self.coarse_rows(self.cohorts(version), edges)._replace(
+            entries=partial(self._of_version, version, keep_slices=True),
+            groups=groups,
+            group_count=len(values),
+        )
+
+    def _of_version(self, version: str, table: Table, keep_slices: bool) -> Entries:
+        slices, buckets = self.snapshot.slices, self.snapshot.buckets
+        if (table.name, keep_slices) not in self._gathered:
+            if keep_slices:
+                sizes = np.cumsum(
+                    [sum(map(len, bucket.runs.get(table.name, ()))) for bucket in buckets[::-1]]
+                )
+                most = _SEGMENT_SCORE_COUNTS if table == self.task.scores else _SEGMENT_COUNTS
+                rows = max(int((sizes <= most).sum()), 3)
+                entries = by_slice(buckets, table, max(len(buckets) - rows, 0))
+            else:
+                entries = by_version(buckets, slices, table)
+            owners = slices.version_codes if keep_slices else np.arange(len(slices.version_names))
+            self._gathered[table.name, keep_slices] = _split(entries, owners, len(slices.version_names))
+        return self._gathered[table.name, keep_slices][slices.version_names.index(version)]
+
+
+def _split(entries: Entries, owners: Array, count: int) -> dict[int, Entries]:
+    if count == 1:
+        return {0: entries}
+    # Narrow keys get numpy's radix sort.
+    versions = owners.astype(np.min_scalar_type(-count))[entries.code]
+    order = versions.argsort(kind="stable")
+    entries, bounds = entries.where(order), versions[order].searchsorted(np.arange(count + 1))
+    return {code: entries.where(slice(bounds[code], bounds[code + 1])) for code in range(count)}

@@ -1,0 +1,19 @@
+"""The kinds of alarm."""
+
+from scorewatch.tasks.registry import TASKS
+
+FLOOR, SCORE_DRIFT = "recall_floor", "score_drift"
+LABELS_STALLED, PREDICTIONS_STALLED = "labels_stalled", "predictions_stalled"
+# These watch no metric, and belong to no task.
+GENERAL_KINDS = {
+    SCORE_DRIFT: "Scores drifted",
+    LABELS_STALLED: "Labels stopped",
+    PREDICTIONS_STALLED: "Predictions stopped",
+}
+
+
+def alarm_titles() -> dict[str, str]:
+    """By kind. Falls in performance come first, as drift and stalls at most explain them."""
+    return {
+        kind: title for task in TASKS.values() for kind, title in task.alarm_titles.items()
+    } | GENERAL_KINDS

@@ -1,0 +1,128 @@
+"""A firing alarm in words: what fell, from what to what, since when and where."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from scorewatch.analysis.alarms import stalls
+from scorewatch.analysis.alarms.kinds import (
+    FLOOR,
+    PREDICTIONS_STALLED,
+    SCORE_DRIFT,
+)
+from scorewatch.analysis.alarms.state import Firing, SegmentFall, Subject
+from scorewatch.counts.scope import as_datetime
+from scorewatch.counts.timeline import DAY, HOUR, MINUTE
+from scorewatch.events import iso, shown
+from scorewatch.results import Alarm
+from scorewatch.tasks.measures import Measure
+
+_MOST_PLACES_NAMED = 5
+
+
+def _alarm(model: str, firing: Firing, message: str, place: SegmentFall | None = None) -> Alarm:
+    return Alarm(
+        model=model,
+        version=firing.subject.version,
+        kind=firing.subject.kind,
+        since=as_datetime(firing.since),
+        value=(place or firing).value,
+        reference=(place or firing).reference,
+        message=message,
+        segment=dict([place.segment]) if place else None,
+        class_name=firing.subject.class_name,
+    )
+
+
+def _owner(model: str, subject: Subject) -> str:
+    return f"model {shown(model)}" + ("" if subject.version is None else f" version {shown(subject.version)}")
+
+
+def _segment(place: SegmentFall) -> str:
+    name, value = place.segment
+    return f"{shown(name)} = {shown(value)}"
+
+
+def _step(reference: float, value: float, between: str = "") -> str:
+    if not (0 <= min(reference, value) <= max(reference, value) <= 1 and max(reference, value) >= 0.01):
+        return f"from {reference:,.4g}{between} to {value:,.4g}"
+    digits = 2 if abs(reference - value) >= 0.05 else 3
+    return f"from {reference:.{digits}f}{between} to {value:.{digits}f}"
+
+
+def fall_alarm(
+    model: str, title: str, measure: Measure, firing: Firing, places: Sequence[SegmentFall]
+) -> Alarm:
+    """`places` are the segments that the fall lies in, the clearest first."""
+    metric = measure.to_metric
+    verb = "fell" if metric(0.0) < metric(1.0) else "rose"
+    firing = replace(firing, value=metric(firing.value), reference=metric(firing.reference))
+    places = [SegmentFall(own.segment, metric(own.value), metric(own.reference)) for own in places]
+    subject, since = firing.subject, iso(firing.since)
+    if subject.class_name is not None:
+        title += f" of class {shown(subject.class_name)}"
+    opening = (
+        f"{title} of {_owner(model, subject)}"
+        if subject.class_name is None
+        else f"{title} in {_owner(model, subject)}"
+    )
+    if subject.kind == FLOOR:
+        return _alarm(
+            model,
+            firing,
+            f"{opening} is {firing.value:.3f}, under its floor of {firing.reference:g}, since {since}.",
+        )
+    source = "" if firing.compared_with is None else f" (version {shown(firing.compared_with)})"
+    overall = _step(firing.reference, firing.value, source)
+    if not places:
+        where = "" if subject.class_name is not None else " overall"
+        return _alarm(model, firing, f"{opening} {verb}{where} {overall} since {since}.")
+    first, *others = places
+    fall = _step(first.reference, first.value, source)
+    message = f"{opening} {verb} {fall} in segment {_segment(first)} since {since}."
+    if others:
+        named = [
+            f"{_segment(place)} {_step(place.reference, place.value)}"
+            for place in others[: _MOST_PLACES_NAMED - 1]
+        ]
+        more = [f"{len(others) - len(named)} more"] if len(others) > len(named) else []
+        message += f" It also {verb} in {'; '.join(named + more)}."
+    if subject.segment is None:
+        message += f" Overall it went {_step(firing.reference, firing.value)}."
+    return _alarm(model, firing, message, first)
+
+
+def unlabelled_alarm(model: str, firing: Firing, now: float) -> Alarm:
+    """For the kinds that watch no metric."""
+    kind, owner, since = firing.subject.kind, _owner(model, firing.subject), iso(firing.since)
+    if kind == SCORE_DRIFT:
+        source = (
+            "their reference"
+            if firing.compared_with is None
+            else f"those of version {shown(firing.compared_with)}"
+        )
+        message = (
+            f"The scores of {owner} have moved from {source} since {since}: "
+            f"PSI is {firing.value:.2f}, and the limit is {firing.reference:g}."
+        )
+        return _alarm(model, firing, message)
+    firing = stalls.with_silence(firing, now)
+    if firing.last_received is None:
+        message = (
+            f"No prediction that {owner} has made since {since} has a label, though labels still arrive. "
+            "Check that the two use the same ids."
+        )
+    else:
+        event = "prediction" if kind == PREDICTIONS_STALLED else "label"
+        message = (
+            f"No {event} has arrived for {owner} since {since}, "
+            f"{_duration(firing.value)} ago. The longest silence allowed is {_duration(firing.reference)}; "
+            "alarms.stall_after sets it."
+        )
+    return _alarm(model, firing, message)
+
+
+def _duration(seconds: float) -> str:
+    units = {"days": DAY, "hours": HOUR, "minutes": MINUTE}
+    name = next((name for name, size in units.items() if seconds >= 2 * size), "seconds")
+    return f"{seconds / units.get(name, 1):.0f} {name}"

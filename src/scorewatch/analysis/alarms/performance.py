@@ -1,0 +1,216 @@
+"""The alarms on one measure of one version: overall, in each segment, and in each class."""
+
+from functools import cached_property
+
+import numpy as np
+from msgspec.structs import replace
+
+from scorewatch.analysis.alarms.falls import (
+    Criteria,
+    Predecessor,
+    candidates,
+    find_fall,
+    follow_fall,
+    last_level,
+    usable_rows,
+)
+from scorewatch.analysis.alarms.history import ModelHistory
+from scorewatch.analysis.alarms.state import Firing, SegmentFall, Subject, WorkingState
+from scorewatch.counts.slices import LEFT_OUT
+from scorewatch.stats.estimates import Estimate, evidence_of_fall
+from scorewatch.stats.scan import SOME_EVIDENCE, TimeSeries
+from scorewatch.tasks.measures import Measure
+
+# Each has its own pass over the counts at every step.
+_MOST_SEGMENTS_FOLLOWED, _MOST_CLASSES_FOLLOWED = 3, 10
+# History that is loaded at once may hold several falls and recoveries.
+_MOST_EPISODES_A_STEP = 20
+# A version that had fewer trials than this is passed over as a reference, if an earlier one had more.
+_TRIALS_TO_INHERIT = 200
+_VERSIONS_LOOKED_BACK = 5
+_TRIALS_TO_PLACE = 5_000
+
+
+class MeasureHistory:
+    """One measure's time series for any version, each built once in a step."""
+
+    def __init__(self, history: ModelHistory, measure: Measure) -> None:
+        self.history = history
+        self.measure = measure
+        self.classes = list(history.task.classes) if measure.by_class else []
+        self._built: dict[tuple[object, ...], TimeSeries] = {}
+
+    def alone(self, subject: Subject) -> TimeSeries:
+        """Bucket by bucket."""
+        key = (subject.version, subject.segment, subject.class_name)
+        if key not in self._built:
+            cohorts = self.history.cohorts(subject.version or "", subject.segment)
+            grouping = self.history.every_row(cohorts)
+            if self.measure.by_class:
+                grouping = grouping._replace(
+                    groups=np.where(np.array(self.classes) == subject.class_name, 0, LEFT_OUT)
+                )
+            self._built[key] = self.measure.build(grouping)
+        return self._built[key]
+
+    def side_by_side(self, version: str, segment_name: str | None, edges: tuple[float, ...]) -> TimeSeries:
+        """In coarse periods, with a group for each value of a segment, or else for each class."""
+        key = (version, segment_name, edges)
+        if key not in self._built:
+            cohorts = self.history.cohorts(version)
+            if segment_name is None:
+                count = len(self.classes)
+                grouping = self.history.coarse_rows(cohorts, edges)._replace(
+                    groups=np.arange(count), group_count=count
+                )
+            else:
+                grouping = self.history.by_segment(version, segment_name, edges)
+            self._built[key] = self.measure.build(grouping)
+        return self._built[key]
+
+
+class FallDetector:
+    """Fires, updates and clears one kind of alarm for one version, overall and in its segments or classes."""
+
+    def __init__(
+        self, state: WorkingState, measured: MeasureHistory, whole: Subject, criteria: Criteria
+    ) -> None:
+        self._state = state
+        self._measured = measured
+        self._whole = whole
+        self._version = whole.version or ""
+        self._criteria = criteria
+
+    def step(self, may_fire: bool) -> None:
+        by_class = self._measured.measure.by_class
+        if not by_class:
+            self._update(self._whole, may_fire)
+        for subject in self._state.parts_firing(self._whole):
+            self._update(subject, may_fire)
+        if firing := self._state.firing.get(self._whole):
+            self._state.firing[self._whole] = replace(firing, places=self._places(firing))
+        elif may_fire:
+            listed = [
+                part for part in self._state.parts_firing(self._whole) if not self._state.firing[part].muted
+            ]
+            room = (_MOST_CLASSES_FOLLOWED if by_class else _MOST_SEGMENTS_FOLLOWED) - len(listed)
+            for subject in self._suspects()[:room] if room > 0 else ():
+                self._update(subject, may_fire)
+
+    def _update(self, subject: Subject, may_fire: bool) -> None:
+        state = self._state
+        if not may_fire and subject not in state.firing:
+            return
+        series = self._measured.alone(subject)
+        for _ in range(_MOST_EPISODES_A_STEP):
+            if subject not in state.firing:
+                groups = 1 if subject == self._whole else sum(map(len, self._families.values()))
+                predecessor = self._predecessor([subject]) if may_fire else None
+                found = (
+                    find_fall(state, subject, series, self._criteria, predecessor, groups)
+                    if may_fire
+                    else None
+                )
+                if found is None:
+                    return
+                state.firing[subject] = found
+            follow_fall(state, subject, series, self._criteria)
+            if subject in state.firing:
+                return
+
+    def _side_by_side(self, version: str, segment_name: str | None) -> TimeSeries:
+        edges = self._state.turning_points(self._whole.of_version(version))
+        return self._measured.side_by_side(version, segment_name, edges)
+
+    @cached_property
+    def _families(self) -> dict[str | None, list[Subject]]:
+        """The parts to search: the classes, or each segment's values."""
+        kind, slices = self._whole.kind, self._measured.history.snapshot.slices
+        if self._measured.measure.by_class:
+            return {None: [Subject(kind, self._version, class_name=name) for name in self._measured.classes]}
+        names = slices.segment_names if self._criteria.floor is None else []
+        values = {name: slices.by_segment(name)[0] for name in names}
+        return {
+            name: [Subject(kind, self._version, (name, value)) for value in own]
+            for name, own in values.items()
+            if len(own) > 1
+        }
+
+    def _predecessor(
+        self, subjects: list[Subject], family: tuple[str | None] | None = None
+    ) -> Predecessor | None:
+        """For one subject alone, or for a family side by side."""
+        if self._criteria.floor is not None or all(map(self._state.acceptance, subjects)):
+            return None
+        best = None
+        for version in self._measured.history.predecessors(self._version)[:_VERSIONS_LOOKED_BACK]:
+            theirs = [subject.of_version(version) for subject in subjects]
+            series = self._side_by_side(version, *family) if family else self._measured.alone(theirs[0])
+            if len(series) == 0:
+                continue
+            found = Predecessor(version, series, last_level(self._state, theirs, series, self._criteria.span))
+            if found.level.trials.sum() >= _TRIALS_TO_INHERIT:
+                return found
+            if best is None or found.level.trials.sum() > best.level.trials.sum():
+                best = found
+        return best
+
+    def _suspects(self) -> list[Subject]:
+        """The parts that may have fallen, the likeliest first."""
+        strengths: dict[Subject, float] = {}
+        for name, subjects in self._families.items():
+            series = self._side_by_side(self._version, name)
+            if len(series):
+                predecessor, usable = (
+                    self._predecessor(subjects, (name,)),
+                    usable_rows(self._state, subjects, series),
+                )
+                found = candidates(self._state, subjects, series, self._criteria, predecessor, usable)
+                strongest = found.evidence(self._criteria.min_drop).max(axis=0)
+                strengths |= {
+                    subjects[g]: strongest[g] for g in np.flatnonzero(strongest >= self._criteria.limit)
+                }
+        return sorted(strengths.keys() - self._state.firing.keys(), key=lambda subject: -strengths[subject])
+
+    def _places(self, firing: Firing) -> tuple[SegmentFall, ...]:
+        """The segments that an overall fall lies in; none if the rest fell too.
+
+        Once the counts from before the fall are out of reach, the last answer stands.
+        """
+        by_name = [self._places_in(firing, name, subjects) for name, subjects in self._families.items()]
+        answers = [found for found in by_name if found is not None]
+        return tuple(max(answers, key=lambda found: found[0])[1]) if answers else firing.places
+
+    def _places_in(
+        self, firing: Firing, name: str | None, subjects: list[Subject]
+    ) -> tuple[float, list[SegmentFall]] | None:
+        series = self._side_by_side(self._version, name)
+        version, past = self._version, series.between(firing.reference_from or 0, firing.since)
+        if firing.compared_with is not None and firing.compared_with in self._measured.history.versions:
+            version, past = firing.compared_with, self._side_by_side(firing.compared_with, name)
+        past = past.rows(self._state.usable(self._whole.of_version(version), past.starts, past.ends))
+        before, after = past.sums.sum(axis=0), series.between(firing.since).sums.sum(axis=0)
+        references, runs = past.read(before), series.read(after)
+        if references.trials.sum() < min(firing.reference_trials / 2, _TRIALS_TO_PLACE) or not after.any():
+            return None
+        strengths = evidence_of_fall(references, runs)
+        fell = (strengths >= SOME_EVIDENCE + np.log(len(subjects))) & (strengths >= strengths.max() / 10)
+        rest = past.read(before[~fell].sum(axis=0)), series.read(after[~fell].sum(axis=0))
+        fallen = past.read(before[fell].sum(axis=0)), series.read(after[fell].sum(axis=0))
+        if not fell.any() or not self._is_spared(*rest, *fallen):
+            return 0.0, []
+        order = np.flatnonzero(fell)[np.argsort(-strengths[fell])]
+        values, reference_values = (level.value.round(3).tolist() for level in (runs, references))
+        return float(strengths.max()), [
+            SegmentFall(segment, values[g], reference_values[g])
+            for g in order
+            if (segment := subjects[g].segment)
+        ]
+
+    def _is_spared(
+        self, rest_before: Estimate, rest_after: Estimate, before: Estimate, after: Estimate
+    ) -> bool:
+        """Whether the rest of the traffic surely fell less than some segments did, and hardly at all."""
+        as_far = rest_before.lowered(before.value - after.value)
+        held_up = evidence_of_fall(rest_before.lowered(self._criteria.min_drop / 2), rest_after) < 2
+        return bool(held_up and evidence_of_fall(rest_after, as_far) >= SOME_EVIDENCE)

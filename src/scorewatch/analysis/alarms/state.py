@@ -1,0 +1,177 @@
+"""What alarms remember between steps. It is storage format: add fields with defaults, and remove none."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from msgspec import Struct
+
+from scorewatch.stats.arrays import Array
+
+Segment = tuple[str, str]
+
+_EPISODES_KEPT = 50
+
+
+class Subject(Struct, frozen=True, omit_defaults=True):
+    """What one alarm is about. `version` is None for the whole model."""
+
+    kind: str
+    version: str | None
+    segment: Segment | None = None
+    class_name: str | None = None
+
+    @property
+    def whole(self) -> "Subject":
+        return Subject(self.kind, self.version)
+
+    def of_version(self, version: str) -> "Subject":
+        return Subject(self.kind, version, self.segment, self.class_name)
+
+    def overlaps(self, other: "Subject") -> bool:
+        """Whether two subjects can share cases. Two classes cannot, nor two values of one segment."""
+        if self.whole != other.whole:
+            return False
+        if self.segment and other.segment and self.segment[0] == other.segment[0]:
+            return self.segment == other.segment
+        return None in (self.class_name, other.class_name) or self.class_name == other.class_name
+
+
+class SegmentFall(Struct, frozen=True):
+    """A segment in which a metric fell."""
+
+    segment: Segment
+    value: float
+    reference: float
+
+
+class Firing(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """An alarm that has fired and not cleared."""
+
+    subject: Subject
+    since: float
+    value: float
+    reference: float
+    # The version that the reference came from, if it was another.
+    compared_with: str | None = None
+    # Accepted by an operator, for kinds that have no level to move. It is not listed, and clears as usual.
+    muted: bool = False
+
+    # For a fall: where the reference began, and how much it and the fallen period have rested on at most.
+    reference_from: float | None = None
+    reference_trials: float = 0
+    reference_dispersion: float = 1
+    fallen_trials: float = 0
+    # When the level in `value` began, if the metric has moved again since it fell.
+    level_since: float | None = None
+    # The segments that an overall fall lies in, the clearest first.
+    places: tuple[SegmentFall, ...] = ()
+
+    # For score drift: the reference histogram, and the first score bin of each of its parts but the first.
+    reference_counts: tuple[float, ...] = ()
+    cuts: tuple[int, ...] = ()
+
+    # For a feed that fell silent: the receipt time of its last event.
+    last_received: float | None = None
+
+
+class Episode(Struct, frozen=True):
+    """An alarm that is over. Its period is no part of any later reference."""
+
+    subject: Subject
+    start: float
+    end: float
+
+
+class Acceptance(Struct, frozen=True):
+    """The level from `level_since` is the reference, and only what follows `until` can fall from it.
+
+    It holds for every subject that overlaps its own.
+    """
+
+    subject: Subject
+    level_since: float
+    until: float
+
+
+class Silence(Struct, frozen=True):
+    """A wait between two receipts that timestamps do not explain. `end` is None while it lasts."""
+
+    start: float
+    end: float | None = None
+
+
+class AlarmState(Struct, frozen=True, omit_defaults=True):
+    firing: list[Firing] = []
+    episodes: list[Episode] = []
+    acceptances: list[Acceptance] = []
+    # By version, the time up to which its predictions are not judged.
+    retired: dict[str, float] = {}
+    # By kind of stall, the oldest first.
+    silences: dict[str, tuple[Silence, ...]] = {}
+
+
+class WorkingState:
+    """A copy of the state that one step changes, indexed by subject."""
+
+    def __init__(self, state: AlarmState) -> None:
+        self.firing = {firing.subject: firing for firing in state.firing}
+        self.accepted = {acceptance.subject: acceptance for acceptance in state.acceptances}
+        self.retired = dict(state.retired)
+        self.silences = dict(state.silences)
+        self._episodes: dict[Subject, list[Episode]] = {}
+        for episode in state.episodes:
+            self._episodes.setdefault(episode.subject, []).append(episode)
+
+    def state(self, forget_before: float) -> AlarmState:
+        return AlarmState(
+            list(self.firing.values()),
+            [found for own in self._episodes.values() for found in own if found.end > forget_before],
+            [found for found in self.accepted.values() if found.until > forget_before],
+            {version: time for version, time in self.retired.items() if time > forget_before},
+            dict(self.silences),
+        )
+
+    def parts_firing(self, whole: Subject) -> list[Subject]:
+        """The segments or classes of a subject that have an alarm of their own."""
+        return [subject for subject in self.firing if subject != whole and subject.whole == whole]
+
+    def end(self, subject: Subject, time: float) -> None:
+        episode = Episode(subject, self.firing.pop(subject).since, time)
+        self._episodes[subject] = [*self._episodes.get(subject, ()), episode][-_EPISODES_KEPT:]
+
+    def _episodes_of(self, subject: Subject) -> Iterable[Episode]:
+        return (found for own in {subject, subject.whole} for found in self._episodes.get(own, ()))
+
+    def acceptance(self, subject: Subject) -> Acceptance | None:
+        """The latest that holds for a subject."""
+        own = (found for found in self.accepted.values() if found.subject.overlaps(subject))
+        return max(own, key=lambda found: (found.until, found.level_since), default=None)
+
+    def watched_from(self, subject: Subject) -> float:
+        """The earliest time at which a new alarm may begin."""
+        acceptance = self.acceptance(subject)
+        return max(
+            self.retired.get(subject.version or "", 0.0),
+            acceptance.until if acceptance else 0.0,
+            *(episode.end for episode in self._episodes_of(subject)),
+        )
+
+    def turning_points(self, whole: Subject) -> tuple[float, ...]:
+        """The times that a subject's references and runs start or end at."""
+        times = [time for episode in self._episodes.get(whole, ()) for time in (episode.start, episode.end)]
+        if firing := self.firing.get(whole):
+            times += [firing.since, firing.reference_from or firing.since]
+        for acceptance in self.accepted.values():
+            if acceptance.subject.whole == whole:
+                times += [acceptance.level_since, acceptance.until]
+        return tuple(times)
+
+    def usable(self, subject: Subject, starts: Array, ends: Array) -> Array:
+        """A mask of the periods that may be part of a reference."""
+        acceptance = self.acceptance(subject)
+        usable: Array = starts >= (acceptance.level_since if acceptance else -np.inf)
+        for episode in self._episodes_of(subject):
+            usable &= (ends <= episode.start) | (starts >= episode.end)
+        for own in {subject, subject.whole} & self.firing.keys():
+            usable &= ends <= self.firing[own].since
+        return usable

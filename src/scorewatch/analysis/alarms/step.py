@@ -1,0 +1,140 @@
+"""The alarms of one model: the step from one state to the next."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from scorewatch.analysis.alarms import score_drift, stalls
+from scorewatch.analysis.alarms.falls import Criteria
+from scorewatch.analysis.alarms.history import ModelHistory
+from scorewatch.analysis.alarms.kinds import (
+    FLOOR,
+    GENERAL_KINDS,
+    LABELS_STALLED,
+    PREDICTIONS_STALLED,
+    SCORE_DRIFT,
+    alarm_titles,
+)
+from scorewatch.analysis.alarms.messages import fall_alarm, unlabelled_alarm
+from scorewatch.analysis.alarms.performance import FallDetector, MeasureHistory
+from scorewatch.analysis.alarms.state import (
+    AlarmState,
+    Firing,
+    SegmentFall,
+    Subject,
+    WorkingState,
+)
+from scorewatch.counts.snapshot import Snapshot
+from scorewatch.results import Alarm
+from scorewatch.tasks.measures import Measure
+
+
+class StepResult(NamedTuple):
+    state: AlarmState
+    alarms: list[Alarm]
+    watched: list[tuple[str | None, str]]
+    # All that the alarms on counts depend on, beside the state. Buckets compare by identity.
+    inputs: tuple[object, ...] = ()
+
+
+def step(snapshot: Snapshot, state: AlarmState, previous: StepResult | None = None) -> StepResult:
+    """The `previous` result only saves work: while no count changes, only a stall can be news."""
+    if snapshot.task is None:
+        return StepResult(state, [], [])
+    working, history, settings = WorkingState(state), ModelHistory(snapshot, snapshot.task), snapshot.settings
+    if settings.alarms.recall_floor is None:
+        working.firing = {
+            subject: firing for subject, firing in working.firing.items() if subject.kind != FLOOR
+        }
+    # A version that is no longer active gets no new alarm, but keeps those that it has.
+    active = {version: _is_active(working, history, version) for version in history.versions}
+    table = snapshot.task.scores
+
+    inputs = (snapshot.buckets, history.ages.as_of, settings)
+    if previous and (previous.inputs, previous.state) == (inputs, state):
+        alarms = [alarm for alarm in previous.alarms if alarm.kind not in GENERAL_KINDS]
+    else:
+        alarms = _performance(working, history, active)
+        for version, is_active in active.items():
+            if table:
+                score_drift.DriftDetector(working, history, table, version).step(is_active)
+
+    stall_detector = stalls.StallDetector(working, history)
+    stall_detector.end_silences()
+    stall_detector.step_predictions()
+    for version, is_active in active.items():
+        if is_active or Subject(LABELS_STALLED, version) in working.firing:
+            stall_detector.step_labels(version, is_active)
+    alarms += [
+        unlabelled_alarm(snapshot.model, firing, snapshot.now)
+        for firing in working.firing.values()
+        if firing.subject.kind in GENERAL_KINDS and not firing.muted
+    ]
+    order = list(alarm_titles())
+    alarms.sort(key=lambda alarm: (order.index(alarm.kind), alarm.version or ""))
+
+    kinds = [kind for measure in history.task.measures() for kind in _criteria_by_kind(measure, snapshot)]
+    kinds += [LABELS_STALLED, *([SCORE_DRIFT] if table else [])]
+    watched: list[tuple[str | None, str]] = [(None, PREDICTIONS_STALLED)]
+    watched += [(version, kind) for version, is_active in active.items() if is_active for kind in kinds]
+    return StepResult(working.state(snapshot.now - settings.retention_seconds), alarms, watched, inputs)
+
+
+def _criteria_by_kind(measure: Measure, snapshot: Snapshot) -> dict[str, Criteria]:
+    span, floor = snapshot.baseline_span, snapshot.settings.alarms.recall_floor
+    criteria = {measure.kind: Criteria(measure.min_drop, span)}
+    if measure.floor_outcomes and floor is not None:
+        criteria[FLOOR] = Criteria(0.0, span, floor)
+    return criteria
+
+
+def _is_active(working: WorkingState, history: ModelHistory, version: str) -> bool:
+    last_time = history.snapshot.feed.versions[version].last_time or 0
+    return (
+        bool(history.snapshot.buckets)
+        and history.is_current(version)
+        and last_time > working.retired.get(version, -1)
+    )
+
+
+def _performance(working: WorkingState, history: ModelHistory, active: dict[str, bool]) -> list[Alarm]:
+    snapshot = history.snapshot
+    has_labels = snapshot.feed.labels.newest_time is not None
+    alarms = []
+    for measure in history.task.measures():
+        title = history.task.title(measure.metric).partition(",")[0]
+        measured = MeasureHistory(history, measure)
+        for kind, criteria in _criteria_by_kind(measure, snapshot).items():
+            # Alarms outlive their version's counts.
+            gone = {
+                subject.version or "" for subject in working.firing if subject.kind == kind
+            } - active.keys()
+            for version in [*active, *sorted(gone)]:
+                whole = Subject(kind, version)
+                if version in active and snapshot.buckets:
+                    may_fire = active[version] and has_labels
+                    if may_fire and kind == FLOOR:
+                        may_fire = history.cohorts(version).have_known_levels(measure.floor_outcomes)
+                    FallDetector(working, measured, whole, criteria).step(may_fire)
+                alarms += _listed(working, whole, partial(fall_alarm, snapshot.model, title, measure))
+    return alarms
+
+
+def _listed(
+    working: WorkingState, whole: Subject, worded: Callable[[Firing, Sequence[SegmentFall]], Alarm]
+) -> list[Alarm]:
+    """One alarm for each class, and one for the version with all its segments, so that a fall pages once."""
+    parts = [working.firing[subject] for subject in working.parts_firing(whole)]
+    alarms = [worded(firing, []) for firing in parts if firing.subject.class_name and not firing.muted]
+    in_segments = [firing for firing in parts if firing.subject.segment]
+    if (overall := working.firing.get(whole)) and not overall.muted:
+        alarms.append(worded(overall, overall.places))
+    elif in_segments:
+        in_segments.sort(key=lambda firing: firing.value - firing.reference)
+        places = [
+            SegmentFall(own.subject.segment, own.value, own.reference)
+            for own in in_segments
+            if own.subject.segment
+        ]
+        alarms.append(worded(in_segments[0], places))
+    return alarms

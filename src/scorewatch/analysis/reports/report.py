@@ -1,0 +1,106 @@
+"""The report of one model over one range."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from scorewatch.analysis.drift import drift_of
+from scorewatch.counts.scope import Query, Scope, as_datetime, scope_of
+from scorewatch.counts.slices import LEFT_OUT
+from scorewatch.counts.snapshot import Snapshot
+from scorewatch.counts.tables import EVENTS
+from scorewatch.events import OTHER, iso, shown
+from scorewatch.results import Curves, Report
+from scorewatch.tasks.base import Evaluation
+
+
+def observed_report(scope: Scope) -> Report:
+    """Only the observed basis."""
+    snapshot = scope.snapshot
+    evaluation = snapshot.task.evaluate(scope.totals) if snapshot.task else Evaluation({})
+    counts = scope.totals.event_counts() | evaluation.counts
+    return Report(
+        model=snapshot.model,
+        task=snapshot.task.name if snapshot.task else None,
+        start=as_datetime(scope.start),
+        end=as_datetime(scope.end),
+        counts=counts,
+        confusion=evaluation.confusion,
+        metrics=evaluation.metrics,
+        classes=evaluation.classes,
+        versions=versions_in(scope),
+        notes=[*snapshot.notes, *_scope_notes(scope, counts), *evaluation.notes],
+    )
+
+
+def full_report(snapshot: Snapshot, query: Query) -> Report:
+    scope = scope_of(snapshot, query)
+    report = observed_report(scope)
+    if snapshot.task is None:
+        return report
+    settled = scope.settled
+    if not settled.totals.count():
+        note = f"settled is undefined: it needs labelled predictions over {snapshot.settings.horizon} old."
+    elif (settled.start, settled.end) != (scope.start, scope.end):
+        note = f"settled covers {iso(settled.start)} to {iso(settled.end)}."
+    else:
+        note = ""
+    task, versions = snapshot.task, len(report.versions)
+    pooled = f"{versions} versions are pooled; name a version to see one alone." if versions > 1 else ""
+    corrected, estimated, drift = task.corrected(scope), task.estimated(scope), drift_of(scope, task)
+    return replace(
+        report,
+        settled=task.evaluate(settled.totals).metrics,
+        corrected=corrected.metrics,
+        estimated=estimated.metrics,
+        drift=drift.metrics,
+        notes=[
+            *report.notes,
+            *filter(None, [pooled, note]),
+            *corrected.notes,
+            *estimated.notes,
+            *drift.notes,
+        ],
+    )
+
+
+def curves_of(snapshot: Snapshot, query: Query) -> Curves:
+    """Raises InvalidQuery for a task that has none."""
+    scope = scope_of(snapshot, query)
+    if snapshot.task is not None:
+        return snapshot.task.curves(scope)
+    notes = [*snapshot.notes, "No prediction in this range has both a score and a label."]
+    return Curves(snapshot.model, as_datetime(scope.start), as_datetime(scope.end), notes=notes)
+
+
+def versions_in(scope: Scope) -> list[str]:
+    """Those with predictions in the scope, sorted."""
+    slices = scope.snapshot.slices
+    groups = np.where(scope.mask, slices.version_codes, LEFT_OUT)
+    predictions = scope.snapshot.sums(scope.buckets, groups).dense(EVENTS).sum(axis=(0, 2, 3))
+    return sorted(slices.version_names[code] or "" for code in np.flatnonzero(predictions).tolist())
+
+
+def _scope_notes(scope: Scope, counts: dict[str, int]) -> list[str]:
+    snapshot, slices = scope.snapshot, scope.snapshot.slices
+    notes = []
+    if not snapshot.buckets:
+        waiting = snapshot.feed.waiting_labels
+        notes.append(
+            "The model has no predictions." + (f" {waiting:,} labels wait for theirs." if waiting else "")
+        )
+    elif not scope.mask.any():
+        known = {"version": sorted(filter(None, slices.version_names))}
+        known |= {name: slices.by_segment(name)[0] for name in scope.query.segments}
+        listed = "; ".join(f"{shown(name)} has {shown(values)}" for name, values in known.items())
+        notes.append(f"No prediction has this version and these segment values: {listed}.")
+    elif not counts["predictions"]:
+        notes.append("No prediction was made in this range.")
+    elif not counts["labelled"] + counts["defaulted"]:
+        notes.append("No prediction in this range has a label, so the observed metrics are undefined.")
+    if (refused := sum(snapshot.feed.labels.refused.values())) and not counts["labelled"]:
+        causes = ", ".join(sorted(snapshot.feed.labels.refused))
+        notes.append(f"{refused:,} labels of this model were refused, for their {causes}.")
+    for name in scope.query.segments:
+        if OTHER in slices.by_segment(name)[0]:
+            notes.append(f"Segment {shown(name)} passed a limit, so some predictions count under {OTHER}.")
+    return notes

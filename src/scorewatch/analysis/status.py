@@ -1,0 +1,19 @@
+"""What the evaluator publishes about one model. The exporter, the page and the routes read it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from scorewatch.analysis.reports.history import ChangePoint
+from scorewatch.counts.snapshot import Snapshot
+from scorewatch.results import Alarm
+
+
+@dataclass(frozen=True)
+class ModelStatus:
+    snapshot: Snapshot
+    firing: tuple[Alarm, ...]
+    # Each (version, kind) that is looked at, firing or not. The version is None for the whole model.
+    watched: tuple[tuple[str | None, str], ...]
+    change_points: tuple[ChangePoint, ...]
+    # All that were ever found, by (version, signal).
+    change_counts: Mapping[tuple[str, str], int]

@@ -1,0 +1,106 @@
+"""The one reader of packed counts. It unpacks a table into flat columns, an element for each stored count."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from scorewatch.counts.buckets import Bucket
+from scorewatch.counts.slices import Slices
+from scorewatch.counts.tables import FIXED_POINT, PLANES, Run, Table, narrow_run
+from scorewatch.stats.arrays import Array, sum_by_key
+
+
+class Entries(NamedTuple):
+    """Stored counts, as parallel columns."""
+
+    row: Array  # the bucket's position
+    code: Array  # of the slice, or of the version
+    place: Array  # in the flattened table, after all the labelled ones if it is unlabelled
+    amount: Array
+
+    def where(self, chosen: Array | slice) -> "Entries":
+        return Entries(*(column[chosen] for column in self))
+
+    def by_row(self, rows: int, columns: Array | int, width: int, weights: Array | None = None) -> Array:
+        """The counts summed into an array of shape (rows, width)."""
+        counts = self.amount if weights is None else self.amount * weights
+        sums = np.bincount(self.row * width + columns, counts, rows * width)
+        return sums.astype(np.float64, copy=False).reshape(rows, width)
+
+    def dense(self, rows: int, table: Table) -> Array:
+        """A small table as an array of shape (rows, PLANES, *table.shape)."""
+        return self.by_row(rows, self.place, PLANES * table.size).reshape(rows, PLANES, *table.shape)
+
+
+def by_version(buckets: Sequence[Bucket], slices: Slices, table: Table) -> Entries:
+    """Every count, under its version's code. The sums over a version's slices are kept for the next call."""
+    if len(slices) < 2 * len(slices.version_names):
+        entries = by_slice(buckets, table)
+        return entries._replace(code=slices.version_codes[entries.code])
+    placed = [
+        (row, _rolled_up(run, table, slices))
+        for row, bucket in enumerate(buckets)
+        for run in bucket.runs.get(table.name, ())
+    ]
+    return _flattened(placed, table)
+
+
+def by_slice(buckets: Sequence[Bucket], table: Table, first_row: int = 0) -> Entries:
+    """The counts from one bucket on, under their slices' codes."""
+    rows = range(first_row, len(buckets))
+    return _flattened([(row, run) for row in rows for run in buckets[row].runs.get(table.name, ())], table)
+
+
+def _of_slices(buckets: Sequence[Bucket], mask: Array, table: Table) -> Entries:
+    """The counts of a few slices, without copying those of the rest."""
+    span, codes = PLANES * table.size, np.flatnonzero(mask)
+    placed = []
+    if len(codes):
+        bounds = np.array([codes[0], codes[-1] + 1]) * span
+        # In the keys' own type, or each search would first convert the whole run.
+        narrow = bounds.astype(np.uint32) if bounds[1] < 2**32 else bounds
+        has_gaps = codes[-1] - codes[0] >= len(codes)
+        for row, bucket in enumerate(buckets):
+            for run in bucket.runs.get(table.name, ()):
+                part = slice(*run.keys.searchsorted(narrow).tolist())
+                keys, counts = run.keys[part], run.counts[part]
+                if has_gaps:
+                    kept = mask[keys.astype(np.int64) // span]
+                    keys, counts = keys[kept], counts[kept]
+                placed.append((row, Run(keys, counts)))
+    return _flattened(placed, table)
+
+
+def selected(buckets: Sequence[Bucket], slices: Slices, mask: Array, table: Table) -> Entries:
+    """The counts of the slices in a mask, by the quicker way for it."""
+    codes = slices.version_codes
+    if np.isin(codes[~mask], codes[mask]).any():
+        return _of_slices(buckets, mask, table)
+    entries = by_version(buckets, slices, table)
+    if (mask | (codes < 0)).all():
+        return entries
+    return entries.where(np.isin(np.arange(len(slices.version_names)), codes[mask])[entries.code])
+
+
+def _rolled_up(run: Run, table: Table, slices: Slices) -> Run:
+    """The same counts with a version's code in place of each slice's. It is worked out once a run."""
+    if run.by_version is None:
+        codes, rest = np.divmod(run.keys.astype(np.int64), PLANES * table.size)
+        keys = slices.version_codes[codes] * (PLANES * table.size) + rest
+        run.by_version = narrow_run(*sum_by_key(keys, run.counts.astype(np.int64)))
+    return run.by_version
+
+
+def _flattened(placed: list[tuple[int, Run]], table: Table) -> Entries:
+    # Real sums over a cluster's year could pass int64.
+    amount_type = np.float64 if table.is_real else np.int64
+    if not placed:
+        nothing = np.zeros(0, np.int64)
+        return Entries(nothing, nothing, nothing, np.zeros(0, amount_type))
+    index = np.concatenate([run.keys for _, run in placed], dtype=np.int64)
+    counts = np.concatenate([run.counts for _, run in placed], dtype=amount_type)
+    rows = np.repeat([row for row, _ in placed], [len(run.keys) for _, run in placed])
+    codes = index // (PLANES * table.size)
+    index -= codes * (PLANES * table.size)
+    return Entries(rows, codes, index, counts / FIXED_POINT if table.is_real else counts)

@@ -1,0 +1,83 @@
+"""One model's counts at one moment. Reports, alarms and the exporter read nothing else."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from scorewatch.config import ModelSettings
+from scorewatch.counts.buckets import Bucket
+from scorewatch.counts.feed import Feed
+from scorewatch.counts.slices import Slices
+from scorewatch.counts.timeline import Timeline
+from scorewatch.counts.totals import Sums
+from scorewatch.stats.arrays import Array
+
+if TYPE_CHECKING:
+    from scorewatch.tasks.base import Task
+
+_Derived = TypeVar("_Derived")
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    model: str
+    settings: ModelSettings
+    now: float
+    # None until the model has an event that shows it.
+    task: "Task | None"
+    timeline: Timeline
+    # In time order. A stretch with no predictions has no bucket.
+    buckets: tuple[Bucket, ...]
+    slices: Slices
+    feed: Feed
+    # What was stored with the model by key, such as the state of its alarms.
+    metadata: Mapping[str, bytes] = field(default_factory=dict)
+    # Said in every report, such as that a shard is missing.
+    notes: tuple[str, ...] = ()
+    # How much the model counts against limits.held_events.
+    held: int = 0
+    _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def derived(self, key: Hashable, compute: Callable[[], _Derived]) -> _Derived:
+        """A value that several reports on this snapshot need, computed once."""
+        if key not in self._derived:
+            self._derived[key] = compute()
+        found: _Derived = self._derived[key]
+        return found
+
+    @property
+    def baseline_span(self) -> float:
+        """How many seconds of the past stand for what is usual: eight windows, or two horizons if longer."""
+        return max(8 * max(self.settings.window_seconds.values()), 2 * self.settings.horizon_seconds)
+
+    @property
+    def settled_before(self) -> int:
+        """The bucket edge before which no prediction is pending."""
+        return self.timeline.floor(self.now - self.settings.horizon_seconds)
+
+    def between(self, start: float, end: float) -> tuple[Bucket, ...]:
+        """The buckets that start in a range."""
+        first, last = (
+            bisect_left(self.buckets, time, key=lambda bucket: bucket.start) for time in (start, end)
+        )
+        return self.buckets[first:last]
+
+    def sums(
+        self,
+        buckets: Sequence[Bucket],
+        groups: Array,
+        *,
+        group_count: int | None = None,
+        periods: Sequence[int] | None = None,
+    ) -> Sums:
+        """`groups` is a mask of slices or each slice's group; `periods` is each bucket's period."""
+        return Sums(
+            buckets,
+            self.slices,
+            groups,
+            group_count=group_count,
+            periods=periods,
+            overdue_before=self.settled_before,
+            defaults_overdue=self.settings.missing_label is not None,
+        )

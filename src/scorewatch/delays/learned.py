@@ -1,0 +1,181 @@
+"""What a model's history says of its label delays, and so how far along each bucket's labels are."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from scorewatch.counts.reader import selected
+from scorewatch.counts.snapshot import Snapshot
+from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED
+from scorewatch.counts.timeline import DAY, HOUR
+from scorewatch.stats.arrays import Array
+from scorewatch.stats.delay import DelayCurve, Due, labels_to_trust_tail, learn_delay
+from scorewatch.stats.grid import DELAY_BINS, DELAY_EDGES, UNTIMED_BIN
+
+FEWEST_LABELS = 100
+# History reaches back past its usual span until it has this many labels.
+_LABELS_WANTED = 20_000
+# Buckets count as finished before the horizon if their unlabelled predictions are too few to matter, beside
+# the labels of the rarest outcome.
+_NEGLIGIBLE = 0.02
+_BACKFILL_LABELS = 20
+# The share of its period by which a batch may be early or late.
+_BATCH_SLACK = 0.05
+
+
+def delays_of(snapshot: Snapshot, segments: Mapping[str, str]) -> "LabelDelays":
+    """Of all versions together, since a label's delay does not depend on who predicted it."""
+    return snapshot.derived(
+        (LabelDelays, frozenset(segments.items())),
+        lambda: LabelDelays(snapshot, Ages(snapshot), snapshot.slices.matching(None, segments)),
+    )
+
+
+class Ages:
+    """The edges of a snapshot's buckets, and their ages as far as the labels have got.
+
+    Ages are measured to the newest label's timestamp. A label feed that lags or stops then makes the recent
+    buckets look young, rather than making them look wrong.
+    """
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        feed = snapshot.feed
+        self.starts = np.array([bucket.start for bucket in snapshot.buckets], np.float64)
+        self.ends = np.array([bucket.end for bucket in snapshot.buckets], np.float64)
+        self.as_of = min(snapshot.now, feed.labels.newest_time or 0.0)
+        first = min((own.first_time or 0 for own in feed.versions.values()), default=0)
+        last = feed.predictions.newest_time or np.inf
+        self.oldest = self.as_of - np.clip(first, self.starts, self.ends)
+        self.youngest = self.as_of - np.clip(last, self.starts, self.ends)
+        self.is_settled = self.youngest >= snapshot.settings.horizon_seconds
+
+
+class LabelDelays:
+    """The delay curve of each of a task's outcomes, learned from the slices in a mask."""
+
+    def __init__(self, snapshot: Snapshot, ages: Ages, mask: Array) -> None:
+        assert snapshot.task is not None
+        horizon, table = snapshot.settings.horizon_seconds, snapshot.task.delay
+        self.ages = ages
+        self.mask = mask
+        self.outcomes = table.size // DELAY_BINS
+        self.edges = np.append(DELAY_EDGES[horizon > DELAY_EDGES], horizon)
+
+        buckets = snapshot.buckets
+        events = selected(buckets, snapshot.slices, mask, EVENTS).dense(len(buckets), EVENTS)[..., 0]
+        is_recent = ages.youngest < horizon + snapshot.baseline_span
+        later_labels = events[::-1, LABELLED].cumsum()[::-1] - events[:, LABELLED]
+        first = int((~is_recent & (later_labels >= _LABELS_WANTED)).sum())
+        entries = selected(buckets[first:], snapshot.slices, mask, table)
+        labels = entries.by_row(len(buckets) - first, entries.place, table.size)
+        labels = labels.reshape(-1, self.outcomes, DELAY_BINS)
+
+        in_time = labels[..., : len(self.edges) - 1]
+        too_late = labels[..., len(self.edges) - 1 : UNTIMED_BIN].sum(axis=(1, 2))
+        skipped = _backfilled_rows(too_late, in_time.sum(axis=(1, 2)), ages.ends[first:], horizon)
+        self.rows = slice(first + skipped, len(buckets))
+        # By (row of `rows`, outcome, delay bin), and by (row, plane).
+        self.labels: Array = in_time[skipped:]
+        self.events: Array = events[self.rows]
+
+    @cached_property
+    def pooled(self) -> DelayCurve | None:
+        """Of all outcomes together. None when no label has taught a delay."""
+        return self._learned(self.labels.sum(axis=1))
+
+    @cached_property
+    def curves(self) -> list[DelayCurve] | None:
+        """By outcome. One that has had no label yet takes the pooled curve."""
+        if self.pooled is None:
+            return None
+        return [self._learned(self.labels[:, outcome]) or self.pooled for outcome in range(self.outcomes)]
+
+    def _learned(self, labels: Array) -> DelayCurve | None:
+        if not labels.any():
+            return None
+        curve = learn_delay(labels, self.ages.youngest[self.rows], self.edges)
+        return curve if curve.labels else None
+
+    @cached_property
+    def finished_rows(self) -> slice | None:
+        """The oldest rows, which will get no more labels, if they are enough to show the whole delay."""
+        so_far = self.labels.sum(axis=2).cumsum(axis=0)
+        if not so_far.any():
+            return None
+        rarest = so_far[:, so_far[-1] > 0].min(axis=1)
+        is_finished = self.events[:, UNLABELLED].cumsum() <= _NEGLIGIBLE * rarest
+        finished = np.flatnonzero(is_finished | self.ages.is_settled[self.rows])
+        if len(finished) == 0:
+            return None
+        seen = so_far[finished[-1]]
+        if seen.sum() < FEWEST_LABELS or (seen < labels_to_trust_tail(so_far[-1])).any():
+            return None
+        return slice(self.rows.start, self.rows.start + int(finished[-1]) + 1)
+
+    def have_levelled_off(self, outcomes: Sequence[int]) -> bool:
+        """Whether the history is long beside these outcomes' delays, if not beside the horizon."""
+        if self.finished_rows is not None:
+            return True
+        if self.curves is None or not self.labels[:, outcomes].sum(axis=(0, 2)).all():
+            return False
+        slowest = max(self.curves[outcome].quantile(0.99) for outcome in outcomes)
+        return bool(4 * slowest <= self.ages.oldest[self.rows][0])
+
+    @cached_property
+    def due(self) -> Due:
+        """By (bucket, outcome). Only what is settled is known to be in when no delay has been learned."""
+        ages = self.ages
+        due = Due(*np.zeros((3, len(ages.starts), self.outcomes)))
+        due.share[ages.is_settled] = 1.0
+        is_open = ~ages.is_settled
+        curves = self.curves or []
+        if curves and (period := self._batch_period()):
+            curves = [curve.after_batch(period) for curve in curves]
+        for outcome, curve in enumerate(curves):
+            for whole, part in zip(due, curve.due(ages.youngest[is_open], ages.oldest[is_open]), strict=True):
+                whole[is_open, outcome] = part
+        return due
+
+    def arrivals(self, bins: int) -> tuple[Array, Array, Array]:
+        """The labels in the first delay bins, in lots: the earliest and latest time of each, and its size."""
+        counts = self.labels[..., :bins].sum(axis=1)
+        rows, places = np.nonzero(counts)
+        starts, ends = self.ages.starts[self.rows][rows], self.ages.ends[self.rows][rows]
+        return starts + self.edges[places], ends + self.edges[places + 1], counts[rows, places]
+
+    def _batch_period(self) -> float | None:
+        """The time between batches, if labels come every hour, day or week and the newest was in one."""
+        for period in (7 * DAY, DAY, HOUR):
+            earliest, latest, counts = self.arrivals(int(self.edges[1:].searchsorted(2 * period)))
+            is_sharp = latest - earliest <= period / 3
+            slack = period * _BATCH_SLACK
+            batch = np.floor((self.ages.as_of - earliest + slack) / period)
+            in_batch = self.ages.as_of - batch * period <= latest + slack
+            sharp, on_time = counts @ is_sharp, counts @ (is_sharp & in_batch)
+            batches = len(np.unique(batch[is_sharp & in_batch]))
+            if sharp >= FEWEST_LABELS and on_time >= 0.98 * sharp and batches >= 3 and self._waited(period):
+                return period
+        return None
+
+    def _waited(self, period: float) -> bool:
+        """Labels also come in bursts when the predictions do, but then their delays show no wait."""
+        return (
+            self.pooled is not None and self.pooled.quantile(0.75) - self.pooled.quantile(0.25) > period / 3
+        )
+
+    def are_alike(self, first: int, second: int) -> bool:
+        """Whether one process seems to label two outcomes, so that they run early or late together."""
+        return self.curves is not None and self.curves[first].resembles(self.curves[second])
+
+
+def _backfilled_rows(too_late: Array, in_time: Array, ends: Array, horizon: float) -> int:
+    """How many rows came before a load of history whose labels were all stamped with the time of the load.
+
+    Its older labels give it away, by delays past the horizon. Its newer ones look real, but are as false.
+    """
+    lead = (too_late - in_time).cumsum()
+    if lead.max(initial=0) < _BACKFILL_LABELS:
+        return 0
+    # A tenth more, for the width of the delay bin that holds the horizon.
+    return int(ends.searchsorted(ends[lead.argmax()] + 1.1 * horizon, side="right"))

@@ -1,0 +1,153 @@
+"""Turns the join's changes into bucket counts. They wait until many have come or someone reads."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from scorewatch.counts.buckets import Bucket, regrouped
+from scorewatch.counts.feed import DELAY_BOUNDS, Feed, VersionFeed, add_count
+from scorewatch.counts.tables import EVENTS, LABELLED, PLANES, UNLABELLED, Run, Table, narrow_run
+from scorewatch.counts.timeline import Timeline
+from scorewatch.engine.join import UNTIMED, Change, select
+from scorewatch.engine.slice_registry import SliceRegistry
+from scorewatch.stats.arrays import Array, compact, sum_by_key
+from scorewatch.stats.grid import DELAY_BINS, UNTIMED_BIN, delay_bins
+from scorewatch.tasks.base import Count, Rows, Task
+
+# In rows, with byte strings adding to a row's weight. Enough to spread the cost of touching each bucket,
+# and little enough that the batch that pays for it is not held up long.
+_WEIGHT_TO_COUNT = 120_000
+_CHANGES_TO_COUNT = 2_000
+_BYTES_A_ROW = 12
+
+
+class Accumulator:
+    def __init__(
+        self,
+        task: Task,
+        slices: SliceRegistry,
+        feed: Feed,
+        timeline: Timeline,
+        dropped_before: int = 0,
+        buckets: Iterable[Bucket] = (),
+    ) -> None:
+        self.task = task
+        self._slices = slices
+        self._feed = feed
+        self.timeline = timeline
+        # The end of the newest bucket dropped for its age. Nothing before it is counted or taken back.
+        self.dropped_before = dropped_before
+        self._waiting: dict[tuple[int, int], list[Rows]] = defaultdict(list)
+        self._weight = self._changes = 0
+        self._set_buckets({bucket.start: bucket for bucket in buckets})
+
+    def _set_buckets(self, buckets: dict[int, Bucket]) -> None:
+        self._buckets = buckets
+        self._oldest_end = min((bucket.end for bucket in buckets.values()), default=2**40)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(bucket.nbytes for bucket in self._buckets.values())
+
+    def buckets(self) -> tuple[Bucket, ...]:
+        """In time order, with all changes counted."""
+        self.flush()
+        return tuple(self._buckets[start] for start in sorted(self._buckets))
+
+    def add(self, changes: list[Change]) -> None:
+        for rows, sign in changes:
+            if len(rows["time"]) == 0:
+                continue
+            self._waiting[LABELLED if "label" in rows else UNLABELLED, sign].append(rows)
+            string_bytes = sum(sum(map(len, column)) for column in rows.values() if column.dtype == object)
+            self._weight += len(rows["time"]) + string_bytes // _BYTES_A_ROW
+            self._changes += 1
+            self._oldest_end = min(self._oldest_end, int(rows["time"].min()))
+        if self._weight >= _WEIGHT_TO_COUNT or self._changes >= _CHANGES_TO_COUNT:
+            self.flush()
+
+    def advance(self, timeline: Timeline, drop_until: float) -> None:
+        """Widen the buckets that have aged, and drop those that end by `drop_until`."""
+        if timeline != self.timeline:
+            self.timeline = timeline
+            self._buckets = regrouped(self._buckets.values(), timeline)
+        if self._oldest_end <= drop_until:
+            ends = [bucket.end for bucket in self.buckets() if bucket.end <= drop_until]
+            self.dropped_before = max([self.dropped_before, *ends])
+            self._set_buckets({start: kept for start, kept in self._buckets.items() if kept.end > drop_until})
+
+    def flush(self) -> None:
+        """Count the changes that wait."""
+        waiting, self._waiting = self._waiting, defaultdict(list)
+        self._weight = self._changes = 0
+        additions: dict[Table, list[tuple[Array, Array, Array]]] = defaultdict(list)
+        for (plane, sign), parts in waiting.items():
+            rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+            rows = select(rows, rows["time"] >= self.dropped_before)
+            if len(rows["time"]):
+                self._count(rows, plane, sign, additions)
+        runs: dict[int, dict[str, Run]] = defaultdict(dict)
+        for table, parts_of_table in additions.items():
+            for start, run in _runs_by_bucket(parts_of_table).items():
+                runs[start][table.name] = run
+        for start, new_runs in runs.items():
+            bucket = self._buckets.get(start) or Bucket(start, start + self.timeline.width_at(start))
+            self._buckets[start] = bucket.plus(new_runs)
+
+    def _count(
+        self, rows: Rows, plane: int, sign: int, additions: dict[Table, list[tuple[Array, Array, Array]]]
+    ) -> None:
+        """Add (bucket start, key, amount) arrays for each table."""
+        times = rows["time"].astype(np.int64)
+        starts, bucket_of_row = compact(self.timeline.bucket_starts(times))
+        slice_count = int(rows["slice"].max()) + 1
+        cells, cell_of_row = compact(bucket_of_row * slice_count + rows["slice"])
+        cell_starts, cell_planes = starts[cells // slice_count], cells % slice_count * PLANES + plane
+
+        counts, outcomes = self.task.count_rows(rows, rows.get("label"))
+        counts.append(Count(EVENTS, 0))
+        if plane == LABELLED and outcomes is not None:
+            timed = rows["label_time"] != UNTIMED
+            delays = np.maximum(rows["label_time"].astype(np.int64) - times, 0)
+            bins = np.where(timed, delay_bins(delays), UNTIMED_BIN)
+            counts.append(Count(self.task.delay, outcomes * DELAY_BINS + bins))
+            self._count_arrivals(rows["slice"], outcomes, delays[timed], sign)
+
+        for table, index, values, owners in counts:
+            owner_cells = cell_of_row if owners is None else cell_of_row[owners]
+            keys, sums = sum_by_key(owner_cells * table.size + index, values)
+            cell = keys // table.size
+            additions[table].append(
+                (cell_starts[cell], keys + (cell_planes[cell] - cell) * table.size, sign * sums)
+            )
+
+    def _count_arrivals(self, slices: Array, outcomes: Array, delays: Array, sign: int) -> None:
+        names, feed = self.task.outcomes, self._feed
+        keys, counts = sum_by_key(self._slices.version_of_slice[slices] * len(names) + outcomes)
+        for key, count in zip(keys.tolist(), counts.tolist(), strict=True):
+            version, outcome = divmod(key, len(names))
+            own = feed.versions.setdefault(self._slices.version_name(version), VersionFeed())
+            add_count(own.outcomes if sign > 0 else own.revised, names[outcome], count)
+        if sign > 0:
+            within = [np.count_nonzero(delays <= bound) for bound in DELAY_BOUNDS]
+            feed.delay_counts = (feed.delay_counts + np.diff([0, *within, len(delays)])).tolist()
+            feed.delay_seconds += int(delays.sum())
+
+
+def _runs_by_bucket(parts: list[tuple[Array, Array, Array]]) -> dict[int, Run]:
+    """Each part is sorted by bucket start and then by key."""
+    starts, keys, sums = map(np.concatenate, zip(*parts, strict=True))
+    if len(keys) == 0:
+        return {}
+    distinct = np.unique(
+        np.concatenate([part[0][np.flatnonzero(np.diff(part[0], prepend=-1))] for part in parts])
+    )
+    span = int(keys.max()) + 1
+    keys, sums = sum_by_key(distinct.searchsorted(starts) * span + keys, sums, presorted=True)
+    edges = keys.searchsorted(np.arange(len(distinct) + 1) * span).tolist()
+    return {
+        start: narrow_run(keys[low:high] - place * span, sums[low:high])
+        for place, (start, low, high) in enumerate(zip(distinct.tolist(), edges, edges[1:], strict=False))
+        if high > low
+    }

@@ -1,0 +1,119 @@
+"""The one place where alarms are judged. It publishes an immutable status for each model."""
+
+import threading
+from collections.abc import Callable
+from typing import Protocol
+from weakref import WeakSet
+
+from scorewatch.analysis.alarms import changes
+from scorewatch.analysis.alarms.accept import accept
+from scorewatch.analysis.alarms.state import AlarmState
+from scorewatch.analysis.alarms.step import StepResult, step
+from scorewatch.analysis.status import ModelStatus
+from scorewatch.counts.buckets import Bucket
+from scorewatch.counts.snapshot import Snapshot
+from scorewatch.results import Alarm
+from scorewatch.service.metadata import ModelMetadata
+
+_ALARMS, _CHANGES = "alarms", "changes"
+# A cleared alarm of a version that is no longer watched stays listed this long, so that Prometheus sees a 0.
+_LISTED_AFTER = 3600
+
+
+class Models(Protocol):
+    """What the evaluator needs of a service."""
+
+    def snapshot(self, model: str) -> Snapshot: ...
+
+    def for_alarms(self, snapshot: Snapshot) -> Snapshot: ...
+
+    def set_metadata(self, model: str, key: str, value: bytes) -> None: ...
+
+
+class _ModelState:
+    def __init__(self, store: Callable[[str, bytes], None]) -> None:
+        # Steps of one model take turns, so that a slow one cannot overwrite a later one's state.
+        self.lock = threading.Lock()
+        self.metadata = ModelMetadata(store)
+        self.last_step: StepResult | None = None
+        # When each (version, kind) was last seen firing.
+        self.last_firing: dict[tuple[str | None, str], float] = {}
+        # The buckets that have been searched for change points.
+        self.searched: WeakSet[Bucket] = WeakSet()
+
+
+class Evaluator:
+    """Safe across threads. Its methods raise UnknownModel."""
+
+    def __init__(self, models: Models) -> None:
+        self._models = models
+        self._states: dict[str, _ModelState] = {}
+        # By model, the newest status. Readers need no lock.
+        self.published: dict[str, ModelStatus] = {}
+
+    def _state(self, model: str) -> _ModelState:
+        if model not in self._states:
+            self._models.snapshot(model)  # Raises for an unknown model, which must leave nothing behind.
+        return self._states.setdefault(
+            model, _ModelState(lambda key, value: self._models.set_metadata(model, key, value))
+        )
+
+    def evaluate(self, model: str) -> ModelStatus:
+        """Judge all that has been logged, and publish the result."""
+        state = self._state(model)
+        with state.lock:
+            return self._evaluate(model, state)[0]
+
+    def _evaluate(self, model: str, state: _ModelState) -> tuple[ModelStatus, AlarmState]:
+        snapshot = self._models.snapshot(model)
+        before = state.metadata.read(snapshot, _ALARMS, AlarmState)
+        result = state.last_step = step(self._models.for_alarms(snapshot), before, state.last_step)
+        state.metadata.update(model, _ALARMS, before, result.state)
+        firing = state.last_firing | {(alarm.version, alarm.kind): snapshot.now for alarm in result.alarms}
+        state.last_firing = {key: time for key, time in firing.items() if time > snapshot.now - _LISTED_AFTER}
+
+        signals = state.metadata.read(snapshot, _CHANGES, list[changes.Signal])
+        names = changes.signals_of(snapshot.task) if snapshot.task else ()
+        counts = {
+            (version, name): 0 for version, _ in result.watched if version is not None for name in names
+        }
+        status = ModelStatus(
+            snapshot,
+            tuple(result.alarms),
+            tuple(dict.fromkeys([*result.watched, *state.last_firing])),
+            tuple(sorted((point for signal in signals for point in signal.points), key=lambda own: own.time)),
+            counts | {(signal.version, signal.name): signal.found for signal in signals},
+        )
+        if self._states.get(model) is state:
+            self.published[model] = status
+        return status, result.state
+
+    def find_change_points(self, snapshot: Snapshot) -> None:
+        """It may be slow. The next status has them."""
+        state = self._state(snapshot.model)
+        # Only a bucket that has closed is searched, so there is news when one closes or gets late events.
+        closed = [bucket for bucket in snapshot.buckets if bucket.end <= snapshot.now]
+        if all(bucket in state.searched for bucket in closed):
+            return
+        with state.lock:
+            before = state.metadata.read(snapshot, _CHANGES, list[changes.Signal])
+        after = changes.search(snapshot, before)
+        with state.lock:
+            if self._states.get(snapshot.model) is state:
+                state.metadata.update(snapshot.model, _CHANGES, before, after)
+        state.searched = WeakSet(closed)
+
+    def accept(self, model: str, version: str | None, kind: str | None, retire: bool) -> list[Alarm]:
+        """Take the present level as the reference, or stop watching a version. Returns what that cleared."""
+        state = self._state(model)
+        with state.lock:
+            status, alarms = self._evaluate(model, state)
+            # An operator must hear of it if this cannot be stored.
+            state.metadata.write(_ALARMS, accept(status.snapshot, alarms, version, kind, retire))
+            self._evaluate(model, state)
+        return [own for own in status.firing if version in (None, own.version) and kind in (None, own.kind)]
+
+    def forget(self, model: str) -> None:
+        """The model was removed."""
+        self._states.pop(model, None)
+        self.published.pop(model, None)

@@ -1,0 +1,1 @@
+"""Binary classifiers: one score, a decision, and a label that is positive or negative."""

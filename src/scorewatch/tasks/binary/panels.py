@@ -1,0 +1,53 @@
+"""What the page draws of a binary model."""
+
+import numpy as np
+
+from scorewatch.counts.scope import Scope
+from scorewatch.counts.tables import Table
+from scorewatch.results import Curves
+from scorewatch.stats.confusion import FN, FP, TN, TP, Confusion
+from scorewatch.stats.grid import PROBABILITIES, ScoreGrid
+from scorewatch.tasks.binary.tables import UNDECIDED
+from scorewatch.tasks.histograms import histograms_of
+from scorewatch.tasks.panels import CurvePanel, Matrix, MatrixCell, PlottedCurve, ScorePanels, thinned
+
+OUTCOME_LEGENDS = (
+    ("True negatives", "plain"),
+    ("False negatives", "warm"),
+    ("False positives", "violet"),
+    ("True positives", "main"),
+    ("Negatives, undecided", "plain"),
+    ("Positives, undecided", "main"),
+)
+# Every bin of the probability grid fits, so only raw scores are ever thinned.
+_MOST_THRESHOLDS = PROBABILITIES.size
+
+
+def matrix(known: dict[str, float], classes: tuple[str, str]) -> Matrix | None:
+    def cell(outcome: int) -> MatrixCell:
+        count = known.get(Confusion._fields[outcome])
+        return MatrixCell(count, outcome in (TP, TN), OUTCOME_LEGENDS[outcome][0].lower())
+
+    cells = [[cell(TP), cell(FN)], [cell(FP), cell(TN)]]
+    return Matrix(list(classes[::-1]), cells) if any(known.values()) else None
+
+
+def score_panels(
+    scope: Scope, found: Curves, scores: Table, grid: ScoreGrid, classes: tuple[str, str]
+) -> ScorePanels | None:
+    (decisions, actual, bins), counts = scope.totals.cells(scores)
+    by_class = {
+        (f"Actual {classes[side]}", tone): (bins[actual == side], counts[actual == side])
+        for side, tone in enumerate(("plain", "main"))
+    }
+    if (spread := histograms_of(grid, by_class, "Score")) is None:
+        return None
+    kept = thinned(np.array(found.tp), np.array(found.fp), _MOST_THRESHOLDS).tolist()
+    tp, fp = (int(counts[(decisions == 1) & (actual == side)].sum()) for side in (1, 0))
+    curves = CurvePanel(
+        [PlottedCurve("", [found.tp[place] for place in kept], [found.fp[place] for place in kept])],
+        [found.thresholds[place] for place in kept],
+        None if (decisions == UNDECIDED).any() else (tp, fp),
+        scope.snapshot.settings.threshold_for(scope.query.version or ""),
+    )
+    return ScorePanels(scope, "Scores by class", spread, curves, found.calibration, "positive")

@@ -1,0 +1,20 @@
+"""What a binary model counts."""
+
+from scorewatch.counts.tables import Table
+from scorewatch.stats.grid import DELAY_BINS, ScoreGrid
+
+# A decision is 0, 1, or this: a raw score with no threshold.
+UNDECIDED = 2
+DECILES = 10
+
+# By (decision, actual). Flattened, it starts with the cells of `Confusion`.
+CONFUSION = Table("confusion", (3, 2))
+DELAY = Table("delay", (*CONFUSION.shape, DELAY_BINS))
+# For each tenth of the probability scale: predictions, positives, and the sum of their scores.
+CALIBRATION = Table("calibration", (DECILES, 3), is_real=True)
+# The sums of log loss and of squared error.
+LOSSES = Table("losses", (2,), is_real=True)
+
+
+def score_table(grid: ScoreGrid) -> Table:
+    return Table("scores", (*CONFUSION.shape, grid.size))

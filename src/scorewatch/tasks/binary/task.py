@@ -1,0 +1,229 @@
+"""The binary task: what it accepts and counts, and where the rest of its behaviour is."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from scorewatch.config import ModelSettings, folded
+from scorewatch.counts.scope import Scope
+from scorewatch.counts.tables import FIXED_POINT, Table, fixed_point
+from scorewatch.counts.totals import EVERY_STATE, PENDING, Totals
+from scorewatch.errors import ConfigError
+from scorewatch.events import BadValue, binary_spelling
+from scorewatch.intake.batches import ABSENT, ClassScores, Labels, Names, Predictions, Refusals
+from scorewatch.results import Curves, Report
+from scorewatch.stats.arrays import Array, spread
+from scorewatch.stats.confusion import FN, FP, TN, TP, Confusion
+from scorewatch.stats.grid import PROBABILITIES, log_loss, logistic
+from scorewatch.stats.scan import TimeSeries
+from scorewatch.tasks.base import Basis, Count, Evaluation, RowCounts, Rows, Task
+from scorewatch.tasks.binary import metrics, panels
+from scorewatch.tasks.binary.corrected import corrected_basis
+from scorewatch.tasks.binary.curves import curves_in
+from scorewatch.tasks.binary.measures import auc_series, rate_series
+from scorewatch.tasks.binary.tables import (
+    CALIBRATION,
+    CONFUSION,
+    DECILES,
+    DELAY,
+    LOSSES,
+    UNDECIDED,
+    score_table,
+)
+from scorewatch.tasks.measures import Grouping, Measure
+from scorewatch.tasks.panels import Matrix, ScorePanels
+from scorewatch.tasks.two_classes import BinaryClasses
+
+_DECILE_EDGES = PROBABILITIES.encode(np.arange(1, DECILES) / DECILES)
+
+
+class Binary(Task):
+    name = "binary"
+    metrics = metrics.SPECS
+    alarm_titles = {
+        "recall_drop": "Recall fell",
+        "recall_floor": "Recall is under its floor",
+        "precision_drop": "Precision fell",
+        "auc_drop": "ROC AUC fell",
+    }
+    held_columns = {"score": np.float32, "decision": np.int8}
+    label_type = np.int8
+    outcomes = (*Confusion._fields, "undecided", "undecided")
+    outcome_legends = panels.OUTCOME_LEGENDS
+    delay = DELAY
+    scores: Table
+
+    def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
+        super().__init__(settings, classes)
+        self.sides = BinaryClasses(settings, classes)
+        self.scores = score_table(self.grid)
+        try:
+            # The `actual` under which unlabelled predictions are counted.
+            missing = settings.missing_label
+            self.presumed = 0 if missing is None else int(self.sides.is_positive(missing, "missing_label"))
+        except BadValue as error:
+            raise ConfigError(str(error)) from None
+        self._silent_class = None if missing is None else self.presumed
+
+    @staticmethod
+    def is_implied_by(batch: Predictions) -> bool:
+        return True
+
+    @property
+    def usual_outcomes(self) -> tuple[str, ...]:
+        return Confusion._fields
+
+    @property
+    def depends_on_order(self) -> bool:
+        return binary_spelling(self.sides.positive) is None and self.sides.negative is None
+
+    @property
+    def own_tables(self) -> list[Table]:
+        return [CONFUSION, self.scores, CALIBRATION, LOSSES]
+
+    def meaning(self) -> dict[str, object]:
+        spelling = binary_spelling(self.sides.positive)
+        return {
+            "positive": folded(self.sides.positive) if spelling is None else spelling,
+            "score_type": self.settings.score_type,
+            "missing_label": self.presumed,
+        }
+
+    def admit_predictions(self, batch: Predictions, refusals: Refusals) -> Rows:
+        scores = np.full(len(batch), np.nan) if batch.score is None else batch.score
+        by_pair, wins = np.zeros(len(batch), bool), np.zeros(len(batch), bool)
+        if batch.scores is not None:
+            paired, has_rival, wins = self._read_pairs(batch.scores)
+            by_pair = np.isnan(scores) & has_rival & (self.settings.threshold is None)
+            scores = np.where(np.isnan(scores), paired, scores)
+        scores = self.checked_scores(scores, "score", refusals)
+        limits = [self.settings.threshold_for(version) for version in batch.version.values]
+        thresholds = batch.version.translate([np.nan if limit is None else limit for limit in limits], np.nan)
+        decisions = (scores >= thresholds).astype(np.int8)
+        decisions[np.isnan(thresholds)] = UNDECIDED
+        decisions[by_pair] = wins[by_pair]
+        unusable = np.isnan(scores)
+        if batch.predicted is not None:
+            logged = batch.predicted.codes != ABSENT
+            decisions[logged] = self._sides_of(batch.predicted, "predicted", refusals)[logged]
+            unusable &= ~logged
+        self.refuse_misfits(unusable, refusals, "give `score`, the positive class's, or `predicted`")
+        return {"score": self.grid.encode(scores), "decision": decisions}
+
+    def _read_pairs(self, given: ClassScores) -> tuple[Array, Array, Array]:
+        """From one score a class: the score, whether there were two, and whether the positive is ahead."""
+
+        def is_positive(name: str) -> bool:
+            try:
+                # A copy of what is learned, as the keys of `scores` must not name the negative class.
+                return BinaryClasses(self.settings, [*self.classes]).is_positive(name, "scores")
+            except BadValue:
+                return False
+
+        names, length = given.classes, len(given.lengths)
+        owners, _ = spread(given.lengths)
+        sides = names.translate(list(map(is_positive, names.values)), False).astype(np.intp)
+        scores, tie_places = np.full((2, length), np.nan), np.zeros((2, length))
+        scores[sides, owners] = given.scores
+        tie_places[sides, owners] = self.tie_places(names)
+        negative, positive = np.where(given.lengths <= 2, scores, np.nan)
+        has_rival = ~np.isnan(negative)
+        wins = (positive > negative) | ((positive == negative) & (tie_places[1] < tie_places[0]))
+        # Two logits say something only by their difference.
+        with np.errstate(over="ignore"):
+            return np.where(has_rival & self.is_raw, positive - negative, positive), has_rival, wins
+
+    def admit_labels(self, batch: Labels, refusals: Refusals) -> Array:
+        self.refuse_list_labels(batch, refusals)
+        return self._sides_of(batch.label, "label", refusals)
+
+    def _sides_of(self, names: Names, field: str, refusals: Refusals) -> Array:
+        sides = [0] * len(names.values)
+        errors = {}
+        for code in names.in_order_seen(refusals.kept(len(names.codes))):
+            try:
+                sides[code] = self.sides.is_positive(names.values[code], field)
+            except BadValue as error:
+                errors[code] = str(error)
+        refusals.add_by_code(names.codes, "class", errors)
+        return names.translate(sides, 0).astype(np.int8)
+
+    def count_rows(self, rows: Rows, labels: Array | None) -> RowCounts:
+        actual = np.full(len(rows["decision"]), self.presumed, np.int8) if labels is None else labels
+        outcomes = (2 * rows["decision"] + actual).astype(np.int64)
+        counts = [Count(CONFUSION, outcomes)]
+        encoded, cells, scored = rows["score"], outcomes, None
+        if np.isnan(encoded).any():
+            scored = np.flatnonzero(~np.isnan(encoded))
+            encoded, cells, actual = encoded[scored], outcomes[scored], actual[scored]
+        counts.append(Count(self.scores, cells * self.grid.size + self.grid.bins(encoded), rows=scored))
+        if not self.is_raw:
+            counts += _probability_counts(encoded, actual, scored)
+        return RowCounts(counts, outcomes)
+
+    def evaluate(self, totals: Totals, *, brief: bool = False) -> Evaluation:
+        result = metrics.evaluate(totals, None if brief else self.scores, is_raw=self.is_raw)
+        if self.awaits_silent_class(totals):
+            return metrics.of_one_class(result, totals, 1 - self.presumed, self.silent_class_note(totals))
+        return result
+
+    def corrected(self, scope: Scope) -> Basis:
+        # A report and its drift both ask.
+        key = (Binary, scope.start, scope.end, scope.mask.tobytes(), *scope.query.segments.items())
+        return scope.snapshot.derived(key, lambda: corrected_basis(scope, self._silent_class))
+
+    def estimated(self, scope: Scope) -> Basis:
+        return metrics.estimated_basis(scope, self.scores)
+
+    def class_mixes(self, scope: Scope) -> dict[str, Array]:
+        labels = scope.totals.dense(CONFUSION).sum(axis=0) * (not self.awaits_silent_class(scope.totals))
+        if (
+            scope.totals.count(PENDING)
+            and (share := self.corrected(scope).metrics["prevalence"].value) is not None
+        ):
+            labels = np.array([1 - share, share])
+        decided = scope.totals.dense(CONFUSION, *EVERY_STATE)[:UNDECIDED].sum(axis=1)
+        return {"predicted_mix": decided, "label_mix": labels}
+
+    def curves(self, scope: Scope) -> Curves:
+        return curves_in(scope, self.labelled_scope(scope), self.scores, self.grid)
+
+    def measures(self) -> list[Measure]:
+        silent, min_drop = self._silent_class, self.settings.alarms.min_drop
+        recall, precision = (partial(rate_series, silent, [TP], [bad]) for bad in (FN, FP))
+        return [
+            Measure("recall_drop", "recall", recall, min_drop, floor_outcomes=(TP, FN)),
+            Measure("precision_drop", "precision", precision, min_drop),
+            Measure("auc_drop", "roc_auc", partial(auc_series, silent, self.scores), min_drop),
+        ]
+
+    def success_series(self, grouping: Grouping) -> TimeSeries:
+        return rate_series(self._silent_class, [TN, TP], [FN, FP], grouping)
+
+    @property
+    def headline_metrics(self) -> list[str]:
+        return ["recall", "precision", "f1", "roc_auc"]
+
+    def matrix(self, scope: Scope, report: Report) -> Matrix | None:
+        return panels.matrix(self.evaluate(scope.totals, brief=True).outcomes, self.sides.titles)
+
+    def score_panels(self, scope: Scope) -> ScorePanels | None:
+        return panels.score_panels(
+            self.labelled_scope(scope), self.curves(scope), self.scores, self.grid, self.sides.titles
+        )
+
+
+def _probability_counts(encoded: Array, actual: Array, rows: Array | None) -> list[Count]:
+    logits = encoded.astype(np.float64)
+    probabilities = logistic(logits)
+    # A score on an edge goes to the tenth below, as in scikit-learn's calibration_curve.
+    deciles: Any = sum((encoded > edge).view(np.int8) for edge in _DECILE_EDGES)
+    deciles = 3 * deciles.astype(np.int64)
+    return [
+        Count(CALIBRATION, deciles, np.full(len(logits), FIXED_POINT), rows),
+        Count(CALIBRATION, deciles + 1, actual.astype(np.int64) * FIXED_POINT, rows),
+        Count(CALIBRATION, deciles + 2, fixed_point(probabilities), rows),
+        Count(LOSSES, 0, fixed_point(log_loss(logits * (2 * actual - 1))), rows),
+        Count(LOSSES, 1, fixed_point((probabilities - actual) ** 2), rows),
+    ]

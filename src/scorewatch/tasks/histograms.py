@@ -1,0 +1,73 @@
+"""Score histograms, moved from the engine's fine grid to the few bars of a plot."""
+
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from scorewatch.stats.arrays import Array
+from scorewatch.stats.grid import PROBABILITIES, ScoreGrid, logistic
+
+_BARS = 25
+# With this share of the scores in the two outermost of the even bars, the rest would look empty.
+_CROWDED = 0.85
+_TAIL = 0.002
+
+# The grid bins that have a count, and the counts. A bin may appear more than once.
+Counts = tuple[Array, Array]
+
+
+class Bars(Struct):
+    name: str
+    tone: str
+    counts: list[int]
+
+
+class Histograms(Struct):
+    """`edges` are in the units of the scale, and `scores` are the same as scores. End bars hold the tails."""
+
+    scale: Literal["linear", "logit"]
+    edges: list[float]
+    scores: list[float]
+    axis: str
+    groups: list[Bars]
+
+
+def histograms_of(grid: ScoreGrid, groups: dict[tuple[str, str], Counts], axis: str) -> Histograms | None:
+    """`groups` is by (name, tone). One with no counts is left out."""
+    groups = {key: own for key, own in groups.items() if own[1].sum() > 0}
+    if not groups:
+        return None
+    bins = np.concatenate([bins for bins, _ in groups.values()])
+    # Each group weighs the same, so that the range does not leave out a rare class.
+    weights = np.concatenate([counts / counts.sum() for _, counts in groups.values()])
+    even = np.linspace(0, 1, _BARS + 1)
+    shares = np.bincount(_bars_of(_positions(grid, bins, False), even), weights, _BARS) / weights.sum()
+    is_raw = grid is not PROBABILITIES
+    is_logit = not is_raw and bool(shares[0] + shares[-1] > _CROWDED)
+    edges = _spanning(_positions(grid, bins, is_logit), weights) if is_raw or is_logit else even
+    bars = []
+    for (name, tone), (own_bins, counts) in groups.items():
+        heights = np.bincount(_bars_of(_positions(grid, own_bins, is_logit), edges), counts, _BARS)
+        bars.append(Bars(name, tone, heights.round().astype(np.int64).tolist()))
+    scores = logistic(edges) if is_logit else edges
+    return Histograms("logit" if is_logit else "linear", edges.tolist(), scores.tolist(), axis, bars)
+
+
+def _positions(grid: ScoreGrid, bins: Array, is_logit: bool) -> Array:
+    if grid is not PROBABILITIES:
+        return grid.lower_edges(bins)
+    # By the top of its bin, so that a round score such as 0.2 is in the bar that starts there.
+    logits = PROBABILITIES.logits(bins + 0.999)
+    return logits if is_logit else logistic(logits)
+
+
+def _bars_of(positions: Array, edges: Array) -> Array:
+    bars: Array = (edges.searchsorted(positions, side="right") - 1).clip(0, _BARS - 1)
+    return bars
+
+
+def _spanning(positions: Array, weights: Array) -> Array:
+    low, high = np.quantile(positions, [_TAIL, 1 - _TAIL], weights=weights, method="inverted_cdf").tolist()
+    margin = (high - low) / 1000 or max(abs(low) / 10, 0.5)
+    return np.linspace(low - margin, high + margin, _BARS + 1)

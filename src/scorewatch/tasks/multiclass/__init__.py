@@ -1,0 +1,1 @@
+"""Classifiers with any number of classes, which may appear mid-stream."""

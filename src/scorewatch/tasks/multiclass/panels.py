@@ -1,0 +1,87 @@
+"""What the page draws of a multiclass model."""
+
+from collections import Counter
+
+import numpy as np
+
+from scorewatch.counts.scope import Scope
+from scorewatch.counts.tables import Table
+from scorewatch.results import CalibrationBin, Report
+from scorewatch.stats.arrays import Array
+from scorewatch.stats.classes import one_against_rest
+from scorewatch.stats.curves import flagged_from_top
+from scorewatch.stats.drift import DECILES
+from scorewatch.stats.grid import PROBABILITIES, logistic
+from scorewatch.tasks.base import Task
+from scorewatch.tasks.histograms import histograms_of
+from scorewatch.tasks.multiclass.tables import AUC_SUPPORT, RANKS, RIGHT, WRONG, class_score_table
+from scorewatch.tasks.panels import CurvePanel, Matrix, MatrixCell, PlottedCurve, ScorePanels, thinned
+
+_MOST_CLASSES = 14
+_MOST_CLASS_CURVES = 10
+_POINTS_A_CLASS = 300
+
+
+def matrix(report: Report) -> Matrix:
+    involved = Counter[str]()
+    for actual, row in report.confusion.items():
+        involved[actual] += sum(row.values())
+        involved.update(row)
+    commonest = dict(involved.most_common(_MOST_CLASSES if len(involved) > _MOST_CLASSES + 1 else None))
+    classes = [name for name in report.classes if name in commonest]
+    place = {name: position for position, name in enumerate(classes)}
+    rest = len(classes)
+    if len(involved) > rest:
+        classes.append(f"{len(involved) - rest:,} others")
+    counts = Counter[tuple[int, int]]()
+    for actual, row in report.confusion.items():
+        for predicted, amount in row.items():
+            counts[place.get(actual, rest), place.get(predicted, rest)] += amount
+    places = range(len(classes))
+    cells = [
+        [
+            MatrixCell(counts[row, column], None if row == column == rest else row == column)
+            for column in places
+        ]
+        for row in places
+    ]
+    return Matrix(classes, cells)
+
+
+def score_panels(task: Task, top_scores: Table, scope: Scope) -> ScorePanels | None:
+    (right, bins), counts = scope.totals.cells(top_scores)
+    by_outcome = {
+        task.outcome_legends[own]: (bins[right == own], counts[right == own]) for own in (RIGHT, WRONG)
+    }
+    if (spread := histograms_of(task.grid, by_outcome, task.score_title)) is None:
+        return None
+    curves, calibration = _class_curves(task, scope), [] if task.is_raw else _calibration(right, bins, counts)
+    return ScorePanels(scope, "Confidence when right and wrong", spread, curves, calibration, "right")
+
+
+def _calibration(right: Array, bins: Array, counts: Array) -> list[CalibrationBin]:
+    scores = logistic(PROBABILITIES.logits(bins + 0.5))
+    deciles = np.minimum(scores * DECILES, DECILES - 1).astype(np.int64)
+    sums = (np.bincount(deciles, counts * part, DECILES).tolist() for part in (1, scores, right))
+    return [
+        CalibrationBin(decile / DECILES, (decile + 1) / DECILES, round(count), total / count, hits / count)
+        for decile, (count, total, hits) in enumerate(zip(*sums, strict=True))
+        if count
+    ]
+
+
+def _class_curves(task: Task, scope: Scope) -> CurvePanel | None:
+    """Each of the commonest classes against the rest."""
+    support = scope.totals.dense(AUC_SUPPORT)
+    if support.sum() < scope.totals.cells(RANKS).values.sum():
+        return None
+    sketches = one_against_rest(*scope.totals.cells(class_score_table(task.grid)), support)
+    commonest = [
+        code for code in np.argsort(-support, kind="stable")[:_MOST_CLASS_CURVES].tolist() if support[code]
+    ]
+    curves = []
+    for code in sorted(commonest, key=lambda code: task.class_order(task.classes[code])):
+        fp, tp = (flagged.astype(np.int64) for flagged in flagged_from_top(sketches[code]))
+        kept = thinned(tp, fp, _POINTS_A_CLASS)
+        curves.append(PlottedCurve(task.classes[code], tp[kept].tolist(), fp[kept].tolist()))
+    return CurvePanel(curves) if curves else None

@@ -1,0 +1,24 @@
+"""What a multiclass model counts."""
+
+from scorewatch.counts.tables import CLASS_AXIS, Table
+from scorewatch.events import MAX_CLASSES
+from scorewatch.stats.grid import ScoreGrid
+
+# The outcomes.
+WRONG, RIGHT = range(2)
+# Each scored class of each label is one more count, so AUC stops at this many.
+MAX_AUC_CLASSES = 100
+
+PREDICTED = Table("predicted", (CLASS_AXIS,), class_axes=(0,))
+# By (actual, predicted).
+CONFUSION = Table("confusion", (CLASS_AXIS, CLASS_AXIS), class_axes=(0, 1))
+# By the place of the true class among the scores, from 1; 0 when it has no score.
+RANKS = Table("ranks", (MAX_CLASSES + 1,))
+LOG_LOSS = Table("log_loss", (1,), is_real=True)
+# The true classes of the predictions that `class_scores` covers.
+AUC_SUPPORT = Table("auc_support", (CLASS_AXIS,), class_axes=(0,))
+
+
+def class_score_table(grid: ScoreGrid) -> Table:
+    """By (class, is the true class, score bin)."""
+    return Table("class_scores", (CLASS_AXIS, 2, grid.size), class_axes=(0,))

@@ -1,0 +1,231 @@
+"""The multiclass task: what it accepts and counts, and where the rest of its behaviour is."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from scorewatch.config import ModelSettings
+from scorewatch.counts.scope import Scope
+from scorewatch.counts.tables import CLASS_AXIS, Table, fixed_point
+from scorewatch.counts.totals import EVERY_STATE, Totals
+from scorewatch.errors import ConfigError
+from scorewatch.events import MAX_CLASSES, binary_spelling, shown
+from scorewatch.intake.batches import ABSENT, ClassScores, Labels, Names, Predictions, Refusals
+from scorewatch.results import UNDEFINED, Report
+from scorewatch.stats.arrays import Array, compact, object_array, spread, unpack_lists
+from scorewatch.stats.grid import DELAY_BINS, log_loss
+from scorewatch.stats.intervals import rate
+from scorewatch.tasks.base import Basis, Count, Evaluation, RowCounts, Rows, Task
+from scorewatch.tasks.estimated import expected_outcomes
+from scorewatch.tasks.measures import Measure
+from scorewatch.tasks.multiclass import metrics, panels
+from scorewatch.tasks.multiclass.measures import accuracy_series, recall_series
+from scorewatch.tasks.multiclass.tables import (
+    AUC_SUPPORT,
+    CONFUSION,
+    LOG_LOSS,
+    MAX_AUC_CLASSES,
+    PREDICTED,
+    RANKS,
+    RIGHT,
+    WRONG,
+    class_score_table,
+)
+from scorewatch.tasks.panels import Matrix, ScorePanels
+
+# What a prediction's scores are held as, best first.
+_HELD_SCORE = np.dtype([("class", "<i2"), ("score", "<f4")])
+
+
+class Multiclass(Task):
+    name = "multiclass"
+    metrics = metrics.SPECS
+    alarm_titles = {
+        "accuracy_drop": "Accuracy fell",
+        "recall_drop": "Recall fell",
+        "recall_floor": "Recall is under its floor",
+    }
+    held_columns = {"predicted": np.int16, "scores": object}
+    label_type = np.int16
+    outcomes = ("incorrect", "correct")
+    outcome_legends = (("Wrong", "warm"), ("Right", "main"))
+    delay = Table("delay", (2, DELAY_BINS))
+    scores: Table
+    score_title = "Highest score"
+
+    def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
+        super().__init__(settings, classes)
+        if settings.classes and settings.missing_label not in (None, *settings.classes):
+            raise ConfigError(
+                f"missing_label {shown(settings.missing_label)} is not in classes: use one of them"
+            )
+        named = [*(settings.classes or ()), *filter(None, [settings.missing_label])]
+        self._codes = {name: code for code, name in enumerate(classes)}
+        for name in named:
+            self._learn(name)
+        self.presumed = None if settings.missing_label is None else self._codes[settings.missing_label]
+        # By (was right, bin of the highest score). With no label and no missing_label, it counts as wrong.
+        self.scores = Table("top_scores", (2, self.grid.size))
+        self.class_scores = class_score_table(self.grid)
+
+    @staticmethod
+    def is_implied_by(batch: Predictions) -> bool:
+        if batch.scores is not None and batch.scores.lengths[0]:
+            return True
+        has_score = batch.score is not None and not math.isnan(batch.score[0])
+        if has_score or batch.predicted is None or batch.predicted.codes[0] == ABSENT:
+            return False
+        names = [batch.predicted.values[code] for code in batch.predicted.in_order_seen()]
+        # Classes 0, 1, 2 or -1, 0, 1 open with a binary spelling as often as not.
+        is_numbered = any(name.isdigit() and binary_spelling(name) is None for name in names)
+        return binary_spelling(names[0]) is None or is_numbered or {"-1", "0"} <= set(names)
+
+    @property
+    def own_tables(self) -> list[Table]:
+        return [PREDICTED, CONFUSION, RANKS, LOG_LOSS, AUC_SUPPORT, self.scores, self.class_scores]
+
+    def meaning(self) -> dict[str, object]:
+        return {"score_type": self.settings.score_type, "missing_label": self.settings.missing_label}
+
+    def _learn(self, name: str) -> int:
+        if name not in self._codes:
+            self._codes[name] = len(self.classes)
+            self.classes.append(name)
+        return self._codes[name]
+
+    def _coded(
+        self, names: Names, field: str, refusals: Refusals, length: int, owners: Array | None = None
+    ) -> Array:
+        kept = refusals.kept(length)
+        codes = [ABSENT] * len(names.values)
+        errors = {}
+        for position in names.in_order_seen(kept if owners is None else kept[owners]):
+            name = names.values[position]
+            if self._configured and name not in self._configured:
+                errors[position] = (
+                    f"{field} {shown(name)} is not in this model's classes {shown(self.settings.classes)}: "
+                    "mend the value, or add it to the setting"
+                )
+            elif name not in self._codes and len(self.classes) >= MAX_CLASSES:
+                errors[position] = (
+                    f"{field} {shown(name)} is one class more than the {MAX_CLASSES:,} allowed: "
+                    "group rare classes before logging"
+                )
+            else:
+                codes[position] = self._learn(name)
+        refusals.add_by_code(names.codes, "class", errors, owners)
+        return names.translate(codes).astype(np.int16)
+
+    def admit_predictions(self, batch: Predictions, refusals: Refusals) -> Rows:
+        predicted = np.full(len(batch), ABSENT, np.int16)
+        held = np.full(len(batch), b"", object)
+        if batch.scores is not None:
+            self._rank_scores(batch.scores, refusals, predicted, held)
+        if batch.predicted is not None:
+            logged = self._coded(batch.predicted, "predicted", refusals, len(batch))
+            predicted = np.where(logged == ABSENT, predicted, logged)
+        self.refuse_misfits(predicted == ABSENT, refusals, "give `scores`, one a class, or `predicted`")
+        return {"predicted": predicted, "scores": held}
+
+    def _rank_scores(self, given: ClassScores, refusals: Refusals, best: Array, held: Array) -> None:
+        """Fill in each event's best class, and its scores packed in order."""
+        owners, _ = spread(given.lengths)
+        scores = self.checked_scores(given.scores, "a value in scores,", refusals, owners)
+        codes = self._coded(given.classes, "a class in scores,", refusals, len(best), owners)
+        tie_order = self.tie_places(given.classes)
+        starts = np.cumsum(given.lengths) - given.lengths
+        for length in compact(given.lengths[given.lengths > 0])[0].tolist():
+            events = np.flatnonzero(given.lengths == length)
+            pairs = starts[events, None] + np.arange(length)
+            # Ranked before rounding, and before clipping, which could both make ties.
+            order = np.lexsort((tie_order[pairs], -given.scores[pairs]), axis=1)
+            pairs = np.take_along_axis(pairs, order, axis=1)
+            packed = np.empty(pairs.shape, _HELD_SCORE)
+            packed["class"], packed["score"] = codes[pairs], self.grid.encode(scores[pairs])
+            best[events] = packed["class"][:, 0]
+            held[events] = object_array(packed.view(f"V{length * _HELD_SCORE.itemsize}").ravel().tolist())
+
+    def admit_labels(self, batch: Labels, refusals: Refusals) -> Array:
+        self.refuse_list_labels(batch, refusals)
+        return self._coded(batch.label, "label", refusals, len(batch))
+
+    def count_rows(self, rows: Rows, labels: Array | None) -> RowCounts:
+        predicted = rows["predicted"].astype(np.int64)
+        if labels is None and self.presumed is not None:
+            labels = np.full(len(predicted), self.presumed)
+        right = (
+            np.zeros(len(predicted), np.int64) if labels is None else (predicted == labels).astype(np.int64)
+        )
+        held, lengths = unpack_lists(rows["scores"], _HELD_SCORE)
+        scored = np.flatnonzero(lengths)
+        top_bins = self.grid.bins(held["score"][(np.cumsum(lengths) - lengths)[scored]])
+        counts = [
+            Count(PREDICTED, predicted),
+            Count(self.scores, right[scored] * self.grid.size + top_bins, rows=scored),
+        ]
+        if labels is not None:
+            actual = labels.astype(np.int64)
+            counts.append(Count(CONFUSION, actual * CLASS_AXIS + predicted))
+            counts += self._score_counts(held, lengths, actual)
+        return RowCounts(counts, right)
+
+    def _score_counts(self, held: Array, lengths: Array, actual: Array) -> list[Count]:
+        owners, places = spread(lengths)
+        is_true = held["class"] == actual[owners]
+        scored = np.flatnonzero(lengths)
+        ranks = np.zeros(len(actual), np.int64)
+        ranks[owners[is_true]] = places[is_true] + 1
+        within_cap = (lengths > 0) & (lengths <= MAX_AUC_CLASSES)
+        pairs = within_cap[owners]
+        cells = 2 * held["class"][pairs].astype(np.int64) + is_true[pairs]
+        counts = [
+            Count(RANKS, ranks[scored], rows=scored),
+            Count(AUC_SUPPORT, actual[within_cap], rows=np.flatnonzero(within_cap)),
+            Count(
+                self.class_scores,
+                cells * self.grid.size + self.grid.bins(held["score"][pairs]),
+                rows=owners[pairs],
+            ),
+        ]
+        if not self.is_raw:
+            logits = np.full(len(actual), -np.inf)
+            logits[owners[is_true]] = held["score"][is_true]
+            counts.append(Count(LOG_LOSS, 0, fixed_point(log_loss(logits[scored])), scored))
+        return counts
+
+    def evaluate(self, totals: Totals, *, brief: bool = False) -> Evaluation:
+        return metrics.evaluate(self, totals, brief)
+
+    def estimated(self, scope: Scope) -> Basis:
+        found, notes = expected_outcomes(scope, self.scores)
+        if found is None:
+            return Basis({"accuracy": UNDEFINED}, notes)
+        right, wrong = (float(own.sum()) * found.shrinkage for own in (found.positives, found.negatives))
+        return Basis({"accuracy": rate(right, right + wrong)}, notes)
+
+    def class_mixes(self, scope: Scope) -> dict[str, Array]:
+        (actual, _), counts = scope.totals.cells(CONFUSION)
+        return {
+            "predicted_mix": scope.totals.last_axis(PREDICTED, *EVERY_STATE),
+            "label_mix": np.bincount(actual, counts, CLASS_AXIS)
+            * (not self.awaits_silent_class(scope.totals)),
+        }
+
+    def measures(self) -> list[Measure]:
+        silent, min_drop = self.presumed, self.settings.alarms.min_drop
+        return [
+            Measure("accuracy_drop", "accuracy", partial(accuracy_series, silent), min_drop),
+            Measure("recall_drop", "recall", partial(recall_series, silent), min_drop, True, (RIGHT, WRONG)),
+        ]
+
+    @property
+    def headline_metrics(self) -> list[str]:
+        top = next((k for k in self.settings.cutoffs if k > 1), 1)
+        return ["accuracy", "f1", f"top_k_accuracy@{top}", "roc_auc"]
+
+    def matrix(self, scope: Scope, report: Report) -> Matrix | None:
+        return panels.matrix(report) if report.confusion else None
+
+    def score_panels(self, scope: Scope) -> ScorePanels | None:
+        return panels.score_panels(self, self.scores, self.labelled_scope(scope))

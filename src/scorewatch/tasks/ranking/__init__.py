@@ -1,0 +1,1 @@
+"""Rankers: a list of items, judged later by each item's relevance."""

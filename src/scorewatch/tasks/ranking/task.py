@@ -1,0 +1,117 @@
+"""The ranking task: what it accepts, counts and watches."""
+
+import numpy as np
+
+from scorewatch.config import ModelSettings
+from scorewatch.counts.tables import Table, fixed_point
+from scorewatch.counts.totals import Totals
+from scorewatch.errors import ConfigError
+from scorewatch.intake.batches import ABSENT, Labels, Predictions, Refusals
+from scorewatch.intake.parse import is_given
+from scorewatch.stats.arrays import Array
+from scorewatch.stats.estimates import read_unit_mean
+from scorewatch.stats.grid import DELAY_BINS
+from scorewatch.stats.intervals import rate, unit_mean_of_sums
+from scorewatch.stats.scan import TimeSeries
+from scorewatch.tasks.base import Count, Evaluation, RowCounts, Rows, Task
+from scorewatch.tasks.measures import Grouping, Measure, rate_factors
+from scorewatch.tasks.ranking.metrics import SPECS, query_metrics
+
+# A query's outcome. It is GOOD when its NDCG at the largest K is at least a half; the two may be labelled
+# at different speeds. It is LEFT_OUT when no item is relevant.
+POOR, GOOD, LEFT_OUT = 0, 1, 2
+QUERIES = Table("queries", (3,))
+
+
+class Ranking(Task):
+    name = "ranking"
+    metrics = SPECS
+    alarm_titles = {"ndcg_drop": "NDCG fell"}
+    held_columns = {"ranking": object}
+    label_type = object
+    outcomes = ("scored", "scored", "no_relevant_item")
+    outcome_legends = (
+        ("NDCG under 0.5", "warm"),
+        ("NDCG of 0.5 or more", "main"),
+        ("Nothing relevant", "plain"),
+    )
+    delay = Table("delay", (3, DELAY_BINS))
+
+    def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
+        super().__init__(settings, classes)
+        if settings.classes or settings.missing_label is not None:
+            raise ConfigError("a ranking model has no classes and no missing_label: remove them")
+        self.metric_names = [
+            *(f"{own.name}@{k}" for own in SPECS if own.by_cutoff for k in settings.cutoffs),
+            "mrr",
+        ]
+        self._main = f"ndcg@{settings.cutoffs[-1]}"
+        # By (POOR or GOOD, position in `metric_names`, sum or sum of squares).
+        self.sums = Table("sums", (2, len(self.metric_names), 2), is_real=True)
+
+    @staticmethod
+    def is_implied_by(batch: Predictions) -> bool:
+        return batch.ranking is not None and batch.ranking[0] is not None
+
+    @property
+    def own_tables(self) -> list[Table]:
+        return [QUERIES, self.sums]
+
+    def meaning(self) -> dict[str, object]:
+        return {"k": self.settings.cutoffs}
+
+    def admit_predictions(self, batch: Predictions, refusals: Refusals) -> Rows:
+        rankings = np.full(len(batch), None) if batch.ranking is None else batch.ranking
+        self.refuse_misfits(~is_given(rankings), refusals, "give `ranking`, a list of items")
+        return {"ranking": rankings}
+
+    def admit_labels(self, batch: Labels, refusals: Refusals) -> Array:
+        wanted = "give label as a list of relevant items, or as a mapping of item to relevance"
+        self.refuse_misfits(batch.label.codes != ABSENT, refusals, wanted)
+        return np.full(len(batch), None) if batch.judgements is None else batch.judgements
+
+    def count_rows(self, rows: Rows, labels: Array | None) -> RowCounts:
+        if labels is None:
+            return RowCounts([], None)
+        relevant, values = query_metrics(rows["ranking"], labels, self.settings.cutoffs)
+        is_good = values[self._main] >= 0.5
+        outcomes = np.where(relevant > 0, is_good, LEFT_OUT).astype(np.int64)
+        scored = np.flatnonzero(relevant)
+        first_cells = outcomes[scored] * len(self.metric_names)
+        counts = [Count(QUERIES, outcomes)]
+        for position, name in enumerate(self.metric_names):
+            for power in (1, 2):
+                index = 2 * (first_cells + position) + power - 1
+                counts.append(Count(self.sums, index, fixed_point(values[name][scored] ** power), scored))
+        return RowCounts(counts, outcomes)
+
+    def evaluate(self, totals: Totals, *, brief: bool = False) -> Evaluation:
+        poor, good, left_out = totals.dense(QUERIES).tolist()
+        sums = totals.dense(self.sums).sum(axis=0).tolist()
+        metrics = {
+            name: rate(total, poor + good)
+            if name.startswith("hit_rate")
+            else unit_mean_of_sums(poor + good, total, squares)
+            for name, (total, squares) in zip(self.metric_names, sums, strict=True)
+        }
+        note = f"Queries with no relevant item are left out of the metrics: {left_out:,} here."
+        return Evaluation(metrics, counts={"left_out": left_out}, notes=[note] if left_out else [])
+
+    def measures(self) -> list[Measure]:
+        return [Measure("ndcg_drop", self._main, self._ndcg_series, self.settings.alarms.min_drop)]
+
+    def _ndcg_series(self, grouping: Grouping) -> TimeSeries:
+        trials, errors, _ = rate_factors(grouping.cohorts.weights([POOR, GOOD]), [GOOD], [POOR])
+        queries, sums = grouping.entries(QUERIES), grouping.entries(self.sums)
+        outcomes, metrics, powers = np.unravel_index(sums.place, self.sums.shape)
+        wanted = metrics == self.metric_names.index(self._main)
+        sums = sums.where(wanted)
+        moments = grouping.summed(sums, trials[sums.row, outcomes[wanted]], powers[wanted], 2)
+        return grouping.series(
+            [*grouping.columns(queries, queries.place, trials, errors), moments], read_unit_mean
+        )
+
+    @property
+    def headline_metrics(self) -> list[str]:
+        cutoffs = self.settings.cutoffs
+        return [self._main, f"hit_rate@{cutoffs[0]}", f"recall@{cutoffs[-1]}", "mrr"]

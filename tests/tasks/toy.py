@@ -1,0 +1,67 @@
+"""A whole task in one small class: a model that guesses a number of days, judged by its gap."""
+
+import numpy as np
+
+from scorewatch import Metric
+from scorewatch.counts.tables import Table
+from scorewatch.stats.estimates import read_mean
+from scorewatch.stats.grid import DELAY_BINS
+from scorewatch.stats.intervals import ratio
+from scorewatch.tasks.base import Count, Evaluation, RowCounts, Task
+from scorewatch.tasks.measures import Measure, rate_factors
+from scorewatch.tasks.specs import MetricSpec
+
+# Labelled predictions, the sum of their gaps, and the sum of the squares.
+GAPS = Table("gaps", (3,))
+
+
+def _numbers(names):
+    return names.translate([int(name) for name in names.values], 0).astype(np.int32)
+
+
+class Days(Task):
+    name = "days"
+    metrics = (MetricSpec("days_off", "Days off", "Mean gap in days", 0, np.inf, False, by_segment=True),)
+    alarm_titles = {"gap_rise": "The gap rose"}  # noqa: RUF012
+    held_columns = {"guess": np.int32}  # noqa: RUF012
+    label_type = np.int32
+    outcomes = ("scored",)
+    outcome_legends = (("All labels", "main"),)
+    delay = Table("delay", (1, DELAY_BINS))
+    own_tables = (GAPS,)
+    headline_metrics = ("days_off",)
+    has_error_rate = False
+
+    @staticmethod
+    def is_implied_by(batch):
+        return False
+
+    def meaning(self):
+        return {}
+
+    def admit_predictions(self, batch, refusals):
+        return {"guess": _numbers(batch.predicted)}
+
+    def admit_labels(self, batch, refusals):
+        return _numbers(batch.label)
+
+    def count_rows(self, rows, labels):
+        if labels is None:
+            return RowCounts([], None)
+        gaps = np.abs(rows["guess"] - labels).astype(np.int64)
+        return RowCounts([Count(GAPS, power, gaps**power) for power in range(3)], np.zeros_like(gaps))
+
+    def evaluate(self, totals, *, brief=False):
+        count, total, _ = totals.dense(GAPS).tolist()
+        return Evaluation({"days_off": Metric(ratio(total, count))})
+
+    def measures(self):
+        return [Measure("gap_rise", "days_off", self._series, 0.5, to_metric=lambda value: -value)]
+
+    def _series(self, grouping):
+        weights, _, _ = rate_factors(grouping.cohorts.weights([0]), [0], [])
+        entries = grouping.entries(GAPS)
+        count, total, squares = np.split(
+            grouping.summed(entries, weights[entries.row, 0], entries.place, 3), 3, 2
+        )
+        return grouping.series([count, 0 * count, -total, squares], read_mean)
