@@ -38,6 +38,7 @@ KINDS = (
     Kind("precision_drop", "critical", "precision fell"),
     Kind("accuracy_drop", "critical", "accuracy fell"),
     Kind("ndcg_drop", "critical", "NDCG fell"),
+    Kind("error_rise", "critical", "MAE rose", format='printf "%.6g"'),
     Kind("auc_drop", "warning", "ROC AUC fell"),
     Kind("score_drift", "warning", "the scores drifted", ("to a PSI of", "against a limit of")),
     Kind("predictions_stalled", "critical", "no prediction has come", _SILENCE, _DURATION),

@@ -94,7 +94,7 @@ def build() -> Dashboard:
     return assemble(
         "drift",
         "How far one version's scores and classes are from its reference period.",
-        scope_variables(tasks="binary|multiclass", bases=("observed", "settled", "corrected")),
+        scope_variables(tasks="binary|multiclass|regression", bases=("observed", "settled", "corrected")),
         {
             "The last $window against the reference": now,
             "Distances": scores,

@@ -7,6 +7,7 @@ from grafana.panels import (
     COUNT,
     NUMBER,
     PER_SECOND,
+    QUANTITY,
     Column,
     Panel,
     firing_alarms,
@@ -47,6 +48,7 @@ def _versions() -> Panel:
             Column("Accuracy", metric("accuracy")),
             Column("ROC AUC", metric("roc_auc"), NUMBER),
             Column("MRR", metric("mrr"), NUMBER),
+            Column("MAE", metric("mae"), QUANTITY),
             Column("PSI", by("max", _VERSION, current(catalogue.DRIFT, measure="psi")), NUMBER),
         ],
         height=10,
@@ -91,6 +93,12 @@ def build() -> Dashboard:
             "Each version on its own, at each cutoff.",
             {"{{model}} {{model_version}} @{{k}}": ndcg},
             NUMBER,
+        ),
+        lines(
+            "MAPE of regression models",
+            "Each version on its own. Unlike MAE, it is on one scale for all models.",
+            {"{{model}} {{model_version}}": current(OVERALL["mape"].value)},
+            width=24,
         ),
     ]
     return assemble(

@@ -14,6 +14,7 @@ TITLES = {
     "binary": "Binary model",
     "multiclass": "Multiclass model",
     "ranking": "Ranking model",
+    "regression": "Regression model",
     "drift": "Drift",
     "health": "Feed and server",
     "kafka": "Kafka",

@@ -13,6 +13,7 @@ _DASHBOARDS = (
     performance.binary,
     performance.multiclass,
     performance.ranking,
+    performance.regression,
     drift.build,
     health.build,
     kafka.build,

@@ -13,6 +13,7 @@ configMapGenerator:
       - scorewatch-binary.json=dashboards/binary.json
       - scorewatch-multiclass.json=dashboards/multiclass.json
       - scorewatch-ranking.json=dashboards/ranking.json
+      - scorewatch-regression.json=dashboards/regression.json
       - scorewatch-drift.json=dashboards/drift.json
       - scorewatch-health.json=dashboards/health.json
       - scorewatch-kafka.json=dashboards/kafka.json

@@ -16,6 +16,8 @@ DATASOURCE = options.DataSourceRef("prometheus", "${datasource}")
 Panel = stat.Panel | table.Panel | timeseries.Panel | heatmap.Panel
 
 SHARE, NUMBER, COUNT, SECONDS, PER_SECOND = "percentunit", "none", "short", "s", "cps"
+# In the unit of a model's label, at any size. Grafana chooses the decimals.
+QUANTITY = "short"
 _DECIMALS = {SHARE: 1, NUMBER: 3}
 _UNDEFINED = "undefined"
 
@@ -141,6 +143,7 @@ def rows(
     columns: list[Column],
     *,
     lowest_first: str | None = None,
+    highest_first: str | None = None,
     width: int = 24,
     height: int = 8,
 ) -> table.Panel:
@@ -167,8 +170,8 @@ def rows(
     panel.override_by_field_type("string", _settings(unit="string"))
     for column in columns:
         panel.override_by_name(column.title, _settings(unit=column.unit, decimals=_DECIMALS.get(column.unit)))
-    if lowest_first:
-        panel.sort_by([common.TableSortByFieldState().display_name(lowest_first).desc(False)])
+    if order := lowest_first or highest_first:
+        panel.sort_by([common.TableSortByFieldState().display_name(order).desc(bool(highest_first))])
     return panel
 
 

@@ -3,11 +3,25 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from grafana.frame import Variable, assemble, choice, scope_variables
-from grafana.panels import COUNT, NUMBER, SHARE, Column, Panel, band, firing_alarms, lines, number, rows
+from grafana.panels import (
+    COUNT,
+    NUMBER,
+    QUANTITY,
+    SHARE,
+    Column,
+    Panel,
+    band,
+    firing_alarms,
+    lines,
+    number,
+    rows,
+)
 from grafana.promql import EVERY, Choice, alarms, by, coverage, current, pooled, select, variable
 from scorewatch.export import catalogue
 from scorewatch.export.catalogue import BY_CLASS, BY_SEGMENT, OVERALL, Series
 
+_PERCENTILES = [f"absolute_error_p{percent}" for percent in (50, 90, 99)]
+_QUANTITIES = ("mae", "rmse", "bias", *_PERCENTILES)
 _TITLES = {
     "f1": "F1",
     "mcc": "MCC",
@@ -15,8 +29,8 @@ _TITLES = {
     "ndcg": "NDCG",
     "mrr": "MRR",
     "brier": "Brier score",
-}
-_NOT_SHARES = ("f1", "mcc", "roc_auc", "average_precision", "log_loss", "brier", "ndcg", "mrr")
+} | {name: catalogue.METRICS[name].title for name in (*_QUANTITIES, "mape", "r2")}
+_NOT_SHARES = ("f1", "mcc", "roc_auc", "average_precision", "log_loss", "brier", "ndcg", "mrr", "r2")
 _FROM_LABELS = ("observed", "settled")
 _SEGMENT = "segment, segment_value, basis"
 _PLOTTED = 5
@@ -30,7 +44,7 @@ def _title(name: str) -> str:
 
 
 def _unit(name: str) -> str:
-    return NUMBER if name in _NOT_SHARES else SHARE
+    return QUANTITY if name in _QUANTITIES else NUMBER if name in _NOT_SHARES else SHARE
 
 
 def _meaning(name: str) -> str:
@@ -135,21 +149,28 @@ def _segments(
     own = BY_SEGMENT[main]
     columns = [Column(_title(main), metric(own.value), _unit(main))]
     if own.lower and own.upper:
-        columns += [Column("At least", metric(own.lower)), Column("At most", metric(own.upper))]
+        columns += [
+            Column("At least", metric(own.lower), _unit(main)),
+            Column("At most", metric(own.upper), _unit(main)),
+        ]
     if labelled:
         columns.append(
             Column("Out of", _in_segments(catalogue.SEGMENT_CONFUSION, "sum", outcome=labelled), COUNT)
         )
     columns += [Column(_title(name), metric(BY_SEGMENT[name].value), _unit(name)) for name in others]
-    # By the top of the interval where there is one, so that a tiny segment is not worst by chance.
-    worst = f"bottomk({_PLOTTED}, {metric(own.upper or own.value, ' @ end()')})"
+    # By the good end of the interval where there is one, so that a tiny segment is not worst by chance.
+    is_error = catalogue.METRICS[main].higher_is_better is False
+    pick, end, column = ("topk", own.lower, "At least") if is_error else ("bottomk", own.upper, "At most")
+    worst = f"{pick}({_PLOTTED}, {metric(end or own.value, ' @ end()')})"
+    order = column if end else _title(main)
     return [
         rows(
             "Segments",
             f"The worst first. {_BASIS_NOTE}",
             ["segment", "segment_value", "basis"],
             columns,
-            lowest_first="At most" if own.upper else _title(main),
+            lowest_first=None if is_error else order,
+            highest_first=order if is_error else None,
             width=14,
         ),
         lines(
@@ -283,5 +304,26 @@ def ranking() -> Dashboard:
             "Late labels": [_each_basis("ndcg", k=k), _states()],
             "Versions": [_each_version("ndcg", k=k), _each_version("mrr")],
             "Segments": _segments("ndcg", ["precision"], is_ranking=True),
+        },
+    )
+
+
+def regression() -> Dashboard:
+    return _dashboard(
+        "regression",
+        scope_variables(tasks="regression", bases=_FROM_LABELS),
+        _headline(["mae", "rmse", "mape", "bias", "r2"]),
+        {
+            "Errors": [
+                _band("mae", 12),
+                _band("bias", 12),
+                _band("rmse", 12),
+                _band("mape", 12),
+                _metrics("Percentiles of the absolute error", _PERCENTILES, 12),
+                _metrics("R²", ["r2"], 12),
+            ],
+            "Late labels": [_each_basis("mae"), _states()],
+            "Versions": [_each_version("mae"), _each_version("bias")],
+            "Segments": _segments("mae", ["mape", "bias"]),
         },
     )

@@ -60,6 +60,7 @@ def folded(name: str) -> str:
 class AlarmSettings(Struct, frozen=True):
     recall_floor: Share | None = None
     min_drop: Share = 0.02
+    min_rise: Annotated[float, Meta(ge=0, le=1000)] = 0.05
     max_psi: Annotated[float, Meta(gt=0)] = 0.25
     stall_after: str | None = None
 

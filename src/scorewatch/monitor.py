@@ -52,12 +52,13 @@ class Monitor:
         scores: Any = None,
         predicted: Any = None,
         ranking: Any = None,
+        value: Any = None,
         version: Any = None,
         segments: Mapping[str, Any] | None = None,
         timestamp: Time | None = None,
     ) -> None:
-        """Log one prediction: any of `score`, `scores` (class to probability), `predicted` and `ranking`."""
-        outputs = _given(score=score, scores=scores, predicted=predicted, ranking=ranking)
+        """Log one prediction: any of `score`, `scores` (by class), `predicted`, `ranking` and `value`."""
+        outputs = _given(score=score, scores=scores, predicted=predicted, ranking=ranking, value=value)
         context = _given(version=version, segments=segments, timestamp=timestamp)
         self._log(model, "predictions", [{"id": id, **outputs, **context}])
 
@@ -75,14 +76,15 @@ class Monitor:
         classes: Any = None,
         predicted: Any = None,
         ranking: Any = None,
+        value: Any = None,
         version: Any = None,
         segments: Any = None,
         timestamp: Any = None,
     ) -> None:
         """Log columns: lists, arrays, or pandas or polars series. One value stands for a whole column."""
-        outputs = _given(score=score, scores=scores, classes=classes, predicted=predicted, ranking=ranking)
+        outputs = _given(score=score, scores=scores, predicted=predicted, ranking=ranking, value=value)
         context = _given(version=version, segments=segments, timestamp=timestamp)
-        self._log(model, "predictions", {"id": ids, **outputs, **context})
+        self._log(model, "predictions", {"id": ids, "classes": classes, **outputs, **context})
 
     def log_labels(
         self, model: str, ids: Any, labels: Any, *, timestamp: Any = None, untimed: bool = False

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, field
+from fractions import Fraction
 
 from tests.support.clock import DAY, HOUR
 
@@ -111,3 +112,18 @@ def ranking_answers(pairs):
             ndcg.append(discounted(gains) / discounted(sorted(relevant.values(), reverse=True)))
             reciprocal_ranks.append(next((1 / place for place, gain in enumerate(gains, 1) if gain), 0))
     return {}, {"ndcg@2": mean(ndcg), "mrr": mean(reciprocal_ranks)}
+
+
+def regression_answers(pairs):
+    errors = [Fraction(event["value"] - label) for event, label in pairs]
+    labels = [Fraction(label) for _, label in pairs]
+    variance = mean([(label - mean(labels)) ** 2 for label in labels])
+    mse = mean([error**2 for error in errors])
+    answers = {
+        "mae": mean([abs(error) for error in errors]),
+        "bias": mean(errors),
+        "mse": mse,
+        "mape": mean([abs(error / label) for error, label in zip(errors, labels, strict=True) if label]),
+        "r2": 1 - mse / variance if variance else None,
+    }
+    return {}, {name: None if value is None else float(value) for name, value in answers.items()}

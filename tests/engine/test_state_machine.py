@@ -22,6 +22,7 @@ from tests.support.servers import values_of
 HORIZON, RETENTION = DAY, 20 * DAY
 SCORES = st.sampled_from([0.0, 0.1, 0.3, 0.5, 0.8, 1.0])
 CLASSES = st.sampled_from("abcd")
+QUANTITIES = st.sampled_from([0, 1e-6, -2.5, 7, 412.5, 1e12, 1e12 + 1, 1e40])
 TASKS = {
     "binary": ("score", SCORES, st.integers(0, 1), reference.binary_answers),
     "multiclass": (
@@ -36,6 +37,7 @@ TASKS = {
         st.dictionaries(CLASSES, st.integers(-1, 3)),
         reference.ranking_answers,
     ),
+    "regression": ("value", QUANTITIES, QUANTITIES, reference.regression_answers),
 }
 IDS = st.sampled_from([1, "1", 2, 3, "x", "y"])
 AGES = st.sampled_from([0, 0, 1, 30 * MINUTE, 5 * HOUR, 23 * HOUR, 2 * DAY, 10 * DAY, RETENTION, 21 * DAY])
@@ -137,9 +139,10 @@ def machine_for(task, missing_label, declared):
             assert report.confusion == confusion
             if missing_label is not None and counts["pending"]:
                 metrics = dict.fromkeys(metrics)
-            assert {name: values(report.metrics)[name] for name in metrics} == pytest.approx(
-                metrics, abs=1e-6
-            )
+            assert {name: values(report.metrics)[name] for name in metrics} == {
+                name: None if value is None else pytest.approx(value, abs=1e-6, rel=1e-12)
+                for name, value in metrics.items()
+            }
 
         def teardown(self):
             try:
@@ -165,6 +168,7 @@ def machine_for(task, missing_label, declared):
         ("multiclass", None, False),
         ("multiclass", "a", True),
         ("ranking", None, False),
+        ("regression", None, False),
     ],
 )
 def test_the_engine_agrees_with_the_reference(task, missing_label, declared, monkeypatch):

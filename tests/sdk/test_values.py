@@ -86,8 +86,7 @@ BAD = {
     "nan among scores": ({"scores": {"a": math.nan, "b": 0.5}}, "nan"),
     "array as score": ({"score": np.array([0.1, 0.9])}, "[0.1, 0.9]"),
     "object": ({"score": 0.5, "segments": {"a": object()}}, "<object"),
-    "bytes": ({"score": 0.5, "segments": {"a": b"DE"}}, "b'DE'"),
-    "bytes as id": ({"score": 0.5, "id": b"42"}, "b'42'"),
+    "a rounded id": ({"score": 0.5, "id": np.float32(50_000_001)}, "float32"),
     "no id": ({"score": 0.5, "id": None}, "id is missing"),
     "surrogate": ({"score": 0.5, "version": "v\ud800"}, "surrogate"),
     "huge integer": ({"score": 0.5, "id": 10**5000}, "Exceeds|huge"),
@@ -130,7 +129,7 @@ def test_strict_raises_at_the_call(connect, proxy, model, case):
     assert fates(client) == (1, 1, 0, 0)
 
 
-@pytest.mark.parametrize("label", [None, math.nan, math.inf, b"yes", object(), {"item": math.nan}])
+@pytest.mark.parametrize("label", [None, math.nan, math.inf, 1j, object(), {"item": math.nan}])
 def test_a_bad_label(client, connect, model, label):
     client.log_label(model, 1, 1)
     client.log_label(model, 2, label)

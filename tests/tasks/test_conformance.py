@@ -33,12 +33,17 @@ def ranking(rng, is_right):
     return {"ranking": [[1, 2, 3]] * len(is_right)}, [[1 if right else 9] for right in is_right]
 
 
+def regression(rng, is_right):
+    labels = rng.lognormal(12, 0.5, len(is_right))
+    return {"value": labels + rng.normal(0, np.where(is_right, 10_000, 40_000))}, labels
+
+
 def days(rng, is_right):
     labels = rng.integers(100, 200, len(is_right))
     return {"predicted": labels + rng.poisson(np.where(is_right, 10, 40))}, labels
 
 
-TRAFFIC = {own.__name__: own for own in (binary, multiclass, ranking, days)}
+TRAFFIC = {own.__name__: own for own in (binary, multiclass, ranking, regression, days)}
 
 
 @pytest.fixture(params=[*TASKS, Days.name])

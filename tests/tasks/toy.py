@@ -33,7 +33,7 @@ class Days(Task):
     has_error_rate = False
 
     @staticmethod
-    def is_implied_by(batch):
+    def is_implied_by(batch, settings):
         return False
 
     def meaning(self):

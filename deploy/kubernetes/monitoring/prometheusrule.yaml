@@ -119,6 +119,25 @@ spec:
           $labels.job }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery
           . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchndcgdrop
+    - alert: ScorewatchErrorRise
+      expr: model_version_kind:scorewatch_alarm:held{kind="error_rise"} == 1
+      labels:
+        severity: critical
+      annotations:
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+          }} version {{ printf "%q" . }}{{ end }}: MAE rose{{ with print "scorewatch_alarm_value" $own | query }}{{
+          with first . }} to {{ printf "%.6g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+          $own | query }}{{ with first . }} from {{ printf "%.6g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+          $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+          end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+          $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
+        dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
+          urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}"
+          $labels.job $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery
+          $labels.job }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery
+          . }}{{ end }}{{ end }}'
+        runbook: docs/runbook.md#scorewatcherrorrise
     - alert: ScorewatchAucDrop
       expr: model_version_kind:scorewatch_alarm:held{kind="auc_drop"} == 1
       labels:
@@ -197,7 +216,7 @@ spec:
           }}'
         runbook: docs/runbook.md#scorewatchlabelsstalled
     - alert: ScorewatchOtherAlarm
-      expr: model_version_kind:scorewatch_alarm:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|auc_drop|score_drift|predictions_stalled|labels_stalled"}
+      expr: model_version_kind:scorewatch_alarm:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|auc_drop|score_drift|predictions_stalled|labels_stalled"}
         == 1
       labels:
         severity: warning

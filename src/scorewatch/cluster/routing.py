@@ -76,7 +76,7 @@ def _admitted(
             "task",
             "on Kafka only `score` implies a task: give one, or set this model's `task` in the configuration",
         )
-        batch = replace(batch, scores=None, ranking=None)
+        batch = replace(batch, scores=None, ranking=None, value=None)
     try:
         task = make_task(settings.declared_task or DEFAULT_TASK, settings)
     except ConfigError as error:

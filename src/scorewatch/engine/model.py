@@ -160,7 +160,9 @@ class Model:
             return None
         task = self.task
         if task is None:
-            name = self.settings.declared_task or implied_task(batch[refusals.kept(len(batch))])
+            name = self.settings.declared_task or implied_task(
+                batch[refusals.kept(len(batch))], self.settings
+            )
             try:
                 task = make_task(name, self.settings)
             except ConfigError as error:

@@ -8,13 +8,24 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from scorewatch.errors import InvalidEvent
-from scorewatch.events.containers import column_names, is_column, is_unordered, listed
+from scorewatch.events.containers import column_names, exact_ids, is_column, is_unordered, listed
 from scorewatch.events.fields import FIELDS, Kind
 from scorewatch.events.protocol import MAX_CLASSES
-from scorewatch.events.values import BadValue, class_name, is_missing, name_text, plain, shown
+from scorewatch.events.values import (
+    BadValue,
+    binary_spelling,
+    class_name,
+    is_missing,
+    name_text,
+    plain,
+    shown,
+)
 
 # A list, an array or a data frame with an entry for each event, or a Constant.
 Column = Any
+# A label of shape (n, 1) is left to the task, as for a ranking it names one relevant item a query.
+_ONE_VALUE_FIELDS = {"id", "score", "predicted", "value"}
+_ROWS_CHECKED = 1000
 _UNEQUAL = "{name} has {values} values for {ids} ids"
 
 
@@ -50,9 +61,9 @@ def as_list(column: Column, length: int) -> list[Any]:
         return [column.value] * length
     if (names := column_names(column)) is not None:
         return [list(row) for row in zip(*(as_list(column[name], length) for name in names), strict=True)]
-    # numpy would turn datetimes of nanoseconds into integers.
-    is_datetime = getattr(getattr(column, "dtype", None), "kind", None) == "M"
-    return list(column) if is_datetime else listed(column) or []
+    # numpy would turn times in nanoseconds into integers.
+    is_time = getattr(getattr(column, "dtype", None), "kind", None) in ("M", "m")
+    return list(column) if is_time else listed(column) or []
 
 
 def unknown_field(kind: Kind, name: object) -> str:
@@ -84,6 +95,10 @@ def _line_up(kind: Kind, given: dict[str, Any], unequal: str) -> EventColumns:
     if names is not None:
         del given["segments"]
     columns = {name: _column(values, name) for name, values in given.items()}
+    for name in columns.keys() & _ONE_VALUE_FIELDS:
+        columns[name] = _flattened(columns[name], name)
+    for name in columns.keys() & {"id", "ranking"}:
+        columns[name] = exact_ids(columns[name])
     table = EventColumns(len(columns["id"]), columns)
     for name in names or ():
         table.segments[name_text(name, "segment name")] = _column(segments[name], f"segment {shown(name)}")
@@ -91,11 +106,6 @@ def _line_up(kind: Kind, given: dict[str, Any], unequal: str) -> EventColumns:
         table.classes = _classes(classes, columns["scores"])
     if _is_one_ranking(columns.get("ranking", [])):
         columns["ranking"] = Constant(as_list(columns["ranking"], 1))
-    if len(shape := getattr(columns.get("score"), "shape", ())) > 1:
-        raise BadValue(
-            f"score has the shape {tuple(shape)}: give one column, such as probabilities[:, 1], "
-            "or give scores and classes"
-        )
     for name, column in (*columns.items(), *table.segments.items()):
         if not isinstance(column, Constant) and len(column) != table.length:
             problem = unequal.format(name=name, values=len(column), ids=table.length)
@@ -110,6 +120,42 @@ def _column(values: Any, name: str) -> Column:
         raise BadValue(f"{name} is a set, which has no order: give a list")
     is_array = any(hasattr(values, method) for method in ("tolist", "to_list", "to_pylist", "to_numpy"))
     return values if is_array or isinstance(values, list | range) else list(values)
+
+
+def _flattened(column: Column, name: str) -> Column:
+    """The one column of a table of shape (n, 1). Of predict_proba's two, the positive class's."""
+    shape: Any = getattr(column, "shape", ())
+    if type(column) is list and column and type(first := column[0]) is list:
+        # A list with one odd row among good ones loses only that row, later.
+        is_even = all(type(row) is list and len(row) == len(first) for row in column)
+        shape = (len(column), len(first)) if is_even and len(first) in (1, 2) else ()
+    if len(shape) < 2:
+        return column
+    if tuple(shape[1:]) == (1,):
+        return _nth(column, 0)
+    if name != "score" or tuple(shape[1:]) != (2,):
+        advice = (
+            ", such as probabilities[:, 1] of a binary model. For several classes, give scores and classes"
+        )
+        raise BadValue(f"{name} has the shape {tuple(shape)}: give one column{advice * (name == 'score')}")
+    pairs = as_list(_cut(column, 0, _ROWS_CHECKED), 0)
+    if any(
+        all(isinstance(each, int | float) for each in pair) and abs(sum(pair) - 1) > 0.02 for pair in pairs
+    ):
+        raise BadValue(
+            "score has two columns that do not add up to 1, so they are not two probabilities: give one "
+            'column. Of two logits give the second less the first, with score_type = "raw" for this model'
+        )
+    sides = [binary_spelling(str(each)) for each in column_names(column) or ()]
+    return _nth(column, 0 if sides == [True, False] else 1)
+
+
+def _nth(table: Any, position: int) -> Column:
+    if type(table) is list:
+        return [row[position] for row in table]
+    if hasattr(table, "iloc"):
+        return table.iloc[:, position]
+    return table[:, position] if (names := column_names(table)) is None else table[names[position]]
 
 
 def _cut(column: Column, start: int, stop: int) -> Column:

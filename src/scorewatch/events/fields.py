@@ -21,7 +21,7 @@ OTHER = "__other__"
 
 
 class Prediction(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
-    """It needs one of `score` (binary), `scores` (class to probability), `predicted` and `ranking`."""
+    """It needs one of `score` (binary), `scores` (by class), `predicted`, `ranking` and `value`."""
 
     id: Id
     score: float | None = None
@@ -31,10 +31,11 @@ class Prediction(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=Fals
     version: Name | None = None
     segments: dict[str, Name | None] | None = None
     timestamp: Time | None = None
+    value: float | None = None
 
 
 class Label(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
-    """`label` is a class; for a ranking, item to relevance, or a list of the relevant items."""
+    """`label` is a class or a number; for a ranking, item to relevance, or a list of the relevant items."""
 
     id: Id
     label: Truth
@@ -47,5 +48,5 @@ FIELDS: dict[Kind, tuple[str, ...]] = {
     "labels": Label.__struct_fields__,
 }
 # The fields that hold what a model answered. A prediction needs at least one.
-OUTPUTS = ("score", "scores", "predicted", "ranking")
+OUTPUTS = ("score", "scores", "predicted", "ranking", "value")
 NO_OUTPUT = f"{', '.join(OUTPUTS[:-1])} and {OUTPUTS[-1]} are all missing or null: give one of them"

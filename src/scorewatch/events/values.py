@@ -3,12 +3,23 @@
 import math
 import re
 import reprlib
+from collections.abc import Sized
+from dataclasses import dataclass
+from datetime import date, datetime, time, timezone
+from decimal import Decimal
+from enum import Enum
 from typing import Any
 from uuid import UUID
 
 from scorewatch.events.protocol import MAX_ID_LENGTH, MAX_NAME_LENGTH
 
 _WHOLE_DECIMAL = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
+_TRAILING_ZEROS = re.compile(r"(\.\d*?[1-9])0+$")
+_ESCAPED_BYTE = re.compile(rb"""[^ -~]|['"\\]""")
+# By the name of a narrow float type: from here on, it cannot tell neighbouring whole numbers apart.
+EXACT_BELOW = {"float32": 2**24, "float16": 2**11, "bfloat16": 2**8}
+# What a Parquet column or a database may hold, beside text and numbers.
+_TYPED = (UUID, Decimal, date, time, bytes)
 _BINARY_WORDS = {"true": True, "yes": True, "false": False, "no": False}
 _BINARY_NUMBERS = {1.0: True, 0.0: False, -1.0: False}
 
@@ -30,14 +41,21 @@ def shown(value: object) -> str:
 
 
 def plain(value: Any) -> Any:
-    """A numpy or pandas scalar as its Python equal, with their missing values as None."""
+    """A numpy, pandas or Arrow scalar as its Python equal, with their missing values as None."""
     if type(value) in (str, int, float, bool, list, dict) or value is None:
         return value
     kind = type(value).__name__
     if kind in ("NAType", "NaTType"):
         return None
-    if kind == "datetime64":
-        return value.astype("datetime64[us]").item()
+    if kind in ("datetime64", "timedelta64"):
+        # Units finer than Python's come out as integers.
+        return value.astype(f"{kind}[us]").item() if isinstance(value.item(), int) else value.item()
+    if isinstance(value, Enum):
+        return plain(value.value)
+    if isinstance(value, Decimal) and value.is_nan():
+        return math.nan
+    if hasattr(value, "as_py"):
+        return value.as_py()
     return value.tolist() if hasattr(value, "tolist") else value
 
 
@@ -47,7 +65,11 @@ def is_missing(value: Any) -> bool:
 
 
 def name_text(value: Any, field: str, limit: int = MAX_NAME_LENGTH) -> str:
-    """The text of a name, where 7, 7.0 and "7" are the same."""
+    """The text of a name, where 7, 7.0 and "7" are the same.
+
+    >>> name_text(7.0, "version"), name_text(date(2026, 1, 31), "segment")
+    ('7', '2026-01-31')
+    """
     value = plain(value)
     if isinstance(value, str):
         text = str.__str__(value)
@@ -56,8 +78,10 @@ def name_text(value: Any, field: str, limit: int = MAX_NAME_LENGTH) -> str:
     elif isinstance(value, int) and value.bit_length() <= 512:
         text = str(int(value))
     elif isinstance(value, float) and math.isfinite(value):
-        text = str(int(value)) if value.is_integer() else repr(value)
-    elif isinstance(value, UUID):
+        text = _float_text(value)
+    elif isinstance(value, _TYPED):
+        text = _typed_text(value, field)
+    elif not isinstance(value, int | float | Sized) and _has_own_text(value):
         text = str(value)
     else:
         raise BadValue(f"{field} is {shown(value)}: give text or a number")
@@ -73,9 +97,35 @@ def name_text(value: Any, field: str, limit: int = MAX_NAME_LENGTH) -> str:
     return text
 
 
+def _has_own_text(value: Any) -> bool:
+    """As a bin from pandas.cut has. Any other object would be named after its address."""
+    return any("__str__" in vars(kind) for kind in type(value).__mro__[:-1])
+
+
+def _float_text(value: float) -> str:
+    # Past that size, the digits would be too long for a name.
+    return str(int(value)) if value.is_integer() and abs(value) < 1e255 else repr(value)
+
+
+def _typed_text(value: UUID | Decimal | date | time | bytes, field: str) -> str:
+    """Spelled as the file reader spells a Parquet cell, so that ids from a file and from Python meet."""
+    if isinstance(value, Decimal):
+        if not value.is_finite() or abs(value.adjusted()) > MAX_ID_LENGTH:
+            raise BadValue(f"{field} is {shown(value)}: give text or a finite number")
+        return str(int(value)) if value == int(value) else f"{value:f}"
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return _ESCAPED_BYTE.sub(lambda byte: b"\\x%02X" % ord(byte[0]), value).decode()
+    if isinstance(value, datetime) and value.tzinfo:
+        return _typed_text(value.astimezone(timezone.utc).replace(tzinfo=None), field) + "+00"
+    return _TRAILING_ZEROS.sub(r"\1", str(value))
+
+
 def segment_value(value: Any, field: str) -> str:
     # An empty value is no reason to lose an event.
-    return "(empty)" if isinstance(value, str) and not value else name_text(value, field)
+    return "(empty)" if isinstance(value, str | bytes) and not value else name_text(value, field)
 
 
 def model_name(value: Any) -> str:
@@ -86,18 +136,40 @@ def model_name(value: Any) -> str:
 
 
 def id_text(value: Any, field: str = "id") -> str:
-    value = plain(value)
+    """The text that an id is hashed from. What it gives for a value is part of the stored format."""
+    value = exact_id(plain(value), type(value).__name__)
+    if isinstance(value, RoundedId):
+        raise BadValue(
+            f"{field} is {value.number:.0f} as a {value.float_type}, which rounds so large a number to "
+            "another id: keep ids as integers or text from where they are read"
+        )
     if is_missing(value):
         raise BadValue(f"{field} is missing: give text or a whole number")
     # A float past 2**53 has lost digits, so two different ids could meet in it.
-    inexact = isinstance(value, float) and not (value.is_integer() and abs(value) <= 2**53)
-    if inexact or isinstance(value, bool):
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) <= 2**53
+    if isinstance(value, bool) or not (is_whole or isinstance(value, (str, int, *_TYPED))):
         raise BadValue(f"{field} is {shown(value)}: give text or a whole number")
     return name_text(value, field, MAX_ID_LENGTH)
 
 
+@dataclass(frozen=True)
+class RoundedId:
+    """Stands for an id that was too large for its float type, once that type is out of sight."""
+
+    number: float
+    float_type: str
+
+
+def exact_id(value: Any, float_type: str) -> Any:
+    """The value, or a RoundedId if the type that it came from may have rounded it."""
+    is_rounded = type(value) is float and abs(value) >= EXACT_BELOW.get(float_type, math.nan)
+    return RoundedId(value, float_type) if is_rounded else value
+
+
 def class_name(value: Any, field: str) -> str:
     """The text of a class. "7.0" is "7" too, as that is how a float comes out of JSON keys and CSV."""
+    if type(value) is float and math.isfinite(value):  # A regression's labels, which all differ.
+        return _float_text(value)
     text = name_text(value, field)
     whole = _WHOLE_DECIMAL.fullmatch(text)
     return whole[1] if whole else text

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from scorewatch.config import same_binary_class
+from scorewatch.config import ModelSettings, same_binary_class
 from scorewatch.errors import ServerError
 from scorewatch.events import Kind, binary_spelling, shown
 from scorewatch.files.batches import Columns, EventColumns, is_given, with_gaps
@@ -159,7 +159,7 @@ class _Uploader:
         if self._known.task or self._log.coding.task != "multiclass":
             return
         batch: Any = parse("predictions", table_of("predictions", columns), 0).batch
-        if len(batch) and implied_task(batch) != "multiclass":
+        if len(batch) and implied_task(batch, ModelSettings()) != "multiclass":
             raise FileError(
                 f"{self._log.main.staged.name} has more than two classes, but the server would take its "
                 f'first rows for binary: set task = "multiclass" for the model {shown(self._known.model)} '

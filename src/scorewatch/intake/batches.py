@@ -11,6 +11,9 @@ from scorewatch.stats.arrays import Array
 Cause = Literal["shape", "id", "timestamp", "score", "class", "ranking", "slice", "task", "limit"]
 CAUSES: tuple[Cause, ...] = get_args(Cause)
 ABSENT = -1
+# Of the rules by which tasks read a batch. A journal replays each batch under the rules that it first met.
+# 2: two-class `scores` with a threshold imply a binary model, and True and False are the classes 1 and 0.
+REVISION = 2
 
 
 class Refusal(NamedTuple):
@@ -95,13 +98,13 @@ class Batch(Struct):
         def select(column: Any) -> Any:
             if isinstance(column, dict):
                 return {name: values[mask] for name, values in column.items()}
-            return None if column is None else column[mask]
+            return column if column is None or isinstance(column, int) else column[mask]
 
         return self if mask.all() else type(self)(*map(select, astuple(self)))
 
 
 class Predictions(Batch, tag="predictions"):
-    """A column that no event has is None. Within one, a gap is NaN in `score` and None in `ranking`."""
+    """A column that no event has is None. Within one, a gap is NaN among numbers and None in `ranking`."""
 
     version: Names
     segments: dict[str, Names]
@@ -110,6 +113,8 @@ class Predictions(Batch, tag="predictions"):
     scores: ClassScores | None = None
     # Byte strings of uint64 item hashes, best first.
     ranking: Array | None = None
+    value: Array | None = None
+    revision: int = 1
 
 
 # What a ranking's label is packed as: the relevant items, most relevant first.
@@ -117,8 +122,9 @@ JUDGEMENT = np.dtype([("item", "<u8"), ("relevance", "<f8")])
 
 
 class Labels(Batch, tag="labels"):
-    """Each event has a class in `label`, or a byte string of JUDGEMENT in `judgements`."""
+    """Each event has a class or a number in `label`, a byte string of JUDGEMENT in `judgements`, or both."""
 
     label: Names
     untimed: Array
     judgements: Array | None = None
+    revision: int = 1

@@ -18,6 +18,7 @@ from scorewatch.events import (
     shown,
 )
 from scorewatch.events.columns import Column, Constant, as_list
+from scorewatch.events.containers import only_member
 from scorewatch.events.times import is_valid_time, to_milliseconds
 from scorewatch.intake.batches import ABSENT, Cause, Names, Refusals
 from scorewatch.stats.arrays import Array, compact
@@ -83,6 +84,7 @@ class FieldReader:
             return numbers
 
         def read(value: Any) -> float:
+            value = only_member(value)
             return np.nan if plain(value) is None else finite_number(value, field)
 
         return np.array(self.each(column, read, "score", np.nan), np.float64)

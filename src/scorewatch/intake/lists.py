@@ -20,7 +20,7 @@ from scorewatch.events import (
     shown,
 )
 from scorewatch.events.columns import Column, Constant
-from scorewatch.events.containers import listed, ranking_items, scores_row
+from scorewatch.events.containers import as_mapping, listed, ranking_items, relevance_by_item, scores_row
 from scorewatch.intake.batches import ABSENT, JUDGEMENT, ClassScores, Names, Refusals
 from scorewatch.intake.fields import FieldReader, encoded_ids, numbers_of
 from scorewatch.intake.table import MOST_REPEATED_VALUES
@@ -66,11 +66,7 @@ def _check_repeats(values: int) -> None:
 
 def _pairs(value: Any, names: list[str] | None) -> tuple[Any, Any]:
     if type(value) is not dict:
-        value = (
-            dict(value.items())
-            if names is None and hasattr(value, "items")
-            else listed(value) or plain(value)
-        )
+        value = (names is None and as_mapping(value)) or listed(value) or plain(value)
     if is_missing(value):
         return (), ()
     if isinstance(value, Mapping) and 0 < len(value) <= MAX_CLASSES:
@@ -114,8 +110,8 @@ def packed_ranking(value: Any) -> bytes | None:
 
 def packed_judgements(value: Any) -> bytes | None:
     """None for a label that is a class. Equal judgements pack to equal bytes, whatever their order."""
-    if isinstance(value, Mapping):
-        grades = [finite_number(grade, "a relevance in label") for grade in value.values()]
+    if (by_item := relevance_by_item(value)) is not None:
+        value, grades = by_item, [finite_number(grade, "a relevance in label") for grade in by_item.values()]
     elif (value := listed(value)) is not None:
         grades = [1.0] * len(value)
     else:

@@ -1,13 +1,14 @@
 """From a table of raw values to a batch, leaving out the events that no model could use."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from scorewatch.events import (
     DEFAULT_VERSION,
+    BadValue,
     Kind,
     class_name,
     name_text,
@@ -16,8 +17,9 @@ from scorewatch.events import (
     whole_milliseconds,
 )
 from scorewatch.events.columns import Column, Constant, as_list
+from scorewatch.events.containers import is_column, only_member, relevance_by_item
 from scorewatch.events.fields import NO_OUTPUT
-from scorewatch.intake.batches import ABSENT, Labels, Names, Predictions, Refusals
+from scorewatch.intake.batches import ABSENT, REVISION, Labels, Names, Predictions, Refusals
 from scorewatch.intake.fields import FieldReader
 from scorewatch.intake.lists import class_scores, packed_column, packed_judgements, packed_ranking
 from scorewatch.intake.table import EventTable
@@ -43,6 +45,7 @@ def parse(kind: Kind, table: EventTable, now: float) -> Parsed:
     times = reader.times(table.columns.get("timestamp"), whole_milliseconds(now * 1000))
     read = _predictions if kind == "predictions" else _labels
     batch = read(reader, table, id_high, id_low, times)
+    batch.revision = REVISION
     kept = reader.refusals.kept(table.length)
     return Parsed(batch[kept], np.flatnonzero(kept), reader.refusals)
 
@@ -57,11 +60,15 @@ def _predictions(
     }
     batch = Predictions(id_high, id_low, times, _versions(reader, columns.get("version", _NOTHING)), segments)
     has_output = np.zeros(table.length, bool)
-    if "score" in columns:
-        batch.score = reader.numbers(columns["score"], "score")
-        has_output |= ~np.isnan(batch.score)
+    for field in ("score", "value"):
+        if field in columns:
+            setattr(batch, field, reader.numbers(columns[field], field))
+            has_output |= ~np.isnan(getattr(batch, field))
     if "predicted" in columns:
-        batch.predicted = reader.names(columns["predicted"], partial(class_name, field="predicted"), "class")
+        column = columns["predicted"]
+        if _holds_lists(column):
+            column = list(map(only_member, as_list(column, table.length)))
+        batch.predicted = reader.names(column, partial(class_name, field="predicted"), "class")
         has_output |= batch.predicted.codes != ABSENT
     if "scores" in columns:
         batch.scores = class_scores(reader, columns["scores"], table.classes)
@@ -91,10 +98,9 @@ def _labels(reader: FieldReader, table: EventTable, id_high: Array, id_low: Arra
     judgements = None
     judged = np.zeros(table.length, bool)
     if _holds_lists(column):
-        judgements = object_array(packed_column(reader, column, packed_judgements))
+        judgements = object_array(packed_column(reader, column, _judgements))
         judged = is_given(judgements)
-        values = as_list(column, table.length)
-        column = [None if skip else value for skip, value in zip(judged, values, strict=True)]
+        column = list(map(_class_in, as_list(column, table.length)))
     label = reader.names(column, partial(class_name, field="label"), "class")
     reader.refusals.add(
         np.flatnonzero((label.codes == ABSENT) & ~judged),
@@ -103,6 +109,25 @@ def _labels(reader: FieldReader, table: EventTable, id_high: Array, id_low: Arra
     )
     untimed = reader.flags(table.columns.get("untimed"), "untimed")
     return Labels(id_high, id_low, times, label, untimed, judgements)
+
+
+def _class_in(label: Any) -> Any:
+    """A list of one, such as [1], is both a class and a list of relevant items. The model's task chooses."""
+    if not is_column(label):
+        return None if isinstance(label, Mapping) else label
+    try:
+        return class_name(only_member(label, 1), "label") if relevance_by_item(label) is None else None
+    except BadValue:
+        return None
+
+
+def _judgements(label: Any) -> bytes | None:
+    try:
+        return packed_judgements(label)
+    except BadValue:
+        if _class_in(label) is None:
+            raise
+        return None
 
 
 def _holds_lists(column: Column) -> bool:

@@ -17,7 +17,7 @@ from scorewatch.events import (
     shown,
 )
 from scorewatch.events.columns import Column, Constant, EventColumns, as_list, line_up, unknown_field
-from scorewatch.events.containers import column_names
+from scorewatch.events.containers import as_mapping, column_names
 from scorewatch.intake.batches import Refusals
 
 # One list or mapping may stand for a whole column up to this many values, which bounds a small body's memory.
@@ -89,10 +89,10 @@ def _split_segments(table: EventTable, mappings: list[Any]) -> None:
 
 def _uneven_segments(table: EventTable, mappings: list[Any]) -> dict[Any, list[Any]]:
     columns: dict[Any, list[Any]] = {}
-    for index, mapping in enumerate(mappings):
-        if not hasattr(mapping, "items"):
-            if mapping is not None:
-                reason = f'segments is {shown(mapping)}: give names and values, such as {{"country": "DE"}}'
+    for index, given in enumerate(mappings):
+        if (mapping := as_mapping(given)) is None:
+            if given is not None:
+                reason = f'segments is {shown(given)}: give names and values, such as {{"country": "DE"}}'
                 table.refusals.add(index, "slice", reason)
             continue
         for name, value in mapping.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -41,13 +42,14 @@ class Breakdown:
     total: int
 
 
-def weakness(metric: Metric, overall: Metric) -> tuple[int, float]:
-    """A sort key. What is surely under the overall level comes first, so that a few unlucky labels do not."""
+def weakness(metric: Metric, overall: Metric, higher_is_better: bool | None = True) -> tuple[int, float]:
+    """A sort key. What is surely worse than overall comes first, so that a few unlucky labels do not."""
     if metric.value is None:
         return 2, 0.0
-    if metric.high is not None and overall.value is not None and metric.high < overall.value:
-        return 0, metric.high
-    return 1, metric.value
+    sign, best = (-1, metric.low) if higher_is_better is False else (1, metric.high)
+    if best is not None and overall.value is not None and sign * best < sign * overall.value:
+        return 0, sign * best
+    return 1, sign * metric.value
 
 
 def worst_segments(
@@ -56,6 +58,8 @@ def worst_segments(
     """Picked on the observed basis, which is cheap, and put in order on the best known."""
     slices = scope.snapshot.slices
     names = [name for name in slices.segment_names if name not in scope.query.segments]
+    spec = task.spec(lead)
+    weakest_first = partial(weakness, higher_is_better=spec.higher_is_better if spec else True)
     brief = lead in task.evaluate(scope.totals, brief=True).metrics
     overall = task.evaluate(scope.totals, brief=brief).metrics
     ranked: list[tuple[tuple[int, float], str, str, Totals]] = []
@@ -70,14 +74,14 @@ def worst_segments(
         for value in present[: _MOST_VALUES_RANKED // len(names)]:
             totals = sums.totals(place[value])
             metric = task.evaluate(totals, brief=brief).metrics[lead]
-            ranked.append((weakness(metric, overall[lead]), name, value, totals))
+            ranked.append((weakest_first(metric, overall[lead]), name, value, totals))
     rows = []
     for _, name, value, totals in sorted(ranked, key=lambda entry: entry[0])[:most]:
         query = replace(scope.query, segments={**scope.query.segments, name: value})
         corrected = correct(scope_of(scope.snapshot, query)) if correct else {}
         rows.append(Row(name, value, totals.event_counts(), task.evaluate(totals).metrics, corrected))
     _, usual = best_known(lead, overall, correct(scope) if correct else {})
-    rows.sort(key=lambda row: weakness(best_known(lead, row.observed, row.corrected)[1], usual))
+    rows.sort(key=lambda row: weakest_first(best_known(lead, row.observed, row.corrected)[1], usual))
     return Breakdown(rows, total)
 
 

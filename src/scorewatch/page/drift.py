@@ -13,6 +13,7 @@ from scorewatch.tasks.histograms import Histograms, histograms_of
 class DriftPanel:
     reference: Scope | None
     histograms: Histograms
+    title: str
 
 
 def drift_panel(scope: Scope, task: Task) -> DriftPanel | None:
@@ -26,4 +27,5 @@ def drift_panel(scope: Scope, task: Task) -> DriftPanel | None:
             indices, counts = own.totals.cells(table, *EVERY_STATE)
             groups[key] = indices[-1], counts
     histograms = histograms_of(task.grid, groups, task.score_title)
-    return None if histograms is None else DriftPanel(reference, histograms)
+    title = f"{task.outputs_name.removesuffix('s').capitalize()} drift"
+    return None if histograms is None else DriftPanel(reference, histograms, title)

@@ -80,7 +80,9 @@ def _spark(scope: Scope, lead: str) -> str:
     defined = [value for value in values if value is not None]
     if not defined:
         return ""
-    middle, height = (max(defined) + min(defined)) / 2, max(max(defined) - min(defined), _LEAST_SPARK_RANGE)
+    spec = scope.snapshot.task.spec(lead) if scope.snapshot.task else None
+    least_range = _LEAST_SPARK_RANGE * ((max(defined) if spec and spec.high > 1 else 0) or 1)
+    middle, height = (max(defined) + min(defined)) / 2, max(max(defined) - min(defined), least_range)
     start, end = span_of(scope)
     places = []
     for point, value in zip(points, values, strict=True):

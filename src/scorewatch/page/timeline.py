@@ -10,6 +10,7 @@ from scorewatch.counts.scope import Scope
 from scorewatch.counts.timeline import DAY, HOUR, MINUTE
 from scorewatch.page import wording
 from scorewatch.results import UNDEFINED, Alarm, Metrics, Report
+from scorewatch.tasks.registry import TASKS
 
 _STEPS = (
     *(1, 2, 5, 10, 30),
@@ -34,6 +35,8 @@ class MetricLines(Struct):
     name: str
     observed: Line
     corrected: Line | None
+    # It cannot pass 1.
+    is_rate: bool
 
 
 class Mark(Struct):
@@ -123,8 +126,12 @@ def _timeline(
         adds_something = any(
             value not in (None, seen) for value, seen in zip(corrected.value, observed.value, strict=True)
         )
+        spec = TASKS[task].spec(key)
         series[key] = MetricLines(
-            wording.metric_name(key, task), observed, corrected if adds_something else None
+            wording.metric_name(key, task),
+            observed,
+            corrected if adds_something else None,
+            not spec or spec.high == 1,
         )
     return TimePlot(
         axis,

@@ -50,18 +50,25 @@ def _rounded(value: float, decimals: int, ends: tuple[int, int]) -> str:
 def number(value: float | None) -> str:
     if value is None or math.isnan(value):
         return NOT_DEFINED
-    # Sums of floats leave dust, which is not worth more decimals.
+    # Sums of floats leave dust, which is not worth showing.
+    if abs(value) >= 1e9 or 1e-15 < abs(value) < 1e-3:
+        return f"{value:.3g}" if not 1e-6 <= abs(value) < 1 else f"{float(f'{value:.3g}'):.8f}".rstrip("0")
     return _rounded(round(value, 10) + 0.0, 3 if abs(value) < 100 else 0, (0, 1))
 
 
 def interval(metric: Metric) -> str:
-    return "" if metric.low is None or metric.high is None else f"{metric.low:.3f}–{metric.high:.3f}"
+    if metric.low is None or metric.high is None:
+        return ""
+    if metric.low >= 0 and 1e-3 <= metric.high < 100:
+        return f"{metric.low:.3f}–{metric.high:.3f}"
+    return f"{number(metric.low)}{' to ' if metric.low < 0 else '–'}{number(metric.high)}"
 
 
 def change(value: float | None) -> str:
     if value is None:
         return NOT_DEFINED
-    return f"{value:+.3f}".replace("-", "−") if round(value, 3) else "0.000"
+    text = number(abs(value)) if abs(value) >= 100 or abs(value) < 1e-4 else f"{abs(value):.3f}"
+    return text if text == "0.000" else f"{'−' if value < 0 else '+'}{text}"
 
 
 def count(value: float | None) -> str:

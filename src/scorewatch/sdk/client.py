@@ -104,6 +104,7 @@ class Client:
         scores: Any = None,
         predicted: Any = None,
         ranking: Any = None,
+        value: Any = None,
         version: Any = None,
         segments: Mapping[str, Any] | None = None,
         timestamp: Any = None,
@@ -117,7 +118,7 @@ class Client:
                 id = rows.identifier(id)
             # For NaN and infinity, the difference is NaN.
             if score is not None and (type(score) is not float or score - score != 0.0):
-                score = rows.number(score, "score")
+                score = rows.output(score, "score")
             if version is not None and type(version) is not str:
                 version = rows.name(version, "version")
             if type(segments) is dict:
@@ -132,11 +133,12 @@ class Client:
                     id,
                     score,
                     None if scores is None else rows.class_scores(scores),
-                    None if predicted is None else rows.name(predicted, "predicted"),
+                    None if predicted is None else rows.decision(predicted),
                     None if ranking is None else rows.ranked_items(ranking),
                     version,
                     segments,
                     now if timestamp is None else rows.moment(timestamp, now),
+                    None if value is None else rows.output(value, "value"),
                 )
             )
         except Exception:
@@ -147,7 +149,13 @@ class Client:
             else:
                 self._put(queue, row)
             return
-        outputs = {"score": score, "scores": scores, "predicted": predicted, "ranking": ranking}
+        outputs = {
+            "score": score,
+            "scores": scores,
+            "predicted": predicted,
+            "ranking": ranking,
+            "value": value,
+        }
         context = {"version": version, "segments": segments, "timestamp": timestamp}
         self._log_checked(model, "predictions", {"id": id, **outputs, **context}, now)
 
@@ -183,6 +191,7 @@ class Client:
         classes: Any = None,
         predicted: Any = None,
         ranking: Any = None,
+        value: Any = None,
         version: Any = None,
         segments: Any = None,
         timestamp: Any = None,
@@ -191,7 +200,13 @@ class Client:
 
         Raises InvalidEvent if the columns do not line up, and ServerError if no room comes.
         """
-        outputs = {"score": score, "scores": scores, "predicted": predicted, "ranking": ranking}
+        outputs = {
+            "score": score,
+            "scores": scores,
+            "predicted": predicted,
+            "ranking": ranking,
+            "value": value,
+        }
         context = {"version": version, "segments": segments, "timestamp": timestamp}
         self._log_table(model, "predictions", {"id": ids, "classes": classes, **outputs, **context})
 

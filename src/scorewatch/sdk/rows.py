@@ -14,7 +14,14 @@ import msgspec
 
 from scorewatch import events
 from scorewatch.events import OUTPUTS, BadValue, Kind, plain, shown
-from scorewatch.events.containers import listed, ranking_items
+from scorewatch.events.containers import (
+    as_mapping,
+    is_column,
+    listed,
+    only_member,
+    ranking_items,
+    relevance_by_item,
+)
 from scorewatch.events.fields import NO_OUTPUT, Label, Prediction
 
 encode = msgspec.json.Encoder().encode
@@ -63,6 +70,15 @@ def name(value: Any, field: str) -> Any:
     return events.name_text(value, field)
 
 
+def decision(value: Any, field: str = "predicted") -> Any:
+    return value if type(value) in _AS_THEY_ARE else name(only_member(value), field)
+
+
+def output(value: Any, field: str) -> Any:
+    """A score or a value."""
+    return number(value if isinstance(value, float) else only_member(value), field)
+
+
 def number(value: Any, field: str) -> Any:
     value = float(value) if isinstance(value, float) else plain(value)
     if type(value) is float:
@@ -105,39 +121,41 @@ def class_scores(value: Any, field: str = "scores") -> dict[str, Any] | None:
 
 def ranked_items(value: Any, field: str = "ranking") -> list[Any] | None:
     items = ranking_items(value)
-    return None if items is None else column(items, name, f"an item of {field}")
+    return None if items is None else column(items, identifier, f"an item of {field}")
 
 
 def outcome(value: Any, field: str = "label") -> Any:
-    """A class, a mapping of item to relevance, or a list of relevant items."""
-    if type(value) in _AS_THEY_ARE:
+    """A class, a number, a mapping of item to relevance, or a list of relevant items."""
+    if type(value) in _AS_THEY_ARE or (type(value) is float and math.isfinite(value)):
         return value
-    if isinstance(value, Mapping):
-        return _mapping(value, field, "item to relevance", number)
-    items = listed(value)
-    return name(value, field) if items is None else column(items, name, f"an item of {field}")
+    if not is_column(value) and not isinstance(value, Mapping):
+        return name(value, field)
+    if (grades := relevance_by_item(value)) is not None:
+        return _mapping(grades, field, "item to relevance", number)
+    return column(listed(value) or [], name, f"an item of {field}")
 
 
 # For each field, what makes one of its values fit for JSON.
 READERS: dict[str, Callable[[Any, str], Any]] = {
     "id": identifier,
-    "score": number,
+    "score": output,
     "scores": class_scores,
-    "predicted": name,
+    "predicted": decision,
     "ranking": ranked_items,
     "version": name,
     "segments": segment_values,
     "timestamp": lambda value, _: moment(value, None),
+    "value": output,
     "label": outcome,
     "untimed": lambda value, _: bool(value),
 }
 
 
 def _mapping(value: Any, field: str, meaning: str, read: Callable[[Any, str], Any]) -> dict[str, Any]:
-    if not hasattr(value, "items"):
+    if (mapping := as_mapping(value)) is None:
         raise BadValue(f"{field} is {shown(value)}: give a mapping of {meaning}")
     result = {}
-    for key, each in value.items():
+    for key, each in mapping.items():
         text = key if type(key) is str else events.name_text(key, f"a key of {field}")
         if text in result:
             raise BadValue(f"{field} has {shown(text)} twice: give it once")
@@ -157,8 +175,9 @@ def _check(event: Prediction | Label) -> None:
         return
     if all(getattr(event, field) is None for field in OUTPUTS):
         raise BadValue(NO_OUTPUT)
-    if event.score is not None:
-        _check_numbers([event.score], "score")
+    for field, number in (("score", event.score), ("value", event.value)):
+        if number is not None:
+            _check_numbers([number], field)
     _check_numbers((event.scores or {}).values(), "a value of scores")
     for field, value in (("version", event.version), ("predicted", event.predicted)):
         if value is not None:

@@ -34,6 +34,7 @@ class PredictionColumns(Struct, forbid_unknown_fields=True):
     classes: list[Name] | None = None
     predicted: list[Name | None] | Name | None = None
     ranking: list[list[Id] | None] | None = None
+    value: list[float | None] | float | None = None
     version: list[Name | None] | Name | None = None
     segments: dict[str, list[Name | None] | Name | None] | None = None
     timestamp: list[Time | None] | Time | None = None

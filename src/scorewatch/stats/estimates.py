@@ -5,7 +5,7 @@ Higher values are better.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import rel_entr
@@ -21,8 +21,12 @@ _TINY = 1e-12
 _FAILURES_TO_TRUST_SPREAD = 5.0
 
 
+# A number between 0 and 1; any real number; or the log of a positive mean, with its relative variance.
+Scale = Literal["proportion", "linear", "log"]
+
+
 class Estimate(NamedTuple):
-    """A proportion, which lies between 0 and 1, or else any real number, taken to be normally distributed."""
+    """A metric's value, and how well it is known."""
 
     value: Array
     trials: Array
@@ -30,19 +34,23 @@ class Estimate(NamedTuple):
     dispersion: Array
     # A standard error that more trials would not shrink. For a proportion it is in log-odds.
     systematic_error: Array
-    is_proportion: bool = True
+    scale: Scale = "proportion"
+
+    @property
+    def is_proportion(self) -> bool:
+        return self.scale == "proportion"
 
     def _arrays(self) -> list[Array]:
         return [np.broadcast_to(part, self.value.shape) for part in self[:4]]
 
     def at(self, *index: int | slice | Array) -> "Estimate":
         value, trials, dispersion, error = (part[index] for part in self._arrays())
-        return Estimate(value, trials, dispersion, error, self.is_proportion)
+        return Estimate(value, trials, dispersion, error, self.scale)
 
     def followed_by(self, other: "Estimate") -> "Estimate":
         pairs = zip(self._arrays(), other._arrays(), strict=True)
         value, trials, dispersion, error = map(np.concatenate, pairs)
-        return Estimate(value, trials, dispersion, error, self.is_proportion)
+        return Estimate(value, trials, dispersion, error, self.scale)
 
     def lowered(self, by: float | Array) -> "Estimate":
         return self._replace(value=np.maximum(self.value - by, 0.0 if self.is_proportion else -np.inf))
@@ -61,11 +69,9 @@ Reader = Callable[[Array], Estimate]
 
 
 def fixed_estimate(
-    value: float, trials: float = 1e12, dispersion: float = 1.0, is_proportion: bool = True
+    value: float, trials: float = 1e12, dispersion: float = 1.0, scale: Scale = "proportion"
 ) -> Estimate:
-    return Estimate(
-        np.asarray(value), np.asarray(trials), np.asarray(dispersion), np.asarray(0.0), is_proportion
-    )
+    return Estimate(np.asarray(value), np.asarray(trials), np.asarray(dispersion), np.asarray(0.0), scale)
 
 
 def read_mean(sums: Array) -> Estimate:
@@ -73,7 +79,7 @@ def read_mean(sums: Array) -> Estimate:
     trials = np.maximum(sums[..., TRIALS], _TINY)
     mean = sums[..., TOTAL] / trials
     variance = np.maximum(sums[..., SQUARES] / trials - mean**2, _TINY)
-    return Estimate(mean, trials, variance, sums[..., WEIGHT_ERROR] / trials, is_proportion=False)
+    return Estimate(mean, trials, variance, sums[..., WEIGHT_ERROR] / trials, "linear")
 
 
 def read_unit_mean(sums: Array) -> Estimate:
@@ -129,6 +135,10 @@ def evidence(first: Estimate, second: Estimate, extra_variance: float | Array = 
     """
     unit = np.maximum(first.unit_variance(first.value), first.unit_variance(second.value))
     dispersion = np.maximum(first.dispersion, second.dispersion)
+    if first.scale == "log":
+        # Chance acts on the mean itself. One outlier moves its log any distance, but proves no more for that.
+        gap = np.maximum(np.abs(first.value - second.value), _TINY)
+        dispersion = dispersion * (gap / np.expm1(-gap)) ** 2
     first_weight = 1 / (dispersion / first.trials + unit * first.systematic_error**2)
     second_weight = 1 / (
         dispersion / second.trials + unit * second.systematic_error**2 + extra_variance / unit

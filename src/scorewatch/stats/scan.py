@@ -49,7 +49,7 @@ class TimeSeries:
 
     def fixed(self, value: float, trials: float = 1e12, dispersion: float = 1.0) -> Estimate:
         """A given value, as an estimate of this metric."""
-        return fixed_estimate(value, trials, dispersion, self.read(self.sums[:0]).is_proportion)
+        return fixed_estimate(value, trials, dispersion, self.read(self.sums[:0]).scale)
 
     def level(self) -> Estimate:
         return self.read(self.sums.sum(axis=0))

@@ -83,6 +83,8 @@ class Task(ABC):
     # The one score of each prediction, if it has one: a table whose last axis is the bin of `grid`.
     scores: Table | None = None
     score_title: ClassVar[str] = "Score"
+    # What a message calls them.
+    outputs_name: ClassVar[str] = "scores"
     # Whether `success_series` is a proportion, so that change points are searched for in it.
     has_error_rate: ClassVar[bool] = True
 
@@ -99,7 +101,7 @@ class Task(ABC):
 
     @staticmethod
     @abstractmethod
-    def is_implied_by(batch: Predictions) -> bool:
+    def is_implied_by(batch: Predictions, settings: ModelSettings) -> bool:
         """Whether a model's first batch, which is not empty, shows this task. Later tasks are asked first."""
 
     @property

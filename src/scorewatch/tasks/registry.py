@@ -8,8 +8,9 @@ from scorewatch.tasks.base import Task
 from scorewatch.tasks.binary.task import Binary
 from scorewatch.tasks.multiclass.task import Multiclass
 from scorewatch.tasks.ranking.task import Ranking
+from scorewatch.tasks.regression.task import Regression
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Binary, Multiclass, Ranking)}
+TASKS: dict[str, type[Task]] = {task.name: task for task in (Binary, Multiclass, Ranking, Regression)}
 # That of a model which logs `score`, and declares none.
 DEFAULT_TASK = Binary.name
 
@@ -21,6 +22,6 @@ def make_task(name: str, settings: ModelSettings, classes: list[str] | None = No
     return TASKS[name](settings, list(classes or ()))
 
 
-def implied_task(batch: Predictions) -> str:
+def implied_task(batch: Predictions, settings: ModelSettings) -> str:
     """By a model's first batch, which is not empty."""
-    return next(name for name, task in reversed(TASKS.items()) if task.is_implied_by(batch))
+    return next(name for name, task in reversed(TASKS.items()) if task.is_implied_by(batch, settings))

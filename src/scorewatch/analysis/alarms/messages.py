@@ -92,8 +92,8 @@ def fall_alarm(
     return _alarm(model, firing, message, first)
 
 
-def unlabelled_alarm(model: str, firing: Firing, now: float) -> Alarm:
-    """For the kinds that watch no metric."""
+def unlabelled_alarm(model: str, firing: Firing, now: float, outputs: str = "scores") -> Alarm:
+    """For the kinds that watch no metric. `outputs` is what the task calls its scores."""
     kind, owner, since = firing.subject.kind, _owner(model, firing.subject), iso(firing.since)
     if kind == SCORE_DRIFT:
         source = (
@@ -102,7 +102,7 @@ def unlabelled_alarm(model: str, firing: Firing, now: float) -> Alarm:
             else f"those of version {shown(firing.compared_with)}"
         )
         message = (
-            f"The scores of {owner} have moved from {source} since {since}: "
+            f"The {outputs} of {owner} have moved from {source} since {since}: "
             f"PSI is {firing.value:.2f}, and the limit is {firing.reference:g}."
         )
         return _alarm(model, firing, message)

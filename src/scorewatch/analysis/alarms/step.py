@@ -66,7 +66,7 @@ def step(snapshot: Snapshot, state: AlarmState, previous: StepResult | None = No
         if is_active or Subject(LABELS_STALLED, version) in working.firing:
             stall_detector.step_labels(version, is_active)
     alarms += [
-        unlabelled_alarm(snapshot.model, firing, snapshot.now)
+        unlabelled_alarm(snapshot.model, firing, snapshot.now, snapshot.task.outputs_name)
         for firing in working.firing.values()
         if firing.subject.kind in GENERAL_KINDS and not firing.muted
     ]

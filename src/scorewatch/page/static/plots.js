@@ -24,6 +24,7 @@ const Plots = (() => {
   // With more decimals where it would otherwise pass for nothing or for perfect.
   function number(value) {
     if (value === null) return "undefined";
+    if (Math.abs(value) >= 1e9 || (Math.abs(value) > 1e-15 && Math.abs(value) < 1e-3)) return String(Number(value.toPrecision(3)));
     let decimals = Math.abs(value) < 100 ? 3 : 0;
     const isEnd = (own) => own === 0 || own === 1;
     while (decimals < 10 && !isEnd(value) && isEnd(Number(value.toFixed(decimals)))) decimals += 1;

@@ -64,7 +64,7 @@
   }
 
   // It shows every value and the usual intervals. One wide interval must not flatten the rest.
-  function rangeOf(lines) {
+  function rangeOf(lines, isRate) {
     const defined = (part) => lines.flatMap((line) => line[part]).filter((value) => value !== null);
     const values = defined("value");
     if (!values.length) return [0, 1];
@@ -72,9 +72,11 @@
     const [least, most] = [Math.min(...values), Math.max(...values)];
     let low = Math.min(least, usual(defined("low"), 1) ?? least);
     let high = Math.max(most, usual(defined("high"), -1) ?? most);
-    const room = Math.max(LEAST_RANGE - (high - low), (high - low) / 3) / 2;
+    // An error is in the label's own unit, so its least range goes by its size.
+    const leastRange = LEAST_RANGE * ((!isRate && Math.max(-least, most)) || 1);
+    const room = Math.max(leastRange - (high - low), (high - low) / 3) / 2;
     [low, high] = [low - room, high + room];
-    if (most <= 1 && high > 1) [low, high] = [Math.min(low, 1 - LEAST_RANGE), 1 + (1 - low) / 30];
+    if (isRate && most <= 1 && high > 1) [low, high] = [Math.min(low, 1 - LEAST_RANGE), 1 + (1 - low) / 30];
     if (least >= 0 && low < 0) low = -high / 30;
     return [low, high];
   }
@@ -149,7 +151,7 @@
     const at = isTime ? clock : (row) => row;
     const x = data.starts.map((start, place) => at((start + data.ends[place]) / 2));
     const lines = [series.observed, series.corrected].filter(Boolean);
-    const range = rangeOf(lines);
+    const range = rangeOf(lines, series.is_rate);
     // Where the two agree, one band is enough.
     const agree = (place) => Math.abs((series.corrected.value[place] ?? Infinity) - series.observed.value[place]) < 0.01;
     const apart = (ends) => ends.map((end, place) => (agree(place) ? null : end));

@@ -67,7 +67,7 @@ class Binary(Task):
         self._silent_class = None if missing is None else self.presumed
 
     @staticmethod
-    def is_implied_by(batch: Predictions) -> bool:
+    def is_implied_by(batch: Predictions, settings: ModelSettings) -> bool:
         return True
 
     @property

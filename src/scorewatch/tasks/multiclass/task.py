@@ -4,6 +4,7 @@ import math
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from scorewatch.config import ModelSettings
 from scorewatch.counts.scope import Scope
@@ -36,6 +37,7 @@ from scorewatch.tasks.panels import Matrix, ScorePanels
 
 # What a prediction's scores are held as, best first.
 _HELD_SCORE = np.dtype([("class", "<i2"), ("score", "<f4")])
+_BOOLEANS = {"1": True, "true": True, "0": False, "false": False}
 
 
 class Multiclass(Task):
@@ -70,9 +72,12 @@ class Multiclass(Task):
         self.class_scores = class_score_table(self.grid)
 
     @staticmethod
-    def is_implied_by(batch: Predictions) -> bool:
+    def is_implied_by(batch: Predictions, settings: ModelSettings) -> bool:
         if batch.scores is not None and batch.scores.lengths[0]:
-            return True
+            # A threshold has a meaning only for a binary model.
+            first = [batch.scores.classes.values[code] for code in batch.scores.classes.codes[:2].tolist()]
+            is_pair = batch.scores.lengths[0] == 2 and set(map(binary_spelling, first)) == {False, True}
+            return not (is_pair and settings.threshold is not None and batch.revision >= 2)
         has_score = batch.score is not None and not math.isnan(batch.score[0])
         if has_score or batch.predicted is None or batch.predicted.codes[0] == ABSENT:
             return False
@@ -93,6 +98,20 @@ class Multiclass(Task):
             self._codes[name] = len(self.classes)
             self.classes.append(name)
         return self._codes[name]
+
+    def _respelled(self, names: Names, revision: int, *, are_keys: bool = False) -> Names:
+        """In a model of just the classes 1 and 0, or True and False, each goes by its first name."""
+        if revision < 2 or len(self.classes) > 2:
+            return names
+        used = [names.values[code] for code in names.in_order_seen()]
+        if not all(name.casefold() in _BOOLEANS for name in (*self.classes, *used)):
+            return names
+        first = {_BOOLEANS[name.casefold()]: name for name in reversed([*self.classes, *used])}
+        known = {name: name if name in self._codes else first[_BOOLEANS[name.casefold()]] for name in used}
+        # One event's scores must not name a class twice.
+        if are_keys and len(set(known.values())) < len(known):
+            return names
+        return Names([known.get(name, name) for name in names.values], names.codes)
 
     def _coded(
         self, names: Names, field: str, refusals: Refusals, length: int, owners: Array | None = None
@@ -121,9 +140,12 @@ class Multiclass(Task):
         predicted = np.full(len(batch), ABSENT, np.int16)
         held = np.full(len(batch), b"", object)
         if batch.scores is not None:
-            self._rank_scores(batch.scores, refusals, predicted, held)
+            classes = self._respelled(batch.scores.classes, batch.revision, are_keys=True)
+            self._rank_scores(replace(batch.scores, classes=classes), refusals, predicted, held)
         if batch.predicted is not None:
-            logged = self._coded(batch.predicted, "predicted", refusals, len(batch))
+            logged = self._coded(
+                self._respelled(batch.predicted, batch.revision), "predicted", refusals, len(batch)
+            )
             predicted = np.where(logged == ABSENT, predicted, logged)
         self.refuse_misfits(predicted == ABSENT, refusals, "give `scores`, one a class, or `predicted`")
         return {"predicted": predicted, "scores": held}
@@ -148,7 +170,7 @@ class Multiclass(Task):
 
     def admit_labels(self, batch: Labels, refusals: Refusals) -> Array:
         self.refuse_list_labels(batch, refusals)
-        return self._coded(batch.label, "label", refusals, len(batch))
+        return self._coded(self._respelled(batch.label, batch.revision), "label", refusals, len(batch))
 
     def count_rows(self, rows: Rows, labels: Array | None) -> RowCounts:
         predicted = rows["predicted"].astype(np.int64)

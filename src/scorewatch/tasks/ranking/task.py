@@ -6,7 +6,7 @@ from scorewatch.config import ModelSettings
 from scorewatch.counts.tables import Table, fixed_point
 from scorewatch.counts.totals import Totals
 from scorewatch.errors import ConfigError
-from scorewatch.intake.batches import ABSENT, Labels, Predictions, Refusals
+from scorewatch.intake.batches import Labels, Predictions, Refusals
 from scorewatch.intake.parse import is_given
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.estimates import read_unit_mean
@@ -50,7 +50,7 @@ class Ranking(Task):
         self.sums = Table("sums", (2, len(self.metric_names), 2), is_real=True)
 
     @staticmethod
-    def is_implied_by(batch: Predictions) -> bool:
+    def is_implied_by(batch: Predictions, settings: ModelSettings) -> bool:
         return batch.ranking is not None and batch.ranking[0] is not None
 
     @property
@@ -67,8 +67,9 @@ class Ranking(Task):
 
     def admit_labels(self, batch: Labels, refusals: Refusals) -> Array:
         wanted = "give label as a list of relevant items, or as a mapping of item to relevance"
-        self.refuse_misfits(batch.label.codes != ABSENT, refusals, wanted)
-        return np.full(len(batch), None) if batch.judgements is None else batch.judgements
+        judgements = np.full(len(batch), None) if batch.judgements is None else batch.judgements
+        self.refuse_misfits(~is_given(judgements), refusals, wanted)
+        return judgements
 
     def count_rows(self, rows: Rows, labels: Array | None) -> RowCounts:
         if labels is None:

@@ -1,0 +1,1 @@
+"""Regression: a predicted number, judged later by the actual one."""

@@ -1,0 +1,64 @@
+"""The time series that `error_rise` watches: the negative log of the mean absolute error.
+
+On that scale a relative rise is a fixed fall, whatever the unit. Errors are summed in bands by size, for
+two reasons. A few wild ones can then be capped, so that they hide no real rise. And the difference of two
+running sums keeps its precision after a period of errors that were a trillion times as large.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from scorewatch.counts.tables import LABELLED
+from scorewatch.stats.arrays import Array, compact
+from scorewatch.stats.estimates import HISTOGRAMS, TRIALS, WEIGHT_ERROR, Estimate
+from scorewatch.stats.scan import TimeSeries
+from scorewatch.tasks.measures import Grouping
+from scorewatch.tasks.regression.tables import BINS_AN_OCTAVE, ERRORS, NOT_TOO_LOW, TOO_LOW, error_sizes
+
+_BINS_A_BAND = 2 * BINS_AN_OCTAVE
+# In any stretch of time, an error counts for at most the top of the band above that of the fifth largest.
+_RANK_OF_CAP = 5
+_CAP_FACTOR = 4.0
+# Below this, a weight is what rounding left of a difference of running sums.
+_LEAST_WEIGHT = 1e-5
+# The spread starts from that of an exponential distribution, which is given the worth of this many labels.
+_PRIOR_LABELS = 5.0
+_LEAST_ERROR = 1e-120
+
+
+def to_mae(level: float) -> float:
+    return 0.0 if (mae := math.exp(-level)) < 2 * _LEAST_ERROR else float(f"{mae:.4g}")
+
+
+def error_series(grouping: Grouping) -> TimeSeries:
+    weights = grouping.cohorts.weights([TOO_LOW, NOT_TOO_LOW])
+    entries = grouping.entries(ERRORS)
+    outcomes, bins = np.divmod(entries.place, ERRORS.shape[1])
+    weight = weights.by_outcome[:, LABELLED].sum(axis=2)[entries.row, outcomes]
+    bands, band = compact(np.append(bins // _BINS_A_BAND, 0))
+    tops = error_sizes((bands + 1) * _BINS_A_BAND)
+    sizes, band = error_sizes(bins), band[:-1]
+    # The log of the mean moves by at most about half as much as the log-odds of the two outcomes.
+    columns = [grouping.summed(entries, each) for each in (weight, weight * weights.error[entries.row] / 2)]
+    columns += [grouping.summed(entries, weight * sizes**power, band, len(bands)) for power in range(3)]
+    return grouping.series(columns, partial(_read, tops))
+
+
+def _read(tops: Array, sums: Array) -> Estimate:
+    """After the trials come each band's weight, then each one's sum of errors, then of their squares."""
+    by_band = sums[..., HISTOGRAMS:].reshape(*sums.shape[:-1], 3, len(tops))
+    weights, totals, squares = np.moveaxis(by_band * (by_band[..., :1, :] > _LEAST_WEIGHT), -2, 0)
+    trials = np.maximum(sums[..., TRIALS], _LEAST_WEIGHT)
+    at_least = weights[..., ::-1].cumsum(axis=-1)[..., ::-1]
+    # Of fewer than ten errors, the median sets the cap.
+    is_common = at_least >= np.minimum(_RANK_OF_CAP, at_least[..., :1] / 2)
+    cap = _CAP_FACTOR * tops[is_common.sum(axis=-1, keepdims=True) - 1]
+    is_capped = tops > cap
+    capped = np.minimum(cap, tops)
+    mean = np.maximum(np.where(is_capped, weights * capped, totals).sum(axis=-1) / trials, _LEAST_ERROR)
+    mean_square = np.where(is_capped, weights * capped**2, squares).sum(axis=-1) / trials
+    spread = (mean_square / mean**2 - 1).clip(0, trials)
+    dispersion = (trials * spread + _PRIOR_LABELS) / (trials + _PRIOR_LABELS)
+    return Estimate(-np.log(mean), trials, dispersion, sums[..., WEIGHT_ERROR] / trials, "log")

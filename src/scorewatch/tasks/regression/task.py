@@ -1,0 +1,105 @@
+"""The regression task: what it accepts, counts and watches."""
+
+import math
+
+import numpy as np
+
+from scorewatch.config import ModelSettings
+from scorewatch.counts.scope import Scope
+from scorewatch.counts.tables import Table
+from scorewatch.counts.totals import Totals
+from scorewatch.errors import ConfigError
+from scorewatch.events import shown
+from scorewatch.intake.batches import ABSENT, Labels, Predictions, Refusals
+from scorewatch.stats.arrays import Array
+from scorewatch.stats.grid import DELAY_BINS, RAW_SCORES
+from scorewatch.tasks.base import Count, Evaluation, RowCounts, Rows, Task
+from scorewatch.tasks.histograms import histograms_of
+from scorewatch.tasks.measures import Measure
+from scorewatch.tasks.panels import ScorePanels
+from scorewatch.tasks.regression import metrics, tables
+from scorewatch.tasks.regression.measures import error_series, to_mae
+from scorewatch.tasks.regression.tables import ERRORS, LARGEST, TOO_LOW, VALUES
+
+
+class Regression(Task):
+    name = "regression"
+    metrics = metrics.SPECS
+    alarm_titles = {"error_rise": "Error rose"}
+    held_columns = {"value": np.float64}
+    label_type = np.float64
+    outcomes = ("below_label", "at_or_above_label")
+    outcome_legends = (("Predicted too low", "warm"), ("Predicted too high, or exactly", "main"))
+    delay = Table("delay", (2, DELAY_BINS))
+    scores = VALUES
+    score_title = "Value"
+    outputs_name = "values"
+
+    def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
+        super().__init__(settings, classes)
+        if settings.classes or settings.missing_label is not None:
+            raise ConfigError("a regression model has no classes and no missing_label: remove them")
+        self.is_raw, self.grid = True, RAW_SCORES
+
+    @staticmethod
+    def is_implied_by(batch: Predictions, settings: ModelSettings) -> bool:
+        return batch.value is not None and not math.isnan(batch.value[0])
+
+    @property
+    def own_tables(self) -> list[Table]:
+        return [VALUES, ERRORS, tables.SUMS, tables.ZERO_LABELS]
+
+    def meaning(self) -> dict[str, object]:
+        return {}
+
+    def admit_predictions(self, batch: Predictions, refusals: Refusals) -> Rows:
+        values = np.full(len(batch), np.nan) if batch.value is None else batch.value
+        self.refuse_misfits(np.isnan(values), refusals, "give `value`, the predicted number")
+        for position in np.flatnonzero(np.abs(values) > LARGEST).tolist():
+            refusals.add(position, "score", f"value is {values[position]}: give one within ±{LARGEST:g}")
+        return {"value": values}
+
+    def admit_labels(self, batch: Labels, refusals: Refusals) -> Array:
+        names = batch.label
+        self.refuse_misfits(names.codes == ABSENT, refusals, "give label as one number")
+        numbers = list(map(_number, names.values))
+        reasons = {
+            code: f"label is {shown(names.values[code])}, and this is a regression model: "
+            f"give a number within ±{LARGEST:g}"
+            for code in np.flatnonzero(~(np.abs(numbers) <= LARGEST)).tolist()
+        }
+        refusals.add_by_code(names.codes, "class", reasons)
+        return names.translate(numbers, math.nan)
+
+    def count_rows(self, rows: Rows, labels: Array | None) -> RowCounts:
+        values = rows["value"]
+        counts = [Count(VALUES, self.grid.bins(self.grid.encode(values)))]
+        if labels is None:
+            return RowCounts(counts, None)
+        outcomes = (values >= labels).astype(np.int64)
+        return RowCounts(counts + tables.error_counts(values, labels, outcomes), outcomes)
+
+    def evaluate(self, totals: Totals, *, brief: bool = False) -> Evaluation:
+        return metrics.evaluate(totals, brief)
+
+    def measures(self) -> list[Measure]:
+        least_fall = math.log1p(self.settings.alarms.min_rise)
+        return [Measure("error_rise", "mae", error_series, least_fall, to_metric=to_mae)]
+
+    @property
+    def headline_metrics(self) -> list[str]:
+        return ["mae", "rmse", "mape", "bias", "r2"]
+
+    def score_panels(self, scope: Scope) -> ScorePanels | None:
+        (outcomes, bins), counts = scope.totals.cells(ERRORS)
+        errors = np.where(outcomes == TOO_LOW, -1, 1) * tables.error_sizes(bins)
+        groups = {("Predictions", "main"): (self.grid.bins(self.grid.encode(errors)), counts)}
+        spread = histograms_of(self.grid, groups, "Value less label")
+        return None if spread is None else ScorePanels(scope, "Errors", spread, None, [], "")
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
