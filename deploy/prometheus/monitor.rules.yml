@@ -134,6 +134,25 @@ groups:
           summary: 'Model {{ printf "%q" $labels.model }}: {{ humanizePercentage $value }} of {{ $labels.event }}s are being refused, so its metrics cannot be trusted.'
           runbook: docs/runbook.md#scorewatchmosteventsrefused
 
+      - alert: ScorewatchWarning
+        expr: max without (instance, pod) (scorewatch_warning{code!="unmatched_labels"}) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Model {{ printf "%q" $labels.model }} has the warning {{ $labels.code }}, so its numbers may mislead. Its report has the evidence.'
+          runbook: docs/runbook.md#scorewatchwarning
+
+      # This one waits longer, since a batch of labels may just have come before its predictions.
+      - alert: ScorewatchUnmatchedLabels
+        expr: max without (instance, pod) (scorewatch_warning{code="unmatched_labels"}) == 1
+        for: 2h
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Model {{ printf "%q" $labels.model }}: for 2 hours, many labels have met no prediction, so its numbers may mislead. Its report has the evidence.'
+          runbook: docs/runbook.md#scorewatchunmatchedlabels
+
       - alert: ScorewatchOrphanLabels
         expr: |
           max without (instance, pod) (increase(scorewatch_orphan_labels_total[6h]))

@@ -1,7 +1,7 @@
 """What `report` and `alarms` return, from a Client and a Monitor alike."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, TypedDict
 
 import msgspec
 
@@ -28,6 +28,13 @@ class Metric(_Result, frozen=True, omit_defaults=True):
 
 UNDEFINED = Metric(None)
 Metrics = dict[str, Metric]
+
+
+class ModelWarning(TypedDict):
+    """A sign that a value may mislead. The message has the evidence and the way out."""
+
+    code: str
+    message: str
 
 
 class Report(_Result, frozen=True, kw_only=True):
@@ -58,6 +65,7 @@ class Report(_Result, frozen=True, kw_only=True):
     classes: dict[str, Metrics] = {}
     versions: list[str] = []
     notes: list[str] = []
+    warnings: list[ModelWarning] = []
 
 
 class Alarm(_Result, frozen=True, kw_only=True):

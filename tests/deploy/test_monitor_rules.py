@@ -93,6 +93,13 @@ CASES = {
         [("client_dropped_events_total", 0, 10, FRAUD)],
         [("client_dropped_events_total", 500, 0, FRAUD)],
     ),
+    "ScorewatchWarning": Case(
+        "warning",
+        {**FRAUD, "code": "mixed_codes"},
+        'Model "fraud" has the warning mixed_codes, so its numbers may mislead. Its report has the evidence.',
+        [("warning", 1, 0, {**FRAUD, "code": "mixed_codes"})],
+        [("warning", 1, 0, {**FRAUD, "code": "unmatched_labels"})],
+    ),
     "ScorewatchOrphanLabels": Case(
         "warning",
         FRAUD,
@@ -126,6 +133,7 @@ CASES = {
 
 def test_each_alert_has_a_case():
     by_name = {"ScorewatchDown", "ScorewatchNotScraped", "ScorewatchHeartbeat", "ScorewatchAlarmVanished"}
+    by_name.add("ScorewatchUnmatchedLabels")
     assert CASES.keys() | by_name == {
         name for name, rule in ALERTS.items() if "dashboard" not in rule["annotations"]
     }
@@ -159,6 +167,21 @@ def test_when_an_alerts_series_vanishes_the_server_being_down_pages_without_a_ga
         return gives(firing, minute, *((f'{{job="{job}"}}', 1) for job in due))
 
     check(inputs, *map(paging, range(40, 61)))
+
+
+def test_unmatched_labels_alert_only_once_they_have_stayed_unmatched():
+    labels = {**FRAUD, "code": "unmatched_labels"}
+    summary = (
+        'Model "fraud": for 2 hours, many labels have met no prediction, so its numbers may mislead. '
+        "Its report has the evidence."
+    )
+    check(
+        [series("up", "1x230"), series("warning", "1x89 stale _x9 1x125 stale", **labels)],
+        only(89),
+        only(219),
+        fires("ScorewatchUnmatchedLabels", 220, {**JOB, **labels}, summary, "warning"),
+        only(227),
+    )
 
 
 def test_a_new_models_first_batch_of_refusals_alerts():

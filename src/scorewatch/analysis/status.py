@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from scorewatch.analysis.reports.history import ChangePoint
 from scorewatch.counts.snapshot import Snapshot
-from scorewatch.results import Alarm
+from scorewatch.results import Alarm, ModelWarning
 
 
 @dataclass(frozen=True)
@@ -17,3 +17,4 @@ class ModelStatus:
     change_points: tuple[ChangePoint, ...]
     # All that were ever found, by (version, signal).
     change_counts: Mapping[tuple[str, str], int]
+    warnings: tuple[ModelWarning, ...] = ()

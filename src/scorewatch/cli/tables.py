@@ -61,6 +61,8 @@ def print_report(report: Report, console: Console) -> None:
     console.print(plain_text(", ".join(_counted(count, name) for name, count in counts.items())))
     if report.versions not in ([], ["default"]):
         console.print(plain_text(f"versions: {', '.join(report.versions)}"))
+    for warning in report.warnings:
+        console.print(plain_text(f"Warning ({warning['code']}): {warning['message']}", "yellow"))
     for table in (_metrics(report), _confusion(report), _classes(report), _drift(report)):
         if table is not None and table.row_count:
             console.print()

@@ -106,6 +106,8 @@ ALARM_VALUE = _add("alarm_value", "gauge", _FIRING, "The level of what a firing 
 ALARM_REFERENCE = _add("alarm_reference", "gauge", _FIRING, "The level that a firing alarm compares with.")
 ALARM_SINCE = _add("alarm_since_timestamp_seconds", "gauge", _FIRING, "When a firing alarm's trouble began.")
 
+WARNING = _add("warning", "gauge", (*MODEL, "code"), "1 while a warning holds. Otherwise it is absent.")
+
 MODEL_INFO = _add("model_info", "gauge", (*MODEL, "task"), "1 for each model, with its task.")
 METRICS_AGE = _add(
     "metrics_age_seconds",

@@ -64,6 +64,8 @@ def add_alarms(samples: Samples, status: ModelStatus) -> None:
             samples.add(catalogue.ALARM_SINCE, labels, alarm.since.timestamp())
     for (version, signal), count in status.change_counts.items():
         samples.add(catalogue.CHANGE_POINTS, {**labels_of(version), "signal": signal}, count)
+    for warning in status.warnings:
+        samples.add(catalogue.WARNING, {"model": model, "code": warning["code"]}, 1)
 
 
 def _where(alarm: Alarm) -> str:

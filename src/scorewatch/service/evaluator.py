@@ -1,5 +1,6 @@
 """The one place where alarms are judged. It publishes an immutable status for each model."""
 
+import logging
 import threading
 from collections.abc import Callable
 from typing import Protocol
@@ -10,10 +11,13 @@ from scorewatch.analysis.alarms.accept import accept
 from scorewatch.analysis.alarms.state import AlarmState
 from scorewatch.analysis.alarms.step import StepResult, step
 from scorewatch.analysis.status import ModelStatus
+from scorewatch.analysis.warnings import current_scope, warnings_in
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.snapshot import Snapshot
-from scorewatch.results import Alarm
+from scorewatch.results import Alarm, ModelWarning
 from scorewatch.service.metadata import ModelMetadata
+
+log = logging.getLogger("scorewatch")
 
 _ALARMS, _CHANGES = "alarms", "changes"
 # A cleared alarm of a version that is no longer watched stays listed this long, so that Prometheus sees a 0.
@@ -40,6 +44,9 @@ class _ModelState:
         self.last_firing: dict[tuple[str | None, str], float] = {}
         # The buckets that have been searched for change points.
         self.searched: WeakSet[Bucket] = WeakSet()
+        self.warnings: tuple[ModelWarning, ...] = ()
+        # When each code of warning last held.
+        self.last_warned: dict[str, float] = {}
 
 
 class Evaluator:
@@ -83,6 +90,7 @@ class Evaluator:
             tuple(dict.fromkeys([*result.watched, *state.last_firing])),
             tuple(sorted((point for signal in signals for point in signal.points), key=lambda own: own.time)),
             counts | {(signal.version, signal.name): signal.found for signal in signals},
+            _current_warnings(snapshot, state),
         )
         if self._states.get(model) is state:
             self.published[model] = status
@@ -117,3 +125,16 @@ class Evaluator:
         """The model was removed."""
         self._states.pop(model, None)
         self.published.pop(model, None)
+
+
+def _current_warnings(snapshot: Snapshot, state: _ModelState) -> tuple[ModelWarning, ...]:
+    """Each is logged when it begins. One that comes back within the hour is not logged again."""
+    found = tuple(warnings_in(current_scope(snapshot)))
+    held = {code: time for code, time in state.last_warned.items() if time > snapshot.now - _LISTED_AFTER}
+    standing = {warning["code"] for warning in state.warnings}
+    for warning in found:
+        if warning["code"] not in held.keys() | standing:
+            log.warning("model %r: %s: %s", snapshot.model, warning["code"], warning["message"])
+    state.warnings = found
+    state.last_warned = held | {warning["code"]: snapshot.now for warning in found}
+    return found

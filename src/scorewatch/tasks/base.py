@@ -13,7 +13,7 @@ from scorewatch.counts.totals import PENDING, Totals
 from scorewatch.errors import InvalidQuery
 from scorewatch.events import SCORE_OVERSHOOT, shown
 from scorewatch.intake.batches import ABSENT, Labels, Names, Predictions, Refusals
-from scorewatch.results import Curves, Metrics, Report
+from scorewatch.results import Curves, Metrics, ModelWarning, Report
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.grid import PROBABILITIES, RAW_SCORES, ScoreGrid
 from scorewatch.stats.scan import TimeSeries
@@ -161,6 +161,13 @@ class Task(ABC):
     def estimated(self, scope: Scope) -> Basis:
         """The metrics that the scores alone suggest."""
         return Basis({}, [])
+
+    def warnings(self, scope: Scope) -> list[ModelWarning]:
+        """Signs that the data does not mean what the metrics take it to mean. Each code comes at most once.
+
+        Every report and the evaluator ask, also for an empty scope, so it must be cheap.
+        """
+        return []
 
     def class_mixes(self, scope: Scope) -> dict[str, Array]:
         """Counts by class, under the key of the drift measure that compares them. Zeros where unknown."""

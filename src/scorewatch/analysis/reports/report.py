@@ -4,6 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from scorewatch.analysis.drift import drift_of
+from scorewatch.analysis.warnings import warnings_in
 from scorewatch.counts.scope import Query, Scope, as_datetime, scope_of
 from scorewatch.counts.slices import LEFT_OUT
 from scorewatch.counts.snapshot import Snapshot
@@ -29,6 +30,7 @@ def observed_report(scope: Scope) -> Report:
         classes=evaluation.classes,
         versions=versions_in(scope),
         notes=[*snapshot.notes, *_scope_notes(scope, counts), *evaluation.notes],
+        warnings=warnings_in(scope),
     )
 
 
