@@ -3,6 +3,7 @@
 They are part of the storage format.
 """
 
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -22,7 +23,7 @@ class ScoreGrid(Protocol):
     def bins(self, encoded: Array) -> Array: ...
 
     def lower_edges(self, bins: Array) -> Array:
-        """The lowest score of each bin."""
+        """The lowest score of each bin, to the last bit: `score >= edge` means this bin or a higher one."""
 
 
 def logistic(logits: Array) -> Array:
@@ -63,7 +64,19 @@ class ProbabilityGrid:
         return logits
 
     def lower_edges(self, bins: Array) -> Array:
-        return np.where(bins == 0, 0.0, logistic(self.logits(bins)))
+        edges: Array = self._edges[bins]
+        return edges
+
+    @cached_property
+    def _edges(self) -> Array:
+        """By bisection, since `encode` rounds. Floats that are not negative have the order of their bits."""
+        wanted = np.arange(self.size)
+        below, above = np.full(self.size, -1), np.ones(self.size).view(np.int64)
+        while (above - below > 1).any():
+            middle = (below + above + 1) // 2
+            is_in = self.bins(self.encode(middle.view(np.float64))) >= wanted
+            below, above = np.where(is_in, below, middle), np.where(is_in, middle, above)
+        return above.view(np.float64)
 
 
 class RawGrid:
@@ -74,8 +87,10 @@ class RawGrid:
     _LARGEST = 3e38
 
     def encode(self, scores: Array) -> Array:
-        # Adding zero turns -0.0 into 0.0.
-        return scores.clip(-self._LARGEST, self._LARGEST).astype(np.float32) + np.float32(0)
+        scores = scores.clip(-self._LARGEST, self._LARGEST)
+        nearest = scores.astype(np.float32)
+        # Rounded down, so that no score crosses the edge of its bin. Adding zero turns -0.0 into 0.0.
+        return np.where(nearest > scores, np.nextafter(nearest, np.float32("-inf")), nearest) + np.float32(0)
 
     def bins(self, encoded: Array) -> Array:
         bits = np.ascontiguousarray(encoded).view(np.int32).astype(np.int64)
@@ -92,6 +107,21 @@ class RawGrid:
 
 PROBABILITIES = ProbabilityGrid()
 RAW_SCORES = RawGrid()
+
+
+def thresholds_of(grid: ScoreGrid, occupied: Array) -> Array:
+    """For each occupied bin, in rising order, a score that parts it exactly from the bins below.
+
+    That is its lower edge, or a number with fewer digits if the bin just below is empty and has one.
+    """
+    edges = grid.lower_edges(occupied)
+    has_room = np.diff(occupied, prepend=-1) > 1
+    lowest, thresholds = grid.lower_edges(occupied - has_room), edges
+    for decimals in range(15, -1, -1):
+        shorter = np.floor(edges * 10.0**decimals) / 10.0**decimals
+        thresholds = np.where((lowest <= shorter) & (shorter <= edges), shorter, thresholds)
+    return thresholds
+
 
 _DELAY_BINS_PER_OCTAVE = 8
 # Bin 0 is under a second; bin b starts at DELAY_EDGES[b] seconds; the last has no end.

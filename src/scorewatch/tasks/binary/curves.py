@@ -7,7 +7,7 @@ from scorewatch.counts.tables import Table
 from scorewatch.results import CalibrationBin, Curves
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.curves import flagged_from_top
-from scorewatch.stats.grid import ScoreGrid
+from scorewatch.stats.grid import ScoreGrid, thresholds_of
 from scorewatch.tasks.binary.metrics import labelled_sketch
 from scorewatch.tasks.binary.tables import CALIBRATION, DECILES
 
@@ -24,7 +24,7 @@ def curves_in(asked: Scope, scope: Scope, scores: Table, grid: ScoreGrid) -> Cur
         curves.notes.append("No prediction in this range has both a score and a label.")
         return curves
     fp, tp = (flagged.astype(np.int64) for flagged in flagged_from_top(sketch))
-    curves.thresholds = grid.lower_edges(sketch.bins[::-1]).tolist()
+    curves.thresholds = thresholds_of(grid, sketch.bins)[::-1].tolist()
     curves.tp, curves.fp, curves.fn, curves.tn = (
         counts.tolist() for counts in (tp, fp, tp[-1] - tp, fp[-1] - fp)
     )
