@@ -143,7 +143,7 @@ def show_sizes():
     print(
         f"Bytes an event: {sum(map(len, values)) / (2 * PREDICTIONS):.0f} in the shards topic, "
         f"{logged / (2 * PREDICTIONS):.0f} to the changelog. "
-        f"StateStore a labelled prediction: {shard.engine.nbytes / PREDICTIONS:.0f} bytes."
+        f"State of a labelled prediction: {shard.engine.nbytes / PREDICTIONS:.0f} bytes."
     )
     published = []
     Publisher(0, 0, lambda _, value: published.append(len(value))).publish(shard)
