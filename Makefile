@@ -5,13 +5,17 @@ LOCK := requirements-dev.lock
 # Modules are compiled as they are first used. Uncached, each of the many test processes would do it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench generate lock
+# With Java and Maven, the tests and benchmarks get Apache's own Kafka broker. Without, they use a mock.
+BROKER := $(if $(and $(shell command -v java),$(shell command -v mvn)),.venv/kafka/fetched)
+WITH_BROKER := $(BIN)/python -m tests.cluster.broker
+
+.PHONY: demo test lint bench broker generate lock
 
 demo: .venv/runtime-installed
 	$(BIN)/scorewatch demo $(ARGS)
 
-test: .venv/dev-installed
-	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+test: .venv/dev-installed $(BROKER)
+	$(WITH_BROKER) $(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
@@ -19,8 +23,11 @@ lint: .venv/dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/dev-installed
+bench: .venv/dev-installed $(BROKER)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+broker: .venv/dev-installed $(BROKER)
+	$(WITH_BROKER)
 
 generate: .venv/dev-installed
 	$(BIN)/python -m deploy
@@ -33,6 +40,11 @@ lock: $(BIN)/python
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+# A failure leaves the tests with the mock, and `make broker` with a message.
+.venv/kafka/fetched: tests/cluster/java/pom.xml | $(BIN)/python
+	rm -rf $(@D)
+	-mvn --batch-mode --quiet --file $< dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/$(@D)" && touch $@
 
 .venv/runtime-installed: pyproject.toml $(LOCK) | $(BIN)/python
 	$(BIN)/pip install --quiet --no-compile --constraint $(LOCK) --editable .

@@ -3,12 +3,13 @@
     python -m tests.cluster.broker              runs one on 127.0.0.1:9092 until it is interrupted
     python -m tests.cluster.broker COMMAND...   runs one on a free port for as long as the command runs
 
-The command finds it in SCOREWATCH_TEST_KAFKA. It runs with no broker if the jars are missing, and with
-the given one if that variable is already set.
+The command finds it in SCOREWATCH_TEST_KAFKA. It runs with no broker if Java or the jars are
+missing, and with the given one if that variable is already set.
 """
 
 import base64
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -139,13 +140,18 @@ class Brokers(ExitStack):
         assert done.returncode == 0, done.stdout + done.stderr
 
 
-def has_jars():
-    return any(JARS.glob("kafka_*.jar"))
+def can_run():
+    """Whether the jars are fetched, and Java is new enough for them."""
+    if not (any(JARS.glob("kafka_*.jar")) and shutil.which("java") and shutil.which("openssl")):
+        return False
+    return subprocess.run([*JAVA, "--dry-run", "kafka.Kafka"], capture_output=True).returncode == 0
 
 
 def main(command):
-    if command and (os.environ.get("SCOREWATCH_TEST_KAFKA") or not has_jars()):
+    if command and (os.environ.get("SCOREWATCH_TEST_KAFKA") or not can_run()):
         return subprocess.call(command)
+    if not command and not can_run():
+        return "the broker needs Java 17 or later, Maven and openssl: install them, and run `make broker`"
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory() as folder, Brokers(folder, port=None if command else 9092) as brokers:
         variables = {

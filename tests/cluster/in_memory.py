@@ -1,5 +1,6 @@
 """A cluster's own parts with lists for topics and a clock that a test moves, for exact and rare cases."""
 
+from scorewatch.analysis.reports.report import full_report
 from scorewatch.cluster.counts_view import CountsView
 from scorewatch.cluster.merge import ModelMerger
 from scorewatch.cluster.publisher import Publisher
@@ -7,6 +8,7 @@ from scorewatch.cluster.routing import route
 from scorewatch.cluster.shard import Shard
 from scorewatch.cluster.wire import MESSAGE_BYTES, Tick, packed
 from scorewatch.config import load_config
+from scorewatch.counts.scope import read_query
 from scorewatch.intake.table import table_of
 
 
@@ -81,6 +83,10 @@ class MemoryCluster:
         shards = (view or self.view).shards
         shares = {index: counts.models[model] for index, counts in shards.items() if model in counts.models}
         return merger.snapshot(shares, self.clock())
+
+
+def report_of(snapshot, **query):
+    return full_report(snapshot, read_query(**query)).to_dict()
 
 
 def view_of(messages):

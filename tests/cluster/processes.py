@@ -1,14 +1,16 @@
 """Brokers, workers and a server as real processes.
 
-The brokers are librdkafka's mock cluster, or those that SCOREWATCH_TEST_KAFKA names.
+The brokers are those that SCOREWATCH_TEST_KAFKA names, as `make test` sets it, or else librdkafka's mock.
 """
 
+import json
 import os
 import secrets
 import shutil
 import subprocess
 import sys
 import threading
+from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -45,27 +47,46 @@ def mock_brokers():
             process.kill()
 
 
-@contextmanager
-def real_topics(cluster):
-    """Made as the product makes them, and deleted afterwards."""
-    TopicFinder(cluster, threading.Event()).partition_counts([])
-    try:
-        yield
-    finally:
-        admin = AdminClient({"bootstrap.servers": cluster.brokers})
-        for future in admin.delete_topics([plan.name for plan in topic_plans(cluster, SHARDS)]).values():
-            future.result()
+def topics_of(brokers, prefix):
+    return cluster_of(
+        load_config({"kafka": {"prefix": prefix, "shards": SHARDS}}), brokers, creates_topics=True
+    )
+
+
+def create_on_mock(cluster):
+    """The mock has no admin calls, but makes a topic when a producer asks about it."""
+    producer = Producer({"bootstrap.servers": cluster.brokers})
+    for plan in topic_plans(cluster, SHARDS):
+        producer.list_topics(plan.name, 60)
+    return cluster
+
+
+def delete_topics(cluster):
+    admin = AdminClient({"bootstrap.servers": cluster.brokers, "log_level": 0})
+    wait(admin.delete_topics([plan.name for plan in topic_plans(cluster, SHARDS)]).values(), 60)
 
 
 class WorkerProcess:
-    def __init__(self, folder, brokers, config_file, has_port):
+    def __init__(self, folder, command, has_port):
         folder.mkdir(parents=True)
         self.data_dir, self.log_file = folder / "data", folder / "worker.log"
         self.port = free_port() if has_port else None
-        command = [*SCOREWATCH, "worker", "--kafka", brokers, "--no-create-topics", "--config", config_file]
-        command += ["--data-dir", self.data_dir, *(["--port", str(self.port)] if has_port else [])]
-        with self.log_file.open("ab") as log:
-            self.process = subprocess.Popen(command, env=environment(), stdout=log, stderr=log)
+        self.command = [
+            *command,
+            "--data-dir",
+            self.data_dir,
+            *(["--port", str(self.port)] if has_port else []),
+        ]
+        self.start()
+
+    def start(self):
+        """Its log begins anew."""
+        with self.log_file.open("wb") as log:
+            self.process = subprocess.Popen(self.command, env=environment(), stdout=log, stderr=log)
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(120) == 0, self.log
 
     @property
     def log(self):
@@ -83,33 +104,59 @@ class WorkerProcess:
 
 
 class RunningCluster(ExitStack):
-    """A server, under a topic prefix of its own, and the workers that are added. `models` is TOML text."""
+    """A server, under a topic prefix of its own, and the workers that are added. `models` is TOML text.
 
-    def __init__(self, folder, models="", stale_after="60s", client=None):
+    With `creates_topics` the commands make the topics. They connect to `listener`, if one is given, and the
+    test's own clients to `brokers`.
+    """
+
+    def __init__(
+        self,
+        folder,
+        models="",
+        stale_after="60s",
+        client=None,
+        *,
+        brokers=REAL_BROKERS,
+        listener=None,
+        creates_topics=False,
+        prefix=None,
+        command=SCOREWATCH,
+    ):
         super().__init__()
         self._folder, self.workers, self._started = Path(folder), [], 0
+        self.brokers, self._listener, self.command = brokers, listener, command
+        self._creates_topics = creates_topics
+        self.prefix = prefix or f"test-{secrets.token_hex(4)}"
         # The mock's rebalances take a second less than a session. Kafka allows none under 6 s.
-        session = 6000 if REAL_BROKERS else 4000
+        session = 6000 if brokers else 4000
         client = {"session.timeout.ms": session, "heartbeat.interval.ms": 500} | (client or {})
         self.config = f"""{models}
             [kafka]
-            prefix = "test-{secrets.token_hex(4)}"
+            prefix = "{self.prefix}"
             shards = {SHARDS}
             stale_after = "{stale_after}"
-            client = {{ {", ".join(f"{name} = {value}" for name, value in client.items())} }}
+            client = {{ {", ".join(f"{name} = {json.dumps(value)}" for name, value in client.items())} }}
         """
 
     def __enter__(self):
         try:
-            self.brokers, self.mock = (
-                (REAL_BROKERS, None) if REAL_BROKERS else self.enter_context(mock_brokers())
+            self.mock = None
+            if not self.brokers:
+                self.brokers, self.mock = self.enter_context(mock_brokers())
+            self._arguments = ["--kafka", self._listener or self.brokers]
+            self._arguments += [] if self._creates_topics else ["--no-create-topics"]
+            self.server = Server(
+                self._folder / "server", self.config, arguments=self._arguments, command=self.command
             )
-            arguments = ["--kafka", self.brokers, "--no-create-topics"]
-            self.server = Server(self._folder / "server", self.config, arguments=arguments)
             self.config_file = self.server.folder / "scorewatch.toml"
-            self.topics = cluster_of(load_config(self.config_file), self.brokers, creates_topics=True)
-            if REAL_BROKERS:
-                self.enter_context(real_topics(self.topics))
+            self.topics = topics_of(self.brokers, self.prefix)
+            if self.mock:
+                create_on_mock(self.topics)
+            else:
+                self.callback(delete_topics, self.topics)
+                if not self._creates_topics:
+                    TopicFinder(self.topics, threading.Event()).partition_counts([])
             self.enter_context(self.server)
             self.producer = Producer({"bootstrap.servers": self.brokers, "enable.idempotence": True})
             self.callback(delattr, self, "producer")
@@ -118,12 +165,29 @@ class RunningCluster(ExitStack):
             raise
         return self
 
-    def add_worker(self, has_port=False):
+    def add_worker(self, has_port=False, command=None):
         self._started += 1
-        folder = self._folder / f"worker-{self._started}"
-        self.workers.append(worker := WorkerProcess(folder, self.brokers, self.config_file, has_port))
+        command = [*(command or self.command), "worker", *self._arguments, "--config", self.config_file]
+        self.workers.append(
+            worker := WorkerProcess(self._folder / f"worker-{self._started}", command, has_port)
+        )
         self.callback(worker.destroy)
         return worker
+
+    def stop(self, worker):
+        worker.stop()
+        self.workers.remove(worker)
+
+    def restart(self, worker):
+        worker.start()
+        self.workers.append(worker)
+
+    def refusal_of(self, worker):
+        """The last line of a worker that must not go on."""
+        self.workers.remove(worker)
+        assert worker.process.wait(150) == 1, worker.log
+        assert "Traceback" not in worker.log
+        return worker.log.splitlines()[-1]
 
     def destroy(self, worker):
         worker.destroy()

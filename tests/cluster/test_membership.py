@@ -20,7 +20,7 @@ from scorewatch.cluster.settings import cluster_of
 from scorewatch.cluster.topics import topic_plans
 from scorewatch.config import load_config
 from scorewatch.intake.table import table_of
-from tests.cluster.processes import SHARDS, mock_brokers
+from tests.cluster.processes import SHARDS, WorkerProcess, create_on_mock, mock_brokers, topics_of
 from tests.support.servers import environment, wait_for
 
 CONFIG = load_config(None)
@@ -34,6 +34,7 @@ def mock():
 
 def member_of(address, folder, client):
     cluster = cluster_of(load_config({"kafka": {"client": client}}), address, creates_topics=False)
+    create_on_mock(cluster)
     partitions = {plan.name: SHARDS for plan in topic_plans(cluster, SHARDS)}
     return cluster, GroupMember(CONFIG, cluster, partitions, folder, {})
 
@@ -115,6 +116,7 @@ def test_a_worker_that_is_stuck_on_the_brokers_stops_when_told(mock, tmp_path):
         event_router.EventRouter.flush, shutdown.STOP_SECONDS = flush, 0.1
         main()
     """
+    create_on_mock(topics_of(mock[0], "scorewatch"))
     arguments = ["worker", "--kafka", mock[0], "--no-create-topics", "--data-dir", tmp_path]
     done = subprocess.run(
         [sys.executable, "-c", code, *arguments],
@@ -125,3 +127,40 @@ def test_a_worker_that_is_stuck_on_the_brokers_stops_when_told(mock, tmp_path):
     )
     assert done.returncode == 0
     assert "leaving without a last commit" in done.stderr
+
+
+def test_a_recovery_that_is_stuck_on_the_brokers_is_tried_again(mock, tmp_path):
+    # The brokers freeze as the first recovery begins, and Quix Streams gives up after 2 s rather than 60.
+    code = """if True:
+        import os, signal
+        from quixstreams.state.recovery import RecoveryManager
+        from scorewatch.cli.main import main
+
+        def do_recovery(self, do_recovery=RecoveryManager.do_recovery):
+            RecoveryManager.do_recovery = do_recovery
+            os.kill(BROKER_PID, signal.SIGSTOP)
+            self.MAX_INVALID_OFFSET_ATTEMPTS = 1
+            try:
+                do_recovery(self)
+            finally:
+                os.kill(BROKER_PID, signal.SIGCONT)
+
+        RecoveryManager.do_recovery = do_recovery
+        main()
+    """
+    cluster = create_on_mock(topics_of(mock[0], "scorewatch"))
+    producer = CheckedProducer(cluster, 60)
+    producer.send(cluster.changelog, 0, b"x", key=b"k", headers={"__column_family__": "default"})
+    producer.flush()
+    (tmp_path / "config.toml").write_text(
+        "kafka.client = { session.timeout.ms = 4000, heartbeat.interval.ms = 500 }"
+    )
+    command = [sys.executable, "-c", code.replace("BROKER_PID", str(mock[1].pid)), "worker"]
+    command += ["--kafka", mock[0], "--no-create-topics", "--config", tmp_path / "config.toml"]
+    worker = WorkerProcess(tmp_path / "worker", command, has_port=False)
+    try:
+        wait_for(worker.has_run_a_shard, "the second recovery")
+    finally:
+        worker.destroy()
+    assert "joining the group again, after: Recovery stuck" in worker.log
+    assert "Traceback" not in worker.log

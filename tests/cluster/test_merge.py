@@ -10,20 +10,16 @@ from scorewatch import Monitor
 from scorewatch.analysis.reports.report import full_report
 from scorewatch.cluster.routing import shards_of
 from scorewatch.cluster.wire import MESSAGE_BYTES, BlobKey, joined, pieces_of, read_key
-from scorewatch.counts.scope import Query, read_query
+from scorewatch.counts.scope import Query
 from scorewatch.events import OTHER
 from scorewatch.intake.parse import parse
 from scorewatch.intake.table import table_of
-from tests.cluster.in_memory import MemoryCluster, compacted, view_of
+from tests.cluster.in_memory import MemoryCluster, compacted, report_of, view_of
 from tests.cluster.traffic import MODELS, differences, log_all, traffic
 from tests.support.clock import DAY, HOUR, NEW_YEAR, Clock
 
 CONFIG = tomllib.loads(MODELS)
 SILENT = {"models": {"m": {"missing_label": 0, "horizon": "2d", "retention": "6d"}}}
-
-
-def report_of(snapshot, **query):
-    return full_report(snapshot, read_query(**query)).to_dict()
 
 
 def filled(model="m", count=300, config=None, **options):
@@ -113,6 +109,42 @@ def test_a_replay_or_a_replaced_worker_lowers_no_count():
     assert report_of(cluster.snapshot("m")) == expected
     cluster.work()
     assert report_of(cluster.snapshot("m", view_of(compacted(cluster.counts)))) == expected
+
+
+def test_a_busy_shard_uses_few_keys_so_that_compaction_leaves_a_starting_server_little_to_read():
+    cluster = filled(shards=1)
+    keys_at_first = len(dict(cluster.counts))
+    for number in range(200):
+        cluster.send("m", "predictions", [{"id": number, "score": 0.5}])
+        cluster.work()
+    assert len(dict(cluster.counts)) <= keys_at_first + 10
+    assert report_of(cluster.snapshot("m", view_of(compacted(cluster.counts)))) == report_of(
+        cluster.snapshot("m")
+    )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_server_that_misses_messages_never_mixes_the_blobs_of_two_publications(seed):
+    cluster, draw, published = MemoryCluster(None, Clock(), shards=1), random.Random(seed), {}
+
+    def totals(view):
+        snapshot = cluster.snapshot("m", view)
+        return snapshot.feed.predictions.stored, report_of(snapshot)["counts"]["predictions"]
+
+    for number in range(40):
+        cluster.send("m", "predictions", [{"id": number, "score": 0.5}])
+        cluster.work()
+        published[cluster.view.shards[0].head.offset] = (number + 1, number + 1)
+    view, shown = view_of(cluster.counts[:5]), set()
+    # As when compaction overtakes a reader: tombstones are gone, and so are some values.
+    for key, value in cluster.counts:
+        if value and draw.random() < 0.85:
+            view.apply(key, value)
+            view.refresh()
+            if view.shards and (offset := view.shards[0].head.offset) not in shown:
+                shown.add(offset)
+                assert totals(view) == published[offset]
+    assert 5 < len(shown) < 40
 
 
 def test_half_a_publication_is_not_shown():

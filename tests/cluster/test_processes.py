@@ -15,8 +15,8 @@ pytest.importorskip("quixstreams", reason="the kafka extra is not installed")
 
 from scorewatch import Client, Monitor
 from scorewatch.cluster.clients import read_partition
-from scorewatch.cluster.wire import MESSAGE_BYTES, BlobKey, packed, read_key
-from scorewatch.engine.records import ClientDrops
+from scorewatch.cluster.wire import MESSAGE_BYTES, BlobKey, read_key
+from tests.cluster.checks import assert_same_report, counts_of, force_checkpoints, post_all
 from tests.cluster.processes import SHARDS, RunningCluster
 from tests.cluster.traffic import MODELS, differences, log_all, traffic
 from tests.deploy.validators import run
@@ -54,46 +54,6 @@ def cluster(tmp_path_factory):
 def monitor(cluster):
     with Monitor(cluster.config_file) as single:
         yield single
-
-
-def assert_same_report(cluster, monitor, model, **query):
-    """Once the workers have caught up."""
-    found = ["no report was compared"]
-
-    def is_same():
-        asked = {name: value for name, value in query.items() if name != "segments"}
-        for pair in query.get("segments", {}).items():
-            asked["segment"] = ":".join(pair)
-        reply = cluster.server.get(f"/v1/models/{model}/report", **asked)
-        if reply.status == 200:
-            report, expected = reply.json(), json.loads(json.dumps(monitor.report(model, **query).to_dict()))
-            # This basis goes by the moment of asking.
-            found[:] = differences(report.pop("corrected"), expected.pop("corrected"), 1e-2)
-            found.extend(differences(report, expected, 1e-9))
-        return not found
-
-    def has_every_prediction():
-        summaries = cluster.server.get("/v1/models").json()
-        return (model, predictions) in [(one["model"], one["predictions"]) for one in summaries]
-
-    # It costs less to ask for than a report.
-    predictions = monitor._service.snapshot(model).feed.predictions.stored
-    try:
-        cluster.wait_for(has_every_prediction, "every prediction", pause=1)
-        cluster.wait_for(is_same, "the same report", pause=1)
-    except AssertionError as error:
-        raise AssertionError("\n".join([str(error), *found[:20]])) from None
-
-
-def counts_of(cluster, model):
-    reply = cluster.server.get(f"/v1/models/{model}/report")
-    return reply.json()["counts"] if reply.status == 200 else {}
-
-
-def post_all(cluster, model, batches):
-    for kind, events in batches:
-        reply = cluster.server.post(model, kind, events)
-        assert reply.json() == {"accepted": len(events), "duplicates": None, "rejected": []}
 
 
 def test_with_no_worker_the_server_says_that_the_shards_are_missing(cluster):
@@ -262,16 +222,6 @@ def watching_totals(cluster, model):
     finally:
         is_done.set()
         thread.join()
-
-
-def force_checkpoints(cluster):
-    """A checkpoint is due after 4,096 records, however small."""
-    for shard in range(SHARDS):
-        for _ in range(4100):
-            cluster.producer.produce(
-                cluster.topics.shards, packed(ClientDrops("filler", "c", 1)), partition=shard
-            )
-    assert cluster.producer.flush(120) == 0
 
 
 def test_counts_stay_exact_through_a_kill_a_join_and_a_restart(cluster, monitor):

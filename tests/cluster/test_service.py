@@ -18,7 +18,7 @@ from scorewatch.errors import Overloaded
 from scorewatch.intake.table import table_of
 from scorewatch.service.base import Submission
 from tests.cluster.in_memory import MemoryCluster
-from tests.cluster.processes import SHARDS, mock_brokers
+from tests.cluster.processes import SHARDS, create_on_mock, mock_brokers
 from tests.support.clock import HOUR, Clock
 from tests.support.servers import samples_of, values_of, wait_for
 
@@ -37,7 +37,7 @@ def brokers():
 class Rig:
     def __init__(self, brokers):
         config = load_config(CONFIG | {"kafka": {"prefix": secrets.token_hex(4)}})
-        self.clock, self.topics = Clock(), cluster_of(config, brokers, creates_topics=False)
+        self.clock, self.topics = Clock(), create_on_mock(cluster_of(config, brokers, creates_topics=False))
         self.shards, self.producer = (
             MemoryCluster(CONFIG, self.clock, SHARDS),
             CheckedProducer(self.topics, 60),

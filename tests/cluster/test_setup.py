@@ -1,6 +1,7 @@
 """Settings, topics, and what is said when Kafka or its client is not there."""
 
 import logging
+import os
 import random
 import signal
 import socket
@@ -21,6 +22,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from scorewatch.cluster import topics
 from scorewatch.cluster.clients import CheckedProducer
 from scorewatch.cluster.event_router import read_event
+from scorewatch.cluster.journal import Root
 from scorewatch.cluster.member import GroupMember
 from scorewatch.cluster.service import ClusterService
 from scorewatch.cluster.settings import cluster_of
@@ -31,7 +33,7 @@ from scorewatch.errors import ConfigError, StorageError
 from scorewatch.intake.table import table_of
 from scorewatch.service.base import Submission
 from tests.cluster.in_memory import LoggedState, never_discard
-from tests.cluster.processes import SHARDS, mock_brokers
+from tests.cluster.processes import SHARDS, create_on_mock, mock_brokers
 from tests.deploy.validators import check_compose, check_manifests
 from tests.support.servers import environment, wait_for
 
@@ -74,6 +76,7 @@ def test_without_the_extra_both_commands_say_how_to_install_it(command):
         ({"client": {"max.poll.interval.ms": "10m"}}, "as a whole number"),
         ({"client": {"sasl.password": [SECRET]}}, "sasl.password"),
         ({"client_from_env": {"sasl.password": SECRET}}, "is not set"),
+        ({"client": {"security.protocol": "SASL_SSL", "sasl.password": SECRET}}, "Kerberos.*SCRAM-SHA-512"),
         ({"client": {"sasl.pasword": SECRET}}, 'No such configuration property: "sasl.pasword"'),
     ],
 )
@@ -115,7 +118,7 @@ def test_client_settings_reach_every_client(monkeypatch, tmp_path):
 
 def test_a_missing_topic_is_waited_for_with_a_log_line_and_no_admin_call(mock, monkeypatch, caplog):
     monkeypatch.delattr(topics, "AdminClient")
-    cluster = cluster_with(mock[0], prefix="late", client={"allow.auto.create.topics": False})
+    cluster = cluster_with(mock[0], prefix="late")
     stopping = threading.Event()
     with caplog.at_level(logging.WARNING), ThreadPoolExecutor() as pool:
         found = pool.submit(topics.TopicFinder(cluster, stopping).partition_counts, [])
@@ -146,7 +149,7 @@ def admin_that_answers(code, asked, at_first=()):
 
 
 def test_new_topics_follow_the_partitions_of_a_shards_topic_that_exists(mock, monkeypatch):
-    asked, cluster = {}, cluster_with(mock[0], creates_topics=True, shards=9, replication=3)
+    asked, cluster = {}, create_on_mock(cluster_with(mock[0], creates_topics=True, shards=9, replication=3))
     monkeypatch.setattr(topics, "AdminClient", admin_that_answers(KafkaError.TOPIC_ALREADY_EXISTS, asked))
     topics.TopicFinder(cluster, threading.Event()).partition_counts([])
     assert (asked[cluster.shards].num_partitions, asked[cluster.changelog].num_partitions) == (9, SHARDS)
@@ -162,13 +165,13 @@ def test_new_topics_follow_the_partitions_of_a_shards_topic_that_exists(mock, mo
 def test_topics_are_asked_for_again_after_a_change_of_controller(mock, monkeypatch):
     admin = admin_that_answers(KafkaError.TOPIC_ALREADY_EXISTS, {}, at_first=[KafkaError.NOT_CONTROLLER])
     monkeypatch.setattr(topics, "AdminClient", admin)
-    cluster = cluster_with(mock[0], creates_topics=True)
+    cluster = create_on_mock(cluster_with(mock[0], creates_topics=True))
     assert topics.TopicFinder(cluster, threading.Event()).partition_counts([]) == {cluster.shards: SHARDS}
 
 
 def test_nothing_is_answered_or_accepted_that_the_brokers_have_not_confirmed(mock):
     address, process = mock
-    cluster = cluster_with(address, prefix="outage", client={"message.timeout.ms": 2000})
+    cluster = create_on_mock(cluster_with(address, prefix="outage", client={"message.timeout.ms": 2000}))
     batch = [Submission("m", "predictions", table_of("predictions", [{"id": 1, "score": 0.5}]))]
 
     def is_accepted():
@@ -188,6 +191,8 @@ def test_nothing_is_answered_or_accepted_that_the_brokers_have_not_confirmed(moc
             process.send_signal(signal.SIGCONT)
             wait_for(lambda: service.why_not_ready() is None and is_accepted(), "the brokers")
             process.send_signal(signal.SIGSTOP)
+            # A signal takes a moment to reach every thread, and in that moment the mock could still reply.
+            os.waitpid(process.pid, os.WUNTRACED)
             with pytest.raises(StorageError, match="send it again"):
                 service.ingest(batch)
             process.send_signal(signal.SIGCONT)
@@ -197,12 +202,12 @@ def test_nothing_is_answered_or_accepted_that_the_brokers_have_not_confirmed(moc
 
 
 def test_a_shard_reads_what_it_missed_and_refuses_to_start_on_the_wrong_state(mock, tmp_path):
-    cluster, config = cluster_with(mock[0], prefix="guards"), load_config(None)
+    cluster, config = create_on_mock(cluster_with(mock[0], prefix="guards")), load_config(None)
     partitions = {plan.name: SHARDS for plan in topics.topic_plans(cluster, SHARDS)}
     member, producer = GroupMember(config, cluster, partitions, tmp_path, {}), CheckedProducer(cluster, 60)
     for value in (b"a", b"b", b"c", b"d"):
         producer.send(cluster.shards, 0, value)
-    producer.send(cluster.changelog, 1, b"state")
+    producer.send(cluster.changelog, 1, packed(Root(SHARDS)), key=b"root/0")
     # Past what the mock keeps, so that the partition no longer starts at 0.
     for seed in range(7):
         producer.send(cluster.shards, 1, random.Random(seed).randbytes(MESSAGE_BYTES))
@@ -210,7 +215,7 @@ def test_a_shard_reads_what_it_missed_and_refuses_to_start_on_the_wrong_state(mo
     ahead = LoggedState()
     Shard(ahead, config, SHARDS).process([(9, packed(Tick(0)))], never_discard)
 
-    with closing(member._context.consumer):
+    with closing(member._reader):
         assert list(member._with_missed(0, 1, 3, b"d")) == [(1, b"b"), (2, b"c"), (3, b"d")]
         with pytest.raises(StorageError, match="made anew"):
             member._load(0, ahead)
@@ -237,6 +242,9 @@ def test_the_manual_lists_every_topic_with_its_settings():
 def test_the_compose_file_is_valid_and_its_settings_load():
     config = check_compose(ROOT / "deploy/kafka/compose.yaml", SCOREWATCH_TOKEN="t", GRAFANA_PASSWORD="p")
     assert config["services"]["worker"]["build"]["args"] == {"EXTRAS": "kafka"}
+    # Kafka's defaults need three brokers, and a transactional producer would wait for them for ever.
+    for name in ("REPLICATION_FACTOR", "MIN_ISR"):
+        assert config["services"]["kafka"]["environment"][f"KAFKA_TRANSACTION_STATE_LOG_{name}"] == "1"
     for path in (ROOT / "deploy/kafka").rglob("scorewatch.toml"):
         cluster_of(load_config(path), "kafka:9092", creates_topics=True)
 

@@ -6,7 +6,7 @@ import pytest
 
 from scorewatch.analysis.reports.report import full_report, observed_report
 from scorewatch.cluster.shard import Shard
-from scorewatch.cluster.wire import FORMAT_VERSION, NewerFormat, Tick, packed
+from scorewatch.cluster.wire import FORMAT_VERSION, LostEvents, NewerFormat, Tick, packed
 from scorewatch.config import load_config
 from scorewatch.counts.scope import Query, scope_of
 from scorewatch.engine.records import Ingest
@@ -112,6 +112,16 @@ def test_messages_that_kafka_deleted_are_counted(log):
     _, shard = loaded()
     commit(shard, log[:3] + log[10:12])
     assert shard.root.lost_messages == 7
+
+
+def test_a_loss_in_the_events_topic_is_counted_once_although_two_workers_report_it():
+    losses = [LostEvents(0, 10, 30), LostEvents(1, 0, 5), LostEvents(0, 10, 30), LostEvents(0, 10, 34)]
+    messages = list(enumerate(map(packed, losses)))
+    state, shard = loaded()
+    commit(shard, messages[:2])
+    _, successor = loaded(state.changelog)
+    commit(successor, messages[2:])
+    assert (shard.root.lost_messages, successor.root.lost_messages) == (25, 29)
 
 
 def test_a_backlog_is_joined_on_its_own_time_and_the_clock_never_steps_back():

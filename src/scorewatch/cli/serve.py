@@ -11,7 +11,7 @@ Host = Annotated[str, typer.Option(help="Any but loopback needs SCOREWATCH_TOKEN
 NoAuth = Annotated[bool, typer.Option("--no-auth", help="Allow any address without a token.")]
 NoCreateTopics = Annotated[
     bool,
-    typer.Option("--no-create-topics", help="Wait for Kafka topics made beforehand; make no admin call."),
+    typer.Option("--no-create-topics", help="Wait for Kafka topics made beforehand, and create none."),
 ]
 
 

@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
@@ -45,17 +46,28 @@ for _logger in (
     _logger.addFilter(_ClientLogFilter())
 
 
-def reason_of(error: Exception) -> str:
+def reason_of(error: BaseException) -> str:
     cause = error.args[0] if error.args else error
     return str(cause.str() if isinstance(cause, KafkaError) else error)
 
 
+def client_settings(cluster: Cluster, defaults: dict[str, Any]) -> dict[str, Any]:
+    """The user's settings override the defaults."""
+    # A topic made on demand is not compacted, so the broker would delete the state in it after a week.
+    return {"client.id": "scorewatch", "allow.auto.create.topics": False, **defaults, **cluster.client}
+
+
 def make_client(kind: Any, cluster: Cluster, defaults: dict[str, Any]) -> Any:
-    """The user's settings override the defaults. Raises ConfigError."""
-    settings = {"client.id": "scorewatch", **defaults, **cluster.client}
+    """Raises ConfigError."""
+    settings = client_settings(cluster, defaults)
     try:
         return kind({**settings, "bootstrap.servers": cluster.brokers, "logger": _client_log})
     except (KafkaException, TypeError, ValueError) as error:
+        if "GSSAPI" in reason_of(error):
+            raise ConfigError(
+                "in kafka.client, sasl.mechanism is GSSAPI (Kerberos), which is its default, but the "
+                "confluent-kafka wheel lacks it: set it to SCRAM-SHA-512, SCRAM-SHA-256, PLAIN or OAUTHBEARER"
+            ) from None
         raise ConfigError(f"in kafka.client: {reason_of(error)}") from None
 
 
@@ -73,23 +85,44 @@ def make_reader(cluster: Cluster) -> Consumer:
     return reader
 
 
+@contextmanager
+def temporary_reader(cluster: Cluster) -> Iterator[Consumer]:
+    """A reader that is closed afterwards, and whose failures become KafkaUnavailable."""
+    with closing(make_reader(cluster)) as reader:
+        try:
+            yield reader
+        except KafkaException as error:
+            raise KafkaUnavailable(f"could not read from Kafka: {reason_of(error)}") from None
+
+
+def offset_range(reader: Consumer, topic: str, partition: int) -> range:
+    """The offsets from the start of a partition's log to its end."""
+    return range(*reader.get_watermark_offsets(TopicPartition(topic, partition), REQUEST_SECONDS))
+
+
+def read_ranges(reader: Consumer, topic: str, ranges: Mapping[int, range]) -> Iterator[Message]:
+    """The messages that each partition still has at these offsets."""
+    unread = {partition: offsets for partition, offsets in ranges.items() if offsets}
+    reader.assign([TopicPartition(topic, partition, offsets.start) for partition, offsets in unread.items()])
+    while unread:
+        message = reader.poll(3 * REQUEST_SECONDS)
+        if message is None:
+            raise KafkaUnavailable(f"Kafka gave no answer to a read of {topic}[{min(unread)}]")
+        has_ended, partition = is_end(message), message.partition()
+        if partition not in unread:
+            continue
+        if not has_ended and message.offset() in unread[partition]:
+            yield message
+        if has_ended or message.offset() >= unread[partition][-1]:
+            del unread[partition]
+            reader.incremental_unassign([TopicPartition(topic, partition)])
+
+
 def read_partition(cluster: Cluster, topic: str, partition: int, first: int) -> Iterator[Message]:
     """A partition's messages, from offset `first` to its present end. Raises KafkaUnavailable."""
-    reader = make_reader(cluster)
-    try:
-        start, end = reader.get_watermark_offsets(TopicPartition(topic, partition), REQUEST_SECONDS)
-        reader.assign([TopicPartition(topic, partition, max(first, start))])
-        while True:
-            message = reader.poll(3 * REQUEST_SECONDS)
-            if message is None:
-                raise KafkaUnavailable(f"Kafka gave no answer to a read of {topic}[{partition}]")
-            if is_end(message) or message.offset() >= end:
-                return
-            yield message
-    except KafkaException as error:
-        raise KafkaUnavailable(f"could not read {topic}[{partition}]: {reason_of(error)}") from None
-    finally:
-        reader.close()
+    with temporary_reader(cluster) as reader:
+        kept = offset_range(reader, topic, partition)
+        yield from read_ranges(reader, topic, {partition: range(max(first, kept.start), kept.stop)})
 
 
 def is_end(message: Message) -> bool:

@@ -31,7 +31,7 @@ class ShardCounts:
 
 
 class _Incomplete(Exception):
-    """A blob is gone: the head's worker has been replaced, or compaction has removed the blob."""
+    """A blob is gone: the head's worker has been replaced, or the blob has been deleted or overwritten."""
 
 
 class CountsView:
@@ -42,8 +42,8 @@ class CountsView:
         # Heads wait here until `refresh`, since most of those read at startup are soon replaced.
         self._heads: dict[int, Head] = {}
         self._pieces: dict[BlobKey, bytes] = {}
-        # By the key of a blob's first piece.
-        self._decoded: dict[BlobKey, Any] = {}
+        # By the key of a blob's first piece: its reference, and what it was decoded to.
+        self._decoded: dict[BlobKey, tuple[int, Any]] = {}
 
     def apply(self, raw_key: bytes | None, value: bytes | None) -> None:
         """Raises NewerFormat, or ValueError for a message that no worker wrote."""
@@ -55,9 +55,10 @@ class CountsView:
                 if waiting and waiting.writer != head.writer:
                     self._assemble(key, waiting)
                 self._heads[key] = head
-        elif value is None:
+            return
+        self._decoded.pop(key, None)
+        if value is None:
             self._pieces.pop(key, None)
-            self._decoded.pop(key, None)
         else:
             self._pieces[key] = value
 
@@ -70,31 +71,34 @@ class CountsView:
         if shard in self.shards and head.offset < self.shards[shard].head.offset:
             return
 
-        def blob(number: int, shape: Any, make: Callable[[Any], _Made]) -> _Made:
-            first = BlobKey(shard, head.writer, number, 0)
+        def blob(reference: int, shape: Any, make: Callable[[Any], _Made]) -> _Made:
+            first = BlobKey(shard, head.writer, wire.blob_number(reference), 0)
             if first not in self._decoded:
-                if (data := wire.joined(lambda piece: self._pieces.get(first._replace(piece=piece)))) is None:
+                data = wire.joined(lambda piece: self._pieces.get(first._replace(piece=piece)))
+                if data is None or not wire.refers_to(reference, data):
                     raise _Incomplete
-                self._decoded[first] = make(unpacked(data, shape))
+                self._decoded[first] = reference, make(unpacked(data, shape))
                 piece = 0
                 while self._pieces.pop(first._replace(piece=piece), None):
                     piece += 1
-            made: _Made = self._decoded[first]
+            if self._decoded[first][0] != reference:
+                raise _Incomplete
+            made: _Made = self._decoded[first][1]
             return made
 
         def bucket(found: BucketBlob) -> Bucket:
             runs = dict(Bucket.restored(found.short).runs)
-            for table, number in found.long:
-                runs[table] = (*runs.get(table, ()), blob(number, Any, lambda arrays: Run(*arrays)))
+            for table, reference in found.long:
+                runs[table] = (*runs.get(table, ()), blob(reference, Any, lambda arrays: Run(*arrays)))
             return Bucket(found.short.start, found.short.end, runs)
 
         def model(found: ModelBlob) -> ShardModel:
-            buckets = tuple(blob(number, BucketBlob, bucket) for number in found.buckets)
+            buckets = tuple(blob(reference, BucketBlob, bucket) for reference in found.buckets)
             names: NamesBlob = blob(found.names, NamesBlob, lambda same: same)
             return ShardModel(names, found.timeline, found.feed, buckets)
 
-        def models(numbers: dict[str, int]) -> dict[str, ShardModel]:
-            return {name: blob(number, ModelBlob, model) for name, number in numbers.items()}
+        def models(references: dict[str, int]) -> dict[str, ShardModel]:
+            return {name: blob(reference, ModelBlob, model) for name, reference in references.items()}
 
         try:
             counts = ShardCounts(head, blob(head.models, dict[str, int], models))

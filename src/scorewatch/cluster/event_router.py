@@ -10,8 +10,10 @@ from quixstreams.sinks import BaseSink
 
 from scorewatch.cluster.clients import CheckedProducer, KafkaUnavailable
 from scorewatch.cluster.dead_letters import DeadLetters, SourceMessage
+from scorewatch.cluster.event_gaps import EventGaps
 from scorewatch.cluster.routing import route
 from scorewatch.cluster.settings import Cluster
+from scorewatch.cluster.wire import packed
 from scorewatch.config import Config
 from scorewatch.events import BadValue, Kind, model_name, shown
 from scorewatch.intake.bodies import decode_json
@@ -47,16 +49,12 @@ class EventRouter(BaseSink):
     """Quix Streams flushes a sink before it commits, so no offset is committed ahead of its event."""
 
     def __init__(
-        self,
-        cluster: Cluster,
-        config: Config,
-        shards: int,
-        producer: CheckedProducer,
-        dead_letters: DeadLetters,
+        self, cluster: Cluster, config: Config, shards: int, producer: CheckedProducer, gaps: EventGaps
     ) -> None:
         super().__init__(on_client_connect_success=lambda: None)
         self._topic, self._config, self._shards = cluster.shards, config, shards
-        self._producer, self._dead_letters = producer, dead_letters
+        self._producer, self._gaps = producer, gaps
+        self._dead_letters = DeadLetters(producer, cluster.dead_letters)
         self._waiting: dict[tuple[str, Kind], _Buffered] = defaultdict(list)
         self._events = self._bytes = 0
         self._flushing = threading.Lock()
@@ -69,6 +67,7 @@ class EventRouter(BaseSink):
     def add(
         self, value: Any, key: Any, timestamp: int, headers: Any, topic: str, partition: int, offset: int
     ) -> None:
+        self._gaps.note(partition, offset)
         source = SourceMessage(topic, partition, offset, key, value)
         try:
             model, kind, event = read_event(value, timestamp)
@@ -89,6 +88,8 @@ class EventRouter(BaseSink):
                 raise self._failure
             self._forward_all()
             try:
+                for loss in self._gaps.take_losses():
+                    self._producer.send(self._topic, loss.partition % self._shards, packed(loss))
                 self._producer.flush()
             except KafkaUnavailable as error:
                 self._failure = error

@@ -49,6 +49,10 @@ class Root(Struct):
     spans: list[tuple[str, int, int]] = []
     manifest: str | None = None
     is_swept: bool = True
+    # Of the message at `offset`. Format 1 has none.
+    checksum: int | None = None
+    # By partition of the events topic, the offset up to which its losses are in `lost_messages`.
+    losses_counted: dict[int, int] = {}
 
 
 class _PartList(Struct):
@@ -162,6 +166,11 @@ class StateJournal:
                 "Restore it, or start afresh under another kafka.prefix."
             )
         return data
+
+
+def is_root_key(changelog_key: bytes) -> bool:
+    """Quix Streams wraps each key in a prefix and quotes."""
+    return b"root/" in changelog_key
 
 
 def _root_key(epoch: int) -> str:

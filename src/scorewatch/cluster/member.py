@@ -15,15 +15,24 @@ from quixstreams import Application, message_context
 from quixstreams.models import TopicAdmin, TopicConfig, TopicManager
 from quixstreams.state.rocksdb import RocksDBOptions
 
-from scorewatch.cluster.clients import REQUEST_SECONDS, CheckedProducer, KafkaUnavailable, read_partition
+from scorewatch.cluster.cache import CacheCleaner, worker_id
+from scorewatch.cluster.clients import (
+    CheckedProducer,
+    KafkaUnavailable,
+    client_settings,
+    make_reader,
+    read_partition,
+)
 from scorewatch.cluster.dead_letters import DeadLetters, SourceMessage
+from scorewatch.cluster.event_gaps import EventGaps
 from scorewatch.cluster.event_router import EventRouter
+from scorewatch.cluster.offset_checks import check_loaded
 from scorewatch.cluster.publisher import Publisher
 from scorewatch.cluster.settings import Cluster
 from scorewatch.cluster.shard import Shard
 from scorewatch.cluster.wire import Tick, packed
 from scorewatch.config import Config
-from scorewatch.errors import ScorewatchError, StorageError
+from scorewatch.errors import ScorewatchError
 
 log = logging.getLogger("scorewatch")
 
@@ -65,15 +74,15 @@ class _Application(Application):
 
 
 def _application(cluster: Cluster, partitions: dict[str, int], data_dir: Path) -> _Application:
-    client = {"client.id": "scorewatch", **cluster.client}
+    consumer = {"client.id": f"scorewatch-{worker_id(data_dir)}", "fetch.wait.max.ms": 100}
     return _Application(
         cluster.brokers,
         consumer_group=cluster.group,
         auto_offset_reset="earliest",
         commit_interval=_COMMIT_SECONDS,
         consumer_poll_timeout=_COMMIT_SECONDS / 4,
-        consumer_extra_config={"fetch.wait.max.ms": 100, **client},
-        producer_extra_config={"compression.type": "lz4", **client},
+        consumer_extra_config=client_settings(cluster, consumer),
+        producer_extra_config=client_settings(cluster, {"compression.type": "lz4"}),
         state_dir=data_dir,
         rocksdb_options=_STORE_OPTIONS,
         topic_manager=TopicManager(
@@ -113,16 +122,17 @@ class GroupMember:
         self._leaving = threading.Event()
         self._cleaner = ThreadPoolExecutor(1, "scorewatch-cleanup")
         self._app = app = _application(cluster, partitions, data_dir)
-        self._router = EventRouter(
-            cluster, config, partitions[cluster.shards], self._producer, self._dead_letters
-        )
+        self._reader, self._cache = make_reader(cluster), CacheCleaner()
+        gaps = EventGaps(self._reader, cluster.events)
+        self._router = EventRouter(cluster, config, partitions[cluster.shards], self._producer, gaps)
         app.dataframe(app.topic(cluster.events, value_deserializer="bytes")).sink(self._router)
         frame = app.dataframe(app.topic(cluster.shards, value_deserializer="bytes"))
         frame.register_store()
         frame.update(self._on_message)
         self._stream, self._context = frame.stream_id, frame.processing_context
+        self._store = self._context.state_manager.get_store(self._stream)
         # By shard. Quix Streams keeps it up to date.
-        self.assigned = self._context.state_manager.get_store(self._stream).partitions
+        self.assigned = self._store.partitions
 
     def run(self, stopping: threading.Event) -> None:
         self._app.stopping = stopping
@@ -136,6 +146,7 @@ class GroupMember:
             ticker.join()
             self._cleaner.shutdown(cancel_futures=True)
             self._producer.client.flush(_COMMIT_SECONDS)
+            self._reader.close()
 
     def _tick(self) -> None:
         """Send each shard the time every second, so that an idle one also expires events and publishes."""
@@ -175,6 +186,7 @@ class GroupMember:
         state: Any = transaction.as_state(prefix=b"shard")
         for gone in owned.keys() - self.assigned.keys():
             del owned[gone]
+        self._cache.clean(self._store, self._partitions[self._cluster.shards])
         if index in owned and not owned[index].shard.journal.continues_in(state):
             del owned[index]
         if index not in owned:
@@ -192,25 +204,9 @@ class GroupMember:
         return own
 
     def _load(self, index: int, state: Any) -> Shard:
-        cluster = self._cluster
-        shard = Shard(state, self._config, self._partitions[cluster.shards])
-        start, end = self._watermarks(cluster.shards, index)
-        if shard.root.offset >= end:
-            raise StorageError(
-                f"the state is ahead of the topic {cluster.shards}, which must have been made anew. "
-                "Start afresh under another kafka.prefix."
-            )
-        # Quix Streams recovers only what the group's offsets cover, and Kafka forgets those of an idle group.
-        if shard.root.offset < 0 and start > 0 and self._watermarks(cluster.changelog, index)[1] > 0:
-            raise StorageError(
-                f"the changelog has state that was not recovered, so the offsets of {cluster.group} "
-                f"were lost or reset. Stop the workers, delete their folders, and reset its offsets in "
-                f"{cluster.shards} to the latest: the shards then read what they missed."
-            )
+        shard = Shard(state, self._config, self._partitions[self._cluster.shards])
+        check_loaded(self._cluster, index, shard.root)
         return shard
-
-    def _watermarks(self, topic: str, index: int) -> tuple[int, int]:
-        return self._context.consumer.get_watermark_offsets(TopicPartition(topic, index), REQUEST_SECONDS)
 
     def _with_missed(
         self, index: int, first: int, offset: int, value: bytes | None

@@ -25,7 +25,7 @@ Send = Callable[[bytes, bytes | None], None]
 
 
 class _PublishedBlob(NamedTuple):
-    number: int
+    reference: int
     pieces: int
 
 
@@ -36,7 +36,8 @@ class Publisher:
         self._index, self._first_offset = index, first_offset
         self._writer = f"{first_offset}-{secrets.token_hex(4)}"
         self._send = send
-        self._numbers = count()
+        self._new_numbers = count()
+        self._free_numbers: list[int] = []
         # By what a blob was made from. Buckets, runs and slices never change, and compare by identity.
         self._sent: dict[Hashable, _PublishedBlob] = {}
         self._in_use: dict[Hashable, _PublishedBlob] = {}
@@ -51,14 +52,17 @@ class Publisher:
     def publish(self, shard: Shard) -> None:
         started, self._bytes, self._in_use = time.thread_time(), 0, {}
         models = {snapshot.model: self._model(snapshot) for snapshot in shard.snapshots()}
-        number = self._blob(tuple(models.items()), lambda: models)
+        reference = self._blob(tuple(models.items()), lambda: models)
         root = shard.root
-        head = Head(self._writer, root.offset, root.clock, shard.held, root.lost_messages, number)
+        head = Head(
+            self._writer, root.offset, root.clock, shard.held, root.lost_messages, reference, root.checksum
+        )
         self._send(wire.head_key(self._index), packed(head))
         for source in self._sent.keys() - self._in_use.keys():
             if isinstance(source, Bucket):
                 del self._long_runs[source]
-            number, pieces = self._sent[source]
+            reference, pieces = self._sent[source]
+            self._free_numbers.append(number := wire.blob_number(reference))
             for piece in range(pieces):
                 self._send(self._key(number, piece), None)
         self._sent = self._in_use
@@ -97,13 +101,15 @@ class Publisher:
     def _blob(self, source: Hashable, make: Callable[[], object]) -> int:
         sent = self._sent.get(source) or self._in_use.get(source)
         if sent is None:
-            pieces = wire.pieces_of(packed(make()))
-            sent = _PublishedBlob(next(self._numbers), len(pieces))
+            data = packed(make())
+            pieces = wire.pieces_of(data)
+            number = self._free_numbers.pop() if self._free_numbers else next(self._new_numbers)
+            sent = _PublishedBlob(wire.blob_reference(number, data), len(pieces))
             for place, piece in enumerate(pieces):
-                self._send(self._key(sent.number, place), piece)
+                self._send(self._key(number, place), piece)
                 self._bytes += len(piece)
         self._in_use[source] = sent
-        return sent.number
+        return sent.reference
 
     def _key(self, number: int, piece: int) -> bytes:
         return BlobKey(self._index, self._writer, number, piece).encoded()

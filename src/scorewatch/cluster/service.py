@@ -191,7 +191,7 @@ class ClusterService(Service):
         self._drops_sent = {}
 
     def backup(self) -> AbstractContextManager[BinaryIO]:
-        raise InvalidQuery("on Kafka the data is in the topics: back those up, with MirrorMaker for one")
+        raise InvalidQuery("on Kafka the data is in the topics: back up the brokers' disks (docs/kafka.md)")
 
     def why_not_ready(self) -> str | None:
         # A missing shard leaves it ready: events are still taken, and reports carry the news.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from msgspec.structs import replace
 
 from scorewatch.cluster.journal import StateJournal, StateStore
-from scorewatch.cluster.wire import NewerFormat, ShardMessage, Tick, unpacked
+from scorewatch.cluster.wire import LostEvents, NewerFormat, ShardMessage, Tick, checksum, unpacked
 from scorewatch.config import Config
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.engine.core import Engine, configure_record
@@ -64,7 +64,7 @@ class Shard:
                 continue
             self.root.lost_messages += offset - self.root.offset - 1
             self._apply(offset, value, discard)
-            self.root.offset = offset
+            self.root.offset, self.root.checksum = offset, checksum(value or b"")
             if self._durable.checkpoint_is_due:
                 self.journal.save(self._durable.checkpoint())
         self.journal.write_root()
@@ -79,6 +79,12 @@ class Shard:
             return
         if isinstance(message, Tick):
             self._advance(message.time)
+            return
+        if isinstance(message, LostEvents):
+            # After a fail-over, a second worker reports the same loss.
+            counted = self.root.losses_counted.get(message.partition, 0)
+            self.root.lost_messages += len(range(max(message.start, counted), message.end))
+            self.root.losses_counted[message.partition] = max(message.end, counted)
             return
         if isinstance(message, Ingest):
             message.received = self._advance(message.received)

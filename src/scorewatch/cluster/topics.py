@@ -1,4 +1,4 @@
-"""The cluster's topics: their settings, creating them, and waiting for them."""
+"""The cluster's topics: their settings, and creating, awaiting and checking them."""
 
 import logging
 import threading
@@ -6,7 +6,7 @@ import time
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Producer
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 
 from scorewatch.cluster.clients import REQUEST_SECONDS, make_client, reason_of
 from scorewatch.cluster.settings import Cluster
@@ -66,6 +66,8 @@ class TopicFinder:
         self._producer: Producer = make_client(Producer, cluster, {})
         self._logged_at = 0.0
         self._must_create = cluster.creates_topics
+        self._must_check = True
+        self._has_controller = False
         self.waiting_for = "the Kafka brokers"
 
     def partition_counts(self, names: list[str]) -> dict[str, int]:
@@ -80,7 +82,37 @@ class TopicFinder:
         if self._must_create:
             self._create(topic_plans(cluster, counts[cluster.shards])[1:])
             self._must_create = False
-        return counts | {name: self._partition_count(name) for name in names}
+        counts |= {name: self._partition_count(name) for name in names}
+        if self._must_check:
+            compacted = (cluster.changelog, cluster.counts, cluster.alarms)
+            self._check_compaction([name for name in names if name in compacted])
+            self._must_check = False
+        return counts
+
+    def _check_compaction(self, names: list[str]) -> None:
+        """Raises ConfigError for a topic that would delete state. It only warns if it may not ask."""
+        if not names or not self._has_controller:
+            return
+        admin = make_client(AdminClient, self._cluster, {})
+        resources = [ConfigResource(ConfigResource.Type.TOPIC, name) for name in names]
+        for topic, future in admin.describe_configs(resources, request_timeout=REQUEST_SECONDS).items():
+            try:
+                settings = {name: entry.value for name, entry in future.result().items()}
+            except KafkaException as error:
+                log.warning("could not check that %s is compacted: %s", topic.name, reason_of(error))
+                continue
+            policy = settings.get("cleanup.policy", "compact")
+            if "delete" not in policy:
+                continue
+            advice = (
+                f"the topic {topic.name} has cleanup.policy={policy}, so Kafka would %s. Run: "
+                f"kafka-configs.sh --bootstrap-server {self._cluster.brokers} --alter --topic {topic.name} "
+                f"--add-config {','.join(map('='.join, _STATE.items()))}"
+            )
+            if {settings.get("retention.ms"), settings.get("retention.bytes")} != {"-1"}:
+                raise ConfigError(advice % "delete the state in it")
+            if "compact" not in policy:
+                log.warning(advice, "let it grow without end")
 
     def _create(self, plans: list[TopicPlan]) -> None:
         while reason := self._try_to_create(plans):
@@ -117,12 +149,14 @@ class TopicFinder:
 
     def _metadata(self, name: str | None) -> dict[str, tuple[KafkaError | None, int]] | None:
         try:
-            found = self._producer.list_topics(name, timeout=_METADATA_SECONDS).topics
+            found = self._producer.list_topics(name, timeout=_METADATA_SECONDS)
         except KafkaException as error:
             self._producer.poll(0)  # It logs why, such as a refused password.
             self._wait(f"the Kafka brokers {self._cluster.brokers}", reason_of(error))
             return None
-        return {own: (topic.error, len(topic.partitions)) for own, topic in found.items()}
+        # Without one, as on librdkafka's mock, an admin call only times out.
+        self._has_controller = found.controller_id in found.brokers
+        return {own: (topic.error, len(topic.partitions)) for own, topic in found.topics.items()}
 
     def _wait(self, what: str, why: str) -> None:
         if what != self.waiting_for or time.monotonic() - self._logged_at > _SECONDS_BETWEEN_LINES:

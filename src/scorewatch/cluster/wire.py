@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from msgspec import Struct
+from xxhash import xxh32_intdigest
 
 from scorewatch.config import ModelSettings, TaskName
 from scorewatch.counts.buckets import StoredBucket
@@ -16,7 +17,7 @@ from scorewatch.errors import StorageError
 
 # Raise it with any change, here or in the engine's records and checkpoints, that an older release could
 # not read, and keep reading every older version.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MAGIC = b"\x00sw"
 # Under the 1,000,000 bytes that clients and brokers take by default, with room for a key and headers.
 MESSAGE_BYTES = 900_000
@@ -39,6 +40,11 @@ def unpacked(data: bytes, shape: Any) -> Any:
             f"the topics hold format {version}, and this scorewatch reads up to {FORMAT_VERSION}: upgrade it"
         )
     return decode(data[len(_MAGIC) + 1 :], shape)
+
+
+def checksum(data: bytes) -> int:
+    """32 bits, and never 0."""
+    return xxh32_intdigest(data) or 1
 
 
 def pieces_of(data: bytes) -> list[bytes]:
@@ -67,11 +73,35 @@ class Tick(Struct, tag="tick"):
     time: float
 
 
-ShardMessage = Ingest | ClientDrops | Remove | Tick
+class LostEvents(Struct, tag="lost_events"):
+    """Kafka deleted the offsets from `start` up to `end` of an events partition before they were read."""
+
+    partition: int
+    start: int
+    end: int
 
 
-# The counts topic. A shard's counts are a tree of blobs under one Head. A blob never changes, and is named
-# by its number among those of its writer, so that a Head and all under it are of one offset.
+ShardMessage = Ingest | ClientDrops | Remove | Tick | LostEvents
+
+
+# The counts topic. A shard's counts are a tree of blobs under one Head. A blob's key has a number, which its
+# writer uses again once the blob is deleted, so that compaction leaves few keys. A parent refers to a blob by
+# number and checksum, so a reader never mixes the blobs of two publications.
+
+_NUMBER_BITS = 32
+
+
+def blob_reference(number: int, data: bytes) -> int:
+    return checksum(data) << _NUMBER_BITS | number
+
+
+def blob_number(reference: int) -> int:
+    return reference % (1 << _NUMBER_BITS)
+
+
+def refers_to(reference: int, data: bytes) -> bool:
+    """Format 1 used no number twice, and its references have no checksum."""
+    return reference >> _NUMBER_BITS in (0, checksum(data))
 
 
 class Head(Struct):
@@ -81,8 +111,10 @@ class Head(Struct):
     clock: float
     held: int
     lost_messages: int
-    # A dict of model name to the number of its ModelBlob.
+    # A dict of model name to the reference of its ModelBlob.
     models: int
+    # Of the message at `offset`. Format 1 has none.
+    checksum: int | None = None
 
 
 class ModelBlob(Struct):

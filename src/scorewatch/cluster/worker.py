@@ -14,6 +14,7 @@ from quixstreams.state.exceptions import InvalidStoreChangelogOffset
 
 from scorewatch.cluster.clients import KafkaUnavailable, reason_of
 from scorewatch.cluster.member import GroupMember, OwnedShard
+from scorewatch.cluster.offset_checks import check_topics
 from scorewatch.cluster.settings import Cluster
 from scorewatch.cluster.shutdown import STOP_SIGNALS, limit_shutdown_time
 from scorewatch.cluster.topics import Stopped, TopicFinder
@@ -32,6 +33,8 @@ _RETRIABLE_ERRORS = (
     KafkaProducerDeliveryError,
     KafkaUnavailable,
 )
+# Quix Streams raises a plain RuntimeError for these, when the brokers do not answer during a recovery.
+_RETRIABLE_TEXTS = ("Recovery stuck", "Failed to get committed offsets")
 
 
 class Worker:
@@ -40,6 +43,7 @@ class Worker:
         self._stopping = threading.Event()
         self._finder = TopicFinder(cluster, self._stopping)
         self._member: GroupMember | None = None
+        self._has_checked_topics = False
         # Kept across rebalances: a shard that comes back unchanged is not loaded again.
         self._owned: dict[int, OwnedShard] = {}
 
@@ -71,6 +75,9 @@ class Worker:
                 f"make it with {partitions[cluster.shards]}, as {cluster.shards} has"
             )
         try:
+            if not self._has_checked_topics:
+                check_topics(cluster, partitions)
+                self._has_checked_topics = True
             self._member = GroupMember(self._config, cluster, partitions, self._data_dir, self._owned)
             self._member.run(self._stopping)
         except InvalidStoreChangelogOffset:
@@ -78,10 +85,10 @@ class Worker:
                 f"the folder {self._data_dir} is ahead of the changelog topic, so it is of another cluster: "
                 "delete it, or give another --data-dir"
             ) from None
-        except (OSError, QuixException, *_RETRIABLE_ERRORS) as error:
+        except (OSError, QuixException, RuntimeError, *_RETRIABLE_ERRORS) as error:
             # What goes wrong in a rebalance comes wrapped.
             cause = error if isinstance(error, _RETRIABLE_ERRORS) else error.__cause__ or error
-            if not isinstance(cause, _RETRIABLE_ERRORS):
+            if not isinstance(cause, _RETRIABLE_ERRORS) and not str(cause).startswith(_RETRIABLE_TEXTS):
                 raise StorageError(
                     f"the worker failed ({cause}). If its folder {self._data_dir} is the cause, "
                     "it is only a cache: delete it, or give another --data-dir."
