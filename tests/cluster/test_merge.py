@@ -32,7 +32,13 @@ def filled(model="m", count=300, config=None, **options):
 
 @pytest.mark.parametrize(
     ("model", "config", "shards"),
-    [("fraud", CONFIG, 3), ("images", CONFIG, 5), ("search", CONFIG, 2), ("m", SILENT, 3)],
+    [
+        ("fraud", CONFIG, 3),
+        ("images", CONFIG, 5),
+        ("search", CONFIG, 2),
+        ("prices", CONFIG, 3),
+        ("m", SILENT, 3),
+    ],
 )
 def test_the_merged_report_is_that_of_one_monitor_as_time_passes_and_shards_move(model, config, shards):
     clock, draw = Clock(), random.Random(0)

@@ -63,7 +63,7 @@ def test_with_no_worker_the_server_says_that_the_shards_are_missing(cluster):
 
 
 def test_two_workers_give_the_report_of_one_monitor_for_every_task(cluster, monitor):
-    models = ("fraud", "images", "search", "unconfigured")
+    models = ("fraud", "images", "search", "prices", "unconfigured")
     with Client(cluster.server.url) as client:
         for model in models:
             batches = traffic(model, 1000, time.time(), days=2.5)

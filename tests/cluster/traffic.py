@@ -1,4 +1,4 @@
-"""Seeded events for three tasks, with duplicates, corrections and early labels; and comparing reports."""
+"""Seeded events for each task, with duplicates, corrections and early labels; and comparing reports."""
 
 import math
 import random
@@ -16,6 +16,10 @@ horizon = "2d"
 
 [models.search]
 task = "ranking"
+horizon = "2d"
+
+[models.prices]
+task = "regression"
 horizon = "2d"
 """
 _CLASSES = [f"class-{number}" for number in range(7)]
@@ -41,7 +45,17 @@ def _ranking(draw):
     return {"ranking": draw.sample(_ITEMS, 5)}, judged, draw.sample(_ITEMS, 2)
 
 
-_MAKERS = {"fraud": lambda draw: _binary(draw, ("ok", "fraud")), "images": _multiclass, "search": _ranking}
+def _regression(draw):
+    price = draw.lognormvariate(12, 0.5)
+    return {"value": price * draw.gauss(1, 0.1)}, price, 1e30
+
+
+_MAKERS = {
+    "prices": _regression,
+    "fraud": lambda draw: _binary(draw, ("ok", "fraud")),
+    "images": _multiclass,
+    "search": _ranking,
+}
 
 
 def traffic(model, count, now, seed=0, size=200, days=4):

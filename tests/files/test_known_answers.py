@@ -89,3 +89,24 @@ def test_cifar10(evaluate):
 def test_trec(evaluate):
     result = evaluate(data_file("trec_run.txt"), "--labels", data_file("trec_qrels.txt"), "--k", "10,1000")
     assert (round(result["ndcg@10"], 4), round(result["ndcg@1000"], 4)) == (0.2656, 0.3894)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "roc_example.csv",
+        "car_loan_predictions.csv.gz --labels car_loan_labels.csv.gz",
+        "two_class_example.csv",
+        "two_class_example.csv --positive Class1",
+        "hpc_cv.csv",
+        "imdb.parquet",
+        "cifar10.parquet",
+        "trec_run.txt --labels trec_qrels.txt",
+        "late_labels/hotel.parquet",
+    ],
+)
+def test_clean_data_has_no_warning(evaluate, arguments):
+    assert (
+        evaluate(*(data_file(own) if "." in own else own for own in arguments.split())).report["warnings"]
+        == []
+    )

@@ -5,6 +5,7 @@ import uuid
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -64,6 +65,36 @@ TWO_CLASSES = [
     {"scores": np.column_stack([1 - S, S]), "classes": [0, 1]},
     {"scores": [{False: 1 - score, True: score} for score in S]},
 ]
+
+
+@pytest.mark.parametrize("form", [0, 1])
+def test_two_class_scores_stay_multiclass_and_warn(target, name, form):
+    found = logged(target, name, Y, **TWO_CLASSES[form])
+    assert (found.task, codes(found)) == ("multiclass", ["two_class_scores"])
+
+
+MANY_Y, MANY_S = np.tile(Y, 20), np.tile(S, 20)
+MISREAD = {
+    "confidence": (
+        "score_is_confidence",
+        MANY_Y,
+        {"predicted": MANY_S >= 0.5, "score": np.maximum(MANY_S, 1 - MANY_S)},
+    ),
+    "IsolationForest": ("mixed_codes", Y, {"predicted": np.where(S >= 0.5, -1, 1)}),
+    "-1 for no label": ("mixed_codes", [*Y, -1], {"score": [*S, 0.7]}),
+    "prices": ("not_classes", np.arange(300) * 101.25, {"predicted": np.arange(300) * 99.99}),
+    "the best three": (
+        "short_score_lists",
+        [id % 7 for id in range(100)],
+        {"scores": [{(id + place) % 10: 0.3 - place / 10 for place in range(3)} for id in range(100)]},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", MISREAD)
+def test_what_would_be_misread_warns(target, name, case):
+    code, labels, columns = MISREAD[case]
+    assert codes(logged(target, name, labels, **columns)) == [code]
 
 
 @pytest.mark.parametrize("form", [0, 1])
@@ -179,8 +210,6 @@ PARQUET_TYPES = {
 @pytest.mark.parametrize("kind", PARQUET_TYPES)
 def test_an_id_of_any_parquet_type_is_the_files_id(target, name, kind, tmp_path):
     """The predictions come from Python, and the labels have the ids that DuckDB reads from the file."""
-    import duckdb
-
     column = pa.array(PARQUET_TYPES[kind])
     pq.write_table(pa.table({"id": column}), tmp_path / "ids.parquet")
     text = "coalesce(try(decode(id)), id::VARCHAR)" if "bytes" in kind else "id::VARCHAR"

@@ -12,7 +12,8 @@ Cause = Literal["shape", "id", "timestamp", "score", "class", "ranking", "slice"
 CAUSES: tuple[Cause, ...] = get_args(Cause)
 ABSENT = -1
 # Of the rules by which tasks read a batch. A journal replays each batch under the rules that it first met.
-# 2: two-class `scores` with a threshold imply a binary model, and True and False are the classes 1 and 0.
+# 2: two-class `scores` with a threshold imply a binary model, True and False are the classes 1 and 0,
+# and a binary model holds whether a class was spelled -1.
 REVISION = 2
 
 

@@ -12,13 +12,13 @@ from scorewatch.counts.totals import EVERY_STATE, PENDING, Totals
 from scorewatch.errors import ConfigError
 from scorewatch.events import BadValue, binary_spelling
 from scorewatch.intake.batches import ABSENT, ClassScores, Labels, Names, Predictions, Refusals
-from scorewatch.results import Curves, Report
+from scorewatch.results import Curves, ModelWarning, Report
 from scorewatch.stats.arrays import Array, spread
 from scorewatch.stats.confusion import FN, FP, TN, TP, Confusion
 from scorewatch.stats.grid import PROBABILITIES, log_loss, logistic
 from scorewatch.stats.scan import TimeSeries
 from scorewatch.tasks.base import Basis, Count, Evaluation, RowCounts, Rows, Task
-from scorewatch.tasks.binary import metrics, panels
+from scorewatch.tasks.binary import codes, metrics, panels, warnings
 from scorewatch.tasks.binary.corrected import corrected_basis
 from scorewatch.tasks.binary.curves import curves_in
 from scorewatch.tasks.binary.measures import auc_series, rate_series
@@ -34,6 +34,7 @@ from scorewatch.tasks.binary.tables import (
 from scorewatch.tasks.measures import Grouping, Measure
 from scorewatch.tasks.panels import Matrix, ScorePanels
 from scorewatch.tasks.two_classes import BinaryClasses
+from scorewatch.tasks.warnings import checked_by_version
 
 _DECILE_EDGES = PROBABILITIES.encode(np.arange(1, DECILES) / DECILES)
 
@@ -80,7 +81,7 @@ class Binary(Task):
 
     @property
     def own_tables(self) -> list[Table]:
-        return [CONFUSION, self.scores, CALIBRATION, LOSSES]
+        return [CONFUSION, self.scores, CALIBRATION, LOSSES, codes.CODES]
 
     def meaning(self) -> dict[str, object]:
         spelling = binary_spelling(self.sides.positive)
@@ -109,7 +110,7 @@ class Binary(Task):
             decisions[logged] = self._sides_of(batch.predicted, "predicted", refusals)[logged]
             unusable &= ~logged
         self.refuse_misfits(unusable, refusals, "give `score`, the positive class's, or `predicted`")
-        return {"score": self.grid.encode(scores), "decision": decisions}
+        return {"score": self.grid.encode(scores), "decision": codes.held_decisions(decisions, batch)}
 
     def _read_pairs(self, given: ClassScores) -> tuple[Array, Array, Array]:
         """From one score a class: the score, whether there were two, and whether the positive is ahead."""
@@ -136,7 +137,7 @@ class Binary(Task):
 
     def admit_labels(self, batch: Labels, refusals: Refusals) -> Array:
         self.refuse_list_labels(batch, refusals)
-        return self._sides_of(batch.label, "label", refusals)
+        return codes.held_labels(self._sides_of(batch.label, "label", refusals), batch)
 
     def _sides_of(self, names: Names, field: str, refusals: Refusals) -> Array:
         sides = [0] * len(names.values)
@@ -150,9 +151,11 @@ class Binary(Task):
         return names.translate(sides, 0).astype(np.int8)
 
     def count_rows(self, rows: Rows, labels: Array | None) -> RowCounts:
-        actual = np.full(len(rows["decision"]), self.presumed, np.int8) if labels is None else labels
-        outcomes = (2 * rows["decision"] + actual).astype(np.int64)
-        counts = [Count(CONFUSION, outcomes)]
+        held = rows["decision"]
+        actual = np.full(len(held), self.presumed, np.int8) if labels is None else codes.actuals_of(labels)
+        outcomes = (2 * codes.decisions_of(held) + actual).astype(np.int64)
+        class_of_minus_one = int(binary_spelling(self.sides.positive) is False)
+        counts = [Count(CONFUSION, outcomes), codes.code_count(held, labels, class_of_minus_one)]
         encoded, cells, scored = rows["score"], outcomes, None
         if np.isnan(encoded).any():
             scored = np.flatnonzero(~np.isnan(encoded))
@@ -175,6 +178,10 @@ class Binary(Task):
 
     def estimated(self, scope: Scope) -> Basis:
         return metrics.estimated_basis(scope, self.scores)
+
+    def warnings(self, scope: Scope) -> list[ModelWarning]:
+        check = partial(warnings.check, self.scores, self.is_raw, self.settings.missing_label)
+        return checked_by_version(scope, check)
 
     def class_mixes(self, scope: Scope) -> dict[str, Array]:
         labels = scope.totals.dense(CONFUSION).sum(axis=0) * (not self.awaits_silent_class(scope.totals))

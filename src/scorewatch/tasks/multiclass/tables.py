@@ -17,6 +17,10 @@ RANKS = Table("ranks", (MAX_CLASSES + 1,))
 LOG_LOSS = Table("log_loss", (1,), is_real=True)
 # The true classes of the predictions that `class_scores` covers.
 AUC_SUPPORT = Table("auc_support", (CLASS_AXIS,), class_axes=(0,))
+# Predictions whose true class has no score, by how many scores they have.
+UNSCORED = Table("unscored", (MAX_CLASSES + 1,))
+# Predictions whose true class ties with others: by the first place of the tie, from 0, and by its last.
+TIES = Table("ties", (2, MAX_CLASSES))
 
 
 def class_score_table(grid: ScoreGrid) -> Table:

@@ -13,14 +13,14 @@ from scorewatch.counts.totals import EVERY_STATE, Totals
 from scorewatch.errors import ConfigError
 from scorewatch.events import MAX_CLASSES, binary_spelling, shown
 from scorewatch.intake.batches import ABSENT, ClassScores, Labels, Names, Predictions, Refusals
-from scorewatch.results import UNDEFINED, Report
+from scorewatch.results import UNDEFINED, ModelWarning, Report
 from scorewatch.stats.arrays import Array, compact, object_array, spread, unpack_lists
 from scorewatch.stats.grid import DELAY_BINS, log_loss
 from scorewatch.stats.intervals import rate
 from scorewatch.tasks.base import Basis, Count, Evaluation, RowCounts, Rows, Task
 from scorewatch.tasks.estimated import expected_outcomes
 from scorewatch.tasks.measures import Measure
-from scorewatch.tasks.multiclass import metrics, panels
+from scorewatch.tasks.multiclass import metrics, panels, warnings
 from scorewatch.tasks.multiclass.measures import accuracy_series, recall_series
 from scorewatch.tasks.multiclass.tables import (
     AUC_SUPPORT,
@@ -30,10 +30,13 @@ from scorewatch.tasks.multiclass.tables import (
     PREDICTED,
     RANKS,
     RIGHT,
+    TIES,
+    UNSCORED,
     WRONG,
     class_score_table,
 )
 from scorewatch.tasks.panels import Matrix, ScorePanels
+from scorewatch.tasks.warnings import checked_by_version
 
 # What a prediction's scores are held as, best first.
 _HELD_SCORE = np.dtype([("class", "<i2"), ("score", "<f4")])
@@ -88,7 +91,17 @@ class Multiclass(Task):
 
     @property
     def own_tables(self) -> list[Table]:
-        return [PREDICTED, CONFUSION, RANKS, LOG_LOSS, AUC_SUPPORT, self.scores, self.class_scores]
+        return [
+            PREDICTED,
+            CONFUSION,
+            RANKS,
+            LOG_LOSS,
+            AUC_SUPPORT,
+            UNSCORED,
+            TIES,
+            self.scores,
+            self.class_scores,
+        ]
 
     def meaning(self) -> dict[str, object]:
         return {"score_type": self.settings.score_type, "missing_label": self.settings.missing_label}
@@ -209,6 +222,7 @@ class Multiclass(Task):
                 cells * self.grid.size + self.grid.bins(held["score"][pairs]),
                 rows=owners[pairs],
             ),
+            *warnings.warning_counts(held["score"], owners, places, is_true, lengths),
         ]
         if not self.is_raw:
             logits = np.full(len(actual), -np.inf)
@@ -225,6 +239,9 @@ class Multiclass(Task):
             return Basis({"accuracy": UNDEFINED}, notes)
         right, wrong = (float(own.sum()) * found.shrinkage for own in (found.positives, found.negatives))
         return Basis({"accuracy": rate(right, right + wrong)}, notes)
+
+    def warnings(self, scope: Scope) -> list[ModelWarning]:
+        return checked_by_version(scope, partial(warnings.check, self))
 
     def class_mixes(self, scope: Scope) -> dict[str, Array]:
         (actual, _), counts = scope.totals.cells(CONFUSION)

@@ -1,0 +1,54 @@
+"""Whether decisions and labels were spelled -1 or 0. Both are one class here, but often not to the sender.
+
+The spelling is kept in the spare bits of a held decision and a held label, to be counted and taken back
+with them. This is stored format. Read held columns through `decisions_of` and `actuals_of`.
+"""
+
+import numpy as np
+
+from scorewatch.counts.tables import Table
+from scorewatch.intake.batches import Labels, Names, Predictions
+from scorewatch.stats.arrays import Array
+from scorewatch.tasks.base import Count
+
+# How a decision or a label spelled the class that -1 stands for. NEITHER is any other class, or none.
+NEITHER, MINUS_ONE, OTHERWISE = range(3)
+# By (decision's spelling, label's spelling).
+CODES = Table("codes", (3, 3))
+
+
+def _is_spelled(names: Names, number: int) -> Array:
+    return names.translate([name.strip().removesuffix(".0") == str(number) for name in names.values], False)
+
+
+def held_decisions(decisions: Array, batch: Predictions) -> Array:
+    """Above two low bits, a decision holds its spelling plus 1. An older one holds 0, and is not counted."""
+    if batch.revision < 2:
+        return decisions
+    spelling: Array | int = NEITHER
+    if batch.predicted is not None:
+        # True and False leave no doubt, so only a 0 can clash with a -1.
+        spelling = MINUS_ONE * _is_spelled(batch.predicted, -1) + OTHERWISE * _is_spelled(batch.predicted, 0)
+    return (decisions + 4 * (spelling + 1)).astype(np.int8)
+
+
+def held_labels(actuals: Array, batch: Labels) -> Array:
+    """A label that was spelled -1 is held 2 lower."""
+    return actuals if batch.revision < 2 else actuals - 2 * _is_spelled(batch.label, -1).astype(np.int8)
+
+
+def decisions_of(held: Array) -> Array:
+    return held & 3
+
+
+def actuals_of(held: Array) -> Array:
+    return held & 1
+
+
+def code_count(decisions: Array, labels: Array | None, class_of_minus_one: int) -> Count:
+    """Of held decisions and labels."""
+    cells = 3 * ((decisions >> 2).astype(np.int64) - 1)
+    if labels is not None:
+        cells += MINUS_ONE * (labels < 0) + OTHERWISE * (labels == class_of_minus_one)
+    rows = np.flatnonzero(cells >= 0) if (cells < 0).any() else None
+    return Count(CODES, cells if rows is None else cells[rows], rows=rows)
