@@ -49,7 +49,8 @@ def only_member(value: Any, depth: int = 2) -> Any:
 
 def exact_ids(ids: Any) -> Any:
     """An array of narrow floats as a list, with a RoundedId for each that is too large. Else unchanged."""
-    if isinstance(ids, list):
+    # An array of integers is the usual case, and the name of its type takes long to make.
+    if isinstance(ids, list | tuple | range) or getattr(getattr(ids, "dtype", None), "kind", "f") != "f":
         return ids
     # numpy, pandas and polars say float32 in some letter case, torch says torch.float32, and Arrow float.
     name = str(getattr(ids, "dtype", getattr(ids, "type", ""))).lower().removeprefix("torch.")

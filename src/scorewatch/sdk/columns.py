@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from scorewatch.errors import Rejection
-from scorewatch.events import Kind
+from scorewatch.events import FIELDS, Kind
 from scorewatch.events.columns import Column, Constant, EventColumns, as_list
 from scorewatch.events.containers import listed, scores_row
+from scorewatch.events.fields import Label, Prediction
 from scorewatch.events.times import datetime_column_seconds
 from scorewatch.sdk import rows
 from scorewatch.sdk.batch import BATCH_BYTES, Batch, halves, of_rows
@@ -25,7 +26,7 @@ def batches(
         size = _events_that_fit(_as_rows(kind, table.cut(0, 1), now, False)[0], max_events)
     while start < table.length:
         part = table.cut(start, start + size)
-        batch = _as_columns(part, now) if is_large and not strict else None
+        batch = None if strict else _in_bulk(kind, part, now, is_large)
         batch, reasons = (batch, {}) if batch else _as_rows(kind, part, now, strict)
         refused = [Rejection(index=start + index, reason=reason) for index, reason in reasons.items()]
         yield list(_split_if_huge(batch)), refused
@@ -56,10 +57,8 @@ def _as_rows(kind: Kind, part: EventColumns, now: float, strict: bool) -> tuple[
     return of_rows(lines), reasons
 
 
-def _as_columns(part: EventColumns, now: float) -> Batch | None:
-    """None if the events have to go as rows, where a bad value is found and costs only its own event."""
-    if "segments" in part.columns:
-        return None
+def _in_bulk(kind: Kind, part: EventColumns, now: float, as_columns: bool) -> Batch | None:
+    """Read a column at a time. None if a value is bad: row by row, it then costs only its own event."""
     try:
         given = {"timestamp": Constant(now), **part.columns}
         columns = {field: _column(part, column, field, now) for field, column in given.items()}
@@ -70,11 +69,33 @@ def _as_columns(part: EventColumns, now: float) -> Batch | None:
                 else rows.column(as_list(column, part.length), rows.name, "segments")
                 for name, column in part.segments.items()
             }
+        if not as_columns or "segments" in part.columns:
+            return of_rows(list(map(rows.encode, _events(kind, columns, part))))
         if part.classes:
             columns["classes"] = part.classes
         return Batch(part.length, rows.encode({"columns": columns}))
     except Exception:
         return None
+
+
+def _events(kind: Kind, columns: dict[str, Any], part: EventColumns) -> Iterator[Any]:
+    """The rows of columns that are ready to encode."""
+
+    def each(column: Any) -> Any:
+        return column if isinstance(column, list) else [column] * part.length
+
+    def by_name(names: Any, table: Any) -> list[dict[str, Any]]:
+        return [dict(zip(names, row, strict=True)) for row in table]
+
+    if part.segments:
+        columns["segments"] = by_name(
+            part.segments, zip(*map(each, columns["segments"].values()), strict=True)
+        )
+    if part.classes and isinstance(columns["scores"], list):
+        columns["scores"] = by_name(part.classes, columns["scores"])
+    columns.setdefault("untimed", False)
+    event = Prediction if kind == "predictions" else Label
+    return map(event, *(each(columns.get(field)) for field in FIELDS[kind]))
 
 
 def _column(part: EventColumns, column: Column, field: str, now: float) -> Any:
@@ -86,6 +107,8 @@ def _column(part: EventColumns, column: Column, field: str, now: float) -> Any:
     if field == "scores" and part.classes:
         checked = (scores_row(listed(row) or [], part.classes) for row in values)
         return [rows.column(row, rows.number, field) for row in checked]
+    if field == "timestamp" and rows.all_finite(values):
+        return values
     if field == "ranking" or (field == "timestamp" and None in values):
         return [read(value, field) for value in values]
     return rows.column(values, read, field)

@@ -29,6 +29,7 @@ encode = msgspec.json.Encoder().encode
 _AS_THEY_ARE = frozenset({str, int, bool, type(None)})
 _TEXT = frozenset({str})
 _FLOAT = frozenset({float})
+_NUMBERS = frozenset({float, int})
 
 
 def event(kind: Kind, fields: Mapping[str, Any], now: float) -> Prediction | Label:
@@ -107,12 +108,22 @@ def all_finite(values: Iterable[Any]) -> bool:
     return _FLOAT.issuperset(map(type, values)) and math.isfinite(sum(values))
 
 
+def _is_plain_numbers(value: Any) -> bool:
+    """A dict of text to finite numbers, which JSON takes as it is."""
+    return (
+        type(value) is dict
+        and _TEXT.issuperset(map(type, value))
+        and _NUMBERS.issuperset(map(type, value.values()))
+        and math.isfinite(sum(value.values()))
+    )
+
+
 def segment_values(value: Any, field: str = "segments") -> dict[str, Any]:
     return _mapping(value, field, "name to value", name)
 
 
 def class_scores(value: Any, field: str = "scores") -> dict[str, Any] | None:
-    if type(value) is dict and _TEXT.issuperset(map(type, value)) and all_finite(value.values()):
+    if _is_plain_numbers(value):
         return value
     if not hasattr(value, "items") and events.is_missing(plain(value)):
         return None
@@ -120,6 +131,8 @@ def class_scores(value: Any, field: str = "scores") -> dict[str, Any] | None:
 
 
 def ranked_items(value: Any, field: str = "ranking") -> list[Any] | None:
+    if type(value) is list and _AS_THEY_ARE.issuperset(map(type, value)):
+        return value
     items = ranking_items(value)
     return None if items is None else column(items, identifier, f"an item of {field}")
 
@@ -127,6 +140,10 @@ def ranked_items(value: Any, field: str = "ranking") -> list[Any] | None:
 def outcome(value: Any, field: str = "label") -> Any:
     """A class, a number, a mapping of item to relevance, or a list of relevant items."""
     if type(value) in _AS_THEY_ARE or (type(value) is float and math.isfinite(value)):
+        return value
+    if type(value) is list and _AS_THEY_ARE.issuperset(map(type, value)):
+        return value
+    if _is_plain_numbers(value):
         return value
     if not is_column(value) and not isinstance(value, Mapping):
         return name(value, field)
