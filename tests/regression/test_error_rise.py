@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from scorewatch.analysis.alarms.changes import search
 from tests.support.clock import DAY, HOUR, MINUTE, Clock
 from tests.support.monitors import monitor_with, scrape
 from tests.support.servers import values_of
@@ -157,3 +158,14 @@ def test_labels_that_come_when_the_predicted_time_is_up():
         firing = [alarm for alarm in monitor.alarms() if alarm.kind == "error_rise"]
         assert not firing or clock.now > made[is_worse][0]
     assert firing
+
+
+def test_change_points_mark_a_shift_of_the_values_and_nothing_else():
+    stream = Stream(scale=1e-6)
+    stream.serve(10_000, 2 * DAY)
+    shifted_at = stream.clock.now
+    stream.serve(5000, DAY, shift=60)
+    service = stream.monitor._service
+    (point,) = (point for signal in search(service.snapshot("m"), []) for point in signal.points)
+    assert (point.signal, point.time.timestamp()) == ("mean_score", shifted_at)
+    assert (point.before, point.after) == pytest.approx((300e-6, 360e-6), rel=0.02)

@@ -8,7 +8,7 @@ Only what JSON would lose or disguise is settled here. The server judges the res
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 import msgspec
 
@@ -108,7 +108,7 @@ def all_finite(values: Iterable[Any]) -> bool:
     return _FLOAT.issuperset(map(type, values)) and math.isfinite(sum(values))
 
 
-def _is_plain_numbers(value: Any) -> bool:
+def _is_plain_numbers(value: Any) -> TypeGuard[dict[str, Any]]:
     """A dict of text to finite numbers, which JSON takes as it is."""
     return (
         type(value) is dict

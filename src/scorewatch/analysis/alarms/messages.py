@@ -45,7 +45,8 @@ def _segment(place: SegmentFall) -> str:
 
 def _step(reference: float, value: float, between: str = "") -> str:
     if not (0 <= min(reference, value) <= max(reference, value) <= 1 and max(reference, value) >= 0.01):
-        return f"from {reference:,.4g}{between} to {value:,.4g}"
+        before, after = (f"{float(f'{own:.4g}'):,.12g}" for own in (reference, value))
+        return f"from {before}{between} to {after}"
     digits = 2 if abs(reference - value) >= 0.05 else 3
     return f"from {reference:.{digits}f}{between} to {value:.{digits}f}"
 

@@ -34,6 +34,7 @@ class Regression(Task):
     scores = VALUES
     score_title = "Value"
     outputs_name = "values"
+    has_error_rate = False
 
     def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
         super().__init__(settings, classes)
@@ -88,7 +89,7 @@ class Regression(Task):
 
     @property
     def headline_metrics(self) -> list[str]:
-        return ["mae", "rmse", "mape", "bias", "r2"]
+        return ["mae", "mape", "bias", "r2"]
 
     def score_panels(self, scope: Scope) -> ScorePanels | None:
         (outcomes, bins), counts = scope.totals.cells(ERRORS)
