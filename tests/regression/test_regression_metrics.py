@@ -9,12 +9,12 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from sklearn import metrics as sk
 
-from scorewatch import ConfigError
+from scorewatch import Client, ConfigError
 from scorewatch.stats.exact_sums import ONE, digits_of, exact_squares, total
 from tests.support.clock import DAY, Clock
 from tests.support.monitors import monitor_with, reason_for, report_of, scrape, values
 from tests.support.needs import data_file
-from tests.support.servers import values_of
+from tests.support.servers import Server, values_of, wait_for
 
 SCALES = [1e-6, 1e-3, 1, 1e3, 186_000, 1e9, 1e12]
 
@@ -170,3 +170,22 @@ def test_an_event_of_another_task_is_refused():
     assert "within" in reason_for(monitor.log_prediction, "m", 2, value=1e300)
     with pytest.raises(ConfigError, match="no missing_label"):
         monitor_with(task="regression", missing_label=0)
+
+
+def test_through_a_spool_and_http_and_a_kill(tmp_path):
+    labels, predicted = prices(1e9, 1200)
+    server = Server(tmp_path / "server")
+    with Client(server.url, spool_dir=tmp_path / "spool") as early:
+        early.log_predictions("m", range(1000), value=predicted[:1000])
+        for id in range(1000, 1100):
+            early.log_prediction("m", id, value=predicted[id])
+        early.close(timeout=0)
+    with server, Client(server.url, spool_dir=tmp_path / "spool") as client:
+        rows = [{"id": id, "value": predicted[id]} for id in range(1100, 1200)]
+        assert server.post("m", "predictions", rows).json()["accepted"] == 100
+        client.log_labels("m", range(1200), labels)
+        assert client.flush()
+        wait_for(lambda: client.report("m").counts["labelled"] == 1200, "the spool")
+        server.kill()
+        server.start()
+        assert_matches(client.report("m").metrics, labels, predicted)

@@ -79,6 +79,8 @@ def as_mapping(value: Any) -> Mapping[Any, Any] | None:
 
 def relevance_by_item(label: Any) -> Mapping[Any, Any] | None:
     """A ranking's label as item to relevance. None for one that lists items, or is a class."""
+    if type(label) is list and not (label and isinstance(label[0], tuple | dict)):
+        return None
     if hasattr(label, "iloc") and not _is_indexed_by_item(label):
         return None
     grades = as_mapping(label)

@@ -1,6 +1,6 @@
 """From a table of raw values to a batch, leaving out the events that no model could use."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -113,10 +113,12 @@ def _labels(reader: FieldReader, table: EventTable, id_high: Array, id_low: Arra
 
 def _class_in(label: Any) -> Any:
     """A list of one, such as [1], is both a class and a list of relevant items. The model's task chooses."""
-    if not is_column(label):
+    if type(label) is not list and not is_column(label):
         return None if isinstance(label, Mapping) else label
+    if not isinstance(label, Sized) or len(label) != 1 or relevance_by_item(label) is not None:
+        return None
     try:
-        return class_name(only_member(label, 1), "label") if relevance_by_item(label) is None else None
+        return class_name(label[0] if type(label) is list else only_member(label, 1), "label")
     except BadValue:
         return None
 
