@@ -14,6 +14,7 @@ NAMES = (
     "steady",
     "evaluate_file",
     "cluster",
+    "cluster_faults",
     "early_warning",
 )
 

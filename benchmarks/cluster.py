@@ -1,7 +1,7 @@
 """One Kafka worker against the single server, on the same stream, and the figures that sizing needs.
 
-The brokers are librdkafka's mock, or those that SCOREWATCH_TEST_KAFKA names. A worker's time runs until its
-last offset is committed, which is up to a second after it has counted the event.
+It starts Apache's broker, unless SCOREWATCH_TEST_KAFKA names others. A worker's time runs until its last
+offset is committed, which is up to a second after it has counted the event.
 """
 
 import statistics
@@ -22,17 +22,14 @@ from scorewatch.cluster.routing import route
 from scorewatch.cluster.shard import Shard
 from scorewatch.config import Config, ModelSettings
 from scorewatch.intake.table import table_of
+from tests.cluster.broker import NEEDS, Brokers, can_run
 from tests.cluster.in_memory import LoggedState, never_discard
-from tests.cluster.processes import SHARDS, RunningCluster
-from tests.support.servers import Server, values_of, wait_for
+from tests.cluster.processes import REAL_BROKERS, SHARDS, RunningCluster
+from tests.support.servers import Server, wait_for
 
 PREDICTIONS = 2_000_000
 ROUNDS = 3
 SMALL_BATCH = 400
-# The mock keeps 5 MiB a partition, so the worker has to fetch the stream as it comes, and queue it itself.
-CLIENT = {"queued.max.messages.kbytes": 1_000_000, "queued.min.messages": 10_000_000}
-# About a million events a second: more than a worker counts, and less than it fetches.
-FEED_BYTES_A_SECOND = 25e6
 
 
 class Result(NamedTuple):
@@ -56,8 +53,8 @@ def single_server(requests, predictions):
 
 
 @contextmanager
-def one_worker():
-    with tempfile.TemporaryDirectory() as folder, RunningCluster(folder, client=CLIENT) as cluster:
+def one_worker(brokers):
+    with tempfile.TemporaryDirectory() as folder, RunningCluster(folder, brokers=brokers) as cluster:
         cluster.add_worker()
         cluster.wait_for(lambda: cluster.shards_up() == SHARDS, "the worker")
         yield cluster
@@ -78,15 +75,11 @@ def wait_until_committed(reader, topic):
 
 
 def has_every_label(cluster, predictions):
-    if any(values_of(cluster.own_series(), "scorewatch_shard_lost_messages_total")):
-        raise RuntimeError(
-            "the mock dropped messages before the worker fetched them: lower FEED_BYTES_A_SECOND"
-        )
     return cluster.server.report("m")["counts"]["labelled"] == predictions
 
 
-def through_one_worker(feed, predictions):
-    with one_worker() as cluster, closing(make_reader(cluster.topics)) as reader:
+def through_one_worker(brokers, feed, predictions):
+    with one_worker(brokers) as cluster, closing(make_reader(cluster.topics)) as reader:
         worker, server = cluster.workers[0].process, cluster.server.process
         cpu_before, server_before = cpu_seconds(worker), cpu_seconds(server)
         started = time.perf_counter()
@@ -113,13 +106,10 @@ def as_json_messages(_, columns):
 
 def producing(topic, batches):
     def feed(cluster):
-        name, started, sent = getattr(cluster.topics, topic), time.perf_counter(), 0
         for messages in batches:
             for partition, value in messages:
-                cluster.producer.produce(name, value, partition=partition)
-                sent += len(value)
+                cluster.producer.produce(getattr(cluster.topics, topic), value, partition=partition)
             cluster.producer.flush()
-            time.sleep(max(started + sent / FEED_BYTES_A_SECOND - time.perf_counter(), 0))
 
     return feed
 
@@ -153,13 +143,13 @@ def show_sizes():
     )
 
 
-def main():
+def measure(brokers):
     requests, messages = stream(0, PREDICTIONS, in_columns), stream(0, PREDICTIONS, as_messages)
     rounds = [
         (
             single_server(requests, PREDICTIONS),
-            through_one_worker(producing("shards", messages), PREDICTIONS),
-            through_one_worker(lambda cluster: send(cluster.server.port, requests, 4), PREDICTIONS),
+            through_one_worker(brokers, producing("shards", messages), PREDICTIONS),
+            through_one_worker(brokers, lambda cluster: send(cluster.server.port, requests, 4), PREDICTIONS),
         )
         for _ in range(ROUNDS)
     ]
@@ -179,10 +169,22 @@ def main():
     show_sizes()
 
     few = PREDICTIONS // 5
-    small = through_one_worker(producing("shards", stream(0, few, as_messages, size=SMALL_BATCH)), few)
+    small = through_one_worker(
+        brokers, producing("shards", stream(0, few, as_messages, size=SMALL_BATCH)), few
+    )
     show(f"One worker, {SMALL_BATCH // SHARDS} events a message", small)
-    own = through_one_worker(producing("events", stream(0, few, as_json_messages)), few)
+    own = through_one_worker(brokers, producing("events", stream(0, few, as_json_messages)), few)
     show("One worker, one JSON event a message, both stages", own)
+
+
+def main():
+    if REAL_BROKERS:
+        measure(REAL_BROKERS)
+    elif not can_run():
+        print(f"Skipped: {NEEDS}")
+    else:
+        with tempfile.TemporaryDirectory() as folder, Brokers(folder) as brokers:
+            measure(brokers.address)
 
 
 if __name__ == "__main__":

@@ -51,6 +51,10 @@ class Admin:
         request = ConsumerGroupTopicPartitions(self.topics.group, partitions)
         results(self.client.alter_consumer_group_offsets([request]))
 
+    def delete_before(self, topic, offsets):
+        """As retention does, but up to a chosen offset of each partition."""
+        results(self.client.delete_records([TopicPartition(topic, *pair) for pair in offsets.items()]))
+
     def expire(self, topic):
         """Let retention delete all that the topic holds."""
         self.configure(topic, {"retention.ms": 1})

@@ -24,6 +24,7 @@ from confluent_kafka.admin import AdminClient
 from tests.support.servers import free_port, wait_for
 
 JARS = Path(__file__).resolve().parents[2] / ".venv" / "kafka"
+NEEDS = "the Kafka broker needs Java 17 or later, Maven and openssl"
 # Quick to start and light on the processor, at some cost in peak speed.
 JAVA = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512m", "-cp", f"{JARS}/*"]
 JAVA += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
@@ -151,7 +152,7 @@ def main(command):
     if command and (os.environ.get("SCOREWATCH_TEST_KAFKA") or not can_run()):
         return subprocess.call(command)
     if not command and not can_run():
-        return "the broker needs Java 17 or later, Maven and openssl: install them, and run `make broker`"
+        return NEEDS
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory() as folder, Brokers(folder, port=None if command else 9092) as brokers:
         variables = {

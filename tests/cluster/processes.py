@@ -47,9 +47,9 @@ def mock_brokers():
             process.kill()
 
 
-def topics_of(brokers, prefix):
+def topics_of(brokers, prefix, shards=SHARDS):
     return cluster_of(
-        load_config({"kafka": {"prefix": prefix, "shards": SHARDS}}), brokers, creates_topics=True
+        load_config({"kafka": {"prefix": prefix, "shards": shards}}), brokers, creates_topics=True
     )
 
 
@@ -122,11 +122,12 @@ class RunningCluster(ExitStack):
         creates_topics=False,
         prefix=None,
         command=SCOREWATCH,
+        shards=SHARDS,
     ):
         super().__init__()
         self._folder, self.workers, self._started = Path(folder), [], 0
         self.brokers, self._listener, self.command = brokers, listener, command
-        self._creates_topics = creates_topics
+        self._creates_topics, self._shards = creates_topics, shards
         self.prefix = prefix or f"test-{secrets.token_hex(4)}"
         # The mock's rebalances take a second less than a session. Kafka allows none under 6 s.
         session = 6000 if brokers else 4000
@@ -134,7 +135,7 @@ class RunningCluster(ExitStack):
         self.config = f"""{models}
             [kafka]
             prefix = "{self.prefix}"
-            shards = {SHARDS}
+            shards = {shards}
             stale_after = "{stale_after}"
             client = {{ {", ".join(f"{name} = {json.dumps(value)}" for name, value in client.items())} }}
         """
@@ -150,7 +151,7 @@ class RunningCluster(ExitStack):
                 self._folder / "server", self.config, arguments=self._arguments, command=self.command
             )
             self.config_file = self.server.folder / "scorewatch.toml"
-            self.topics = topics_of(self.brokers, self.prefix)
+            self.topics = topics_of(self.brokers, self.prefix, self._shards)
             if self.mock:
                 create_on_mock(self.topics)
             else:

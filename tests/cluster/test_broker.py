@@ -18,7 +18,6 @@ import pytest
 
 pytest.importorskip("quixstreams", reason="the kafka extra is not installed")
 
-from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AclBinding, NewTopic
 
 from scorewatch import Monitor
@@ -137,8 +136,7 @@ def test_counts_stay_exact_through_compaction_and_clean_rebalances(tmp_path):
         # A checkpoint has replaced 4,096 records of each shard.
         cluster.wait_for(lambda: len(admin.messages(topics.changelog)) < 4096, "compaction", pause=2)
         assert len(admin.messages(topics.counts)) < sum(map(len, admin.offsets(topics.counts).values()))
-        applied = [TopicPartition(topics.shards, *pair) for pair in admin.committed(topics.shards).items()]
-        results(admin.client.delete_records(applied))
+        admin.delete_before(topics.shards, admin.committed(topics.shards))
 
         # The newcomer has only the compacted changelog to go by.
         second = cluster.add_worker()
@@ -274,13 +272,6 @@ def assert_a_copy_is_refused(admin):
                 producer.flush()
 
 
-def trim(admin, count):
-    """Delete the first messages of each shard, as retention does."""
-    results(
-        admin.client.delete_records([TopicPartition(admin.topics.shards, at, count) for at in range(SHARDS)])
-    )
-
-
 @pytest.fixture
 def format_1_command(tmp_path):
     archive = subprocess.run(["git", "archive", FORMAT_1_COMMIT, "src"], cwd=ROOT, capture_output=True)
@@ -312,7 +303,7 @@ def test_format_1_is_taken_over_whole_and_a_renumbered_copy_of_either_format_is_
         )
         cluster.stop(old)
         assert {own.value()[3] for own in admin.messages(cluster.topics.counts) if own.value()} == {1}
-        trim(admin, 3)
+        admin.delete_before(cluster.topics.shards, dict.fromkeys(range(SHARDS), 3))
         assert_a_copy_is_refused(admin)
         # The old server leaves these unread in the shards topic.
         send(cluster, monitor, 2, "images")
