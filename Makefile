@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LOCK := requirements-dev.lock
+GRAFANA_CODE := tests/deploy/grafana_code
 
 # Modules are compiled as they are first used. Uncached, each of the many test processes would do it again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -9,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BROKER := $(if $(and $(shell command -v java),$(shell command -v mvn)),.venv/kafka/fetched)
 WITH_BROKER := $(BIN)/python -m tests.cluster.broker
 
-.PHONY: demo test lint bench broker generate lock
+.PHONY: demo test lint bench broker check-grafana generate lock
 
 demo: .venv/runtime-installed
 	$(BIN)/scorewatch demo $(ARGS)
@@ -29,6 +30,9 @@ bench: .venv/dev-installed $(BROKER)
 broker: .venv/dev-installed $(BROKER)
 	$(WITH_BROKER)
 
+check-grafana: .venv/dev-installed $(GRAFANA_CODE)/node_modules
+	$(BIN)/pytest $(GRAFANA_CODE)/check_dashboards.py $(ARGS)
+
 generate: .venv/dev-installed
 	$(BIN)/python -m deploy
 	$(BIN)/python -m grafana
@@ -45,6 +49,10 @@ $(BIN)/python:
 .venv/kafka/fetched: tests/cluster/java/pom.xml | $(BIN)/python
 	rm -rf $(@D)
 	-mvn --batch-mode --quiet --file $< dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/$(@D)" && touch $@
+
+$(GRAFANA_CODE)/node_modules: $(GRAFANA_CODE)/package-lock.json
+	cd $(GRAFANA_CODE) && npm ci --loglevel error
+	touch $@
 
 .venv/runtime-installed: pyproject.toml $(LOCK) | $(BIN)/python
 	$(BIN)/pip install --quiet --no-compile --constraint $(LOCK) --editable .

@@ -94,6 +94,8 @@ def _dashboard_path(kind: Kind) -> str:
         model = f'printf "{catalogue.MODEL_INFO.name}{{job=%q,model=%q}}" $labels.job $labels.model'
         name = "{{ with " + model + ' | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}'
     job = "?var-job={{ urlquery $labels.job }}"
+    # Only the operator knows what Grafana calls this Prometheus. Without it, the default source opens.
+    job += "{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}"
     # Grafana cannot quote these characters in a query, so such a name never goes into a variable.
     return (
         '{{ if match "[' + UNQUOTABLE + ']" (print $labels.model $labels.model_version) }}'

@@ -1,5 +1,7 @@
 """Every model at a glance."""
 
+import json
+
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from grafana.frame import assemble, scope_variables, url_of
@@ -16,13 +18,34 @@ from grafana.panels import (
     red_when_positive,
     rows,
     with_link,
+    without_columns,
 )
-from grafana.promql import alarms, by, coverage, current, growth, matchers, per_second, pooled
+from grafana.promql import UNQUOTABLE, alarms, by, coverage, current, growth, matchers, per_second, pooled
 from scorewatch.export import catalogue
 from scorewatch.export.catalogue import OVERALL
 
 _VERSION = "model, model_version"
 _POOLED = "From the counts of the chosen versions, summed."
+
+
+# The hidden columns that a row's link is made of: the label that each copies, and its stand-in.
+_LINK = {
+    "link_task": ("task", "fleet"),
+    "link_model": ("model", "All"),
+    "link_version": ("model_version", "All"),
+}
+
+
+def _with_link_labels(query: str) -> str:
+    """A row whose names cannot travel in a link leads back to this dashboard, with every model chosen."""
+    # Besides what it cannot quote, Grafana's sanitizer decodes a table's links and strips some escapes.
+    unquotable = UNQUOTABLE.encode().decode("unicode_escape")
+    unsafe = json.dumps(rf"(?s).*([{unquotable}%&#+]|\\[nrt]).*")
+    query = f'label_join({query}, "names", "", "model", "model_version")'
+    for label, (source, stand_in) in _LINK.items():
+        query = f'label_join({query}, "{label}", "", "{source}")'
+        query = f'label_replace({query}, "{label}", "{stand_in}", "names", {unsafe})'
+    return f"max without (names) ({query})"
 
 
 def _versions() -> Panel:
@@ -34,11 +57,13 @@ def _versions() -> Panel:
         "Models",
         "Each recent version. Recall and precision are macro averages for a multiclass model. "
         "A blank is undefined, or does not apply. Click a model for its dashboard.",
-        ["model", "model_version", "task"],
+        ["model", "model_version", "task", *_LINK],
         [
             Column(
                 "Predictions",
-                f"{predictions} * on (model) group_left (task) {current(catalogue.MODEL_INFO)}",
+                _with_link_labels(
+                    f"{predictions} * on (model) group_left (task) {current(catalogue.MODEL_INFO)}"
+                ),
                 COUNT,
             ),
             Column("Alarms", f"{by('sum', _VERSION, current(catalogue.ALARM))} and {predictions}", COUNT),
@@ -54,10 +79,12 @@ def _versions() -> Panel:
         height=10,
     )
     url = (
-        url_of("${__data.fields.task}", "window")
-        + "&var-model=${__data.fields.model:percentencode}&var-version=${__data.fields.version:percentencode}"
+        url_of("${__data.fields.link_task}", "window")
+        + "&var-model=${__data.fields.link_model:percentencode}"
+        + "&var-version=${__data.fields.link_version:percentencode}"
         + "&${__url_time_range}"
     )
+    without_columns(panel, [*_LINK])
     return red_when_positive(with_link(panel, "model", "Open this version", url), "Alarms")
 
 

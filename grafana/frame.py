@@ -20,7 +20,8 @@ TITLES = {
     "kafka": "Kafka",
 }
 _ANY_TEXT = "(?s:.*)"
-_SAFE_NAMES = f"/^[^{UNQUOTABLE}]*$/"
+# Grafana offers the data source that is marked as the default only if a dashboard is saved with it.
+_DEFAULT_SOURCE = model.VariableOption(text="default", value="default")
 _BASES = {
     "observed": "the labels so far",
     "settled": "the window that ended one horizon ago",
@@ -39,14 +40,15 @@ def choice(
     highest_first: bool = False,
 ) -> dashboard.QueryVariable:
     """A variable over the values of a label. Grafana takes the first if the default is not among them."""
-    query = f"label_values({selector}, {label})"
+    # Not `label_values`: for the series endpoint, Grafana requotes its selector and breaks the escapes.
+    query = f"query_result(group by ({label}) (last_over_time({selector}[$__range])))"
     variable = (
         dashboard.QueryVariable(name)
         .label(name.capitalize())
         .datasource(DATASOURCE)
         .query(query)
         .definition(query)
-        .regex(_SAFE_NAMES)
+        .regex(f'/^{{{label}="([^{UNQUOTABLE}]*)"}} [^"]*$/')
         .allow_custom_value(False)
         .refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
         .sort(model.VariableSort.NATURAL_DESC if highest_first else model.VariableSort.NATURAL_ASC)
@@ -143,7 +145,12 @@ def assemble(
         .refresh("1m")
         .tooltip(model.DashboardCursorSync.CROSSHAIR)
         .links(_links(name, is_of_one_model=bool(models) and not models[0].multi))
-        .with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
+        .with_variable(
+            dashboard.DatasourceVariable("datasource")
+            .label("Data source")
+            .type("prometheus")
+            .current(_DEFAULT_SOURCE)
+        )
         .with_variable(choice("job", 'up{job=~"scorewatch.*"}', "job", default="scorewatch"))
         .annotations(_annotations() if models else [])
     )

@@ -20,6 +20,8 @@ SHARE, NUMBER, COUNT, SECONDS, PER_SECOND = "percentunit", "none", "short", "s",
 QUANTITY = "short"
 _DECIMALS = {SHARE: 1, NUMBER: 3}
 _UNDEFINED = "undefined"
+# The least widths of a table's columns, in pixels. At Grafana's 150, those past the eighth fall off a laptop.
+_NUMBER_WIDTH, _TEXT_WIDTH = 80, 110
 
 
 class Column(NamedTuple):
@@ -61,14 +63,15 @@ def number(
     red_from: float | None = None,
 ) -> stat.Panel:
     """The value now. An instant query, or one that has become undefined would show its last value."""
-    colours = _thresholds("text") if red_from is None else _thresholds("green", (red_from, "red"))
+    # With no value Grafana takes the first colour, which must not say that all is well.
+    colours = _thresholds("text", *([] if red_from is None else [(0, "green"), (red_from, "red")]))
     return (
         _framed(stat.Panel(), title, description, unit, width, 4)
         .with_target(_query(0, query).instant())
         .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
         .graph_mode(options.BigValueGraphMode.NONE)
         .thresholds(colours)
-        .no_value(_UNDEFINED)
+        .no_value(_UNDEFINED if red_from is None else "no data")
     )
 
 
@@ -148,8 +151,15 @@ def rows(
     height: int = 8,
 ) -> table.Panel:
     """A row for each value of the labels, and a column for each query."""
+    # Grafana's own sorting puts blank cells before the lowest. So Prometheus sorts, in the first query,
+    # and Grafana's merge adds the rows that only later queries have below those.
+    order = lowest_first or highest_first
+    asked = sorted(columns, key=lambda column: column.title != order)
+    queries = [column.query for column in asked]
+    if order:
+        queries[0] = f"{'sort' if lowest_first else 'sort_desc'}({queries[0]})"
     # Grafana names a query's column after its letter, unless it is the only one to return anything.
-    fields = [f"Value #{letter}" for letter in ascii_uppercase[: len(columns)]]
+    fields = [f"Value #{ascii_uppercase[asked.index(column)]}" for column in columns]
     names = {field: column.title for field, column in zip(fields, columns, strict=True)}
     layout = {
         "excludeByName": {name: True for name in ("Time", "window", "k") if name not in labels},
@@ -160,23 +170,30 @@ def rows(
     panel = (
         _framed(table.Panel(), title, description, COUNT, width, height)
         .targets(
-            [_query(i, own.query).instant().format(PromQueryFormat.TABLE) for i, own in enumerate(columns)]
+            [_query(i, query).instant().format(PromQueryFormat.TABLE) for i, query in enumerate(queries)]
         )
         .with_transformation(model.DataTransformerConfig("merge", options={}))
         .with_transformation(model.DataTransformerConfig("organize", options=layout))
-        .filterable(True)
+        .min_width(_NUMBER_WIDTH)
     )
     # As text, or a version or class named 1000 would show as "1 K".
-    panel.override_by_field_type("string", _settings(unit="string"))
+    panel.override_by_field_type(
+        "string", [*_settings(unit="string"), *_custom(filterable=True, minWidth=_TEXT_WIDTH)]
+    )
     for column in columns:
         panel.override_by_name(column.title, _settings(unit=column.unit, decimals=_DECIMALS.get(column.unit)))
-    if order := lowest_first or highest_first:
-        panel.sort_by([common.TableSortByFieldState().display_name(order).desc(bool(highest_first))])
     return panel
 
 
 def with_link(panel: table.Panel, column: str, title: str, url: str) -> table.Panel:
     return panel.override_by_name(column, _settings(links=[{"title": title, "url": url}]))
+
+
+def without_columns(panel: table.Panel, columns: list[str]) -> table.Panel:
+    """Links can still use them."""
+    for column in columns:
+        panel.override_by_name(column, _custom(**{"hideFrom.viz": True}))
+    return panel
 
 
 def red_when_positive(panel: table.Panel, column: str) -> table.Panel:

@@ -171,14 +171,13 @@ def _segments(
             columns,
             lowest_first=None if is_error else order,
             highest_first=order if is_error else None,
-            width=14,
         ),
         lines(
             f"{_title(main)} in the {_PLOTTED} worst segments",
             f"The worst at the end of the time range. {_BASIS_NOTE}",
             {"{{segment}}={{segment_value}} ({{basis}})": f"{metric(own.value)} and {worst}"},
             _unit(main),
-            width=10,
+            width=24,
         ),
     ]
 
@@ -246,13 +245,12 @@ def _classes() -> list[Panel]:
             ["class"],
             columns,
             lowest_first="At most",
-            width=14,
         ),
         lines(
             f"Recall of the {_PLOTTED} worst classes",
             "The worst at the end of the time range, by the top of the 95% interval.",
             {"{{class}}": f"{of_classes(recall.value)} and {worst}"},
-            width=10,
+            width=24,
         ),
     ]
 

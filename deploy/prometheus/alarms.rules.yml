@@ -32,10 +32,11 @@ groups:
         end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
         $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
       dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
-        urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job
-        $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job
-        }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{
-        end }}{{ end }}'
+        urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end
+        }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+        | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}{{ with
+        $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
+        }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchrecalldrop
   - alert: ScorewatchRecallFloor
     expr: model_version_kind:scorewatch_alarm:held{kind="recall_floor"} == 1
@@ -52,10 +53,11 @@ groups:
         }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
         has stopped reporting this alarm, which is not a recovery.{{ end }}'
       dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
-        urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job
-        $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job
-        }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{
-        end }}{{ end }}'
+        urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end
+        }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+        | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}{{ with
+        $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
+        }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchrecallfloor
   - alert: ScorewatchPrecisionDrop
     expr: model_version_kind:scorewatch_alarm:held{kind="precision_drop"} == 1
@@ -71,10 +73,11 @@ groups:
         end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
         $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
       dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
-        urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job
-        $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job
-        }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{
-        end }}{{ end }}'
+        urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end
+        }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+        | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}{{ with
+        $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
+        }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchprecisiondrop
   - alert: ScorewatchAccuracyDrop
     expr: model_version_kind:scorewatch_alarm:held{kind="accuracy_drop"} == 1
@@ -90,10 +93,11 @@ groups:
         end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
         $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
       dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
-        urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job
-        $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job
-        }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{
-        end }}{{ end }}'
+        urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end
+        }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+        | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}{{ with
+        $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
+        }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchaccuracydrop
   - alert: ScorewatchNdcgDrop
     expr: model_version_kind:scorewatch_alarm:held{kind="ndcg_drop"} == 1
@@ -109,10 +113,11 @@ groups:
         end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
         $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
       dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
-        urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job
-        $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job
-        }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{
-        end }}{{ end }}'
+        urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end
+        }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+        | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}{{ with
+        $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
+        }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchndcgdrop
   - alert: ScorewatchErrorRise
     expr: model_version_kind:scorewatch_alarm:held{kind="error_rise"} == 1
@@ -128,10 +133,11 @@ groups:
         end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
         $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
       dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
-        urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job
-        $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job
-        }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{
-        end }}{{ end }}'
+        urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end
+        }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+        | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}{{ with
+        $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
+        }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatcherrorrise
   - alert: ScorewatchAucDrop
     expr: model_version_kind:scorewatch_alarm:held{kind="auc_drop"} == 1
@@ -147,10 +153,11 @@ groups:
         end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
         $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
       dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
-        urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job
-        $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job
-        }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{
-        end }}{{ end }}'
+        urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end
+        }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+        | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}{{ with
+        $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
+        }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchaucdrop
   - alert: ScorewatchScoreDrift
     expr: model_version_kind:scorewatch_alarm:held{kind="score_drift"} == 1
@@ -167,8 +174,10 @@ groups:
         }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
         has stopped reporting this alarm, which is not a recovery.{{ end }}'
       dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
-        urlquery $labels.job }}{{ else }}/d/scorewatch-drift?var-job={{ urlquery $labels.job }}&var-model={{ urlquery
-        $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
+        urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end
+        }}{{ else }}/d/scorewatch-drift?var-job={{ urlquery $labels.job }}{{ with $externalLabels.grafana_datasource
+        }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version
+        }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchscoredrift
   - alert: ScorewatchPredictionsStalled
     expr: model_version_kind:scorewatch_alarm:held{kind="predictions_stalled"} == 1
@@ -186,8 +195,10 @@ groups:
         }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
         has stopped reporting this alarm, which is not a recovery.{{ end }}'
       dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
-        urlquery $labels.job }}{{ else }}/d/scorewatch-health?var-job={{ urlquery $labels.job }}&var-model={{ urlquery
-        $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
+        urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end
+        }}{{ else }}/d/scorewatch-health?var-job={{ urlquery $labels.job }}{{ with $externalLabels.grafana_datasource
+        }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version
+        }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchpredictionsstalled
   - alert: ScorewatchLabelsStalled
     expr: model_version_kind:scorewatch_alarm:held{kind="labels_stalled"} == 1
@@ -205,8 +216,10 @@ groups:
         }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
         has stopped reporting this alarm, which is not a recovery.{{ end }}'
       dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
-        urlquery $labels.job }}{{ else }}/d/scorewatch-health?var-job={{ urlquery $labels.job }}&var-model={{ urlquery
-        $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
+        urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end
+        }}{{ else }}/d/scorewatch-health?var-job={{ urlquery $labels.job }}{{ with $externalLabels.grafana_datasource
+        }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version
+        }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchlabelsstalled
   - alert: ScorewatchOtherAlarm
     expr: model_version_kind:scorewatch_alarm:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|auc_drop|score_drift|predictions_stalled|labels_stalled"}
@@ -223,10 +236,11 @@ groups:
         end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
         $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
       dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
-        urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job
-        $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job
-        }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{
-        end }}{{ end }}'
+        urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end
+        }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+        | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}{{ with
+        $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
+        }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchotheralarm
   - alert: ScorewatchAlarmVanished
     expr: max_over_time(model_version_kind:scorewatch_alarm:abandoned[6h]) unless model_version_kind:scorewatch_alarm:max

@@ -6,7 +6,6 @@ import time
 
 from tests.deploy.shipped import queries_of
 
-_LABEL_VALUES = re.compile(r"label_values\((.+), (\w+)\)")
 _BUILT_IN = {"$__rate_interval": "10m", "$__range": "1h"}
 
 
@@ -39,9 +38,10 @@ class View:
     def _options_of(self, variable):
         if variable["type"] == "custom":
             return variable["query"].split(",")
-        selector, label = _LABEL_VALUES.fullmatch(self._filled(variable["query"])).groups()
-        values = self.prometheus.api(f"label/{label}/values", **{"match[]": selector})
-        offered = [value for value in values if re.fullmatch(variable["regex"].strip("/"), value)]
+        query = re.fullmatch(r"query_result\((.+)\)", self._filled(variable["query"]))[1]
+        found = [labels for labels, _ in self.prometheus.query(query)]
+        lines = [f'{{{label}="{value}"}} 1 0' for labels in found for label, value in labels.items()]
+        offered = [match[1] for line in lines if (match := re.match(variable["regex"].strip("/"), line))]
         return sorted(offered, reverse=variable["sort"] % 2 == 0)
 
     def _filled(self, text):

@@ -37,9 +37,10 @@ def only(minute, *alerts):
     return gives(firing, minute, *((f'{{alertname="{alert}"}}', 1) for alert in alerts))
 
 
-def check(inputs, *expectations):
+def check(inputs, *expectations, external_labels=None):
     test = {
         "interval": "1m",
+        "external_labels": external_labels or {},
         "input_series": inputs,
         "alert_rule_test": [own for own in expectations if "alertname" in own],
         "promql_expr_test": [own for own in expectations if "expr" in own],

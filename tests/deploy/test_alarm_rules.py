@@ -142,6 +142,21 @@ def test_a_held_alarm_says_that_it_has_not_recovered():
     )
 
 
+def test_a_link_names_the_data_source_that_an_external_label_gives():
+    check(
+        [series("up", "1x4 0x10"), *alarm_series("recall_drop", "1x4 stale", "{}x4 stale")],
+        fires(
+            "ScorewatchRecallDrop",
+            10,
+            {**JOB, **VERSION, "kind": "recall_drop"},
+            f'Model "fraud" version "v3": recall fell.{NOT_A_RECOVERY}',
+            "critical",
+            dashboard="/d/scorewatch-fleet?var-job=scorewatch&var-datasource=eu+1&var-model=fraud&var-version=v3",
+        ),
+        external_labels={"grafana_datasource": "eu 1"},
+    )
+
+
 def test_an_alarm_that_a_running_server_forgets_becomes_a_ticket():
     kind = "recall_drop"
     summary = (

@@ -37,10 +37,11 @@ spec:
           end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
-          urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}"
-          $labels.job $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery
-          $labels.job }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery
-          . }}{{ end }}{{ end }}'
+          urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
+          end }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}{{ with
+          $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
+          }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchrecalldrop
     - alert: ScorewatchRecallFloor
       expr: model_version_kind:scorewatch_alarm:held{kind="recall_floor"} == 1
@@ -57,10 +58,11 @@ spec:
           }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
           has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
-          urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}"
-          $labels.job $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery
-          $labels.job }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery
-          . }}{{ end }}{{ end }}'
+          urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
+          end }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}{{ with
+          $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
+          }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchrecallfloor
     - alert: ScorewatchPrecisionDrop
       expr: model_version_kind:scorewatch_alarm:held{kind="precision_drop"} == 1
@@ -76,10 +78,11 @@ spec:
           end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
-          urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}"
-          $labels.job $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery
-          $labels.job }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery
-          . }}{{ end }}{{ end }}'
+          urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
+          end }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}{{ with
+          $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
+          }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchprecisiondrop
     - alert: ScorewatchAccuracyDrop
       expr: model_version_kind:scorewatch_alarm:held{kind="accuracy_drop"} == 1
@@ -95,10 +98,11 @@ spec:
           end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
-          urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}"
-          $labels.job $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery
-          $labels.job }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery
-          . }}{{ end }}{{ end }}'
+          urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
+          end }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}{{ with
+          $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
+          }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchaccuracydrop
     - alert: ScorewatchNdcgDrop
       expr: model_version_kind:scorewatch_alarm:held{kind="ndcg_drop"} == 1
@@ -114,10 +118,11 @@ spec:
           end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
-          urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}"
-          $labels.job $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery
-          $labels.job }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery
-          . }}{{ end }}{{ end }}'
+          urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
+          end }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}{{ with
+          $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
+          }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchndcgdrop
     - alert: ScorewatchErrorRise
       expr: model_version_kind:scorewatch_alarm:held{kind="error_rise"} == 1
@@ -133,10 +138,11 @@ spec:
           end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
-          urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}"
-          $labels.job $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery
-          $labels.job }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery
-          . }}{{ end }}{{ end }}'
+          urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
+          end }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}{{ with
+          $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
+          }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatcherrorrise
     - alert: ScorewatchAucDrop
       expr: model_version_kind:scorewatch_alarm:held{kind="auc_drop"} == 1
@@ -152,10 +158,11 @@ spec:
           end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
-          urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}"
-          $labels.job $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery
-          $labels.job }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery
-          . }}{{ end }}{{ end }}'
+          urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
+          end }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}{{ with
+          $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
+          }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchaucdrop
     - alert: ScorewatchScoreDrift
       expr: model_version_kind:scorewatch_alarm:held{kind="score_drift"} == 1
@@ -172,8 +179,10 @@ spec:
           }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
           has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
-          urlquery $labels.job }}{{ else }}/d/scorewatch-drift?var-job={{ urlquery $labels.job }}&var-model={{ urlquery
-          $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
+          urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
+          end }}{{ else }}/d/scorewatch-drift?var-job={{ urlquery $labels.job }}{{ with $externalLabels.grafana_datasource
+          }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version
+          }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchscoredrift
     - alert: ScorewatchPredictionsStalled
       expr: model_version_kind:scorewatch_alarm:held{kind="predictions_stalled"} == 1
@@ -191,9 +200,10 @@ spec:
           }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
           has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
-          urlquery $labels.job }}{{ else }}/d/scorewatch-health?var-job={{ urlquery $labels.job }}&var-model={{
-          urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end
-          }}'
+          urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
+          end }}{{ else }}/d/scorewatch-health?var-job={{ urlquery $labels.job }}{{ with $externalLabels.grafana_datasource
+          }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version
+          }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchpredictionsstalled
     - alert: ScorewatchLabelsStalled
       expr: model_version_kind:scorewatch_alarm:held{kind="labels_stalled"} == 1
@@ -211,9 +221,10 @@ spec:
           }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
           has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
-          urlquery $labels.job }}{{ else }}/d/scorewatch-health?var-job={{ urlquery $labels.job }}&var-model={{
-          urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end
-          }}'
+          urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
+          end }}{{ else }}/d/scorewatch-health?var-job={{ urlquery $labels.job }}{{ with $externalLabels.grafana_datasource
+          }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version
+          }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchlabelsstalled
     - alert: ScorewatchOtherAlarm
       expr: model_version_kind:scorewatch_alarm:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|auc_drop|score_drift|predictions_stalled|labels_stalled"}
@@ -230,10 +241,11 @@ spec:
           end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
-          urlquery $labels.job }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}"
-          $labels.job $labels.model | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery
-          $labels.job }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version }}&var-version={{ urlquery
-          . }}{{ end }}{{ end }}'
+          urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
+          end }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}{{ with
+          $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
+          }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchotheralarm
     - alert: ScorewatchAlarmVanished
       expr: max_over_time(model_version_kind:scorewatch_alarm:abandoned[6h]) unless model_version_kind:scorewatch_alarm:max
