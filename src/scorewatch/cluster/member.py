@@ -75,6 +75,8 @@ class _Application(Application):
 
 def _application(cluster: Cluster, partitions: dict[str, int], data_dir: Path) -> _Application:
     consumer = {"client.id": f"scorewatch-{worker_id(data_dir)}", "fetch.wait.max.ms": 100}
+    # By default, a client whose queue has filled up stops fetching for a whole second.
+    consumer["fetch.queue.backoff.ms"] = 100
     return _Application(
         cluster.brokers,
         consumer_group=cluster.group,
