@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from benchmarks.cluster import cpu_seconds
 from benchmarks.workload import labels, predictions
 from scorewatch import Client, Monitor
 from scorewatch.cluster.clients import CheckedProducer
@@ -78,9 +79,8 @@ def large_shard():
                 post("labels", labels(numbers) | {"timestamp": now - 86400})
         assert_same_report(cluster, monitor, "m")
         changelog = partial(kafka.data_dir(0).glob, f"{cluster.topics.changelog}-0/*.log")
-        print(
-            f"A shard of {LARGE_SHARD:,} predictions: {megabytes(worker.data_dir.rglob('*')):.0f} MB in its folder"
-        )
+        folder = megabytes(worker.data_dir.rglob("*"))
+        print(f"A shard of {LARGE_SHARD:,} predictions: {folder:.0f} MB in its folder")
 
         def recover(title):
             cluster.destroy(cluster.workers[0])
@@ -90,7 +90,7 @@ def large_shard():
             process = psutil.Process(worker.process.pid)
             print(
                 f"  {title}: {size:.0f} MB of changelog. A new worker runs it after {seconds:.1f} s, "
-                f"{sum(process.cpu_times()[:2]):.1f} s of CPU, in {process.memory_info().rss / 1e6:.0f} MB"
+                f"{cpu_seconds(process):.1f} s of CPU, in {process.memory_info().rss / 1e6:.0f} MB"
             )
 
         recover("Not compacted")
@@ -124,9 +124,8 @@ def lost_broker():
             started = time.perf_counter()
             send(client, monitor, 2 * node + 1)
             assert_same_report(cluster, monitor, "fraud")
-            print(
-                f"Broker {node} of 3 killed: the next events are counted after {time.perf_counter() - started:.0f} s"
-            )
+            seconds = time.perf_counter() - started
+            print(f"Broker {node} of 3 killed: the next events are counted after {seconds:.0f} s")
             kafka.start(node)
             cluster.wait_for(is_replicated, "the broker to catch up")
         for worker in workers:
@@ -189,10 +188,7 @@ def server_start(shards=12, models=10, publications=1200):
             source.send(f"m{model}", "predictions", [{"id": number, "score": number % 100 / 100}])
         source.work()
     with running(shards=shards) as (_, cluster, _):
-        cluster.server.stop()
-        started = time.perf_counter()
-        cluster.server.start()
-        empty = time.perf_counter() - started
+        empty = cpu_seconds(cluster.server.process)
         cluster.server.stop()
         producer = CheckedProducer(cluster.topics, 120)
         for shard in range(shards):
@@ -201,12 +197,12 @@ def server_start(shards=12, models=10, publications=1200):
             producer.flush()
         started = time.perf_counter()
         cluster.server.start()
-        seconds = time.perf_counter() - started
+        seconds, cpu = time.perf_counter() - started, cpu_seconds(cluster.server.process)
         assert counts_of(cluster, "m0")["predictions"] == shards * publications
     print(
         f"{shards} shards and {models} busy models: {shards * len(source.counts):,} messages under "
         f"{shards * len(dict(source.counts)):,} keys. A server is ready after {seconds:.1f} s, "
-        f"and after {empty:.1f} s on empty topics."
+        f"with {cpu:.1f} s of CPU; on empty topics it takes {empty:.1f} s of CPU."
     )
 
 

@@ -159,7 +159,9 @@ class RunningCluster(ExitStack):
                 if not self._creates_topics:
                     TopicFinder(self.topics, threading.Event()).partition_counts([])
             self.enter_context(self.server)
-            self.producer = Producer({"bootstrap.servers": self.brokers, "enable.idempotence": True})
+            self.producer = Producer(
+                {"bootstrap.servers": self.brokers, "enable.idempotence": True, "log_level": 0}
+            )
             self.callback(delattr, self, "producer")
         except BaseException:
             self.close()
