@@ -86,7 +86,6 @@ def test_what_would_be_misread_stops(evaluate, write, text, said):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ("score,label\n0.9,1\n0.1,0\n0.8,-1\n", "row 4: column 'label' is '-1', which counts as negative"),
         ("pred,label\na,a\nb,NA\nNA,b\n", "'NA', which was read as a class"),
         ("Weekly export\nscore,label\n0.9,1\n", "1 row above it left out"),
         ('text\tscore\tlabel\n"Hi\t0.9\t1\nyou"\t0.3\t0\n', "seems to hold whole rows"),
@@ -99,6 +98,28 @@ def test_what_would_be_misread_stops(evaluate, write, text, said):
 )
 def test_a_doubtful_reading_is_told(evaluate, write, text, said):
     assert said in " ".join(evaluate(write(text)).report["notes"])
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "code"),
+    [
+        ("score,label\n0.9,1\n0.1,0\n0.8,-1\n", [], "mixed_codes"),
+        (csv(score=1 - SCORES, label=LABELS), [], "inverted_scores"),
+        (
+            csv(predicted=PREDICTED, score=np.maximum(SCORES, 1 - SCORES), label=LABELS),
+            ["--score", "score"],
+            "score_is_confidence",
+        ),
+        (
+            csv(predicted=(SCORES * 1000).round(), label=(SCORES * 900).round()),
+            ["--predicted", "predicted"],
+            "not_classes",
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
+)
+def test_the_counts_warn_of_a_file_as_of_any_events(either, write, text, flags, code):
+    assert [warning["code"] for warning in either(write(text), *flags).report["warnings"]] == [code]
 
 
 def test_a_data_frames_index_joins_its_json(evaluate, write):

@@ -88,6 +88,7 @@ def test_cifar10(evaluate):
 
 def test_trec(evaluate):
     result = evaluate(data_file("trec_run.txt"), "--labels", data_file("trec_qrels.txt"), "--k", "10,1000")
+    assert not result.warnings
     assert (round(result["ndcg@10"], 4), round(result["ndcg@1000"], 4)) == (0.2656, 0.3894)
 
 

@@ -6,31 +6,7 @@ import time
 import pytest
 
 from tests.support.needs import ROOT, data_file
-from tests.support.servers import Server, wait_for
-
-CONFIG = """
-[models.history]
-retention = "36500d"
-[models.named]
-positive = "fraud"
-[models.inverted]
-positive = 0
-[models.points]
-score_type = "raw"
-"""
-TOKEN = "a-token-for-the-tests"
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("server"), CONFIG, TOKEN) as server:
-        yield server
-
-
-@pytest.fixture
-def send(run, server, monkeypatch):
-    monkeypatch.setenv("SCOREWATCH_TOKEN", TOKEN)
-    return lambda model, *arguments: run("send", *arguments, "--model", model, "--url", server.url)
+from tests.support.servers import wait_for
 
 
 def counted(report):

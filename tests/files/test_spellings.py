@@ -107,7 +107,8 @@ def test_the_clean_file(clean):
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_a_spelling_changes_nothing(evaluate, write, clean, spelling):
     result = evaluate(write(SPELLINGS[spelling]), *FLAGS)
-    assert result.report | {"notes": []} == clean | {"notes": []}
+    assert result.report | {"notes": [], "warnings": []} == clean | {"notes": []}
+    assert list(result.warnings) == (["mixed_codes"] if spelling == "words for labels" else [])
     assert "Refused" not in result.err
 
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from scorewatch.cli.file_options import File, LabelFile, narrated, with_file_options
-from scorewatch.config import ModelSettings, duration_seconds, load_config
+from scorewatch.config import ModelSettings, load_config
 from scorewatch.errors import ConfigError
 from scorewatch.events import model_name, printable, shown
 from scorewatch.files.findings import FileError
 from scorewatch.files.options import FileOptions
 
 if TYPE_CHECKING:
-    from scorewatch.files.evaluate import Evaluation
+    from scorewatch.files.evaluate import FileReport
 
 
 @with_file_options
@@ -28,7 +28,8 @@ def evaluate(
         typer.Option("--chunk", min=1, metavar="ROWS", help="Also report on each run of so many rows."),
     ] = None,
     every: Annotated[
-        str | None, typer.Option("--every", metavar="PERIOD", help="Also report on each period, such as 1d.")
+        str | None,
+        typer.Option("--every", metavar="PERIOD", help="Also report on each period, such as 1d or 1mo."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
     html: Annotated[
@@ -48,6 +49,7 @@ def evaluate(
 
     Columns are found by their usual names. A flag names another, and '' names none.
     """
+    from scorewatch.counts.steps import read_step
     from scorewatch.files.evaluate import evaluate_files
 
     if chunk and every:
@@ -59,29 +61,27 @@ def evaluate(
     ):
         raise typer.BadParameter("that would overwrite the log: name another file", param_hint="--html")
     name, settings = _model(file, config, model)
-    with narrated() as (findings, progress):
+    with narrated(with_warnings=False) as (findings, progress):
         evaluation = evaluate_files(
-            file,
-            labels,
+            [file, *filter(None, [labels])],
             options,
             findings,
             progress,
             name=name,
             settings=settings,
             chunk_rows=chunk and min(chunk, sys.maxsize),
-            every_seconds=None if every is None else duration_seconds(every, "--every"),
+            step=None if every is None else read_step(every, "--every"),
             always_chunk=html is not None,
         )
-    with_chunks = bool(chunk or every)
-    if as_json:
-        print(json.dumps(evaluation.to_dict(with_chunks=with_chunks), indent=2))
-    else:
-        _print_tables(evaluation, "rows" if chunk else "from (UTC)" if every else None)
+        # Before anything is printed, which ends the command if its reader has gone, as in `| head`.
+        if html:
+            _write_page(evaluation, name, html)
     if html:
-        _write_page(evaluation, name, html)
+        typer.echo(printable(f"Wrote {html}"), err=True)
+    _print(evaluation, as_json, "rows" if chunk else "from (UTC)" if every else None)
 
 
-def _write_page(evaluation: "Evaluation", title: str, path: Path) -> None:
+def _write_page(evaluation: "FileReport", title: str, path: Path) -> None:
     from scorewatch.page.report import render_report
 
     page = render_report(evaluation, title)
@@ -89,7 +89,6 @@ def _write_page(evaluation: "Evaluation", title: str, path: Path) -> None:
         path.write_text(page, encoding="utf-8", errors="replace")
     except OSError as error:
         raise FileError(f"cannot write {path} ({error.strerror}): give --html another path") from None
-    typer.echo(printable(f"Wrote {path}"), err=True)
 
 
 def _model(file: str, config: Path | None, model: str | None) -> tuple[str, ModelSettings]:
@@ -98,24 +97,31 @@ def _model(file: str, config: Path | None, model: str | None) -> tuple[str, Mode
         stem = Path(file).name.split(".")[0].encode(errors="replace").decode()
         return name or (stem if stem not in ("", "-") else "model"), ModelSettings()
     models = load_config(config).models
+    if not models:
+        raise ConfigError(
+            f"{config} has no model's settings: add a table such as [models.NAME], or leave out --config"
+        )
     name = name or (next(iter(models)) if len(models) == 1 else "")
     if name not in models:
         raise ConfigError(f"{config} has the models {shown(list(models))}: name one with --model")
     return name, models[name]
 
 
-def _print_tables(evaluation: "Evaluation", chunk_header: str | None) -> None:
+def _print(evaluation: "FileReport", as_json: bool, chunk_header: str | None) -> None:
     from rich.console import Console
 
-    from scorewatch.cli.tables import number, print_report, table_of
+    from scorewatch.cli.tables import number, print_report, print_table, print_warnings
 
+    report, task = evaluation.report, evaluation.snapshot.task
+    if as_json:
+        print_warnings(report.warnings, Console(stderr=True))
+        print(json.dumps(evaluation.to_dict(with_chunks=bool(chunk_header)), indent=2))
+        return
     console = Console()
-    report = evaluation.report
     print_report(report, console)
-    cutoff = evaluation.snapshot.settings.cutoffs[-1]
-    ranking = [f"ndcg@{cutoff}", f"recall@{cutoff}", "mrr"]
-    metrics = ranking if report.task == "ranking" else ["accuracy", "precision", "recall", "f1", "roc_auc"]
-    metrics = [name for name in metrics if report.metrics[name].value is not None]
+    assert task
+    wanted = {*task.headline_metrics, *(spec.name for spec in task.metrics if spec.by_segment)}
+    metrics = [name for name, metric in report.metrics.items() if name in wanted and metric.value is not None]
     groups = [("version", list(evaluation.by_version.items()))]
     groups += [(name, list(reports.items())) for name, reports in evaluation.segments.items()]
     groups += (
@@ -127,6 +133,4 @@ def _print_tables(evaluation: "Evaluation", chunk_header: str | None) -> None:
             + [number(own.metrics[name].value) for name in metrics]
             for title, own in reports
         ]
-        if rows:
-            console.print()
-            console.print(table_of([header, "labelled", *metrics], rows), crop=False)
+        print_table(console, [header, "labelled", *metrics], rows)

@@ -16,7 +16,8 @@ from scorewatch.files.options import FileOptions
 File = Annotated[
     str,
     typer.Argument(
-        metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or a TREC run, gzipped or not; - for stdin."
+        metavar="FILE",
+        help="CSV, TSV, JSON, JSON Lines, Parquet or a TREC run, or a folder of parts; - for stdin.",
     ),
 ]
 LabelFile = Annotated[
@@ -34,13 +35,24 @@ def _flag(name: str, text: str, metavar: str | None = "COLUMN") -> Any:
 
 
 def _options(
-    id: Annotated[str | None, _flag("--id", "The prediction's id; for a ranking, the query.")] = None,
+    id: Annotated[
+        list[str] | None,
+        _flag("--id", "The prediction's id, or a ranking's query. Repeat for a key of several."),
+    ] = None,
+    label_id: Annotated[
+        list[str] | None, _flag("--label-id", "The same id, as the --labels file names it.")
+    ] = None,
     score: Annotated[str | None, _flag("--score", "The score, or a list or mapping of class scores.")] = None,
     score_prefix: Annotated[
         str | None, _flag("--score-prefix", "What the names of one score column a class start with.", "TEXT")
     ] = None,
+    classes: Annotated[
+        str | None,
+        _flag("--classes", "The classes of a list of scores. If no column, names such as cat,dog."),
+    ] = None,
     predicted: Annotated[str | None, _flag("--predicted", "The predicted class, or a ranked list.")] = None,
-    label: Annotated[str | None, _flag("--label", "The true class, or the relevance.")] = None,
+    value: Annotated[str | None, _flag("--value", "The number that a regression model predicted.")] = None,
+    label: Annotated[str | None, _flag("--label", "The true class or number, or the relevance.")] = None,
     timestamp: Annotated[str | None, _flag("--timestamp", "When the prediction was made.")] = None,
     label_timestamp: Annotated[str | None, _flag("--label-timestamp", "When the label came.")] = None,
     version: Annotated[
@@ -69,8 +81,11 @@ def _options(
     given = dict(locals())
     if score and score_prefix:
         raise typer.BadParameter("give --score or --score-prefix, not both")
+    if value and {score, score_prefix, predicted} - {None, "", value}:
+        raise typer.BadParameter("--value is a model's only output: leave out --score and --predicted")
     given |= {name: value.value for name, value in given.items() if isinstance(value, StrEnum)}
-    given |= {"segments": tuple(segments or ()), "k": _cutoffs(k or [])}
+    given |= {name: tuple(given[name] or ()) for name in ("id", "label_id", "segments")}
+    given["k"] = _cutoffs(k or [])
     return FileOptions(**given)
 
 
@@ -98,13 +113,17 @@ def with_file_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @contextmanager
-def narrated() -> Iterator[tuple[Findings, Progress]]:
+def narrated(*, with_warnings: bool) -> Iterator[tuple[Findings, Progress]]:
     """Show a progress bar, then what was found, also after a failure. All of it goes to standard error."""
     from rich.console import Console
     from rich.progress import Progress as Bar
 
-    findings = Findings()
+    from scorewatch.cli.tables import print_warnings
+
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    findings = Findings()
+    if with_warnings:
+        findings.on_warning = lambda warning: print_warnings([warning], console)
     try:
         with Bar(console=console, transient=True, disable=not console.is_terminal) as bar:
             task = bar.add_task("Reading", total=None)

@@ -28,8 +28,13 @@ def send(
     from scorewatch.sdk.transport import Transport
 
     model = model_name(model)
-    with closing(Transport(url, timeout=60)) as transport, narrated() as (findings, progress):
-        sent = send_files(file, labels, options, findings, progress, model=model, transport=transport)
+    with (
+        closing(Transport(url, timeout=60)) as transport,
+        narrated(with_warnings=True) as (findings, progress),
+    ):
+        sent = send_files(
+            [file, *filter(None, [labels])], options, findings, progress, model=model, transport=transport
+        )
     parts = [
         counted(tally.new, f"new {noun}") + (f" ({tally.known:,} already known)" if tally.known else "")
         for noun, tally in (("prediction", sent.predictions), ("label", sent.labels))

@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Sequence
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from scorewatch.events import printable
-from scorewatch.results import UNDEFINED, Alarm, Metric, Report
+from scorewatch.results import UNDEFINED, Alarm, Metric, ModelWarning, Report
 
 _MOST_CLASS_ROWS = 30
 _MOST_MATRIX_CLASSES = 12
-_LEAST_NAME_WIDTH = 12
 _CLASS_COLUMNS = ("precision", "recall", "f1", "roc_auc")
 
 
@@ -23,82 +23,103 @@ def plain_text(text: object, style: str = "") -> Text:
 def number(value: float | None) -> str:
     if value is None:
         return "undefined"
-    text = f"{value:,.4f}"
-    # 0.9999995 must not pass for perfect, nor 0.00001 for nothing.
-    return f"{value:.8g}" if float(text.replace(",", "")) in (0, 1) and value not in (0, 1) else text
+    if 0 < abs(value) < 0.001 or abs(value) >= 1e15:
+        return f"{value:.4g}"
+    text = f"{value:,.{4 if abs(value) < 1000 else 1}f}"
+    # 0.9999995 must not pass for perfect.
+    return f"{value:.8g}" if text == "1.0000" and value != 1 else text
 
 
 def interval(metric: Metric) -> str:
-    return "" if metric.low is None or metric.high is None else f"{metric.low:.4f} to {metric.high:.4f}"
+    return (
+        "" if metric.low is None or metric.high is None else f"{number(metric.low)} to {number(metric.high)}"
+    )
 
 
-def table_of(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
-    """The first column is to the left, and the others to the right."""
+def print_table(
+    console: Console, headers: Sequence[str], rows: Sequence[Sequence[object]], caption: str = ""
+) -> None:
+    """After a blank line, with the first column to the left. Nothing is printed if there are no rows."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     cells = [list(map(plain_text, row)) for row in rows]
-    for place, header in enumerate(headers):
-        # A number that is folded reads as two, so the table overflows a narrow terminal instead.
-        widest = max((row[place].cell_len for row in cells), default=0)
+    for place, header in enumerate(map(plain_text, headers)):
+        # A broken number or word reads as two, so the table overflows a narrow terminal instead.
+        own = [row[place].plain for row in cells]
+        whole = [*header.plain.split(), *(own if place else " ".join(own).split())]
         table.add_column(
-            plain_text(header),
-            justify="right" if place else "left",
-            overflow="fold",
-            min_width=widest if place else min(widest, _LEAST_NAME_WIDTH),
+            header, justify="right" if place else "left", min_width=max(map(cell_len, whole), default=0)
         )
     for row in cells:
         table.add_row(*row)
-    return table
+    if rows:
+        console.print()
+        console.print(table, crop=False)
+    if caption:
+        console.print(plain_text(caption, "dim"), soft_wrap=True)
 
 
-def print_report(report: Report, console: Console) -> None:
+def print_warnings(warnings: Iterable[ModelWarning], console: Console) -> None:
+    for warning in warnings:
+        line = plain_text(f"Warning ({warning['code']}): ", "bold yellow") + plain_text(
+            warning["message"], "not bold"
+        )
+        console.print(line, soft_wrap=True)
+
+
+def print_report(report: Report, console: Console, alarms: Sequence[Alarm] | None = None) -> None:
+    """Alarms and warnings come before any number. `alarms` is None where none are judged."""
     title = plain_text(report.model, "bold") + Text(f"  {report.task or 'task not known yet'}", "dim")
     if report.start and report.end:
         title += Text(f", {report.start:%Y-%m-%d %H:%M:%S} to {report.end:%Y-%m-%d %H:%M:%S} UTC", "dim")
-    console.print(title)
+    console.print(title, soft_wrap=True)
+    if alarms is not None:
+        print_alarms(alarms, console)
+    print_warnings(report.warnings, console)
+    if alarms is not None or report.warnings:
+        console.print()
     counts = {
         name: count for name, count in report.counts.items() if count or name in ("predictions", "labelled")
     }
     console.print(plain_text(", ".join(_counted(count, name) for name, count in counts.items())))
     if report.versions not in ([], ["default"]):
-        console.print(plain_text(f"versions: {', '.join(report.versions)}"))
-    for warning in report.warnings:
-        console.print(plain_text(f"Warning ({warning['code']}): {warning['message']}", "yellow"))
-    for table in (_metrics(report), _confusion(report), _classes(report), _drift(report)):
-        if table is not None and table.row_count:
-            console.print()
-            console.print(table, crop=False)
+        console.print(plain_text(f"versions: {', '.join(report.versions)}"), soft_wrap=True)
+    rows = [[name, number(metric.value), interval(metric)] for name, metric in report.metrics.items()]
+    print_table(console, ["metric", "observed", "95% interval"], rows)
+    _print_other_bases(report, console)
+    _print_confusion(report, console)
+    _print_classes(report, console)
+    rows = [[name, number(metric.value)] for name, metric in report.drift.items() if metric.value is not None]
+    print_table(console, ["drift", "value"], rows)
     if report.notes:
         console.print()
     for note in report.notes:
-        console.print(plain_text(f"Note: {note}", "dim"))
+        console.print(plain_text(f"Note: {note}", "dim"), soft_wrap=True)
 
 
 def _counted(count: int, name: str) -> str:
     return f"{count:,} {'prediction' if (count, name) == (1, 'predictions') else name.replace('_', ' ')}"
 
 
-def _metrics(report: Report) -> Table:
-    later = {"corrected": report.corrected, "estimated": report.estimated, "settled": report.settled}
-    bases = {
-        name: metrics
-        for name, metrics in later.items()
-        if metrics != report.metrics and any(metric.value is not None for metric in metrics.values())
-    }
-    rows = [
-        [
-            name,
-            number(metric.value),
-            interval(metric),
-            *(number(own[name].value) if name in own else "" for own in bases.values()),
-        ]
-        for name, metric in report.metrics.items()
-    ]
-    return table_of(["metric", "observed", "95% interval", *bases], rows)
+def _print_other_bases(report: Report, console: Console) -> None:
+    columns = []
+    for basis, metrics in (
+        ("corrected", report.corrected),
+        ("estimated", report.estimated),
+        ("settled", report.settled),
+    ):
+        defined = {name: metric for name, metric in metrics.items() if metric.value is not None}
+        if defined and metrics != report.metrics:
+            columns.append((basis, {name: number(metric.value) for name, metric in defined.items()}))
+            if metrics is report.corrected:
+                columns.append(("95% interval", {name: interval(metric) for name, metric in defined.items()}))
+    names = dict.fromkeys(name for _, cells in columns for name in cells)
+    rows = [[name, *(cells.get(name, "") for _, cells in columns)] for name in names]
+    print_table(console, ["metric", *(header for header, _ in columns)], rows)
 
 
-def _confusion(report: Report) -> Table | None:
+def _print_confusion(report: Report, console: Console) -> None:
     cells = report.confusion
-    if report.task == "binary":
+    if isinstance(cells.get("tp"), int):
         cells = {
             "positive": {"positive": cells["tp"], "negative": cells["fn"]},
             "negative": {"positive": cells["fp"], "negative": cells["tn"]},
@@ -106,33 +127,34 @@ def _confusion(report: Report) -> Table | None:
     occurring = {*cells, *(name for row in cells.values() for name in row)}
     names = [name for name in report.classes or cells if name in occurring]
     if not 0 < len(names) <= _MOST_MATRIX_CLASSES:
-        return None
+        return
     rows = [[actual, *(f"{cells.get(actual, {}).get(name, 0):,}" for name in names)] for actual in names]
-    return table_of(["actual \\ predicted", *names], rows)
+    if sum(cell_len(name) + 3 for name in [*names, max(names, key=cell_len)]) > console.width:
+        # The names do not fit side by side, so the columns take the numbers of the rows.
+        names = [f"({place + 1})" for place in range(len(names))]
+        rows = [[f"{place} {row[0]}", *row[1:]] for place, row in zip(names, rows, strict=True)]
+    print_table(console, ["actual \\ predicted", *names], rows)
 
 
-def _classes(report: Report) -> Table:
+def _print_classes(report: Report, console: Console) -> None:
     support = {name: int(own.get("support", UNDEFINED).value or 0) for name, own in report.classes.items()}
     commonest = set(sorted(support, key=lambda name: -support[name])[:_MOST_CLASS_ROWS])
     rows = [
-        [name, f"{support[name]:,}", *(number(own[column].value) for column in _CLASS_COLUMNS)]
+        [name, f"{support[name]:,}", *(number(own.get(column, UNDEFINED).value) for column in _CLASS_COLUMNS)]
         for name, own in report.classes.items()
         if name in commonest
     ]
-    table = table_of(["class", "labels", *_CLASS_COLUMNS], rows)
-    if len(support) > len(rows):
-        table.caption = f"The {len(rows)} commonest of {len(support):,} classes; --json has all."
-    return table
-
-
-def _drift(report: Report) -> Table:
-    rows = [[name, number(metric.value)] for name, metric in report.drift.items() if metric.value is not None]
-    return table_of(["drift", "value"], rows)
+    caption = f"The {len(rows)} commonest of {len(support):,} classes; --json has all."
+    print_table(
+        console, ["class", "labels", *_CLASS_COLUMNS], rows, caption if len(support) > len(rows) else ""
+    )
 
 
 def print_alarms(alarms: Sequence[Alarm], console: Console) -> None:
-    console.print()
     if not alarms:
         console.print("No alarm is firing.")
     for alarm in alarms:
-        console.print(plain_text(f"ALARM {alarm.kind}", "bold red") + plain_text(f"  {alarm.message}"))
+        line = plain_text(f"ALARM {alarm.kind}", "bold red") + plain_text(
+            f"  {alarm.message}", "not bold default"
+        )
+        console.print(line, soft_wrap=True)

@@ -29,15 +29,25 @@ class Model:
     """One model's state: what it holds, what it has counted, and the metadata that is stored with it."""
 
     def __init__(
-        self, name: str, settings: ModelSettings, limits: Limits, read: ReadPart | None = None
+        self,
+        name: str,
+        settings: ModelSettings,
+        limits: Limits,
+        read: ReadPart | None = None,
+        *,
+        offline: bool = False,
     ) -> None:
-        """`read` gives the parts of a checkpoint."""
+        """`read` gives the parts of a checkpoint.
+
+        An `offline` model counts a file. It takes events of any time, and nothing in it ages. Its
+        predictions come with `bucket_keys`: small numbers that, instead of their times, choose their buckets.
+        """
         saved = (
             required(read, "state", SavedModel)
             if read
             else SavedModel(Feed(), SliceRegistryState(), [], {}, {})
         )
-        self.name = name
+        self.name, self._offline = name, offline
         self.feed, self.metadata, self.client_drops = saved.feed, saved.metadata, saved.client_drops
         self.slices = SliceRegistry(saved.slices)
         self.store: EarlyLabels | JoinedStore = EarlyLabels(saved.early_labels)
@@ -93,7 +103,7 @@ class Model:
     def advance(self, now: float) -> None:
         """Do what time alone does. The result is the same however often it is called on the way."""
         second = math.floor(now)
-        if second == self._advanced_to:
+        if second == self._advanced_to or self._offline:
             return
         self._advanced_to = second
         until = second - self._horizon
@@ -109,7 +119,7 @@ class Model:
             names = set(self.slices.slices.version_names)
             self.feed.versions = {name: own for name, own in self.feed.versions.items() if name in names}
 
-    def ingest(self, record: Ingest) -> Outcome:
+    def ingest(self, record: Ingest, bucket_keys: Array | None = None) -> Outcome:
         batch, received = record.batch, record.received
         self.advance(received)
         outcome = Outcome(np.zeros(len(batch), bool), Refusals())
@@ -117,7 +127,7 @@ class Model:
         if len(batch):
             self._refuse_times(batch, received, outcome.refusals)
             if isinstance(batch, Predictions):
-                self._add_predictions(batch, received, outcome)
+                self._add_predictions(batch, received, outcome, bucket_keys)
             else:
                 self._add_labels(batch, received, outcome)
         for cause, count in record.refused.items():
@@ -130,6 +140,8 @@ class Model:
         return outcome
 
     def _refuse_times(self, batch: Batch, received: float, refusals: Refusals) -> None:
+        if self._offline:
+            return
         refuse_times(batch, received, self.settings, refusals)
         dropped = self.store.accumulator.dropped_before if isinstance(self.store, JoinedStore) else 0
         if dropped and isinstance(batch, Predictions):
@@ -144,7 +156,7 @@ class Model:
         """The store, which is opened for this task if it has none yet."""
         if isinstance(early := self.store, JoinedStore):
             return early
-        timeline = Timeline().advanced(math.floor(now), self._ages)
+        timeline = Timeline() if self._offline else Timeline().advanced(math.floor(now), self._ages)
         store = self.store = JoinedStore(Join(task), Accumulator(task, self.slices, self.feed, timeline))
         for hold_from, batch in early.batches:
             outcome = Outcome(np.zeros(len(batch), bool), Refusals())
@@ -153,7 +165,7 @@ class Model:
         return store
 
     def _admit(
-        self, batch: Predictions, received: float, refusals: Refusals
+        self, batch: Predictions, received: float, refusals: Refusals, bucket_keys: Array | None
     ) -> tuple[JoinedStore, Rows, Array] | None:
         """A batch with no good event settles nothing, not even the task."""
         if len(refusals) == len(batch):
@@ -172,11 +184,13 @@ class Model:
         versions = self.slices.version_codes(batch.version, refusals, self._limits)
         if len(refusals) == len(batch):
             return None
-        rows["time"] = (batch.times // 1000).astype(np.uint32)
+        rows["time"] = (batch.times // 1000 if bucket_keys is None else bucket_keys).astype(np.uint32)
         return self._joined(task, received), rows, versions
 
-    def _add_predictions(self, batch: Predictions, received: float, outcome: Outcome) -> None:
-        if (admitted := self._admit(batch, received, outcome.refusals)) is None:
+    def _add_predictions(
+        self, batch: Predictions, received: float, outcome: Outcome, bucket_keys: Array | None
+    ) -> None:
+        if (admitted := self._admit(batch, received, outcome.refusals, bucket_keys)) is None:
             return
         store, rows, versions = admitted
         join, hold_from = store.join, self._hold_from(received)
@@ -193,9 +207,9 @@ class Model:
         """Give new predictions their slices, and note them in the feed."""
         codes, positions = compact(versions)
         for position, code in enumerate(codes.tolist()):
-            times = rows["time"] if len(codes) == 1 else rows["time"][positions == position]
+            times = batch.times if len(codes) == 1 else batch.times[positions == position]
             own = self.feed.versions.setdefault(self.slices.version_name(code), VersionFeed())
-            first, last = int(times.min()), int(times.max())
+            first, last = int(times.min()) // 1000, int(times.max()) // 1000
             own.predictions += len(times)
             own.first_time = first if own.first_time is None else min(own.first_time, first)
             own.last_time = max(own.last_time or 0, last)
@@ -217,7 +231,12 @@ class Model:
         store.accumulator.add(changes)
 
     def count_joined(
-        self, batch: Predictions, labels: Labels, has_label: Array, now: float
+        self,
+        batch: Predictions,
+        labels: Labels,
+        has_label: Array,
+        now: float,
+        bucket_keys: Array | None = None,
     ) -> tuple[Refusals, Refusals]:
         """Count predictions whose ids are known to be unique, and their labels, without holding them.
 
@@ -227,7 +246,7 @@ class Model:
         self.advance(now)
         refusals, label_refusals = Refusals(), Refusals()
         self._refuse_times(batch, now, refusals)
-        if (admitted := self._admit(batch, now, refusals)) is None:
+        if (admitted := self._admit(batch, now, refusals, bucket_keys)) is None:
             return refusals, label_refusals
         store, rows, versions = admitted
         values = store.accumulator.task.admit_labels(labels, label_refusals)

@@ -1,120 +1,129 @@
 """Cut a log into chunks of rows or of time.
 
-The engine sums by time bucket, so each chunk is counted on a made-up day of its own. That lets a file of any
-age be cut at any row or second, while the real times are kept here for the reports.
+The engine keeps one bucket of counts for each key that it is given. Each chunk gets two keys: one for its
+predictions that are past the horizon, and one for the rest.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from scorewatch.counts.buckets import Bucket
+from scorewatch.counts.scope import as_datetime
+from scorewatch.counts.steps import Step
 from scorewatch.counts.timeline import DAY, HOUR, MINUTE
 from scorewatch.files.batches import EventColumns
 from scorewatch.files.columns.times import NO_TIME
 from scorewatch.files.findings import FileError
 
 MAX_CHUNKS = 10_000
-# A chunk has one day before the horizon, for the predictions that are overdue, and one after it.
-_OVERDUE_FROM, _HORIZON_DAY, _OPEN_FROM, _LAST_DAY = 2_000, 20_000, 21_000, 47_480
-NOW = _LAST_DAY * DAY
-TIME_SETTINGS = {"horizon": f"{_LAST_DAY - _HORIZON_DAY}d", "retention": f"{_LAST_DAY}d"}
-
 _WEEK = 7 * DAY
 _FIRST_MONDAY = 4 * DAY
-_ROUND_PERIODS = (1, 10, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, _WEEK, 4 * _WEEK, 13 * _WEEK, 52 * _WEEK)
+_ROUND_STEPS = (
+    *map(Step, (1, 10, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, _WEEK)),
+    *map(Step.of_months, (1, 3, 12)),
+)
 # Holds the predictions that have no time, when chunks are periods.
 _NO_PERIOD = -(2**40)
 
 
+def round_step(seconds: float, most_chunks: int) -> Step:
+    """The shortest round step that cuts so many seconds into few enough chunks."""
+    return next((step for step in _ROUND_STEPS if seconds <= step.seconds * most_chunks), _ROUND_STEPS[-1])
+
+
+def _period_starts(step: Step, seconds: NDArray[np.int64]) -> NDArray[np.int64]:
+    if step.months:
+        days, positions = np.unique(seconds // DAY, return_inverse=True)
+        return np.array([step.period_at(day * DAY)[0] for day in days.tolist()], np.int64)[positions]
+    return seconds - (seconds - (0 if step.seconds % _WEEK else _FIRST_MONDAY)) % step.seconds
+
+
 @dataclass
-class Span:
-    """What has fallen into one chunk. Times are epoch milliseconds."""
+class _Span:
+    """What has been given one key. `times` are its first and last, in epoch milliseconds, if it has any."""
 
-    slot: int
+    key: int
     last_place: int = 0
-    first_time: int | None = None
-    last_time: int | None = None
+    times: tuple[int, ...] = ()
 
 
-class Cut(NamedTuple):
+class ChunkCounts(NamedTuple):
     title: str
-    bucket_starts: tuple[int, int]
+    buckets: tuple[Bucket, ...]
     start: datetime | None
     end: datetime | None
     rows: tuple[int, int] | None
 
 
 class Chunker:
-    """With neither `rows` nor `seconds`, all is one chunk. `overdue_before` is in epoch seconds."""
+    """With neither `rows` nor `step`, all is one chunk. `overdue_before` is in epoch seconds."""
 
-    def __init__(self, rows: int | None, seconds: int | None, overdue_before: float | None) -> None:
-        self.rows = rows
-        self.seconds = seconds
+    def __init__(self, rows: int | None, step: Step | None, overdue_before: int) -> None:
+        self.rows, self.step = rows, step
         self.without_time = 0
         self._overdue_before = overdue_before
-        self._origin = _FIRST_MONDAY if seconds and seconds % _WEEK == 0 else 0
-        self._spans: dict[int, Span] = {}
+        # By chunk, and then by whether the predictions are within the horizon.
+        self._spans: dict[int, dict[int, _Span]] = defaultdict(dict)
+        self._by_key: list[_Span] = []
 
-    def made_up_times(self, predictions: EventColumns) -> NDArray[np.int64]:
-        """In epoch milliseconds."""
+    def bucket_keys(self, predictions: EventColumns) -> NDArray[np.int64]:
         places = predictions.places
         times = predictions.columns.get("timestamp", np.full(len(places), NO_TIME))
         is_timed = times != NO_TIME
         self.without_time += int(np.count_nonzero(~is_timed))
-        if self.seconds:
-            keys = np.where(is_timed, (times // 1000 - self._origin) // self.seconds, _NO_PERIOD)
+        if self.step:
+            chunks = np.where(is_timed, _period_starts(self.step, times // 1000), _NO_PERIOD)
         else:
-            keys = places // self.rows if self.rows else np.zeros(len(places), np.int64)
-        order = np.argsort(keys, kind="stable")
-        days = np.empty(len(places), np.int64)
-        for members in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
-            span = self._widened(int(keys[members[0]]), times[members[is_timed[members]]])
-            span.last_place = int(places[members[-1]])
-            days[members] = _OPEN_FROM + span.slot
-        if self._overdue_before is not None:
-            days[times < self._overdue_before * 1000] -= _OPEN_FROM - _OVERDUE_FROM
-        return days * DAY * 1000
+            chunks = places // self.rows if self.rows else np.zeros(len(places), np.int64)
+        groups = 2 * chunks + (times >= self._overdue_before * 1000)
+        order, keys = np.argsort(groups, kind="stable"), np.empty(len(places), np.int64)
+        for members in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(order) else ():
+            span = self._span(*divmod(int(groups[members[0]]), 2))
+            span.last_place, keys[members] = int(places[members[-1]]), span.key
+            if len(own := times[members[is_timed[members]]]):
+                span.times = min([int(own.min()), *span.times]), max([int(own.max()), *span.times])
+        return keys
 
-    def _widened(self, key: int, times: NDArray[np.int64]) -> Span:
-        span = self._spans.setdefault(key, Span(len(self._spans)))
+    def _span(self, chunk: int, is_recent: int) -> _Span:
+        if is_recent not in self._spans[chunk]:
+            self._by_key.append(_Span(len(self._by_key)))
         if len(self._spans) > MAX_CHUNKS:
-            flag = "--every" if self.seconds else "--chunk"
+            flag = "--every" if self.step else "--chunk"
             raise FileError(f"{flag} makes over {MAX_CHUNKS:,} chunks of this file: choose larger ones")
-        if len(times):
-            first, last = int(times.min()), int(times.max())
-            span.first_time = first if span.first_time is None else min(span.first_time, first)
-            span.last_time = max(span.last_time or 0, last)
-        return span
+        return self._spans[chunk].setdefault(is_recent, self._by_key[-1])
 
-    def whole_range(self) -> tuple[datetime | None, datetime | None]:
-        return _range_of(list(self._spans.values()))
+    def whole(self, buckets: Sequence[Bucket]) -> ChunkCounts:
+        return _counts("", {bucket.start: bucket for bucket in buckets}, self._by_key, None)
 
-    def cuts(self) -> Iterator[Cut]:
-        """Each chunk that has a prediction, in order."""
-        for key, span in sorted(self._spans.items()):
-            days = (_OVERDUE_FROM + span.slot) * DAY, (_OPEN_FROM + span.slot) * DAY
+    def chunks(self, buckets: Sequence[Bucket]) -> Iterator[ChunkCounts]:
+        """Each chunk in order, with its share of the engine's buckets."""
+        by_key = {bucket.start: bucket for bucket in buckets}
+        for chunk, own in sorted(self._spans.items()):
+            spans = list(own.values())
             if self.rows:
-                first, last = key * self.rows + 1, span.last_place + 1
-                yield Cut(f"{first}-{last}", days, *_range_of([span]), (first, last))
-            elif self.seconds and key != _NO_PERIOD:
-                start, end = (_moment(edge * self.seconds + self._origin) for edge in (key, key + 1))
-                clock = " %H:%M:%S" if self.seconds % MINUTE else " %H:%M" if self.seconds % DAY else ""
-                yield Cut(start.strftime("%Y-%m-%d" + clock), days, start, end, None)
+                first, last = chunk * self.rows + 1, max(span.last_place for span in spans) + 1
+                yield _counts(f"{first}-{last}", by_key, spans, (first, last))
+            elif (step := self.step) and chunk != _NO_PERIOD:
+                start, end = map(
+                    as_datetime, step.period_at(chunk) if step.months else (chunk, chunk + step.seconds)
+                )
+                clock = " %H:%M:%S" if step.seconds % MINUTE else " %H:%M" if step.seconds % DAY else ""
+                title = start.strftime("%Y-%m" if step.months else f"%Y-%m-%d{clock}")
+                yield _counts(title, by_key, spans, None)._replace(start=start, end=end)
 
 
-def round_period(seconds: float, most_chunks: int) -> int:
-    """The shortest round period that cuts so many seconds into few enough chunks."""
-    return next((period for period in _ROUND_PERIODS if seconds <= period * most_chunks), _ROUND_PERIODS[-1])
-
-
-def _range_of(spans: list[Span]) -> tuple[datetime | None, datetime | None]:
-    times = [time for span in spans for time in (span.first_time, span.last_time) if time is not None]
-    return (_moment(min(times) // 1000), _moment(max(times) // 1000 + 1)) if times else (None, None)
-
-
-def _moment(seconds: int) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)
+def _counts(
+    title: str, by_key: dict[int, Bucket], spans: list[_Span], rows: tuple[int, int] | None
+) -> ChunkCounts:
+    """Each bucket gets the range of its predictions' times. One with no times comes before all others."""
+    ranges = {span.key: (span.times[0] // 1000, span.times[1] // 1000 + 1) for span in spans if span.times}
+    edges = sorted((*ranges.get(span.key, (0, 1)), span.key) for span in spans if span.key in by_key)
+    buckets = tuple(replace(by_key[key], start=start, end=end) for start, end, key in edges)
+    times = [as_datetime(edge) for own in ranges.values() for edge in own]
+    return ChunkCounts(title, buckets, min(times, default=None), max(times, default=None), rows)

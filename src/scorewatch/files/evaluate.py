@@ -12,25 +12,30 @@ from msgspec.structs import replace
 
 from scorewatch.analysis.reports.report import observed_report
 from scorewatch.analysis.reports.segments import segment_totals
+from scorewatch.analysis.warnings import warnings_in
 from scorewatch.config import Limits, ModelSettings, load_config
 from scorewatch.counts.scope import Query, Scope, scope_of
 from scorewatch.counts.snapshot import Snapshot
+from scorewatch.counts.steps import Step
 from scorewatch.counts.tables import LABELLED
 from scorewatch.counts.totals import Totals
 from scorewatch.engine.model import Model
 from scorewatch.errors import ConfigError
 from scorewatch.events import OTHER, shown
-from scorewatch.files.chunks import NOW, TIME_SETTINGS, Chunker, round_period
+from scorewatch.files.chunks import ChunkCounts, Chunker, round_step
 from scorewatch.files.columns.times import NO_TIME
-from scorewatch.files.counting import Counting
+from scorewatch.files.counting import LogCounter
 from scorewatch.files.findings import FileError, Findings, Progress, counted
 from scorewatch.files.log import Log, open_log
 from scorewatch.files.options import FileOptions
 from scorewatch.results import Report
+from scorewatch.tasks.registry import output_of, task_taking
 
 _PERIODS_TO_DRAW = 100
 _CHUNKS_TO_DRAW = 20
 _FEWEST_ROWS_TO_DRAW = 100
+# A file may be of any age.
+_FOREVER = "73000d"
 
 
 class Chunk(NamedTuple):
@@ -40,39 +45,36 @@ class Chunk(NamedTuple):
     report: Report
     rows: tuple[int, int] | None
 
-    def to_dict(self) -> dict[str, Any]:
-        return self.report.to_dict() | ({"rows": list(self.rows)} if self.rows else {})
-
 
 @dataclass(frozen=True)
-class Evaluation:
-    # Its times are made up (see `chunks.py`). Those of the reports are real, or None without `has_times`.
+class FileReport:
+    """The whole file's report, and those of its parts. `by_version` is empty unless there are several."""
+
     snapshot: Snapshot
     report: Report
     chunks: list[Chunk]
     segments: dict[str, dict[str, Report]]
-    # Empty unless there are several.
     by_version: dict[str, Report]
-    has_times: bool
     findings: Findings
 
-    @property
-    def annotated_report(self) -> Report:
-        """The report, with the notes on reading the files among its own."""
-        notes = [*self.report.notes, *self.findings.notes, *self.findings.refusal_lines()]
-        return replace(self.report, notes=notes)
-
     def to_dict(self, *, with_chunks: bool) -> dict[str, Any]:
-        extras: dict[str, Any] = {"segments": self.segments, "by_version": self.by_version}
-        extras = {name: reports for name, reports in extras.items() if reports}
+        """The notes on reading the files are among the report's own."""
+        notes = [*self.report.notes, *self.findings.notes, *self.findings.refusal_lines()]
+        parts = {"segments": self.segments, "by_version": self.by_version}
+        found = replace(self.report, notes=notes).to_dict()
+        found |= msgspec.to_builtins({name: reports for name, reports in parts.items() if reports})
         if with_chunks:
-            extras["chunks"] = [chunk.to_dict() for chunk in self.chunks]
-        return self.annotated_report.to_dict() | dict(msgspec.to_builtins(extras))
+            found["chunks"] = [
+                own.to_dict() | ({"rows": rows} if rows else {}) for _, own, rows in self.chunks
+            ]
+        return found
+
+
+Evaluation = FileReport
 
 
 def evaluate_files(
-    source: str,
-    label_source: str | None,
+    sources: list[str],
     options: FileOptions,
     findings: Findings,
     progress: Progress,
@@ -80,52 +82,53 @@ def evaluate_files(
     name: str,
     settings: ModelSettings,
     chunk_rows: int | None = None,
-    every_seconds: int | None = None,
+    step: Step | None = None,
     always_chunk: bool = False,
-) -> Evaluation:
+) -> FileReport:
     """`options` override `settings`. With `always_chunk`, a size is chosen if none is given."""
-    options = options.over(
-        settings.declared_task, settings.classes or (), settings.positive, settings.score_type
-    )
-    with open_log(source, label_source, options, findings, needs_both=True) as log:
-        if every_seconds and not log.main.times:
+    output = output_of(settings.declared_task)
+    options = options.over(output, settings.classes or (), settings.positive, settings.score_type)
+    now = math.floor(time.time())
+    with open_log(sources, options, findings, needs_both=True) as log:
+        if step and not log.main.times:
             raise FileError(
                 f"--every needs times, and {log.main.staged.name} has no column of them by a usual name: "
                 "name one with --timestamp, or cut by rows with --chunk"
             )
-        if always_chunk and not chunk_rows and not every_seconds:
-            chunk_rows, every_seconds = _size_to_draw(log)
-        # Only where silence means something does it matter how long a label has been awaited.
-        overdue_before = None if settings.missing_label is None else time.time() - settings.horizon_seconds
-        chunker = Chunker(chunk_rows, every_seconds, overdue_before)
-        model = Model(name, _settings_for(log, settings, options), Limits())
-        counting = Counting(model, chunker, findings)
-        for batch in log.batches(progress, with_ids=not log.is_joined):
-            (counting.add_joined if log.is_joined else counting.add)(batch)
-        snapshot = model.snapshot(NOW)
+        if always_chunk and not chunk_rows and not step:
+            chunk_rows, step = _size_to_draw(log)
+        chunker = Chunker(chunk_rows, step, now - settings.horizon_seconds)
+        model = Model(name, _settings_for(log, settings, options), Limits(), offline=True)
+        LogCounter(model, chunker, findings, now).count(log, progress)
+        snapshot = model.snapshot(now)
         _account(log, snapshot, chunker)
     return _reports(snapshot, chunker, findings)
 
 
-def _size_to_draw(log: Log) -> tuple[int | None, int | None]:
-    first, last = math.inf, -math.inf
+def _size_to_draw(log: Log) -> tuple[int | None, Step | None]:
+    first = last = 0
     if reader := log.main.times:
-        for block in log.main.staged.blocks(100_000):
-            times = reader.read(block)
-            if len(times := times[times != NO_TIME]):
-                first, last = min(first, times.min()), max(last, times.max())
+        times = np.concatenate(
+            [reader.read(block)[:: len(block.rows) // 1000 + 1] for block in log.main.staged.blocks(100_000)]
+        )
+        if len(times := times[times != NO_TIME]):
+            # A few stray dates, such as 1970, must not set the scale.
+            first, last = np.quantile(times, [0.005, 0.995], method="nearest")
     rows = log.main.event_count
     if last > first:
         most = min(_PERIODS_TO_DRAW, max(rows // _FEWEST_ROWS_TO_DRAW, 10))
-        return None, round_period((last - first) / 1000, most)
+        return None, round_step((last - first) / 1000, most)
     return max(math.ceil(rows / _CHUNKS_TO_DRAW), _FEWEST_ROWS_TO_DRAW), None
 
 
 def _settings_for(log: Log, settings: ModelSettings, options: FileOptions) -> ModelSettings:
     coding = log.coding
-    given: dict[str, Any] = (
-        msgspec.to_builtins(settings) | TIME_SETTINGS | {"task": coding.task, "reference": None}
-    )
+    task = settings.declared_task if options.output == coding.output else task_taking(coding.output)
+    given: dict[str, Any] = msgspec.to_builtins(settings) | {
+        "task": task,
+        "retention": _FOREVER,
+        "reference": None,
+    }
     flags = {"positive": coding.positive, "threshold": options.threshold, "score_type": options.score_type}
     given |= {name: value for name, value in (flags | {"k": options.k or None}).items() if value is not None}
     if coding.positive and coding.negative and not settings.classes and settings.missing_label is None:
@@ -138,63 +141,63 @@ def _settings_for(log: Log, settings: ModelSettings, options: FileOptions) -> Mo
 
 def _account(log: Log, snapshot: Snapshot, chunker: Chunker) -> None:
     """Say what became of the events that are in no count."""
-    findings, feed, file = log.findings, snapshot.feed, log.main.staged.name
+    findings, feed, staged = log.findings, snapshot.feed, log.main.staged
     if not snapshot.buckets:
-        why = f" {findings.examples[0]}" if findings.examples else ""
-        raise FileError(f"no row of {file} has a usable prediction.{why}")
+        raise FileError(f"no row of {staged.name} has a usable prediction.{findings.first_refusal()}")
     if log.main.ids and (repeats := feed.predictions.duplicates):
         where = log.main.ids.cite_repeat(log.main.roles.version)
         findings.note(
-            f"{counted(repeats, 'prediction')} repeated an earlier row's id and version"
-            f"{where}: the first stands. If the rows are separate predictions, name another "
-            "--id, or pass --id ''."
+            f"{counted(repeats, 'prediction')} repeated an earlier row's id and version{where}: the first "
+            "stands."
         )
     if revised := sum(sum(version.revised.values()) for version in feed.versions.values()):
         findings.note(f"A later label for the same id corrected {counted(revised, 'outcome')}.")
-    if log.label_file and feed.waiting_labels and not scope_of(snapshot, Query()).totals.count(LABELLED):
-        ours, theirs = (shown(reader.ids and reader.ids.first()) for reader in log.readers)
-        raise FileError(
-            f"no id of {log.label_file.staged.name} (the first is {theirs}) is in {file} (the first is "
-            f"{ours}): check that both are written alike, or name another column with --id"
-        )
     if feed.waiting_labels:
-        findings.note(f"{counted(feed.waiting_labels, 'label')} met no prediction.")
-    if chunker.seconds and chunker.without_time:
+        log.check_labels_meet(must=not scope_of(snapshot, Query()).totals.count(LABELLED))
+    log.check_refusals()
+    if chunker.step and chunker.without_time:
         findings.note(
             f"{counted(chunker.without_time, 'prediction')} with no time: in the total, but in no period."
         )
     for segment, column in log.main.roles.segments.items():
-        staged = log.main.staged
         if not log.main.ids_repeat and (gaps := staged.one("count(*)", f"{staged.field(column)} IS NULL")[0]):
             findings.note(
                 f"{counted(gaps, 'row')} with no {shown(segment)}: in the total, but in no segment."
             )
-    for segment in snapshot.slices.segment_names:
-        if OTHER in snapshot.slices.by_segment(segment)[0]:
-            findings.note(f"Segment {shown(segment)} has too many values: the later ones count as {OTHER}.")
 
 
-def _reports(snapshot: Snapshot, chunker: Chunker, findings: Findings) -> Evaluation:
-    scope = scope_of(snapshot, Query())
-    start, end = chunker.whole_range()
-    whole = replace(observed_report(scope), start=start, end=end)
-    buckets = {bucket.start: bucket for bucket in snapshot.buckets}
-    chunks = []
-    for cut in chunker.cuts():
-        own = tuple(buckets[day] for day in cut.bucket_starts if day in buckets)
-        if own:
-            report = observed_report(scope_of(dataclasses.replace(snapshot, buckets=own), Query()))
-            chunks.append(Chunk(cut.title, replace(report, start=cut.start, end=cut.end), cut.rows))
-    by_version = {
-        version: replace(observed_report(scope_of(snapshot, Query(version=version))), start=start, end=end)
-        for version in (whole.versions if len(whole.versions) > 1 else ())
+def _reports(counted: Snapshot, chunker: Chunker, findings: Findings) -> FileReport:
+    everything = chunker.whole(counted.buckets)
+    snapshot = dataclasses.replace(counted, buckets=everything.buckets)
+    # The reader's warnings can cite rows and ids, so each stands in for the counts' warning of its code.
+    by_code = {each["code"]: each for each in (*warnings_in(scope_of(snapshot, Query())), *findings.warnings)}
+    if snapshot.settings.missing_label is None:
+        # Where silence means nothing, a prediction with no label in the file is pending at any age.
+        snapshot = dataclasses.replace(snapshot, settings=replace(snapshot.settings, horizon=_FOREVER))
+
+    def report(part: ChunkCounts, version: str | None = None) -> Report:
+        scope = scope_of(dataclasses.replace(snapshot, buckets=part.buckets), Query(version=version))
+        return replace(observed_report(scope), start=part.start, end=part.end)
+
+    whole = report(everything)
+    chunks = [
+        Chunk(part.title, report(part), part.rows) for part in chunker.chunks(counted.buckets) if part.buckets
+    ]
+    by_version = {version: report(everything, version) for version in whole.versions if whole.versions[1:]}
+    segments = {
+        name: _segment_reports(scope_of(snapshot, Query()), name, whole)
+        for name in snapshot.slices.segment_names
     }
-    segments = {name: _segment_reports(scope, name, whole) for name in snapshot.slices.segment_names}
-    notes = list(whole.notes)
-    if by_version:
-        notes.insert(0, f"{len(by_version)} versions are pooled here, and also reported one by one.")
-    whole = replace(whole, counts=whole.counts | {"refused": findings.refused}, notes=notes)
-    return Evaluation(snapshot, whole, chunks, segments, by_version, start is not None, findings)
+    pooled = (
+        [f"{len(by_version)} versions are pooled here, and also reported one by one."] if by_version else []
+    )
+    whole = replace(
+        whole,
+        counts=whole.counts | {"refused": findings.refused},
+        notes=pooled + whole.notes,
+        warnings=list(by_code.values()),
+    )
+    return FileReport(snapshot, whole, chunks, segments, by_version, findings)
 
 
 def _segment_reports(scope: Scope, name: str, whole: Report) -> dict[str, Report]:
@@ -214,6 +217,7 @@ def _segment_reports(scope: Scope, name: str, whole: Report) -> dict[str, Report
             classes=found.classes,
             versions=sorted(str(slices.version_names[code]) for code in codes),
             notes=found.notes,
+            warnings=[],
         )
 
     kept = [value for value in values if value != OTHER]

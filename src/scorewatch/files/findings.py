@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from scorewatch.errors import ScorewatchError
+from scorewatch.results import ModelWarning
 
 MAX_EXAMPLES = 10
 
@@ -31,8 +32,19 @@ class Findings:
 
     taken: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    warnings: list[ModelWarning] = field(default_factory=list)
     refused: int = 0
     examples: list[RefusedRow] = field(default_factory=list)
+    # Called with each warning as it is found, since the rest is told only at the end.
+    on_warning: Callable[[ModelWarning], None] = lambda _: None
+
+    def warn(self, code: str, message: str) -> None:
+        self.warnings.append(ModelWarning(code=code, message=message))
+        self.on_warning(self.warnings[-1])
+
+    def first_refusal(self) -> str:
+        """The end of a message that says why nothing was usable."""
+        return "".join(f" Refused {example}" for example in self.examples[:1])
 
     def note(self, text: str) -> None:
         if text not in self.notes:

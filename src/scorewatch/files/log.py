@@ -9,12 +9,14 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
+from scorewatch.events import shown
 from scorewatch.files.batches import RowBatch
 from scorewatch.files.columns import checks
 from scorewatch.files.columns.classes import ClassCoding
-from scorewatch.files.columns.meaning import StagedFile, of_classes, of_rankings
-from scorewatch.files.columns.roles import ColumnRoles, choose
-from scorewatch.files.findings import FileError, Findings, Progress
+from scorewatch.files.columns.joins import id_like
+from scorewatch.files.columns.meaning import StagedFile, of_classes, of_rankings, of_values, output_of_roles
+from scorewatch.files.columns.roles import choose
+from scorewatch.files.findings import FileError, Findings, Progress, counted
 from scorewatch.files.long_form import LongFormReader
 from scorewatch.files.options import FileOptions
 from scorewatch.files.readers import SourceTable, StagedTable
@@ -23,9 +25,13 @@ from scorewatch.files.readers.table import connect, make_room
 from scorewatch.files.readers.unpack import STDIN
 from scorewatch.files.rows import EventReader, RowReader
 
+_FEW_REFUSED = 0.01
+
 
 @dataclass
 class Log:
+    """An open log: a reader for each of its files, and what their classes mean."""
+
     main: EventReader
     label_file: EventReader | None
     coding: ClassCoding
@@ -49,18 +55,48 @@ class Log:
                 done += batch.rows_read
                 progress(done, total)
 
+    def check_labels_meet(self, *, must: bool = False) -> None:
+        """Warn of the labels whose id no prediction has. With `must`, stop instead."""
+        main, labels = self.main, self.readers[-1]
+        if not (main.ids and labels.ids):
+            return
+        ours, theirs = main.ids.distinct(main.has_prediction), labels.ids.distinct(labels.has_label)
+        (count, stray), (_, waiting) = (
+            main.staged.database.execute(
+                f"SELECT count(*), arg_min(a.id, a.place) FROM {a} a ANTI JOIN {b} b USING (id)"
+            ).fetchall()[0]
+            for a, b in ((theirs, ours), (ours, theirs))
+        )
+        if not count:
+            return
+        example = waiting or main.staged.one(f"min({main.ids.sql})")[0]
+        message = (
+            f"{counted(count, 'label')} met no prediction: {labels.staged.name} has the id {shown(stray)}, "
+            f"and {main.staged.name} has ids such as {shown(example)}. Check that both write their ids "
+            "alike and cover the same period, or name other columns with --id and --label-id."
+        )
+        if must:
+            raise FileError(message)
+        self.findings.warn("unmatched_labels", message)
+
+    def check_refusals(self) -> None:
+        refused, rows = self.findings.refused, sum(reader.staged.rows for reader in self.readers)
+        if refused > _FEW_REFUSED * rows:
+            message = f"{counted(refused, 'row')} could not be used, so the rest may not be typical."
+            self.findings.warn("refused_events", message + self.findings.first_refusal())
+
 
 @contextmanager
 def open_log(
-    source: str, label_source: str | None, options: FileOptions, findings: Findings, *, needs_both: bool
+    sources: list[str], options: FileOptions, findings: Findings, *, needs_both: bool
 ) -> Iterator[Log]:
     """Raises FileError before any batch if a file is unreadable or ambiguous.
 
+    `sources` are the log and, if it has one, its file of labels.
     `needs_both` is for a report. Without it, predictions or labels alone will do, and all ids are kept.
     """
-    if source == label_source == STDIN:
+    if sources == [STDIN, STDIN]:
         raise FileError("only one file can come from standard input: save the other, and give its path")
-    sources = [source, label_source] if label_source else [source]
     with TemporaryDirectory(prefix="scorewatch-") as scratch, closing(connect(Path(scratch))) as database:
         copies = {str(Path(scratch) / f"file{index}"): name for index, name in enumerate(sources)}
         try:
@@ -72,7 +108,7 @@ def open_log(
             raise FileError(_explained(error, copies)) from None
         except RecursionError:
             raise FileError(
-                f"{source} is nested too deeply to be a log: give one flat record an event"
+                f"{sources[0]} is nested too deeply to be a log: give one flat record an event"
             ) from None
         except RuntimeError as error:
             if str(error) == "Query interrupted":  # What DuckDB makes of Ctrl-C.
@@ -93,53 +129,38 @@ def _explained(error: duckdb.Error, copies: dict[str, str]) -> str:
 
 
 def _read(tables: list[SourceTable], options: FileOptions, findings: Findings, needs_both: bool) -> Log:
-    table, label_table = tables[0], tables[1] if len(tables) > 1 else None
+    table, is_alone = tables[0], len(tables) == 1
     make_room(table.database, sum(len(each.columns) for each in tables))
-    roles, label_roles = choose(table, label_table, options, findings)
-    _check_roles(table, roles, needs_both, has_label_file=bool(label_table))
-    are_relevant_items = not roles.output and (options.task == "ranking" or _holds_lists(table, roles))
-    ranked = bool(roles.item or roles.ranking) or are_relevant_items
-    all_roles = [roles, label_roles] if label_roles else [roles]
-    if options.label is None:
-        checks.check_no_grades_are_missed(tables[-1], all_roles[-1])
-    if ranked:
+    all_roles = choose(tables, options, findings)
+    roles = all_roles[0]
+    checks.check_roles(tables, all_roles, options, needs_both)
+    output = output_of_roles(table, roles, options)
+    if output == "ranking":
         checks.check_labels_are_items(tables[-1], all_roles[-1])
+    id_columns = id_like(table) if not needs_both and not options.id else []
     files = []
     for own_table, own in zip(tables, all_roles, strict=True):
         # Ids go to a server, join two files, or gather a query. Otherwise they matter only if they repeat.
-        spare_id = own.id if needs_both and not label_table and not own.item else None
+        spare_id = own.id if needs_both and is_alone and not own.item else None
         columns = replace(own, id=None).columns() if spare_id else own.columns()
         files.append(StagedFile(StagedTable(own_table, columns, findings, spare_id), own))
-    main, labels = files[0], files[-1]
-    if label_table and not roles.id:
-        _pair_by_position(main.table, labels.table, findings)
-    meaning = of_rankings(main, labels) if ranked else of_classes(main, labels, options)
+    findings.taken += [f"{file.table.name}: {file.roles}" for file in files]
+    if not is_alone and not roles.id:
+        _pair_by_position(files[0].table, files[1].table, findings)
+    meaning = {"ranking": of_rankings, "value": of_values}.get(output or "", of_classes)(
+        files[0], files[-1], options
+    )
     readers = [
         LongFormReader(file, options)
         if file.roles.item
         else RowReader(file, options, meaning, table.file.digest, takes_lone_labels=not needs_both)
         for file in files
     ]
-    findings.taken += [f"{file.table.name}: {file.roles}" for file in files]
-    return Log(readers[0], readers[1] if label_table else None, meaning.coding, findings)
-
-
-def _check_roles(table: SourceTable, roles: ColumnRoles, needs_both: bool, has_label_file: bool) -> None:
-    only_labels = (roles.label or roles.item) and roles.id and not needs_both and not has_label_file
-    if not roles.output and not only_labels:
-        raise FileError(
-            f"{table.name} has no column of scores or predictions by a usual name: give --score, "
-            f"--score-prefix or --predicted one of {table.listing()}"
-        )
-    if needs_both and not roles.label and not has_label_file:
-        raise FileError(
-            f"{table.name} has no column of labels by a usual name: name a file of them with --labels, or "
-            f"give --label one of {table.listing()}"
-        )
-
-
-def _holds_lists(table: SourceTable, roles: ColumnRoles) -> bool:
-    return roles.label is not None and any(text[0] in "[{" for text in table.sample(roles.label))
+    if isinstance(readers[0], RowReader):
+        readers[0].check_ids(options, tables[1:])
+        if is_alone and not needs_both and "" not in options.id:
+            readers[0].warn_of_invented_ids(id_columns)
+    return Log(readers[0], None if is_alone else readers[1], meaning.coding, findings)
 
 
 def _pair_by_position(first: StagedTable, second: StagedTable, findings: Findings) -> None:

@@ -20,6 +20,7 @@ from scorewatch.files.readers import RowBlock
 from scorewatch.files.rows import EventReader
 
 _BATCH_ROWS = 50_000
+_FEW_TIES = 0.05
 
 
 class LongFormReader(EventReader):
@@ -31,7 +32,8 @@ class LongFormReader(EventReader):
         order = roles.rank or roles.score
         self._order = NumberColumn(staged, order, options) if order else None
         self._relevance = GradeColumn(staged, roles.label, options) if roles.label else None
-        self._unserved = 0
+        self._unserved = self._top_places = self._tied_places = 0
+        self._depth = max(options.k, default=10)
         # The queries whose rows do not make one whole list, by what is wrong with them.
         self._odd: dict[str, list[str]] = defaultdict(list)
         self.event_count = staged.group_by(self._query.sql)
@@ -49,6 +51,13 @@ class LongFormReader(EventReader):
         if self._unserved:
             rows = counted(self._unserved, "row")
             note(f"{name} has {rows} with a relevance but no score or rank, taken as judged but not served.")
+        if self._tied_places > _FEW_TIES * self._top_places:
+            self.staged.findings.warn(
+                "tied_scores",
+                f"In {name}, {self._tied_places / self._top_places:.0%} of the first {self._depth} places "
+                "tie with the next item's score. Ties go by item name, so the names help to decide the "
+                "metrics. Give the order that was served with --rank, or scores with more digits.",
+            )
 
     def _batch(self, block: RowBlock) -> RowBatch:
         queries, texts = block.texts(self._query.sql), block.texts(self.staged.text(self._item))
@@ -110,6 +119,9 @@ class LongFormReader(EventReader):
     def _ranking(self, query: Any, served: list[tuple[float, Any]]) -> list[str]:
         # Ties go by item, as in trec_eval. Row order would flatter a file that is sorted by relevance.
         priorities, items = zip(*sorted(served, reverse=True), strict=True)
+        top = priorities[: self._depth + 1]
+        self._top_places += len(top) - 1
+        self._tied_places += 0 if self.roles.rank else len(top) - len(set(top))
         if len(set(items)) < len(items) or (self.roles.rank and len(set(priorities)) < len(items)):
             self._odd[
                 f"where an item or a rank comes twice. If column {self.roles.id} is shared by several lists, "

@@ -63,9 +63,23 @@ LABEL_TIMESTAMP = _tiers(
 )
 VERSION = _tiers("model_version 模型版本", "version 版本", "model model_name 模型")
 
+VALUE = _tiers("predicted_value value forecast")
+(CLASSES,) = _tiers("classes class_names class_labels display_names")
+RANKING_LABEL = RELEVANCE[:1] + LABEL + RELEVANCE[1:]
+# The first column of a data frame, which R and pandas write with no name.
+ROW_NAMES = "row_names"
+
+ANY_ID, ANY_LABEL = frozenset().union(*ID), frozenset().union(*LABEL)
 KNOWN = frozenset().union(
     *ID, *QUERY, *ITEM, *RANK, *SCORE, *PREDICTED, *RANKING, *LABEL, *RELEVANCE, *TIMESTAMP, *VERSION
 )
+
+
+def is_id_like(name: str) -> bool:
+    """Whether a name is an id's, or ends as one does: loan_id, orderId, request.key."""
+    return key(name) in ANY_ID or bool(
+        re.search(r"(?i:(?:^|[\W_])(?:id|uuid|key|no|number|ref))$|[a-z](?:Id|ID|Key)$", name)
+    )
 
 
 def count_known(words: Iterable[str], wanted: Iterable[str] = ()) -> int:

@@ -4,17 +4,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from scorewatch.config import TaskName
-
 ScoreType = Literal["probability", "raw"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class FileOptions:
-    id: str | None = None
+    # Each of these two is a key of one or more columns.
+    id: tuple[str, ...] = ()
+    label_id: tuple[str, ...] = ()
     score: str | None = None
     score_prefix: str | None = None
+    classes: str | None = None
+    value: str | None = None
     predicted: str | None = None
     label: str | None = None
     timestamp: str | None = None
@@ -30,23 +32,33 @@ class FileOptions:
     date_order: DateOrder | None = None
     decimal: Literal["point", "comma"] | None = None
     encoding: str | None = None
-    # Not flags, but what a configuration or a server knows of the model.
-    task: TaskName | None = None
-    classes: tuple[str, ...] = ()
+    # Not flags, but what a configuration or a server knows of the model: the output that its task takes.
+    output: str | None = None
+    known_classes: tuple[str, ...] = ()
+    positive_source: str = "--positive"
 
     def over(
-        self, task: TaskName | None, classes: Iterable[str], positive: str | None, score_type: ScoreType
+        self, output: str | None, classes: Iterable[str], positive: str | None, score_type: ScoreType
     ) -> "FileOptions":
         """These options, with a model's settings where no flag was given."""
         return replace(
             self,
-            task=task,
-            classes=tuple(classes),
+            output=output,
+            known_classes=tuple(classes),
             positive=self.positive or positive,
+            positive_source="--positive" if self.positive else "the setting `positive` in the configuration",
             score_type=self.score_type or score_type,
         )
 
+    @property
+    def prediction_columns(self) -> list[str | None]:
+        outputs = [self.score, self.classes, self.value, self.predicted, self.item, self.rank]
+        return [*outputs, self.timestamp, self.version]
+
+    @property
+    def label_columns(self) -> list[str | None]:
+        return [self.label, self.label_timestamp]
+
     def named_columns(self) -> list[str]:
-        roles = (self.id, self.score, self.predicted, self.label, self.item, self.rank)
-        extras = (self.timestamp, self.label_timestamp, self.version, *self.segments)
-        return [name for name in (*roles, *extras) if name]
+        named = (*self.id, *self.label_id, *self.prediction_columns, *self.label_columns, *self.segments)
+        return [name for name in named if name]

@@ -19,7 +19,7 @@ from scorewatch.intake.parse import parse
 from scorewatch.intake.table import table_of
 from scorewatch.sdk.batch import Batch
 from scorewatch.sdk.transport import Transport, model_path
-from scorewatch.tasks.registry import implied_task
+from scorewatch.tasks.registry import implied_task, output_of, task_taking
 
 _EVENTS_A_REQUEST = 5000
 
@@ -50,8 +50,7 @@ class SendResult:
 
 
 def send_files(
-    source: str,
-    label_source: str | None,
+    sources: list[str],
     options: FileOptions,
     findings: Findings,
     progress: Progress,
@@ -62,10 +61,14 @@ def send_files(
     listed = transport.request("GET", "/v1/models", shape=list[_ServerModel])
     known = next((each for each in listed if each.model == model), _ServerModel(model))
     _check_flags(options, known, findings)
-    options = options.over(known.task, _classes_of(known, transport), known.positive, known.score_type)
-    with open_log(source, label_source, options, findings, needs_both=False) as log:
+    options = options.over(
+        output_of(known.task), _classes_of(known, transport), known.positive, known.score_type
+    )
+    with open_log(sources, options, findings, needs_both=False) as log:
         if known.positive is None:
             log.coding.spell_as_numbers()
+        if log.label_file:
+            log.check_labels_meet()
         replaced = replaced_labels(log.readers[-1])
         sender = _Uploader(log, options, known, transport)
         try:
@@ -81,12 +84,13 @@ def send_files(
                 )
             raise
         sender.check_something_was_stored()
+        log.check_refusals()
     return sender.sent
 
 
 def _classes_of(known: _ServerModel, transport: Transport) -> list[str]:
     """They tell a class called "None" from a gap, which a file of labels alone cannot."""
-    if known.task != "multiclass":
+    if output_of(known.task) != "scores":
         return []
     return list(transport.request("GET", model_path(known.model, "report"), shape=_ServerReport).classes)
 
@@ -156,20 +160,21 @@ class _Uploader:
 
     def _check_task(self, columns: Columns) -> None:
         """A new model takes its task from its first prediction, which may look binary by chance."""
-        if self._known.task or self._log.coding.task != "multiclass":
+        if self._known.task:
             return
+        task = task_taking(self._log.coding.output)
         batch: Any = parse("predictions", table_of("predictions", columns), 0).batch
-        if len(batch) and implied_task(batch, ModelSettings()) != "multiclass":
+        if len(batch) and (implied := implied_task(batch, ModelSettings())) != task:
             raise FileError(
-                f"{self._log.main.staged.name} has more than two classes, but the server would take its "
-                f'first rows for binary: set task = "multiclass" for the model {shown(self._known.model)} '
-                "in the server's configuration"
+                f"{self._log.main.staged.name} is {task}, but the server would take its first rows for "
+                f'{implied}: set task = "{task}" for the model {shown(self._known.model)} in its settings'
             )
 
     def check_something_was_stored(self) -> None:
         if not self.stored:
-            why = "".join(f" {example}" for example in self._log.findings.examples[:1])
-            raise FileError(f"nothing of {self._log.main.staged.name} was stored.{why}")
+            raise FileError(
+                f"nothing of {self._log.main.staged.name} was stored.{self._log.findings.first_refusal()}"
+            )
 
 
 def _for_the_wire(columns: Columns) -> Columns:

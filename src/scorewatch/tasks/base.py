@@ -68,6 +68,8 @@ class Task(ABC):
     """
 
     name: ClassVar[str]
+    # The field of a prediction that its models mainly answer in. The file reader goes by this.
+    output: ClassVar[str] = "score"
     metrics: ClassVar[tuple[MetricSpec, ...]]
     # The headline of each kind of alarm that its measures can raise.
     alarm_titles: ClassVar[dict[str, str]]

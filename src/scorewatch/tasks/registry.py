@@ -25,3 +25,12 @@ def make_task(name: str, settings: ModelSettings, classes: list[str] | None = No
 def implied_task(batch: Predictions, settings: ModelSettings) -> str:
     """By a model's first batch, which is not empty."""
     return next(name for name, task in reversed(TASKS.items()) if task.is_implied_by(batch, settings))
+
+
+def output_of(name: str | None) -> str | None:
+    """The main output field of a task, if a task is named. Raises ConfigError."""
+    return None if name is None else make_task(name, ModelSettings()).output
+
+
+def task_taking(output: str) -> str:
+    return next(name for name, task in TASKS.items() if task.output == output)

@@ -1,4 +1,4 @@
-"""Stop where a column has a usual name but its values say that it means something else."""
+"""Stop where a column is missing, or where its values say that its name misleads."""
 
 from scorewatch.config import same_binary_class
 from scorewatch.events import binary_spelling, shown
@@ -9,6 +9,7 @@ from scorewatch.files.columns.classes import CategoryColumn, ClassCoding
 from scorewatch.files.columns.numbers import NumberColumn
 from scorewatch.files.columns.roles import ColumnRoles
 from scorewatch.files.findings import FileError
+from scorewatch.files.options import FileOptions
 from scorewatch.files.readers import SourceTable, StagedTable
 
 _GRADES = {*"012345", "True", "False"}
@@ -55,6 +56,30 @@ def _other_meaning(score: NumberColumn, predicted: CategoryColumn, coding: Class
     return None
 
 
+def check_roles(
+    tables: list[SourceTable], all_roles: list[ColumnRoles], options: FileOptions, needs_both: bool
+) -> None:
+    """Stop if a column that the command needs was not found."""
+    table, roles, is_alone = tables[0], all_roles[0], len(tables) == 1
+    if not roles.outputs and not ((roles.label or roles.item) and is_alone and not needs_both):
+        raise FileError(
+            f"{table.name} has no column of scores or predictions by a usual name: give --score, "
+            f"--score-prefix, --predicted or --value one of {table.listing()}"
+        )
+    if not roles.outputs and not roles.id:
+        raise FileError(
+            f"{table.name} has labels, but no id or prediction by a usual name: give --id, --score or "
+            f"--predicted one of {table.listing()}"
+        )
+    if needs_both and is_alone and not roles.label:
+        raise FileError(
+            f"{table.name} has no column of labels by a usual name: name a file of them with --labels, or "
+            f"give --label one of {table.listing()}"
+        )
+    if options.label is None:
+        _check_no_grades_are_missed(tables[-1], all_roles[-1])
+
+
 def check_labels_are_items(table: SourceTable, roles: ColumnRoles) -> None:
     """A list of grades, one a rank, would be read as the items 0 and 1, and every query as missed."""
     if roles.item or not roles.label:
@@ -69,9 +94,9 @@ def check_labels_are_items(table: SourceTable, roles: ColumnRoles) -> None:
         )
 
 
-def check_no_grades_are_missed(table: SourceTable, roles: ColumnRoles) -> None:
+def _check_no_grades_are_missed(table: SourceTable, roles: ColumnRoles) -> None:
     """Items with no relevance beside them are all relevant, which a column by an unusual name may deny."""
-    if not roles.item or roles.label or roles.output:
+    if not roles.item or roles.label or roles.outputs:
         return
     for column in table.columns:
         if not column.name or column in roles.columns() or names.key(column.name).endswith("id"):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scorewatch.config import ModelSettings, TaskName, same_binary_class
+from scorewatch.config import ModelSettings, same_binary_class
 from scorewatch.events import MAX_CLASSES, BadValue, binary_spelling, shown
 from scorewatch.files.columns import cells
 from scorewatch.files.columns.numbers import is_no_value, loose_number
@@ -89,9 +89,10 @@ class CategoryColumn:
 
 @dataclass
 class ClassCoding:
-    """The task that a file is of and, for a binary model, which of its names mean the positive class."""
+    """The kind of model that a file is of and, if it has two classes, which names mean the positive one."""
 
-    task: TaskName
+    # The main output field of its task: "score" for two classes, "scores" for more, "ranking" or "value".
+    output: str
     # Of a binary model whose positive class was named: that one, and the usual other.
     positive: str | None = None
     negative: str | None = None
@@ -101,68 +102,70 @@ class ClassCoding:
 
     def spell_as_numbers(self) -> None:
         for column in self.columns:
-            column.rename({name: int(side) for name, side in self.sides.items()})
+            # A -1 stays, so that the counts can tell it from a 0.
+            column.rename(
+                {name: -1 if name == "-1" and not side else int(side) for name, side in self.sides.items()}
+            )
 
 
 def decide(
     columns: list[CategoryColumn],
     scored: list[str],
     *,
-    has_score: bool,
+    score: SourceColumn | None,
     has_predicted: bool,
     options: FileOptions,
     findings: Findings,
 ) -> ClassCoding:
     """`columns` are the predicted classes, then the labels. `scored` classes have a score of their own."""
-    positive, declared = options.positive, options.task
+    positive, declared, has_score = options.positive, options.output, score is not None
     for column in columns:
         if not column.is_complete:
             raise FileError(
-                f"{column.staged.name}: column {column.column} has over {MAX_CLASSES:,} distinct values, too "
-                "many for classes: name the right columns with --label and --predicted"
+                f"{column.staged.name}: column {column.column} has over {MAX_CLASSES:,} distinct values, "
+                "too many for classes: name the right columns with --label and --predicted, or numbers "
+                "with --value"
             )
     # Labels that are sent on their own have no predictions to be compared with.
-    speaks_for_model = has_predicted or (declared == "multiclass" and not scored)
-    _clear_gaps(columns, [*scored, *options.classes], speaks_for_model, positive, findings)
+    speaks_for_model = has_predicted or (declared == "scores" and not scored)
+    _clear_gaps(columns, [*scored, *options.known_classes], speaks_for_model, positive, findings)
     counts: Counter[str] = sum((column.counts() for column in columns), Counter())
     if positive is not None:
-        return _named_binary(columns, counts, scored, cells.name(positive))
+        return _named_binary(columns, counts, scored, cells.name(positive), options.positive_source)
     outputs = scored or (list(columns[0].counts()) if has_predicted else [])
     if not (outputs or has_score or has_predicted or declared):
         # Labels ahead of their model. Its predictions will show whether "yes" is 1 or one class of many.
-        return ClassCoding("multiclass")
-    if declared != "multiclass" and _is_binary(counts, outputs, has_score):
+        return ClassCoding("scores")
+    if declared != "scores" and _is_binary(counts, outputs, has_score):
         coding = _binary(columns, counts, None, None)
-        for column in columns:
-            if {"0", "-1"} <= column.counts().keys():
-                findings.note(
-                    f"{column.cite('-1')}, which counts as negative, as its 0 does "
-                    f"({counted(column.counts()['-1'], 'row')}). {_IF_A_GAP}"
-                )
         coding.spell_as_numbers()
         return coding
     kinds = {name.casefold() for name in counts}
-    if declared == "binary" or (has_score and declared is None and not (has_predicted and len(kinds) > 2)):
-        raise FileError(_which_is_positive(columns, counts))
+    if declared == "score" or (has_score and declared is None and not (has_predicted and len(kinds) > 2)):
+        raise FileError(_which_is_positive(columns, counts, score))
     note_near_twins([*counts, *scored], "classes", findings)
-    if scored and counts and not counts.keys() & set(scored):
-        raise FileError(
-            f"{_cite(columns, next(iter(counts)))}, but the scores are for the classes {shown(scored)}: "
-            "name the score columns after the classes, or give a mapping of class to score"
-        )
-    _check_numbering(columns, counts, scored)
+    _check_classes_meet(columns, counts, scored)
     if scored and (unscored := sorted(counts.keys() - set(scored))):
         findings.note(f"{_cite(columns, unscored[0])}, a class that was not found among the scores.")
-    return ClassCoding("multiclass")
+    return ClassCoding("scores")
 
 
-def _check_numbering(columns: list[CategoryColumn], counts: Counter[str], scored: list[str]) -> None:
-    scores = len(scored)
-    if set(scored) == set(map(str, range(scores))) and "0" not in counts and str(scores) in counts:
+def _check_classes_meet(columns: list[CategoryColumn], counts: Counter[str], scored: list[str]) -> None:
+    """Stop where the outputs and the labels name the classes differently, as no prediction would be right."""
+    is_numbered = set(scored) == set(map(str, range(len(scored))))
+    is_from_one = bool(scored) and is_numbered and "0" not in counts and str(len(scored)) in counts
+    if is_from_one or (scored and counts and not counts.keys() & set(scored)):
+        cited = _cite(columns, str(len(scored)) if is_from_one else next(iter(counts)))
         raise FileError(
-            f"{_cite(columns, str(scores))}, so the classes seem to count from 1, but the scores are "
-            f"for 0 to {scores - 1}: name the score columns after the classes, or give a mapping of class "
-            "to score"
+            f"{cited}, {'so the classes seem to count from 1, ' * is_from_one}but the scores are for the "
+            f"classes {shown(scored)}: name the classes in the order of the scores, with --classes "
+            "NAME,NAME,..."
+        )
+    seen = [column.counts().keys() for column in columns]
+    if len(seen) == 2 and min(map(len, seen)) > 1 and not seen[0] & seen[1]:
+        raise FileError(
+            f"the predicted classes {shown(list(seen[0]))} and the labels {shown(list(seen[1]))} have no "
+            f"name in common: write them alike, or pass --value {columns[0].column} if they are amounts"
         )
 
 
@@ -219,7 +222,7 @@ def _binary(
     columns: list[CategoryColumn], counts: Counter[str], positive: str | None, negative: str | None
 ) -> ClassCoding:
     reading = BinaryClasses(ModelSettings(positive=positive), [negative] if negative else [])
-    coding = ClassCoding("binary", positive, negative, columns=columns)
+    coding = ClassCoding("score", positive, negative, columns=columns)
     advice = f"give {shown(positive)} or {shown(negative)}" if negative else "give 1/0, true/false or yes/no"
     for name in counts:
         try:
@@ -231,12 +234,10 @@ def _binary(
 
 
 def _named_binary(
-    columns: list[CategoryColumn], counts: Counter[str], scored: list[str], positive: str
+    columns: list[CategoryColumn], counts: Counter[str], scored: list[str], positive: str, source: str
 ) -> ClassCoding:
     if len(scored) > 2:
-        raise FileError(
-            f"--positive is for two classes, and there are scores for {len(scored)}: leave it out"
-        )
+        raise FileError(f"{source} is for two classes, and there are scores for {len(scored)}: leave it out")
     found = [*(name for name, _ in counts.most_common()), *scored]
     # The engine would take the first other name, but a slip in row 1 must not become the negative class.
     others = [name for name in found if not same_binary_class(name, positive)]
@@ -253,7 +254,9 @@ def _named_binary(
     is_plain_negative = is_spelled and coding.sides
     if len(coding.sides) < len(counts) and not any(coding.sides.values()) and not is_plain_negative:
         listed = ", ".join(map(shown, list(dict.fromkeys(others))[:10]))
-        raise FileError(f"--positive {shown(positive)} is not among the classes: give one of {listed}")
+        raise FileError(
+            f"{source} is {shown(positive)}, which is not among the classes: give one of {listed}"
+        )
     return coding
 
 
@@ -261,16 +264,20 @@ def _cite(columns: list[CategoryColumn], name: str) -> str:
     return next(filter(None, (column.cite(name) for column in reversed(columns))), "the classes have names")
 
 
-def _which_is_positive(columns: list[CategoryColumn], counts: Counter[str]) -> str:
+def _which_is_positive(
+    columns: list[CategoryColumn], counts: Counter[str], score: SourceColumn | None
+) -> str:
     names = [name for name, _ in counts.most_common()]
     first = next((name for name in names if binary_spelling(name) is None), "")
     cited = _cite(columns, first)
-    if len(names) > 3 and all(math.isfinite(loose_number(name)) for name in names) and "." in first:
-        return f"{cited}, a quantity, and regression is not supported: name a column of classes with --label"
-    if len({name.casefold() for name in names}) > 3:
+    are_numbers = all(math.isfinite(loose_number(name)) for name in names)
+    # A third name that is rare may be a slip, which refuses only its own row.
+    kinds = len({name.casefold() for name in names})
+    if kinds > 3 or (kinds == 3 and counts[names[2]] > max(1, counts.total() / 20)):
+        amounts = f"pass --value {score} if they are amounts; or " if are_numbers and score else ""
         return (
-            f"{cited}, one of {len(names):,} classes, but there is only one score a row: name the predicted "
-            "class with --predicted, or one score a class with --score-prefix"
+            f"{cited}, one of {len(names):,} different labels, but there is only one score a row: "
+            f"{amounts}name the predicted class with --predicted, or one score a class with --score-prefix"
         )
     choices = " or ".join(f"--positive {shown(name)}" for name in names[:2])
     return f"{cited}, and nothing says which class a high score stands for: pass {choices}"

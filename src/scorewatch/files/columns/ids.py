@@ -6,7 +6,7 @@ from scorewatch.events import shown
 from scorewatch.files.columns.numbers import NO_VALUE
 from scorewatch.files.findings import FileError
 from scorewatch.files.readers import SourceColumn, StagedTable
-from scorewatch.files.readers.staging import id_hash, plain_id
+from scorewatch.files.readers.staging import id_hash, may_be_float, plain_id
 from scorewatch.files.readers.table import literal
 
 # What a spreadsheet, or a column of floats, leaves of a long number.
@@ -24,11 +24,11 @@ class IdColumn:
         if not are_queries and (gap := staged.cite(column, is_gap)):
             staged.findings.note(f"{gap}, which was read as an empty cell.")
             text = f"CASE WHEN NOT ({is_gap}) THEN {text} END"
-        has_points = staged.first(text, f"contains({text}, '.')")
+        has_points = staged.first(text, may_be_float(text))
         if has_points and (rounded := staged.cite(column, f"regexp_full_match({text}, '{_ROUNDED_ID}')")):
             raise FileError(
-                f"{rounded}, an id that was rounded as a number: export the ids as text, or pass --id '' "
-                "to do without them"
+                f"{rounded}, an id that was rounded as a number: export the ids as text, or, if each label "
+                "is in its prediction's row, pass --id '' to do without them"
             )
         self.sql = plain_id(text) if has_points else text
 
@@ -45,5 +45,7 @@ class IdColumn:
         found = staged.database.execute(f"{rows} {second} ORDER BY place LIMIT 1").fetchall()
         return "".join(f", first {shown(id)} in row {staged.row_numbers(place)}" for place, id in found)
 
-    def first(self) -> str | None:
-        return next(iter(self._staged.sample(self.column)), None)
+    def distinct(self, where: str) -> str:
+        """SQL for the ids of the rows that meet a condition, each with the place of its first row."""
+        rows = self._staged.select(f"{self.sql} AS id, min(rowid) AS place", f"id IS NOT NULL AND ({where})")
+        return f"({rows} GROUP BY id)"

@@ -18,7 +18,7 @@ from scorewatch.files.columns.numbers import NumberColumn, is_no_value, loose_nu
 from scorewatch.files.columns.roles import ColumnRoles
 from scorewatch.files.findings import FileError
 from scorewatch.files.options import FileOptions
-from scorewatch.files.readers import RowBlock, SourceColumn, StagedTable
+from scorewatch.files.readers import RowBlock, SourceColumn, SourceTable, StagedTable
 
 # Gives a block's values of one field, with None for an empty cell, and refuses the rows that it cannot read.
 FieldReading = Callable[[RowBlock], NDArray[Any]]
@@ -42,10 +42,30 @@ class Meaning:
     has_lists: bool = False
 
 
-def of_rankings(main: StagedFile, labels: StagedFile) -> Meaning:
+def output_of_roles(table: SourceTable, roles: ColumnRoles, options: FileOptions) -> str | None:
+    """The field that the model answers in, where the roles show it. Classes take more telling."""
+    if roles.outputs or roles.item:
+        return "ranking" if roles.item or roles.ranking else "value" if roles.value else None
+    # Labels that are sent on their own, perhaps before the server knows the model.
+    sample = table.sample(roles.label) if roles.label else []
+    if any(text[0] in "[{" for text in sample):
+        return "ranking"
+    are_amounts = any(loose_number(text) % 1 > 0 for text in sample) and len(set(sample)) > len(sample) / 2
+    return options.output or ("value" if are_amounts else None)
+
+
+def of_values(main: StagedFile, labels: StagedFile, options: FileOptions) -> Meaning:
+    value, label = (
+        NumberColumn(table, column, options).read_with_gaps if column else None
+        for table, column in ((main.table, main.roles.value), (labels.table, labels.roles.label))
+    )
+    return Meaning(ClassCoding("value"), {"value": value} if value else {}, label)
+
+
+def of_rankings(main: StagedFile, labels: StagedFile, options: FileOptions) -> Meaning:
     served, judged = _first_items(main, main.roles.ranking), _first_items(labels, labels.roles.label)
     ranking, label = (
-        partial(_read_cells, file.table, column, partial(cells.items, within=cells.marks_within(known)))
+        partial(_read_cells, file.table, [column], partial(cells.items, within=cells.marks_within(known)))
         if column
         else None
         for file, column, known in (
@@ -66,17 +86,17 @@ def of_classes(main: StagedFile, labels: StagedFile, options: FileOptions) -> Me
     (staged, roles), findings = main, main.table.findings
     predicted = CategoryColumn(staged, roles.predicted) if roles.predicted else None
     label = labels.roles.label and CategoryColumn(labels.table, labels.roles.label)
-    scored = list(roles.class_scores) or _classes_in_cells(staged, roles.scores)
+    scored = list(roles.class_scores) or _classes_in_cells(main)
     coding = classes.decide(
         [column for column in (predicted, label) if column],
         scored,
-        has_score=roles.score is not None,
+        score=roles.score,
         has_predicted=predicted is not None,
         options=options,
         findings=findings,
     )
     outputs: dict[str, FieldReading] = {"predicted": predicted.read} if predicted else {}
-    if coding.task == "binary":
+    if coding.output == "score":
         outputs |= _positive_score(main, scored, predicted, coding, options)
     elif roles.class_scores:
         columns = [_scores(staged, column, options) for column in roles.class_scores.values()]
@@ -84,10 +104,9 @@ def of_classes(main: StagedFile, labels: StagedFile, options: FileOptions) -> Me
             column.check_probabilities()
         outputs["scores"] = partial(_read_matrix, columns)
     elif roles.scores:
-        outputs["scores"] = partial(_read_cells, staged, roles.scores, _class_scores)
+        outputs["scores"] = partial(_read_cells, staged, _score_cells(roles), _class_scores)
     elif roles.score:
         findings.note(f"Column {roles.score} was not used: a multiclass model needs one score a class.")
-        roles.score = None
     if options.threshold is not None and "score" not in outputs:
         findings.note("--threshold was not used: it needs the score of a binary model.")
     elif options.threshold is not None and predicted:
@@ -123,7 +142,7 @@ def _positive_score(
     if roles.scores:
         return {
             "score": partial(
-                _read_cells, staged, roles.scores, lambda text: _class_scores(text).get(positive)
+                _read_cells, staged, _score_cells(roles), lambda *texts: _class_scores(*texts).get(positive)
             )
         }
     if not (column := roles.class_scores.get(positive, roles.score)):
@@ -135,18 +154,27 @@ def _positive_score(
     return {"score": score.read_with_gaps}
 
 
-def _classes_in_cells(staged: StagedTable, column: SourceColumn | None) -> list[str]:
+def _score_cells(roles: ColumnRoles) -> list[SourceColumn]:
+    return [column for column in (roles.scores, roles.classes) if column]
+
+
+def _classes_in_cells(file: StagedFile) -> list[str]:
     """The classes that have a score in the first rows of a column of lists or mappings."""
     found: dict[str, Any] = {}
-    for text in staged.sample(column) if column else ():
+    for texts in zip(*map(file.table.sample, _score_cells(file.roles)), strict=False):
         with suppress(ValueError):
-            found |= cells.scores(text)
+            found |= _class_scores(*texts)
     return list(found)
 
 
-def _class_scores(text: str) -> dict[str, Any]:
-    scores = cells.scores(text).items()
-    return {name: loose_number(score) if isinstance(score, str) else score for name, score in scores}
+def _class_scores(text: str, *classes: str | None) -> dict[str, Any]:
+    scores = cells.scores(text)
+    for cell in classes:
+        named = [cells.name(str(name)) for name in cells.nested(cell or "")]
+        if len(set(named)) != len(scores) or list(scores) != list(map(str, range(len(named)))):
+            raise ValueError(f"give a list with one score for each of the classes {shown(named)}")
+        scores = dict(zip(named, scores.values(), strict=True))
+    return {name: loose_number(score) if isinstance(score, str) else score for name, score in scores.items()}
 
 
 def _read_matrix(columns: list[NumberColumn], block: RowBlock) -> NDArray[Any]:
@@ -159,13 +187,14 @@ def _read_matrix(columns: list[NumberColumn], block: RowBlock) -> NDArray[Any]:
 
 
 def _read_cells(
-    staged: StagedTable, column: SourceColumn, parse: Callable[[str], Any], block: RowBlock
+    staged: StagedTable, columns: list[SourceColumn], parse: Callable[..., Any], block: RowBlock
 ) -> NDArray[Any]:
+    """`parse` gets a row's cell of each column, if that of the first is not empty."""
     values = []
-    for index, text in enumerate(block.texts(staged.text(column))):
+    for index, texts in enumerate(zip(*(block.texts(staged.text(each)) for each in columns), strict=True)):
         try:
-            values.append(None if text is None or is_no_value(text) else parse(text))
+            values.append(None if is_no_value(texts[0]) else parse(*texts))
         except ValueError as error:
             values.append(None)
-            block.refuse(index, column, text, str(error))
+            block.refuse(index, columns[0], texts[0], str(error))
     return objects(values)

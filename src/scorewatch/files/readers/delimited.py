@@ -135,7 +135,7 @@ def _sniff(file: ScratchFile, head: str, wanted: list[str], database: Database) 
     (separator,) = database.sql(f"SELECT Delimiter FROM sniff_csv({path_literal(sample)}, {how})").fetchall()[
         0
     ]
-    if separator not in text and names.count_known(lines[above].split(), wanted) > 1:
+    if separator not in text and (names.count_known(lines[above].split(), wanted) > 1 or '" ' in text):
         separator = " "
     escape = "\\" if file.escapes_quotes else None
     header, *rows = csv.reader(
@@ -145,7 +145,23 @@ def _sniff(file: ScratchFile, head: str, wanted: list[str], database: Database) 
         escapechar=escape,
     )
     usual = mode([len(row) for row in rows if _filled(row)] or [len(header)])
-    return _Dialect(separator, header[: max(_filled(header), usual)], above + 2, escape=escape or '"')
+    header = header[: max(_filled(header), usual)]
+    if not header[0].strip():
+        header[0] = names.ROW_NAMES
+    elif _has_row_names(header, rows, lines[above + 1 :]):
+        header.insert(0, names.ROW_NAMES)
+    return _Dialect(separator, header, above + 2, escape=escape or '"')
+
+
+def _has_row_names(header: list[str], rows: list[list[str]], lines: list[str]) -> bool:
+    """R's write.table puts a name before each row, quoted or a whole number, and none above them."""
+    rows = [row for row in rows[: max(len(rows) - 1, 1)] if row]
+    firsts = {row[0] for row in rows}
+    is_numbered = all(re.fullmatch(r"[1-9]\d*", first) for first in firsts)
+    is_longer = (
+        bool(rows) and all(_filled(row) == len(header) + 1 for row in rows) and len(firsts) == len(rows)
+    )
+    return is_longer and (lines[0].startswith('"') or (is_numbered and not names.is_id_like(header[0])))
 
 
 def _header_index(lines: list[str], wanted: list[str], name: str) -> int:

@@ -1,7 +1,10 @@
 """JSON Lines, and the shapes of JSON that hold a table."""
 
 import json
+import re
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +25,9 @@ _MAX_DEPTH = 3
 MAX_NESTED_KEYS = 50
 
 
-def open_json(
-    file: ScratchFile, head: str, start: int, database: Database, parents: list[tuple[str, ...]]
-) -> SourceTable:
-    lines = [line for line in head[start:].split("\n", 20)[:20] if line.strip()]
-    if head[start] == "[":
+def open_json(file: ScratchFile, head: str, database: Database) -> SourceTable:
+    lines = [line for line in head.split("\n", 20)[:20] if line.strip()]
+    if head[0] == "[":
         shape = "array"
     elif len(lines) > 1 and any(line.startswith("{") and _is_json(line) for line in lines):
         shape = "newline_delimited"
@@ -45,26 +46,45 @@ def open_json(
     # A key may first appear on the last line, as a label does in a log of events.
     keys = database.execute(f"SELECT DISTINCT unnest(json_keys(json)) FROM {source} ORDER BY 1 LIMIT 20000")
     paths.update(dict.fromkeys((key,) for (key,) in keys.fetchall()))
-    # So may a nested one. Each look reads the whole file, so it is made only where a field is wanted.
-    for parent in parents:
-        if parent in paths:
-            inner = f"SELECT DISTINCT unnest(json_keys(json, {_pointer(parent)})) FROM {source} ORDER BY 1"
-            keys = database.execute(f"{inner} LIMIT {MAX_NESTED_KEYS}")
-            paths.update(dict.fromkeys((*parent, key) for (key,) in keys.fetchall()))
     if not paths:
         raise FileError(f'{file.name} has no records: give JSON objects such as {{"score": 0.9, "label": 1}}')
     return SourceTable(
         file,
         database,
-        [json_column(".".join(path), "json", path) for path in paths],
+        [text_column(".".join(path), f"json_extract_string(json, {_pointer(path)})") for path in paths],
         source,
         is_broken="json IS NULL OR NOT starts_with(json, '{')",
         unread_rows=lambda: _blank_lines(file.path) if by_line else [],
     )
 
 
-def json_column(name: str, document: str, path: tuple[str, ...]) -> SourceColumn:
-    return text_column(name, f"json_extract_string({document}, {_pointer(path)})")
+def with_nested_fields(table: SourceTable, wanted: list[str]) -> SourceTable:
+    """Add a column for each dotted name that reaches into JSON, and for each field of `segments`."""
+    paths = [re.split(r"[.\[\]]+", name.rstrip("]")) for name in wanted]
+    for column in (each for each in table.columns if each.name == "segments" and not each.is_number):
+        keys = f"DISTINCT unnest(CASE WHEN json_valid({column.sql}) THEN json_keys({column.sql}) END)"
+        found = sorted(key for (key,) in table.rows([keys], "true", MAX_NESTED_KEYS))
+        paths += [["segments", key] for key in found]
+        wanted = [*wanted, *(f"segments.{key}" for key in found)]
+    added: dict[str, SourceColumn] = {}
+    for name, path in zip(wanted, paths, strict=True):
+        depths = () if table.find(name) else range(len(path) - 1, 0, -1)
+        if depth := next((depth for depth in depths if table.find(".".join(path[:depth]))), 0):
+            parent = table.find(".".join(path[:depth]))
+            column = text_column(name, reduce(_field, path[depth:], f"{parent and parent.sql}::VARCHAR"))
+            added |= {names.key(name): column} if table.sample(column) else {}
+    return replace(table, columns=[*table.columns, *added.values()]) if added else table
+
+
+def _field(document: str, key: str) -> str:
+    """SQL for a field of JSON text or of a printed dict. A list of one object stands for that object."""
+    words = "replace(replace(replace(cell, ': None', ': null'), ': True', ': true'), ': False', ': false')"
+    as_json = f"""CASE WHEN json_valid(cell) THEN cell ELSE replace({words}, '''', '"') END"""
+    inner = f"CASE WHEN json_array_length(doc) = 1 THEN json_extract_string(doc, {_pointer(('0', key))}) END"
+    field = (
+        f"CASE WHEN json_valid(doc) THEN coalesce(json_extract_string(doc, {_pointer((key,))}), {inner}) END"
+    )
+    return f"list_transform(list_transform([{document}], lambda cell: {as_json}), lambda doc: {field})[1]"
 
 
 def _blank_lines(path: Path) -> list[int]:

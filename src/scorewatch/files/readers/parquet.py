@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from scorewatch.files.readers.json_files import MAX_NESTED_KEYS, json_column
+from scorewatch.files.readers.json_files import MAX_NESTED_KEYS
 from scorewatch.files.readers.table import (
     Database,
     SourceColumn,
@@ -15,8 +15,12 @@ from scorewatch.files.readers.table import (
 from scorewatch.files.readers.unpack import ScratchFile
 
 
-def open_parquet(file: ScratchFile, database: Database, parents: list[tuple[str, ...]]) -> SourceTable:
-    source = f"read_parquet({path_literal(file.path)}, hive_partitioning = false)"
+def open_parquet(file: ScratchFile, database: Database) -> SourceTable:
+    # In a folder of parts, a subfolder such as date=2026-01-31 gives its rows that column.
+    source = (
+        f"read_parquet([{', '.join(map(path_literal, file.parquet_parts))}], union_by_name = true, "
+        f"hive_partitioning = {file.path not in file.parquet_parts}, hive_types_autocast = false)"
+    )
     relation = database.sql(f"FROM {source}")
     fields = [f"f{index}" for index in range(len(relation.columns))]
     columns = [
@@ -25,14 +29,6 @@ def open_parquet(file: ScratchFile, database: Database, parents: list[tuple[str,
         for column in _parquet_columns(name, field, kind)
     ]
     source = f"{source} AS t({', '.join(fields)})"
-    for name, field, kind in zip(relation.columns, fields, relation.types, strict=True):
-        # A map's keys are data, so only reading them tells which fields it has.
-        if kind.id == "map" and (name,) in parents:
-            keys = f"SELECT DISTINCT unnest(map_keys({field}))::VARCHAR FROM {source} ORDER BY 1"
-            columns += [
-                json_column(f"{name}.{key}", f"to_json({field})", (key,))
-                for (key,) in database.execute(f"{keys} LIMIT {MAX_NESTED_KEYS}").fetchall()
-            ]
     return SourceTable(file, database, columns, source)
 
 

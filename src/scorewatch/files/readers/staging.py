@@ -17,9 +17,16 @@ _TOTAL_WORDS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "合
 
 
 def plain_id(text: str) -> str:
-    """SQL for an id. A data frame writes whole numbers as 42.0 once one of them is missing."""
+    """SQL for an id. A whole number that passed through a float comes out as 42.0, 1e+05 or 1.0E7."""
     whole = rf"regexp_replace({text}, '^(-?(?:0|[1-9]\d*))\.0+$', '\1')"
-    return f"CASE WHEN contains({text}, '.') THEN {whole} ELSE {text} END"
+    number = f"try_cast({text} AS DOUBLE)"
+    is_exponent = rf"regexp_full_match({text}, '\d(\.\d+)?e\+\d\d|\d\.\d+E\d\d?') AND {number} < 1e15"
+    plain = f"CASE WHEN {is_exponent} AND {number} % 1 = 0 THEN {number}::BIGINT::VARCHAR ELSE {whole} END"
+    return f"CASE WHEN {may_be_float(text)} THEN {plain} ELSE {text} END"
+
+
+def may_be_float(text: str) -> str:
+    return f"(contains({text}, '.') OR contains({text}, '+'))"
 
 
 def id_hash(text: str) -> str:
@@ -53,10 +60,11 @@ class StagedTable:
         self._read_before_gap = unread - np.arange(len(unread))
         self._set_aside(table)
         self.rows: int = self.one("count(*)")[0]
-        table.file.path.unlink()
+        table.file.path.unlink(missing_ok=True)
         if not self.rows:
-            why = "".join(f" Refused {example}" for example in findings.examples[:1])
-            raise FileError(f"{self.name} has no data rows: check the export that made it.{why}")
+            raise FileError(
+                f"{self.name} has no data rows: check the export that made it.{findings.first_refusal()}"
+            )
 
     def _load(self, table: SourceTable, source: str, hashed_id: SourceColumn | None) -> None:
         fields = ", ".join(f"{column.sql} AS {field}" for column, field in self._fields.items())

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -94,6 +95,10 @@ class SourceTable:
     def name(self) -> str:
         return self.file.name
 
+    @property
+    def row_names(self) -> SourceColumn | None:
+        return self.columns[0] if self.columns[0].name == names.ROW_NAMES else None
+
     def find(self, name: str) -> SourceColumn | None:
         """The column with that name; failing that, with that name but for case and punctuation."""
         for form in (str.strip, names.key):
@@ -110,14 +115,15 @@ class SourceTable:
 
     def sample(self, column: SourceColumn) -> list[str]:
         """The column's first values."""
-        return self._first_rows.get(column) or self._select(f"{column.sql}::VARCHAR", column, _SAMPLE_ROWS)
+        if not self._first_rows.get(column):
+            self._first_rows[column] = self._select(f"{column.sql}::VARCHAR", column, _SAMPLE_ROWS)
+        return self._first_rows[column]
 
     @cached_property
     def _first_rows(self) -> dict[SourceColumn, list[str]]:
         # One query for all, as there may be a column for each of a thousand classes.
-        what = ", ".join(f"{column.sql}::VARCHAR" for column in self.columns)
-        query = f"SELECT {what} FROM {self.source} WHERE NOT ({self.is_header}) LIMIT {_SAMPLE_ROWS}"
-        rows = self.database.execute(query).fetchall()
+        what = [f"{column.sql}::VARCHAR" for column in self.columns]
+        rows = self.rows(what, "true", _SAMPLE_ROWS)
         return {column: [row[at] for row in rows if row[at]] for at, column in enumerate(self.columns)}
 
     def values(self, column: SourceColumn) -> list[str]:
@@ -129,6 +135,8 @@ class SourceTable:
         return self._values[column]
 
     def _select(self, what: str, column: SourceColumn, limit: int) -> list[str]:
-        where = f"{column.sql} IS NOT NULL AND NOT ({self.is_header})"
-        query = f"SELECT {what} FROM {self.source} WHERE {where} LIMIT {limit}"
-        return [value for (value,) in self.database.execute(query).fetchall()]
+        return [value for (value,) in self.rows([what], f"{column.sql} IS NOT NULL", limit)]
+
+    def rows(self, what: list[str], where: str, limit: int, parameters: Sequence[Any] = ()) -> list[Any]:
+        query = f"SELECT {', '.join(what)} FROM {self.source} WHERE ({where}) AND NOT ({self.is_header})"
+        return self.database.execute(f"{query} LIMIT {limit}", parameters).fetchall()

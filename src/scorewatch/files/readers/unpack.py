@@ -42,7 +42,7 @@ class ScratchFile(NamedTuple):
     name: str
     path: Path
     digest: str
-    is_parquet: bool = False
+    parquet_parts: tuple[Path, ...] = ()
     has_blank_lines: bool = False
     # Spark writes a quote inside a cell as \" where others double it.
     escapes_quotes: bool = False
@@ -51,6 +51,8 @@ class ScratchFile(NamedTuple):
 def unpack(source: str, target: Path, encoding: str | None, findings: Findings) -> ScratchFile:
     name = "standard input" if source == STDIN else source.encode(errors="replace").decode()
     try:
+        if source != STDIN and Path(source).is_dir():
+            return _join_parts(name, Path(source), target, encoding, findings)
         path = _decompressed(_rereadable(source, target.with_suffix(".piped")), target.with_suffix(".raw"))
         head = _head(path)
         if head.startswith(b"PAR1") and b"\x15" in head[4:6]:
@@ -63,8 +65,6 @@ def unpack(source: str, target: Path, encoding: str | None, findings: Findings) 
         return file
     except FileNotFoundError:
         raise FileError(f"{name} does not exist: check the path") from None
-    except IsADirectoryError:
-        raise FileError(f"{name} is a folder: give one file") from None
     except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError):
         raise FileError(f"{name} is compressed, but cut short or damaged: copy it again") from None
     except OSError as error:
@@ -74,6 +74,40 @@ def unpack(source: str, target: Path, encoding: str | None, findings: Findings) 
             f"--encoding {shown(encoding)} is not a text encoding that {name} can be in: give one such as "
             "utf-8, utf-16-le, cp1252 or gb18030"
         ) from None
+
+
+def _join_parts(
+    name: str, folder: Path, target: Path, encoding: str | None, findings: Findings
+) -> ScratchFile:
+    """A folder as Spark writes it, where a name that starts with "_" or "." is not data."""
+    if any((folder / log).exists() for log in ("_delta_log", ".hoodie", "metadata/version-hint.text")):
+        raise FileError(f"{name} is a versioned table, which keeps deleted rows too: export it as Parquet")
+    found = sorted(path for path in folder.rglob("*") if path.is_file() and path.stat().st_size)
+    paths = [path for path in found if not any(part[0] in "_." for part in path.relative_to(folder).parts)]
+    if not paths:
+        raise FileError(f"{name} is a folder with no parts in it: give a file, or check the export")
+    parts, first, scratch = [], None, target.with_name(f"{target.name}-part")
+    with target.open("wb") as whole:
+        for path in paths:
+            parts.append(unpack(str(path), scratch, encoding, findings))
+            with scratch.open("rb") as stream:
+                line = b"PAR1" if parts[-1].parquet_parts else stream.readline()
+                header = (first or b"") if not line.strip() else b"" if line.startswith(b"{") else line
+                if first not in (None, header):
+                    raise FileError(
+                        f"{path} does not start as {paths[0]} does: give a folder whose parts all have one "
+                        "format and one header, or give one file"
+                    )
+                if header != b"PAR1":
+                    whole.write(b"" if first else line)
+                    shutil.copyfileobj(stream, whole)
+            first = header if line.strip() else first
+            scratch.unlink()
+    if first != b"PAR1" and "=" in str(paths[0].parent.relative_to(folder)):
+        findings.note(f"{name}: the names of its subfolders were not read, as they are for Parquet parts.")
+    digest = xxhash.xxh3_64_hexdigest("".join(part.digest for part in parts).encode())
+    quirks = any(part.has_blank_lines for part in parts), any(part.escapes_quotes for part in parts)
+    return ScratchFile(name, target, digest, tuple(paths) if first == b"PAR1" else (), *quirks)
 
 
 def _rereadable(source: str, spool: Path) -> Path:
@@ -121,7 +155,7 @@ def _link_parquet(name: str, path: Path, target: Path) -> ScratchFile:
     digest = xxhash.xxh3_64()
     for block in _blocks(target):
         digest.update(block)
-    return ScratchFile(name, target, digest.hexdigest(), is_parquet=True)
+    return ScratchFile(name, target, digest.hexdigest(), (target,))
 
 
 def _sample(path: Path) -> bytes:
@@ -181,4 +215,4 @@ def _copy_text(name: str, path: Path, target: Path, encoding: str, findings: Fin
             escapes_quotes |= b"\\" in block and bool(re.search(rb'\\"[^,;\t|\n"]', block))
             digest.update(block)
             copy.write(block)
-    return ScratchFile(name, target, digest.hexdigest(), False, has_blank_lines, escapes_quotes)
+    return ScratchFile(name, target, digest.hexdigest(), (), has_blank_lines, escapes_quotes)

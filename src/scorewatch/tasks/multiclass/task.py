@@ -45,6 +45,7 @@ _BOOLEANS = {"1": True, "true": True, "0": False, "false": False}
 
 class Multiclass(Task):
     name = "multiclass"
+    output = "scores"
     metrics = metrics.SPECS
     alarm_titles = {
         "accuracy_drop": "Accuracy fell",

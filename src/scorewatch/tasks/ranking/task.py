@@ -25,6 +25,7 @@ QUERIES = Table("queries", (3,))
 
 class Ranking(Task):
     name = "ranking"
+    output = "ranking"
     metrics = SPECS
     alarm_titles = {"ndcg_drop": "NDCG fell"}
     held_columns = {"ranking": object}

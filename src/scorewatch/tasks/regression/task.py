@@ -24,6 +24,7 @@ from scorewatch.tasks.regression.tables import ERRORS, LARGEST, TOO_LOW, VALUES
 
 class Regression(Task):
     name = "regression"
+    output = "value"
     metrics = metrics.SPECS
     alarm_titles = {"error_rise": "Error rose"}
     held_columns = {"value": np.float64}
