@@ -88,6 +88,8 @@ class Alarm(_Result, frozen=True, kw_only=True):
     message: str
     segment: dict[str, str] | None = None
     class_name: str | None = None
+    # How many further falls have been announced since it fired.
+    escalations: int = 0
 
 
 class CalibrationBin(msgspec.Struct):
