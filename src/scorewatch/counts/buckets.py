@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from scorewatch.counts.tables import Run, merged_run, with_run
+from scorewatch.counts.packing import Packed
+from scorewatch.counts.tables import PackedRun, Run, for_keeping, merged_run, with_run
 from scorewatch.counts.timeline import Timeline
 from scorewatch.stats.arrays import Array
 
@@ -15,6 +16,8 @@ class StoredBucket(Struct):
     start: int
     end: int
     runs: dict[str, list[tuple[Array, Array]]]
+    # The gaps and counts of the runs that are packed.
+    packed_runs: dict[str, list[tuple[Packed, Packed]]] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +35,27 @@ class Bucket:
 
     @property
     def nbytes(self) -> int:
-        return sum(run.keys.nbytes + run.counts.nbytes for runs in self.runs.values() for run in runs)
+        return sum(run.nbytes for runs in self.runs.values() for run in runs)
 
     def stored(self) -> StoredBucket:
-        arrays = {name: [(run.keys, run.counts) for run in runs] for name, runs in self.runs.items()}
-        return StoredBucket(self.start, self.end, arrays)
+        stored = StoredBucket(self.start, self.end, {name: [] for name in self.runs})
+        for name, runs in self.runs.items():
+            for run in runs:
+                if isinstance(run, PackedRun):
+                    stored.packed_runs.setdefault(name, []).append((run.gaps, run.packed_counts))
+                else:
+                    stored.runs[name].append((run.keys, run.counts))
+        return stored
 
     @staticmethod
     def restored(stored: StoredBucket) -> "Bucket":
-        runs = {name: tuple(Run(*arrays) for arrays in runs) for name, runs in stored.runs.items()}
+        runs = {
+            name: (
+                *(PackedRun(*parts) for parts in stored.packed_runs.get(name, ())),
+                *(for_keeping(Run(*arrays)) for arrays in runs),
+            )
+            for name, runs in stored.runs.items()
+        }
         return Bucket(stored.start, stored.end, runs)
 
 
@@ -59,4 +74,6 @@ def _sum(start: int, end: int, buckets: list[Bucket]) -> Bucket:
     for bucket in buckets:
         for name, own in bucket.runs.items():
             runs[name] += own
-    return Bucket(start, end, {name: (merged_run(parts),) for name, parts in runs.items() if parts})
+    return Bucket(
+        start, end, {name: (for_keeping(merged_run(parts)),) for name, parts in runs.items() if parts}
+    )

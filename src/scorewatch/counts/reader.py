@@ -7,7 +7,7 @@ import numpy as np
 
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.slices import Slices
-from scorewatch.counts.tables import FIXED_POINT, PLANES, Run, Table, narrow_run
+from scorewatch.counts.tables import CLASS_AXIS, FIXED_POINT, PLANES, PackedRun, Run, Table, narrow_run
 from scorewatch.stats.arrays import Array, sum_by_key
 
 
@@ -52,7 +52,16 @@ def by_slice(buckets: Sequence[Bucket], table: Table, first_row: int = 0) -> Ent
     return _flattened([(row, run) for row in rows for run in buckets[row].runs.get(table.name, ())], table)
 
 
-def _of_slices(buckets: Sequence[Bucket], mask: Array, table: Table) -> Entries:
+def sizes_of(buckets: Sequence[Bucket], table: Table, are_rolled_up: bool) -> Array:
+    """At most how many entries `by_version`, or else `by_slice`, gives for each bucket."""
+    sizes, name = [0] * len(buckets), table.name
+    for row, bucket in enumerate(buckets):
+        for run in bucket.runs.get(name, ()):
+            sizes[row] += len(run.by_version if are_rolled_up and run.by_version is not None else run)
+    return np.array(sizes, np.int64)
+
+
+def of_slices(buckets: Sequence[Bucket], mask: Array, table: Table) -> Entries:
     """The counts of a few slices, without copying those of the rest."""
     span, codes = PLANES * table.size, np.flatnonzero(mask)
     placed = []
@@ -63,11 +72,14 @@ def _of_slices(buckets: Sequence[Bucket], mask: Array, table: Table) -> Entries:
         has_gaps = codes[-1] - codes[0] >= len(codes)
         for row, bucket in enumerate(buckets):
             for run in bucket.runs.get(table.name, ()):
-                part = slice(*run.keys.searchsorted(narrow).tolist())
-                keys, counts = run.keys[part], run.counts[part]
+                keys = run.keys
+                part = slice(*keys.searchsorted(narrow).tolist())
+                keys, counts = keys[part], run.counts[part]
                 if has_gaps:
                     kept = mask[keys.astype(np.int64) // span]
                     keys, counts = keys[kept], counts[kept]
+                elif isinstance(run, PackedRun):  # A view would keep all that was unpacked.
+                    keys, counts = keys.copy(), counts.copy()
                 placed.append((row, Run(keys, counts)))
     return _flattened(placed, table)
 
@@ -76,7 +88,7 @@ def selected(buckets: Sequence[Bucket], slices: Slices, mask: Array, table: Tabl
     """The counts of the slices in a mask, by the quicker way for it."""
     codes = slices.version_codes
     if np.isin(codes[~mask], codes[mask]).any():
-        return _of_slices(buckets, mask, table)
+        return of_slices(buckets, mask, table)
     entries = by_version(buckets, slices, table)
     if (mask | (codes < 0)).all():
         return entries
@@ -85,10 +97,15 @@ def selected(buckets: Sequence[Bucket], slices: Slices, mask: Array, table: Tabl
 
 def _rolled_up(run: Run, table: Table, slices: Slices) -> Run:
     """The same counts with a version's code in place of each slice's. It is worked out once a run."""
-    if run.by_version is None:
-        codes, rest = np.divmod(run.keys.astype(np.int64), PLANES * table.size)
-        keys = slices.version_codes[codes] * (PLANES * table.size) + rest
-        run.by_version = narrow_run(*sum_by_key(keys, run.counts.astype(np.int64)))
+    if run.by_version is not None:
+        return run.by_version
+    span, keys = PLANES * table.size, run.keys.astype(np.int64, copy=False)
+    codes = keys // span
+    keys = keys + (slices.version_codes[codes] - codes) * span
+    # For the scores of many classes, the sums would take as much room as all the counts do.
+    if table.class_axes and isinstance(run, PackedRun) and table.shape[-1] != CLASS_AXIS:
+        return Run(keys, run.counts)
+    run.by_version = narrow_run(*sum_by_key(keys, run.counts.astype(np.int64)))
     return run.by_version
 
 
@@ -100,7 +117,7 @@ def _flattened(placed: list[tuple[int, Run]], table: Table) -> Entries:
         return Entries(nothing, nothing, nothing, np.zeros(0, amount_type))
     index = np.concatenate([run.keys for _, run in placed], dtype=np.int64)
     counts = np.concatenate([run.counts for _, run in placed], dtype=amount_type)
-    rows = np.repeat([row for row, _ in placed], [len(run.keys) for _, run in placed])
+    rows = np.repeat([row for row, _ in placed], [len(run) for _, run in placed])
     codes = index // (PLANES * table.size)
     index -= codes * (PLANES * table.size)
     return Entries(rows, codes, index, counts / FIXED_POINT if table.is_real else counts)

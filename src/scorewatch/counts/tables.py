@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from scorewatch.counts.packing import Packed, packed
 from scorewatch.events import MAX_CLASSES
 from scorewatch.stats.arrays import Array, sum_by_key
 
@@ -17,6 +18,11 @@ PLANES = 2
 # Sums of real numbers are kept as whole multiples of 2**-28, so that taking one back leaves no trace.
 FIXED_POINT = 2**28
 _LARGEST_FIXED_POINT = 64
+
+_SHORT_RUN = 1024
+_WIDE_KEY = 2**28
+# Packing must save enough to pay for the unpacking.
+_PACKED_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,43 @@ class Run:
     def __len__(self) -> int:
         return len(self.keys)
 
+    @property
+    def nbytes(self) -> int:
+        return int(self.keys.nbytes + self.counts.nbytes)
+
+
+class PackedRun(Run):
+    """A run that keeps the gaps between its keys, in about two bytes a count. Each read unpacks it."""
+
+    __slots__ = ("gaps", "packed_counts")
+
+    def __init__(self, gaps: Packed, counts: Packed) -> None:
+        self.gaps, self.packed_counts, self.by_version = gaps, counts, None
+
+    @property
+    def keys(self) -> Array:  # type: ignore[override]
+        gaps = self.gaps.unpacked()
+        return np.cumsum(gaps, out=gaps)
+
+    @property
+    def counts(self) -> Array:  # type: ignore[override]
+        return self.packed_counts.unpacked()
+
+    def __len__(self) -> int:
+        return self.gaps.length
+
+    @property
+    def nbytes(self) -> int:
+        return self.gaps.nbytes + self.packed_counts.nbytes
+
+
+def for_keeping(run: Run) -> Run:
+    """Packed, if it is long and its keys are wide, as for the scores of many classes or of many slices."""
+    if isinstance(run, PackedRun) or len(run) <= _SHORT_RUN or run.keys[-1] < _WIDE_KEY:
+        return run
+    found = PackedRun(packed(np.diff(run.keys.astype(np.int64), prepend=0)), packed(run.counts))
+    return found if found.nbytes < _PACKED_SHARE * run.nbytes else run
+
 
 def narrow_run(keys: Array, counts: Array) -> Run:
     """A run in the smallest integer types that hold it. Most bins of a score histogram count a few."""
@@ -84,8 +127,8 @@ def merged_run(runs: Sequence[Run]) -> Run:
 def with_run(runs: tuple[Run, ...], run: Run) -> tuple[Run, ...]:
     """Add a run, merging only runs of like length, so that a few late labels never rewrite a large one."""
     kept, tail, length = list(runs), [run], len(run)
-    while kept and len(kept[-1]) <= max(4 * length, 1024):
+    while kept and len(kept[-1]) <= max(4 * length, _SHORT_RUN):
         length += len(kept[-1])
         tail.append(kept.pop())
-    merged = merged_run(tail)
+    merged = for_keeping(merged_run(tail))
     return (*kept, merged) if len(merged) else tuple(kept)

@@ -1,12 +1,14 @@
 """Sums of counts over buckets and slices. Every metric is a pure function of one Totals."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from scorewatch.counts.buckets import Bucket
-from scorewatch.counts.reader import by_slice, by_version
+from scorewatch.counts.chunked import SortedSums, summed_chunks
+from scorewatch.counts.reader import by_slice, by_version, of_slices, sizes_of
 from scorewatch.counts.slices import LEFT_OUT, Slices
 from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED, Table
 from scorewatch.stats.arrays import Array, sum_by_key
@@ -15,6 +17,12 @@ from scorewatch.stats.arrays import Array, sum_by_key
 OVERDUE, PENDING = UNLABELLED, UNLABELLED + 1
 EVERY_STATE = (LABELLED, OVERDUE, PENDING)
 STATES = len(EVERY_STATE)
+
+# Stored counts are read this many at a time.
+_CHUNK_COUNTS = 200_000
+# Groups are summed in parts of about this many stored counts. Each part reads the buckets again.
+_PART_COUNTS, _MOST_PARTS = 1_000_000, 20
+_SMALL_TABLE = 1_000
 
 
 class Cells(NamedTuple):
@@ -52,8 +60,10 @@ class Sums:
         self._slices = slices
         version_groups = _groups_of_versions(slices, groups)
         self._by_version = version_groups is not None
-        self._groups = groups if version_groups is None else version_groups
-        self._summed: dict[str, tuple[Array, Array]] = {}
+        self._groups = np.asarray(groups if version_groups is None else version_groups, np.int64)
+        self._summed: dict[str, SortedSums] = {}
+        self._last_part: dict[str, tuple[tuple[int, int], SortedSums]] = {}
+        self._measured: dict[str, Array] = {}
 
     def totals(self, group: int = 0, period: int = 0) -> "Totals":
         return Totals(self, period * self.group_count + group)
@@ -65,18 +75,67 @@ class Sums:
         array.reshape(-1)[keys] = values
         return array
 
-    def sparse(self, table: Table) -> tuple[Array, Array]:
+    def sparse(self, table: Table) -> SortedSums:
         """Sorted positions in the flattened `dense` array, with their values."""
         if table.name not in self._summed:
-            buckets, slices = self._buckets, self._slices
-            entries = by_version(buckets, slices, table) if self._by_version else by_slice(buckets, table)
-            groups, is_unlabelled = self._groups[entries.code], entries.place >= table.size
-            # An unlabelled count moves one state further if its bucket is still open.
-            states = is_unlabelled * self._is_open[entries.row]
-            keys = ((self._periods[entries.row] * self.group_count + groups) * STATES + states) * table.size
-            kept = slice(None) if (groups != LEFT_OUT).all() else groups != LEFT_OUT
-            self._summed[table.name] = sum_by_key((keys + entries.place)[kept], entries.amount[kept])
+            self._summed[table.name] = self._sum(table, np.arange(len(self._buckets)), self._groups)
         return self._summed[table.name]
+
+    def sparse_around(self, table: Table, position: int) -> SortedSums:
+        """As `sparse`, but of a large table only one period and a few groups, so that a history or a
+        breakdown holds one part at a time."""
+        size = 0 if table.name in self._summed else self._sizes(table).sum()
+        if size <= _CHUNK_COUNTS or self.period_count * self.group_count == 1:
+            return self.sparse(table)
+        period, group = divmod(position, self.group_count)
+        width = math.ceil(self.group_count / min(math.ceil(size / _PART_COUNTS), _MOST_PARTS))
+        part = period, group // width
+        if self._last_part.get(table.name, (None,))[0] != part:
+            self._last_part.pop(table.name, None)
+            groups = np.where(self._groups // width == part[1], self._groups, LEFT_OUT)
+            self._last_part[table.name] = (
+                part,
+                self._sum(table, np.flatnonzero(self._periods == period), groups),
+            )
+        return self._last_part[table.name][1]
+
+    def _sizes(self, table: Table) -> Array:
+        """How many counts each bucket has to read. A table with few cells is not worth measuring."""
+        if table.size <= _SMALL_TABLE and len(self._slices) <= _SMALL_TABLE:
+            return np.zeros(len(self._buckets), np.int64)
+        if table.name not in self._measured:
+            self._measured[table.name] = sizes_of(self._buckets, table, self._by_version)
+        return self._measured[table.name]
+
+    def _sum(self, table: Table, rows: Array, groups: Array) -> SortedSums:
+        """In chunks of buckets, so that the memory it takes does not grow with the length of the range."""
+        sizes = self._sizes(table)[rows]
+        if sizes.sum() <= _CHUNK_COUNTS:
+            return sum_by_key(*self._keyed(table, rows, groups))
+        chunks = np.split(rows, np.flatnonzero(np.diff(sizes.cumsum() // _CHUNK_COUNTS)) + 1)
+        return summed_chunks(self._keyed(table, own, groups) for own in chunks)
+
+    def _keyed(self, table: Table, rows: Array, groups: Array) -> tuple[Array, Array]:
+        """The counts of some buckets, each with its position in `dense`."""
+        is_whole = len(rows) == len(self._buckets)
+        buckets = self._buckets if is_whole else [self._buckets[row] for row in rows.tolist()]
+        if self._by_version:
+            entries = by_version(buckets, self._slices, table)
+        elif np.count_nonzero(groups != LEFT_OUT) < len(groups) / 2:
+            entries = of_slices(buckets, groups != LEFT_OUT, table)
+        else:
+            entries = by_slice(buckets, table)
+        keys = groups[entries.code]
+        if not (is_kept := keys != LEFT_OUT).all():
+            entries, keys = entries.where(is_kept), keys[is_kept]
+        if self.period_count > 1:
+            keys += self._periods[rows][entries.row] * self.group_count
+        keys *= STATES
+        # An unlabelled count moves one state further if its bucket is still open.
+        keys += (entries.place >= table.size) & self._is_open[rows][entries.row]
+        keys *= table.size
+        keys += entries.place
+        return keys, entries.amount
 
 
 def _groups_of_versions(slices: Slices, groups: Array) -> Array | None:
@@ -100,7 +159,7 @@ class Totals:
         self.scored_states = (LABELLED, OVERDUE) if sums.defaults_overdue else (LABELLED,)
 
     def _flat(self, table: Table, states: tuple[int, ...]) -> tuple[Array, Array]:
-        keys, values = self._sums.sparse(table)
+        keys, values = self._sums.sparse_around(table, self._position)
         first = self._position * STATES
         bounds = keys.searchsorted(np.arange(first, first + STATES + 1) * table.size).tolist()
         parts = [slice(bounds[state], bounds[state + 1]) for state in states or self.scored_states]

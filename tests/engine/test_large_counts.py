@@ -1,0 +1,59 @@
+"""Counts that are packed, and summed a chunk at a time, give the same answers."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
+
+from scorewatch.analysis.reports.history import history_of
+from scorewatch.analysis.reports.segments import segment_totals
+from scorewatch.counts import totals
+from scorewatch.counts.packing import packed
+from scorewatch.counts.scope import Query, scope_of
+from tests.support.clock import DAY, Clock
+from tests.support.monitors import monitor_with
+
+CLASSES, SHOPS, DAYS, COUNT = 20, 12, 3, 6_000
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(
+    st.lists(st.sampled_from([1, 1, 1, 0, -1, 2, 256, 257, 65_536, 65_537]) | st.integers(-(2**62), 2**62))
+)
+def test_packing_loses_nothing(values):
+    assert packed(np.array(values, np.int64)).unpacked().tolist() == values
+
+
+def test_a_multiclass_model_keeps_half_the_bytes_and_its_auc_in_every_view(tmp_path, monkeypatch):
+    monkeypatch.setattr(totals, "_CHUNK_COUNTS", 10_000)
+    monkeypatch.setattr(totals, "_PART_COUNTS", 30_000)
+    random, clock = np.random.default_rng(0), Clock()
+    labels, shops, days = (random.integers(0, size, COUNT) for size in (CLASSES, SHOPS, DAYS))
+    odds = np.exp(random.normal(0, 1, (COUNT, CLASSES)) + np.eye(CLASSES)[labels])
+    scores, ids = odds / odds.sum(axis=1, keepdims=True), np.arange(COUNT)
+    with monitor_with(clock, tmp_path) as monitor:
+        times = clock.now - (20 - days) * DAY
+        monitor.log_predictions(
+            "m", ids, scores=scores, classes=list(range(CLASSES)), segments={"shop": shops}, timestamp=times
+        )
+        monitor.log_labels("m", ids, np.where(ids < 500, 0, labels))
+    with monitor_with(clock, tmp_path) as monitor:
+        monitor.log_labels("m", ids[:500], labels[:500])
+        snapshot = monitor._service.snapshot("m")
+        one_shop = monitor.report("m", segments={"shop": 5}).metrics
+        whole = monitor.report("m").metrics
+
+    def assert_auc(metrics, chosen):
+        expected = roc_auc_score(labels[chosen], scores[chosen], multi_class="ovr")
+        assert metrics["roc_auc"].value == pytest.approx(expected, abs=1e-3)
+
+    assert_auc(whole, slice(None))
+    assert_auc(one_shop, shops == 5)
+    for day, point in zip(range(DAYS), history_of(snapshot, Query(), DAY).points, strict=True):
+        assert_auc(point.metrics, days == day)
+    by_shop = segment_totals(scope_of(snapshot, Query()), "shop", list(map(str, range(SHOPS))))
+    for shop in (0, 11, 4):
+        assert_auc(snapshot.task.evaluate(by_shop[str(shop)]).metrics, shops == shop)
+    # Unpacked, a score takes 8 bytes for its key and 1 for its count.
+    assert sum(bucket.nbytes for bucket in snapshot.buckets) < 4.5 * scores.size
