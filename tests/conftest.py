@@ -4,7 +4,15 @@ import os
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 # These take longest, much of it waiting. Started last, they would leave the other workers idle.
-_FIRST = ("test_processes", "test_kills", "test_state_machine", "test_live", "test_installed", "test_demo")
+_FIRST = (
+    "test_broker",
+    "test_processes",
+    "test_kills",
+    "test_state_machine",
+    "test_live",
+    "test_installed",
+    "test_demo",
+)
 
 
 def pytest_collection_modifyitems(items):

@@ -37,7 +37,8 @@ from tests.cluster.processes import (
     delete_topics,
     topics_of,
 )
-from tests.cluster.traffic import MODELS, log_all, traffic
+from tests.cluster.traffic import log_all, traffic
+from tests.cluster.write_topics import KEPT_MODELS
 from tests.support.needs import ROOT, missing
 from tests.support.servers import SCOREWATCH, values_of, wait_for
 
@@ -64,7 +65,7 @@ def empty_prefix():
 
 @contextmanager
 def beside_a_monitor(folder, **options):
-    with RunningCluster(folder, MODELS, **options) as cluster, Monitor(cluster.config_file) as monitor:
+    with RunningCluster(folder, KEPT_MODELS, **options) as cluster, Monitor(cluster.config_file) as monitor:
         yield cluster, monitor, Admin(cluster.topics)
 
 
@@ -287,11 +288,8 @@ def test_format_1_is_taken_over_whole_and_a_renumbered_copy_of_either_format_is_
     tmp_path, format_1_command
 ):
     models = ("fraud", "images", "search")
-    with beside_a_monitor(tmp_path, command=format_1_command, creates_topics=True) as (
-        cluster,
-        monitor,
-        admin,
-    ):
+    options = {"command": format_1_command, "creates_topics": True}
+    with beside_a_monitor(tmp_path, **options) as (cluster, monitor, admin):
         old = cluster.add_worker()
         for model in models:
             send(cluster, monitor, 0, model)

@@ -11,11 +11,18 @@ import msgspec
 
 from scorewatch.cluster.wire import FORMAT_VERSION
 from tests.cluster.in_memory import MemoryCluster, compacted
-from tests.cluster.traffic import MODELS, traffic
+from tests.cluster.traffic import traffic
 from tests.support.clock import NEW_YEAR, Clock
 
 KEPT = Path(__file__).parent / "topics"
-CONFIG, SHARDS = tomllib.loads(MODELS), 2
+# Only settings that every format knows.
+KEPT_MODELS = """
+[models]
+fraud = { classes = ["ok", "fraud"], positive = "fraud", horizon = "2d" }
+images = { task = "multiclass", horizon = "2d" }
+search = { task = "ranking", horizon = "2d" }
+"""
+CONFIG, SHARDS = tomllib.loads(KEPT_MODELS), 2
 
 
 def batches_of(step):
