@@ -8,6 +8,7 @@ from scorewatch.export import catalogue
 UP = "job:scorewatch_up:max"
 REPORTED = "model_version_kind:scorewatch_alarm:max"
 HELD = "model_version_kind:scorewatch_alarm:held"
+ACKNOWLEDGED = "model_version_kind:scorewatch_alarm:acknowledged"
 ABANDONED = "model_version_kind:scorewatch_alarm:abandoned"
 
 _NUMBER = 'printf "%.3g"'
@@ -114,7 +115,7 @@ def _alert(kind: Kind, matcher: str) -> dict[str, Any]:
     wait = {"for": "2m"} if kind.is_stall else {}
     return {
         "alert": kind.alert,
-        "expr": f"{HELD}{{{matcher}}} == 1",
+        "expr": f"{HELD}{{{matcher}}} == 1\nunless {ACKNOWLEDGED} == 1\n",
         **wait,
         "labels": {"severity": kind.severity},
         "annotations": _annotations(kind),
@@ -144,6 +145,12 @@ def _holding_rules() -> list[dict[str, str]]:
             f"unless on (job, namespace) min_over_time({UP}[15m]) == 0\n",
         },
         {"record": HELD, "expr": f"{REPORTED}\nor 0 * {ABANDONED}\nor {was_firing}\n"},
+        {
+            # Held too, or an outage would page again for what someone has taken on.
+            "record": ACKNOWLEDGED,
+            "expr": f"max without (instance, pod) ({catalogue.ALARM_ACKNOWLEDGED.name})\n"
+            f"or (last_over_time({ACKNOWLEDGED}[1h]) and {HELD} == 1)\n",
+        },
     ]
 
 
@@ -158,6 +165,23 @@ def alarm_rules() -> dict[str, Any]:
             "runbook": "docs/runbook.md#scorewatchalarmvanished",
         },
     }
+    acknowledged = {
+        "alert": "ScorewatchAlarmAcknowledged",
+        "expr": f"{ACKNOWLEDGED} == 1",
+        "labels": {"severity": "none"},
+        "annotations": {
+            "summary": _SUBJECT
+            + ": {{ $labels.kind }} is acknowledged. It pages no one, and has not recovered.",
+            "runbook": "docs/runbook.md#scorewatchalarmacknowledged",
+        },
+    }
     alerts = [_alert(kind, f'kind="{kind.name}"') for kind in KINDS]
     other = _alert(_ANY_OTHER, f'kind!~"{"|".join(kind.name for kind in KINDS)}"')
-    return {"groups": [{"name": "scorewatch-alarms", "rules": [*_holding_rules(), *alerts, other, vanished]}]}
+    return {
+        "groups": [
+            {
+                "name": "scorewatch-alarms",
+                "rules": [*_holding_rules(), *alerts, other, vanished, acknowledged],
+            }
+        ]
+    }

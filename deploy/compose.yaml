@@ -19,6 +19,9 @@ services:
       dockerfile: deploy/Dockerfile
     environment:
       SCOREWATCH_TOKEN: ${SCOREWATCH_TOKEN:?set it in deploy/.env, as docs/deploy.md shows}
+      SCOREWATCH_READ_TOKEN: ${SCOREWATCH_READ_TOKEN:-}
+      SCOREWATCH_WRITE_TOKEN: ${SCOREWATCH_WRITE_TOKEN:-}
+      SCOREWATCH_URL: ${SCOREWATCH_URL:-http://127.0.0.1:8790}
       SCOREWATCH_CONFIG: /etc/scorewatch/scorewatch.toml
     ports: ["127.0.0.1:8790:8790"]
     read_only: true
@@ -71,7 +74,8 @@ services:
 
 secrets:
   scorewatch_token:
-    environment: SCOREWATCH_TOKEN
+    # The read token, or where there is none the full one.
+    environment: SCOREWATCH_${SCOREWATCH_READ_TOKEN:+READ_}TOKEN
 
 volumes:
   scorewatch:

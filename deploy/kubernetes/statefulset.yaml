@@ -39,6 +39,12 @@ spec:
                 secretKeyRef:
                   name: scorewatch
                   key: token
+            - name: SCOREWATCH_READ_TOKEN
+              valueFrom:
+                secretKeyRef: {name: scorewatch, key: read-token, optional: true}
+            - name: SCOREWATCH_WRITE_TOKEN
+              valueFrom:
+                secretKeyRef: {name: scorewatch, key: write-token, optional: true}
             - name: SCOREWATCH_CONFIG
               value: /etc/scorewatch/scorewatch.toml
           ports:

@@ -18,8 +18,14 @@ groups:
       model_version_kind:scorewatch_alarm:max
       or 0 * model_version_kind:scorewatch_alarm:abandoned
       or last_over_time(model_version_kind:scorewatch_alarm:held[1h]) == 1
+  - record: model_version_kind:scorewatch_alarm:acknowledged
+    expr: |
+      max without (instance, pod) (scorewatch_alarm_acknowledged)
+      or (last_over_time(model_version_kind:scorewatch_alarm:acknowledged[1h]) and model_version_kind:scorewatch_alarm:held == 1)
   - alert: ScorewatchRecallDrop
-    expr: model_version_kind:scorewatch_alarm:held{kind="recall_drop"} == 1
+    expr: |
+      model_version_kind:scorewatch_alarm:held{kind="recall_drop"} == 1
+      unless model_version_kind:scorewatch_alarm:acknowledged == 1
     labels:
       severity: critical
     annotations:
@@ -39,7 +45,9 @@ groups:
         }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchrecalldrop
   - alert: ScorewatchRecallFloor
-    expr: model_version_kind:scorewatch_alarm:held{kind="recall_floor"} == 1
+    expr: |
+      model_version_kind:scorewatch_alarm:held{kind="recall_floor"} == 1
+      unless model_version_kind:scorewatch_alarm:acknowledged == 1
     labels:
       severity: critical
     annotations:
@@ -60,7 +68,9 @@ groups:
         }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchrecallfloor
   - alert: ScorewatchPrecisionDrop
-    expr: model_version_kind:scorewatch_alarm:held{kind="precision_drop"} == 1
+    expr: |
+      model_version_kind:scorewatch_alarm:held{kind="precision_drop"} == 1
+      unless model_version_kind:scorewatch_alarm:acknowledged == 1
     labels:
       severity: critical
     annotations:
@@ -80,7 +90,9 @@ groups:
         }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchprecisiondrop
   - alert: ScorewatchAccuracyDrop
-    expr: model_version_kind:scorewatch_alarm:held{kind="accuracy_drop"} == 1
+    expr: |
+      model_version_kind:scorewatch_alarm:held{kind="accuracy_drop"} == 1
+      unless model_version_kind:scorewatch_alarm:acknowledged == 1
     labels:
       severity: critical
     annotations:
@@ -100,7 +112,9 @@ groups:
         }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchaccuracydrop
   - alert: ScorewatchNdcgDrop
-    expr: model_version_kind:scorewatch_alarm:held{kind="ndcg_drop"} == 1
+    expr: |
+      model_version_kind:scorewatch_alarm:held{kind="ndcg_drop"} == 1
+      unless model_version_kind:scorewatch_alarm:acknowledged == 1
     labels:
       severity: critical
     annotations:
@@ -120,7 +134,9 @@ groups:
         }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchndcgdrop
   - alert: ScorewatchErrorRise
-    expr: model_version_kind:scorewatch_alarm:held{kind="error_rise"} == 1
+    expr: |
+      model_version_kind:scorewatch_alarm:held{kind="error_rise"} == 1
+      unless model_version_kind:scorewatch_alarm:acknowledged == 1
     labels:
       severity: critical
     annotations:
@@ -140,7 +156,9 @@ groups:
         }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatcherrorrise
   - alert: ScorewatchAucDrop
-    expr: model_version_kind:scorewatch_alarm:held{kind="auc_drop"} == 1
+    expr: |
+      model_version_kind:scorewatch_alarm:held{kind="auc_drop"} == 1
+      unless model_version_kind:scorewatch_alarm:acknowledged == 1
     labels:
       severity: warning
     annotations:
@@ -160,7 +178,9 @@ groups:
         }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchaucdrop
   - alert: ScorewatchScoreDrift
-    expr: model_version_kind:scorewatch_alarm:held{kind="score_drift"} == 1
+    expr: |
+      model_version_kind:scorewatch_alarm:held{kind="score_drift"} == 1
+      unless model_version_kind:scorewatch_alarm:acknowledged == 1
     labels:
       severity: warning
     annotations:
@@ -180,7 +200,9 @@ groups:
         }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchscoredrift
   - alert: ScorewatchPredictionsStalled
-    expr: model_version_kind:scorewatch_alarm:held{kind="predictions_stalled"} == 1
+    expr: |
+      model_version_kind:scorewatch_alarm:held{kind="predictions_stalled"} == 1
+      unless model_version_kind:scorewatch_alarm:acknowledged == 1
     for: 2m
     labels:
       severity: critical
@@ -201,7 +223,9 @@ groups:
         }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchpredictionsstalled
   - alert: ScorewatchLabelsStalled
-    expr: model_version_kind:scorewatch_alarm:held{kind="labels_stalled"} == 1
+    expr: |
+      model_version_kind:scorewatch_alarm:held{kind="labels_stalled"} == 1
+      unless model_version_kind:scorewatch_alarm:acknowledged == 1
     for: 2m
     labels:
       severity: warning
@@ -222,8 +246,9 @@ groups:
         }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchlabelsstalled
   - alert: ScorewatchOtherAlarm
-    expr: model_version_kind:scorewatch_alarm:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|auc_drop|score_drift|predictions_stalled|labels_stalled"}
-      == 1
+    expr: |
+      model_version_kind:scorewatch_alarm:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|auc_drop|score_drift|predictions_stalled|labels_stalled"} == 1
+      unless model_version_kind:scorewatch_alarm:acknowledged == 1
     labels:
       severity: warning
     annotations:
@@ -250,3 +275,11 @@ groups:
       summary: 'Model {{ printf "%q" $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{
         end }}: {{ $labels.kind }} ended without a recovery. scorewatch stopped reporting it while it fired.'
       runbook: docs/runbook.md#scorewatchalarmvanished
+  - alert: ScorewatchAlarmAcknowledged
+    expr: model_version_kind:scorewatch_alarm:acknowledged == 1
+    labels:
+      severity: none
+    annotations:
+      summary: 'Model {{ printf "%q" $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{
+        end }}: {{ $labels.kind }} is acknowledged. It pages no one, and has not recovered.'
+      runbook: docs/runbook.md#scorewatchalarmacknowledged

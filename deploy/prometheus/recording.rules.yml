@@ -1,4 +1,5 @@
-# Each model over all its versions, for your own alerts and panels. Ratios come from summed counts.
+# Each model over its versions, without the shadows, for your own alerts and panels.
+# Ratios come from summed counts.
 groups:
   - name: scorewatch-recording
     rules:
@@ -8,28 +9,42 @@ groups:
         expr: |
           sum without (model_version, outcome) (max without (instance, pod) (
             scorewatch_confusion{outcome="tp"} and ignoring (outcome) scorewatch_confusion{outcome="fp"}
+            unless on (job, namespace, model, model_version) scorewatch_shadow_version
           ))
           / (sum without (model_version, outcome) (max without (instance, pod) (
             scorewatch_confusion{outcome=~"tp|fp"}
             and ignoring (outcome) scorewatch_confusion{outcome="tp"}
             and ignoring (outcome) scorewatch_confusion{outcome="fp"}
+            unless on (job, namespace, model, model_version) scorewatch_shadow_version
           )) > 0)
 
       - record: model:scorewatch_recall:ratio
         expr: |
           sum without (model_version, outcome) (max without (instance, pod) (
             scorewatch_confusion{outcome="tp"} and ignoring (outcome) scorewatch_confusion{outcome="fn"}
+            unless on (job, namespace, model, model_version) scorewatch_shadow_version
           ))
           / (sum without (model_version, outcome) (max without (instance, pod) (
             scorewatch_confusion{outcome=~"tp|fn"}
             and ignoring (outcome) scorewatch_confusion{outcome="tp"}
             and ignoring (outcome) scorewatch_confusion{outcome="fn"}
+            unless on (job, namespace, model, model_version) scorewatch_shadow_version
           )) > 0)
 
       - record: model:scorewatch_predictions:rate5m
-        expr: sum without (model_version) (max without (instance, pod) (rate(scorewatch_predictions_total[5m])))
+        expr: |
+          sum without (model_version) (max without (instance, pod) (
+            rate(scorewatch_predictions_total[5m])
+            unless on (job, namespace, model, model_version) scorewatch_shadow_version
+          ))
 
       - record: model:scorewatch_label_coverage:ratio
         expr: |
-          sum without (model_version, state) (max without (instance, pod) (scorewatch_window_predictions{state="labelled"}))
-          / (sum without (model_version, state) (max without (instance, pod) (scorewatch_window_predictions)) > 0)
+          sum without (model_version, state) (max without (instance, pod) (
+            scorewatch_window_predictions{state="labelled"}
+            unless on (job, namespace, model, model_version) scorewatch_shadow_version
+          ))
+          / (sum without (model_version, state) (max without (instance, pod) (
+            scorewatch_window_predictions
+            unless on (job, namespace, model, model_version) scorewatch_shadow_version
+          )) > 0)

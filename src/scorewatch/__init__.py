@@ -17,7 +17,7 @@ from scorewatch.errors import (
     TooLarge,
     UnknownModel,
 )
-from scorewatch.results import Alarm, Metric, Report
+from scorewatch.results import Alarm, AlarmEvent, Curves, History, Metric, ModelSummary, Report
 
 if TYPE_CHECKING:
     from scorewatch.monitor import Monitor
@@ -25,11 +25,15 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Alarm",
+    "AlarmEvent",
     "Client",
     "ConfigError",
+    "Curves",
+    "History",
     "InvalidEvent",
     "InvalidQuery",
     "Metric",
+    "ModelSummary",
     "Monitor",
     "Overloaded",
     "Report",
@@ -45,6 +49,8 @@ _LAZY = {"Client": "scorewatch.sdk.client", "Monitor": "scorewatch.monitor"}
 
 
 def __getattr__(name: str) -> Any:
+    if name == "Monitor":
+        import_module("scorewatch.installation").require_full_install(name)
     if name in _LAZY:
         return getattr(import_module(_LAZY[name]), name)
     raise AttributeError(f"module 'scorewatch' has no attribute {name!r}")

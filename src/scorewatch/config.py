@@ -1,10 +1,12 @@
 """The settings, and how they are read from a TOML file or a dict."""
 
+import logging
 import math
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import timedelta
 from difflib import get_close_matches
 from pathlib import Path
@@ -22,9 +24,12 @@ from scorewatch.events import (
     class_name,
     epoch_milliseconds,
     model_name,
+    name_text,
     plain,
     shown,
 )
+
+log = logging.getLogger("scorewatch")
 
 # One of `tasks.registry.TASKS`, which checks it.
 TaskName = str
@@ -89,6 +94,7 @@ class ModelSettings(Struct, frozen=True):
     k: Annotated[tuple[Cutoff, ...], Meta(min_length=1, max_length=20)] = (1, 5, 10)
     reference: Period | None = None
     alarms: AlarmSettings = AlarmSettings()
+    shadow_versions: tuple[str, ...] = ()
 
     @property
     def horizon_seconds(self) -> int:
@@ -132,17 +138,38 @@ class Limits(Struct, frozen=True):
     held_events: Annotated[int, Meta(ge=1, le=1_000_000_000)] = 100_000_000
 
 
+class NotifySettings(Struct, frozen=True):
+    """Where alarms are sent: a URL, or the environment variable that has it."""
+
+    url: str | None = None
+    url_env: str | None = None
+
+    def __repr__(self) -> str:
+        return f"NotifySettings(url_env={self.url_env!r})"
+
+
 class Config(Struct, frozen=True):
     models: dict[str, ModelSettings] = {}
     limits: Limits = Limits()
     # Checked by the cluster, and never stored: it may hold a password.
     kafka: dict[str, Any] = {}
+    # For the models that are not in `models`. Those that are have it merged in already.
+    defaults: ModelSettings | None = None
+    # Never stored either.
+    notify: tuple[NotifySettings, ...] = ()
 
     def model(self, name: str) -> ModelSettings:
-        return self.models.get(name, _DEFAULTS)
+        return self.models.get(name) or self.defaults or _BUILT_IN
+
+    def sections(self) -> Iterator[tuple[str, ModelSettings]]:
+        """Each set of model settings, with its place in the file."""
+        if self.defaults:
+            yield "defaults", self.defaults
+        for name, settings in self.models.items():
+            yield f"models.{name}" + " with [defaults]" * bool(self.defaults), settings
 
 
-_DEFAULTS = ModelSettings()
+_BUILT_IN = ModelSettings()
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config | None
 _Section = TypeVar("_Section", bound=Struct)
 
@@ -152,14 +179,56 @@ def load_config(source: ConfigSource) -> Config:
     if isinstance(source, Config):
         return source
     top = _known_keys(_read(source), Config, "the configuration")
+    shared = _table(top.get("defaults", {}), "defaults")
+    with _settings_of("defaults"):
+        defaults = _model_settings(shared, "defaults") if shared else None
     models = {}
     for name, section in _table(top.get("models", {}), "models").items():
-        try:
-            models[model_name(name)] = _model_settings(section, f"models.{name}")
-        except BadValue as error:
-            raise ConfigError(f"in models.{name}, {error}") from None
+        place = f"models.{name}"
+        with _settings_of(place, has_defaults=bool(shared)):
+            models[_exact_name(name)] = _model_settings(_over(shared, section, place), place)
     limits = read_section(top.get("limits", {}), Limits, "limits")
-    return Config(models, limits, _table(top.get("kafka", {}), "kafka"))
+    kafka = _table(top.get("kafka", {}), "kafka")
+    return Config(models, limits, kafka, defaults, _notify_settings(top.get("notify", [])))
+
+
+@contextmanager
+def _settings_of(place: str, *, has_defaults: bool = False) -> Iterator[None]:
+    """Raises ConfigError, with the place, for a bad value."""
+    try:
+        yield
+    except BadValue as error:
+        raise ConfigError(f"in {place}{' with [defaults]' * has_defaults}, {error}") from None
+
+
+def _exact_name(name: object) -> str:
+    if name == "*":
+        raise ConfigError('[models."*"] applies to no model, as a name is no pattern: rename it [defaults]')
+    if "*" in (exact := model_name(name)):
+        log.warning(
+            "models.%s applies only to a model of just that name; [defaults] is for all", shown(exact)
+        )
+    return exact
+
+
+def _over(defaults: Mapping[str, Any], section: object, place: str) -> dict[str, Any]:
+    """A model's table over the defaults. Only `alarms` is merged key by key; other tables are one value."""
+    own = _table(section, place)
+    alarms = {**(defaults.get("alarms") or {}), **_table(own.get("alarms") or {}, f"{place}.alarms")}
+    return {**defaults, **own, "alarms": alarms}
+
+
+def _notify_settings(sections: object) -> tuple[NotifySettings, ...]:
+    # A mistaken value may be the secret URL, so none is quoted.
+    if not isinstance(sections, list | tuple) or not all(isinstance(own, Mapping) for own in sections):
+        raise ConfigError("notify is a list of tables: head each with [[notify]], and give it url or url_env")
+    found = tuple(read_section(own, NotifySettings, "notify") for own in sections)
+    for own in found:
+        if bool(own.url) == bool(own.url_env):
+            raise ConfigError("each [[notify]] needs either url or url_env: give one of them")
+        if own.url_env and not re.fullmatch(r"\w+", own.url_env):
+            raise ConfigError("url_env in [[notify]] is the name of a variable: for the URL itself, use url")
+    return found
 
 
 def read_section(section: object, shape: type[_Section], place: str) -> _Section:
@@ -208,6 +277,8 @@ def _model_settings(section: object, place: str) -> ModelSettings:
             table[key] = class_name(table[key], key)
     if isinstance(table.get("classes"), list | tuple):
         table["classes"] = [class_name(name, "classes") for name in table["classes"]]
+    if isinstance(table.get("shadow_versions"), list | tuple):
+        table["shadow_versions"] = [name_text(name, "shadow_versions") for name in table["shadow_versions"]]
     if "reference" in table:
         period = _known_keys(table["reference"], Period, f"{place}.reference")
         table["reference"] = {key: epoch_milliseconds(time, key) / 1000 for key, time in period.items()}

@@ -9,13 +9,14 @@ from typing import Any, Self
 
 from prometheus_client.registry import Collector
 
-from scorewatch.analysis.reports.report import full_report
+from scorewatch.analysis.reports.report import curves_of, full_report
+from scorewatch.analysis.reports.summary import summary_of
 from scorewatch.config import ConfigSource, load_config
 from scorewatch.counts.scope import read_query
 from scorewatch.errors import InvalidEvent, InvalidQuery, Rejection, ScorewatchError
 from scorewatch.events import BadValue, Kind, model_name
 from scorewatch.intake.table import Events, table_of
-from scorewatch.results import Alarm, Report
+from scorewatch.results import Alarm, AlarmEvent, Curves, History, Models, Report
 from scorewatch.service.base import Submission
 from scorewatch.service.local import LocalService
 
@@ -41,7 +42,10 @@ class Monitor:
         data_dir: str | os.PathLike[str] | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self._service = LocalService(load_config(config), None if data_dir is None else Path(data_dir), clock)
+        settings = load_config(config)
+        self._service = LocalService(settings, None if data_dir is None else Path(data_dir), clock)
+        if settings.notify:
+            self._service.rounds.start()
 
     def log_prediction(
         self,
@@ -140,6 +144,84 @@ class Monitor:
     ) -> list[Alarm]:
         """Take the present level as the reference, or retire a version. Returns the alarms that cleared."""
         return self._service.evaluator.accept(_model(model, InvalidQuery), version, kind, retire)
+
+    def acknowledge(
+        self,
+        model: str,
+        *,
+        version: Any = None,
+        kind: str | None = None,
+        until: Time | timedelta | None = None,
+        note: str | None = None,
+    ) -> list[Alarm]:
+        """Stop the paging for alarms that fire, until they worsen or `until`: a time, or such as "4h".
+
+        They stay listed, and their references do not move. Returns those that were acknowledged.
+        """
+        name, version = _model(model, InvalidQuery), read_query(version=version).version
+        return self._service.evaluator.acknowledge(name, version, kind, until, note)
+
+    def alarm_history(self, model: str | None = None) -> list[AlarmEvent]:
+        """Each firing, worsening, acknowledgement, acceptance and end that was seen, the oldest first."""
+        return self._service.alarm_history(None if model is None else _model(model, InvalidQuery))
+
+    def models(self) -> Models:
+        """Every model that has had an event or is configured."""
+        return Models(map(summary_of, self._service.snapshots()))
+
+    def history(
+        self,
+        model: str,
+        *,
+        step: str | timedelta | None = None,
+        window: str | timedelta | None = None,
+        start: Time | None = None,
+        end: Time | None = None,
+        version: Any = None,
+        segments: Mapping[str, Any] | None = None,
+    ) -> History:
+        """Metrics by prediction time, with a point for each `step`, such as "1d".
+
+        >>> monitor = Monitor()
+        >>> monitor.log_predictions("fraud", [1, 2], score=[0.9, 0.2])
+        >>> monitor.log_labels("fraud", [1, 2], 1)
+        >>> monitor.history("fraud", step="1d").to_frame()["recall"].tolist()
+        [0.5]
+        """
+        query = read_query(window, start, end, version, segments)
+        return self._service.history(_model(model, InvalidQuery), query, step)
+
+    def curves(
+        self,
+        model: str,
+        *,
+        window: str | timedelta | None = None,
+        start: Time | None = None,
+        end: Time | None = None,
+        version: Any = None,
+        segments: Mapping[str, Any] | None = None,
+    ) -> Curves:
+        """A binary model's ROC and precision-recall curves, with the confusion counts at each threshold."""
+        query = read_query(window, start, end, version, segments)
+        return curves_of(self._service.snapshot(_model(model, InvalidQuery)), query)
+
+    def delete_events(
+        self, model: str, *, version: Any = None, start: Time | None = None, end: Time | None = None
+    ) -> int:
+        """Delete a version, or the predictions from `start` up to `end`, with their labels.
+
+        Returns how many predictions went.
+
+        >>> monitor = Monitor()
+        >>> monitor.log_predictions("fraud", [1, 2, 3], score=0.9, version=["v1", "typo", "typo"])
+        >>> monitor.delete_events("fraud", version="typo"), monitor.report("fraud").versions
+        (2, ['v1'])
+        """
+        return self._service.delete_events(_model(model, InvalidQuery), read_query(None, start, end, version))
+
+    def delete_model(self, model: str) -> None:
+        """Delete all of a model's events, counts and alarms. Its next event makes it anew."""
+        self._service.delete_model(_model(model, InvalidQuery))
 
     def collector(self) -> Collector:
         """For any prometheus-client registry. It also starts the background search for change points."""

@@ -1,16 +1,24 @@
-"""What `report` and `alarms` return, from a Client and a Monitor alike."""
+"""What the reading calls return, from a Client and a Monitor alike."""
 
 from datetime import datetime
 from typing import Any, TypedDict
 
 import msgspec
 
+from scorewatch import notebook
 
-class _Result(msgspec.Struct, frozen=True):
+
+class _AsDict:
+    __slots__ = ()
+
     def to_dict(self) -> dict[str, Any]:
         """The same JSON-ready shape that the HTTP API gives."""
         plain: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self))
         return plain
+
+
+class _Result(msgspec.Struct, _AsDict, frozen=True):
+    pass
 
 
 class Metric(_Result, frozen=True, omit_defaults=True):
@@ -67,6 +75,13 @@ class Report(_Result, frozen=True, kw_only=True):
     notes: list[str] = []
     warnings: list[ModelWarning] = []
 
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each metric on each basis, and for each class."""
+        return notebook.report_frame(self.to_dict())
+
+    def _repr_html_(self) -> str:
+        return notebook.report_html(self.to_dict())
+
 
 class Alarm(_Result, frozen=True, kw_only=True):
     """A firing alarm. `version` is None for one that concerns the whole model.
@@ -90,9 +105,44 @@ class Alarm(_Result, frozen=True, kw_only=True):
     class_name: str | None = None
     # How many further falls have been announced since it fired.
     escalations: int = 0
+    # Someone has taken it on, so it pages no one for now.
+    acknowledged: bool = False
 
 
-class CalibrationBin(msgspec.Struct):
+class AlarmEvent(_Result, frozen=True, kw_only=True):
+    """A step in an alarm's life. `status` is firing, worsened, acknowledged, accepted or resolved.
+
+    `alarm` is as it read then, or for the last two as it was last announced. `until` ends an acknowledgement.
+
+    >>> from scorewatch import Monitor
+    >>> monitor = Monitor({"defaults": {"alarms": {"recall_floor": 0.9}}})
+    >>> monitor.log_predictions("fraud", range(200), score=[0.9, 0.2] * 100)
+    >>> monitor.log_labels("fraud", range(200), 1)
+    >>> _ = monitor.acknowledge("fraud", until="4h", note="Retraining.")
+    >>> [(event.status, event.kind, event.note) for event in monitor.alarm_history()]
+    [('firing', 'recall_floor', None), ('acknowledged', 'recall_floor', 'Retraining.')]
+    """
+
+    time: datetime
+    status: str
+    alarm: Alarm
+    note: str | None = None
+    until: datetime | None = None
+
+    @property
+    def model(self) -> str:
+        return self.alarm.model
+
+    @property
+    def version(self) -> str | None:
+        return self.alarm.version
+
+    @property
+    def kind(self) -> str:
+        return self.alarm.kind
+
+
+class CalibrationBin(msgspec.Struct, _AsDict):
     """The scores above `low`, up to `high`."""
 
     low: float
@@ -102,7 +152,7 @@ class CalibrationBin(msgspec.Struct):
     positive_rate: float
 
 
-class Curves(msgspec.Struct):
+class Curves(msgspec.Struct, _AsDict):
     """Element i of each list is for the decision `score >= thresholds[i]`. The thresholds fall.
 
     The ROC curve is `recall` against `false_positive_rate`; the other, `precision` against `recall`.
@@ -121,3 +171,72 @@ class Curves(msgspec.Struct):
     false_positive_rate: list[float | None] = []
     calibration: list[CalibrationBin] = []
     notes: list[str] = []
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each threshold."""
+        return notebook.curves_frame(self.to_dict())
+
+
+class Point(msgspec.Struct, _AsDict):
+    start: datetime
+    end: datetime
+    counts: dict[str, int]
+    metrics: Metrics
+    corrected: Metrics = {}
+
+
+class ChangePoint(msgspec.Struct, _AsDict):
+    """A time at which the level of a signal moved from `before` to `after`."""
+
+    time: datetime
+    version: str
+    signal: str
+    before: float
+    after: float
+
+
+class History(msgspec.Struct, _AsDict):
+    """A period with no predictions has no point. Old ones may be longer than `step_seconds`."""
+
+    model: str
+    start: datetime
+    end: datetime
+    step_seconds: int
+    points: list[Point]
+    change_points: list[ChangePoint] = []
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each point, and columns for its counts, metrics and intervals."""
+        return notebook.history_frame(self.to_dict())
+
+
+class ModelSummary(msgspec.Struct, _AsDict):
+    """`task` is null until a prediction or a setting shows it. The times are of receipt."""
+
+    model: str
+    task: str | None
+    versions: list[str]
+    segments: list[str]
+    predictions: int
+    labels: int
+    last_prediction: datetime | None
+    last_label: datetime | None
+    horizon: str
+    windows: list[str]
+    positive: str | None
+    score_type: str
+    threshold: float | dict[str, float] | None
+    shadow_versions: list[str] = []
+
+
+class Models(list[ModelSummary]):
+    """What `models` returns: a list, sorted by name."""
+
+    def to_dict(self) -> list[dict[str, Any]]:
+        return [model.to_dict() for model in self]
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each model."""
+        return notebook.frame(
+            self.to_dict(), ModelSummary.__struct_fields__, ["last_prediction", "last_label"]
+        )

@@ -222,3 +222,35 @@ def test_a_link_names_only_what_grafana_can_quote(version, link):
     )
     labels, link = {**JOB, **who, "kind": "recall_drop"}, f"/d/scorewatch-{link}"
     check(inputs, fires("ScorewatchRecallDrop", 5, labels, summary, "critical", dashboard=link))
+
+
+def test_an_acknowledgement_stops_the_page_even_through_an_outage_until_it_ends():
+    kind = "recall_drop"
+    summary = f'Model "fraud" version "v3": {kind} is acknowledged. It pages no one, and has not recovered.'
+    check(
+        [
+            series("up", "1x9 0x79 1x20"),
+            *alarm_series(kind, "1x9 stale _x79 1x14 0x5", "{0}x9 stale _x79 {0}x14 stale"),
+            series("alarm_acknowledged", "0x4 1x4 stale _x79 1x4 0x4 1x4 stale", **VERSION, kind=kind),
+        ],
+        only(4, "ScorewatchRecallDrop"),
+        only(5),
+        fires("ScorewatchAlarmAcknowledged", 5, {**JOB, **VERSION, "kind": kind}, summary, "none"),
+        only(85, "ScorewatchDown"),
+        only(94),
+        only(96, "ScorewatchRecallDrop"),
+        only(101),
+        gives('ALERTS{alertname="ScorewatchAlarmAcknowledged"}', 106),
+    )
+
+
+def test_pooled_numbers_leave_a_shadow_out():
+    counts = {"v3": {"tp": 83, "fn": 17}, "next": {"tp": 50, "fn": 50}}
+    inputs = [
+        series("confusion", f"{count}x2", model="fraud", model_version=version, outcome=outcome)
+        for version, own in counts.items()
+        for outcome, count in own.items()
+    ]
+    labels = '{__name__="model:scorewatch_recall:ratio", job="scorewatch", model="fraud"}'
+    shadow = series("shadow_version", "1x2", model="fraud", model_version="next")
+    check([*inputs, shadow], gives("model:scorewatch_recall:ratio", 1, (labels, 0.83)))

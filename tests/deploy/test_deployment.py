@@ -96,10 +96,15 @@ def test_the_compose_services_find_their_files_and_each_other():
     assert {*job["static_configs"][0]["targets"], *alertmanager["static_configs"][0]["targets"]} <= addresses
     (secret,) = written["services"]["prometheus"]["secrets"]
     assert job["authorization"]["credentials_file"] == f"/run/secrets/{secret}"
-    assert (
-        SECRETS[written["secrets"][secret]["environment"]]
-        == services["scorewatch"]["environment"]["SCOREWATCH_TOKEN"]
-    )
+    for variables, scraped_with in [
+        (SECRETS, "SCOREWATCH_TOKEN"),
+        (SECRETS | {"SCOREWATCH_READ_TOKEN": "a third"}, "SCOREWATCH_READ_TOKEN"),
+    ]:
+        resolved = compose_config(DEPLOY / "compose.yaml", **variables)
+        assert resolved["services"]["scorewatch"]["environment"][scraped_with] == variables[scraped_with]
+        # Compose 1 has no secrets from the environment.
+        if "file" not in resolved["secrets"][secret]:
+            assert resolved["secrets"][secret]["environment"] == scraped_with
 
     provisioning = "/etc/grafana/provisioning"
     (source,) = read_yaml(on_host("grafana", f"{provisioning}/datasources/prometheus.yml"))["datasources"]
@@ -166,13 +171,13 @@ def test_the_manifests_are_valid_and_refer_to_what_exists():
     (endpoint,) = monitor["endpoints"]
     assert monitor["selector"]["matchLabels"] == service["metadata"]["labels"]
     assert endpoint["port"] == port["name"]
-    token = {"name": secret["metadata"]["name"], "key": "token"}
-    assert (
-        endpoint["authorization"]["credentials"]
-        == env["SCOREWATCH_TOKEN"]["valueFrom"]["secretKeyRef"]
-        == token
-    )
-    assert secret["stringData"] == {"token": ""}
+    name = secret["metadata"]["name"]
+    assert env["SCOREWATCH_TOKEN"]["valueFrom"]["secretKeyRef"] == {"name": name, "key": "token"}
+    for right in ("read", "write"):
+        reference = env[f"SCOREWATCH_{right.upper()}_TOKEN"]["valueFrom"]["secretKeyRef"]
+        assert reference == {"name": name, "key": f"{right}-token", "optional": True}
+    assert endpoint["authorization"]["credentials"] == {"name": name, "key": "read-token"}
+    assert secret["stringData"] == {"token": "", "read-token": "", "write-token": ""}
 
 
 def test_the_validators_refuse_mistakes(tmp_path):

@@ -133,6 +133,7 @@ CASES = {
 
 def test_each_alert_has_a_case():
     by_name = {"ScorewatchDown", "ScorewatchNotScraped", "ScorewatchHeartbeat", "ScorewatchAlarmVanished"}
+    by_name.add("ScorewatchAlarmAcknowledged")
     by_name.add("ScorewatchUnmatchedLabels")
     assert CASES.keys() | by_name == {
         name for name, rule in ALERTS.items() if "dashboard" not in rule["annotations"]

@@ -11,7 +11,7 @@ from tests.support.monitors import monitor_with, reason_for
         ({"treshold": 0.5}, "unknown key 'treshold' in models.m: did you mean 'threshold'"),
         ({"alarms": {"floor": 1}}, "unknown key 'floor' in models.m.alarms"),
         ({"alarms": {"recall_floor": 70}}, "<= 1.*recall_floor"),
-        ({"task": "regression"}, "'regression'.*task"),
+        ({"task": "clustering"}, "'clustering'.*task"),
         ({"horizon": "a week"}, "horizon is 'a week'.*7d"),
         ({"windows": ["1h", "1h"]}, "repeat"),
         ({"threshold": 50}, "threshold 50.*score_type"),

@@ -1,7 +1,7 @@
 """The plural calls. A small call travels as rows and a large one as columns, so tests run at both sizes."""
 
 import time
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 
 import numpy as np
 import pandas as pd
@@ -140,7 +140,7 @@ def test_a_range_of_time_can_be_reported(client, model):
     midnight = time.time() // 86_400 * 86_400 - 86_400
     client.log_predictions(model, [1, 2, 3], score=0.5, timestamp=[midnight - 1, midnight, midnight + 1])
     assert client.flush()
-    report = client.report(model, start=datetime.fromtimestamp(midnight, UTC), end=midnight + 86_400)
+    report = client.report(model, start=datetime.fromtimestamp(midnight, timezone.utc), end=midnight + 86_400)
     assert report.counts["predictions"] == 2
 
 

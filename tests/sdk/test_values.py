@@ -4,7 +4,7 @@ import enum
 import math
 import time
 import uuid
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from decimal import Decimal
 
 import numpy as np
@@ -14,7 +14,7 @@ from scorewatch import Client, ConfigError, InvalidEvent
 from tests.sdk.helpers import fates, until
 
 
-class Colour(enum.StrEnum):
+class Colour(str, enum.Enum):
     RED = "red"
 
 
@@ -66,7 +66,7 @@ def test_numpy_and_other_scalars(client, model):
         model, "4", predicted=np.bool_(False), timestamp=np.datetime64(time.time_ns(), "ns")
     )
     for key, label in [(str(id), np.bool_(True)), ("2", np.float32(0)), (3, "yes"), (np.uint8(4), 1.0)]:
-        client.log_label(model, key, label, timestamp=datetime.now(UTC))
+        client.log_label(model, key, label, timestamp=datetime.now(timezone.utc))
     assert client.flush()
     assert client.report(model).confusion == {"tn": 1, "fp": 0, "fn": 1, "tp": 2}
     assert client.report(model, segments={"colour": "red"}).counts["predictions"] == 1

@@ -12,7 +12,8 @@ from urllib.parse import quote
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
-SCOREWATCH = [sys.executable, "-m", "scorewatch"]
+# The light client's tests run on a Python that has no server.
+SCOREWATCH = os.environ.get("TEST_SERVER_COMMAND", "").split() or [sys.executable, "-m", "scorewatch"]
 
 
 def free_port():
@@ -55,10 +56,10 @@ def values_of(samples, name, **labels):
 class Server:
     """`scorewatch serve` on a free port, as a context manager. It can be stopped and started again.
 
-    `folder` gets the data, the log and the `config`, which is TOML text.
+    `folder` gets the data, the log and the `config`, which is TOML text. `variables` join its environment.
     """
 
-    def __init__(self, folder, config=None, token=None, arguments=(), command=SCOREWATCH):
+    def __init__(self, folder, config=None, token=None, arguments=(), command=SCOREWATCH, variables=None):
         self.folder, self.token, self.port = Path(folder), token, free_port()
         self.folder.mkdir(parents=True, exist_ok=True)
         self.data_dir, self.log_file = self.folder / "data", self.folder / "server.log"
@@ -75,12 +76,12 @@ class Server:
         if config is not None:
             (self.folder / "scorewatch.toml").write_text(config, encoding="utf-8")
             self.command += ["--config", str(self.folder / "scorewatch.toml")]
-        self.process = None
+        self.process, self.variables = None, variables or {}
         self.http = urllib3.PoolManager(retries=False, timeout=120, maxsize=32)
 
     def start(self):
         with self.log_file.open("ab") as log:
-            env = environment(SCOREWATCH_TOKEN=self.token)
+            env = environment(**{"SCOREWATCH_TOKEN": self.token} | self.variables)
             self.process = subprocess.Popen(self.command, env=env, stdout=log, stderr=log)
         try:
             wait_for(self.is_ready, "the server")

@@ -8,3 +8,7 @@ resources:
 labels:
   - pairs:
       release: kube-prometheus-stack
+# Prometheus gets the Secret's read-token. For a Secret that has only the one token, uncomment this.
+# patches:
+#   - target: {kind: ServiceMonitor}
+#     patch: '[{"op": "replace", "path": "/spec/endpoints/0/authorization/credentials/key", "value": "token"}]'

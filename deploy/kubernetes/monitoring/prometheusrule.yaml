@@ -23,8 +23,14 @@ spec:
         model_version_kind:scorewatch_alarm:max
         or 0 * model_version_kind:scorewatch_alarm:abandoned
         or last_over_time(model_version_kind:scorewatch_alarm:held[1h]) == 1
+    - record: model_version_kind:scorewatch_alarm:acknowledged
+      expr: |
+        max without (instance, pod) (scorewatch_alarm_acknowledged)
+        or (last_over_time(model_version_kind:scorewatch_alarm:acknowledged[1h]) and model_version_kind:scorewatch_alarm:held == 1)
     - alert: ScorewatchRecallDrop
-      expr: model_version_kind:scorewatch_alarm:held{kind="recall_drop"} == 1
+      expr: |
+        model_version_kind:scorewatch_alarm:held{kind="recall_drop"} == 1
+        unless model_version_kind:scorewatch_alarm:acknowledged == 1
       labels:
         severity: critical
       annotations:
@@ -44,7 +50,9 @@ spec:
           }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchrecalldrop
     - alert: ScorewatchRecallFloor
-      expr: model_version_kind:scorewatch_alarm:held{kind="recall_floor"} == 1
+      expr: |
+        model_version_kind:scorewatch_alarm:held{kind="recall_floor"} == 1
+        unless model_version_kind:scorewatch_alarm:acknowledged == 1
       labels:
         severity: critical
       annotations:
@@ -65,7 +73,9 @@ spec:
           }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchrecallfloor
     - alert: ScorewatchPrecisionDrop
-      expr: model_version_kind:scorewatch_alarm:held{kind="precision_drop"} == 1
+      expr: |
+        model_version_kind:scorewatch_alarm:held{kind="precision_drop"} == 1
+        unless model_version_kind:scorewatch_alarm:acknowledged == 1
       labels:
         severity: critical
       annotations:
@@ -85,7 +95,9 @@ spec:
           }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchprecisiondrop
     - alert: ScorewatchAccuracyDrop
-      expr: model_version_kind:scorewatch_alarm:held{kind="accuracy_drop"} == 1
+      expr: |
+        model_version_kind:scorewatch_alarm:held{kind="accuracy_drop"} == 1
+        unless model_version_kind:scorewatch_alarm:acknowledged == 1
       labels:
         severity: critical
       annotations:
@@ -105,7 +117,9 @@ spec:
           }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchaccuracydrop
     - alert: ScorewatchNdcgDrop
-      expr: model_version_kind:scorewatch_alarm:held{kind="ndcg_drop"} == 1
+      expr: |
+        model_version_kind:scorewatch_alarm:held{kind="ndcg_drop"} == 1
+        unless model_version_kind:scorewatch_alarm:acknowledged == 1
       labels:
         severity: critical
       annotations:
@@ -125,7 +139,9 @@ spec:
           }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchndcgdrop
     - alert: ScorewatchErrorRise
-      expr: model_version_kind:scorewatch_alarm:held{kind="error_rise"} == 1
+      expr: |
+        model_version_kind:scorewatch_alarm:held{kind="error_rise"} == 1
+        unless model_version_kind:scorewatch_alarm:acknowledged == 1
       labels:
         severity: critical
       annotations:
@@ -145,7 +161,9 @@ spec:
           }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatcherrorrise
     - alert: ScorewatchAucDrop
-      expr: model_version_kind:scorewatch_alarm:held{kind="auc_drop"} == 1
+      expr: |
+        model_version_kind:scorewatch_alarm:held{kind="auc_drop"} == 1
+        unless model_version_kind:scorewatch_alarm:acknowledged == 1
       labels:
         severity: warning
       annotations:
@@ -165,7 +183,9 @@ spec:
           }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchaucdrop
     - alert: ScorewatchScoreDrift
-      expr: model_version_kind:scorewatch_alarm:held{kind="score_drift"} == 1
+      expr: |
+        model_version_kind:scorewatch_alarm:held{kind="score_drift"} == 1
+        unless model_version_kind:scorewatch_alarm:acknowledged == 1
       labels:
         severity: warning
       annotations:
@@ -185,7 +205,9 @@ spec:
           }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchscoredrift
     - alert: ScorewatchPredictionsStalled
-      expr: model_version_kind:scorewatch_alarm:held{kind="predictions_stalled"} == 1
+      expr: |
+        model_version_kind:scorewatch_alarm:held{kind="predictions_stalled"} == 1
+        unless model_version_kind:scorewatch_alarm:acknowledged == 1
       for: 2m
       labels:
         severity: critical
@@ -206,7 +228,9 @@ spec:
           }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchpredictionsstalled
     - alert: ScorewatchLabelsStalled
-      expr: model_version_kind:scorewatch_alarm:held{kind="labels_stalled"} == 1
+      expr: |
+        model_version_kind:scorewatch_alarm:held{kind="labels_stalled"} == 1
+        unless model_version_kind:scorewatch_alarm:acknowledged == 1
       for: 2m
       labels:
         severity: warning
@@ -227,8 +251,9 @@ spec:
           }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchlabelsstalled
     - alert: ScorewatchOtherAlarm
-      expr: model_version_kind:scorewatch_alarm:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|auc_drop|score_drift|predictions_stalled|labels_stalled"}
-        == 1
+      expr: |
+        model_version_kind:scorewatch_alarm:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|auc_drop|score_drift|predictions_stalled|labels_stalled"} == 1
+        unless model_version_kind:scorewatch_alarm:acknowledged == 1
       labels:
         severity: warning
       annotations:
@@ -255,6 +280,14 @@ spec:
         summary: 'Model {{ printf "%q" $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" .
           }}{{ end }}: {{ $labels.kind }} ended without a recovery. scorewatch stopped reporting it while it fired.'
         runbook: docs/runbook.md#scorewatchalarmvanished
+    - alert: ScorewatchAlarmAcknowledged
+      expr: model_version_kind:scorewatch_alarm:acknowledged == 1
+      labels:
+        severity: none
+      annotations:
+        summary: 'Model {{ printf "%q" $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" .
+          }}{{ end }}: {{ $labels.kind }} is acknowledged. It pages no one, and has not recovered.'
+        runbook: docs/runbook.md#scorewatchalarmacknowledged
   - name: scorewatch-kafka
     rules:
     - alert: ScorewatchShardStale
@@ -441,25 +474,39 @@ spec:
       expr: |
         sum without (model_version, outcome) (max without (instance, pod) (
           scorewatch_confusion{outcome="tp"} and ignoring (outcome) scorewatch_confusion{outcome="fp"}
+          unless on (job, namespace, model, model_version) scorewatch_shadow_version
         ))
         / (sum without (model_version, outcome) (max without (instance, pod) (
           scorewatch_confusion{outcome=~"tp|fp"}
           and ignoring (outcome) scorewatch_confusion{outcome="tp"}
           and ignoring (outcome) scorewatch_confusion{outcome="fp"}
+          unless on (job, namespace, model, model_version) scorewatch_shadow_version
         )) > 0)
     - record: model:scorewatch_recall:ratio
       expr: |
         sum without (model_version, outcome) (max without (instance, pod) (
           scorewatch_confusion{outcome="tp"} and ignoring (outcome) scorewatch_confusion{outcome="fn"}
+          unless on (job, namespace, model, model_version) scorewatch_shadow_version
         ))
         / (sum without (model_version, outcome) (max without (instance, pod) (
           scorewatch_confusion{outcome=~"tp|fn"}
           and ignoring (outcome) scorewatch_confusion{outcome="tp"}
           and ignoring (outcome) scorewatch_confusion{outcome="fn"}
+          unless on (job, namespace, model, model_version) scorewatch_shadow_version
         )) > 0)
     - record: model:scorewatch_predictions:rate5m
-      expr: sum without (model_version) (max without (instance, pod) (rate(scorewatch_predictions_total[5m])))
+      expr: |
+        sum without (model_version) (max without (instance, pod) (
+          rate(scorewatch_predictions_total[5m])
+          unless on (job, namespace, model, model_version) scorewatch_shadow_version
+        ))
     - record: model:scorewatch_label_coverage:ratio
       expr: |
-        sum without (model_version, state) (max without (instance, pod) (scorewatch_window_predictions{state="labelled"}))
-        / (sum without (model_version, state) (max without (instance, pod) (scorewatch_window_predictions)) > 0)
+        sum without (model_version, state) (max without (instance, pod) (
+          scorewatch_window_predictions{state="labelled"}
+          unless on (job, namespace, model, model_version) scorewatch_shadow_version
+        ))
+        / (sum without (model_version, state) (max without (instance, pod) (
+          scorewatch_window_predictions
+          unless on (job, namespace, model, model_version) scorewatch_shadow_version
+        )) > 0)

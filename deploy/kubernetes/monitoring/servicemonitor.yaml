@@ -15,4 +15,5 @@ spec:
       authorization:
         credentials:
           name: scorewatch
-          key: token
+          # For a Secret with one token, see kustomization.yaml.
+          key: read-token

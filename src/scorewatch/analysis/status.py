@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from scorewatch.analysis.reports.history import ChangePoint
 from scorewatch.counts.snapshot import Snapshot
-from scorewatch.results import Alarm, ModelWarning
+from scorewatch.results import Alarm, ChangePoint, ModelWarning
 
 
 @dataclass(frozen=True)

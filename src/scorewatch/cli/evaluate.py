@@ -96,12 +96,15 @@ def _model(file: str, config: Path | None, model: str | None) -> tuple[str, Mode
     if config is None:
         stem = Path(file).name.split(".")[0].encode(errors="replace").decode()
         return name or (stem if stem not in ("", "-") else "model"), ModelSettings()
-    models = load_config(config).models
-    if not models:
+    settings = load_config(config)
+    models = settings.models
+    if not models and not settings.defaults:
         raise ConfigError(
             f"{config} has no model's settings: add a table such as [models.NAME], or leave out --config"
         )
     name = name or (next(iter(models)) if len(models) == 1 else "")
+    if settings.defaults and (name or not models):
+        return name or "model", settings.model(name)
     if name not in models:
         raise ConfigError(f"{config} has the models {shown(list(models))}: name one with --model")
     return name, models[name]

@@ -7,7 +7,9 @@ from typing import Annotated
 
 import typer
 
+from scorewatch.cli.alarms import alarms
 from scorewatch.cli.backup import backup
+from scorewatch.cli.check import check_config, test_notify
 from scorewatch.cli.demo import demo
 from scorewatch.cli.evaluate import evaluate
 from scorewatch.cli.report import report
@@ -20,7 +22,7 @@ from scorewatch.events import BadValue, printable
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (demo, serve, evaluate, send, report, backup, worker):
+for command in (demo, serve, evaluate, send, report, alarms, check_config, test_notify, backup, worker):
     app.command()(command)
 
 

@@ -31,11 +31,17 @@ def serve(
     ] = None,
     no_create_topics: NoCreateTopics = False,
 ) -> None:
-    """Run the server. With SCOREWATCH_TOKEN set, every route but the probes needs that token."""
+    """Run the server. With SCOREWATCH_TOKEN set, every route but the probes needs a token.
+
+    SCOREWATCH_READ_TOKEN may only read, and SCOREWATCH_WRITE_TOKEN may only send events.
+    SIGHUP reloads the settings.
+    """
     from scorewatch.cluster import require_kafka_extra
     from scorewatch.config import load_config
     from scorewatch.errors import ConfigError
-    from scorewatch.server.run import bind, run_until_stopped, token_from_environment, url_of
+    from scorewatch.server.access import Guard
+    from scorewatch.server.reloading import Reloader
+    from scorewatch.server.run import bind, public_url, run_until_stopped, url_of
     from scorewatch.service.base import Service
     from scorewatch.service.local import LocalService
 
@@ -43,9 +49,10 @@ def serve(
         require_kafka_extra()
     elif no_create_topics:
         raise ConfigError("--no-create-topics is for a cluster: add --kafka BROKERS, or leave it out")
-    log = start_logging()
-    settings, token = load_config(config), token_from_environment()
-    with bind(host, port, is_open=token is None and not no_auth) as listener:
+    log, reloader = start_logging(), Reloader(config)
+    reloader.listen_for_sighup()
+    settings, guard = load_config(config), Guard()
+    with bind(host, port, is_open=not (guard.has_tokens or no_auth)) as listener:
         if kafka is None:
             service: Service = LocalService(settings, data_dir, time.time)
             log.info("serving on %s, with the data in %s", url_of(listener), data_dir.resolve())
@@ -56,4 +63,5 @@ def serve(
             cluster = cluster_of(settings, kafka, creates_topics=not no_create_topics)
             service = ClusterService(settings, cluster, time.time)
             log.info("serving on %s, with the data in the topics %s.*", url_of(listener), cluster.prefix)
-        run_until_stopped(service, token, listener)
+        service.evaluator.alarm_log.server_url = public_url(listener)
+        run_until_stopped(service, guard, reloader, listener)

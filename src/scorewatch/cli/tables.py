@@ -154,7 +154,6 @@ def print_alarms(alarms: Sequence[Alarm], console: Console) -> None:
     if not alarms:
         console.print("No alarm is firing.")
     for alarm in alarms:
-        line = plain_text(f"ALARM {alarm.kind}", "bold red") + plain_text(
-            f"  {alarm.message}", "not bold default"
-        )
+        heading = f"ALARM {alarm.kind}" + " (acknowledged)" * alarm.acknowledged
+        line = plain_text(heading, "bold red") + plain_text(f"  {alarm.message}", "not bold default")
         console.print(line, soft_wrap=True)

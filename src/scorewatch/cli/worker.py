@@ -1,5 +1,6 @@
 """`scorewatch worker`."""
 
+import signal
 import warnings
 from contextlib import ExitStack
 from typing import Annotated
@@ -35,17 +36,22 @@ def worker(
     from scorewatch.config import load_config
 
     log = start_logging()
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(
+            signal.SIGHUP, lambda *_: log.warning("a worker reads settings only at start: restart it")
+        )
     settings = load_config(config)
     cluster = cluster_of(settings, kafka, creates_topics=not no_create_topics)
     member = Worker(settings, cluster, data_dir)
     with ExitStack() as stack:
         if port is not None:
             from scorewatch.cluster.probes import serve_probes
-            from scorewatch.server.run import bind, token_from_environment, url_of
+            from scorewatch.server.access import Guard
+            from scorewatch.server.run import bind, url_of
 
-            token = token_from_environment()
-            listener = stack.enter_context(bind(host, port, is_open=token is None and not no_auth))
-            stack.enter_context(serve_probes(member, token, listener))
+            guard = Guard()
+            listener = stack.enter_context(bind(host, port, is_open=not (guard.has_tokens or no_auth)))
+            stack.enter_context(serve_probes(member, guard, listener))
             log.info("answering probes on %s", url_of(listener))
         log.info("working in the group %s, with a cache in %s", cluster.group, data_dir.resolve())
         member.run()

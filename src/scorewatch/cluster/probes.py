@@ -14,12 +14,12 @@ from starlette.routing import Route
 
 from scorewatch.cluster.worker import Worker
 from scorewatch.export.catalogue import WORKER_SHARDS
-from scorewatch.server.guard import Guard
+from scorewatch.server.access import Guard
 from scorewatch.server.replies import json_reply, refusal
 
 
 @contextmanager
-def serve_probes(worker: Worker, token: str | None, listener: socket.socket) -> Iterator[None]:
+def serve_probes(worker: Worker, guard: Guard, listener: socket.socket) -> Iterator[None]:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     Gauge(WORKER_SHARDS.name, WORKER_SHARDS.help, registry=registry).set_function(lambda: worker.shard_count)
@@ -36,7 +36,7 @@ def serve_probes(worker: Worker, token: str | None, listener: socket.socket) -> 
 
     app = Starlette(routes=[Route(f"/{answer.__name__}", answer) for answer in (metrics, healthz, readyz)])
     config = uvicorn.Config(
-        Guard(token).around(app),
+        guard.around(app),
         log_config=None,
         log_level="warning",
         lifespan="off",

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import BinaryIO
 
+from msgspec.structs import replace
+
 from scorewatch.cluster.clients import CheckedProducer, KafkaUnavailable
 from scorewatch.cluster.counts_view import ShardCounts, ShardModel
 from scorewatch.cluster.merge import ModelMerger, listed_shards
@@ -15,15 +17,17 @@ from scorewatch.cluster.routing import Routed, home_shard, route
 from scorewatch.cluster.settings import Cluster
 from scorewatch.cluster.wire import packed
 from scorewatch.config import Config
+from scorewatch.counts.scope import Query
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.engine.admission import check_room, one_model_too_many
 from scorewatch.engine.core import unknown_model
 from scorewatch.engine.records import ClientDrops, Remove
-from scorewatch.errors import InvalidQuery, ScorewatchError, StorageError
+from scorewatch.errors import ConfigError, InvalidQuery, ScorewatchError, StorageError
 from scorewatch.events import iso
 from scorewatch.export import catalogue
 from scorewatch.export.samples import Samples
 from scorewatch.intake.batches import Refusals
+from scorewatch.notify.receivers import receivers_of
 from scorewatch.service.base import Receipt, Service, Submission
 from scorewatch.service.clock import SteadyClock
 
@@ -45,6 +49,7 @@ class ClusterService(Service):
         self._mergers: dict[str, ModelMerger] = {}
         self._merging = threading.Lock()
         self._frozen: dict[str, Snapshot] = {}
+        self.notifier.set_receivers(receivers_of(config.notify))
         self._reader = ClusterReader(cluster, self._stopping)
         self._reader.start()
 
@@ -189,6 +194,19 @@ class ClusterService(Service):
         for key in self._reader.metadata.of(model):
             self._store(*metadata_message(model, key, None))
         self._drops_sent = {}
+
+    def delete_events(self, model: str, query: Query) -> int:
+        raise InvalidQuery(
+            "on Kafka part of a model cannot be deleted, as its shards cannot agree to all do it or none: "
+            "retire the version or list it in shadow_versions, or delete the model and send its history again"
+        )
+
+    def apply_settings(self, config: Config) -> None:
+        if replace(config, notify=()) != replace(self._config, notify=()):
+            raise ConfigError(
+                "on Kafka a reload can change only [[notify]], as each worker reads the rest at its start: "
+                "restart the workers and the servers with the new file"
+            )
 
     def backup(self) -> AbstractContextManager[BinaryIO]:
         raise InvalidQuery("on Kafka the data is in the topics: back up the brokers' disks (docs/kafka.md)")

@@ -137,9 +137,9 @@ def _flattened(table: Mapping[str, Any], path: str = "") -> Iterator[tuple[str, 
 
 def _check_models(config: Config) -> None:
     configure_record(config)
-    for name, settings in config.models.items():
+    for place, settings in config.sections():
         if settings.declared_task and make_task(settings.declared_task, settings).depends_on_order:
             raise ConfigError(
-                f"in models.{name}, the negative class has no name, and on Kafka each shard could learn "
+                f"in {place}, the negative class has no name, and on Kafka each shard could learn "
                 f"another: add classes = [NEGATIVE, {shown(settings.positive)}]"
             )

@@ -80,7 +80,12 @@ class Scope:
 
     @property
     def of_all_versions(self) -> "Scope":
-        return replace(self, mask=self.snapshot.slices.matching(None, self.query.segments))
+        return replace(self, mask=self.snapshot.pooled(self.query.segments))
+
+    @property
+    def with_shadows(self) -> "Scope":
+        """For listing versions. Pooled numbers leave the shadow versions out."""
+        return replace(self, mask=self.snapshot.slices.matching(self.query.version, self.query.segments))
 
     @property
     def settled(self) -> "Scope":
@@ -104,7 +109,8 @@ def scope_of(snapshot: Snapshot, query: Query) -> Scope:
         end = max(buckets[-1].end if buckets else open_end, start or 0)
     if start is None:
         start = min(buckets[0].start if buckets else now, end)
-    mask = snapshot.slices.matching(query.version, query.segments)
+    version, segments = query.version, query.segments
+    mask = snapshot.pooled(segments) if version is None else snapshot.slices.matching(version, segments)
     return Scope(snapshot, query, timeline.floor(max(start, 0)), timeline.ceiling(end), mask)
 
 

@@ -56,6 +56,13 @@ class Snapshot:
         """The bucket edge before which no prediction is pending."""
         return self.timeline.floor(self.now - self.settings.horizon_seconds)
 
+    def pooled(self, segments: Mapping[str, str]) -> Array:
+        """A mask of the slices with these segment values, in every version but the shadows."""
+        mask = self.slices.matching(None, segments)
+        for version in self.settings.shadow_versions:
+            mask &= ~self.slices.matching(version)
+        return mask
+
     def between(self, start: float, end: float) -> tuple[Bucket, ...]:
         """The buckets that start in a range."""
         first, last = (

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from scorewatch.config import Config
 from scorewatch.errors import ConfigError, ServerError
 from scorewatch.events import DEFAULT_URL
+from scorewatch.server.access import Guard
 from scorewatch.server.run import bind, make_server
 from scorewatch.service.local import LocalService
 
@@ -34,7 +35,7 @@ def listen(port: int | None) -> socket.socket:
 @contextmanager
 def serving(config: Config, listener: socket.socket) -> Iterator[None]:
     with TemporaryDirectory(prefix="scorewatch-demo-") as folder:
-        server = make_server(LocalService(config, Path(folder), time.time), None)
+        server = make_server(LocalService(config, Path(folder), time.time), Guard({}))
         thread = threading.Thread(target=server.run, args=([listener],), name="scorewatch-demo", daemon=True)
         thread.start()
         try:

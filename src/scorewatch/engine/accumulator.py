@@ -46,6 +46,10 @@ class Accumulator:
         self._buckets = buckets
         self._oldest_end = min((bucket.end for bucket in buckets.values()), default=2**40)
 
+    def replace_buckets(self, buckets: Iterable[Bucket]) -> None:
+        """With what a deletion has left of `buckets()`."""
+        self._set_buckets({bucket.start: bucket for bucket in buckets})
+
     @property
     def nbytes(self) -> int:
         return sum(bucket.nbytes for bucket in self._buckets.values())

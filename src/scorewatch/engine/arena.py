@@ -1,4 +1,4 @@
-"""Rows in numpy columns, let go in the order they came. A row keeps its slot; slot 0 means none."""
+"""Rows in numpy columns, let go in the order they came. Only `remove` moves one; slot 0 means none."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
@@ -129,6 +129,34 @@ class Arena:
             if self._free and self._free[-1][1] == start:
                 start, _ = self._free.pop()
             self._free.append((start, end))
+
+    def slots(self) -> Array:
+        """Those in use, the oldest first."""
+        return np.concatenate(
+            [np.zeros(0, np.intp), *(np.arange(start, end) for _, start, end in self._held)]
+        )
+
+    def remove(self, going: Array) -> Array:
+        """Let go of these rows now, and close the gaps. Returns each old slot's new one, or 0."""
+        stays = np.ones(self.top, bool)
+        stays[going] = False
+        slots, held = self.slots(), self._held
+        kept = slots[stays[slots]]
+        self._held, self.count = deque(), 0
+        for time, start, end in held:
+            if count := int(np.count_nonzero(stays[start:end])):
+                self._hold(time, self.count + 1, self.count + 1 + count)
+                self.count += count
+        for column in self._columns.values():
+            if not column.is_blank:
+                column.values[1 : self.count + 1] = column.values[kept]
+                column.values[self.count + 1 : self.top] = 0
+                column.changed[:] = True
+        self._free = deque([(self.count + 1, self.top)] if self.count + 1 < self.top else [])
+        self.object_bytes = sum(_total_length(own.values) for own in self._columns.values() if own.is_object)
+        moved = np.zeros(self.top, np.intp)
+        moved[kept] = np.arange(1, self.count + 1)
+        return moved
 
     def _clear(self, start: int, end: int) -> None:
         for column in self._columns.values():

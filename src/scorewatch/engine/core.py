@@ -10,8 +10,19 @@ from scorewatch.counts.snapshot import Snapshot
 from scorewatch.engine.admission import one_model_too_many
 from scorewatch.engine.checkpoint import Parts, ReadPart, within
 from scorewatch.engine.codec import decode
+from scorewatch.engine.deletion import Deletion
 from scorewatch.engine.model import Model
-from scorewatch.engine.records import ClientDrops, Configure, Ingest, Outcome, Record, Remove, SetMetadata
+from scorewatch.engine.records import (
+    ClientDrops,
+    Configure,
+    DeleteEvents,
+    Ingest,
+    Outcome,
+    Record,
+    Remove,
+    SetMetadata,
+)
+from scorewatch.engine.stores import JoinedStore
 from scorewatch.errors import ConfigError, UnknownModel
 from scorewatch.events import shown
 from scorewatch.tasks.registry import make_task
@@ -29,13 +40,13 @@ class _EngineState(Struct):
 
 def configure_record(config: Config) -> Configure:
     """Raises ConfigError for settings that their own task cannot use."""
-    for name, settings in config.models.items():
+    for place, settings in config.sections():
         try:
             if settings.declared_task:
                 make_task(settings.declared_task, settings)
         except ConfigError as error:
-            raise ConfigError(f"in models.{name}, {error}") from None
-    return Configure(config.models, config.limits)
+            raise ConfigError(f"in {place}, {error}") from None
+    return Configure(config.models, config.limits, config.defaults)
 
 
 class Engine:
@@ -51,7 +62,7 @@ class Engine:
             _EngineState(Configure({}, Limits()), {}, 0, 0) if saved is None else decode(saved, _EngineState)
         )
         self._state = state
-        self._config = Config(state.settings.models, state.settings.limits)
+        self._config = state.settings.config
         self.models = {
             name: self._new_model(name, within(read, f"{number}/")) for name, number in state.numbers.items()
         }
@@ -72,14 +83,15 @@ class Engine:
     def check_settings(self, record: Configure) -> None:
         """Raises ConfigError if stored counts would mean something else, or be dropped by mistake."""
         for name, model in self.models.items():
-            settings = Config(record.models).model(name)
+            settings = record.config.model(name)
             model.task_under(settings)
             for key in ("horizon", "retention"):
                 before, after = getattr(model.settings, key), getattr(settings, key)
                 if duration_seconds(after, key) >= duration_seconds(before, key):
                     continue
                 change = f"the {key} of model {shown(name)} falls from {before} to {after}"
-                if name not in record.models:
+                follows_defaults = record.defaults is not None and name not in self.settings.models
+                if name not in record.models and not follows_defaults:
                     raise ConfigError(
                         f"{change}, because the configuration does not have that model, and older data would "
                         f"be discarded. Give the configuration, or set {key} for the model there."
@@ -101,16 +113,26 @@ class Engine:
             case Ingest():
                 return self._ingest(record)
             case Configure():
-                self._state.settings, self._config = record, Config(record.models, record.limits)
+                self._state.settings, self._config = record, record.config
                 for name, model in self.models.items():
                     model.configure(self._config.model(name), record.limits)
             case ClientDrops() if found := self._find_or_make(record.model):
                 found.note_client_drops(record.client, record.total)
             case SetMetadata() if found := self.models.get(record.model):
                 found.metadata[record.key] = record.value
+            case DeleteEvents() if deletion := self.deletion(record):
+                self._state.last_received = record.received
+                deletion.apply()
             case Remove() if self.models.pop(record.model, None):
                 del self._state.numbers[record.model]
         return None
+
+    def deletion(self, record: DeleteEvents) -> Deletion | None:
+        """What a record would delete; None if the model has no counts. It may raise InvalidQuery."""
+        if (model := self.models.get(record.model)) is None or not isinstance(model.store, JoinedStore):
+            return None
+        model.advance(record.received)
+        return Deletion(record, model.store, model.slices, model.feed)
 
     def _ingest(self, record: Ingest) -> Outcome:
         self._state.last_received = record.received

@@ -62,6 +62,30 @@ class Join:
             pass
         return orphans
 
+    def linked(self) -> tuple[Array, Array]:
+        """Every prediction whose id is still held: that id's slot, and its own. The newest comes first."""
+        id_slots = self.ids.slots()
+        owners, slots = self._chains(id_slots)
+        return id_slots[owners], slots
+
+    def read(self, id_slots: Array, slots: Array) -> tuple[Rows, Rows, Array]:
+        """For some of `linked`: the predictions, their labels, and a mask of those that have one."""
+        rows = {name: self.predictions[name][slots] for name in self._row_columns}
+        return rows, self._labels_of(id_slots), self.ids["label_stamp"][id_slots] != 0
+
+    def remove(self, going: Array) -> None:
+        """Let go of these predictions now, and of the ids and labels that are left with none."""
+        id_slots, slots = self.linked()
+        slots = self.predictions.remove(going)[slots]
+        stays = slots != 0
+        id_slots = self.ids.remove(np.setdiff1d(id_slots[~stays], id_slots[stays]))[id_slots[stays]]
+        order = np.argsort(id_slots, kind="stable")
+        id_slots, slots = id_slots[order], slots[stays][order]
+        is_newest = run_starts(id_slots)
+        self.ids.write(id_slots[is_newest], newest_prediction=slots[is_newest])
+        self.predictions.write(slots, older=np.where(np.roll(is_newest, -1), 0, np.roll(slots, -1)))
+        self.index = Index(self.ids)
+
     def claim(self, batch: Batch, time: float) -> Array:
         """The slot of each event's id, made if need be."""
         slots = self.index.find(batch.id_high, batch.id_low)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from scorewatch.config import Limits, ModelSettings
+from scorewatch.config import Config, Limits, ModelSettings
 from scorewatch.intake.batches import Labels, Predictions, Refusals
 from scorewatch.stats.arrays import Array
 
@@ -14,6 +14,11 @@ class Configure(Struct, tag="configure"):
 
     models: dict[str, ModelSettings]
     limits: Limits
+    defaults: ModelSettings | None = None
+
+    @property
+    def config(self) -> Config:
+        return Config(self.models, self.limits, defaults=self.defaults)
 
 
 class Ingest(Struct, tag="ingest"):
@@ -44,7 +49,17 @@ class Remove(Struct, tag="remove"):
     model: str
 
 
-Record = Configure | Ingest | ClientDrops | SetMetadata | Remove
+class DeleteEvents(Struct, tag="delete_events"):
+    """Delete the predictions of a version, or of all, from `start` up to `end`, in epoch seconds."""
+
+    model: str
+    received: float
+    version: str | None
+    start: int | None
+    end: int | None
+
+
+Record = DeleteEvents | Configure | Ingest | ClientDrops | SetMetadata | Remove
 
 
 class Outcome(NamedTuple):

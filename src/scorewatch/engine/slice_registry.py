@@ -141,11 +141,15 @@ class SliceRegistry:
 
     def forget(self, received_before: float) -> None:
         """Free the codes of the slices and versions that have nothing left in the join or the buckets."""
+        received = self._state.last_received
+        self.free([code for code in self._slice_codes.values() if received[code] < received_before])
+
+    def free(self, codes: list[int]) -> None:
+        """Free these slices' codes, and those of the versions that are left with no slice."""
         state = self._state
-        stale = [code for code in self._slice_codes.values() if state.last_received[code] < received_before]
-        if not stale:
+        if not codes:
             return
-        for code in stale:
+        for code in codes:
             state.slices[code] = None
         in_use = {found.version for found in state.slices if found}
         state.versions = [name if name in in_use else None for name in state.versions]

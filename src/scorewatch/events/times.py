@@ -1,10 +1,9 @@
 """How a timestamp is read. Inside scorewatch, an event's time is whole milliseconds since 1970, in UTC."""
 
 import math
+import re
 from datetime import date, datetime, timezone
 from typing import Any
-
-import msgspec
 
 from scorewatch.events.values import BadValue, plain, shown
 
@@ -15,6 +14,11 @@ FLOAT_SLACK_MILLISECONDS = 0.0005
 # The year 2100. The join keeps seconds in 32 bits.
 LATEST_MILLISECONDS = 4_102_444_800_000
 _NOT_A_TIME = -(2**63)
+
+_ISO_8601 = re.compile(
+    r"(\d{4})-?(\d\d)-?(\d\d)"
+    r"(?:[T ](\d\d)(?::?(\d\d)(?::?(\d\d)(?:[.,](\d+))?)?)?(?:Z|([+-]\d\d):?(\d\d)?)?)?"
+)
 
 
 def epoch_milliseconds(value: Any, field: str = "timestamp") -> int:
@@ -67,8 +71,12 @@ def _milliseconds(value: Any) -> Any:
 def _from_iso(text: str) -> datetime:
     try:
         return datetime.fromisoformat(text)
-    except ValueError:  # Python 3.10 reads no "Z", and only 3 or 6 decimals.
-        return msgspec.convert(text, datetime)
+    except ValueError:  # Python 3.10 reads only the spelling that `isoformat` writes.
+        if not (parts := _ISO_8601.fullmatch(text)):
+            raise
+    *fields, decimals, offset_hours, offset_minutes = parts.groups("00")
+    plain_time = "{}-{}-{}T{}:{}:{}".format(*fields) + f".{decimals:0<6.6}"
+    return datetime.fromisoformat(f"{plain_time}{offset_hours:+>3}:{offset_minutes}")
 
 
 def datetime_column_seconds(column: Any) -> list[float | None] | None:

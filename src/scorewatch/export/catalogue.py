@@ -101,6 +101,12 @@ CHANGE_POINTS = _add(
 )
 
 ALARM = _add("alarm", "gauge", (*VERSION, "kind"), "1 while an alarm fires, else 0.")
+ALARM_ACKNOWLEDGED = _add(
+    "alarm_acknowledged", "gauge", (*VERSION, "kind"), "While an alarm fires: 1 if acknowledged, else 0."
+)
+SHADOW = _add(
+    "shadow_version", "gauge", VERSION, "1 for a shadow version. Leave it out of sums over versions."
+)
 _FIRING = (*VERSION, "kind", "where")
 ALARM_VALUE = _add("alarm_value", "gauge", _FIRING, "The level of what a firing alarm watches.")
 ALARM_REFERENCE = _add("alarm_reference", "gauge", _FIRING, "The level that a firing alarm compares with.")
@@ -149,6 +155,11 @@ INGEST_SECONDS = _add("ingest_duration_seconds", "histogram", (), "Time to reply
 HELD_SHARE = _add("held_limit_used_ratio", "gauge", (), "Share of limits.held_events that is in use.")
 STORAGE_BYTES = _add("storage_bytes", "gauge", (), "Size of the store on disk.")
 STORAGE_FAILURES = _add("storage_failures_total", "counter", (), "Writes to the store that failed.")
+NOTIFICATIONS = _add("notifications_total", "counter", ("receiver",), "Notifications that arrived.")
+NOTIFICATION_FAILURES = _add(
+    "notification_failures_total", "counter", ("receiver",), "Attempts to send a notification that failed."
+)
+NOTIFICATIONS_WAITING = _add("notifications_waiting", "gauge", ("receiver",), "Notifications yet to arrive.")
 
 # Only on Kafka. The last comes from a worker's own port, the others from the server.
 SHARD_UP = _add("shard_up", "gauge", ("shard",), "1 while a shard's counts are fresh; 0 if stale or missing.")

@@ -31,6 +31,8 @@ def add_feed(samples: Samples, snapshot: Snapshot) -> None:
         samples.add(catalogue.DUPLICATES, {**model, "event": event}, own.duplicates)
         refused = {str(cause): own.refused.get(cause, 0) for cause in CAUSES}
         samples.add_each(catalogue.REFUSED, {**model, "event": event}, "reason", refused)
+    for version in dict.fromkeys(snapshot.settings.shadow_versions):
+        samples.add(catalogue.SHADOW, {**model, "model_version": version}, 1)
     if task is None:
         return
     names = snapshot.slices.version_names
@@ -53,11 +55,13 @@ def add_alarms(samples: Samples, status: ModelStatus) -> None:
 
     # The first of several of one kind speaks for them, so that a rule can join these series one to one.
     firing = {(alarm.version, alarm.kind): alarm for alarm in reversed(status.firing)}
+    paging = {(alarm.version, alarm.kind) for alarm in status.firing if not alarm.acknowledged}
     for version, kind in dict.fromkeys([*status.watched, *firing]):
         labels = {**labels_of(version), "kind": kind}
         alarm = firing.get((version, kind))
         samples.add(catalogue.ALARM, labels, int(alarm is not None))
         if alarm:
+            samples.add(catalogue.ALARM_ACKNOWLEDGED, labels, int((version, kind) not in paging))
             labels = {**labels, "where": _where(alarm)}
             samples.add(catalogue.ALARM_VALUE, labels, alarm.value)
             samples.add(catalogue.ALARM_REFERENCE, labels, alarm.reference)

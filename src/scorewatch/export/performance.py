@@ -19,7 +19,9 @@ def add_performance(samples: Samples, snapshot: Snapshot) -> None:
     windows = settings.window_seconds
     reach = scope_of(snapshot, Query(start=scope_of(snapshot, Query(max(windows.values()))).settled.start))
     feeds = snapshot.feed.versions
-    newest_first = sorted(versions_in(reach), key=lambda version: -(feeds[version].last_time or 0))
+    newest_first = sorted(
+        versions_in(reach.with_shadows), key=lambda version: -(feeds[version].last_time or 0)
+    )
     for rank, version in enumerate(newest_first[: catalogue.MOST_VERSIONS]):
         in_detail = rank < catalogue.MOST_VERSIONS_IN_DETAIL
         # One choice of values for all windows and bases, so that __other__ means one thing.

@@ -90,7 +90,7 @@ def versions_side_by_side(
 ) -> Breakdown:
     """Every version in the range, even when the scope names one."""
     snapshot = scope.snapshot
-    names = versions_in(scope_of(snapshot, replace(scope.query, version=None)))
+    names = versions_in(scope_of(snapshot, replace(scope.query, version=None)).with_shadows)
     order = {
         name: own.predictions if first == "busiest" else own.first_time or 0
         for name, own in snapshot.feed.versions.items()

@@ -5,11 +5,11 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from scorewatch.analysis.reports.history import ChangePoint, History, Point, history_of
+from scorewatch.analysis.reports.history import history_of
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.timeline import DAY, HOUR, MINUTE
 from scorewatch.page import wording
-from scorewatch.results import UNDEFINED, Alarm, Metrics, Report
+from scorewatch.results import UNDEFINED, Alarm, ChangePoint, History, Metrics, Point, Report
 from scorewatch.tasks.registry import TASKS
 
 _STEPS = (

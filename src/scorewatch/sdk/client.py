@@ -8,7 +8,7 @@ from dataclasses import asdict
 from datetime import datetime, timedelta
 from pathlib import Path
 from time import time
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 from scorewatch import events
 from scorewatch.errors import ConfigError, InvalidEvent, Rejection, ServerError
@@ -19,9 +19,13 @@ from scorewatch.results import Alarm, Report
 from scorewatch.sdk import columns, rows
 from scorewatch.sdk.delivery import ClientSettings, Delivery
 from scorewatch.sdk.lifecycle import CLOSE_SECONDS, watch_child_exit
+from scorewatch.sdk.operations import Operations
 from scorewatch.sdk.outbox import MAX_MODELS, SMALL_ROW, EventQueue, Stats
 from scorewatch.sdk.rows import encode
 from scorewatch.sdk.transport import Transport, checking_arguments, model_path, report_query
+
+if TYPE_CHECKING:
+    from typing import Self
 
 # How long a plural call waits for room behind a failing server, in units of `timeout`.
 _MAX_WAIT_IN_TIMEOUTS = 30
@@ -30,7 +34,7 @@ _TOO_MANY_MODELS = (
 )
 
 
-class Client:
+class Client(Operations):
     """Sends predictions and labels to a scorewatch server, in batches, from a background thread.
 
     One client serves any number of threads and asyncio tasks, and may be made before a fork.
@@ -43,7 +47,7 @@ class Client:
 
     Args:
         url: The server. By default SCOREWATCH_URL, else http://127.0.0.1:8790.
-        token: The server's token. By default SCOREWATCH_TOKEN.
+        token: The server's token. By default SCOREWATCH_TOKEN, else the write and read tokens' variables.
         strict: Raise InvalidEvent for a bad argument, instead of logging it.
         max_queue: The most predictions, and the most labels, held in memory for each model.
         batch_size: The most events in one request.
@@ -69,7 +73,7 @@ class Client:
         server = Transport(url, token)
         self._settings = ClientSettings(
             url=server.url,
-            token=server.token,
+            token=server.tokens,
             strict=bool(strict),
             max_queue=int(_within("max_queue", max_queue, 1, 10**9)),
             batch_size=int(_within("batch_size", batch_size, 1, events.MAX_BATCH_EVENTS)),
@@ -262,7 +266,7 @@ class Client:
         cleared: list[Alarm] = self._delivery.transport.request("POST", path, body=body, shape=list[Alarm])
         return cleared
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         return self
 
     def __exit__(self, *_: object) -> None:

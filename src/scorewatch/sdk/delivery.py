@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from scorewatch.sdk import lifecycle
 from scorewatch.sdk.outbox import EventQueue, Outbox, Wakeup
 from scorewatch.sdk.sender import Sender
-from scorewatch.sdk.transport import Transport, is_temporary
+from scorewatch.sdk.transport import Tokens, Transport, is_temporary
 
 if TYPE_CHECKING:
     from scorewatch.sdk.spool import Spool
@@ -26,7 +26,7 @@ _SPOOL_GRACE_SECONDS = 5.0
 @dataclass(frozen=True)
 class ClientSettings:
     url: str
-    token: str = field(repr=False)
+    token: Tokens = field(repr=False)
     strict: bool
     max_queue: int
     batch_size: int

@@ -45,7 +45,7 @@ class DropCount:
     client_id: str | None = None
 
 
-@dataclass(eq=False, slots=True, weakref_slot=True)
+@dataclass(eq=False)
 class EventQueue:
     """One model's predictions, or its labels, first in first out: a correction must follow its label."""
 

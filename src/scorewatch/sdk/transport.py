@@ -7,9 +7,9 @@ import random
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 import msgspec
@@ -21,9 +21,11 @@ from scorewatch.errors import ConfigError, InvalidQuery, Rejection, ServerError,
 from scorewatch.events import BadValue, Kind, shown
 from scorewatch.results import Alarm
 from scorewatch.sdk.batch import Batch, halves
+from scorewatch.sdk.proxies import connection_pool, proxy_for
 
 Query = Sequence[tuple[str, str]]
 
+_HEADERS = {"Content-Type": "application/json", "User-Agent": "scorewatch-python"}
 _FIRST_BACKOFF = 0.1
 _LONGEST_BACKOFF = 5.0
 _LONGEST_RETRY_AFTER = 60.0
@@ -77,20 +79,45 @@ def model_path(model: object, route: str) -> str:
     return f"/v1/models/{quote(events.model_name(model), safe='')}/{route}"
 
 
+class Tokens(NamedTuple):
+    """The token that goes with events, and the one for every other request. Empty for none."""
+
+    events: str
+    other: str
+
+    @classmethod
+    def given(cls, token: str | None) -> "Tokens":
+        """Left out, it is SCOREWATCH_TOKEN, or else the write token for events and the read token."""
+        if token is None and not (token := os.environ.get("SCOREWATCH_TOKEN", "").strip()):
+            write, read = (
+                os.environ.get(name, "").partition(",")[0].strip()
+                for name in ("SCOREWATCH_WRITE_TOKEN", "SCOREWATCH_READ_TOKEN")
+            )
+            # With the wrong one, the server says which is needed.
+            tokens = cls(write or read, read or write)
+        else:
+            tokens = cls(token.strip(), token.strip())
+        if not "".join(tokens).isprintable():
+            raise ConfigError("the token has a line break or a control character inside it: remove that")
+        return tokens
+
+
+def _authorization(token: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {token}".encode().decode("latin-1")} if token else {}
+
+
 class Transport:
     """An HTTP client. Thread-safe, not fork-safe. It follows no redirect, which could leak the token."""
 
-    def __init__(self, url: str | None = None, token: str | None = None, *, timeout: float = 10.0) -> None:
+    def __init__(
+        self, url: str | None = None, token: str | Tokens | None = None, *, timeout: float = 10.0
+    ) -> None:
         self.url = (url or os.environ.get("SCOREWATCH_URL") or events.DEFAULT_URL).strip().rstrip("/")
-        self.token = (os.environ.get("SCOREWATCH_TOKEN", "") if token is None else token).strip()
+        self.tokens = token if isinstance(token, Tokens) else Tokens.given(token)
         _check_url(self.url)
-        if not self.token.isprintable():
-            raise ConfigError("the token has a line break or a control character inside it: remove that")
         self._timeout = timeout
-        self._headers = {"Content-Type": "application/json", "User-Agent": "scorewatch-python"}
-        if self.token:
-            self._headers["Authorization"] = f"Bearer {self.token}".encode().decode("latin-1")
-        self._pool = urllib3.PoolManager(maxsize=8, retries=False, timeout=timeout)
+        self._proxy = proxy_for(self.url)
+        self._pool = connection_pool(self._proxy, maxsize=8, retries=False, timeout=timeout)
 
     def request(
         self, method: str, path: str, *, query: Query = (), body: object = None, shape: Any = Any
@@ -111,6 +138,7 @@ class Transport:
         self, model: str, kind: Kind, batch: Batch, headers: Mapping[str, str] | None = None
     ) -> IngestReply:
         """One try at storing a batch. Raises ServerError unless the reply accounts for every event."""
+        headers = {**_authorization(self.tokens.events), **(headers or {})}
         response = self._open("POST", model_path(model, kind), (), batch.body, headers)
         if response.status == 200 or (response.status == 422 and _detail(response.data) is None):
             receipt: IngestReply = self._decode(response, IngestReply)
@@ -181,7 +209,7 @@ class Transport:
                 method,
                 self.url + path + (f"?{urlencode(query)}" if query else ""),
                 body=body,
-                headers={**self._headers, **(headers or {})},
+                headers={**_HEADERS, **_authorization(self.tokens.other), **(headers or {})},
                 redirect=False,
                 preload_content=preload,
             )
@@ -201,7 +229,13 @@ class Transport:
                 cause = self._safe(str(error))
             raise ServerError(
                 f"cannot reach {self.url} ({cause}): check the URL, and that `scorewatch serve` is running"
+                + self._proxy_hint()
             ) from None
+
+    def _proxy_hint(self) -> str:
+        if self._proxy is None:
+            return ""
+        return f". The request went to the proxy {self._proxy.netloc}: to go direct, add the host to NO_PROXY"
 
     def _decode(self, response: urllib3.BaseHTTPResponse, shape: Any) -> Any:
         try:
@@ -217,7 +251,7 @@ class Transport:
         detail = _detail(response.data)
         detail = detail and self._safe(detail)
         if status == 401:
-            problem = "the token is wrong" if self.token else "it needs a token"
+            problem = "the token is wrong" if any(self.tokens) else "it needs a token"
             reason = f"{problem}; set SCOREWATCH_TOKEN to the server's"
         elif 300 <= status < 400:
             reason = f"set the URL to where it redirects, {self._safe(response.headers.get('Location', ''))}"
@@ -225,12 +259,15 @@ class Transport:
             reason = "it has no such route; check the URL"
         else:
             reason = detail or self._safe(response.reason or "no reason given")
-        wait = _seconds_until(response.headers.get("Retry-After", ""))
+        reason += "" if detail else self._proxy_hint()
+        wait = seconds_until(response.headers.get("Retry-After", ""))
         return ErrorReply(f"{self.url} answered {status}: {reason}", status, detail, wait)
 
     def _safe(self, text: str) -> str:
         """Text from the network, fit for a log. A proxy's error may quote the request's headers."""
-        return events.printable((text.replace(self.token, "<token>") if self.token else text)[:1000])
+        for token in filter(None, self.tokens):
+            text = text.replace(token, "<token>")
+        return events.printable(text[:1000])
 
 
 def _check_url(url: str) -> None:
@@ -252,7 +289,7 @@ def _detail(body: bytes) -> str | None:
         return None
 
 
-def _seconds_until(header: str) -> float:
+def seconds_until(header: str) -> float:
     """Retry-After holds seconds or a date."""
     try:
         seconds = float(header)
@@ -264,19 +301,22 @@ def _seconds_until(header: str) -> float:
     return min(seconds, _LONGEST_RETRY_AFTER) if seconds > 0 else 0.0
 
 
+def duration_text(value: object, field: str) -> str:
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return f"{value:.0f}s" if is_number else events.name_text(value, field)
+
+
 def report_query(
     window: object, start: object, end: object, version: object, segments: Mapping[str, object] | None
 ) -> Query:
     query = []
-    if isinstance(window, timedelta):
-        window = window.total_seconds()
-    if isinstance(window, int | float) and not isinstance(window, bool):
-        window = f"{window:.0f}s"
     if window is not None:
-        query.append(("window", events.name_text(window, "window")))
+        query.append(("window", duration_text(window, "window")))
     for field, value in (("start", start), ("end", end)):
         if value is not None:
-            moment = datetime.fromtimestamp(events.epoch_milliseconds(value, field) / 1000, UTC)
+            moment = datetime.fromtimestamp(events.epoch_milliseconds(value, field) / 1000, timezone.utc)
             query.append((field, moment.isoformat(timespec="milliseconds")))
     if version is not None:
         query.append(("version", events.name_text(version, "version")))

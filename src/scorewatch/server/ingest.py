@@ -7,6 +7,7 @@ import time
 from bisect import bisect_left
 from typing import cast
 
+from starlette.datastructures import QueryParams
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -16,7 +17,8 @@ from scorewatch.events import CLIENT_HEADER, DROPPED_HEADER, MAX_BODY_BYTES, Kin
 from scorewatch.export import catalogue
 from scorewatch.export.samples import Samples
 from scorewatch.intake.bodies import too_many_bytes
-from scorewatch.server.guard import Guard
+from scorewatch.server.access import Guard, Right
+from scorewatch.server.parameters import check_query
 from scorewatch.server.replies import STATUS_OF, error_reply, json_reply, refusal
 from scorewatch.server.writer import Writer
 
@@ -94,10 +96,12 @@ class IngestRoutes:
         self, name: str, kind: Kind, scope: Scope, receive: Receive, chunks: list[bytes]
     ) -> Response:
         headers = dict(scope["headers"])
-        if refused := self._guard.refusal(scope["method"], headers):
+        if refused := self._guard.refusal(scope, headers, Right.WRITE):
             return refused
         if scope["method"] != "POST":
             return refusal(405, "events are sent with POST", {"Allow": "POST"})
+        if scope["query_string"]:
+            check_query(QueryParams(scope["query_string"]), {}, takes_body=True)
         model = model_name(name)
         encoding = headers.get(b"content-encoding", b"identity").lower()
         if encoding not in (b"identity", b"gzip", b"x-gzip"):

@@ -10,13 +10,13 @@ from msgspec import Struct
 from scorewatch.errors import Rejection
 from scorewatch.events import MAX_BATCH_EVENTS, MAX_NAME_LENGTH, Kind
 from scorewatch.events.fields import Id, Label, Name, Prediction, Time, Truth
-from scorewatch.server.guard import PROBES
+from scorewatch.server.access import PROBES
 
 _REFERENCE = "#/components/schemas/{name}"
 _ERRORS = {
     400: "The request is malformed.",
     401: "The token is missing or wrong.",
-    403: "A browser sent this from another site's page.",
+    403: "The token lacks the right, or a browser sent this from another site's page.",
     404: "There is no such model.",
     408: "The body stalled. Nothing was stored.",
     413: "The request passes a size limit. Nothing was stored.",
@@ -77,7 +77,7 @@ def _json(description: str, shape: Any) -> dict[str, Any]:
 def replies(shape: Any, *errors: int) -> dict[int | str, dict[str, Any]]:
     """A route's `responses`."""
     problems: dict[int | str, dict[str, Any]] = {
-        status: _json(_ERRORS[status], Problem) for status in sorted({*errors, 401, 503})
+        status: _json(_ERRORS[status], Problem) for status in sorted({*errors, 400, 401, 403, 503})
     }
     return {**({} if shape is None else {200: _json("The answer.", shape)}), **problems}
 
@@ -93,7 +93,7 @@ def _ingest_operation(kind: Kind, event: type[Struct], columns: type[Struct]) ->
             "additionalProperties": False,
         },
     ]
-    responses = replies(None, 400, 403, 408, 413, 429) | {
+    responses = replies(None, 408, 413, 429) | {
         200: _json("The accepted events are on disk. Any others are in `rejected`.", IngestResponse),
         422: _json("Every event was refused.", IngestResponse),
     }

@@ -9,6 +9,7 @@ from scorewatch.page import assets
 from scorewatch.page.address import Address
 from scorewatch.page.fleet import fleet_page, problem_page
 from scorewatch.page.live import model_page
+from scorewatch.server.access import readable
 from scorewatch.server.queries import ServiceDep, read_segments
 from scorewatch.server.replies import refusal
 
@@ -25,6 +26,7 @@ _PAGE_HEADERS = {
 
 
 @router.get("/")
+@readable
 def page(request: Request, service: ServiceDep) -> Response:
     asked = request.query_params
     if "asset" in asked:

@@ -1,7 +1,7 @@
 """The parts of a URL that say which model, range and slice a question is about."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Depends, Path, Request
 from fastapi import Query as Parameter
@@ -20,8 +20,6 @@ class _AnyText(PathConvertor):
 
 register_url_convertor("text", _AnyText())
 MODEL_PATH = "/v1/models/{model:text}"
-
-FILTERS = ("window", "start", "end", "version", "segment")
 
 _TIME = "Epoch seconds or milliseconds, or ISO 8601."
 _SEGMENT = re.compile(r"((?:[^:\\]|\\.)+):(.*)", re.DOTALL)
@@ -49,17 +47,6 @@ async def _query(
     ] = None,
 ) -> Query:
     return read_query(window, start, end, version, read_segments(segment or []))
-
-
-def only_parameters(*names: str) -> Any:
-    """A misspelt filter must not give the answer for everything."""
-
-    async def check(request: Request) -> None:
-        for name in request.query_params:
-            if name not in names:
-                raise InvalidQuery(f"unknown parameter {shown(name)}: use {', '.join(names)}")
-
-    return Depends(check)
 
 
 async def _service(request: Request) -> Service:

@@ -7,6 +7,7 @@ import msgspec
 from starlette.responses import Response
 
 from scorewatch.errors import (
+    ConfigError,
     InvalidEvent,
     InvalidQuery,
     Overloaded,
@@ -19,10 +20,17 @@ from scorewatch.events import BadValue
 
 log = logging.getLogger("scorewatch")
 
+
+class Forbidden(Exception):
+    """The token is known, and lacks the right."""
+
+
 STATUS_OF: dict[type[Exception], int] = {
     InvalidEvent: 400,
     InvalidQuery: 400,
     BadValue: 400,
+    ConfigError: 400,
+    Forbidden: 403,
     UnknownModel: 404,
     TimeoutError: 408,
     TooLarge: 413,

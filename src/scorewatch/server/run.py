@@ -10,19 +10,14 @@ from contextlib import suppress
 import uvicorn
 
 from scorewatch.errors import ConfigError
+from scorewatch.server.access import Guard
 from scorewatch.server.app import create_app
+from scorewatch.server.reloading import Reloader
 from scorewatch.service.base import Service
 
 _DRAIN_SECONDS = 20
 _BACKLOG = 2048
 _ALLOCATIONS_A_COLLECTION = 50_000
-
-
-def token_from_environment() -> str | None:
-    token = os.environ.get("SCOREWATCH_TOKEN", "").strip()
-    if not token.isprintable():
-        raise ConfigError("SCOREWATCH_TOKEN has a control character, which no header can carry: remove it")
-    return token or None
 
 
 def bind(host: str, port: int, *, is_open: bool) -> socket.socket:
@@ -55,10 +50,17 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def make_server(service: Service, token: str | None) -> uvicorn.Server:
+def public_url(listener: socket.socket) -> str:
+    """Where people reach this server, for links: SCOREWATCH_URL, or else a guess from the address."""
+    host, port = listener.getsockname()[:2]
+    own = f"http://{socket.gethostname()}:{port}" if host in ("0.0.0.0", "::") else url_of(listener)
+    return os.environ.get("SCOREWATCH_URL", "").strip().rstrip("/") or own
+
+
+def make_server(service: Service, guard: Guard, reloader: Reloader | None = None) -> uvicorn.Server:
     """When told to stop, it answers the requests that it has, then closes the service."""
     config = uvicorn.Config(
-        create_app(service, token),
+        create_app(service, guard, reloader or Reloader(None)),
         access_log=False,
         log_config=None,
         log_level="warning",
@@ -74,11 +76,11 @@ def make_server(service: Service, token: str | None) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-def run_until_stopped(service: Service, token: str | None, listener: socket.socket) -> None:
+def run_until_stopped(service: Service, guard: Guard, reloader: Reloader, listener: socket.socket) -> None:
     # A batch of rows is thousands of short-lived dicts, and each full collection would walk every module.
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
     # uvicorn raises the signal again once it has drained; a clean stop should exit with 0.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        make_server(service, token).run(sockets=[listener])
+        make_server(service, guard, reloader).run(sockets=[listener])

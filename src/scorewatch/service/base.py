@@ -1,5 +1,6 @@
 """What the server and `Monitor` need of a running monitor, whether it is one engine or a cluster."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -8,20 +9,27 @@ from typing import BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 
+from scorewatch.analysis.reports.history import history_with_changes
 from scorewatch.analysis.status import ModelStatus
+from scorewatch.config import Config
+from scorewatch.counts.scope import Query
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.engine.records import ClientDrops, Ingest, Outcome
 from scorewatch.errors import Rejection, ScorewatchError, StorageError, UnknownModel
 from scorewatch.events import Kind
+from scorewatch.export import catalogue
 from scorewatch.export.collector import MonitorCollector
 from scorewatch.export.samples import Samples
 from scorewatch.intake.batches import Refusals
 from scorewatch.intake.parse import Parsed
 from scorewatch.intake.table import EventTable
-from scorewatch.results import Alarm
+from scorewatch.notify.receivers import receivers_of
+from scorewatch.results import Alarm, AlarmEvent, History
 from scorewatch.service.evaluator import Evaluator
 from scorewatch.service.rounds import Rounds
 from scorewatch.stats.arrays import Array
+
+log = logging.getLogger("scorewatch")
 
 _Answer = TypeVar("_Answer")
 
@@ -65,6 +73,7 @@ class Service(ABC):
 
     def __init__(self) -> None:
         self.evaluator = Evaluator(self)
+        self.notifier = self.evaluator.alarm_log.notifier
         self.rounds = Rounds(self.evaluator, self.names, self.snapshot)
 
     @abstractmethod
@@ -89,6 +98,14 @@ class Service(ABC):
         """Raises UnknownModel."""
 
     @abstractmethod
+    def delete_events(self, model: str, query: Query) -> int:
+        """Returns how many predictions went. Raises UnknownModel or InvalidQuery."""
+
+    @abstractmethod
+    def apply_settings(self, config: Config) -> None:
+        """Raises, and changes nothing, if they cannot take effect."""
+
+    @abstractmethod
     def backup(self) -> AbstractContextManager[BinaryIO]: ...
 
     @abstractmethod
@@ -97,6 +114,35 @@ class Service(ABC):
     @abstractmethod
     def add_own_samples(self, samples: Samples) -> None:
         """The series that belong to no model. It must not wait for ingest."""
+
+    def reconfigure(self, config: Config) -> None:
+        """Take new settings while running: all of them, or on an error none."""
+        receivers = receivers_of(config.notify)
+        self.apply_settings(config)
+        self.notifier.set_receivers(receivers)
+
+    def delete_model(self, model: str) -> None:
+        self.remove(model)
+        log.warning("deleted model %r, with all its events", model)
+
+    def alarm_history(self, model: str | None = None) -> list[AlarmEvent]:
+        """Up to this call, the oldest first."""
+
+        def events_of(name: str) -> tuple[AlarmEvent, ...]:
+            return self.evaluator.alarm_log.events(self.evaluator.evaluate(name).snapshot)
+
+        each = self._of_each_model(events_of) if model is None else [events_of(model)]
+        return sorted((event for own in each for event in own), key=lambda event: event.time)
+
+    def history(self, model: str, query: Query, step: object) -> History:
+        status = self.evaluator.evaluate(model)
+        return history_with_changes(status.snapshot, query, step, status.change_points)
+
+    def _add_notifier_samples(self, samples: Samples) -> None:
+        for name, stats in self.notifier.stats().items():
+            samples.add(catalogue.NOTIFICATIONS, {"receiver": name}, stats.sent)
+            samples.add(catalogue.NOTIFICATION_FAILURES, {"receiver": name}, stats.failures)
+            samples.add(catalogue.NOTIFICATIONS_WAITING, {"receiver": name}, stats.waiting)
 
     def for_alarms(self, snapshot: Snapshot) -> Snapshot:
         """What the alarms are judged on."""
@@ -139,7 +185,7 @@ class Service(ABC):
             for own in self.rounds.samples.values() if self.has_all_counts() else ():
                 samples.extend(own)
 
-        return MonitorCollector(add_models, self.add_own_samples, *more)
+        return MonitorCollector(add_models, self.add_own_samples, self._add_notifier_samples, *more)
 
     def has_all_counts(self) -> bool:
         """Whether the models' series can be trusted now."""
@@ -147,3 +193,4 @@ class Service(ABC):
 
     def close(self) -> None:
         self.rounds.stop()
+        self.notifier.close()

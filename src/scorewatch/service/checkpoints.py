@@ -22,9 +22,13 @@ class Checkpointer:
 
     def start_if_due(self) -> None:
         if not (self._thread and self._thread.is_alive()) and self._durable.checkpoint_is_due:
-            self._take()
-            self._thread = threading.Thread(target=self._save, name="scorewatch-checkpoint", daemon=True)
-            self._thread.start()
+            self.start_now()
+
+    def start_now(self) -> None:
+        self.wait()
+        self._take()
+        self._thread = threading.Thread(target=self._save, name="scorewatch-checkpoint", daemon=True)
+        self._thread.start()
 
     def wait(self) -> None:
         if self._thread:

@@ -1,24 +1,31 @@
 """The one place where alarms are judged. It publishes an immutable status for each model."""
 
 import logging
+import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Protocol
 from weakref import WeakSet
 
 from scorewatch.analysis.alarms import changes
-from scorewatch.analysis.alarms.accept import accept
+from scorewatch.analysis.alarms.accept import accept, check_filter
+from scorewatch.analysis.alarms.forgetting import Forgetting, without_versions
 from scorewatch.analysis.alarms.state import AlarmState
 from scorewatch.analysis.alarms.step import StepResult, step
 from scorewatch.analysis.status import ModelStatus
 from scorewatch.analysis.warnings import current_scope, warnings_in
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.snapshot import Snapshot
+from scorewatch.notify.history import Ending
+from scorewatch.notify.log import AlarmLog
 from scorewatch.results import Alarm, ModelWarning
+from scorewatch.service.acknowledgements import read_note, read_until
 from scorewatch.service.metadata import ModelMetadata
 
 log = logging.getLogger("scorewatch")
 
+_RESOLVED = Ending()
 _ALARMS, _CHANGES = "alarms", "changes"
 # A cleared alarm of a version that is no longer watched stays listed this long, so that Prometheus sees a 0.
 _LISTED_AFTER = 3600
@@ -47,6 +54,7 @@ class _ModelState:
         self.warnings: tuple[ModelWarning, ...] = ()
         # When each code of warning last held.
         self.last_warned: dict[str, float] = {}
+        self.deleted_at = -math.inf
 
 
 class Evaluator:
@@ -57,6 +65,7 @@ class Evaluator:
         self._states: dict[str, _ModelState] = {}
         # By model, the newest status. Readers need no lock.
         self.published: dict[str, ModelStatus] = {}
+        self.alarm_log = AlarmLog(models.set_metadata)
 
     def _state(self, model: str) -> _ModelState:
         if model not in self._states:
@@ -71,10 +80,15 @@ class Evaluator:
         with state.lock:
             return self._evaluate(model, state)[0]
 
-    def _evaluate(self, model: str, state: _ModelState) -> tuple[ModelStatus, AlarmState]:
+    def _evaluate(
+        self, model: str, state: _ModelState, ending: Ending = _RESOLVED
+    ) -> tuple[ModelStatus, AlarmState]:
         snapshot = self._models.snapshot(model)
         before = state.metadata.read(snapshot, _ALARMS, AlarmState)
-        result = state.last_step = step(self._models.for_alarms(snapshot), before, state.last_step)
+        live = without_versions(before, snapshot.settings.shadow_versions)
+        if len(live.firing) < len(before.firing):
+            ending = Ending(note="Its version is now a shadow.")
+        result = state.last_step = step(self._models.for_alarms(snapshot), live, state.last_step)
         state.metadata.update(model, _ALARMS, before, result.state)
         firing = state.last_firing | {(alarm.version, alarm.kind): snapshot.now for alarm in result.alarms}
         state.last_firing = {key: time for key, time in firing.items() if time > snapshot.now - _LISTED_AFTER}
@@ -86,7 +100,7 @@ class Evaluator:
         }
         status = ModelStatus(
             snapshot,
-            tuple(result.alarms),
+            tuple(self.alarm_log.observe(snapshot, result.alarms, ending)),
             tuple(dict.fromkeys([*result.watched, *state.last_firing])),
             tuple(sorted((point for signal in signals for point in signal.points), key=lambda own: own.time)),
             counts | {(signal.version, signal.name): signal.found for signal in signals},
@@ -107,8 +121,9 @@ class Evaluator:
             before = state.metadata.read(snapshot, _CHANGES, list[changes.Signal])
         after = changes.search(snapshot, before)
         with state.lock:
-            if self._states.get(snapshot.model) is state:
-                state.metadata.update(snapshot.model, _CHANGES, before, after)
+            if self._states.get(snapshot.model) is not state or snapshot.now <= state.deleted_at:
+                return
+            state.metadata.update(snapshot.model, _CHANGES, before, after)
         state.searched = WeakSet(closed)
 
     def accept(self, model: str, version: str | None, kind: str | None, retire: bool) -> list[Alarm]:
@@ -118,13 +133,49 @@ class Evaluator:
             status, alarms = self._evaluate(model, state)
             # An operator must hear of it if this cannot be stored.
             state.metadata.write(_ALARMS, accept(status.snapshot, alarms, version, kind, retire))
+            note = "Its version was retired." if retire else "Its level was accepted."
+            self._evaluate(model, state, Ending("accepted", note))
+        log.info(
+            "%s model %r, version %r, kind %r", "retired" if retire else "accepted", model, version, kind
+        )
+        return _matching(status, version, kind)
+
+    def acknowledge(
+        self, model: str, version: str | None, kind: str | None, until: object, note: object
+    ) -> list[Alarm]:
+        """Stop the paging for what fires now, and change nothing of how it is judged."""
+        state = self._state(model)
+        with state.lock:
+            status, alarms = self._evaluate(model, state)
+            check_filter(status.snapshot, alarms, version, kind)
+            end, chosen = read_until(until, status.snapshot.now), _matching(status, version, kind)
+            acknowledged = self.alarm_log.acknowledge(status.snapshot, chosen, end, read_note(note))
             self._evaluate(model, state)
-        return [own for own in status.firing if version in (None, own.version) and kind in (None, own.kind)]
+        return acknowledged
+
+    @contextmanager
+    def deleting(self, model: str, start: float, end: float) -> Iterator[None]:
+        """Around a deletion of events. The alarms and change points that rested on them go too."""
+        state = self._state(model)
+        with state.lock:
+            status, alarms = self._evaluate(model, state)
+            yield
+            after = self._models.snapshot(model)
+            forgetting = Forgetting(status.snapshot, after)
+            state.metadata.update(model, _ALARMS, alarms, forgetting.alarms(alarms))
+            signals = state.metadata.read(after, _CHANGES, list[changes.Signal])
+            state.metadata.update(model, _CHANGES, signals, forgetting.change_points(signals, start, end))
+            state.last_step = None
+            # A change-point search that is under way must not store what it found in the deleted events.
+            state.deleted_at = after.now
+            self._evaluate(model, state, Ending(note="Its events were deleted."))
 
     def forget(self, model: str) -> None:
         """The model was removed."""
-        self._states.pop(model, None)
-        self.published.pop(model, None)
+        if state := self._states.pop(model, None):
+            with state.lock:
+                self.published.pop(model, None)
+                self.alarm_log.forget(model)
 
 
 def _current_warnings(snapshot: Snapshot, state: _ModelState) -> tuple[ModelWarning, ...]:
@@ -138,3 +189,7 @@ def _current_warnings(snapshot: Snapshot, state: _ModelState) -> tuple[ModelWarn
     state.warnings = found
     state.last_warned = held | {warning["code"]: snapshot.now for warning in found}
     return found
+
+
+def _matching(status: ModelStatus, version: str | None, kind: str | None) -> list[Alarm]:
+    return [own for own in status.firing if version in (None, own.version) and kind in (None, own.kind)]

@@ -1,5 +1,7 @@
 """One engine in this process, in memory or on a data folder."""
 
+import logging
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -8,15 +10,18 @@ from pathlib import Path
 from typing import BinaryIO
 
 from scorewatch.config import Config
+from scorewatch.counts.scope import Query
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.engine.admission import check_room
 from scorewatch.engine.core import Engine, configure_record, unknown_model
-from scorewatch.engine.durable import CHECKPOINT_BYTES, DurableEngine
-from scorewatch.engine.records import ClientDrops, Outcome, Record, Remove, SetMetadata
+from scorewatch.engine.durable import CHECKPOINT_BYTES
+from scorewatch.engine.records import ClientDrops, DeleteEvents, Outcome, Record, Remove, SetMetadata
 from scorewatch.errors import InvalidQuery, Overloaded, ScorewatchError, StorageError
+from scorewatch.events import iso, shown
 from scorewatch.export import catalogue
 from scorewatch.export.samples import Samples
 from scorewatch.intake.parse import Parsed, parse
+from scorewatch.notify.receivers import receivers_of
 from scorewatch.service.base import (
     NO_EVENTS,
     Receipt,
@@ -25,9 +30,10 @@ from scorewatch.service.base import (
     ingest_record,
     receipt_of,
 )
-from scorewatch.service.checkpoints import Checkpointer
 from scorewatch.service.clock import SteadyClock
-from scorewatch.storage.journal import SqliteJournal
+from scorewatch.service.store import DataFolder
+
+log = logging.getLogger("scorewatch")
 
 
 class LocalService(Service):
@@ -39,22 +45,22 @@ class LocalService(Service):
         checkpoint_bytes: int = CHECKPOINT_BYTES,
     ) -> None:
         super().__init__()
-        settings = configure_record(config)
+        settings, receivers = configure_record(config), receivers_of(config.notify)
         self._limits = config.limits
         self._lock = threading.Lock()
         self._process = os.getpid()
         self._why_closed: str | None = None
         self._in_memory = Engine()
-        self._store = None if data_dir is None else _Store(data_dir, checkpoint_bytes)
+        self._store = None if data_dir is None else DataFolder(data_dir, checkpoint_bytes)
         try:
             self._engine.check_settings(settings)
-            # Written even when unchanged, so that a folder that cannot be written is found out at once.
-            self._submit([settings])
+            (self._store.start if self._store else self._engine.apply)(settings)
         except BaseException:
             if self._store:
                 self._store.journal.close()
             raise
         self._clock = SteadyClock(clock, self._engine.last_received)
+        self.notifier.set_receivers(receivers)
 
     @contextmanager
     def _locked(self) -> Iterator[Engine]:
@@ -130,8 +136,45 @@ class LocalService(Service):
         with self._locked() as engine:
             if model not in engine.names():
                 raise unknown_model(model, engine.names())
-            self._submit([Remove(model)])
+            self._submit_deletion(Remove(model))
         self.evaluator.forget(model)
+
+    def delete_events(self, model: str, query: Query) -> int:
+        version = query.version
+        start, end = (None if time is None else math.floor(time) for time in (query.start, query.end))
+        if (version, start, end) == (None, None, None):
+            raise InvalidQuery("give version, start or end. To delete every event, delete the model.")
+        with (
+            self.evaluator.deleting(model, start or 0, math.inf if end is None else end),
+            self._locked() as engine,
+        ):
+            record = DeleteEvents(model, self._clock(), version, start, end)
+            known = sorted(engine.snapshot(model, record.received).feed.versions)
+            if version is not None and version not in known:
+                raise InvalidQuery(
+                    f"model {shown(model)} has no version {shown(version)}: use one of {shown(known)}"
+                )
+            deleted = deletion.predictions if (deletion := engine.deletion(record)) else 0
+            self._submit_deletion(record)
+        times = (None if time is None else iso(time) for time in (start, end))
+        log.warning(
+            "deleted %d predictions of model %r: version %r, start %s, end %s",
+            deleted,
+            model,
+            version,
+            *times,
+        )
+        return deleted
+
+    def _submit_deletion(self, record: Record) -> None:
+        (self._store.submit_deletion if self._store else self._engine.apply)(record)
+
+    def apply_settings(self, config: Config) -> None:
+        settings = configure_record(config)
+        with self._locked() as engine:
+            engine.check_settings(settings)
+            self._submit([settings])
+            self._limits = config.limits
 
     def backup(self) -> AbstractContextManager[BinaryIO]:
         if self._store is None:
@@ -160,27 +203,6 @@ class LocalService(Service):
                 self._store.checkpointer.finish()
             self._why_closed = "the monitor is closed: make a new one on the same data_dir"
             self._store.journal.close()
-
-
-class _Store:
-    def __init__(self, folder: Path, checkpoint_bytes: int) -> None:
-        self.journal = SqliteJournal(folder)
-        try:
-            self.durable = DurableEngine(self.journal, checkpoint_bytes)
-        except BaseException:
-            self.journal.close()
-            raise
-        self.checkpointer = Checkpointer(self.durable)
-        self.write_failures = 0
-
-    def submit(self, records: Sequence[Record]) -> list[Outcome | None]:
-        try:
-            outcomes = self.durable.submit(records, before_rollback=self.checkpointer.abandon)
-        except StorageError:
-            self.write_failures += 1
-            raise
-        self.checkpointer.start_if_due()
-        return outcomes
 
 
 def _is_news(engine: Engine, report: ClientDrops) -> bool:

@@ -1,9 +1,10 @@
 """The engine's journal on SQLite. It only reads until the first write, so a refused store stays untouched."""
 
+import shutil
 import sqlite3
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -26,11 +27,22 @@ from scorewatch.storage.format import (
 # A checkpoint goes in transactions of about this size, between which batches are stored.
 _TRANSACTION_BYTES = 2 * 2**20
 _ROWS_A_DELETE = 32
+_ROOM_TO_OPEN = 64 * 2**10
 _BACKUP_PREFIX = "backup-"
 
 
+# SQLite reports a lack of room as one of these, by the file and the call that met it.
+_NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "SQLITE_IOERR_SHMOPEN")
+
+
+class DiskFull(StorageError):
+    """A write failed for lack of room."""
+
+
 class SqliteJournal:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, make_room: Callable[[], bool] = lambda: False) -> None:
+        """`make_room` frees a little of the disk if it can: even reading a store may need some."""
+        self._make_room = make_room
         self.path = folder / STORE_FILE
         self._lock = threading.Lock()
         self._is_writing = False
@@ -54,6 +66,8 @@ class SqliteJournal:
         try:
             if not self.path.exists():
                 create(self.path)
+            if shutil.disk_usage(self.path.parent).free < _ROOM_TO_OPEN:
+                self._make_room()
             self._connection = open_read_only(self.path)
         except (OSError, sqlite3.Error) as error:
             raise self._unwritable(error) from None
@@ -93,7 +107,8 @@ class SqliteJournal:
             yield self._blob("SELECT checksum, record FROM journal WHERE position = ?", position)
 
     def _unwritable(self, error: Exception) -> StorageError:
-        return StorageError(
+        is_full = getattr(error, "sqlite_errorname", None) in _NO_ROOM
+        return (DiskFull if is_full else StorageError)(
             f"cannot write to {self.path} ({error}): free some disk space, or check the folder's permissions"
         )
 

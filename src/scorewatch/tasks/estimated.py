@@ -76,7 +76,7 @@ def _by_version(scope: Scope) -> dict[str | None, Scope]:
     if scope.query.version is not None:
         return {scope.query.version: scope}
     slices = scope.snapshot.slices
-    events = selected(scope.buckets, slices, slices.matching(), EVENTS)
+    events = selected(scope.buckets, slices, scope.snapshot.pooled({}), EVENTS)
     names = [slices.version_names[code] for code in np.unique(events.code).tolist()]
     if len(slices.version_names) == 1 or len(names) > _MOST_VERSIONS:
         return {None: scope}

@@ -17,7 +17,7 @@ def accept(
     snapshot: Snapshot, state: AlarmState, version: str | None, kind: str | None, retire: bool
 ) -> AlarmState:
     """Take the level of what is firing as the reference, or stop judging what a version has predicted."""
-    _check_acceptance(snapshot, state, version, kind, retire)
+    check_filter(snapshot, state, version, kind, retire)
     if snapshot.task is None:
         return state
     working, history = WorkingState(state), ModelHistory(snapshot, snapshot.task)
@@ -73,8 +73,8 @@ def _settled_in(history: ModelHistory, firing: Firing, until: float) -> float:
     return float(ends[:-1][starts[:-1] < settled].max(initial=0))
 
 
-def _check_acceptance(
-    snapshot: Snapshot, state: AlarmState, version: str | None, kind: str | None, retire: bool
+def check_filter(
+    snapshot: Snapshot, state: AlarmState, version: str | None, kind: str | None, retire: bool = False
 ) -> None:
     if kind is not None and kind not in alarm_titles():
         raise InvalidQuery(f"kind is {shown(kind)}: use one of {', '.join(alarm_titles())}")

@@ -7,9 +7,9 @@ import numpy as np
 from msgspec import Struct
 
 from scorewatch.analysis.alarms.history import ModelHistory
-from scorewatch.analysis.reports.history import ChangePoint
 from scorewatch.counts.scope import as_datetime
 from scorewatch.counts.snapshot import Snapshot
+from scorewatch.results import ChangePoint
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.changes import find_changes
 from scorewatch.stats.estimates import TRIALS

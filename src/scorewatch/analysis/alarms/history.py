@@ -37,9 +37,10 @@ class ModelHistory:
 
     @cached_property
     def versions(self) -> list[str]:
-        """Those that have counts, the first to serve first."""
+        """Those that have counts and are no shadows, the first to serve first."""
         feeds = self.snapshot.feed.versions
         names = [name for name in self.snapshot.slices.version_names if name is not None and name in feeds]
+        names = [name for name in names if name not in self.snapshot.settings.shadow_versions]
         return sorted(names, key=lambda name: (feeds[name].first_time, name))
 
     def predecessors(self, version: str) -> list[str]:

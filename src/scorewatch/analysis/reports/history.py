@@ -1,51 +1,22 @@
 """Metrics by prediction time."""
 
+from collections.abc import Iterable
 from dataclasses import replace
-from datetime import datetime
 
-from msgspec import Struct
-
+from scorewatch.config import duration_seconds
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.scope import Query, Scope, as_datetime, scope_of
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.timeline import DAY, HOUR, MINUTE, WIDTHS
 from scorewatch.errors import InvalidQuery
-from scorewatch.results import Metrics
+from scorewatch.events import BadValue
+from scorewatch.results import ChangePoint, History, Point
 
 MOST_POINTS = 2_000
 _POINTS_WANTED = 100
 _STEPS = sorted(
     {*WIDTHS, 2, 5, 30, 2 * MINUTE, 5 * MINUTE, 30 * MINUTE, 3 * HOUR, 6 * HOUR, 7 * DAY, 30 * DAY}
 )
-
-
-class Point(Struct):
-    start: datetime
-    end: datetime
-    counts: dict[str, int]
-    metrics: Metrics
-    corrected: Metrics = {}
-
-
-class ChangePoint(Struct):
-    """A time at which the level of a signal moved from `before` to `after`."""
-
-    time: datetime
-    version: str
-    signal: str
-    before: float
-    after: float
-
-
-class History(Struct):
-    """A period with no predictions has no point. Old ones may be longer than `step_seconds`."""
-
-    model: str
-    start: datetime
-    end: datetime
-    step_seconds: int
-    points: list[Point]
-    change_points: list[ChangePoint] = []
 
 
 def _periods(buckets: tuple[Bucket, ...], step: int) -> tuple[list[tuple[int, int]], list[int]]:
@@ -88,3 +59,19 @@ def history_of(snapshot: Snapshot, query: Query, step: int | None = None) -> His
             times = as_datetime(span[0]), as_datetime(span[1])
             points.append(Point(*times, counts | evaluation.counts, evaluation.metrics, corrected))
     return History(snapshot.model, as_datetime(scope.start), as_datetime(scope.end), step, points)
+
+
+def history_with_changes(
+    snapshot: Snapshot, query: Query, step: object, points: Iterable[ChangePoint]
+) -> History:
+    """For a user's `step`, with those of the change points that the query covers."""
+    try:
+        found = history_of(snapshot, query, None if step is None else duration_seconds(step, "step"))
+    except BadValue as error:
+        raise InvalidQuery(str(error)) from None
+    found.change_points = [
+        point
+        for point in points
+        if found.start <= point.time < found.end and query.version in (None, point.version)
+    ]
+    return found

@@ -85,12 +85,15 @@ def versions_in(scope: Scope) -> list[str]:
 def _scope_notes(scope: Scope, counts: dict[str, int]) -> list[str]:
     snapshot, slices = scope.snapshot, scope.snapshot.slices
     notes = []
+    shadows = [name for name in snapshot.settings.shadow_versions if name in snapshot.feed.versions]
+    if shadows and scope.query.version is None:
+        notes.append(f"The shadow versions {shown(shadows)} are left out; name one to see it.")
     if not snapshot.buckets:
         waiting = snapshot.feed.waiting_labels
         notes.append(
             "The model has no predictions." + (f" {waiting:,} labels wait for theirs." if waiting else "")
         )
-    elif not scope.mask.any():
+    elif not scope.with_shadows.mask.any():
         known = {"version": sorted(filter(None, slices.version_names))}
         known |= {name: slices.by_segment(name)[0] for name in scope.query.segments}
         listed = "; ".join(f"{shown(name)} has {shown(values)}" for name, values in known.items())

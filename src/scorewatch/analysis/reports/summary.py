@@ -1,29 +1,8 @@
 """A model in the list of models."""
 
-from datetime import datetime
-
-from msgspec import Struct
-
 from scorewatch.counts.scope import as_datetime
 from scorewatch.counts.snapshot import Snapshot
-
-
-class ModelSummary(Struct):
-    """`task` is null until a prediction or a setting shows it. The times are of receipt."""
-
-    model: str
-    task: str | None
-    versions: list[str]
-    segments: list[str]
-    predictions: int
-    labels: int
-    last_prediction: datetime | None
-    last_label: datetime | None
-    horizon: str
-    windows: list[str]
-    positive: str | None
-    score_type: str
-    threshold: float | dict[str, float] | None
+from scorewatch.results import ModelSummary
 
 
 def summary_of(snapshot: Snapshot) -> ModelSummary:
@@ -46,4 +25,5 @@ def summary_of(snapshot: Snapshot) -> ModelSummary:
         positive=settings.positive,
         score_type=settings.score_type,
         threshold=settings.threshold,
+        shadow_versions=list(settings.shadow_versions),
     )

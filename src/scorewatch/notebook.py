@@ -1,0 +1,143 @@
+"""Results as data frames, and a report as HTML. It works on what `to_dict` gives, and needs no plotting."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+from typing import Any
+
+Plain = Mapping[str, Any]
+
+_BASES = {"metrics": "observed", "settled": "settled", "corrected": "corrected", "estimated": "estimated"}
+_MOST_MATRIX_CLASSES = 20
+_BLUE = "#3b82c4"
+
+
+def frame(rows: Iterable[Plain], columns: Sequence[str] = (), times: Sequence[str] = ()) -> Any:
+    """`columns` come first, and are there even with no rows. An undefined number is NaN."""
+    try:
+        import pandas as pd
+    except ImportError:
+        raise ImportError("to_frame() needs pandas: run `pip install pandas`, or use to_dict()") from None
+    rows = list(rows)
+    found = pd.DataFrame(rows, columns=list(dict.fromkeys([*columns, *(key for row in rows for key in row)])))
+    for name in times:
+        found[name] = pd.to_datetime(found[name], utc=True)
+    return found
+
+
+def number(value: float | None) -> float:
+    return float("nan") if value is None else value
+
+
+def report_frame(report: Plain) -> Any:
+    groups: list[tuple[str, str | None, Plain]] = [
+        (basis, None, report[key]) for key, basis in _BASES.items()
+    ]
+    groups += [("drift", None, report["drift"])]
+    groups += [("observed", name, metrics) for name, metrics in report["classes"].items()]
+    rows = [
+        {"basis": basis, "class_name": name, "metric": metric}
+        | {key: number(found.get(key)) for key in ("value", "low", "high")}
+        for basis, name, metrics in groups
+        for metric, found in metrics.items()
+    ]
+    return frame(rows, ["basis", "metric", "class_name", "value", "low", "high"])
+
+
+def history_frame(history: Plain) -> Any:
+    def row(point: Plain) -> dict[str, Any]:
+        cells = {"start": point["start"], "end": point["end"], **point["counts"]}
+        for prefix, metrics in (("", point["metrics"]), ("corrected_", point["corrected"])):
+            for name, found in metrics.items():
+                cells[prefix + name] = number(found["value"])
+                cells |= {f"{prefix}{name}_{end}": found[end] for end in ("low", "high") if end in found}
+        return cells
+
+    return frame(map(row, history["points"]), ["start", "end"], times=["start", "end"])
+
+
+def curves_frame(curves: Plain) -> Any:
+    """A column for each list that has an element for each threshold."""
+    size = len(curves["thresholds"])
+    names = [
+        name
+        for name, own in curves.items()
+        if isinstance(own, list) and len(own) == size and name not in ("thresholds", "calibration", "notes")
+    ]
+    rows = (
+        {"threshold": threshold} | {name: number(curves[name][place]) for name in names}
+        for place, threshold in enumerate(curves["thresholds"])
+    )
+    return frame(rows, ["threshold", *names])
+
+
+def report_html(report: Plain) -> str:
+    """Styled inline and in the text's own colour, as notebooks drop style sheets and may be dark."""
+    counts = ", ".join(
+        f"{count:,} {name.replace('_', ' ')}" for name, count in report["counts"].items() if count
+    )
+    period = f", {report['start']} to {report['end']}" if report["start"] else ""
+    parts = [
+        f"<p><b>{escape(report['model'])}</b> ({escape(report['task'] or 'no task yet')}){escape(period)}"
+        f"<br>{escape(counts or 'No predictions')}</p>",
+        *(
+            '<p style="border-left:4px solid #d97706;padding-left:8px">'
+            f"<b>Warning:</b> {escape(own['message'])}</p>"
+            for own in report.get("warnings", ())
+        ),
+        '<div style="display:flex;flex-wrap:wrap;gap:24px;align-items:flex-start">',
+        _metrics_table(report),
+        _matrix(report["confusion"]),
+        "</div>",
+        *(f'<div style="opacity:.75;font-size:90%">{escape(note)}</div>' for note in report["notes"]),
+    ]
+    # Or MathJax would take the text between two dollar signs for a formula.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _metrics_table(report: Plain) -> str:
+    bases = [key for key in _BASES if any(own["value"] is not None for own in report[key].values())]
+    bases = bases or ["metrics"]
+    rows = [
+        [_cell(escape(name), "th"), *(_cell(_reading(report[key].get(name))) for key in bases)]
+        for name in report["metrics"]
+    ]
+    return _table(["", *(_BASES[key] for key in bases)], rows) if rows else ""
+
+
+def _reading(metric: Plain | None) -> str:
+    if metric is None:
+        return ""
+    if metric["value"] is None:
+        return "<i>undefined</i>"
+    value, low, high = metric["value"], metric.get("low"), metric.get("high")
+    if low is None or high is None:
+        return f"{value:,.4g}"
+    return f'{value:,.4g} <small style="opacity:.75">({low:,.3g} to {high:,.3g})</small>'
+
+
+def _matrix(confusion: Plain) -> str:
+    if isinstance(confusion.get("tp"), int):
+        confusion = {
+            "positive": {"positive": confusion["tp"], "negative": confusion["fn"]},
+            "negative": {"positive": confusion["fp"], "negative": confusion["tn"]},
+        }
+    names = list(dict.fromkeys([*confusion, *(name for row in confusion.values() for name in row)]))
+    if not 0 < len(names) <= _MOST_MATRIX_CLASSES:
+        return ""
+    rows = []
+    for actual in names:
+        counts = [confusion.get(actual, {}).get(name, 0) for name in names]
+        # Shaded by the share of its row.
+        shades = [f"background:{_BLUE}{round(160 * count / max(sum(counts), 1)):02x}" for count in counts]
+        cells = [_cell(f"{count:,}", style=shade) for count, shade in zip(counts, shades, strict=True)]
+        rows.append([_cell(escape(actual), "th"), *cells])
+    return _table(["actual \\ predicted", *names], rows)
+
+
+def _cell(html: str, tag: str = "td", style: str = "") -> str:
+    return f'<{tag} style="text-align:left;padding:2px 10px;{style}">{html}</{tag}>'
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    every = [[_cell(escape(text), "th") for text in headings], *rows]
+    return "<table>" + "".join(f"<tr>{''.join(row)}</tr>" for row in every) + "</table>"

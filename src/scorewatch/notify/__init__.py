@@ -1,0 +1,1 @@
+"""Telling people of alarms: the message, the receivers that take it, and delivery with retries."""

@@ -1,0 +1,137 @@
+"""Keeps each model's alarm history with the model, and passes its new events to the log and the notifier."""
+
+import hashlib
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+import msgspec
+from msgspec.structs import replace
+
+from scorewatch.counts.snapshot import Snapshot
+from scorewatch.errors import ScorewatchError
+from scorewatch.notify.history import AlarmHistory, Ending, as_time
+from scorewatch.notify.messages import describe, notification_of
+from scorewatch.notify.notifier import Notifier, Unsent
+from scorewatch.results import Alarm, AlarmEvent
+
+log = logging.getLogger("scorewatch")
+
+_METADATA_KEY = "alarm_history"
+_WRITES_REMEMBERED = 64
+
+
+class _ModelLog:
+    def __init__(self, model: str) -> None:
+        self.model = model
+        self.lock = threading.Lock()
+        self.history = AlarmHistory()
+        # Digests of what was lately read or written here. A snapshot with any other value is newer than
+        # `history`: it comes from the store at a start, or from another server of a cluster.
+        self.known: deque[int] = deque(maxlen=_WRITES_REMEMBERED)
+        self.is_saved = True
+        self.is_removed = False
+        self.now = 0.0
+
+
+class AlarmLog:
+    """Safe across threads. `store` keeps a value in a model's metadata, and raises if it cannot."""
+
+    def __init__(self, store: Callable[[str, str, bytes], None]) -> None:
+        self.notifier = Notifier()
+        # Where the page is, for links. None for a Monitor.
+        self.server_url: str | None = None
+        self._store = store
+        self._models: dict[str, _ModelLog] = {}
+
+    def observe(self, snapshot: Snapshot, alarms: Sequence[Alarm], ending: Ending) -> list[Alarm]:
+        """Record how `alarms` differ from the last that were seen. Returns them with `acknowledged` set."""
+        with self._opened(snapshot) as own:
+            events = own.history.changes(alarms, snapshot.now, ending)
+            self._record(own, snapshot, events, must_store=False)
+            return own.history.marked(alarms)
+
+    def acknowledge(
+        self, snapshot: Snapshot, alarms: Sequence[Alarm], until: float | None, note: str | None
+    ) -> list[Alarm]:
+        quiet = [replace(alarm, acknowledged=True) for alarm in alarms]
+        time, end = as_time(snapshot.now), None if until is None else as_time(until)
+        events = [AlarmEvent(time=time, status="acknowledged", alarm=x, note=note, until=end) for x in quiet]
+        with self._opened(snapshot) as own:
+            self._record(own, snapshot, events, must_store=True)
+        return quiet
+
+    def events(self, snapshot: Snapshot) -> tuple[AlarmEvent, ...]:
+        with self._opened(snapshot) as own:
+            return own.history.since(snapshot.now - snapshot.settings.retention_seconds).events
+
+    def forget(self, model: str) -> None:
+        """The model is gone. Its alarms' ends are sent, but from memory, as there is nowhere to keep them."""
+        if own := self._models.pop(model, None):
+            with own.lock:
+                own.is_removed = True
+                events = own.history.changes([], own.now, Ending(note="The model was deleted."))
+                own.history = own.history.plus(events)
+                self._announce(own, events)
+
+    @contextmanager
+    def _opened(self, snapshot: Snapshot) -> Iterator[_ModelLog]:
+        own = self._models.get(snapshot.model) or self._models.setdefault(
+            snapshot.model, _ModelLog(snapshot.model)
+        )
+        with own.lock:
+            stored, own.now = snapshot.metadata.get(_METADATA_KEY), snapshot.now
+            if hash(stored) not in own.known:
+                own.history, own.is_saved = AlarmHistory.decoded(stored), True
+                own.known.clear()
+                own.known.append(hash(stored))
+                self._announce(own, [])
+            yield own
+
+    def _record(self, own: _ModelLog, snapshot: Snapshot, events: list[AlarmEvent], must_store: bool) -> None:
+        history = own.history
+        # A model that has never had an alarm costs no write.
+        if events or history.firing or history.events:
+            history = history.for_receivers(self.notifier.keys)
+        if events:
+            history = history.plus(events).since(snapshot.now - snapshot.settings.retention_seconds)
+        if history is own.history and own.is_saved:
+            return
+        try:
+            self._save(own, history)
+        except ScorewatchError as error:
+            # An operator must hear that their action failed. An alarm must go out even from a full disk.
+            if must_store and events:
+                raise
+            if own.is_saved:
+                log.warning("the alarm history of model %r is kept in memory for now: %s", own.model, error)
+            own.history, own.is_saved = history, False
+        self._announce(own, events)
+
+    def _save(self, own: _ModelLog, history: AlarmHistory) -> None:
+        data = history.encoded()
+        self._store(own.model, _METADATA_KEY, data)
+        own.known.append(hash(data))
+        own.history, own.is_saved = history, True
+
+    def _announce(self, own: _ModelLog, events: Sequence[AlarmEvent]) -> None:
+        for event in events:
+            level = logging.WARNING if event.status in ("firing", "worsened") else logging.INFO
+            log.log(level, "alarm %s", describe(event))
+        for key, unsent in own.history.unsent.items():
+            for event in unsent:
+                id = hashlib.sha256(msgspec.json.encode(event)).hexdigest()[:24]
+                notification = notification_of(event, id, self.server_url)
+                self.notifier.put(
+                    key, Unsent(own.model, notification, partial(self._confirm, own, key, event))
+                )
+
+    def _confirm(self, own: _ModelLog, key: str, event: AlarmEvent) -> None:
+        with own.lock:
+            history = own.history.delivered(key, event)
+            if history is not own.history and not own.is_removed:
+                own.history, own.is_saved = history, False
+                self._save(own, history)

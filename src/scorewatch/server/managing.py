@@ -1,0 +1,85 @@
+"""The routes that answer alarms, delete, and reload the settings. Each needs the full token."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Request, Response
+from fastapi import Query as Parameter
+from msgspec import Struct
+from pydantic import BaseModel, ConfigDict, Field
+
+from scorewatch.counts.scope import read_query
+from scorewatch.results import Alarm
+from scorewatch.server.openapi import replies
+from scorewatch.server.queries import MODEL_PATH, ModelName, ServiceDep
+from scorewatch.server.replies import json_reply
+
+router = APIRouter()
+_TIME = "Of the prediction. Epoch seconds or milliseconds, or ISO 8601."
+
+
+class _AlarmFilter(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    version: str | None = Field(default=None, description="Left out, every version.")
+    kind: str | None = Field(default=None, description="Left out, every kind of alarm.")
+
+
+class AcceptBody(_AlarmFilter):
+    retire: bool = Field(
+        default=False, description="Stop watching the version, rather than accept its level."
+    )
+
+
+class AcknowledgeBody(_AlarmFilter):
+    until: str | float | None = Field(default=None, description="A time, or a duration such as 4h.")
+    note: str | None = Field(default=None, description="For the history.")
+
+
+class Deleted(Struct):
+    """The number of predictions that were deleted."""
+
+    deleted: int
+
+
+@router.post(f"{MODEL_PATH}/alarms/accept", responses=replies(list[Alarm], 404))
+def accept_alarms(model: ModelName, service: ServiceDep, body: AcceptBody | None = None) -> Response:
+    """Take the present level as the reference, or retire a version. Returns the alarms that cleared."""
+    body = body or AcceptBody()
+    return json_reply(service.evaluator.accept(model, body.version, body.kind, body.retire))
+
+
+@router.post(f"{MODEL_PATH}/alarms/acknowledge", responses=replies(list[Alarm], 404))
+def acknowledge(model: ModelName, service: ServiceDep, body: AcknowledgeBody | None = None) -> Response:
+    """Stop the paging for alarms that fire, until they worsen. Returns those that were acknowledged."""
+    body = body or AcknowledgeBody()
+    return json_reply(service.evaluator.acknowledge(model, body.version, body.kind, body.until, body.note))
+
+
+@router.delete(f"{MODEL_PATH}/events", responses=replies(Deleted, 404))
+def delete_events(
+    model: ModelName,
+    request: Request,
+    service: ServiceDep,
+    version: str | None = None,
+    start: Annotated[str | None, Parameter(description=_TIME)] = None,
+    end: Annotated[str | None, Parameter(description=_TIME)] = None,
+) -> Response:
+    """Delete a version, or a range of time, with its labels, counts and alarms. It needs a filter."""
+    # The path is decoded by now, so a model whose own name ends like this route comes here too.
+    if request.scope["raw_path"].lower().endswith(b"%2fevents") and not request.query_params:
+        service.delete_model(f"{model}/events")
+        return Response(status_code=204)
+    return json_reply(Deleted(service.delete_events(model, read_query(None, start, end, version))))
+
+
+@router.delete(MODEL_PATH, status_code=204, responses=replies(None, 404))
+def remove_model(model: ModelName, service: ServiceDep) -> None:
+    """Remove a model with all its events, counts and alarms. Its settings stay."""
+    service.delete_model(model)
+
+
+@router.post("/v1/config/reload", responses=replies(dict[str, str]))
+def reload_config(request: Request) -> Response:
+    """Read the file of settings again, as SIGHUP does. With a mistake in it, nothing changes."""
+    request.app.state.reloader.reload()
+    return json_reply({"status": "reloaded"})

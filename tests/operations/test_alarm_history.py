@@ -1,0 +1,109 @@
+"""An alarm's life as the history tells it, and what acknowledging does."""
+
+import logging
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from scorewatch import InvalidQuery, UnknownModel
+from tests.operations.scenes import kinds, serve
+from tests.support.clock import DAY, HOUR, Clock
+from tests.support.monitors import monitor_with, scrape
+from tests.support.servers import values_of
+
+QUIET = {"alarms": {"stall_after": "1000d"}}
+
+
+def fallen(clock, data_dir=None, **settings):
+    monitor = monitor_with(clock, data_dir, **QUIET, **settings)
+    serve(monitor, clock, 12, 0.9)
+    assert monitor.alarms() == []
+    serve(monitor, clock, 3, 0.6)
+    assert kinds(monitor.alarms()) == ["recall_drop"]
+    return monitor
+
+
+def statuses(monitor):
+    return [event.status for event in monitor.alarm_history()]
+
+
+def is_acknowledged(monitor):
+    (alarm,) = monitor.alarms()
+    samples = scrape(monitor)
+    assert values_of(samples, "scorewatch_alarm", kind="recall_drop") == [1]
+    assert values_of(samples, "scorewatch_alarm_acknowledged") == [alarm.acknowledged]
+    return alarm.acknowledged
+
+
+def test_an_acknowledged_alarm_stays_as_it_was_across_a_restart_and_then_resolves(tmp_path, caplog):
+    caplog.set_level(logging.INFO, "scorewatch")
+    clock = Clock()
+    with fallen(clock, tmp_path) as monitor:
+        (before,) = monitor.alarms()
+        assert not is_acknowledged(monitor)
+        assert kinds(monitor.acknowledge("m", version="v1", note="Ana\nis on it")) == ["recall_drop"]
+    with monitor_with(clock, tmp_path, **QUIET) as monitor:
+        serve(monitor, clock, 2, 0.6)
+        assert is_acknowledged(monitor)
+        assert monitor.alarms()[0].reference == before.reference
+        serve(monitor, clock, 12, 0.9)
+        assert monitor.alarms() == []
+        events = monitor.alarm_history("m")
+    assert [(own.status, own.note) for own in events] == [
+        ("firing", None),
+        ("acknowledged", "Ana\nis on it"),
+        ("resolved", None),
+    ]
+    assert events[0].alarm == before
+    assert events[-1].time.timestamp() == clock.now
+    lines = [line for line in caplog.messages if line.startswith("alarm ")]
+    assert [line.split()[1] for line in lines] == ["FIRING:", "ACKNOWLEDGED:", "RESOLVED:"]
+    assert "\n" not in "".join(lines)
+
+
+@pytest.mark.parametrize("until", ["2h", timedelta(hours=2), "time", "seconds"])
+def test_an_acknowledgement_runs_out(until):
+    clock = Clock()
+    with fallen(clock) as monitor:
+        end = clock.now + 2 * HOUR
+        monitor.acknowledge(
+            "m", until={"time": datetime.fromtimestamp(end, UTC), "seconds": end}.get(until, until)
+        )
+        clock.now = end - 1
+        assert is_acknowledged(monitor)
+        clock.now = end
+        assert not is_acknowledged(monitor)
+        assert statuses(monitor) == ["firing", "acknowledged", "firing"]
+
+
+@pytest.mark.parametrize("retire", [False, True])
+def test_accepting_is_no_recovery(retire):
+    monitor = fallen(Clock())
+    monitor.accept_alarms("m", version="v1", retire=retire)
+    assert statuses(monitor) == ["firing", "accepted"]
+
+
+def test_a_mistaken_acknowledgement_changes_nothing():
+    monitor = fallen(Clock())
+    for mistake in (
+        {"version": "v2"},
+        {"kind": "recal_drop"},
+        {"until": "soon"},
+        {"until": 3600},
+        {"note": "x" * 1001},
+    ):
+        with pytest.raises(InvalidQuery):
+            monitor.acknowledge("m", **mistake)
+    with pytest.raises(UnknownModel):
+        monitor.acknowledge("n")
+    assert monitor.acknowledge("m", kind="auc_drop") == []
+    assert statuses(monitor) == ["firing"]
+
+
+def test_the_history_ends_with_the_retention_and_the_alarm_does_not():
+    clock = Clock()
+    monitor = fallen(clock, retention="10d")
+    monitor.acknowledge("m")
+    clock.now += 11 * DAY
+    assert statuses(monitor) == []
+    assert [alarm.acknowledged for alarm in monitor.alarms()] == [True]

@@ -1,0 +1,76 @@
+"""A server that was stopped on a full disk starts again. The disk is a small one in memory, of its own."""
+
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+
+from tests.faults import stream
+from tests.support.servers import SCOREWATCH, Server, values_of, wait_for
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs unshare and prlimit")
+
+
+@contextmanager
+def small_disk(folder):
+    """Gives the command that runs a program with the disk on `folder`, and the disk's path from here."""
+    folder.mkdir()
+    script = 'mount -t tmpfs -o size=6m tmpfs "$0" && echo mounted && cat'
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, folder]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        if not holder.stdout.readline():
+            pytest.skip("this system allows no mount namespace")
+        enter = ["nsenter", "--target", str(holder.pid), "--user", "--mount", "--preserve-credentials"]
+        yield enter, Path(f"/proc/{holder.pid}/root{folder}")
+
+
+def fill(server):
+    return next(number for number in range(2_000) if stream.post(server, number).status != 200)
+
+
+@pytest.mark.parametrize("end", [Server.stop, Server.kill])
+def test_it_starts_reports_scrapes_and_deletes(tmp_path, end):
+    with (
+        small_disk(tmp_path / "data") as (enter, disk),
+        Server(tmp_path, stream.CONFIG, command=[*enter, *SCOREWATCH]) as server,
+    ):
+        stored = fill(server)
+        end(server)
+        with suppress(OSError), (disk / "other").open("wb", buffering=0) as other:
+            while other.write(bytes(4096)):
+                pass
+        (tmp_path / "scorewatch.toml").write_text(f'[defaults]\nhorizon = "9d"\n{stream.CONFIG}')
+        server.start()
+        expected = stream.expected(stored)
+        assert stream.found(server.report) == expected
+        assert values_of(server.scrape(), "scorewatch_model_info") == [1, 1, 1]
+        assert server.request("DELETE", "/v1/models/ranking").status == 204
+        assert server.request("DELETE", "/v1/models/multiclass/events?version=default").status == 200
+        expected |= {"ranking": [0, 0, 0], "multiclass": [0, 0, 0]}
+        server.kill()
+        assert stream.found(server.start().report) == expected
+        (disk / "other").unlink()
+        event = {"id": "new", "score": 0.5}
+        wait_for(lambda: server.post("binary", "predictions", event).status == 200, "room for an event", 10)
+
+
+def test_settings_that_could_not_be_stored_at_the_start_are_stored_before_the_next_event(tmp_path):
+    with Server(tmp_path, "[models.m]\nthreshold = 0.1\n") as server:
+        server.post("m", "predictions", {"id": 1, "score": 0.5})
+        # So that the write-ahead log is past the limit below.
+        for number in range(30):
+            stream.post(server, number)
+        server.kill()
+        (tmp_path / "scorewatch.toml").write_text("[models.m]\nthreshold = 0.9\n")
+        usual, server.command = server.command, ["prlimit", "--fsize=100000:unlimited", *server.command]
+        server.start()
+        assert "starting, but no event can be stored" in server.log
+        assert server.post("m", "predictions", {"id": 2, "score": 0.5}).status == 503
+        subprocess.run(["prlimit", "--pid", str(server.process.pid), "--fsize=unlimited"], check=True)
+        assert server.post("m", "predictions", {"id": 2, "score": 0.5}).status == 200
+        server.post("m", "labels", {"columns": {"id": [1, 2], "label": 1}})
+        server.kill()
+        server.command = usual
+        assert server.start().report("m")["confusion"] == {"tn": 0, "fp": 0, "fn": 1, "tp": 1}
