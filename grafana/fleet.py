@@ -25,7 +25,7 @@ from scorewatch.export import catalogue
 from scorewatch.export.catalogue import OVERALL
 
 _VERSION = "model, model_version"
-_POOLED = "From the counts of the chosen versions, summed."
+_POOLED = "From the counts of the chosen versions, summed. Shadow versions are left out."
 
 
 # The hidden columns that a row's link is made of: the label that each copies, and its stand-in.

@@ -57,24 +57,31 @@ def share(part: str, whole: str) -> str:
     return f"{part} / ({whole} > 0)"
 
 
+def live(series: Series, **patterns: Choice) -> str:
+    """Without the shadow versions, for a sum over versions."""
+    shadows = select(catalogue.SHADOW, model_version=EVERY)
+    return f"({current(series, **patterns)} unless on (model, model_version) {shadows})"
+
+
 def pooled(good: str, bad: str, labels: str, **patterns: Choice) -> str:
     """The share of good outcomes, such as "tp|tn", from counts summed over versions.
 
     A version that lacks one of the outcomes, as under missing_label while labels are due, is left out whole.
     """
     both = f"{good}|{bad}"
-    every = current(catalogue.CONFUSION, outcome=both, **patterns)
+    every = live(catalogue.CONFUSION, outcome=both, **patterns)
     is_complete = f"count without (outcome) ({every}) == {both.count('|') + 1}"
     part, whole = (
         by("sum", labels, f"{counts} and ignoring (outcome) {is_complete}")
-        for counts in (current(catalogue.CONFUSION, outcome=good, **patterns), every)
+        for counts in (live(catalogue.CONFUSION, outcome=good, **patterns), every)
     )
     return share(part, whole)
 
 
 def coverage(labels: str, **patterns: Choice) -> str:
-    labelled = current(catalogue.WINDOW_PREDICTIONS, state="labelled", **patterns)
-    every = current(catalogue.WINDOW_PREDICTIONS, **patterns)
+    read = live if labels == "model" else current
+    labelled = read(catalogue.WINDOW_PREDICTIONS, state="labelled", **patterns)
+    every = read(catalogue.WINDOW_PREDICTIONS, **patterns)
     return share(by("sum", labels, labelled), by("sum", labels, every))
 
 

@@ -61,6 +61,8 @@ services:
     environment:
       <<: *environment
       SCOREWATCH_TOKEN: ${SCOREWATCH_TOKEN:?set it, as docs/kafka.md shows}
+      SCOREWATCH_READ_TOKEN: ${SCOREWATCH_READ_TOKEN:-}
+      SCOREWATCH_WRITE_TOKEN: ${SCOREWATCH_WRITE_TOKEN:-}
     ports: ["127.0.0.1:8790:8790"]
 
   # Each gets the image's own anonymous volume for /data, which is only a cache.

@@ -4,8 +4,10 @@ import logging
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from msgspec.structs import replace
 
-from scorewatch import InvalidQuery, UnknownModel
+from scorewatch import Alarm, InvalidQuery, UnknownModel
+from scorewatch.notify.history import AlarmHistory, Ending, as_time
 from tests.operations.scenes import kinds, serve
 from tests.support.clock import DAY, HOUR, Clock
 from tests.support.monitors import monitor_with, scrape
@@ -107,3 +109,19 @@ def test_the_history_ends_with_the_retention_and_the_alarm_does_not():
     clock.now += 11 * DAY
     assert statuses(monitor) == []
     assert [alarm.acknowledged for alarm in monitor.alarms()] == [True]
+
+
+def test_each_further_fall_is_told_once_even_after_the_count_starts_again():
+    alarm = Alarm(
+        model="m", version="v", kind="recall_drop", since=as_time(0), value=0, reference=1, message=""
+    )
+    history = AlarmHistory()
+    for time, count in enumerate([0, 1, 1, 0, 1]):
+        alarms = [replace(alarm, escalations=count)]
+        history = history.recounted(alarms)
+        history = AlarmHistory.decoded(history.plus(history.changes(alarms, time, Ending())).encoded())
+    assert [(event.status, event.time.second) for event in history.events] == [
+        ("firing", 0),
+        ("worsened", 1),
+        ("worsened", 4),
+    ]

@@ -31,6 +31,12 @@ spec:
             - name: SCOREWATCH_TOKEN
               valueFrom:
                 secretKeyRef: {name: scorewatch, key: token}
+            - name: SCOREWATCH_READ_TOKEN
+              valueFrom:
+                secretKeyRef: {name: scorewatch, key: read-token, optional: true}
+            - name: SCOREWATCH_WRITE_TOKEN
+              valueFrom:
+                secretKeyRef: {name: scorewatch, key: write-token, optional: true}
           ports:
             - {name: http, containerPort: 8790}
           # Ready once it has read the counts topic to its end.

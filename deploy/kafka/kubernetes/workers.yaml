@@ -45,6 +45,9 @@ spec:
             - name: SCOREWATCH_TOKEN
               valueFrom:
                 secretKeyRef: {name: scorewatch, key: token}
+            - name: SCOREWATCH_READ_TOKEN
+              valueFrom:
+                secretKeyRef: {name: scorewatch, key: read-token, optional: true}
           ports:
             - {name: http, containerPort: 8790}
           readinessProbe:

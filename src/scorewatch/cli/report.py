@@ -23,7 +23,7 @@ def report(
     """Print a model's report and its firing alarms, from a running server."""
     from rich.console import Console
 
-    from scorewatch.cli.tables import print_alarms, print_report
+    from scorewatch.cli.tables import print_report
     from scorewatch.results import Report
     from scorewatch.sdk.transport import Transport, model_path
 
@@ -35,13 +35,7 @@ def report(
     if as_json:
         print(json.dumps(found.to_dict(), indent=2))
         return
-    console = Console()
-    print_report(found, console)
-    print_alarms(
-        [
-            alarm
-            for alarm in server.alarms(model)
-            if model_version in (None, alarm.version) or alarm.version is None
-        ],
-        console,
-    )
+    alarms = [
+        own for own in server.alarms(model) if model_version is None or own.version in (None, model_version)
+    ]
+    print_report(found, Console(), alarms)

@@ -4,6 +4,7 @@ It changes by comparing the alarms that fire now with those that fired before, s
 how they are found. It is stored whole, in one write: an event and the duty to send it cannot part in a crash.
 """
 
+import math
 import zlib
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
@@ -72,6 +73,17 @@ class AlarmHistory(Struct, frozen=True, omit_defaults=True):
         return [
             AlarmEvent(time=time, status=ending.status, alarm=own, note=ending.note) for own in ended
         ] + events
+
+    def recounted(self, alarms: Sequence[Alarm]) -> "AlarmHistory":
+        """An alarm that was judged anew, as after a deletion, counts its escalations from the start again."""
+        counts = {key_of(alarm): alarm.escalations for alarm in alarms}
+        firing = tuple(
+            replace(last, alarm=replace(last.alarm, escalations=count))
+            if (count := counts.get(key_of(last.alarm), math.inf)) < last.alarm.escalations
+            else last
+            for last in self.firing
+        )
+        return self if firing == self.firing else replace(self, firing=firing)
 
     def plus(self, events: Sequence[AlarmEvent]) -> "AlarmHistory":
         firing = {key_of(event.alarm): event for event in (*self.firing, *events)}

@@ -50,6 +50,8 @@ class AlarmLog:
     def observe(self, snapshot: Snapshot, alarms: Sequence[Alarm], ending: Ending) -> list[Alarm]:
         """Record how `alarms` differ from the last that were seen. Returns them with `acknowledged` set."""
         with self._opened(snapshot) as own:
+            if (recounted := own.history.recounted(alarms)) is not own.history:
+                own.history, own.is_saved = recounted, False
             events = own.history.changes(alarms, snapshot.now, ending)
             self._record(own, snapshot, events, must_store=False)
             return own.history.marked(alarms)
