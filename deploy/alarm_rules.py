@@ -42,6 +42,8 @@ KINDS = (
     Kind("error_rise", "critical", "MAE rose", format='printf "%.6g"'),
     Kind("auc_drop", "warning", "ROC AUC fell"),
     Kind("score_drift", "warning", "the scores drifted", ("to a PSI of", "against a limit of")),
+    Kind("feature_drift", "warning", "an input drifted", ("to a PSI of", "against a limit of")),
+    Kind("feature_missing", "warning", "the share of missing values rose"),
     Kind("predictions_stalled", "critical", "no prediction has come", _SILENCE, _DURATION),
     Kind("labels_stalled", "warning", "no label has come", _SILENCE, _DURATION),
 )
@@ -89,7 +91,7 @@ def _annotations(kind: Kind) -> dict[str, str]:
 def _dashboard_path(kind: Kind) -> str:
     if kind.is_stall:
         name = "health"
-    elif kind.name == "score_drift":
+    elif kind.name in ("score_drift", "feature_drift", "feature_missing"):
         name = "drift"
     else:
         model = f'printf "{catalogue.MODEL_INFO.name}{{job=%q,model=%q}}" $labels.job $labels.model'

@@ -65,8 +65,10 @@ def _caps_table() -> str:
             "| The rest are added into `__other__`, so sums stay right. |",
             f"| `class` | The {catalogue.MOST_CLASSES} commonest in the window "
             "| The rest have no metrics. Their support is added into `__other__`. |",
+            f"| `feature` | The {catalogue.MOST_FEATURES} of the highest impact in the window "
+            "| The rest have no series. Their alarms still fire. |",
             f"| `model_version` | The {catalogue.MOST_VERSIONS_IN_DETAIL} with the newest predictions "
-            "| The rest have no series by segment or class. |",
+            "| The rest have no series by segment, class or feature. |",
             f"| `model_version` | The {catalogue.MOST_VERSIONS} with the newest predictions "
             "| The rest have no series by window, so a sum over versions leaves them out. "
             "Their counters and alarms stay. |",

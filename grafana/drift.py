@@ -1,10 +1,10 @@
-"""What changed in one version's scores and classes. Most of it needs no label."""
+"""What changed in one version's scores, classes and features. Most of it needs no label."""
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from grafana.frame import assemble, scope_variables
-from grafana.panels import COUNT, NUMBER, PER_SECOND, SHARE, Panel, lines, number
-from grafana.promql import EVERY, alarms, current, growth, per_second, variable
+from grafana.panels import COUNT, NUMBER, PER_SECOND, QUANTITY, SHARE, Column, Panel, lines, number, rows
+from grafana.promql import EVERY, alarms, by, current, growth, per_second, variable
 from scorewatch.config import AlarmSettings
 from scorewatch.export import catalogue
 
@@ -51,6 +51,50 @@ def _against_estimate(name: str) -> Panel:
     )
 
 
+def _features() -> list[Panel]:
+    def measure(name: str) -> str:
+        return by("max", "feature", current(catalogue.FEATURE, measure=name))
+
+    columns = [
+        Column("Impact", measure("impact"), NUMBER),
+        Column("PSI", measure("psi"), NUMBER),
+        Column("Jensen-Shannon", measure("jensen_shannon"), NUMBER),
+        Column("KS", measure("ks"), NUMBER),
+        Column("Mean", measure("mean"), QUANTITY),
+        Column("Missing", measure("missing_rate")),
+        Column("Unseen", measure("unseen_rate")),
+    ]
+    impact = "Impact is how far a feature's change should move the score."
+    return [
+        rows(
+            "Features",
+            f"{impact} Start at the top: a feature can drift far and change nothing.",
+            ["feature"],
+            columns,
+            highest_first="Impact",
+        ),
+        *(
+            lines(
+                title,
+                f"{text} The five highest.",
+                {"{{feature}}": f"topk(5, {measure(name)})"},
+                unit,
+                width=8,
+            )
+            for title, text, name, unit in (
+                ("Impact by feature", impact, "impact", NUMBER),
+                ("PSI by feature", "How far the values that are not missing have moved.", "psi", NUMBER),
+                (
+                    "Missing values by feature",
+                    "The share of predictions with no value.",
+                    "missing_rate",
+                    SHARE,
+                ),
+            )
+        ),
+    ]
+
+
 def build() -> Dashboard:
     firing = f"sum({alarms(kind='score_drift')})"
     now = [
@@ -93,11 +137,12 @@ def build() -> Dashboard:
     ]
     return assemble(
         "drift",
-        "How far one version's scores and classes are from its reference period.",
+        "How far one version's scores, classes and features are from its reference period.",
         scope_variables(tasks="binary|multiclass|regression", bases=("observed", "settled", "corrected")),
         {
             "The last $window against the reference": now,
             "Distances": scores,
+            "Features (for a model that logs them)": _features(),
             "Does it cost anything? (recall and precision are estimated for binary models only)": [
                 _against_estimate(name) for name in ("accuracy", "recall", "precision")
             ],

@@ -199,6 +199,49 @@ groups:
         }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version
         }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchscoredrift
+  - alert: ScorewatchFeatureDrift
+    expr: |
+      model_version_kind:scorewatch_alarm:held{kind="feature_drift"} == 1
+      unless model_version_kind:scorewatch_alarm:acknowledged == 1
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+        $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+        }} version {{ printf "%q" . }}{{ end }}: an input drifted{{ with print "scorewatch_alarm_value" $own | query
+        }}{{ with first . }} to a PSI of {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+        $own | query }}{{ with first . }} against a limit of {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with
+        print "scorewatch_alarm_since_timestamp_seconds" $own | query }}{{ with first . }}{{ if ne .Labels.where
+        "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since {{ printf "%.16s" (humanizeTimestamp .Value)
+        }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
+        has stopped reporting this alarm, which is not a recovery.{{ end }}'
+      dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
+        urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end
+        }}{{ else }}/d/scorewatch-drift?var-job={{ urlquery $labels.job }}{{ with $externalLabels.grafana_datasource
+        }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version
+        }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
+      runbook: docs/runbook.md#scorewatchfeaturedrift
+  - alert: ScorewatchFeatureMissing
+    expr: |
+      model_version_kind:scorewatch_alarm:held{kind="feature_missing"} == 1
+      unless model_version_kind:scorewatch_alarm:acknowledged == 1
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+        $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+        }} version {{ printf "%q" . }}{{ end }}: the share of missing values rose{{ with print "scorewatch_alarm_value"
+        $own | query }}{{ with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+        $own | query }}{{ with first . }} from {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+        $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+        end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+        $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
+      dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
+        urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end
+        }}{{ else }}/d/scorewatch-drift?var-job={{ urlquery $labels.job }}{{ with $externalLabels.grafana_datasource
+        }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model }}{{ with $labels.model_version
+        }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
+      runbook: docs/runbook.md#scorewatchfeaturemissing
   - alert: ScorewatchPredictionsStalled
     expr: |
       model_version_kind:scorewatch_alarm:held{kind="predictions_stalled"} == 1
@@ -247,7 +290,7 @@ groups:
       runbook: docs/runbook.md#scorewatchlabelsstalled
   - alert: ScorewatchOtherAlarm
     expr: |
-      model_version_kind:scorewatch_alarm:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|auc_drop|score_drift|predictions_stalled|labels_stalled"} == 1
+      model_version_kind:scorewatch_alarm:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|auc_drop|score_drift|feature_drift|feature_missing|predictions_stalled|labels_stalled"} == 1
       unless model_version_kind:scorewatch_alarm:acknowledged == 1
     labels:
       severity: warning

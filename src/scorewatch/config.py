@@ -94,6 +94,7 @@ class ModelSettings(Struct, frozen=True):
     k: Annotated[tuple[Cutoff, ...], Meta(min_length=1, max_length=20)] = (1, 5, 10)
     reference: Period | None = None
     alarms: AlarmSettings = AlarmSettings()
+    categorical: tuple[str, ...] = ()
     shadow_versions: tuple[str, ...] = ()
 
     @property

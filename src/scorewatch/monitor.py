@@ -59,11 +59,12 @@ class Monitor:
         value: Any = None,
         version: Any = None,
         segments: Mapping[str, Any] | None = None,
+        features: Mapping[str, Any] | None = None,
         timestamp: Time | None = None,
     ) -> None:
         """Log one prediction: any of `score`, `scores` (by class), `predicted`, `ranking` and `value`."""
         outputs = _given(score=score, scores=scores, predicted=predicted, ranking=ranking, value=value)
-        context = _given(version=version, segments=segments, timestamp=timestamp)
+        context = _given(version=version, segments=segments, features=features, timestamp=timestamp)
         self._log(model, "predictions", [{"id": id, **outputs, **context}])
 
     def log_label(self, model: str, id: Any, label: Any, *, timestamp: Time | None = None) -> None:
@@ -83,11 +84,12 @@ class Monitor:
         value: Any = None,
         version: Any = None,
         segments: Any = None,
+        features: Any = None,
         timestamp: Any = None,
     ) -> None:
         """Log columns: lists, arrays, or pandas or polars series. One value stands for a whole column."""
         outputs = _given(score=score, scores=scores, predicted=predicted, ranking=ranking, value=value)
-        context = _given(version=version, segments=segments, timestamp=timestamp)
+        context = _given(version=version, segments=segments, features=features, timestamp=timestamp)
         self._log(model, "predictions", {"id": ids, "classes": classes, **outputs, **context})
 
     def log_labels(

@@ -71,6 +71,7 @@ class Report(_Result, frozen=True, kw_only=True):
     estimated: Metrics = {}
     drift: Metrics = {}
     classes: dict[str, Metrics] = {}
+    features: dict[str, Metrics] = {}
     versions: list[str] = []
     notes: list[str] = []
     warnings: list[ModelWarning] = []
@@ -103,6 +104,7 @@ class Alarm(_Result, frozen=True, kw_only=True):
     message: str
     segment: dict[str, str] | None = None
     class_name: str | None = None
+    feature: str | None = None
     # How many further falls have been announced since it fired.
     escalations: int = 0
     # Someone has taken it on, so it pages no one for now.

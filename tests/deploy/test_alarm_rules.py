@@ -38,6 +38,22 @@ ALARMS = {
         0.25,
         "drift",
     ),
+    "feature_drift": Alarm(
+        "ScorewatchFeatureDrift",
+        "warning",
+        "an input drifted to a PSI of 0.9 against a limit of 0.25",
+        0.9,
+        0.25,
+        "drift",
+    ),
+    "feature_missing": Alarm(
+        "ScorewatchFeatureMissing",
+        "warning",
+        "the share of missing values rose to 0.4 from 0.01",
+        0.4,
+        0.01,
+        "drift",
+    ),
     "predictions_stalled": Alarm(
         "ScorewatchPredictionsStalled",
         "critical",

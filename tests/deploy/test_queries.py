@@ -41,6 +41,7 @@ def send_days(client, random, start, end, skill):
             "version": version,
             "timestamp": times,
             "segments": {"country": random.choice(["DE", "<b>"], size)},
+            "features": {"sureness": sureness, "guess": guess.astype(str)},
         }
         client.log_predictions(FRAUD, ids, score=np.where(guess % 2, sureness, 1 - sureness), **common)
         scores = np.where(np.eye(3)[guess % 3], sureness[:, None], (1 - sureness[:, None]) / 2)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from scorewatch.cluster import wire
 from scorewatch.cluster.wire import BlobKey, BucketBlob, Head, ModelBlob, NamesBlob, unpacked
 from scorewatch.counts.buckets import Bucket
+from scorewatch.counts.features import FeatureBucket, StoredFeatures
 from scorewatch.counts.feed import Feed
 from scorewatch.counts.tables import Run
 from scorewatch.counts.timeline import Timeline
@@ -22,6 +23,7 @@ class ShardModel:
     timeline: Timeline
     feed: Feed
     buckets: tuple[Bucket, ...]
+    features: tuple[FeatureBucket, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,8 @@ class CountsView:
         def model(found: ModelBlob) -> ShardModel:
             buckets = tuple(blob(reference, BucketBlob, bucket) for reference in found.buckets)
             names: NamesBlob = blob(found.names, NamesBlob, lambda same: same)
-            return ShardModel(names, found.timeline, found.feed, buckets)
+            features = tuple(blob(own, StoredFeatures, FeatureBucket.restored) for own in found.features)
+            return ShardModel(names, found.timeline, found.feed, buckets, features)
 
         def models(references: dict[str, int]) -> dict[str, ShardModel]:
             return {name: blob(reference, ModelBlob, model) for name, reference in references.items()}

@@ -15,6 +15,7 @@ from scorewatch.cluster.recoding import Recoding, SourceBuckets, difference
 from scorewatch.cluster.wire import NamesBlob
 from scorewatch.config import Limits, ModelSettings
 from scorewatch.counts.buckets import Bucket
+from scorewatch.counts.features import FeatureBucket, regrouped
 from scorewatch.counts.slices import LEFT_OUT, Slice, Slices
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, PLANES
@@ -47,6 +48,7 @@ class ModelMerger:
         self._slices = Slices()
         self._recodings: dict[int, Recoding] = {}
         self._merged: dict[int, _MergedBucket] = {}
+        self._features: tuple[FeatureBucket, ...] = ()
         self._parts: ShardModels | None = None
         self._is_folded = False
 
@@ -60,12 +62,23 @@ class ModelMerger:
         if parts != self._parts or timeline != self._timeline:
             self._parts, self._timeline = parts, timeline
             self._merge(parts)
+            self._features = regrouped((one for own in parts.values() for one in own.features), timeline)
         # A shard that is behind has not dropped its oldest yet.
         oldest = now - self._settings.retention_seconds
         buckets = tuple(merged.bucket for merged in self._merged.values() if merged.bucket.end > oldest)
+        features = tuple(bucket for bucket in self._features if bucket.end > oldest)
         feed = summed_feed([own.feed for own in parts.values()])
         return Snapshot(
-            self._name, self._settings, now, self._task, timeline, buckets, self._slices, feed, notes=notes
+            self._name,
+            self._settings,
+            now,
+            self._task,
+            timeline,
+            buckets,
+            self._slices,
+            feed,
+            notes=notes,
+            features=features,
         )
 
     def _usable(self, parts: ShardModels) -> tuple[ShardModels, tuple[str, ...]]:

@@ -77,8 +77,9 @@ class Publisher:
             lambda: NamesBlob(snapshot.settings, name, classes, list(slices.slices)),
         )
         blob = ModelBlob(names, snapshot.timeline, snapshot.feed, list(map(self._bucket, snapshot.buckets)))
+        blob.features = [self._blob(bucket, bucket.stored) for bucket in snapshot.features]
         # The timeline moves on by itself, and matters only once it has changed a bucket.
-        return self._blob((names, encode(blob.feed), *blob.buckets), lambda: blob)
+        return self._blob((names, encode(blob.feed), *blob.buckets, *blob.features), lambda: blob)
 
     def _bucket(self, bucket: Bucket) -> int:
         if bucket not in self._long_runs:

@@ -122,6 +122,10 @@ def _pruned(batch: Predictions | Labels) -> Predictions | Labels:
         segments={name: _used(column) for name, column in batch.segments.items()},
         predicted=batch.predicted and _used(batch.predicted),
         scores=scores and replace(scores, classes=_used(scores.classes)),
+        features=batch.features
+        and {
+            name: replace(own, texts=own.texts and _used(own.texts)) for name, own in batch.features.items()
+        },
     )
 
 

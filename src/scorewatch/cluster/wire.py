@@ -122,6 +122,8 @@ class ModelBlob(Struct):
     timeline: Timeline
     feed: Feed
     buckets: list[int]
+    # Each is a StoredFeatures.
+    features: list[int] = []
 
 
 class NamesBlob(Struct):

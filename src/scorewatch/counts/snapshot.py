@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from scorewatch.config import ModelSettings
 from scorewatch.counts.buckets import Bucket
+from scorewatch.counts.features import FeatureBucket
 from scorewatch.counts.feed import Feed
 from scorewatch.counts.slices import Slices
 from scorewatch.counts.timeline import Timeline
@@ -37,6 +38,8 @@ class Snapshot:
     notes: tuple[str, ...] = ()
     # How much the model counts against limits.held_events.
     held: int = 0
+    # In time order. Empty for a model that logs no features.
+    features: tuple[FeatureBucket, ...] = ()
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def derived(self, key: Hashable, compute: Callable[[], _Derived]) -> _Derived:

@@ -28,6 +28,7 @@ class SavedStore(Struct):
     bucket_starts: list[int]
     ids: ArenaLayout
     predictions: ArenaLayout
+    feature_parts: list[str] = []
 
 
 class SavedModel(Struct):

@@ -40,6 +40,10 @@ class Deletion:
         self._whole: set[Bucket] = set()
         self._split: set[Bucket] = set()
         self.predictions = self._sort_buckets()
+        featured = {own.start for own in store.features.buckets() if own.version in self._versions}
+        for bucket in self._split:
+            if bucket.start in featured:
+                raise _inexact(bucket, "their features are not held")
 
     def _in_range(self, times: Array) -> Array:
         return (times >= self._start) & (times < self._end)
@@ -70,6 +74,7 @@ class Deletion:
     def apply(self) -> None:
         accumulator = self._store.accumulator
         accumulator.replace_buckets(filter(None, map(self._remainder, self._buckets)))
+        self._store.features.delete(self._versions, {bucket.start for bucket in self._whole})
         self._release_held()
         buckets, held = accumulator.buckets(), self._store.join.predictions
         entries = by_slice(buckets, EVENTS)

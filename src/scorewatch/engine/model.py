@@ -18,6 +18,7 @@ from scorewatch.engine.stores import EarlyLabels, JoinedStore
 from scorewatch.errors import ConfigError
 from scorewatch.events import MAX_AHEAD_SECONDS, iso, shown
 from scorewatch.intake.batches import Batch, Labels, Predictions, Refusals
+from scorewatch.intake.features import with_categories
 from scorewatch.stats.arrays import Array, compact
 from scorewatch.tasks.base import Rows, Task
 from scorewatch.tasks.registry import implied_task, make_task
@@ -112,6 +113,7 @@ class Model:
             return
         accumulator = self.store.accumulator
         accumulator.advance(accumulator.timeline.advanced(second, self._ages), second - self._retention)
+        self.store.features.advance(accumulator.timeline, second - self._retention)
         if second // DAY != self._forgot_on_day:
             self._forgot_on_day = second // DAY
             accumulator.flush()
@@ -204,7 +206,10 @@ class Model:
             store.accumulator.add(join.add_predictions(id_slots[~repeated], rows, hold_from))
 
     def _placed(self, batch: Predictions, rows: Rows, versions: Array, received: float) -> Rows:
-        """Give new predictions their slices, and note them in the feed."""
+        """Give new predictions their slices, note them in the feed, and count their features."""
+        if batch.features and isinstance(store := self.store, JoinedStore):
+            typed = with_categories(batch, self.settings.categorical)
+            store.features.add(typed, rows["time"], store.accumulator.task.output_levels(rows))
         codes, positions = compact(versions)
         for position, code in enumerate(codes.tolist()):
             times = batch.times if len(codes) == 1 else batch.times[positions == position]
@@ -273,13 +278,24 @@ class Model:
         store = self.store
         if isinstance(store, JoinedStore):
             timeline, buckets = store.accumulator.timeline, store.accumulator.buckets()
+            features = store.features.buckets()
         else:
-            timeline, buckets = Timeline().advanced(now, self._ages), ()
+            timeline, buckets, features = Timeline().advanced(now, self._ages), (), ()
         feed = deepcopy(self.feed)
         feed.held_predictions, feed.waiting_labels = store.held_predictions, store.waiting_labels
         task, slices, metadata = self._known_task(), self.slices.slices, dict(self.metadata)
         return Snapshot(
-            self.name, self.settings, now, task, timeline, buckets, slices, feed, metadata, held=store.held
+            self.name,
+            self.settings,
+            now,
+            task,
+            timeline,
+            buckets,
+            slices,
+            feed,
+            metadata,
+            held=store.held,
+            features=features,
         )
 
     def take_changes(self) -> Parts:

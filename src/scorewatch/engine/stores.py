@@ -4,11 +4,13 @@ from collections import deque
 from collections.abc import Iterable
 
 from scorewatch.counts.buckets import Bucket, StoredBucket
+from scorewatch.counts.features import FeatureBucket, StoredFeatures
 from scorewatch.counts.feed import Feed
 from scorewatch.engine.accumulator import Accumulator
 from scorewatch.engine.arena import ArenaLayout, SavedArena
 from scorewatch.engine.checkpoint import Parts, ReadPart, SavedStore, required
 from scorewatch.engine.codec import decode
+from scorewatch.engine.features import FeatureCounter
 from scorewatch.engine.join import Join
 from scorewatch.engine.slice_registry import SliceRegistry
 from scorewatch.intake.batches import Labels
@@ -45,8 +47,15 @@ class EarlyLabels:
 class JoinedStore:
     """The predictions and labels that are held for each other, and the counts of all that are retained."""
 
-    def __init__(self, join: Join, accumulator: Accumulator, saved_buckets: Iterable[Bucket] = ()) -> None:
+    def __init__(
+        self,
+        join: Join,
+        accumulator: Accumulator,
+        saved_buckets: Iterable[Bucket] = (),
+        features: Iterable[FeatureBucket] = (),
+    ) -> None:
         self.join, self.accumulator = join, accumulator
+        self.features = FeatureCounter(accumulator.timeline, features)
         self._saved_buckets = set(saved_buckets)
 
     @classmethod
@@ -62,8 +71,14 @@ class JoinedStore:
             Bucket.restored(required(read, f"buckets/{start}", StoredBucket)) for start in saved.bucket_starts
         ]
         join = Join(task, arena("ids", saved.ids), arena("predictions", saved.predictions))
+        features = [
+            FeatureBucket.restored(required(read, name, StoredFeatures)) for name in saved.feature_parts
+        ]
         return cls(
-            join, Accumulator(task, slices, feed, saved.timeline, saved.dropped_before, buckets), buckets
+            join,
+            Accumulator(task, slices, feed, saved.timeline, saved.dropped_before, buckets),
+            buckets,
+            features,
         )
 
     @property
@@ -84,7 +99,12 @@ class JoinedStore:
 
     @property
     def nbytes(self) -> int:
-        return self.join.ids.nbytes + self.join.predictions.nbytes + self.accumulator.nbytes
+        return (
+            self.join.ids.nbytes
+            + self.join.predictions.nbytes
+            + self.accumulator.nbytes
+            + self.features.nbytes
+        )
 
     def release(self, until: float) -> int:
         return self.join.release(until)
@@ -98,6 +118,7 @@ class JoinedStore:
         self._saved_buckets = set(buckets)
         for prefix, arena in (("ids", join.ids), ("predictions", join.predictions)):
             parts |= {f"{prefix}/{name}": page for name, page in arena.take_changes().items()}
+        features = self.features.take_changes()
         saved = SavedStore(
             counts.task.name,
             list(counts.task.classes),
@@ -106,5 +127,6 @@ class JoinedStore:
             [bucket.start for bucket in buckets],
             join.ids.layout(),
             join.predictions.layout(),
+            feature_parts=list(features),
         )
-        return saved, parts
+        return saved, parts | features

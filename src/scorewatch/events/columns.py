@@ -9,7 +9,7 @@ from typing import Any
 
 from scorewatch.errors import InvalidEvent
 from scorewatch.events.containers import column_names, exact_ids, is_column, is_unordered, listed
-from scorewatch.events.fields import FIELDS, Kind
+from scorewatch.events.fields import FIELDS, OTHER, Kind
 from scorewatch.events.protocol import MAX_CLASSES
 from scorewatch.events.values import (
     BadValue,
@@ -38,21 +38,22 @@ class Constant:
 
 @dataclass
 class EventColumns:
-    """Columns of one length, by field. Segments that were given by name are in `segments` instead."""
+    """Columns of one length, by field. Segments and features that were given by name stand apart."""
 
     length: int
     columns: dict[str, Column]
     segments: dict[str, Column] = field(default_factory=dict)
     # The names of the columns of `scores`, where those are rows of numbers.
     classes: list[str] | None = None
+    features: dict[Any, Column] = field(default_factory=dict)
 
     def cut(self, start: int, stop: int) -> "EventColumns":
         """The events from `start` up to `stop`."""
-        columns, segments = (
+        columns, segments, features = (
             {name: _cut(column, start, stop) for name, column in group.items()}
-            for group in (self.columns, self.segments)
+            for group in (self.columns, self.segments, self.features)
         )
-        return EventColumns(min(stop, self.length) - start, columns, segments, self.classes)
+        return EventColumns(min(stop, self.length) - start, columns, segments, self.classes, features)
 
 
 def as_list(column: Column, length: int) -> list[Any]:
@@ -94,23 +95,45 @@ def _line_up(kind: Kind, given: dict[str, Any], unequal: str) -> EventColumns:
     names = list(segments) if isinstance(segments, Mapping) else column_names(segments)
     if names is not None:
         del given["segments"]
+    features = _feature_columns(given)
     columns = {name: _column(values, name) for name, values in given.items()}
     for name in columns.keys() & _ONE_VALUE_FIELDS:
         columns[name] = _flattened(columns[name], name)
     for name in columns.keys() & {"id", "ranking"}:
         columns[name] = exact_ids(columns[name])
-    table = EventColumns(len(columns["id"]), columns)
+    table = EventColumns(len(columns["id"]), columns, features=features)
     for name in names or ():
         table.segments[name_text(name, "segment name")] = _column(segments[name], f"segment {shown(name)}")
     if "scores" in columns:
         table.classes = _classes(classes, columns["scores"])
     if _is_one_ranking(columns.get("ranking", [])):
         columns["ranking"] = Constant(as_list(columns["ranking"], 1))
-    for name, column in (*columns.items(), *table.segments.items()):
+    for name, column in (*columns.items(), *table.segments.items(), *features.items()):
         if not isinstance(column, Constant) and len(column) != table.length:
             problem = unequal.format(name=name, values=len(column), ids=table.length)
             raise BadValue(f"{problem}: give one value an event, or a single value for all")
     return table
+
+
+def _feature_columns(given: dict[str, Any]) -> dict[Any, Column]:
+    """Takes `features` out of `given` if it is a mapping of columns or a data frame, and not one an event."""
+    features: Any = given.get("features")
+    if isinstance(features, Mapping):
+        named = list(features.items())
+    elif (
+        names := column_names(features) or getattr(getattr(features, "dtype", None), "names", None)
+    ) is None:
+        return {}
+    elif hasattr(features, "iloc"):
+        named = [(name, _nth(features, position)) for position, name in enumerate(names)]
+    else:
+        named = [(name, features[name]) for name in names]
+    del given["features"]
+    columns: dict[Any, Column] = {}
+    for name, values in named:
+        column = Constant(values) if is_unordered(values) else _column(values, "features")
+        columns[OTHER if name in columns else name] = column
+    return columns
 
 
 def _column(values: Any, name: str) -> Column:

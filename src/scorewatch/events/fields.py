@@ -13,6 +13,7 @@ Kind = Literal["predictions", "labels"]
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)] | float | bool
 Time = Annotated[float | str, Meta(description="Epoch seconds or milliseconds, or ISO 8601. Left out, now.")]
+Feature = float | str | bool | None
 Truth = Name | list[Id] | dict[str, float]
 
 DEFAULT_VERSION = "default"
@@ -32,6 +33,7 @@ class Prediction(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=Fals
     segments: dict[str, Name | None] | None = None
     timestamp: Time | None = None
     value: float | None = None
+    features: dict[str, Feature] | None = None
 
 
 class Label(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):

@@ -10,6 +10,7 @@ from scorewatch.tasks.specs import MOST_EXPORTED_CLASSES, MetricSpec
 # The caps on labels whose values are users' data. The rest of a segment's values fold into __other__.
 MOST_SEGMENT_VALUES = 200
 MOST_CLASSES = MOST_EXPORTED_CLASSES
+MOST_FEATURES = 50
 MOST_VERSIONS = 50
 MOST_VERSIONS_IN_DETAIL = 10
 
@@ -96,6 +97,9 @@ CONFUSION = _add(
 SEGMENT_CONFUSION = _add("segment_confusion", "gauge", (*SEGMENT, "outcome"), "The outcomes in one segment.")
 CLASS_SUPPORT = _add("class_support", "gauge", CLASS, "Predictions in the window whose label is this class.")
 DRIFT = _add("drift", "gauge", (*WINDOW, "measure"), "Distance of the window from the reference period.")
+FEATURE = _add(
+    "feature", "gauge", (*WINDOW, "feature", "measure"), "A feature's drift, impact, mean or share of gaps."
+)
 CHANGE_POINTS = _add(
     "change_points_total", "counter", (*VERSION, "signal"), "Change points found in a signal."
 )

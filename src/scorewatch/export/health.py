@@ -76,4 +76,6 @@ def _where(alarm: Alarm) -> str:
     places = [f"{name}={value}" for name, value in (alarm.segment or {}).items()]
     if alarm.class_name is not None:
         places.append(f"class {alarm.class_name}")
+    if alarm.feature is not None:
+        places.append(f"feature {alarm.feature}")
     return ", ".join(places) or "overall"

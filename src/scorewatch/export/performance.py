@@ -7,6 +7,7 @@ from scorewatch.counts.scope import Query, Scope, scope_of
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.events import OTHER
 from scorewatch.export import catalogue
+from scorewatch.export.features import add_features
 from scorewatch.export.samples import LabelValues, Samples
 from scorewatch.stats.intervals import ratio
 from scorewatch.tasks.base import Evaluation, Task
@@ -32,6 +33,8 @@ def add_performance(samples: Samples, snapshot: Snapshot) -> None:
             scope = scope_of(snapshot, Query(seconds, version=version))
             labels = {"model": snapshot.model, "model_version": version, "window": window}
             _add_window(samples, task, scope, labels)
+            if in_detail and snapshot.features:
+                add_features(samples, scope, labels)
             for basis, own in (("observed", scope), ("settled", scope.settled)):
                 _add_basis(samples, task, own, {**labels, "basis": basis}, kept, in_detail)
 

@@ -83,6 +83,22 @@ class ClassScores(Struct):
         return ClassScores(self.lengths[mask], self.classes[pairs], self.scores[pairs])
 
 
+class FeatureColumn(Struct, omit_defaults=True):
+    """Each event has a number, a category, or neither. A gap in `numbers` is NaN."""
+
+    numbers: Array | None = None
+    texts: Names | None = None
+
+    def __getitem__(self, chosen: Array | slice) -> "FeatureColumn":
+        return FeatureColumn(*(None if part is None else part[chosen] for part in astuple(self)))
+
+    @property
+    def present(self) -> Array:
+        """A mask of the events that have a value."""
+        has_number = False if self.numbers is None else ~np.isnan(self.numbers)
+        return np.asarray(has_number if self.texts is None else has_number | (self.texts.codes != ABSENT))
+
+
 class Batch(Struct):
     """An id is the 96 bits of its hash; times are epoch milliseconds."""
 
@@ -116,6 +132,7 @@ class Predictions(Batch, tag="predictions"):
     ranking: Array | None = None
     value: Array | None = None
     revision: int = 1
+    features: dict[str, FeatureColumn] | None = None
 
 
 # What a ranking's label is packed as: the relevant items, most relevant first.

@@ -91,7 +91,7 @@ class FieldReader:
 
     def names(self, column: Column, read: Callable[[Any], str], cause: Cause) -> Names:
         """A column of text, such as classes or versions. `read` is called once for each distinct value."""
-        distinct, positions = _distinct(column, self.length)
+        distinct, positions = distinct_values(column, self.length)
         codes: dict[str, int] = {}
         translation = []
         errors = {}
@@ -149,7 +149,7 @@ class _Positions(dict[Any, int]):
         return position
 
 
-def _distinct(column: Column, length: int) -> tuple[list[Any], Array]:
+def distinct_values(column: Column, length: int) -> tuple[list[Any], Array]:
     """The distinct values of a column, and each event's position among them."""
     if isinstance(column, Constant):
         return [column.value], np.zeros(length, np.intp)

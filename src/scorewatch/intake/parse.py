@@ -20,6 +20,7 @@ from scorewatch.events.columns import Column, Constant, as_list
 from scorewatch.events.containers import is_column, only_member, relevance_by_item
 from scorewatch.events.fields import NO_OUTPUT
 from scorewatch.intake.batches import ABSENT, REVISION, Labels, Names, Predictions, Refusals
+from scorewatch.intake.features import read_features
 from scorewatch.intake.fields import FieldReader
 from scorewatch.intake.lists import class_scores, packed_column, packed_judgements, packed_ranking
 from scorewatch.intake.table import EventTable
@@ -76,6 +77,8 @@ def _predictions(
     if "ranking" in columns:
         batch.ranking = object_array(packed_column(reader, columns["ranking"], packed_ranking))
         has_output |= is_given(batch.ranking)
+    if table.features and table.length:
+        batch.features = read_features(table.features, table.length)
     reader.refusals.add(np.flatnonzero(~has_output), "shape", NO_OUTPUT)
     return batch
 

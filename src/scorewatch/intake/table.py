@@ -19,6 +19,7 @@ from scorewatch.events import (
 from scorewatch.events.columns import Column, Constant, EventColumns, as_list, line_up, unknown_field
 from scorewatch.events.containers import as_mapping, column_names
 from scorewatch.intake.batches import Refusals
+from scorewatch.intake.features import split_features
 
 # One list or mapping may stand for a whole column up to this many values, which bounds a small body's memory.
 MOST_REPEATED_VALUES = 2_000_000
@@ -36,6 +37,7 @@ class EventTable(EventColumns):
         """The table in pieces, for a call too large to be one journal record."""
         repeated = (column.value for column in self.columns.values() if isinstance(column, Constant))
         width = max(len(own) for own in (self.classes or [""], *repeated) if isinstance(own, Sized))
+        width = max(width, len(self.features))
         most_events = max(min(MAX_BATCH_EVENTS, MOST_REPEATED_VALUES // width), 1)
         if self.length <= most_events:
             yield self
@@ -59,6 +61,8 @@ def _from_rows(kind: Kind, rows: list[Any]) -> EventTable:
         names = set().union(*rows)
     table.columns = {name: [row.get(name) for row in rows] for name in names | {"id"}}
     _split_segments(table, table.columns.pop("segments", []))
+    if "features" in table.columns:
+        table.features = split_features(table.columns.pop("features"))
     return table
 
 
@@ -115,7 +119,10 @@ def _from_columns(kind: Kind, given: Mapping[str, Any]) -> EventTable:
         {name: _array_or_list(column) for name, column in lined_up.columns.items()},
         {name: _array_or_list(column) for name, column in segments},
         lined_up.classes,
+        {name: _array_or_list(column) for name, column in lined_up.features.items()},
     )
+    if "features" in table.columns:
+        table.features = split_features(as_list(table.columns.pop("features"), table.length))
     if "segments" in table.columns:
         _split_segments(table, as_list(table.columns.pop("segments"), table.length))
     return table

@@ -72,6 +72,7 @@ def _cut(columns: dict[str, Any], rows: slice) -> Batch:
         return column[rows] if isinstance(column, list) else column
 
     cut = {name: column if name == "classes" else part(column) for name, column in columns.items()}
-    if columns.get("segments"):
-        cut["segments"] = {name: part(column) for name, column in columns["segments"].items()}
+    for field in ("segments", "features"):
+        if columns.get(field):
+            cut[field] = {name: part(column) for name, column in columns[field].items()}
     return Batch(len(cut["id"]), msgspec.json.encode({"columns": cut}))

@@ -111,6 +111,7 @@ class Client(Operations):
         value: Any = None,
         version: Any = None,
         segments: Mapping[str, Any] | None = None,
+        features: Mapping[str, Any] | None = None,
         timestamp: Any = None,
     ) -> None:
         """Queue one prediction. Never waits, and raises only when `strict`."""
@@ -143,6 +144,7 @@ class Client(Operations):
                     segments,
                     now if timestamp is None else rows.moment(timestamp, now),
                     None if value is None else rows.output(value, "value"),
+                    None if features is None else rows.feature_values(features),
                 )
             )
         except Exception:
@@ -160,7 +162,7 @@ class Client(Operations):
             "ranking": ranking,
             "value": value,
         }
-        context = {"version": version, "segments": segments, "timestamp": timestamp}
+        context = {"version": version, "segments": segments, "features": features, "timestamp": timestamp}
         self._log_checked(model, "predictions", {"id": id, **outputs, **context}, now)
 
     def log_label(self, model: str, id: Any, label: Any, *, timestamp: Any = None) -> None:
@@ -198,6 +200,7 @@ class Client(Operations):
         value: Any = None,
         version: Any = None,
         segments: Any = None,
+        features: Any = None,
         timestamp: Any = None,
     ) -> None:
         """Queue many predictions, waiting for room. Each argument is a column, or one value for all.
@@ -211,7 +214,7 @@ class Client(Operations):
             "ranking": ranking,
             "value": value,
         }
-        context = {"version": version, "segments": segments, "timestamp": timestamp}
+        context = {"version": version, "segments": segments, "features": features, "timestamp": timestamp}
         self._log_table(model, "predictions", {"id": ids, "classes": classes, **outputs, **context})
 
     def log_labels(

@@ -1,13 +1,16 @@
 """The columns of a plural call as request bodies. They are encoded a slice at a time, to save memory."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from scorewatch.errors import Rejection
 from scorewatch.events import FIELDS, Kind
 from scorewatch.events.columns import Column, Constant, EventColumns, as_list
 from scorewatch.events.containers import listed, scores_row
+from scorewatch.events.features import feature_name
 from scorewatch.events.fields import Label, Prediction
+from scorewatch.events.protocol import MAX_FEATURES
 from scorewatch.events.times import datetime_column_seconds
 from scorewatch.sdk import rows
 from scorewatch.sdk.batch import BATCH_BYTES, Batch, halves, of_rows
@@ -42,9 +45,10 @@ def _values(column: Column, field: str, length: int) -> list[Any]:
 def _as_rows(kind: Kind, part: EventColumns, now: float, strict: bool) -> tuple[Batch, dict[int, str]]:
     """The events that can be encoded, and by position why the others cannot."""
     columns = {field: _values(column, field, part.length) for field, column in part.columns.items()}
-    if part.segments:
-        by_event = zip(*(as_list(column, part.length) for column in part.segments.values()), strict=True)
-        columns["segments"] = [dict(zip(part.segments, values, strict=True)) for values in by_event]
+    for field, named in (("segments", part.segments), ("features", part.features)):
+        if named:
+            by_event = zip(*(as_list(column, part.length) for column in named.values()), strict=True)
+            columns[field] = [dict(zip(named, values, strict=True)) for values in by_event]
     lines, reasons = [], {}
     for index, values in enumerate(zip(*columns.values(), strict=True)):
         try:
@@ -69,7 +73,12 @@ def _in_bulk(kind: Kind, part: EventColumns, now: float, as_columns: bool) -> Ba
                 else rows.column(as_list(column, part.length), rows.name, "segments")
                 for name, column in part.segments.items()
             }
-        if not as_columns or "segments" in part.columns:
+        if part.features:
+            named = islice(part.features.items(), MAX_FEATURES + 1)
+            columns["features"] = {
+                feature_name(name): _feature(column, part.length) for name, column in named
+            }
+        if not as_columns or part.columns.keys() & {"segments", "features"}:
             return of_rows(list(map(rows.encode, _events(kind, columns, part))))
         if part.classes:
             columns["classes"] = part.classes
@@ -87,10 +96,9 @@ def _events(kind: Kind, columns: dict[str, Any], part: EventColumns) -> Iterator
     def by_name(names: Any, table: Any) -> list[dict[str, Any]]:
         return [dict(zip(names, row, strict=True)) for row in table]
 
-    if part.segments:
-        columns["segments"] = by_name(
-            part.segments, zip(*map(each, columns["segments"].values()), strict=True)
-        )
+    for field, named in (("segments", part.segments), ("features", part.features)):
+        if named:
+            columns[field] = by_name(columns[field], zip(*map(each, columns[field].values()), strict=True))
     if part.classes and isinstance(columns["scores"], list):
         columns["scores"] = by_name(part.classes, columns["scores"])
     columns.setdefault("untimed", False)
@@ -112,6 +120,13 @@ def _column(part: EventColumns, column: Column, field: str, now: float) -> Any:
     if field == "ranking" or (field == "timestamp" and None in values):
         return [read(value, field) for value in values]
     return rows.column(values, read, field)
+
+
+def _feature(column: Column, length: int) -> Any:
+    if isinstance(column, Constant):
+        return rows.feature(column.value)
+    values = as_list(column, length)
+    return values if set(map(type, values)) == {float} else list(map(rows.feature, values))
 
 
 def _events_that_fit(sample: Batch, max_events: int) -> int:

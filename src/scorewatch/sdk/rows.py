@@ -8,6 +8,7 @@ Only what JSON would lose or disguise is settled here. The server judges the res
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from itertools import islice
 from typing import Any, TypeGuard
 
 import msgspec
@@ -22,7 +23,9 @@ from scorewatch.events.containers import (
     ranking_items,
     relevance_by_item,
 )
+from scorewatch.events.features import feature_mapping, feature_name, feature_value
 from scorewatch.events.fields import NO_OUTPUT, Label, Prediction
+from scorewatch.events.protocol import MAX_FEATURES, MAX_NAME_LENGTH
 
 encode = msgspec.json.Encoder().encode
 
@@ -122,6 +125,25 @@ def segment_values(value: Any, field: str = "segments") -> dict[str, Any]:
     return _mapping(value, field, "name to value", name)
 
 
+def feature_values(value: Any, field: str = "features") -> dict[str, Any]:
+    """It never raises. One past the limit is sent, so that the server reports it."""
+    items = (value if type(value) is dict else feature_mapping(value)).items()
+    return {
+        key if type(key) is str and key.isascii() and len(key) <= MAX_NAME_LENGTH else feature_name(key): (
+            each if type(each) is float else feature(each)
+        )
+        for key, each in islice(items, MAX_FEATURES + 1)
+    }
+
+
+def feature(value: Any) -> Any:
+    """JSON turns NaN and infinity into null, which is what they mean here."""
+    kind = type(value)
+    if kind is str and len(value) <= MAX_NAME_LENGTH and value.isascii():
+        return value
+    return value if kind is int and abs(value) < 2**53 else feature_value(value)
+
+
 def class_scores(value: Any, field: str = "scores") -> dict[str, Any] | None:
     if _is_plain_numbers(value):
         return value
@@ -161,6 +183,7 @@ READERS: dict[str, Callable[[Any, str], Any]] = {
     "ranking": ranked_items,
     "version": name,
     "segments": segment_values,
+    "features": feature_values,
     "timestamp": lambda value, _: moment(value, None),
     "value": output,
     "label": outcome,

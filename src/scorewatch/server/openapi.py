@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from scorewatch.errors import Rejection
 from scorewatch.events import MAX_BATCH_EVENTS, MAX_NAME_LENGTH, Kind
-from scorewatch.events.fields import Id, Label, Name, Prediction, Time, Truth
+from scorewatch.events.fields import Feature, Id, Label, Name, Prediction, Time, Truth
 from scorewatch.server.access import PROBES
 
 _REFERENCE = "#/components/schemas/{name}"
@@ -38,6 +38,7 @@ class PredictionColumns(Struct, forbid_unknown_fields=True):
     version: list[Name | None] | Name | None = None
     segments: dict[str, list[Name | None] | Name | None] | None = None
     timestamp: list[Time | None] | Time | None = None
+    features: dict[str, list[Feature] | Feature] | None = None
 
 
 class LabelColumns(Struct, forbid_unknown_fields=True):

@@ -139,6 +139,13 @@ class Task(ABC):
     def count_rows(self, rows: Rows, labels: Array | None) -> RowCounts:
         """What these predictions count for. Unlabelled ones are counted as if they had `missing_label`."""
 
+    def output_levels(self, rows: Rows) -> Array:
+        """One finite float64 for each prediction, on which the impact of a feature is measured.
+
+        Where they are all the same, as for a task with no score, the impact is undefined.
+        """
+        return np.zeros(len(rows["time"]))
+
     @abstractmethod
     def evaluate(self, totals: Totals, *, brief: bool = False) -> Evaluation:
         """`brief` leaves out what needs a score histogram, which is most of the work."""

@@ -19,17 +19,18 @@ class Subject(Struct, frozen=True, omit_defaults=True):
     version: str | None
     segment: Segment | None = None
     class_name: str | None = None
+    feature: str | None = None
 
     @property
     def whole(self) -> "Subject":
         return Subject(self.kind, self.version)
 
     def of_version(self, version: str) -> "Subject":
-        return Subject(self.kind, version, self.segment, self.class_name)
+        return Subject(self.kind, version, self.segment, self.class_name, self.feature)
 
     def overlaps(self, other: "Subject") -> bool:
         """Whether two subjects can share cases. Two classes cannot, nor two values of one segment."""
-        if self.whole != other.whole:
+        if self.whole != other.whole or self.feature != other.feature:
             return False
         if self.segment and other.segment and self.segment[0] == other.segment[0]:
             return self.segment == other.segment

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from scorewatch.analysis.alarms import score_drift, stalls
 from scorewatch.analysis.alarms.falls import Criteria
+from scorewatch.analysis.alarms.features import feature_alarms, with_likeliest_features
 from scorewatch.analysis.alarms.history import ModelHistory
 from scorewatch.analysis.alarms.kinds import (
+    FEATURE_KINDS,
     FLOOR,
     GENERAL_KINDS,
     LABELS_STALLED,
@@ -58,6 +60,8 @@ def step(snapshot: Snapshot, state: AlarmState, previous: StepResult | None = No
         for version, is_active in active.items():
             if table:
                 score_drift.DriftDetector(working, history, table, version).step(is_active)
+        alarms = [with_likeliest_features(snapshot, alarm) for alarm in alarms]
+        alarms += feature_alarms(working, history, active)
 
     stall_detector = stalls.StallDetector(working, history)
     stall_detector.end_silences()
@@ -70,11 +74,16 @@ def step(snapshot: Snapshot, state: AlarmState, previous: StepResult | None = No
         for firing in working.firing.values()
         if firing.subject.kind in GENERAL_KINDS and not firing.muted
     ]
+    alarms = [with_likeliest_features(snapshot, own) if own.kind == SCORE_DRIFT else own for own in alarms]
     order = list(alarm_titles())
     alarms.sort(key=lambda alarm: (order.index(alarm.kind), alarm.version or ""))
 
     kinds = [kind for measure in history.task.measures() for kind in _criteria_by_kind(measure, snapshot)]
-    kinds += [LABELS_STALLED, *([SCORE_DRIFT] if table else [])]
+    kinds += [
+        LABELS_STALLED,
+        *([SCORE_DRIFT] if table else []),
+        *(FEATURE_KINDS if snapshot.features else []),
+    ]
     watched: list[tuple[str | None, str]] = [(None, PREDICTIONS_STALLED)]
     watched += [(version, kind) for version, is_active in active.items() if is_active for kind in kinds]
     return StepResult(working.state(snapshot.now - settings.retention_seconds), alarms, watched, inputs)

@@ -4,6 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from scorewatch.analysis.drift import drift_of
+from scorewatch.analysis.features import features_of
 from scorewatch.analysis.warnings import warnings_in
 from scorewatch.counts.scope import Query, Scope, as_datetime, scope_of
 from scorewatch.counts.slices import LEFT_OUT
@@ -49,18 +50,21 @@ def full_report(snapshot: Snapshot, query: Query) -> Report:
     task, versions = snapshot.task, len(report.versions)
     pooled = f"{versions} versions are pooled; name a version to see one alone." if versions > 1 else ""
     corrected, estimated, drift = task.corrected(scope), task.estimated(scope), drift_of(scope, task)
+    features = features_of(scope)
     return replace(
         report,
         settled=task.evaluate(settled.totals).metrics,
         corrected=corrected.metrics,
         estimated=estimated.metrics,
         drift=drift.metrics,
+        features=features.features,
         notes=[
             *report.notes,
             *filter(None, [pooled, note]),
             *corrected.notes,
             *estimated.notes,
             *drift.notes,
+            *features.notes,
         ],
     )
 

@@ -165,6 +165,11 @@ class Binary(Task):
             counts += _probability_counts(encoded, actual, scored)
         return RowCounts(counts, outcomes)
 
+    def output_levels(self, rows: Rows) -> Array:
+        scores = rows["score"].astype(np.float64)
+        scores = scores if self.is_raw else logistic(scores)
+        return np.where(np.isnan(scores), codes.decisions_of(rows["decision"]), scores)
+
     def evaluate(self, totals: Totals, *, brief: bool = False) -> Evaluation:
         result = metrics.evaluate(totals, None if brief else self.scores, is_raw=self.is_raw)
         if self.awaits_silent_class(totals):

@@ -15,7 +15,7 @@ from scorewatch.events import MAX_CLASSES, binary_spelling, shown
 from scorewatch.intake.batches import ABSENT, ClassScores, Labels, Names, Predictions, Refusals
 from scorewatch.results import UNDEFINED, ModelWarning, Report
 from scorewatch.stats.arrays import Array, compact, object_array, spread, unpack_lists
-from scorewatch.stats.grid import DELAY_BINS, log_loss
+from scorewatch.stats.grid import DELAY_BINS, log_loss, logistic
 from scorewatch.stats.intervals import rate
 from scorewatch.tasks.base import Basis, Count, Evaluation, RowCounts, Rows, Task
 from scorewatch.tasks.estimated import expected_outcomes
@@ -230,6 +230,13 @@ class Multiclass(Task):
             logits[owners[is_true]] = held["score"][is_true]
             counts.append(Count(LOG_LOSS, 0, fixed_point(log_loss(logits[scored])), scored))
         return counts
+
+    def output_levels(self, rows: Rows) -> Array:
+        held, lengths = unpack_lists(rows["scores"], _HELD_SCORE)
+        highest = held["score"][(np.cumsum(lengths) - lengths)[lengths > 0]].astype(np.float64)
+        levels = np.zeros(len(lengths))
+        levels[lengths > 0] = highest if self.is_raw else logistic(highest)
+        return levels
 
     def evaluate(self, totals: Totals, *, brief: bool = False) -> Evaluation:
         return metrics.evaluate(self, totals, brief)

@@ -81,6 +81,9 @@ class Regression(Task):
         outcomes = (values >= labels).astype(np.int64)
         return RowCounts(counts + tables.error_counts(values, labels, outcomes), outcomes)
 
+    def output_levels(self, rows: Rows) -> Array:
+        return rows["value"]
+
     def evaluate(self, totals: Totals, *, brief: bool = False) -> Evaluation:
         return metrics.evaluate(totals, brief)
 

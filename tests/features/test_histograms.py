@@ -1,0 +1,127 @@
+"""Feature histograms and their distances, against scipy and against one another."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial.distance import jensenshannon
+from scipy.stats import ks_2samp
+
+from scorewatch.stats import histograms
+from tests.support.clock import DAY, Clock
+from tests.support.monitors import monitor_with, values
+
+COUNT = 30_000
+AWKWARD = {
+    "normal": lambda random, shift: random.normal(shift, 1, COUNT),
+    "normal_off_centre": lambda random, shift: random.normal(1 + shift, 1, COUNT),
+    "log_normal": lambda random, shift: random.lognormal(10 + shift, 1, COUNT),
+    "latitude": lambda random, shift: random.normal(40.7 + shift / 20, 0.05, COUNT),
+    "year": lambda random, shift: np.round(random.normal(2010 + 5 * shift, 5, COUNT)),
+    "epoch_time": lambda random, shift: random.normal(1.76e9 + 3e5 * shift, 3e5, COUNT),
+    "mostly_zero": lambda random, shift: (
+        random.exponential(1 + 3 * shift, COUNT) * (random.random(COUNT) > 0.9)
+    ),
+    "sentinel": lambda random, shift: np.where(
+        random.random(COUNT) < 0.1, -999, random.normal(40 + 9 * shift, 9, COUNT)
+    ),
+}
+
+
+def features_between(before, after, **settings):
+    """The report on a day of these features, after a day of those."""
+    clock = Clock()
+    monitor, logged = monitor_with(clock, **settings), 0
+    for age, features in ((3 * DAY, before), (DAY, after)):
+        count = len(next(iter(features.values())))
+        times = clock.now - age + np.linspace(0, DAY - 1, count)
+        scores = np.random.default_rng(age).random(count)
+        monitor.log_predictions(
+            "m", np.arange(count) + logged, score=scores, features=features, timestamp=times
+        )
+        logged += count
+    return monitor.report("m", window="24h")
+
+
+@pytest.mark.parametrize("shift", [0, 0.3, 1])
+def test_ks_is_close_to_scipy_on_awkward_distributions(shift):
+    random = np.random.default_rng(1)
+    before, after = ({name: draw(random, own) for name, draw in AWKWARD.items()} for own in (0, shift))
+    report = features_between(before, after)
+    for name in AWKWARD:
+        exact, found = ks_2samp(before[name], after[name], method="asymp").statistic, report.features[name]
+        assert found["ks"].value == pytest.approx(exact, abs=0.005), name
+        assert found["ks"].value - 1e-9 <= exact <= found["ks"].value + found["ks"].error_bound + 1e-9
+        assert found["mean"].value == pytest.approx(after[name].mean())
+
+
+def test_categories_by_hand():
+    before = {"c": ["a"] * 500 + ["b"] * 300 + ["c"] * 200}
+    after = {"c": ["a"] * 200 + ["b"] * 400 + ["c"] * 100 + ["new"] * 100 + [None] * 200}
+    found = values(features_between(before, after).features["c"])
+    assert found["jensen_shannon"] == pytest.approx(jensenshannon([5, 3, 2, 0], [2, 4, 1, 1], base=2))
+    assert (found["unseen_rate"], found["missing_rate"]) == (0.125, 0.2)
+    assert set(found) == {"psi", "jensen_shannon", "unseen_rate", "missing_rate", "impact"}
+
+
+def test_psi_is_over_the_deciles_of_the_reference():
+    before, after = np.arange(1000.0) % 100, np.arange(1000.0) % 100 // 2 + np.tile([0, 0, 0, 50], 250)
+    old, new = (np.histogram(own, np.arange(0, 101, 10))[0] / 1000 for own in (before, after))
+    found = features_between({"x": before}, {"x": after}).features["x"]["psi"].value
+    assert found == pytest.approx(((new - old) * np.log(new / old)).sum())
+
+
+def same_bins(first, second):
+    assert first.cleared_bits == second.cleared_bits
+    for one, other in ((first.numbers, second.numbers), (first.categories, second.categories)):
+        assert one.values.tolist() == other.values.tolist()
+        assert one.counts.tolist() == other.counts.tolist()
+        assert one.score_sums == pytest.approx(other.score_sums)
+
+
+@settings(max_examples=60, deadline=None)
+@given(
+    st.integers(0, 2**32),
+    st.lists(st.floats(allow_nan=False, allow_infinity=False), max_size=20),
+    st.sampled_from([3, 200, 300, 5000]),
+)
+def test_merging_equals_counting_at_once(seed, wild, distinct):
+    random = np.random.default_rng(seed)
+    numbers = np.append(random.choice(random.normal(0, 10 ** random.uniform(-5, 9), distinct), 900), wild)
+    codes, scores = random.integers(0, distinct, len(numbers)), random.random(len(numbers))
+    names = [f"c{code}" for code in range(distinct)]
+
+    def histogram(rows):
+        bounds = np.array([0, len(scores[rows])])
+        return histograms.of_values(numbers[rows], names, codes[rows], scores[rows], bounds)[0]
+
+    first, second, third = map(histogram, np.split(random.permutation(len(numbers)), [100, 500]))
+    whole = histogram(slice(None))
+    same_bins(histograms.merged([histograms.merged([third, first]), second]), whole)
+    stretches = histograms.of_values(numbers, names, codes, scores, np.array([0, 5, 5, 400, len(numbers)]))
+    same_bins(stretches[2], histogram(slice(5, 400)))
+    same_bins(histograms.merged(stretches), whole)
+    assert len(whole.numbers) <= histograms.MOST_NUMBER_BINS
+    assert len(whole.categories) <= histograms.MOST_CATEGORIES
+
+
+def test_an_id_and_a_change_of_type_are_reported_and_harm_nothing_else():
+    def period(first, age):
+        ids = [f"u{number}" for number in range(first, first + 1000)]
+        return {"user": ids, "age": age, "x": np.arange(1000) % 7, "serial": np.arange(first, first + 1000)}
+
+    ages = (np.arange(1000) % 50).tolist()
+    report = features_between(period(0, ages), period(1000, list(map(str, ages))))
+    assert report.features["x"]["psi"].value == 0
+    assert report.features["user"]["psi"].value is None
+    assert report.features["age"]["jensen_shannon"].value == pytest.approx(1)
+    for words, name in (("as for an id", "user"), ("type changed", "age"), ("only rise", "serial")):
+        assert any(words in note and f"'{name}'" in note for note in report.notes), report.notes
+
+
+def test_the_categorical_setting_makes_numbers_categories():
+    report = features_between(
+        {"agent": [9, 9.0, "9", 14] * 50}, {"agent": [9, 240] * 100}, categorical=["agent"]
+    )
+    assert report.features["agent"]["unseen_rate"].value == 0.5
+    assert "mean" not in report.features["agent"]
