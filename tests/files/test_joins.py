@@ -47,6 +47,18 @@ AMBIGUOUS = {
         csv(id=range(1, 7), score=SCORES),
         csv(id=range(1, 7), prediction_id=range(6, 0, -1), label=LABELS[::-1]),
     ),
+    "though few of its labels are for these predictions": (
+        csv(id=range(1, 7), score=SCORES),
+        csv(id=range(1, 61), prediction_id=range(60, 0, -1), label=LABELS[::-1] * 10),
+    ),
+    "or each prediction has several": (
+        csv(id=range(1, 7), score=SCORES),
+        csv(id=range(1, 13), request_id=[*range(6, 0, -1)] * 2, label=LABELS[::-1] * 2),
+    ),
+    "a shared column disagrees with the ids": (
+        csv(id=range(6), order=ORDERS, score=SCORES),
+        csv(id=range(6), order=ORDERS[::-1], label=LABELS[::-1]),
+    ),
     "and an unusual name for the other": (
         csv(id=range(1, 7), score=SCORES),
         csv(id=range(1, 7), scoredRequestId=range(6, 0, -1), label=LABELS[::-1]),
@@ -77,6 +89,14 @@ AMBIGUOUS = {
             {"id": [1.0, 2, 3] * 2, "date": pd.to_datetime(DAYS, utc=True), "score": SCORES}
         ).to_parquet(),
         backwards(id=[1, 2, 3] * 2, date=DAYS, label=LABELS),
+    ),
+    "and under a month's number": (
+        csv(id=list("abcabc"), month=[1, 1, 1, 2, 2, 2], score=SCORES),
+        backwards(id=list("abcabc"), month=[1, 1, 1, 2, 2, 2], label=LABELS),
+    ),
+    "scored once, and labelled monthly": (
+        csv(id=ORDERS, date=DAYS[0], score=SCORES),
+        csv(id=ORDERS * 2, date=[DAYS[0]] * 6 + [DAYS[-1]] * 6, label=LABELS + LABELS[::-1]),
     ),
     "row names and an id": (
         pd.DataFrame({"score": SCORES}, ORDERS).to_csv(),
@@ -135,6 +155,16 @@ CLEAR = {
         backwards(id=range(6), prediction=LABELS, weight=1),
         ["--label", "prediction"],
     ),
+    "the output's name is no id": (
+        csv(PassengerId=range(6), Survived=SCORES),
+        backwards(PassengerId=range(6), Survived=LABELS),
+        ["--score", "Survived"],
+    ),
+    "two of R's vectors": (
+        pd.DataFrame({"x": SCORES}, range(1, 7)).to_csv(),
+        pd.DataFrame({"x": LABELS}, range(1, 7)).to_csv(),
+        ["--score", "x"],
+    ),
     "R's exponents": (
         csv(id=["99999", "1e+05", "2e+05", "1.5e+07", "12e34", "100001"], score=SCORES),
         backwards(id=["99999", "100000", "200000", "15000000", "12e34", "100001"], label=LABELS),
@@ -164,6 +194,11 @@ CLEAR = {
         csv(a=["x|", "x", "x\\", "y", "y", "z"], b=["1", "|1", "|1", "1", "2", "1"], score=SCORES),
         backwards(c=["x|", "x", "x\\", "y", "y", "z"], d=["1", "|1", "|1", "1", "2", "1"], label=LABELS),
         ["--id", "a", "--id", "b", "--label-id", "c", "--label-id", "d"],
+    ),
+    "by position, with rows counted from 0 and 1": (
+        csv(id=range(6), score=SCORES),
+        csv(id=range(1, 7), label=LABELS),
+        ["--id", ""],
     ),
     "by position": (csv(id=ORDERS, score=SCORES), csv(case=range(6), label=LABELS), ["--id", ""]),
 }
@@ -220,7 +255,8 @@ def test_an_id_that_repeats_within_one_file(either, write, dates):
     path = write(csv(id=list("abcabc"), **dates, score=SCORES, label=LABELS))
     apart, first_only = either(path).failed("6 different predictions for 3 ids").ways_out
     assert is_right(either(path, *apart))
-    assert either(path, *first_only).report["counts"]["predictions"] == 3
+    once = either(path, *first_only)
+    assert (once.report["counts"]["predictions"], list(once.warnings)) == (3, ["repeated_ids"])
 
 
 def test_retries_and_versions_are_no_repeats(evaluate, write):
@@ -336,6 +372,29 @@ def test_classes_named_in_the_flag(either, write, text, classes):
     assert either(write(text), "--classes", "a,b").code == 1
 
 
+def test_classes_beside_their_scores_in_json_text(either, write):
+    responses = [json.dumps({"classes": [1, 0], "scores": [score, 1 - score]}) for score in SCORES]
+    path = write(csv(response=responses, label=LABELS))
+    assert is_right(either(path, *either(path, "--score", "response").failed("holds fields").ways_out[0]))
+    assert is_right(
+        either(write(csv(classes="1|0", scores=[[each, 1 - each] for each in SCORES], label=LABELS)))
+    )
+
+
+def test_scores_that_are_no_distribution_get_a_note(evaluate, write):
+    assert "does not add up to 1" in evaluate(write(csv(scores=[[0.9, 0.8], [0.1, 0.2]], label=[1, 0]))).err
+
+
+def test_the_last_column_left_is_no_label_if_it_is_named_like_an_output(evaluate, pair):
+    evaluate(*pair(csv(id=ORDERS, score=SCORES), csv(id=ORDERS, prediction=LABELS))).failed("--label")
+
+
+def test_ids_that_a_32_bit_float_has_rounded(evaluate, pair):
+    ids = range(50_000_001, 50_000_031, 5)
+    rounded = pd.DataFrame({"id": np.float32(ids), "score": SCORES}).to_parquet()
+    evaluate(*pair(rounded, csv(id=ids, label=LABELS))).failed("rounded as a number")
+
+
 def test_a_top_label_and_its_confidence(either, write):
     names = ["NEGATIVE", "POSITIVE"]
     path = write(
@@ -347,13 +406,15 @@ def test_a_top_label_and_its_confidence(either, write):
     flags = ("--label", "sentiment", "--positive", "POSITIVE")
     as_confidence, as_score = either(path, *flags).failed("confidence").ways_out
     assert either(path, *flags, *as_confidence)["recall"] == pytest.approx(2 / 3)
-    assert either(path, *flags, *as_score)["recall"] == 1
+    assert "score_is_confidence" in either(path, *flags, *as_score).warnings
     either(path, *flags, "--predicted", "label").failed("confidence")
     either(path, *flags[2:]).failed("confidence")
 
 
-def test_scores_that_are_all_high_get_a_note(evaluate, write):
-    assert "never below 0.5" in evaluate(write(csv(score=[0.9, 0.6, 0.7], label=[1, 0, 1]))).err
+def test_scores_that_are_all_high_bring_a_warning(either, write):
+    path = write(csv(score=[0.9, 0.6, 0.7] * 9, label=[1, 0, 1] * 9))
+    assert "--score 'score'" in either(path).warnings["score_is_confidence"]
+    assert not either(path, "--score", "score").warnings
 
 
 def test_classes_with_no_name_in_common(evaluate, write):
@@ -420,9 +481,11 @@ def test_a_folder_that_is_not_one_table(evaluate, folder, other, said):
     evaluate(folder({"part-0": PARTS["CSV"](FRAME), **other})).failed(said)
 
 
-@pytest.mark.parametrize("row", ['"{}" {} {}', '"case {}",{},{}', "{}\t{}\t{}"])
+@pytest.mark.parametrize(
+    "row", ['"{}" {} {}', '"a, {}" {} {}', '"case {}",{},{}', "{}\t{}\t{}", "case{}\t{}\t{}"]
+)
 def test_a_header_with_no_cell_above_the_row_names(either, write, row):
-    header = row.format("", '"score"', '"label"').split(row[-3], 1)[-1]
+    header = f'"score"{row[-3]}"label"'
     rows = (row.format(at + 1, *cells) for at, cells in enumerate(zip(SCORES, LABELS, strict=True)))
     assert is_right(either(write("\n".join([header, *rows]))))
 

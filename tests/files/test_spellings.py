@@ -60,6 +60,11 @@ SPELLINGS = {
     "padded upper-case header": lines(" ID , TimeStamp,CITY ,SCORE, Label", *ROWS),
     "padded cells": CLEAN.replace(",", " , "),
     "all quoted": FRAME.to_csv(index=False, quoting=1),
+    "a line break in the header": lines(HEADER + ',"a\nnote"', *(row + ",x" for row in ROWS)),
+    "names of columns in a cell": lines(
+        HEADER + ",note", *(row + ',"\nid,y,p,model,ts,obs,rank\n"' for row in ROWS)
+    ),
+    "3,000 more columns": FRAME.join(pd.DataFrame(0, FRAME.index, range(3000)).add_prefix("x")).to_csv(),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "total": CLEAN + "Total,,,2.985,2\n",
     "two files end to end": lines(HEADER, *ROWS[:2], HEADER, *ROWS[2:]),

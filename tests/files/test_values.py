@@ -62,6 +62,7 @@ def test_prices_under_a_usual_name_lead_to_the_flag(either, write):
 def test_a_column_called_value_needs_no_flag_unless_there_is_a_score(evaluate, write):
     assert evaluate(write(ROWS.rename(columns={"estimate": "value"}).to_csv()))["mae"] == MAE
     assert evaluate(write("value,score,label\n12.5,0.9,1\n")).report["task"] == "binary"
+    evaluate(write("value,label\n0.9,1\n0.2,0\n")).failed("--score", "--value")
 
 
 def test_a_declared_task_needs_no_flag(evaluate, send, server, write):
@@ -89,4 +90,4 @@ def test_a_bad_value_costs_its_row_and_a_bad_label_only_itself(either, write):
 
 @pytest.mark.parametrize(("scale", "printed"), [(1e-6, "2.5e-06"), (1e9, "2,500,000,000.0")])
 def test_the_terminal_shows_any_scale(run, write, scale, printed):
-    assert printed in run("evaluate", write(f"value,label\n{3.5 * scale},{scale}\n")).out
+    assert printed in run("evaluate", write(f"v,label\n{3.5 * scale},{scale}\n"), "--value", "v").out

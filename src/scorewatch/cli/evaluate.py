@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+import msgspec
 import typer
 
 from scorewatch.cli.file_options import File, LabelFile, narrated, with_file_options
@@ -118,7 +119,7 @@ def _print(evaluation: "FileReport", as_json: bool, chunk_header: str | None) ->
     report, task = evaluation.report, evaluation.snapshot.task
     if as_json:
         print_warnings(report.warnings, Console(stderr=True))
-        print(json.dumps(evaluation.to_dict(with_chunks=bool(chunk_header)), indent=2))
+        print(msgspec.json.format(json.dumps(evaluation.to_dict(with_chunks=bool(chunk_header)))))
         return
     console = Console()
     print_report(report, console)

@@ -1,6 +1,8 @@
 """A bounded run of events as columns in the wire's shape, each with the row it came from."""
 
+import operator
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -65,4 +67,4 @@ def with_gaps(values: NDArray[Any], is_gap: NDArray[np.bool_]) -> NDArray[Any]:
 def is_given(column: NDArray[Any]) -> NDArray[np.bool_]:
     if column.dtype != object:
         return np.ones(len(column), bool)
-    return np.fromiter((value is not None for value in column), bool, len(column))
+    return np.fromiter(map(operator.is_not, column.tolist(), repeat(None)), bool, len(column))

@@ -26,6 +26,7 @@ from scorewatch.files.chunks import ChunkCounts, Chunker, round_step
 from scorewatch.files.columns.times import NO_TIME
 from scorewatch.files.counting import LogCounter
 from scorewatch.files.findings import FileError, Findings, Progress, counted
+from scorewatch.files.id_checks import check_labels_meet
 from scorewatch.files.log import Log, open_log
 from scorewatch.files.options import FileOptions
 from scorewatch.results import Report
@@ -153,7 +154,9 @@ def _account(log: Log, snapshot: Snapshot, chunker: Chunker) -> None:
     if revised := sum(sum(version.revised.values()) for version in feed.versions.values()):
         findings.note(f"A later label for the same id corrected {counted(revised, 'outcome')}.")
     if feed.waiting_labels:
-        log.check_labels_meet(must=not scope_of(snapshot, Query()).totals.count(LABELLED))
+        check_labels_meet(
+            log.main, log.readers[-1], must=not scope_of(snapshot, Query()).totals.count(LABELLED)
+        )
     log.check_refusals()
     if chunker.step and chunker.without_time:
         findings.note(

@@ -9,17 +9,17 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
-from scorewatch.events import shown
+from scorewatch.files import id_checks, names
 from scorewatch.files.batches import RowBatch
 from scorewatch.files.columns import checks
 from scorewatch.files.columns.classes import ClassCoding
 from scorewatch.files.columns.joins import id_like
 from scorewatch.files.columns.meaning import StagedFile, of_classes, of_rankings, of_values, output_of_roles
-from scorewatch.files.columns.roles import choose
+from scorewatch.files.columns.roles import ColumnRoles, choose
 from scorewatch.files.findings import FileError, Findings, Progress, counted
 from scorewatch.files.long_form import LongFormReader
 from scorewatch.files.options import FileOptions
-from scorewatch.files.readers import SourceTable, StagedTable
+from scorewatch.files.readers import SourceColumn, SourceTable, StagedTable
 from scorewatch.files.readers.formats import open_table
 from scorewatch.files.readers.table import connect, make_room
 from scorewatch.files.readers.unpack import STDIN
@@ -54,30 +54,6 @@ class Log:
                 yield batch
                 done += batch.rows_read
                 progress(done, total)
-
-    def check_labels_meet(self, *, must: bool = False) -> None:
-        """Warn of the labels whose id no prediction has. With `must`, stop instead."""
-        main, labels = self.main, self.readers[-1]
-        if not (main.ids and labels.ids):
-            return
-        ours, theirs = main.ids.distinct(main.has_prediction), labels.ids.distinct(labels.has_label)
-        (count, stray), (_, waiting) = (
-            main.staged.database.execute(
-                f"SELECT count(*), arg_min(a.id, a.place) FROM {a} a ANTI JOIN {b} b USING (id)"
-            ).fetchall()[0]
-            for a, b in ((theirs, ours), (ours, theirs))
-        )
-        if not count:
-            return
-        example = waiting or main.staged.one(f"min({main.ids.sql})")[0]
-        message = (
-            f"{counted(count, 'label')} met no prediction: {labels.staged.name} has the id {shown(stray)}, "
-            f"and {main.staged.name} has ids such as {shown(example)}. Check that both write their ids "
-            "alike and cover the same period, or name other columns with --id and --label-id."
-        )
-        if must:
-            raise FileError(message)
-        self.findings.warn("unmatched_labels", message)
 
     def check_refusals(self) -> None:
         refused, rows = self.findings.refused, sum(reader.staged.rows for reader in self.readers)
@@ -147,20 +123,25 @@ def _read(tables: list[SourceTable], options: FileOptions, findings: Findings, n
     findings.taken += [f"{file.table.name}: {file.roles}" for file in files]
     if not is_alone and not roles.id:
         _pair_by_position(files[0].table, files[1].table, findings)
-    meaning = {"ranking": of_rankings, "value": of_values}.get(output or "", of_classes)(
-        files[0], files[-1], options
-    )
+    interpret = {"ranking": of_rankings, "value": of_values}.get(output or "", of_classes)
+    meaning = interpret(files[0], files[-1], options)
     readers = [
         LongFormReader(file, options)
         if file.roles.item
         else RowReader(file, options, meaning, table.file.digest, takes_lone_labels=not needs_both)
         for file in files
     ]
-    if isinstance(readers[0], RowReader):
-        readers[0].check_ids(options, tables[1:])
-        if is_alone and not needs_both and "" not in options.id:
-            readers[0].warn_of_invented_ids(id_columns)
+    id_checks.check_unique(readers[0], readers[-1], _other_key_columns(tables, roles), bool(options.id))
+    if is_alone and not needs_both and "" not in options.id:
+        id_checks.warn_of_invented_ids(readers[0], id_columns)
     return Log(readers[0], None if is_alone else readers[1], meaning.coding, findings)
+
+
+def _other_key_columns(tables: list[SourceTable], roles: ColumnRoles) -> list[SourceColumn]:
+    """The time, and with a file of labels any other column, that is in every file."""
+    others = [each for each in tables[0].columns if len(tables) > 1 and each not in roles.columns()]
+    shared = {column.name for column in tables[-1].columns} - {names.ROW_NAMES}
+    return [each for each in (roles.timestamp, *others) if each and each.name in shared and each != roles.id]
 
 
 def _pair_by_position(first: StagedTable, second: StagedTable, findings: Findings) -> None:

@@ -11,16 +11,13 @@ from scorewatch.files.columns.classes import CategoryColumn, note_near_twins
 from scorewatch.files.columns.ids import IdColumn
 from scorewatch.files.columns.meaning import Meaning, StagedFile
 from scorewatch.files.columns.times import NO_TIME, TimeColumn
-from scorewatch.files.findings import FileError, counted
 from scorewatch.files.options import FileOptions
-from scorewatch.files.readers import RowBlock, SourceColumn, SourceTable
+from scorewatch.files.readers import RowBlock
 
 # One of DuckDB's row groups.
 _MOST_ROWS = 122_880
 _MOST_SCORES = 2_000_000
 _LIST_ROWS = 4096
-# The share of predictions that retries may explain.
-_FEW_REPEATS = 0.02
 
 
 class EventReader:
@@ -94,46 +91,6 @@ class RowReader(EventReader):
         self._takes_lone_labels = takes_lone_labels
         most_rows = _LIST_ROWS if meaning.has_lists else _MOST_ROWS
         self._block_rows = min(_MOST_SCORES // max(meaning.class_count, 1), most_rows)
-
-    def check_ids(self, options: FileOptions, label_tables: list[SourceTable]) -> None:
-        """Stop where an id that no flag named is that of a customer, say, who was scored many times."""
-        staged, roles = self.staged, self.roles
-        if options.id or not (self.ids and roles.outputs and self.ids_repeat):
-            return
-        key = ", ".join([self.ids.sql, *([staged.field(roles.version)] if roles.version else [])])
-        answer = ", ".join(map(staged.field, roles.outputs[:3]))
-        ids, answers = staged.one(
-            f"count(DISTINCT hash({key})), count(DISTINCT hash({key}, {answer}))",
-            f"{self.ids.sql} IS NOT NULL AND ({self.has_prediction})",
-        )
-        if answers - ids <= max(1, answers * _FEW_REPEATS):
-            return
-        id, time = self.ids.column, roles.timestamp
-        if time and all(table.find(time.name) for table in label_tables):
-            way_out = f"pass --id {id} --id {time} if the two together name a prediction"
-        elif label_tables:
-            way_out = "name a key that both files have, with one --id for each of its columns"
-        else:
-            way_out = "pass --id '' if each row is a prediction of its own"
-        raise FileError(
-            f"{staged.name} has {answers:,} different predictions for {counted(ids, 'id')} in column {id}"
-            f"{self.ids.cite_repeat(roles.version)}, so a label could meet the wrong one: {way_out}, or pass "
-            f"--id {id} to keep only the first of each"
-        )
-
-    def warn_of_invented_ids(self, candidates: list[SourceColumn]) -> None:
-        has_id = f"{self.ids.sql} IS NOT NULL" if self.ids else "false"
-        if rows := self.staged.one(
-            "count(*)", f"({self.has_prediction}) AND NOT ({has_id} OR {self.has_label})"
-        )[0]:
-            flags = " or ".join(f"--id {column}" for column in candidates if column != self.roles.id)
-            self.staged.findings.warn(
-                "invented_ids",
-                f"{self.staged.name} has {counted(rows, 'prediction')} with no id and no label. They get "
-                "made-up ids, so NO LABEL CAN EVER MEET THEM. If labels will come, send the file with "
-                f"{flags or 'ids'} under another --model, or after deleting this one. If none will, --id '' "
-                "says so.",
-            )
 
     def batches(self, with_ids: bool = True) -> Iterator[RowBatch]:
         done = 0

@@ -12,6 +12,7 @@ from scorewatch.events import Kind, binary_spelling, shown
 from scorewatch.files.batches import Columns, EventColumns, is_given, with_gaps
 from scorewatch.files.columns.times import NO_TIME
 from scorewatch.files.findings import FileError, Findings, Progress
+from scorewatch.files.id_checks import check_labels_meet
 from scorewatch.files.log import Log, open_log
 from scorewatch.files.options import FileOptions
 from scorewatch.files.replaced import replaced_labels
@@ -68,7 +69,7 @@ def send_files(
         if known.positive is None:
             log.coding.spell_as_numbers()
         if log.label_file:
-            log.check_labels_meet()
+            check_labels_meet(log.main, log.label_file)
         replaced = replaced_labels(log.readers[-1])
         sender = _Uploader(log, options, known, transport)
         try:

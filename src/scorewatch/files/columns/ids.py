@@ -25,7 +25,11 @@ class IdColumn:
             staged.findings.note(f"{gap}, which was read as an empty cell.")
             text = f"CASE WHEN NOT ({is_gap}) THEN {text} END"
         has_points = staged.first(text, may_be_float(text))
-        if has_points and (rounded := staged.cite(column, f"regexp_full_match({text}, '{_ROUNDED_ID}')")):
+        is_rounded = f"regexp_full_match({text}, '{_ROUNDED_ID}')"
+        if column.is_number:
+            field = staged.field(column)
+            is_rounded = f"abs({field}) > CASE typeof({field}) WHEN 'FLOAT' THEN {2**24} ELSE {2**53} END"
+        if has_points and (rounded := staged.cite(column, is_rounded)):
             raise FileError(
                 f"{rounded}, an id that was rounded as a number: export the ids as text, or, if each label "
                 "is in its prediction's row, pass --id '' to do without them"

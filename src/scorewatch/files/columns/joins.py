@@ -1,5 +1,7 @@
 """Which columns join a file of labels to its predictions. Names suggest them, and values check them."""
 
+from collections import defaultdict
+from collections.abc import Collection
 from itertools import product
 
 from scorewatch.files import names
@@ -32,14 +34,16 @@ def _key_part(column: SourceColumn) -> str:
     return rf"regexp_replace(coalesce({time}, {plain_id(text)}), '[|\\]', '\\\0', 'g')"
 
 
-def id_like(table: SourceTable) -> list[SourceColumn]:
-    """The columns that are named like an id, and whose first values are nearly all different."""
-    named = [each for each in table.columns if names.is_id_like(each.name) or each == table.row_names]
-    return [column for column in named if _is_distinct(table.sample(column))]
+def id_like(table: SourceTable, also: Collection[str] = ()) -> list[SourceColumn]:
+    """The columns with a usual name for an id, and the unique ones named like an id or one of `also`."""
 
+    def is_id(column: SourceColumn) -> bool:
+        if (key := names.key(column.name)) in names.ANY_ID or column == table.row_names:
+            return True
+        sample = table.sample(column) if key in also or names.is_id_like(column.name) else []
+        return len(set(sample)) > _MOSTLY * len(sample)
 
-def _is_distinct(sample: list[str]) -> bool:
-    return len(set(sample)) > _MOSTLY * len(sample)
+    return list(filter(is_id, table.columns))
 
 
 def counts_rows(table: SourceTable, column: SourceColumn | None) -> bool:
@@ -56,60 +60,62 @@ def join_columns(
     options: FileOptions,
 ) -> Pair | None:
     """`id` is that of the predictions, if it is known. Returns None for files that pair by position."""
-    given = options.label_id or options.id
+    given, tables = options.label_id or options.id, (main.table, labels.table)
     if "" in given:
-        # The order of row names may differ by chance: a data frame that is rebuilt numbers its rows anew.
-        links = [
-            pair
-            for pair in _matches(main.table, labels.table)
-            if names.ROW_NAMES not in (pair[0].name, pair[1].name)
-        ]
-        if moved := [
-            (a, b) for a, b in links if _in_another_order(main.table.sample(a), labels.table.sample(b))
-        ]:
-            raise FileError(
-                f"{main.table.name} and {labels.table.name} have the same ids in another order, so their "
-                f"rows cannot be paired by position: pass {_flags(moved)}"
-            )
+        _check_same_order(*tables)
         return None
-    if options.label_id or len(given) > 1:
-        label_id = take_id(labels, given, "--label-id", ())
-    else:
-        same = labels.table.find(id.name) if id else None
-        label_id = labels.only([same] if same else labels.candidates(tiers), "--label-id")
-    if not id:
-        unknown = [column for column in labels.free if names.key(column.name) not in names.KNOWN]
-        shared = [each for each in ([label_id] if label_id else unknown) if main.table.find(each.name)]
-        if len(shared) == 1:
-            label_id = labels.only(shared, "--label-id")
-            id = main.only([main.named(shared[0].name, "--id")], "--id")
-    if not id and not label_id:
-        is_counted = [counts_rows(each.table, each.table.row_names) for each in (main, labels)]
-        if len(labels.table.columns) == 1 or (
-            all(is_counted) and labels.table.row_names and len(labels.table.columns) == 2
-        ):
-            return None
-        if not any(is_counted):
-            id, label_id = main.table.row_names, labels.table.row_names
-    if not id or not label_id:
-        raise _no_id(main.table, labels.table, labels.table if id else main.table)
     if max(len(given), 1) != max(len(options.id), 1):
         raise FileError("the two keys differ in length: give --id and --label-id equally often")
-    return id, label_id
-
-
-def _in_another_order(first: list[str], second: list[str]) -> bool:
-    return any(a.removesuffix(".0") != b.removesuffix(".0") for a, b in zip(first, second, strict=False))
-
-
-def _no_id(main: SourceTable, labels: SourceTable, lacking: SourceTable) -> FileError:
-    if found := list(_matches(main, labels)):
-        advice = f"pass {_flags(found)}"
-        if all(names.ROW_NAMES in (a.name, b.name) for a, b in found):
-            advice += ", or --id '' if both files have their rows in the same order"
+    if options.label_id or len(given) > 1:
+        label_id = take_id(labels, given, "--label-id", ())
+    elif same := id and labels.table.find(id.name):
+        rivals = [
+            each for each in labels.candidates(names.ID[:1]) if names.key(same.name) == "id" and each != same
+        ]
+        label_id = labels.only([*rivals, same], "--label-id")
     else:
-        advice = f"give --id one of {main.listing()}, and --label-id one of {labels.listing()}"
-    return FileError(f"{lacking.name} has no id by a usual name to join predictions and labels by: {advice}")
+        label_id = labels.only(labels.candidates(tiers), "--label-id")
+    unknown = [column for column in labels.free if names.key(column.name) not in names.KNOWN]
+    shared = [
+        each
+        for each in ([label_id] if label_id else unknown)
+        if not id and main.table.find(each.name) in main.free
+    ]
+    if len(shared) == 1:
+        label_id, id = (
+            labels.only(shared, "--label-id"),
+            main.only([main.named(shared[0].name, "--id")], "--id"),
+        )
+    if not id and not label_id:
+        are_counted = [counts_rows(table, table.row_names) for table in tables]
+        if len(labels.table.columns) == 1 + bool(all(are_counted) and labels.table.row_names):
+            return None
+        if not any(are_counted):
+            id, label_id = main.table.row_names, labels.table.row_names
+    if id and label_id:
+        return id, label_id
+    advice = f"give --id one of {main.table.listing()}, and --label-id one of {labels.table.listing()}"
+    advice += ". Repeat them for a key of several columns"
+    if found := list(_matches(*tables)):
+        by_position = ", or --id '' if the rows are in the same order" * all(map(_has_row_names, found))
+        advice = f"pass {_flags(found)}{by_position}"
+    raise FileError(f"{tables[bool(id)].name} has no id by a usual name to join the labels by: {advice}")
+
+
+def _has_row_names(pair: Pair) -> bool:
+    """Their order proves little, since a data frame that is rebuilt numbers its rows anew."""
+    return names.ROW_NAMES in (pair[0].name, pair[1].name)
+
+
+def _check_same_order(main: SourceTable, labels: SourceTable) -> None:
+    for a, b in _matches(main, labels):
+        firsts = zip(main.sample(a), labels.sample(b), strict=False)
+        is_moved = any(ours.removesuffix(".0") != theirs.removesuffix(".0") for ours, theirs in firsts)
+        if is_moved and not _has_row_names((a, b)) and not (counts_rows(main, a) and counts_rows(labels, b)):
+            raise FileError(
+                f"{main.name} and {labels.name} have the same ids in another order, so their rows cannot be "
+                f"paired by position: pass {_flags([(a, b)])}"
+            )
 
 
 def check_no_rival(main: SourceTable, labels: SourceTable, chosen: Pair, options: FileOptions) -> None:
@@ -121,13 +127,12 @@ def check_no_rival(main: SourceTable, labels: SourceTable, chosen: Pair, options
     # A second pair of columns that agrees with the chosen one settles it.
     if any(len(rows.items() & own.items()) > _MOSTLY * len(rows) for rows in found.values()):
         return
-    rivals = [
-        (a, b)
-        for (a, b), rows in found.items()
-        if not own or len(rows) >= _MOSTLY * len(own)
-        if not own or ((a == chosen[0] or not options.id) and (b == chosen[1] or not options.label_id))
-    ]
-    if rivals:
+
+    def is_rival(a: SourceColumn, b: SourceColumn) -> bool:
+        overrules_flag = (options.id and a != chosen[0]) or (options.label_id and b != chosen[1])
+        return not overrules_flag and not _has_row_names((a, b)) and len(found[a, b]) >= _MOSTLY * len(own)
+
+    if rivals := [pair for pair in found if not own or is_rival(*pair)]:
         raise FileError(
             f"the labels of {labels.name} could be joined to {main.name} by other columns than {chosen[0]} "
             f"and {chosen[1]}: pass {_flags([*rivals, chosen] if own else rivals)}"
@@ -142,36 +147,27 @@ def _matches(
     main: SourceTable, labels: SourceTable, chosen: Pair | None = None
 ) -> dict[Pair, dict[int, int]]:
     """For each pair of columns that could join the files, which predictions the first labels meet."""
-    shared = {names.key(each.name) for each in main.columns} & {
-        names.key(each.name) for each in labels.columns
-    }
-    sides = []
-    for place, table in enumerate((main, labels)):
-        # With no id at all, any column that both files have may be one.
-        others = [
-            each
-            for each in table.columns
-            if names.key(each.name) in shared - names.KNOWN and _is_distinct(table.sample(each))
+    ours, theirs = ({names.key(column.name) for column in table.columns} for table in (main, labels))
+    sides = [
+        list(dict.fromkeys([*(chosen or ())[at : at + 1], *id_like(table, (ours & theirs) - names.KNOWN)]))[
+            :8
         ]
-        sides.append(list(dict.fromkeys([*([chosen[place]] if chosen else others), *id_like(table)]))[:8])
-    if not all(sides) or (chosen and len(sides[0]) == len(sides[1]) == 1):
+        for at, table in enumerate((main, labels))
+    ]
+    if len(sides[0]) * len(sides[1]) <= bool(chosen):
         return {}
-    ours, theirs = ([plain_id(f"{column.sql}::VARCHAR") for column in side] for side in sides)
-    label_rows = labels.rows(theirs, "true", 200)
-    wanted = " OR ".join(f"{sql} IN (SELECT unnest($1::VARCHAR[]))" for sql in ours)
-    rows = main.rows(ours, wanted, 100_000, [list({id for row in label_rows for id in row if id})])
+    ids, label_ids = ([plain_id(f"{column.sql}::VARCHAR") for column in side] for side in sides)
+    label_rows = labels.rows(label_ids, "true", 200)
+    wanted = " OR ".join(f"{sql} IN (SELECT unnest($1::VARCHAR[]))" for sql in ids)
+    # As a set, the rows of several versions count as one.
+    rows = set(main.rows(ids, wanted, 100_000, [list({id for row in label_rows for id in row if id})]))
     found = {}
     for (ours_at, a), (theirs_at, b) in product(*map(enumerate, sides)):
-        # The rows of several versions share their ids, and count as one.
-        owners: dict[str, set[int]] = {}
-        for row in rows:
-            owners.setdefault(row[ours_at], set()).add(hash(row))
-        met = {
-            at: owners[row[theirs_at]]
-            for at, row in enumerate(label_rows)
-            if row[theirs_at] and row[theirs_at] in owners
-        }
-        is_key = len(met) >= _MOSTLY * sum(map(len, met.values()))
-        if met and ((a, b) == chosen or (is_key and len(met) > len(label_rows) / 4)):
-            found[a, b] = {at: min(own) for at, own in met.items()}
+        owners = defaultdict(list)
+        for number, row in enumerate(rows):
+            owners[row[ours_at] or ""].append(number)
+        met = {at: owners[row[theirs_at]] for at, row in enumerate(label_rows) if row[theirs_at] in owners}
+        is_key = len(met) >= max(_MOSTLY * sum(map(len, met.values())), len(label_rows) / 4)
+        if met and (is_key or (a, b) == chosen):
+            found[a, b] = {at: own[0] for at, own in met.items()}
     return found

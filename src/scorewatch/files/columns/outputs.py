@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from scorewatch.events import shown
 from scorewatch.files import names
 from scorewatch.files.columns import cells, class_columns
 from scorewatch.files.columns.numbers import is_no_value, loose_number
@@ -18,6 +19,8 @@ from scorewatch.files.readers.table import literal
 
 # A model with one output wraps its number, as in [0.93] or [{"score": 0.93}].
 _WRAPPED_NUMBER = r'^\[+\s*(?:\{\s*"score":\s*)?([-+.\deE]+)\s*\}?\s*\]+$'
+# With fewer, all may be high by chance.
+_FEWEST_SCORES = 20
 
 
 def classes_in(table: SourceTable, column: SourceColumn | None) -> list[str]:
@@ -42,9 +45,8 @@ def take_outputs(
     """The columns by role. `labels` gives the classes that occur among the labels."""
     table = picker.table
     if options.value or options.output == "value":
-        value = picker.take(
-            options.value or options.predicted, "--value", names.VALUE + names.PREDICTED + names.SCORE
-        )
+        given = options.value or options.predicted or options.score
+        value = picker.take(given, "--value", names.VALUE + names.PREDICTED + names.SCORE)
         return {"value": value and _unwrapped(table, value)}
     score = picker.named(options.score, "--score") if options.score else None
     predicted = picker.take(options.predicted, "--predicted", names.PREDICTED)
@@ -69,15 +71,18 @@ def take_outputs(
             return found | {"class_scores": _renamed(columns, options.classes)}
         score = picker.only(usual or _likely_scores(picker, predicted), "--score")
     if not score:
-        return found if predicted else {"value": picker.take(options.value, "--value", names.VALUE)}
+        # "value" is a common name, so it takes labels that are amounts to make it the output.
+        amounts = [] if predicted or options.output else list(map(loose_number, labels()))
+        is_regression = len(amounts) > 2 and sum(map(math.isfinite, amounts)) > 0.9 * len(amounts)
+        return {"value": picker.take(options.value, "--value", names.VALUE)} if is_regression else found
     if _nesting(table, score := _unwrapped(table, score)):
         return found | {"scores": score, "classes": _take_classes(picker, score, known, options.classes)}
     if options.classes:
         raise FileError(
             f"--classes names the classes of a list of scores, and column {score} has no lists: leave it out"
         )
-    if not predicted and not options.score:
-        _check_is_no_confidence(picker, score, labels)
+    if not predicted:
+        _check_is_no_confidence(picker, score, labels, is_named=bool(options.score))
     return found | {"score": score}
 
 
@@ -121,22 +126,34 @@ def _take_classes(
     table = picker.table
     if given and "," in given and not table.find(given):
         return SourceColumn(given, literal(json.dumps(given.split(","))))
+    first = _first_nested(table, scores)
     if (
-        given is not None
-        or not isinstance(first := _first_nested(table, scores), list)
-        or isinstance(first[0], dict)
+        isinstance(first, dict)
+        and "values" not in first
+        and (inner := [key for key in first if isinstance(first[key], list | dict)])
     ):
+        fields = " or ".join(
+            f"--score {shown(f'{scores.name}.{key}')}"
+            for key in sorted(inner, key=lambda key: "." not in str(first[key]))
+        )
+        raise FileError(f"{table.name}: column {scores} holds fields, not scores: pass {fields}")
+    if given is not None or not isinstance(first, list) or isinstance(first[0], dict):
         return picker.take(given, "--classes", ())
-    lists = {each: _first_nested(table, each) for each in picker.free if _nesting(table, each) == "items"}
-    if usual := [each for each in lists if names.key(each.name.split(".")[-1]) in names.CLASSES]:
+    if usual := [each for each in picker.free if names.key(each.name.split(".")[-1]) in names.CLASSES]:
         return picker.only(usual, "--classes")
-    for column, items in lists.items():
-        classes = {cells.name(str(item)) for item in items}
+    for column in (each for each in picker.free if _nesting(table, each) == "items"):
+        classes = {cells.name(str(item)) for item in _first_nested(table, column)}
         if len(classes) == len(first) and (not known() or classes & set(known())):
             raise FileError(
                 f"{table.name}: column {column} may name the classes of the scores in {scores}: pass "
                 f"--classes {column} if it does, or --classes '' if they are 0, 1, 2 and so on"
             )
+    numbers = [loose_number(str(each)) for each in first]
+    if all(0 <= each <= 1 for each in numbers) and abs(sum(numbers) - 1) > 0.05:
+        picker.findings.note(
+            f"{table.name}: column {scores} starts with {shown(first)}, which does not add up to 1, and was "
+            "read as one score a class. If a row holds several predictions, give each a row of its own."
+        )
     return None
 
 
@@ -162,26 +179,25 @@ def _holds_scores(table: SourceTable, column: SourceColumn, labels: Callable[[],
 
 
 def _check_is_no_confidence(
-    picker: ColumnPicker, score: SourceColumn, labels: Callable[[], list[str]]
+    picker: ColumnPicker, score: SourceColumn, labels: Callable[[], list[str]], is_named: bool
 ) -> None:
     """Of two classes, the one that is chosen never has less than half of the probability."""
     table, number = picker.table, f"try_cast(replace({score.sql}::VARCHAR, ',', '.') AS DOUBLE)"
     sample = [loose_number(text) for text in table.sample(score)]
-    if (
-        len(set(sample)) < 3
-        or not all(0.5 <= each <= 1 for each in sample)
-        or table.rows(["1"], f"{number} < 0.5", 1)
-    ):
+    is_high = len(set(sample)) > 2 and all(0.5 <= each <= 1 for each in sample)
+    if not is_high or table.rows(["1"], f"{number} < 0.5", 1):
         return
     doubt = f"{table.name}: column {score} is never below 0.5, like a confidence in the predicted class"
     classes = {name.casefold() for name in labels()}
-    for column in picker.free:
-        own = {cells.name(text).casefold() for text in table.sample(column)}
-        if len(own) == 2 and (own <= classes or names.key(column.name) in names.ANY_LABEL):
-            raise FileError(
-                f"{doubt}: pass --predicted {column} --score '' if it is, or --score {score} if a high score "
-                "does mean positive"
-            )
-    picker.findings.note(
-        f"{doubt}. It was read as the positive class's score, so every decision is positive."
+    own = {each: {cells.name(text).casefold() for text in table.sample(each)} for each in picker.free}
+    two_valued = (each for each in own if len(own[each]) == 2)
+    column = next(
+        (each for each in two_valued if own[each] <= classes or names.key(each.name) in names.ANY_LABEL), None
     )
+    way_out = f"pass --predicted {column or 'COLUMN'} --score '' if it is"
+    if not is_named:
+        way_out += f", or --score {score} if a high score does mean positive"
+    if column and not is_named:
+        raise FileError(f"{doubt}: {way_out}")
+    if len(sample) >= _FEWEST_SCORES and (column or not is_named):
+        picker.findings.warn("score_is_confidence", f"{doubt}: {way_out}.")

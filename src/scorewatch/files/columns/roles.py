@@ -151,9 +151,10 @@ def _label_file(
         joins.check_no_rival(main.table, table, (predictions.id, roles.id), options)
     if roles.label or roles.item:
         return roles
-    # The one column that is left is the label. Ids of other things do not count.
+    # The one column that is left is the label, unless its name is that of an id or an output.
     left = [each for each in picker.free if each not in joins.id_like(table)] or picker.free
-    if options.label is not None or len(left) != 1:
+    is_other = any(names.key(each.name) in names.KNOWN and not main.table.find(each.name) for each in left)
+    if options.label is not None or len(left) != 1 or is_other:
         raise picker.lacks("column of labels by a usual name", "--label")
     roles.label = left[0]
     return roles

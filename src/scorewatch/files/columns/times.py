@@ -138,7 +138,8 @@ class TimeColumn:
     def __init__(self, staged: StagedTable, column: SourceColumn, order: DateOrder | None) -> None:
         self._column = column
         self._text = text = staged.text(column)
-        number = f"try_cast({text} AS DOUBLE)"
+        # A cast that fails is slow, so dates are kept from it.
+        number = f"CASE WHEN NOT contains({text}, '-') THEN try_cast({text} AS DOUBLE) END"
         self._sql = (
             f"CASE WHEN regexp_full_match({text}, '{_ISO}') "
             f"THEN epoch_us(try_cast({text} AS TIMESTAMPTZ)) // 1000 "

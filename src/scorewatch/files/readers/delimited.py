@@ -23,6 +23,8 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
 _MAX_BROKEN_ROWS = 50_000
 _MOST_NAMES_COMPARED = 100
+_LONG_HEADER = 2000
+_QUOTED = re.compile(r'(?<![^,;\t| \n])"(?:[^"\\]|\\.|"")*+"(?![^,;\t| \n])')
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?")
 _FILLER = re.compile(r"[\s,;|]*|\s*```\w*\s*")
 # TREC files have no header, and any white space between fields. The rank in a run is not to be trusted.
@@ -127,22 +129,24 @@ def _trec_dialect(file: ScratchFile, head: str) -> _Dialect | None:
 
 def _sniff(file: ScratchFile, head: str, wanted: list[str], database: Database) -> _Dialect:
     """DuckDB tells the separator, once the titles above the header are out of its way."""
-    lines = head.split("\n", 4 * _HEADER_WITHIN)[:-1] or [head]
+    # With blanks for the separators and line breaks inside quotes, each line is one row.
+    lines = _QUOTED.sub(lambda cell: re.sub(f"[\n{_SEPARATORS}]", " ", cell[0]), head).split("\n")
+    lines = lines[: min(len(lines) - 1, 4 * _HEADER_WITHIN) or 1]
     above = _header_index(lines, wanted, file.name)
-    text, sample = "\n".join(lines[above:]), file.path.with_suffix(".sample")
-    sample.write_text(text, encoding="utf-8")
+    # The sniffer's memory grows with the columns, and the start of a long header is proof enough.
+    text = "\n".join(lines[above:]) if len(lines[above]) < _LONG_HEADER else lines[above][:_LONG_HEADER]
+    (sample := file.path.with_suffix(".sample")).write_text(text, encoding="utf-8")
     how = "header = true, skip = 0, all_varchar = true, ignore_errors = true, comment = ''"
-    (separator,) = database.sql(f"SELECT Delimiter FROM sniff_csv({path_literal(sample)}, {how})").fetchall()[
-        0
-    ]
+    ((separator,),) = database.sql(
+        f"SELECT Delimiter FROM sniff_csv({path_literal(sample)}, {how})"
+    ).fetchall()
     if separator not in text and (names.count_known(lines[above].split(), wanted) > 1 or '" ' in text):
         separator = " "
+    text = head[sum(map(len, lines[:above])) + above : sum(map(len, lines)) + len(lines)]
     escape = "\\" if file.escapes_quotes else None
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))
     header, *rows = csv.reader(
-        io.StringIO(text[: csv.field_size_limit()]),
-        delimiter=separator,
-        skipinitialspace=True,
-        escapechar=escape,
+        io.StringIO(text), delimiter=separator, skipinitialspace=True, escapechar=escape
     )
     usual = mode([len(row) for row in rows if _filled(row)] or [len(header)])
     header = header[: max(_filled(header), usual)]
@@ -154,14 +158,15 @@ def _sniff(file: ScratchFile, head: str, wanted: list[str], database: Database) 
 
 
 def _has_row_names(header: list[str], rows: list[list[str]], lines: list[str]) -> bool:
-    """R's write.table puts a name before each row, quoted or a whole number, and none above them."""
-    rows = [row for row in rows[: max(len(rows) - 1, 1)] if row]
+    """R's write.table puts a name before each row, and none above them."""
+    rows = [row for row in rows if row]
     firsts = {row[0] for row in rows}
-    is_numbered = all(re.fullmatch(r"[1-9]\d*", first) for first in firsts)
-    is_longer = (
-        bool(rows) and all(_filled(row) == len(header) + 1 for row in rows) and len(firsts) == len(rows)
-    )
-    return is_longer and (lines[0].startswith('"') or (is_numbered and not names.is_id_like(header[0])))
+    if not rows or len(firsts) < len(rows) or any(_filled(row) != len(header) + 1 for row in rows):
+        return False
+    # Unquoted, they must not be what the header's first name describes, or the half of a number such as 0,9.
+    are_names = all(re.fullmatch(r"[1-9]\d*|.*[^\W\d].*", first) for first in firsts)
+    is_other = names.key(header[0]) in names.KNOWN - names.ANY_ID or all(map(str.isdigit, firsts))
+    return lines[0].startswith('"') or (are_names and is_other and not names.is_id_like(header[0]))
 
 
 def _header_index(lines: list[str], wanted: list[str], name: str) -> int:

@@ -60,20 +60,30 @@ def open_json(file: ScratchFile, head: str, database: Database) -> SourceTable:
 
 def with_nested_fields(table: SourceTable, wanted: list[str]) -> SourceTable:
     """Add a column for each dotted name that reaches into JSON, and for each field of `segments`."""
-    paths = [re.split(r"[.\[\]]+", name.rstrip("]")) for name in wanted]
-    for column in (each for each in table.columns if each.name == "segments" and not each.is_number):
-        keys = f"DISTINCT unnest(CASE WHEN json_valid({column.sql}) THEN json_keys({column.sql}) END)"
-        found = sorted(key for (key,) in table.rows([keys], "true", MAX_NESTED_KEYS))
-        paths += [["segments", key] for key in found]
-        wanted = [*wanted, *(f"segments.{key}" for key in found)]
+    wanted = list(wanted)
+    for sql in (each.sql for each in table.columns if each.name == "segments" and not each.is_number):
+        keys = f"DISTINCT unnest(CASE WHEN json_valid({sql}) THEN json_keys({sql}) END)"
+        wanted += sorted(f"segments.{key}" for (key,) in table.rows([keys], "true", MAX_NESTED_KEYS))
     added: dict[str, SourceColumn] = {}
-    for name, path in zip(wanted, paths, strict=True):
-        depths = () if table.find(name) else range(len(path) - 1, 0, -1)
-        if depth := next((depth for depth in depths if table.find(".".join(path[:depth]))), 0):
-            parent = table.find(".".join(path[:depth]))
-            column = text_column(name, reduce(_field, path[depth:], f"{parent and parent.sql}::VARCHAR"))
-            added |= {names.key(name): column} if table.sample(column) else {}
+    for name in wanted:
+        if not table.find(name) and (column := _nested_column(table, name)):
+            added.setdefault(names.key(name), column)
+            # A list beside a list of scores may name their classes.
+            parent = name.rpartition(".")[0]
+            if table.sample(column)[0][0] == "[" and (whole := _nested_column(table, parent)):
+                beside = re.findall(r"""["'](\w+)["']:\s*\[""", table.sample(whole)[0])
+                wanted += {f"{parent}.{key}" for key in beside} - set(wanted)
     return replace(table, columns=[*table.columns, *added.values()]) if added else table
+
+
+def _nested_column(table: SourceTable, name: str) -> SourceColumn | None:
+    """From the longest start of the name that is a column. None if no row has that field."""
+    path = ["segments", name[9:]] if name.startswith("segments.") else re.split(r"[.\[\]]+", name.rstrip("]"))
+    for depth in range(len(path), 0, -1):
+        if parent := table.find(".".join(path[:depth])):
+            column = text_column(name, reduce(_field, path[depth:], f"{parent.sql}::VARCHAR"))
+            return column if table.sample(column) else None
+    return None
 
 
 def _field(document: str, key: str) -> str:
