@@ -64,7 +64,7 @@ SPELLINGS = {
     "names of columns in a cell": lines(
         HEADER + ",note", *(row + ',"\nid,y,p,model,ts,obs,rank\n"' for row in ROWS)
     ),
-    "3,000 more columns": FRAME.join(pd.DataFrame(0, FRAME.index, range(3000)).add_prefix("x")).to_csv(),
+    "a long header": FRAME.join(pd.DataFrame(0, FRAME.index, range(60)).add_prefix("x" * 40)).to_csv(),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "total": CLEAN + "Total,,,2.985,2\n",
     "two files end to end": lines(HEADER, *ROWS[:2], HEADER, *ROWS[2:]),

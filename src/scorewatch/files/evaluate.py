@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from scorewatch.analysis.reports.report import observed_report
+from scorewatch.analysis.reports.report import observed_report, versions_in
 from scorewatch.analysis.reports.segments import segment_totals
 from scorewatch.analysis.warnings import warnings_in
 from scorewatch.config import Limits, ModelSettings, load_config
@@ -22,7 +22,7 @@ from scorewatch.counts.totals import Totals
 from scorewatch.engine.model import Model
 from scorewatch.errors import ConfigError
 from scorewatch.events import OTHER, shown
-from scorewatch.files.chunks import ChunkCounts, Chunker, round_step
+from scorewatch.files.chunks import Chunker, round_step
 from scorewatch.files.columns.times import NO_TIME
 from scorewatch.files.counting import LogCounter
 from scorewatch.files.findings import FileError, Findings, Progress, counted
@@ -178,50 +178,40 @@ def _reports(counted: Snapshot, chunker: Chunker, findings: Findings) -> FileRep
         # Where silence means nothing, a prediction with no label in the file is pending at any age.
         snapshot = dataclasses.replace(snapshot, settings=replace(snapshot.settings, horizon=_FOREVER))
 
-    def report(part: ChunkCounts, version: str | None = None) -> Report:
-        scope = scope_of(dataclasses.replace(snapshot, buckets=part.buckets), Query(version=version))
-        return replace(observed_report(scope), start=part.start, end=part.end)
-
-    whole = report(everything)
-    chunks = [
-        Chunk(part.title, report(part), part.rows) for part in chunker.chunks(counted.buckets) if part.buckets
-    ]
-    by_version = {version: report(everything, version) for version in whole.versions if whole.versions[1:]}
-    segments = {
-        name: _segment_reports(scope_of(snapshot, Query()), name, whole)
-        for name in snapshot.slices.segment_names
+    scope = scope_of(snapshot, Query())
+    whole = replace(observed_report(scope), start=everything.start, end=everything.end, warnings=[])
+    chunks = []
+    for part in chunker.chunks(counted.buckets):
+        if part.buckets:
+            own = scope_of(dataclasses.replace(snapshot, buckets=part.buckets), Query())
+            report = _part(snapshot, whole, own.totals, versions_in(own))
+            chunks.append(Chunk(part.title, replace(report, start=part.start, end=part.end), part.rows))
+    by_version = {
+        version: _part(snapshot, whole, scope_of(snapshot, Query(version=version)).totals, [version])
+        for version in (whole.versions if len(whole.versions) > 1 else ())
     }
-    pooled = (
-        [f"{len(by_version)} versions are pooled here, and also reported one by one."] if by_version else []
-    )
-    whole = replace(
-        whole,
-        counts=whole.counts | {"refused": findings.refused},
-        notes=pooled + whole.notes,
-        warnings=list(by_code.values()),
-    )
+    segments = {name: _segment_reports(scope, name, whole) for name in snapshot.slices.segment_names}
+    pooled = [f"{len(by_version)} versions are pooled here, and also reported one by one."] * bool(by_version)
+    counts = whole.counts | {"refused": findings.refused}
+    whole = replace(whole, counts=counts, notes=pooled + whole.notes, warnings=list(by_code.values()))
     return FileReport(snapshot, whole, chunks, segments, by_version, findings)
+
+
+def _part(snapshot: Snapshot, whole: Report, totals: Totals, versions: list[str]) -> Report:
+    """The report of some of a file's predictions. Warnings are given once, for the whole file."""
+    assert snapshot.task
+    found = snapshot.task.evaluate(totals)
+    own = {name: getattr(found, name) for name in ("confusion", "metrics", "classes", "notes")}
+    return replace(whole, counts=totals.event_counts() | found.counts, versions=versions, **own)
 
 
 def _segment_reports(scope: Scope, name: str, whole: Report) -> dict[str, Report]:
     """All values in one pass over the counts, where a report of each would make one each."""
-    slices, task = scope.snapshot.slices, scope.snapshot.task
-    assert task
+    slices, reports = scope.snapshot.slices, {}
     values, groups = slices.by_segment(name)
-
-    def report(value: str, totals: Totals) -> Report:
-        found = task.evaluate(totals)
+    for value, totals in segment_totals(scope, name, [each for each in values if each != OTHER]).items():
         codes = np.unique(slices.version_codes[groups == values.index(value)]).tolist()
-        return replace(
-            whole,
-            counts=totals.event_counts() | found.counts,
-            confusion=found.confusion,
-            metrics=found.metrics,
-            classes=found.classes,
-            versions=sorted(str(slices.version_names[code]) for code in codes),
-            notes=found.notes,
-            warnings=[],
+        reports[value] = _part(
+            scope.snapshot, whole, totals, sorted(str(slices.version_names[at]) for at in codes)
         )
-
-    kept = [value for value in values if value != OTHER]
-    return {value: report(value, totals) for value, totals in segment_totals(scope, name, kept).items()}
+    return reports

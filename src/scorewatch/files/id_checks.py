@@ -27,7 +27,7 @@ def check_unique(main: EventReader, labels: EventReader, others: list[SourceColu
     elif labels is main and main.roles.label:
         way_out = "pass --id '' if each row is a prediction of its own"
     else:
-        way_out = "give predictions and labels a column that tells them apart, and repeat --id for each column of the key"
+        way_out = "add a column that tells them apart, and repeat --id for each column of the key"
     if not is_named:
         raise FileError(f"{found}: {way_out}, or pass --id {id} to count each id once")
     main.staged.findings.warn("repeated_ids", f"{found}. Each id counts once: {way_out}.")

@@ -26,7 +26,7 @@ class EventReader:
     def __init__(self, file: StagedFile, options: FileOptions) -> None:
         self.staged, self.roles = staged, roles = file
         self.times, self._label_times = (
-            column and TimeColumn(staged, column, options.date_order)
+            TimeColumn(staged, column, options.date_order) if column else None
             for column in (roles.timestamp, roles.label_timestamp)
         )
         self._version = roles.version and CategoryColumn(staged, roles.version, are_classes=False)
