@@ -181,7 +181,7 @@ def backup():
 
 
 def server_start(shards=12, models=10, publications=1200):
-    """On 20 minutes of the counts topic, which is as much as its settings keep from the cleaner."""
+    """On 20 minutes of the counts topic, which is how long its settings can keep the cleaner away."""
     source = MemoryCluster(None, Clock(time.time()), shards=1, checkpoint_bytes=2**25)
     for number in range(publications):
         for model in range(models):

@@ -51,7 +51,8 @@ def topic_plans(cluster: Cluster, shards: int) -> list[TopicPlan]:
         TopicPlan(cluster.shards, shards, _QUEUE),
         TopicPlan(cluster.events, shards, _QUEUE),
         TopicPlan(cluster.changelog, shards, _STATE),
-        TopicPlan(cluster.counts, shards, _STATE),
+        # A starting server reads all of it, so it is compacted long before it has doubled.
+        TopicPlan(cluster.counts, shards, _STATE | {"min.cleanable.dirty.ratio": "0.1"}),
         TopicPlan(cluster.alarms, 1, _STATE),
         TopicPlan(cluster.dead_letters, 1, _QUEUE | {"retention.ms": str(30 * _DAY_MS)}),
     ]
