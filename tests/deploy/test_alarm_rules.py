@@ -159,18 +159,12 @@ def test_a_held_alarm_says_that_it_has_not_recovered():
 
 
 def test_a_link_names_the_data_source_that_an_external_label_gives():
-    check(
-        [series("up", "1x4 0x10"), *alarm_series("recall_drop", "1x4 stale", "{}x4 stale")],
-        fires(
-            "ScorewatchRecallDrop",
-            10,
-            {**JOB, **VERSION, "kind": "recall_drop"},
-            f'Model "fraud" version "v3": recall fell.{NOT_A_RECOVERY}',
-            "critical",
-            dashboard="/d/scorewatch-fleet?var-job=scorewatch&var-datasource=eu+1&var-model=fraud&var-version=v3",
-        ),
-        external_labels={"grafana_datasource": "eu 1"},
-    )
+    inputs = [series("up", "1x5"), *alarm_series("recall_drop", "1x5", "{}x5")]
+    summary = 'Model "fraud" version "v3": recall fell to 0.612 from 0.8, since 2026-01-01 12:00 UTC.'
+    link = "/d/scorewatch-fleet?var-job=scorewatch&var-datasource=eu+1&var-model=fraud&var-version=v3"
+    labels = {**JOB, **VERSION, "kind": "recall_drop"}
+    alert = fires("ScorewatchRecallDrop", 5, labels, summary, "critical", dashboard=link)
+    check(inputs, alert, external_labels={"grafana_datasource": "eu 1"})
 
 
 def test_an_alarm_that_a_running_server_forgets_becomes_a_ticket():
