@@ -19,15 +19,16 @@ def _feeds() -> list[Panel]:
     return [
         rows(
             "Feeds",
-            "Refused, dropped, duplicate and orphan events are counted over the time range.",
+            "Labelled is a share of the window. Events that were refused, dropped by clients, duplicates or "
+            "orphans are counted over the time range.",
             ["model"],
             [
                 Column("Last prediction", f"1000 * {current(catalogue.LAST_PREDICTION)}", "dateTimeFromNow"),
                 Column("Last label", f"1000 * {current(catalogue.LAST_LABEL)}", "dateTimeFromNow"),
-                Column("Labelled in the window", coverage("model")),
+                Column("Labelled", coverage("model")),
                 Column("Pending", _by_model(current(catalogue.PENDING)), COUNT),
                 Column("Refused", lately(catalogue.REFUSED), COUNT),
-                Column("Dropped by clients", lately(catalogue.CLIENT_DROPS), COUNT),
+                Column("Dropped", lately(catalogue.CLIENT_DROPS), COUNT),
                 Column("Duplicates", lately(catalogue.DUPLICATES), COUNT),
                 Column("Orphan labels", lately(catalogue.ORPHANS), COUNT),
             ],

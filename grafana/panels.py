@@ -20,8 +20,8 @@ SHARE, NUMBER, COUNT, SECONDS, PER_SECOND = "percentunit", "none", "short", "s",
 QUANTITY = "short"
 _DECIMALS = {SHARE: 1, NUMBER: 3}
 _UNDEFINED = "undefined"
-# The least widths of a table's columns, in pixels. At Grafana's 150, those past the eighth fall off a laptop.
-_NUMBER_WIDTH, _TEXT_WIDTH = 80, 110
+# In pixels. At Grafana's 150, the columns past the eighth fall off a laptop's screen.
+_MIN_COLUMN_WIDTH = 80
 
 
 class Column(NamedTuple):
@@ -174,12 +174,12 @@ def rows(
         )
         .with_transformation(model.DataTransformerConfig("merge", options={}))
         .with_transformation(model.DataTransformerConfig("organize", options=layout))
-        .min_width(_NUMBER_WIDTH)
+        .min_width(_MIN_COLUMN_WIDTH)
     )
     # As text, or a version or class named 1000 would show as "1 K".
-    panel.override_by_field_type(
-        "string", [*_settings(unit="string"), *_custom(filterable=True, minWidth=_TEXT_WIDTH)]
-    )
+    panel.override_by_field_type("string", [*_settings(unit="string"), *_custom(filterable=True)])
+    if "model" in labels:
+        panel.override_by_name("model", _custom(width=2 * _MIN_COLUMN_WIDTH))
     for column in columns:
         panel.override_by_name(column.title, _settings(unit=column.unit, decimals=_DECIMALS.get(column.unit)))
     return panel

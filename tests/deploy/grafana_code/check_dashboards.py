@@ -16,9 +16,6 @@ from tests.support.needs import program
 from tests.support.prometheus import Prometheus
 from tests.support.servers import Server, wait_for
 
-# What a window of 1,280 pixels leaves for a row of panels, with Grafana's menu closed.
-ROW_PIXELS = 1216
-
 
 @pytest.fixture(scope="module")
 def open_url():
@@ -52,7 +49,7 @@ def assert_every_panel_is_filled(shown):
         if panel["type"] == "table":
             assert panel["rows"] and not panel["unmerged"], panel
             assert not [name for name in panel["rows"][0] if name.startswith(("Value #", "link_"))], panel
-            assert panel["leastWidth"] <= ROW_PIXELS * panel["span"] / 24, panel["title"]
+            assert panel["overflow"] <= 0, panel["title"]
         elif panel["type"] == "stat":
             ((text, _),) = panel["numbers"]
             assert any(map(str.isdigit, text)), panel

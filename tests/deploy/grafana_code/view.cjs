@@ -24,6 +24,8 @@ const runtime = require("@grafana/runtime");
 const scenes = require("@grafana/scenes");
 const { PrometheusDatasource, transformV2 } = require("@grafana/prometheus");
 
+// What a window of 1,280 pixels leaves for a row of panels, with Grafana's menu closed.
+const ROW_PIXELS = 1216;
 const theme = data.createTheme();
 const SOURCES = [
   { uid: "another", name: "Another Prometheus", isDefault: false },
@@ -95,10 +97,11 @@ function tableOf(panel, [frame, ...others]) {
     ...Object.fromEntries(fields.map((field) => [table.getDisplayName(field), field.values[__index]])),
   }));
   const order = table.applySort(records, fields, sorts, table.getColumnTypes(fields)).map((row) => row.__index);
+  const pixels = (ROW_PIXELS * panel.gridPos.w) / 24;
   const cell = (field, at) => data.formattedValueToString(field.display(field.values[at]));
   return {
     unmerged: others.filter((other) => other.length).length,
-    leastWidth: table.computeColWidths(fields, 0).reduce((sum, width) => sum + width, 0),
+    overflow: Math.round(table.computeColWidths(fields, pixels).reduce((sum, width) => sum + width, 0) - pixels),
     rows: order.map((at) => Object.fromEntries(fields.map((field) => [table.getDisplayName(field), cell(field, at)]))),
     links: order.map((valueRowIndex) => fields.flatMap((field) => field.getLinks({ valueRowIndex })).map((link) => link.href)),
   };
@@ -150,8 +153,8 @@ async function view({ prometheus, dashboard, url, seriesEndpoint }) {
   const panels = [];
   for (const panel of dashboard.panels.filter((own) => own.targets)) {
     const frames = await framesOf(panel, prometheus, source, scene.state.$timeRange.state.value);
-    const { title, type, gridPos } = panel;
-    panels.push({ title, type, span: gridPos.w, ...(await shownBy(panel, frames, replace)) });
+    const { title, type } = panel;
+    panels.push({ title, type, ...(await shownBy(panel, frames, replace)) });
   }
   return {
     chosen: Object.fromEntries(variables.map(({ state }) => [state.name, state.value])),
