@@ -1,5 +1,5 @@
 // Opens dashboards with Grafana's own packages, and says what their panels would show.
-// Each line of input is {prometheus, dashboard, url, seriesEndpoint}, and gets one line of JSON in reply.
+// Each line of input is {prometheus, dashboard, url, seriesEndpoint, time}, and gets one line of JSON in reply.
 //
 // Grafana's application is not on npm, so this file stands in for three parts of it: building the variables
 // from a dashboard's JSON, the registry of field options, and the Go backend, which relays to Prometheus.
@@ -64,9 +64,8 @@ function variableOf(json) {
   return new scenes.DataSourceVariable({ ...common, pluginId: query, defaultOptionEnabled });
 }
 
-async function framesOf(panel, prometheus, source, range) {
+async function framesOf(panel, prometheus, source, end) {
   const frames = [];
-  const end = range.to.valueOf() / 1000;
   for (const target of panel.targets) {
     const { expr } = source.applyTemplateVariables(target, {});
     const query = expr.replaceAll("$__rate_interval", "10m").replaceAll("$__range", "1h");
@@ -133,7 +132,7 @@ async function shownBy(panel, frames, replaceVariables) {
   };
 }
 
-async function view({ prometheus, dashboard, url, seriesEndpoint }) {
+async function view({ prometheus, dashboard, url, seriesEndpoint, time }) {
   const variables = dashboard.templating.list.map(variableOf);
   const scene = new scenes.EmbeddedScene({
     $timeRange: new scenes.SceneTimeRange(dashboard.time),
@@ -152,7 +151,7 @@ async function view({ prometheus, dashboard, url, seriesEndpoint }) {
   for (const variable of variables) await lastValueFrom(variable.validateAndUpdate());
   const panels = [];
   for (const panel of dashboard.panels.filter((own) => own.targets)) {
-    const frames = await framesOf(panel, prometheus, source, scene.state.$timeRange.state.value);
+    const frames = await framesOf(panel, prometheus, source, time);
     const { title, type } = panel;
     panels.push({ title, type, ...(await shownBy(panel, frames, replace)) });
   }
