@@ -61,6 +61,10 @@ def _options(
     segments: Annotated[
         list[str] | None, _flag("--segment", "A column to slice by. Repeat for more.")
     ] = None,
+    features: Annotated[
+        list[str] | None,
+        _flag("--feature", "An input of the model, or a pattern such as 'x_*'. Repeat for more."),
+    ] = None,
     item: Annotated[str | None, _flag("--item", "The item, in a ranking with one row an item.")] = None,
     rank: Annotated[str | None, _flag("--rank", "The item's rank, lowest first.")] = None,
     positive: Annotated[
@@ -84,7 +88,7 @@ def _options(
     if value and {score, score_prefix, predicted} - {None, "", value}:
         raise typer.BadParameter("--value is a model's only output: leave out --score and --predicted")
     given |= {name: value.value for name, value in given.items() if isinstance(value, StrEnum)}
-    given |= {name: tuple(given[name] or ()) for name in ("id", "label_id", "segments")}
+    given |= {name: tuple(given[name] or ()) for name in ("id", "label_id", "segments", "features")}
     given["k"] = _cutoffs(k or [])
     return FileOptions(**given)
 

@@ -11,8 +11,9 @@ from rich.text import Text
 from scorewatch.events import printable
 from scorewatch.results import UNDEFINED, Alarm, Metric, ModelWarning, Report
 
-_MOST_CLASS_ROWS = 30
+_MOST_ROWS = 30
 _MOST_MATRIX_CLASSES = 12
+_FEATURE_COLUMNS = ("impact", "psi", "mean", "missing_rate")
 _CLASS_COLUMNS = ("precision", "recall", "f1", "roc_auc")
 
 
@@ -90,6 +91,7 @@ def print_report(report: Report, console: Console, alarms: Sequence[Alarm] | Non
     _print_classes(report, console)
     rows = [[name, number(metric.value)] for name, metric in report.drift.items() if metric.value is not None]
     print_table(console, ["drift", "value"], rows)
+    _print_features(report, console)
     if report.notes:
         console.print()
     for note in report.notes:
@@ -138,7 +140,7 @@ def _print_confusion(report: Report, console: Console) -> None:
 
 def _print_classes(report: Report, console: Console) -> None:
     support = {name: int(own.get("support", UNDEFINED).value or 0) for name, own in report.classes.items()}
-    commonest = set(sorted(support, key=lambda name: -support[name])[:_MOST_CLASS_ROWS])
+    commonest = set(sorted(support, key=lambda name: -support[name])[:_MOST_ROWS])
     rows = [
         [name, f"{support[name]:,}", *(number(own.get(column, UNDEFINED).value) for column in _CLASS_COLUMNS)]
         for name, own in report.classes.items()
@@ -148,6 +150,22 @@ def _print_classes(report: Report, console: Console) -> None:
     print_table(
         console, ["class", "labels", *_CLASS_COLUMNS], rows, caption if len(support) > len(rows) else ""
     )
+
+
+def _print_features(report: Report, console: Console) -> None:
+    """Those of the highest impact first."""
+    values = {
+        name: {key: own.get(key, UNDEFINED).value for key in _FEATURE_COLUMNS}
+        for name, own in report.features.items()
+    }
+    names = sorted(values, key=lambda name: -(values[name]["impact"] or 0))[:_MOST_ROWS]
+    keys = [key for key in _FEATURE_COLUMNS if any(own[key] is not None for own in values.values())]
+    rows = [
+        [name, *(number(values[name][key]) if key in report.features[name] else "" for key in keys)]
+        for name in names
+    ]
+    caption = f"{len(rows)} of {len(values):,} features; --json has all."
+    print_table(console, ["feature", *keys], rows, caption if len(values) > len(rows) else "")
 
 
 def print_alarms(alarms: Sequence[Alarm], console: Console) -> None:

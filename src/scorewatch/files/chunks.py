@@ -5,16 +5,17 @@ predictions that are past the horizon, and one for the rest.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.scope import as_datetime
+from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.steps import Step
 from scorewatch.counts.timeline import DAY, HOUR, MINUTE
 from scorewatch.files.batches import EventColumns
@@ -55,7 +56,7 @@ class _Span:
 
 class ChunkCounts(NamedTuple):
     title: str
-    buckets: tuple[Bucket, ...]
+    snapshot: Snapshot
     start: datetime | None
     end: datetime | None
     rows: tuple[int, int] | None
@@ -98,32 +99,48 @@ class Chunker:
             raise FileError(f"{flag} makes over {MAX_CHUNKS:,} chunks of this file: choose larger ones")
         return self._spans[chunk].setdefault(is_recent, self._by_key[-1])
 
-    def whole(self, buckets: Sequence[Bucket]) -> ChunkCounts:
-        return _counts("", {bucket.start: bucket for bucket in buckets}, self._by_key, None)
+    def whole(self, counted: Snapshot) -> ChunkCounts:
+        return _counts("", counted, _by_key(counted), self._by_key, None)
 
-    def chunks(self, buckets: Sequence[Bucket]) -> Iterator[ChunkCounts]:
-        """Each chunk in order, with its share of the engine's buckets."""
-        by_key = {bucket.start: bucket for bucket in buckets}
+    def chunks(self, counted: Snapshot) -> Iterator[ChunkCounts]:
+        """Each chunk in order, with a snapshot of its own counts."""
+        by_key = _by_key(counted)
         for chunk, own in sorted(self._spans.items()):
             spans = list(own.values())
             if self.rows:
                 first, last = chunk * self.rows + 1, max(span.last_place for span in spans) + 1
-                yield _counts(f"{first}-{last}", by_key, spans, (first, last))
+                yield _counts(f"{first}-{last}", counted, by_key, spans, (first, last))
             elif (step := self.step) and chunk != _NO_PERIOD:
                 start, end = map(
                     as_datetime, step.period_at(chunk) if step.months else (chunk, chunk + step.seconds)
                 )
                 clock = " %H:%M:%S" if step.seconds % MINUTE else " %H:%M" if step.seconds % DAY else ""
                 title = start.strftime("%Y-%m" if step.months else f"%Y-%m-%d{clock}")
-                yield _counts(title, by_key, spans, None)._replace(start=start, end=end)
+                yield _counts(title, counted, by_key, spans, None)._replace(start=start, end=end)
+
+
+def _by_key(counted: Snapshot) -> dict[int, list[Any]]:
+    by_key: dict[int, list[Any]] = defaultdict(list)
+    for buckets in (counted.buckets, counted.features):
+        for bucket in buckets:
+            by_key[bucket.start].append(bucket)
+    return by_key
 
 
 def _counts(
-    title: str, by_key: dict[int, Bucket], spans: list[_Span], rows: tuple[int, int] | None
+    title: str,
+    counted: Snapshot,
+    by_key: dict[int, list[Any]],
+    spans: list[_Span],
+    rows: tuple[int, int] | None,
 ) -> ChunkCounts:
     """Each bucket gets the range of its predictions' times. One with no times comes before all others."""
     ranges = {span.key: (span.times[0] // 1000, span.times[1] // 1000 + 1) for span in spans if span.times}
-    edges = sorted((*ranges.get(span.key, (0, 1)), span.key) for span in spans if span.key in by_key)
-    buckets = tuple(replace(by_key[key], start=start, end=end) for start, end, key in edges)
+    edges = sorted((*ranges.get(span.key, (0, 1)), span.key) for span in spans)
+    dated = [replace(bucket, start=start, end=end) for start, end, key in edges for bucket in by_key[key]]
+    buckets, features = (
+        tuple(each for each in dated if isinstance(each, Bucket) is wanted) for wanted in (True, False)
+    )
     times = [as_datetime(edge) for own in ranges.values() for edge in own]
-    return ChunkCounts(title, buckets, min(times, default=None), max(times, default=None), rows)
+    snapshot = replace(counted, buckets=buckets, features=features)
+    return ChunkCounts(title, snapshot, min(times, default=None), max(times, default=None), rows)

@@ -10,10 +10,12 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from scorewatch.analysis.features import Side, feature_metrics, side_of
 from scorewatch.analysis.reports.report import observed_report, versions_in
 from scorewatch.analysis.reports.segments import segment_totals
 from scorewatch.analysis.warnings import warnings_in
 from scorewatch.config import Limits, ModelSettings, load_config
+from scorewatch.counts.features import FeatureCounts
 from scorewatch.counts.scope import Query, Scope, scope_of
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.steps import Step
@@ -170,30 +172,39 @@ def _account(log: Log, snapshot: Snapshot, chunker: Chunker) -> None:
 
 
 def _reports(counted: Snapshot, chunker: Chunker, findings: Findings) -> FileReport:
-    everything = chunker.whole(counted.buckets)
-    snapshot = dataclasses.replace(counted, buckets=everything.buckets)
+    everything = chunker.whole(counted)
+    snapshot = everything.snapshot
     # The reader's warnings can cite rows and ids, so each stands in for the counts' warning of its code.
     by_code = {each["code"]: each for each in (*warnings_in(scope_of(snapshot, Query())), *findings.warnings)}
     if snapshot.settings.missing_label is None:
         # Where silence means nothing, a prediction with no label in the file is pending at any age.
-        snapshot = dataclasses.replace(snapshot, settings=replace(snapshot.settings, horizon=_FOREVER))
+        settings = replace(snapshot.settings, horizon=_FOREVER)
+        counted, snapshot = (dataclasses.replace(each, settings=settings) for each in (counted, snapshot))
 
     scope = scope_of(snapshot, Query())
     whole = replace(observed_report(scope), start=everything.start, end=everything.end, warnings=[])
     chunks = []
-    for part in chunker.chunks(counted.buckets):
-        if part.buckets:
-            own = scope_of(dataclasses.replace(snapshot, buckets=part.buckets), Query())
+    for part in chunker.chunks(counted):
+        if part.snapshot.buckets:
+            own = scope_of(part.snapshot, Query())
             report = _part(snapshot, whole, own.totals, versions_in(own))
             chunks.append(Chunk(part.title, replace(report, start=part.start, end=part.end), part.rows))
+    versions = versions_in(scope.with_shadows)
     by_version = {
         version: _part(snapshot, whole, scope_of(snapshot, Query(version=version)).totals, [version])
-        for version in (whole.versions if len(whole.versions) > 1 else ())
+        for version in (versions if len(versions) > 1 else ())
     }
     segments = {name: _segment_reports(scope, name, whole) for name in snapshot.slices.segment_names}
-    pooled = [f"{len(by_version)} versions are pooled here, and also reported one by one."] * bool(by_version)
-    counts = whole.counts | {"refused": findings.refused}
-    whole = replace(whole, counts=counts, notes=pooled + whole.notes, warnings=list(by_code.values()))
+    pooled = f"{len(whole.versions)} versions are pooled here, and also reported one by one."
+    # A file has no reference period, so of its features only the mean and the missing rate are defined.
+    inputs, nothing = side_of(scope), Side(FeatureCounts(), 0)
+    whole = replace(
+        whole,
+        counts=whole.counts | {"refused": findings.refused},
+        features={name: feature_metrics(name, nothing, inputs) for name in sorted(inputs.counts.histograms)},
+        notes=[pooled] * (len(whole.versions) > 1) + whole.notes,
+        warnings=list(by_code.values()),
+    )
     return FileReport(snapshot, whole, chunks, segments, by_version, findings)
 
 

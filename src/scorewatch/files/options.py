@@ -25,6 +25,8 @@ class FileOptions:
     item: str | None = None
     rank: str | None = None
     segments: tuple[str, ...] = ()
+    # Names or patterns.
+    features: tuple[str, ...] = ()
     positive: str | None = None
     threshold: float | None = None
     score_type: ScoreType | None = None
@@ -53,7 +55,7 @@ class FileOptions:
     @property
     def prediction_columns(self) -> list[str | None]:
         outputs = [self.score, self.classes, self.value, self.predicted, self.item, self.rank]
-        return [*outputs, self.timestamp, self.version]
+        return [*outputs, self.timestamp, self.version, *(name for name in self.features if "*" not in name)]
 
     @property
     def label_columns(self) -> list[str | None]:
@@ -61,4 +63,4 @@ class FileOptions:
 
     def named_columns(self) -> list[str]:
         named = (*self.id, *self.label_id, *self.prediction_columns, *self.label_columns, *self.segments)
-        return [name for name in named if name]
+        return [name for name in (*named, *self.features) if name]

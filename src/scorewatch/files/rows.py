@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from scorewatch.files.batches import Columns, EventColumns, RowBatch, is_given, objects
 from scorewatch.files.columns.classes import CategoryColumn, note_near_twins
+from scorewatch.files.columns.features import FeatureReader
 from scorewatch.files.columns.ids import IdColumn
 from scorewatch.files.columns.meaning import Meaning, StagedFile
 from scorewatch.files.columns.times import NO_TIME, TimeColumn
@@ -16,12 +17,12 @@ from scorewatch.files.readers import RowBlock
 
 # One of DuckDB's row groups.
 _MOST_ROWS = 122_880
-_MOST_SCORES = 2_000_000
+_MOST_CELLS = 2_000_000
 _LIST_ROWS = 4096
 
 
 class EventReader:
-    """Reads what any event may have: its id, time, version and segments."""
+    """Reads what any event may have: its id, time, version, segments and features."""
 
     def __init__(self, file: StagedFile, options: FileOptions) -> None:
         self.staged, self.roles = staged, roles = file
@@ -36,6 +37,7 @@ class EventReader:
         for segment in self._segments.values():
             segment.respell_as_typed()
             note_near_twins(list(segment.counts()), "segment values", staged.findings)
+        self._features = FeatureReader(staged, roles.features, options)
         self.event_count = staged.rows
         # SQL conditions on a row.
         self.has_prediction = (
@@ -62,6 +64,8 @@ class EventReader:
             columns["version"] = self._version.read(block) if self._version else self.roles.version_name
         if self._segments:
             columns["segments"] = {name: segment.read(block) for name, segment in self._segments.items()}
+        if self.roles.features:
+            columns["features"] = self._features.read(block)
         return columns
 
     def label_times(self, block: RowBlock, row_times: NDArray[Any] | None, alone: NDArray[Any]) -> Columns:
@@ -90,7 +94,9 @@ class RowReader(EventReader):
         self._digest = digest
         self._takes_lone_labels = takes_lone_labels
         most_rows = _LIST_ROWS if meaning.has_lists else _MOST_ROWS
-        self._block_rows = min(_MOST_SCORES // max(meaning.class_count, 1), most_rows)
+        self._block_rows = min(
+            _MOST_CELLS // (meaning.class_count + len(self.roles.features) or 1), most_rows
+        )
 
     def batches(self, with_ids: bool = True) -> Iterator[RowBatch]:
         done = 0

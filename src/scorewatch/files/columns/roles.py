@@ -1,12 +1,15 @@
 """Which column of a file plays which role."""
 
+import re
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
 from scorewatch.events import binary_spelling, shown
+from scorewatch.events.protocol import MAX_FEATURES
 from scorewatch.files import names
 from scorewatch.files.columns import joins, outputs
 from scorewatch.files.columns.picker import ColumnPicker
-from scorewatch.files.findings import Findings
+from scorewatch.files.findings import FileError, Findings
 from scorewatch.files.options import FileOptions
 from scorewatch.files.readers import SourceColumn, SourceTable
 
@@ -35,6 +38,7 @@ class ColumnRoles:
     version: SourceColumn | None = None
     version_name: str | None = None
     segments: dict[str, SourceColumn] = field(default_factory=dict)
+    features: dict[str, SourceColumn] = field(default_factory=dict)
 
     @property
     def outputs(self) -> list[SourceColumn]:
@@ -45,13 +49,17 @@ class ColumnRoles:
         return {role: column for role in _ROLES if (column := getattr(self, role))}
 
     def columns(self) -> list[SourceColumn]:
-        return [*self.by_role().values(), *self.class_scores.values(), *self.segments.values()]
+        groups = (self.by_role(), self.class_scores, self.segments, self.features)
+        return [column for group in groups for column in group.values()]
 
     def __str__(self) -> str:
         parts = [f"{role.replace('_', ' ')} = {column}" for role, column in self.by_role().items()]
-        for role, columns in (("class scores", self.class_scores), ("segments", self.segments)):
-            if own := list(map(str, columns.values())):
-                parts.append(f"{role} = {', '.join(own if len(own) < 7 else [own[0], '...', own[-1]])}")
+        for role in ("class_scores", "segments", "features"):
+            if own := list(map(str, getattr(self, role).values())):
+                parts.append(
+                    f"{role.replace('_', ' ')} = "
+                    f"{', '.join(own if len(own) < 7 else [own[0], '...', own[-1]])}"
+                )
         if self.version_name:
             parts.append(f"version {shown(self.version_name)} for every row")
         return "; ".join(parts)
@@ -90,7 +98,32 @@ def choose(tables: list[SourceTable], options: FileOptions, findings: Findings) 
         column = picker.named(name, "--segment")
         roles.segments = {own: each for own, each in roles.segments.items() if each != column}
         roles.segments[name.strip().removeprefix("segments.")] = column
+    roles.features = _features(picker, roles, options.features)
     return [roles, labels][: len(tables)]
+
+
+def _features(picker: ColumnPicker, roles: ColumnRoles, given: tuple[str, ...]) -> dict[str, SourceColumn]:
+    """A pattern passes over the columns with another role, such as the label, and those that hold fields."""
+    table = picker.table
+    found: list[SourceColumn | None] = []
+    others = {each.name for each in (*roles.by_role().values(), *roles.outputs)} | {names.ROW_NAMES, ""}
+    others |= {each.name.rpartition(".")[0] for each in table.columns}
+    for pattern in given:
+        if re.search(r"[*?]", pattern):
+            free = (each for each in table.columns if each.name not in others)
+            found += [each for each in free if fnmatchcase(each.name.casefold(), pattern.casefold())] or [
+                None
+            ]
+        else:
+            found.append(table.find(pattern))
+        if None in found:
+            raise picker.lacks(f"unused column like {shown(pattern)}", "--feature")
+    features = {each.name.removeprefix("features."): each for each in found if each}
+    if len(features) > MAX_FEATURES:
+        raise FileError(
+            f"--feature names {len(features):,} columns, and a model has at most {MAX_FEATURES}: name fewer"
+        )
+    return features
 
 
 def _long_form(picker: ColumnPicker, options: FileOptions) -> ColumnRoles | None:

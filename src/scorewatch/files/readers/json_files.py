@@ -8,6 +8,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from scorewatch.events.protocol import MAX_FEATURES
 from scorewatch.files import names
 from scorewatch.files.findings import FileError
 from scorewatch.files.readers.table import (
@@ -59,11 +60,14 @@ def open_json(file: ScratchFile, head: str, database: Database) -> SourceTable:
 
 
 def with_nested_fields(table: SourceTable, wanted: list[str]) -> SourceTable:
-    """Add a column for each dotted name that reaches into JSON, and for each field of `segments`."""
-    wanted = list(wanted)
-    for sql in (each.sql for each in table.columns if each.name == "segments" and not each.is_number):
+    """Add a column for each dotted name that reaches into JSON, and each field of "NAME.*" and `segments`."""
+    parents = [name.removesuffix(".*") for name in ("segments.*", *wanted) if name.endswith(".*")]
+    wanted = [name for name in wanted if "*" not in name]
+    for parent, sql in (
+        (each.name, f"{each.sql}::VARCHAR") for each in table.columns if each.name in parents
+    ):
         keys = f"DISTINCT unnest(CASE WHEN json_valid({sql}) THEN json_keys({sql}) END)"
-        wanted += sorted(f"segments.{key}" for (key,) in table.rows([keys], "true", MAX_NESTED_KEYS))
+        wanted += sorted(f"{parent}.{key}" for (key,) in table.rows([keys], "true", MAX_FEATURES + 1))
     added: dict[str, SourceColumn] = {}
     for name in wanted:
         if not table.find(name) and (column := _nested_column(table, name)):
@@ -143,9 +147,9 @@ def _records(document: dict[str, Any], name: str) -> list[Any]:
         rows = [dict(zip(map(str, header), row, strict=False)) for row in data]
         return _with_index(document.get("index"), rows)
     if isinstance(header, dict):
-        document = {key: value for key, value in header.items() if key != "segments"}
-        if isinstance(segments := header.get("segments"), dict):
-            document |= {f"segments.{key}": value for key, value in segments.items()}
+        document = dict(header)
+        for group in (name for name in ("segments", "features") if isinstance(header.get(name), dict)):
+            document |= {f"{group}.{key}": value for key, value in document.pop(group).items()}
         if isinstance(header.get("classes"), list) and isinstance(header.get("scores"), list):
             document["scores"] = _by_class(document.pop("classes"), header["scores"], name)
     values = list(document.values())
