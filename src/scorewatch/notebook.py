@@ -111,8 +111,12 @@ def _reading(metric: Plain | None) -> str:
         return "<i>undefined</i>"
     value, low, high = metric["value"], metric.get("low"), metric.get("high")
     if low is None or high is None:
-        return f"{value:,.4g}"
-    return f'{value:,.4g} <small style="opacity:.75">({low:,.3g} to {high:,.3g})</small>'
+        return _digits(value)
+    return f'{_digits(value)} <small style="opacity:.75">({_digits(low)} to {_digits(high)})</small>'
+
+
+def _digits(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def _matrix(confusion: Plain) -> str:

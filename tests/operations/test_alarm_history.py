@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from msgspec.structs import replace
 
-from scorewatch import Alarm, InvalidQuery, UnknownModel
+from scorewatch import Alarm, InvalidQuery, Monitor, UnknownModel
 from scorewatch.notify.history import AlarmHistory, Ending, as_time
 from tests.operations.scenes import kinds, serve
 from tests.support.clock import DAY, HOUR, Clock
@@ -125,3 +125,18 @@ def test_each_further_fall_is_told_once_even_after_the_count_starts_again():
         ("worsened", 1),
         ("worsened", 4),
     ]
+
+
+@pytest.mark.parametrize("clients_return", [True, False])
+def test_a_servers_own_downtime_is_no_stall(tmp_path, clients_return):
+    clock, config = Clock(), {"defaults": {"alarms": {"stall_after": "10m"}}}
+    with Monitor(config, tmp_path, clock) as monitor:
+        monitor.log_prediction("m", 1, score=0.5)
+    clock.now += HOUR
+    with Monitor(config, tmp_path, clock) as monitor:
+        monitor._service.evaluator.alarm_log.start_serving("http://127.0.0.1", clock.now)
+        assert (kinds(monitor.alarms()), statuses(monitor)) == (["predictions_stalled"], [])
+        clock.now += 61
+        if clients_return:
+            monitor.log_prediction("m", 2, score=0.5)
+        assert statuses(monitor) == ([] if clients_return else ["firing"])

@@ -59,12 +59,9 @@ def test_it_starts_reports_scrapes_and_deletes(tmp_path, end):
 def test_settings_that_could_not_be_stored_at_the_start_are_stored_before_the_next_event(tmp_path):
     with Server(tmp_path, "[models.m]\nthreshold = 0.1\n") as server:
         server.post("m", "predictions", {"id": 1, "score": 0.5})
-        # So that the write-ahead log is past the limit below.
-        for number in range(30):
-            stream.post(server, number)
         server.kill()
         (tmp_path / "scorewatch.toml").write_text("[models.m]\nthreshold = 0.9\n")
-        usual, server.command = server.command, ["prlimit", "--fsize=100000:unlimited", *server.command]
+        usual, server.command = server.command, ["prlimit", "--fsize=4096:unlimited", *server.command]
         server.start()
         assert "starting, but no event can be stored" in server.log
         assert server.post("m", "predictions", {"id": 2, "score": 0.5}).status == 503

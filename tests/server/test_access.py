@@ -109,3 +109,12 @@ def test_events_sent_with_the_read_token_are_kept_by_the_client(server):
     assert not client.flush()
     assert client.stats.pending == 1
     client.close(0)
+
+
+def test_a_file_is_sent_with_the_write_token_unless_a_flag_must_be_checked(server, tmp_path):
+    (tmp_path / "a.csv").write_text("id,score,label\n1,0.9,yes\n2,0.2,yes\n3,0.1,no\n")
+    command = ["send", tmp_path / "a.csv", "--model", "filed", "--url", server.url]
+    refused = run_command(*command, "--positive", "no", SCOREWATCH_WRITE_TOKEN=TOKENS["write"][0])
+    assert (refused.returncode, "SCOREWATCH_READ_TOKEN" in refused.stderr) == (1, True)
+    assert run_command(*command, SCOREWATCH_WRITE_TOKEN=TOKENS["write"][0]).returncode == 0
+    assert server.report("filed")["confusion"] == {"tn": 1, "fp": 0, "fn": 1, "tp": 1}

@@ -1,5 +1,6 @@
 """`scorewatch serve`."""
 
+import signal
 import time
 from typing import Annotated
 
@@ -36,6 +37,9 @@ def serve(
     SCOREWATCH_READ_TOKEN may only read, and SCOREWATCH_WRITE_TOKEN may only send events.
     SIGHUP reloads the settings.
     """
+    if hasattr(signal, "SIGHUP"):
+        # Until the imports are done. The file has not been read yet, so there is nothing to reload.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
     from scorewatch.cluster import require_kafka_extra
     from scorewatch.config import load_config
     from scorewatch.errors import ConfigError
@@ -63,5 +67,5 @@ def serve(
             cluster = cluster_of(settings, kafka, creates_topics=not no_create_topics)
             service = ClusterService(settings, cluster, time.time)
             log.info("serving on %s, with the data in the topics %s.*", url_of(listener), cluster.prefix)
-        service.evaluator.alarm_log.server_url = public_url(listener)
+        service.evaluator.alarm_log.start_serving(public_url(listener), time.time())
         run_until_stopped(service, guard, reloader, listener)

@@ -59,14 +59,14 @@ def send_files(
     model: str,
     transport: Transport,
 ) -> SendResult:
-    listed = transport.request("GET", "/v1/models", shape=list[_ServerModel])
-    known = next((each for each in listed if each.model == model), _ServerModel(model))
+    listed = _server_models(transport, options, findings)
+    known = next((each for each in listed or () if each.model == model), _ServerModel(model))
     _check_flags(options, known, findings)
     options = options.over(
         output_of(known.task), _classes_of(known, transport), known.positive, known.score_type
     )
     with open_log(sources, options, findings, needs_both=False) as log:
-        if known.positive is None:
+        if known.positive is None and listed is not None:
             log.coding.spell_as_numbers()
         if log.label_file:
             check_labels_meet(log.main, log.label_file)
@@ -87,6 +87,24 @@ def send_files(
         sender.check_something_was_stored()
         log.check_refusals()
     return sender.sent
+
+
+def _server_models(
+    transport: Transport, options: FileOptions, findings: Findings
+) -> list[_ServerModel] | None:
+    """None if the token may only send events. The server then reads the classes as the file spells them."""
+    try:
+        return list(transport.request("GET", "/v1/models", shape=list[_ServerModel]))
+    except ServerError as error:
+        if error.status != 403:
+            raise
+        if (options.positive, options.threshold, options.score_type) != (None, None, None):
+            raise FileError(
+                "--positive, --threshold and --score-type are checked against the server's settings, which "
+                "this token may not read: leave them out, or set SCOREWATCH_READ_TOKEN as well"
+            ) from None
+    findings.note("The model's settings were not checked, as this token may not read them.")
+    return None
 
 
 def _classes_of(known: _ServerModel, transport: Transport) -> list[str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +12,7 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
+from scorewatch.analysis.alarms.kinds import LABELS_STALLED, PREDICTIONS_STALLED
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.errors import ScorewatchError
 from scorewatch.notify.history import AlarmHistory, Ending, as_time
@@ -22,6 +24,7 @@ log = logging.getLogger("scorewatch")
 
 _METADATA_KEY = "alarm_history"
 _WRITES_REMEMBERED = 64
+_SECONDS_TO_RECONNECT = 60
 
 
 class _ModelLog:
@@ -43,9 +46,22 @@ class AlarmLog:
     def __init__(self, store: Callable[[str, str, bytes], None]) -> None:
         self.notifier = Notifier()
         # Where the page is, for links. None for a Monitor.
-        self.server_url: str | None = None
+        self._server_url: str | None = None
+        self._started = -math.inf
         self._store = store
         self._models: dict[str, _ModelLog] = {}
+
+    def start_serving(self, url: str, now: float) -> None:
+        self._server_url, self._started = url, now
+
+    def _is_own_downtime(self, event: AlarmEvent) -> bool:
+        """A server's own downtime is a silence too, which its clients need a moment to end."""
+        return (
+            event.status == "firing"
+            and event.kind in (LABELS_STALLED, PREDICTIONS_STALLED)
+            and event.alarm.since.timestamp() < self._started
+            and event.time.timestamp() < self._started + _SECONDS_TO_RECONNECT
+        )
 
     def observe(self, snapshot: Snapshot, alarms: Sequence[Alarm], ending: Ending) -> list[Alarm]:
         """Record how `alarms` differ from the last that were seen. Returns them with `acknowledged` set."""
@@ -53,6 +69,7 @@ class AlarmLog:
             if (recounted := own.history.recounted(alarms)) is not own.history:
                 own.history, own.is_saved = recounted, False
             events = own.history.changes(alarms, snapshot.now, ending)
+            events = [event for event in events if not self._is_own_downtime(event)]
             self._record(own, snapshot, events, must_store=False)
             return own.history.marked(alarms)
 
@@ -126,7 +143,7 @@ class AlarmLog:
         for key, unsent in own.history.unsent.items():
             for event in unsent:
                 id = hashlib.sha256(msgspec.json.encode(event)).hexdigest()[:24]
-                notification = notification_of(event, id, self.server_url)
+                notification = notification_of(event, id, self._server_url)
                 self.notifier.put(
                     key, Unsent(own.model, notification, partial(self._confirm, own, key, event))
                 )

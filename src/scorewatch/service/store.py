@@ -19,7 +19,7 @@ class DataFolder:
 
     def __init__(self, folder: Path, checkpoint_bytes: int) -> None:
         self._reserve = SpaceReserve(folder)
-        self.journal = SqliteJournal(folder, self._reserve.release)
+        self.journal = SqliteJournal(folder)
         try:
             self.durable = DurableEngine(self.journal, checkpoint_bytes)
         except BaseException:
@@ -58,6 +58,10 @@ class DataFolder:
         try:
             self.submit([record])
         except DiskFull:
-            self._reserve.release(everything=True)
-            self.submit([record])
+            self._reserve.release()
+            try:
+                self.submit([record])
+            except DiskFull:
+                self.journal.empty_log()
+                self.submit([record])
         self.checkpointer.start_now()

@@ -75,7 +75,13 @@ def sync_folder(folder: Path) -> None:
 def open_read_only(path: Path, *, is_live: bool = False) -> sqlite3.Connection:
     # Even a reader makes a -wal file unless told that nothing can change.
     mode = "mode=ro" if is_live or Path(f"{path}-wal").exists() else "immutable=1"
-    return sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True, check_same_thread=False)
+    # With no other connection, the log's index can be in memory. As a file it would need room on a full disk.
+    is_alone = not is_live and os.name == "posix"
+    uri = f"{path.resolve().as_uri()}?{mode}{'&vfs=unix-none' * is_alone}"
+    connection = sqlite3.connect(uri, uri=True, check_same_thread=False)
+    if is_alone:
+        connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+    return connection
 
 
 def check(connection: sqlite3.Connection, path: Path) -> None:

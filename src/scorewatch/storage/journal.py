@@ -1,10 +1,9 @@
 """The engine's journal on SQLite. It only reads until the first write, so a refused store stays untouched."""
 
-import shutil
 import sqlite3
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -27,7 +26,6 @@ from scorewatch.storage.format import (
 # A checkpoint goes in transactions of about this size, between which batches are stored.
 _TRANSACTION_BYTES = 2 * 2**20
 _ROWS_A_DELETE = 32
-_ROOM_TO_OPEN = 64 * 2**10
 _BACKUP_PREFIX = "backup-"
 
 
@@ -40,9 +38,7 @@ class DiskFull(StorageError):
 
 
 class SqliteJournal:
-    def __init__(self, folder: Path, make_room: Callable[[], bool] = lambda: False) -> None:
-        """`make_room` frees a little of the disk if it can: even reading a store may need some."""
-        self._make_room = make_room
+    def __init__(self, folder: Path) -> None:
         self.path = folder / STORE_FILE
         self._lock = threading.Lock()
         self._is_writing = False
@@ -66,8 +62,6 @@ class SqliteJournal:
         try:
             if not self.path.exists():
                 create(self.path)
-            if shutil.disk_usage(self.path.parent).free < _ROOM_TO_OPEN:
-                self._make_room()
             self._connection = open_read_only(self.path)
         except (OSError, sqlite3.Error) as error:
             raise self._unwritable(error) from None
@@ -141,6 +135,11 @@ class SqliteJournal:
         with self._transaction() as connection:
             connection.executemany("INSERT OR REPLACE INTO journal VALUES (?, ?, ?)", rows)
         self.position += len(rows)
+
+    def empty_log(self) -> None:
+        """Move the write-ahead log into the store if there is room, so that its space can be used again."""
+        with suppress(StorageError), self._transaction() as connection:
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def retract(self, count: int) -> None:
         with self._transaction() as connection:

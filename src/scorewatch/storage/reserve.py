@@ -1,14 +1,12 @@
-"""A file that holds some disk space back, so that a full disk still has room to open the store and delete."""
+"""A file that holds some disk space back, so that a full disk still has room to record a deletion."""
 
 import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
-_MOST_BYTES = 16 * 2**20
+_LEAST_BYTES, _MOST_BYTES = 2**19, 16 * 2**20
 _SHARE_OF_DISK = 0.02
-# Enough for SQLite's index of the write-ahead log and a few pages.
-_STEP_BYTES = 128 * 2**10
 
 
 class SpaceReserve:
@@ -24,7 +22,7 @@ class SpaceReserve:
         """
         with suppress(OSError):
             disk = shutil.disk_usage(self._path.parent)
-            size = int(min(max(disk.total * _SHARE_OF_DISK, 4 * _STEP_BYTES), _MOST_BYTES))
+            size = int(min(max(disk.total * _SHARE_OF_DISK, _LEAST_BYTES), _MOST_BYTES))
             if hasattr(os, "posix_fallocate") and self._size() < size:
                 if disk.free < 2 * size:
                     return False
@@ -32,13 +30,9 @@ class SpaceReserve:
                     os.posix_fallocate(file.fileno(), 0, size)
         return True
 
-    def release(self, *, everything: bool = False) -> bool:
-        """Give back a little. Returns whether there was any left."""
-        if size := self._size():
-            with suppress(OSError):
-                os.truncate(self._path, 0 if everything else max(size - _STEP_BYTES, 0))
-                return True
-        return False
+    def release(self) -> None:
+        with suppress(OSError):
+            self._path.unlink()
 
     def _size(self) -> int:
         return self._path.stat().st_size if self._path.exists() else 0
