@@ -213,12 +213,32 @@ def test_a_value_that_one_shard_had_to_fold_is_not_shown_with_part_of_its_count(
     assert sorted(counts.values()) == [20] * 5 + [340]
 
 
-def test_past_the_limit_on_slices_the_smallest_fold():
-    cluster = MemoryCluster({"limits": {"slices": 2}}, Clock(), shards=2)
-    shops = ["d"] + ["c"] * 2 + ["b"] * 20 + ["a"] * 40
-    cluster.send("m", "predictions", {"id": list(range(63)), "score": 0.5, "segments": {"shop": shops}})
+def test_past_the_limit_on_slices_each_segment_stays_exact_and_a_combination_warns():
+    cluster = MemoryCluster({"limits": {"slices": 20, "segment_values": 10}}, Clock(), shards=3)
+    ids = list(range(2_100))
+    segments = {"shop": [at % 7 for at in ids], "plan": [at % 10 for at in ids], "user": ids}
+    cluster.send("m", "predictions", {"id": ids, "score": 0.9, "segments": segments})
+    cluster.send("m", "labels", {"id": ids, "label": 1})
     cluster.work()
-    assert segment_counts(cluster.snapshot("m"), "shop") == {"a": 40, "b": 20, OTHER: 3}
+    snapshot = cluster.snapshot("m")
+    assert segment_counts(snapshot, "shop") == dict.fromkeys(map(str, range(7)), 300)
+    assert sum(segment_counts(snapshot, "user").values()) == report_of(snapshot)["confusion"]["tp"] == 2_100
+    one = report_of(snapshot, segments={"plan": 3})
+    assert (one["confusion"]["tp"], one["warnings"]) == (210, [])
+    assert "limits.slices" in report_of(snapshot, segments={"plan": 3, "shop": 1})["warnings"][0]["message"]
+    assert "limits.segment_values" in report_of(snapshot)["warnings"][0]["message"]
+
+
+def test_orphan_labels_on_all_shards_together_keep_no_real_class_out():
+    cluster = MemoryCluster({"models": {"m": {"task": "multiclass"}}}, Clock(), shards=3)
+    cluster.send("m", "predictions", {"id": [1, 2], "predicted": "cat"})
+    cluster.send("m", "labels", {"id": [f"x{at}" for at in range(20_000)], "label": list(range(20_000))})
+    for labels in ({1: "cat"}, {1: "zebra", 2: "yak"}, {1: "zebra", 2: "9999"}):
+        cluster.send("m", "labels", {"id": list(labels), "label": list(labels.values())})
+        cluster.work()
+        report = report_of(cluster.snapshot("m"))
+        assert report["confusion"] == {name: {"cat": 1} for name in labels.values()}
+        assert "unmatched_labels" in [warning["code"] for warning in report["warnings"]]
 
 
 def test_counts_made_under_other_settings_are_noted_or_left_out():

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from scorewatch.counts.arrivals import summed_hours
 from scorewatch.counts.feed import Feed, KindFeed, VersionFeed
 
 
@@ -33,6 +34,7 @@ def _kind(feeds: list[KindFeed]) -> KindFeed:
         last_received=max(
             (own.last_received for own in feeds if own.last_received is not None), default=None
         ),
+        hours=summed_hours(own.hours for own in feeds),
         newest_time=max((own.newest_time for own in feeds if own.newest_time is not None), default=None),
     )
 

@@ -1,14 +1,14 @@
-"""Applies the limits on segment values and slices to all shards together, keeping the largest."""
+"""Applies the limit on a segment's values to all shards together, keeping the largest.
+
+The limit on slices is each shard's own. Its marginal slices add up like any others.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from scorewatch.config import Limits
 from scorewatch.counts.slices import Slice
 from scorewatch.events import OTHER
-
-_Named = TypeVar("_Named", str, Slice)
 
 
 def fitted_slices(
@@ -19,7 +19,7 @@ def fitted_slices(
     values = _segment_values([found for own in shards for found in own])
     fitted = {found: found for own in shards for found in own}
     crowded = [name for name, own in values.items() if OTHER in own or len(own) > limits.segment_values]
-    if not crowded and len(fitted) <= limits.slices:
+    if not crowded:
         return fitted
     size_of = sizes()
     for name in crowded:
@@ -30,14 +30,10 @@ def fitted_slices(
             if (value := dict(found.segments).get(name, OTHER)) in value_sizes:
                 value_sizes[value] += size
         values[name] = _largest(value_sizes, limits.segment_values)
-    fitted_sizes = Counter[Slice]()
     for found in fitted:
         segments = tuple((name, value if value in values[name] else OTHER) for name, value in found.segments)
-        fitted[found] = Slice(found.version, segments)
-        fitted_sizes[fitted[found]] += size_of[found]
-    kept = _largest(fitted_sizes, limits.slices)
-    rest = tuple((name, OTHER) for name in sorted(values))
-    return {found: own if own in kept else Slice(own.version, rest) for found, own in fitted.items()}
+        fitted[found] = found._replace(segments=segments)
+    return fitted
 
 
 def _segment_values(slices: Sequence[Slice]) -> dict[str, set[str]]:
@@ -48,6 +44,6 @@ def _segment_values(slices: Sequence[Slice]) -> dict[str, set[str]]:
     return dict(values)
 
 
-def _largest(sizes: Counter[_Named], count: int) -> set[_Named]:
+def _largest(sizes: Counter[str], count: int) -> set[str]:
     # By powers of two, then by name, so that the choice does not change with each event.
     return set(sorted(sizes, key=lambda name: (-sizes[name].bit_length(), name))[:count])

@@ -22,7 +22,7 @@ from scorewatch.counts.tables import EVENTS, PLANES
 from scorewatch.counts.timeline import Timeline, ages_kept, widest
 from scorewatch.errors import ConfigError
 from scorewatch.events import MAX_CLASSES, OTHER
-from scorewatch.tasks.base import Task
+from scorewatch.tasks.base import FREE_CLASS, Task
 from scorewatch.tasks.registry import DEFAULT_TASK, make_task
 
 ShardModels = Mapping[int, ShardModel]
@@ -79,6 +79,7 @@ class ModelMerger:
             feed,
             notes=notes,
             features=features,
+            limits=self._limits,
         )
 
     def _usable(self, parts: ShardModels) -> tuple[ShardModels, tuple[str, ...]]:
@@ -134,7 +135,7 @@ class ModelMerger:
         self._learn_classes(parts)
         for shard, own in parts.items():
             codes = [self._slice_codes[fitted[found]] if found else LEFT_OUT for found in own.names.slices]
-            classes = [self._class_codes.get(name, MAX_CLASSES - 1) for name in own.names.classes]
+            classes = [self._class_codes.get(name, LEFT_OUT) for name in own.names.classes]
             arrays = np.array(codes, np.int64), np.array(classes, np.int64)
             if shard not in self._recodings or not self._recodings[shard].grows_to(*arrays):
                 self._recodings[shard] = Recoding(*arrays)
@@ -143,13 +144,20 @@ class ModelMerger:
         if self._task is None:
             return
         known = self._task.classes
-        new = sorted({name for own in parts.values() for name in own.names.classes}.difference(known))
-        classes = [*known, *new]
-        if len(classes) > MAX_CLASSES:  # Each shard is within the limit, but not all together.
+        names = {name for own in parts.values() for name in own.names.classes} - {FREE_CLASS}
+        if len(names.union(known)) > MAX_CLASSES:
+            # Each shard is within the limit, but not all together. Classes with no counts need no code, which
+            # keeps a flood of orphan labels out; so each new count calls for another look.
+            self._is_folded = True
+            names = set().union(*(_counted_classes(own, self._task) for own in parts.values()))
+            known = [name for name in known if name in names]
+        classes = [*known, *sorted(names.difference(known))]
+        if len(classes) > MAX_CLASSES:
             classes[MAX_CLASSES - 1 :] = [OTHER]
-        if classes != known:
+        if classes != self._task.classes:
             self._task = make_task(self._task.name, self._settings, classes)
-        self._class_codes = {name: code for code, name in enumerate(classes)}
+        codes = {name: code for code, name in enumerate(classes)}
+        self._class_codes = dict.fromkeys(names, MAX_CLASSES - 1) | codes
 
     def _merge(self, parts: ShardModels) -> None:
         groups = defaultdict(set)
@@ -187,6 +195,17 @@ def _counting(settings: ModelSettings) -> ModelSettings:
 
 def _names(parts: ShardModels) -> list[tuple[int, NamesBlob, set[str]]]:
     return [(shard, own.names, set(own.feed.versions)) for shard, own in parts.items()]
+
+
+def _counted_classes(part: ShardModel, task: Task) -> set[str]:
+    is_counted = np.zeros(MAX_CLASSES, bool)
+    for table in task.tables:
+        runs = (run for bucket in part.buckets for run in bucket.runs.get(table.name, ()))
+        for run in runs if table.class_axes else ():
+            axes = np.unravel_index(run.keys.astype(np.int64) % table.size, table.shape)
+            for axis in table.class_axes:
+                is_counted[axes[axis]] = True
+    return {part.names.classes[code] for code in np.flatnonzero(is_counted).tolist()}
 
 
 def _slice_sizes(parts: Iterable[ShardModel]) -> Counter[Slice]:

@@ -71,9 +71,9 @@ class Publisher:
 
     def _model(self, snapshot: Snapshot) -> int:
         task, slices = snapshot.task, snapshot.slices
-        name, classes = (task.name, task.classes) if task else (None, [])
+        name, classes = (task.name, list(task.classes)) if task else (None, [])
         names = self._blob(
-            (snapshot.model, slices, name, len(classes)),
+            (snapshot.model, slices, name, *classes),
             lambda: NamesBlob(snapshot.settings, name, classes, list(slices.slices)),
         )
         blob = ModelBlob(names, snapshot.timeline, snapshot.feed, list(map(self._bucket, snapshot.buckets)))

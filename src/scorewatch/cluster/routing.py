@@ -1,6 +1,5 @@
 """Splits a table of events into messages for the shards. It keeps no state, so any process can do it."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -57,8 +56,7 @@ def route(
     refusals = parsed.refusals
     refusals.update({int(parsed.positions[at]): refusal for at, refusal in late_refusals.items()})
     if refusals:
-        causes = Counter[str](refusal.cause for refusal in refusals.values())
-        tally = Ingest(model, now, _nothing(batch), dict(causes))
+        tally = Ingest(model, now, _nothing(batch), *refusals.tally())
         messages.append((home_shard(model, shards), packed(tally)))
     return Routed(messages, refusals)
 

@@ -17,9 +17,8 @@ from scorewatch.service.clock import SteadyClock
 
 log = logging.getLogger("scorewatch")
 
-# Slices are folded after the merge. A shard's own limits are wider, and only guard its memory.
+# A segment's values are folded after the merge. A shard's own limit is wider, and only guards its memory.
 _LIMIT_FACTOR = 4
-_MAX_SLICES = 1_000_000
 
 Messages = Iterable[tuple[int, bytes | None]]
 # Takes the offset and value of a message that cannot be used, and the reason.
@@ -28,11 +27,7 @@ Discard = Callable[[int, bytes | None, str], None]
 
 def shard_settings(config: Config) -> Configure:
     limits = config.limits
-    wider = replace(
-        limits,
-        segment_values=_LIMIT_FACTOR * limits.segment_values,
-        slices=min(_LIMIT_FACTOR * limits.slices, _MAX_SLICES),
-    )
+    wider = replace(limits, segment_values=_LIMIT_FACTOR * limits.segment_values)
     return replace(configure_record(config), limits=wider)
 
 

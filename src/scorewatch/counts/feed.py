@@ -1,7 +1,9 @@
 """Running totals on the events of one model. Unlike the buckets, they go by arrival and never fall."""
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
+from scorewatch.counts.arrivals import Hours
 from scorewatch.counts.timeline import DAY, HOUR, MINUTE
 
 # The upper bounds, in seconds, of the exported histogram of label delays.
@@ -39,6 +41,7 @@ class KindFeed(Struct):
     refused: dict[str, int] = {}
     last_received: float | None = None
     newest_time: float | None = None
+    hours: Hours = {}
 
 
 class Feed(Struct):
@@ -53,6 +56,21 @@ class Feed(Struct):
     # These two are levels, not totals.
     held_predictions: int = 0
     waiting_labels: int = 0
+
+    def copy(self) -> "Feed":
+        """It shares nothing that changes."""
+        predictions, labels = (
+            replace(own, refused=dict(own.refused), hours=dict(own.hours))
+            for own in (self.predictions, self.labels)
+        )
+        versions = {
+            name: replace(own, outcomes=dict(own.outcomes), revised=dict(own.revised))
+            for name, own in self.versions.items()
+        }
+        delay_counts = list(self.delay_counts)
+        return replace(
+            self, predictions=predictions, labels=labels, versions=versions, delay_counts=delay_counts
+        )
 
 
 def add_count(counter: dict[str, int], key: str, amount: int) -> None:

@@ -1,4 +1,13 @@
-"""A slice is a version with one value for each segment. Counts are kept by slice code."""
+"""A slice is a version with one value for each segment. Counts are kept by slice code.
+
+Past `limits.slices`, a new combination of values gets no slice. Its predictions are counted in *marginal*
+slices, of one segment each, and taken off again in the version's marginal slice that has no segment:
+
+    country=DE, device=app, plan=free  ->  +1 (country=DE), +1 (device=app), +1 (plan=free), -2 ()
+
+So a sum over a version, or over one value of one segment, is exact. Only a filter on two segments misses
+them. Readers need know none of this, as long as they add counts up: a single slice's may be negative.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,6 +25,7 @@ class Slice(NamedTuple):
     version: str
     # Sorted by name. An event without a segment has no pair for it.
     segments: tuple[tuple[str, str], ...]
+    is_marginal: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +43,10 @@ class Slices:
         """Each slice's position in `version_names`, or LEFT_OUT for a free code."""
         code_of = {name: code for code, name in enumerate(self.version_names)}
         return np.array([code_of[found.version] if found else LEFT_OUT for found in self.slices], np.int64)
+
+    @cached_property
+    def is_marginal(self) -> Array:
+        return np.array([bool(found and found.is_marginal) for found in self.slices], bool)
 
     @cached_property
     def _segment_columns(self) -> dict[str, tuple[list[str], Array]]:

@@ -3,9 +3,9 @@
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from scorewatch.config import ModelSettings
+from scorewatch.config import Limits, ModelSettings
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.features import FeatureBucket
 from scorewatch.counts.feed import Feed
@@ -18,6 +18,13 @@ if TYPE_CHECKING:
     from scorewatch.tasks.base import Task
 
 _Derived = TypeVar("_Derived")
+
+
+class ExampleIds(NamedTuple):
+    """A label that has met no prediction, and a prediction to compare it with, where they are known."""
+
+    prediction: str | None = None
+    label: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +47,8 @@ class Snapshot:
     held: int = 0
     # In time order. Empty for a model that logs no features.
     features: tuple[FeatureBucket, ...] = ()
+    limits: Limits = field(default_factory=Limits)
+    example_ids: ExampleIds = field(default_factory=ExampleIds)
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def derived(self, key: Hashable, compute: Callable[[], _Derived]) -> _Derived:

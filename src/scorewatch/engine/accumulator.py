@@ -10,7 +10,7 @@ from scorewatch.counts.feed import DELAY_BOUNDS, Feed, VersionFeed, add_count
 from scorewatch.counts.tables import EVENTS, LABELLED, PLANES, UNLABELLED, Run, Table, narrow_run
 from scorewatch.counts.timeline import Timeline
 from scorewatch.engine.join import UNTIMED, Change, select
-from scorewatch.engine.slice_registry import SliceRegistry
+from scorewatch.engine.slice_registry import SliceRegistry, marginal_columns
 from scorewatch.stats.arrays import Array, compact, sum_by_key
 from scorewatch.stats.grid import DELAY_BINS, UNTIMED_BIN, delay_bins
 from scorewatch.tasks.base import Count, Rows, Task
@@ -38,7 +38,7 @@ class Accumulator:
         self.timeline = timeline
         # The end of the newest bucket dropped for its age. Nothing before it is counted or taken back.
         self.dropped_before = dropped_before
-        self._waiting: dict[tuple[int, int], list[Rows]] = defaultdict(list)
+        self._waiting: dict[tuple[int, int, int], list[Rows]] = defaultdict(list)
         self._weight = self._changes = 0
         self._set_buckets({bucket.start: bucket for bucket in buckets})
 
@@ -63,7 +63,9 @@ class Accumulator:
         for rows, sign in changes:
             if len(rows["time"]) == 0:
                 continue
-            self._waiting[LABELLED if "label" in rows else UNLABELLED, sign].append(rows)
+            plane = LABELLED if "label" in rows else UNLABELLED
+            for part in _by_marginal_columns(rows):
+                self._waiting[plane, sign, len(marginal_columns(part))].append(part)
             string_bytes = sum(sum(map(len, column)) for column in rows.values() if column.dtype == object)
             self._weight += len(rows["time"]) + string_bytes // _BYTES_A_ROW
             self._changes += 1
@@ -86,7 +88,7 @@ class Accumulator:
         waiting, self._waiting = self._waiting, defaultdict(list)
         self._weight = self._changes = 0
         additions: dict[Table, list[tuple[Array, Array, Array]]] = defaultdict(list)
-        for (plane, sign), parts in waiting.items():
+        for (plane, sign, _), parts in waiting.items():
             rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
             rows = select(rows, rows["time"] >= self.dropped_before)
             if len(rows["time"]):
@@ -105,10 +107,6 @@ class Accumulator:
         """Add (bucket start, key, amount) arrays for each table."""
         times = rows["time"].astype(np.int64)
         starts, bucket_of_row = compact(self.timeline.bucket_starts(times))
-        slice_count = int(rows["slice"].max()) + 1
-        cells, cell_of_row = compact(bucket_of_row * slice_count + rows["slice"])
-        cell_starts, cell_planes = starts[cells // slice_count], cells % slice_count * PLANES + plane
-
         counts, outcomes = self.task.count_rows(rows, rows.get("label"))
         counts.append(Count(EVENTS, 0))
         if plane == LABELLED and outcomes is not None:
@@ -118,13 +116,19 @@ class Accumulator:
             counts.append(Count(self.task.delay, outcomes * DELAY_BINS + bins))
             self._count_arrivals(rows["slice"], outcomes, delays[timed], sign)
 
-        for table, index, values, owners in counts:
-            owner_cells = cell_of_row if owners is None else cell_of_row[owners]
-            keys, sums = sum_by_key(owner_cells * table.size + index, values)
-            cell = keys // table.size
-            additions[table].append(
-                (cell_starts[cell], keys + (cell_planes[cell] - cell) * table.size, sign * sums)
-            )
+        for slices, weights in _placements(rows):
+            slice_count = int(slices.max()) + 1
+            cells, cell_of_row = compact(bucket_of_row * slice_count + slices)
+            cell_starts, cell_planes = starts[cells // slice_count], cells % slice_count * PLANES + plane
+            for table, index, values, owners in counts:
+                own = slice(None) if owners is None else owners
+                if weights is not None:
+                    values = weights[own] if values is None else weights[own] * values
+                keys, sums = sum_by_key(cell_of_row[own] * table.size + index, values)
+                cell = keys // table.size
+                additions[table].append(
+                    (cell_starts[cell], keys + (cell_planes[cell] - cell) * table.size, sign * sums)
+                )
 
     def _count_arrivals(self, slices: Array, outcomes: Array, delays: Array, sign: int) -> None:
         names, feed = self.task.outcomes, self._feed
@@ -137,6 +141,31 @@ class Accumulator:
             within = [np.count_nonzero(delays <= bound) for bound in DELAY_BOUNDS]
             feed.delay_counts = (feed.delay_counts + np.diff([0, *within, len(delays)])).tolist()
             feed.delay_seconds += int(delays.sum())
+
+
+def _by_marginal_columns(rows: Rows) -> list[Rows]:
+    """The rows that are counted in marginal slices, and apart from them those that need no such columns."""
+    if not (names := marginal_columns(rows)):
+        return [rows]
+    is_marginal = rows[names[0]] != 0
+    plain = {name: column for name, column in rows.items() if name not in names}
+    parts = select(plain, ~is_marginal), select(rows, is_marginal)
+    return [part for part in parts if len(part["time"])]
+
+
+def _placements(rows: Rows) -> list[tuple[Array, Array | None]]:
+    """Where the rows are counted: a slice for each, and how many times, if not once. See `counts.slices`."""
+    columns = [rows[name] for name in marginal_columns(rows)]
+    if not columns:
+        return [(rows["slice"], None)]
+    in_use = [(column != 0).astype(np.int64) for column in columns]
+    return [
+        (rows["slice"], 1 - np.sum(in_use, axis=0)),
+        *(
+            (np.maximum(column - 1, 0), None if weights.all() else weights)
+            for column, weights in zip(columns, in_use, strict=True)
+        ),
+    ]
 
 
 def _runs_by_bucket(parts: list[tuple[Array, Array, Array]]) -> dict[int, Run]:

@@ -1,5 +1,8 @@
 """The limits on a whole monitor, for one engine and for a cluster alike."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 import numpy as np
 
 from scorewatch.config import Limits
@@ -9,14 +12,40 @@ from scorewatch.intake.batches import Refusals
 
 # Labels mostly meet a held prediction and take no room, so they go on a while after predictions stop.
 _SHARE_OF_LIMIT: dict[Kind, float] = {"predictions": 1.0, "labels": 1.1}
+# Past that, a model that has less than its equal share goes on until this much more is held.
+_HEADROOM = 0.25
 
 
-def check_room(kind: Kind, held: int, limits: Limits, where: str = "") -> None:
-    """Raises Overloaded if no more events may be held."""
-    if held >= limits.held_events * _SHARE_OF_LIMIT[kind]:
+class Held(NamedTuple):
+    """What one model counts against the limit, and how much of that is labels with no prediction."""
+
+    events: int = 0
+    waiting_labels: int = 0
+
+
+def check_room(model: str, kind: Kind, by_model: Mapping[str, Held], limits: Limits, where: str = "") -> None:
+    """Raises Overloaded if the model may not add to what is held.
+
+    At the limit only the models with more than an equal share are turned away. As their events expire, the
+    others take the room, so that one model's flood cannot stop the rest.
+    """
+    limit, held = limits.held_events, sum(own.events for own in by_model.values())
+    allowed = limit * _SHARE_OF_LIMIT[kind]
+    if held < allowed:
+        return
+    own = by_model.get(model, Held())
+    share = limit / len({model, *(name for name, other in by_model.items() if other.events)})
+    is_modest = own.events < share
+    if kind == "labels":
+        is_modest |= own.waiting_labels < (allowed / limit - 1) * share - 0.5
+    # What one large batch took beyond the limit does not use up the others' headroom.
+    largest = max(by_model, key=lambda name: by_model[name].events)
+    excess = max(by_model[largest].events - limit, 0) if largest != model else 0
+    if not is_modest or held - excess >= allowed + limit * _HEADROOM:
         raise Overloaded(
-            f"{held:,} events are held{where}, and limits.held_events is {limits.held_events:,}: "
-            "send this later, raise the limit, or shorten a horizon"
+            f"{held:,} events are held{where}, and limits.held_events is {limit:,}. Model {shown(largest)} "
+            f"holds the most, {by_model[largest].events:,}: send this later, raise the limit, or shorten a "
+            "horizon"
         )
 
 

@@ -18,6 +18,8 @@ class ArenaLayout(Struct):
     # (time, first slot, end slot) of the rows in use, oldest first.
     held: list[tuple[float, int, int]]
     free: list[tuple[int, int]]
+    # The int32 columns that `add_column` made.
+    added_columns: list[str] = []
 
 
 class SavedArena(NamedTuple):
@@ -66,8 +68,16 @@ class Arena:
         self.count = sum(end - start for _, start, end in layout.held)
         # The total length of the byte strings in object columns.
         self.object_bytes = 0
+        self.added_columns: list[str] = []
+        for name in layout.added_columns:
+            self.add_column(name)
         if saved:
             self._load(saved.read_page)
+
+    def add_column(self, name: str) -> None:
+        """One of int32 that few arenas need, so that the others do not pay for it."""
+        self._columns[name] = _ArenaColumn(np.int32, self.top)
+        self.added_columns.append(name)
 
     def __getitem__(self, name: str) -> Array:
         """For reading. Do not keep it: growth replaces it."""
@@ -171,7 +181,7 @@ class Arena:
         return self.top * row_bytes + self.object_bytes
 
     def layout(self) -> ArenaLayout:
-        return ArenaLayout(self.top, list(self._held), list(self._free))
+        return ArenaLayout(self.top, list(self._held), list(self._free), list(self.added_columns))
 
     def take_changes(self) -> dict[str, Array | None]:
         """Copies of the pages that changed since the last call, and None for the others."""

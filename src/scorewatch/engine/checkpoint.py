@@ -31,6 +31,12 @@ class SavedStore(Struct):
     feature_parts: list[str] = []
 
 
+class ProvisionalClass(Struct, frozen=True, array_like=True):
+    name: str
+    labels: int = 0
+    last_received: float = 0
+
+
 class SavedModel(Struct):
     feed: Feed
     slices: SliceRegistryState = field(name="slicer")
@@ -38,6 +44,7 @@ class SavedModel(Struct):
     metadata: dict[str, bytes] = field(name="memos")
     client_drops: dict[str, int]
     store: SavedStore | None = field(default=None, name="stores")
+    provisional_classes: dict[int, ProvisionalClass] = {}
 
 
 def required(read: ReadPart, name: str, shape: type[_Part]) -> _Part:

@@ -78,7 +78,10 @@ class Deletion:
         self._release_held()
         buckets, held = accumulator.buckets(), self._store.join.predictions
         entries = by_slice(buckets, EVENTS)
-        in_use = np.bincount(entries.code, entries.amount, len(self._is_chosen)) > 0
+        in_use = np.bincount(entries.code, entries.amount, len(self._is_chosen)) != 0
+        for name in held.added_columns:
+            codes = held[name][held.slots()]
+            in_use[codes[codes != 0] - 1] = True
         in_use[held["slice"][held.slots()]] = True
         self._slices.free(np.flatnonzero(self._is_chosen & ~in_use).tolist())
         self._mend_feed(buckets)

@@ -38,13 +38,15 @@ class Join:
                 "label_time": np.uint32,
                 # One more than its latest timestamp in milliseconds, for corrections; 0 with no label.
                 "label_stamp": np.int64,
+                # Set while a label waits for its prediction: see `matching`.
+                "waiting_mark": np.uint16,
             },
             ids,
         )
-        self._row_columns = ["time", "slice", *task.held_columns]
         self.predictions = Arena(
             {"time": np.uint32, "slice": np.int32, "older": np.int32, **task.held_columns}, predictions
         )
+        self._row_columns = ["time", "slice", *task.held_columns, *self.predictions.added_columns]
         self.index = Index(self.ids)
         # Labels that have met no prediction so far.
         with_prediction = np.count_nonzero(self.ids["newest_prediction"][: self.ids.top])
@@ -85,6 +87,19 @@ class Join:
         self.ids.write(id_slots[is_newest], newest_prediction=slots[is_newest])
         self.predictions.write(slots, older=np.where(np.roll(is_newest, -1), 0, np.roll(slots, -1)))
         self.index = Index(self.ids)
+
+    def has_prediction(self, batch: Batch) -> Array:
+        found: Array = self.ids["newest_prediction"][self.index.find(batch.id_high, batch.id_low)] != 0
+        return found
+
+    def drop_waiting_labels(self, labels: list[int]) -> None:
+        """Their ids stay, as labels that met nothing."""
+        columns = {
+            name: self.ids[name][: self.ids.top] for name in ("newest_prediction", "label", "label_stamp")
+        }
+        is_waiting = (columns["newest_prediction"] == 0) & (columns["label_stamp"] != 0)
+        going = np.flatnonzero(is_waiting & np.isin(columns["label"], labels))
+        self.ids.write(going, label=0, label_stamp=0, label_time=0)
 
     def claim(self, batch: Batch, time: float) -> Array:
         """The slot of each event's id, made if need be."""
@@ -128,6 +143,10 @@ class Join:
 
     def add_predictions(self, id_slots: Array, rows: Rows, time: float) -> list[Change]:
         """Hold predictions that are no duplicates."""
+        for name in rows:
+            if name not in self._row_columns:
+                self.predictions.add_column(name)
+                self._row_columns.append(name)
         slots = self.predictions.allocate(len(id_slots), time)
         older = self.ids["newest_prediction"][id_slots]
         chained_ids, newest = id_slots, slots

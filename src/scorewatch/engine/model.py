@@ -1,17 +1,20 @@
 """One model: the way of an event from its checks, through the join, to the counts."""
 
 import math
-from copy import deepcopy
+from collections.abc import Callable
 
 import numpy as np
 
 from scorewatch.config import Limits, ModelSettings
+from scorewatch.counts.arrivals import Arrivals, add_arrivals, hour_of
 from scorewatch.counts.feed import Feed, KindFeed, VersionFeed, add_count
-from scorewatch.counts.snapshot import Snapshot
+from scorewatch.counts.snapshot import ExampleIds, Snapshot
 from scorewatch.counts.timeline import DAY, MINUTE, Timeline, ages_kept, width_for
 from scorewatch.engine.accumulator import Accumulator
 from scorewatch.engine.checkpoint import Parts, ReadPart, SavedModel, required
 from scorewatch.engine.join import UNTIMED, Change, Join, select
+from scorewatch.engine.matching import RecentIds, class_groups, note_labels, note_predictions
+from scorewatch.engine.provisional_classes import ProvisionalClasses
 from scorewatch.engine.records import Ingest, Outcome
 from scorewatch.engine.slice_registry import SliceRegistry, SliceRegistryState
 from scorewatch.engine.stores import EarlyLabels, JoinedStore
@@ -51,6 +54,7 @@ class Model:
         self.name, self._offline = name, offline
         self.feed, self.metadata, self.client_drops = saved.feed, saved.metadata, saved.client_drops
         self.slices = SliceRegistry(saved.slices)
+        self._provisional, self._recent_ids = ProvisionalClasses(saved.provisional_classes), RecentIds()
         self.store: EarlyLabels | JoinedStore = EarlyLabels(saved.early_labels)
         if read and saved.store:
             task = make_task(saved.store.task, settings, saved.store.classes)
@@ -120,6 +124,7 @@ class Model:
             self.slices.forget(self._forgot_on_day * DAY - max(self._retention, self._horizon) - 2 * DAY)
             names = set(self.slices.slices.version_names)
             self.feed.versions = {name: own for name, own in self.feed.versions.items() if name in names}
+            self._provisional.expire(self.store, self._forgot_on_day * DAY - self._horizon - MINUTE)
 
     def ingest(self, record: Ingest, bucket_keys: Array | None = None) -> Outcome:
         batch, received = record.batch, record.received
@@ -132,14 +137,19 @@ class Model:
                 self._add_predictions(batch, received, outcome, bucket_keys)
             else:
                 self._add_labels(batch, received, outcome)
-        for cause, count in record.refused.items():
-            add_count(feed.refused, cause, count)
-        _note_outcome(feed, outcome)
+        _note_refusals(feed, received, record.refused, record.reasons)
+        _note_outcome(feed, outcome, received)
         fresh = outcome.refusals.kept(len(batch)) & ~outcome.duplicates
         if fresh.any():
             feed.last_received = received
             feed.newest_time = max(feed.newest_time or 0, int(batch.times[fresh].max()) / 1000)
         return outcome
+
+    def note_ids(self, batch: Batch, text_of: Callable[[int], str]) -> None:
+        """Keep a few ids of a batch that was just ingested, in memory only, for a warning to show."""
+        self._recent_ids.note(
+            batch, text_of, self.store.join if isinstance(self.store, JoinedStore) else None
+        )
 
     def _refuse_times(self, batch: Batch, received: float, refusals: Refusals) -> None:
         if self._offline:
@@ -163,7 +173,7 @@ class Model:
         for hold_from, batch in early.batches:
             outcome = Outcome(np.zeros(len(batch), bool), Refusals())
             self._add_labels(batch, hold_from, outcome)
-            _note_outcome(self.feed.labels, outcome, counted_as_stored=True)
+            _note_outcome(self.feed.labels, outcome, now, counted_as_stored=True)
         return store
 
     def _admit(
@@ -182,8 +192,8 @@ class Model:
             except ConfigError as error:
                 refusals.add(np.arange(len(batch)), "task", f"this model's settings do not fit it: {error}")
                 return None
-        rows = task.admit_predictions(batch, refusals)
-        versions = self.slices.version_codes(batch.version, refusals, self._limits)
+        task, rows = self._provisional.admit_predictions(self.store, task, batch, refusals)
+        versions = self.slices.version_codes(batch, received, refusals, self._limits, self.feed.versions)
         if len(refusals) == len(batch):
             return None
         rows["time"] = (batch.times // 1000 if bucket_keys is None else bucket_keys).astype(np.uint32)
@@ -197,13 +207,18 @@ class Model:
         store, rows, versions = admitted
         join, hold_from = store.join, self._hold_from(received)
         good = outcome.refusals.kept(len(batch))
+        may_meet_labels = join.waiting_labels > 0
         id_slots = join.claim(batch[good], hold_from)
+        if may_meet_labels:
+            note_predictions(join, self.feed.labels.hours, id_slots, received)
         repeated = join.repeated_predictions(id_slots, versions[good], self.slices.version_of_slice)
         outcome.duplicates[good] = repeated
         if not repeated.all():
             fresh = good & ~outcome.duplicates
             rows = self._placed(batch[fresh], select(rows, fresh), versions[fresh], received)
-            store.accumulator.add(join.add_predictions(id_slots[~repeated], rows, hold_from))
+            changes = join.add_predictions(id_slots[~repeated], rows, hold_from)
+            self._provisional.confirm_joined(changes)
+            store.accumulator.add(changes)
 
     def _placed(self, batch: Predictions, rows: Rows, versions: Array, received: float) -> Rows:
         """Give new predictions their slices, note them in the feed, and count their features."""
@@ -218,11 +233,12 @@ class Model:
             own.predictions += len(times)
             own.first_time = first if own.first_time is None else min(own.first_time, first)
             own.last_time = max(own.last_time or 0, last)
-        return rows | {"slice": self.slices.slice_codes(batch, received, self._limits)}
+        return rows | self.slices.slice_columns(batch, received, self._limits)
 
     def _add_labels(self, batch: Labels, received: float, outcome: Outcome) -> None:
-        task = self._known_task()
-        labels = task.admit_labels(batch, outcome.refusals) if task else np.zeros(0)
+        task, labels = self._known_task(), np.zeros(0)
+        if task:
+            task, labels = self._provisional.admit_labels(self.store, task, batch, outcome.refusals)
         good = outcome.refusals.kept(len(batch))
         if not good.any():
             return
@@ -232,7 +248,13 @@ class Model:
             return
         store, batch = self._joined(task, received), batch[good]
         id_slots = store.join.claim(batch, self._hold_from(received))
-        outcome.duplicates[good], changes = store.join.add_labels(id_slots, batch, labels[good])
+        labels = labels[good]
+        repeated, changes = store.join.add_labels(id_slots, batch, labels)
+        outcome.duplicates[good] = repeated
+        groups = class_groups(batch.label, labels)[~repeated]
+        note_labels(store.join, self.feed.labels.hours, id_slots[~repeated], groups, received)
+        self._provisional.confirm_joined(changes)
+        self._provisional.count(labels, received)
         store.accumulator.add(changes)
 
     def count_joined(
@@ -279,9 +301,10 @@ class Model:
         if isinstance(store, JoinedStore):
             timeline, buckets = store.accumulator.timeline, store.accumulator.buckets()
             features = store.features.buckets()
+            examples = self._recent_ids.examples(store.join)
         else:
-            timeline, buckets, features = Timeline().advanced(now, self._ages), (), ()
-        feed = deepcopy(self.feed)
+            timeline, buckets, features, examples = Timeline().advanced(now, self._ages), (), (), ExampleIds()
+        feed = self.feed.copy()
         feed.held_predictions, feed.waiting_labels = store.held_predictions, store.waiting_labels
         task, slices, metadata = self._known_task(), self.slices.slices, dict(self.metadata)
         return Snapshot(
@@ -296,6 +319,8 @@ class Model:
             metadata,
             held=store.held,
             features=features,
+            limits=self._limits,
+            example_ids=examples,
         )
 
     def take_changes(self) -> Parts:
@@ -303,12 +328,13 @@ class Model:
         store, parts = self.store.take_changes() if isinstance(self.store, JoinedStore) else (None, {})
         early = list(self.store.batches) if isinstance(self.store, EarlyLabels) else []
         state = SavedModel(
-            deepcopy(self.feed),
+            self.feed.copy(),
             self.slices.state(),
             early,
             dict(self.metadata),
             dict(self.client_drops),
             store,
+            self._provisional.state(),
         )
         return {"state": state, **parts}
 
@@ -326,10 +352,21 @@ def refuse_times(batch: Batch, received: float, settings: ModelSettings, refusal
         refusals.add(position, "timestamp", f"timestamp {iso(batch.times[position] / 1000)} {why}")
 
 
-def _note_outcome(feed: KindFeed, outcome: Outcome, *, counted_as_stored: bool = False) -> None:
+def _note_refusals(feed: KindFeed, received: float, counts: dict[str, int], reasons: dict[str, str]) -> None:
+    for cause, count in counts.items():
+        add_count(feed.refused, cause, count)
+    if counts:
+        add_arrivals(feed.hours, hour_of(received), Arrivals(refused=counts, reasons=reasons))
+
+
+def _note_outcome(
+    feed: KindFeed, outcome: Outcome, received: float, *, counted_as_stored: bool = False
+) -> None:
     duplicates = int(np.count_nonzero(outcome.duplicates))
     feed.duplicates += duplicates
-    for refusal in outcome.refusals.values():
-        add_count(feed.refused, refusal.cause, 1)
-    if not counted_as_stored:
-        feed.stored += len(outcome.duplicates) - duplicates - len(outcome.refusals)
+    _note_refusals(feed, received, *outcome.refusals.tally())
+    accepted = len(outcome.duplicates) - len(outcome.refusals)
+    feed.stored += 0 if counted_as_stored else accepted - duplicates
+    # Early labels were accepted once already, so those that are refused now are taken back.
+    if change := -len(outcome.refusals) if counted_as_stored else accepted:
+        add_arrivals(feed.hours, hour_of(received), Arrivals(accepted=change))

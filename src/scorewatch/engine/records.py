@@ -27,6 +27,8 @@ class Ingest(Struct, tag="ingest"):
     batch: Predictions | Labels
     # By cause, the events that were refused before they could be part of the batch.
     refused: dict[str, int] = {}
+    # By cause, the commonest reason for those.
+    reasons: dict[str, str] = {}
 
 
 class ClientDrops(Struct, tag="client_drops"):

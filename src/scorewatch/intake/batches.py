@@ -1,5 +1,6 @@
 """Checked events as columns. A batch stands alone: it is what the journal stores and a cluster forwards."""
 
+from collections import Counter
 from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
@@ -14,6 +15,7 @@ ABSENT = -1
 # Of the rules by which tasks read a batch. A journal replays each batch under the rules that it first met.
 # 2: two-class `scores` with a threshold imply a binary model, True and False are the classes 1 and 0,
 # and a binary model holds whether a class was spelled -1.
+#    Slices may be marginal, versions have a reserve, and classes may be provisional.
 REVISION = 2
 
 
@@ -39,6 +41,15 @@ class Refusals(dict[int, Refusal]):
                 self.add(
                     position if owners is None else int(owners[position]), cause, reasons[codes[position]]
                 )
+
+    def tally(self) -> tuple[dict[str, int], dict[str, str]]:
+        """By cause: how many events were refused, and the commonest reason."""
+        counts: dict[str, int] = {}
+        reasons: dict[str, str] = {}
+        for (cause, reason), count in Counter(self.values()).most_common() if self else ():
+            counts[cause] = counts.get(cause, 0) + count
+            reasons.setdefault(cause, reason)
+        return counts, reasons
 
     def kept(self, length: int) -> Array:
         """A mask of the events that were not refused."""

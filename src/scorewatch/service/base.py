@@ -2,7 +2,6 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import BinaryIO, NamedTuple, TypeVar
@@ -57,8 +56,7 @@ NO_EVENTS = Receipt(np.zeros(0, bool), Refusals())
 
 
 def ingest_record(model: str, received: float, parsed: Parsed) -> Ingest:
-    refused = Counter[str](refusal.cause for refusal in parsed.refusals.values())
-    return Ingest(model, received, parsed.batch, dict(refused))
+    return Ingest(model, received, parsed.batch, *parsed.refusals.tally())
 
 
 def receipt_of(parsed: Parsed, outcome: Outcome) -> Receipt:

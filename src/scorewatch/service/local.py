@@ -6,21 +6,24 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from scorewatch.config import Config
 from scorewatch.counts.scope import Query
 from scorewatch.counts.snapshot import Snapshot
-from scorewatch.engine.admission import check_room
+from scorewatch.engine.admission import Held, check_room
 from scorewatch.engine.core import Engine, configure_record, unknown_model
 from scorewatch.engine.durable import CHECKPOINT_BYTES
 from scorewatch.engine.records import ClientDrops, DeleteEvents, Outcome, Record, Remove, SetMetadata
 from scorewatch.errors import InvalidQuery, Overloaded, ScorewatchError, StorageError
-from scorewatch.events import iso, shown
+from scorewatch.events import id_text, iso, shown
+from scorewatch.events.columns import Constant
 from scorewatch.export import catalogue
 from scorewatch.export.samples import Samples
 from scorewatch.intake.parse import Parsed, parse
+from scorewatch.intake.table import EventTable
 from scorewatch.notify.receivers import receivers_of
 from scorewatch.service.base import (
     NO_EVENTS,
@@ -101,24 +104,30 @@ class LocalService(Service):
             for place, parsed in batches.items():
                 model, kind, _ = submissions[place]
                 try:
-                    check_room(kind, held, self._limits)
+                    check_room(model, kind, held, self._limits)
                     records[place] = ingest_record(model, now, parsed)
                 except Overloaded as error:
                     results[place] = error
             news = [report for report in drops if _is_news(engine, report)]
             outcomes = self._submit([*records.values(), *news]) if records or news else []
+            for place in records:
+                if found := self._engine.models.get(submissions[place].model):
+                    found.note_ids(
+                        batches[place].batch, partial(_id_at, submissions[place].table, batches[place])
+                    )
         for place, outcome in zip(records, outcomes, strict=False):
             assert outcome is not None
             results[place] = receipt_of(batches[place], outcome)
         return results
 
-    def _held(self, now: float) -> int:
-        models = self._engine.models.values()
-        if (held := sum(model.store.held for model in models)) < self._limits.held_events:
-            return held
-        for model in models:
+    def _held(self, now: float) -> dict[str, Held]:
+        """By model. It is empty while there is room for all."""
+        models = self._engine.models
+        if sum(model.store.held for model in models.values()) < self._limits.held_events:
+            return {}
+        for model in models.values():
             model.advance(now)
-        return sum(model.store.held for model in models)
+        return {name: Held(model.store.held, model.store.waiting_labels) for name, model in models.items()}
 
     def names(self) -> list[str]:
         with self._locked() as engine:
@@ -203,6 +212,11 @@ class LocalService(Service):
                 self._store.checkpointer.finish()
             self._why_closed = "the monitor is closed: make a new one on the same data_dir"
             self._store.journal.close()
+
+
+def _id_at(table: EventTable, parsed: Parsed, position: int) -> str:
+    column = table.columns["id"]
+    return id_text(column.value if isinstance(column, Constant) else column[parsed.positions[position]])
 
 
 def _is_news(engine: Engine, report: ClientDrops) -> bool:

@@ -22,6 +22,8 @@ from scorewatch.tasks.panels import Matrix, ScorePanels
 from scorewatch.tasks.specs import MetricSpec
 
 Rows = dict[str, Array]
+# In a task's `classes`, the place of one that was forgotten. No class has this name.
+FREE_CLASS = ""
 
 
 class Count(NamedTuple):
@@ -91,7 +93,7 @@ class Task(ABC):
     has_error_rate: ClassVar[bool] = True
 
     def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
-        """`classes` is what the task had learned. It only grows, so readers may share it.
+        """`classes` is what the task had learned. A class keeps its code, so readers may share it.
 
         Raises ConfigError for settings that do not fit the task.
         """
@@ -177,6 +179,10 @@ class Task(ABC):
         Every report and the evaluator ask, also for an empty scope, so it must be cheap.
         """
         return []
+
+    def decision_counts(self, totals: Totals, *states: int) -> dict[str, int]:
+        """The predictions by the class that they chose, without those that none chose."""
+        return {}
 
     def class_mixes(self, scope: Scope) -> dict[str, Array]:
         """Counts by class, under the key of the drift measure that compares them. Zeros where unknown."""

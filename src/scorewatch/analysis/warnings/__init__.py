@@ -3,15 +3,26 @@
 The checks here are about the feed, and hold for every task. A task adds those about what its data means.
 """
 
+from scorewatch.analysis.warnings.folded import folded_segments
+from scorewatch.analysis.warnings.refused import refused_events
+from scorewatch.analysis.warnings.uneven import uneven_labelling
+from scorewatch.analysis.warnings.unmatched import unmatched_labels
 from scorewatch.counts.scope import Query, Scope, scope_of
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.results import ModelWarning
 
 
 def warnings_in(scope: Scope) -> list[ModelWarning]:
-    """Those of a report."""
-    task = scope.snapshot.task
-    return task.warnings(scope) if task else []
+    """Those of a report. The first two are about what came lately, whatever the scope's range."""
+    snapshot = scope.snapshot
+    messages = {
+        "refused_events": refused_events(snapshot),
+        "unmatched_labels": unmatched_labels(snapshot),
+        "uneven_labelling": uneven_labelling(scope),
+        "folded_segments": folded_segments(scope),
+    }
+    found = [ModelWarning(code=code, message=message) for code, message in messages.items() if message]
+    return [*found, *(snapshot.task.warnings(scope) if snapshot.task else ())]
 
 
 def current_scope(snapshot: Snapshot) -> Scope:

@@ -188,6 +188,10 @@ class Binary(Task):
         check = partial(warnings.check, self.scores, self.is_raw, self.settings.missing_label)
         return checked_by_version(scope, check)
 
+    def decision_counts(self, totals: Totals, *states: int) -> dict[str, int]:
+        counts = totals.dense(CONFUSION, *states)[:UNDECIDED].sum(axis=1).tolist()
+        return {title: count for title, count in zip(self.sides.titles, counts, strict=True) if count}
+
     def class_mixes(self, scope: Scope) -> dict[str, Array]:
         labels = scope.totals.dense(CONFUSION).sum(axis=0) * (not self.awaits_silent_class(scope.totals))
         if (

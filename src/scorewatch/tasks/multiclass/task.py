@@ -17,7 +17,7 @@ from scorewatch.results import UNDEFINED, ModelWarning, Report
 from scorewatch.stats.arrays import Array, compact, object_array, spread, unpack_lists
 from scorewatch.stats.grid import DELAY_BINS, log_loss, logistic
 from scorewatch.stats.intervals import rate
-from scorewatch.tasks.base import Basis, Count, Evaluation, RowCounts, Rows, Task
+from scorewatch.tasks.base import FREE_CLASS, Basis, Count, Evaluation, RowCounts, Rows, Task
 from scorewatch.tasks.estimated import expected_outcomes
 from scorewatch.tasks.measures import Measure
 from scorewatch.tasks.multiclass import metrics, panels, warnings
@@ -67,7 +67,8 @@ class Multiclass(Task):
                 f"missing_label {shown(settings.missing_label)} is not in classes: use one of them"
             )
         named = [*(settings.classes or ()), *filter(None, [settings.missing_label])]
-        self._codes = {name: code for code, name in enumerate(classes)}
+        self._codes = {name: code for code, name in enumerate(classes) if name != FREE_CLASS}
+        self._free_codes = [code for code, name in enumerate(classes) if name == FREE_CLASS][::-1]
         for name in named:
             self._learn(name)
         self.presumed = None if settings.missing_label is None else self._codes[settings.missing_label]
@@ -109,8 +110,8 @@ class Multiclass(Task):
 
     def _learn(self, name: str) -> int:
         if name not in self._codes:
-            self._codes[name] = len(self.classes)
-            self.classes.append(name)
+            code = self._codes[name] = self._free_codes.pop() if self._free_codes else len(self.classes)
+            self.classes[code : code + 1] = [name]
         return self._codes[name]
 
     def _respelled(self, names: Names, revision: int, *, are_keys: bool = False) -> Names:
@@ -140,7 +141,7 @@ class Multiclass(Task):
                     f"{field} {shown(name)} is not in this model's classes {shown(self.settings.classes)}: "
                     "mend the value, or add it to the setting"
                 )
-            elif name not in self._codes and len(self.classes) >= MAX_CLASSES:
+            elif name not in self._codes and len(self._codes) >= MAX_CLASSES:
                 errors[position] = (
                     f"{field} {shown(name)} is one class more than the {MAX_CLASSES:,} allowed: "
                     "group rare classes before logging"
@@ -250,6 +251,10 @@ class Multiclass(Task):
 
     def warnings(self, scope: Scope) -> list[ModelWarning]:
         return checked_by_version(scope, partial(warnings.check, self))
+
+    def decision_counts(self, totals: Totals, *states: int) -> dict[str, int]:
+        counts = totals.last_axis(PREDICTED, *states)
+        return {self.classes[code]: int(counts[code]) for code in np.flatnonzero(counts).tolist()}
 
     def class_mixes(self, scope: Scope) -> dict[str, Array]:
         (actual, _), counts = scope.totals.cells(CONFUSION)
