@@ -38,3 +38,18 @@ def sample(tmp_path_factory):
     """A server with one model of each task, and the fraud model's events."""
     with Server(tmp_path_factory.mktemp("page"), config=CONFIG) as server:
         yield server, load_sample(server)
+
+
+@pytest.fixture(scope="module")
+def paused_tab(browser, sample):
+    """One for all, as Plotly is slow to load."""
+    tab = Tab(browser, f"{sample[0].url}/")
+    tab.page.click("#pause")
+    return tab
+
+
+@pytest.fixture
+def tab(paused_tab):
+    paused_tab.page.set_viewport_size({"width": 1280, "height": 900})
+    yield paused_tab
+    paused_tab.check()

@@ -2,9 +2,11 @@
 
 import json
 import time
+from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 
 from scorewatch import Client
 
@@ -13,7 +15,10 @@ FRAUD = f"fraud/{MARKUP}"
 SEGMENT, BROKEN = "shop:kind", f'"{MARKUP}"'
 NEW_VERSION = f"v2 {MARKUP}"
 CLASSES = ["<u>cat</u>", "&lt;%{x}", "猫"]
-HOUR = 3600
+HOUR, DAY = 3600, 86400
+# Alike for their first 30 characters, and with spaces that Python would spell out.
+TOPICS = [f"Customer\u3000support\xa0and billing / topic {number}" for number in range(40)]
+WORST_TOPIC, TAKEN_FOR = TOPICS[37], TOPICS[5]
 
 CONFIG = f"""
 [models.{json.dumps(FRAUD)}]
@@ -29,6 +34,10 @@ score_type = "raw"
 [models.silent]
 missing_label = 0
 horizon = "1h"
+[models.loans]
+horizon = "200d"
+[models.stray]
+retention = "30000d"
 [models.unused]
 task = "binary"
 """
@@ -39,7 +48,9 @@ def load_sample(server):
         random, now = np.random.default_rng(0), time.time()
         fraud = _fraud(client, random, now)
         _others(client, random, now)
+        _large(client, now)
         assert client.flush(120)
+    server.post("refused", "labels", [{"id": id, "label": "maybe"} for id in range(300)])
     return fraud
 
 
@@ -60,8 +71,47 @@ def _fraud(client, random, now, size=16_000):
     labels = np.where(actual, "<u>bad</u>", "ok")
     client.log_labels(FRAUD, ids[known], labels[known], timestamp=label_times[known])
     return SimpleNamespace(
-        actual=actual[known], scores=scores[known], shops=shops[known], versions=versions[known]
+        actual=actual[known],
+        scores=scores[known],
+        shops=shops[known],
+        versions=versions[known],
+        times=times[known],
     )
+
+
+@cache
+def tickets(size=4_000):
+    """Of 40 classes, one of the rarer is mostly taken for another."""
+    random = np.random.default_rng(1)
+    actual = random.choice(TOPICS, size, p=np.linspace(3, 1, 40) / 80)
+    predicted = np.where(random.random(size) < 0.9, actual, random.choice(TOPICS, size))
+    predicted = np.where((actual == WORST_TOPIC) & (random.random(size) < 0.7), TAKEN_FOR, predicted)
+    return SimpleNamespace(actual=actual, predicted=predicted, ages=random.uniform(60, 6 * HOUR, size))
+
+
+@cache
+def loans(size=60_000):
+    """Three months, with scores in every bin, 80 branches, and two versions of which v2 is worse."""
+    random = np.random.default_rng(2)
+    actual, versions = random.random(size) < 0.5, random.choice(["v1", "v2"], size)
+    branches = random.integers(80, size=size)
+    skill = np.where(versions == "v1", 1.5, 1.1) - 0.7 * (branches < 3)
+    scores = 1 / (1 + np.exp(-random.normal(np.where(actual, skill, -1.5))))
+    first = pd.Timestamp.now("UTC").normalize() - pd.DateOffset(months=5, day=1)
+    times = first + (first + pd.DateOffset(months=3) - first) * pd.Series(random.random(size))
+    columns = {"actual": actual, "score": scores, "version": versions, "branch": branches, "time": times}
+    return pd.DataFrame(columns).assign(flagged=scores >= 0.5)
+
+
+def _large(client, now):
+    own = tickets()
+    ids = np.arange(len(own.actual))
+    client.log_predictions("tickets", ids, predicted=own.predicted, timestamp=now - own.ages)
+    client.log_labels("tickets", ids, own.actual)
+    own = loans()
+    columns = {"version": own.version, "segments": {"branch": own.branch}, "timestamp": own.time}
+    client.log_predictions("loans", own.index, score=own.score, **columns)
+    client.log_labels("loans", own.index, own.actual, timestamp=own.time)
 
 
 def _others(client, random, now, size=300):
@@ -81,12 +131,17 @@ def _others(client, random, now, size=300):
         segments={"app": MARKUP},
     )
     log("many", [f"c{id}" for id in ids], predicted=[f"c{id // 2 * 2}" for id in ids])
+    log("prices", prices := random.lognormal(5, 0.5, size), value=prices * random.normal(1, 0.1, size))
+    log("refused", None, score=random.random(size))
+    log("inverted", actual, score=np.where(actual, 0, 0.4) + 0.6 * random.random(size))
     log("raw", actual, score=random.normal(600, 50, size))
     log("rare", actual, score=random.uniform(1e-5, 1e-3, size))
     log("one-class", np.zeros(size, int), score=0.2)
     log("no-scores", actual, predicted=actual)
     log("no-labels", None, score=random.random(size), segments={"app": "web"})
     log("old", actual, score=random.random(size), timestamp=times - 100 * 24 * HOUR)
+    log("stray", actual, score=random.random(size), timestamp=[DAY, *(now - ids[1:] * 3 * HOUR)])
+    log("digits", ids % 12, predicted=ids % 12)
     log("silent", None, score=random.random(size))
     client.log_labels("silent", ids[actual], 1)
     client.log_label("labels-only", "a", 1)

@@ -1,9 +1,15 @@
 """A browser tab, and what its plots hold."""
 
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
 from playwright.sync_api import expect
 
 ALL_DRAWN = """() => typeof Plots === "object"
     && [...document.querySelectorAll("[data-plot]")].every((plot) => plot.querySelector("svg"))"""
+
+
+def link(model, **query):
+    return "?" + urlencode({"model": model, **query})
 
 
 class Tab:
@@ -37,7 +43,29 @@ class Tab:
     def rows(self, selector):
         """The text of a table's cells, by that of each row's first."""
         read = "rows => rows.map((row) => [...row.cells].map((cell) => cell.textContent.trim()))"
-        return {first: rest for first, *rest in self.page.eval_on_selector_all(f"{selector} tbody tr", read)}
+        return {
+            first: rest
+            for first, *rest in self.page.eval_on_selector_all(
+                f"{selector} :is(tbody, tfoot) tr:not(.group)", read
+            )
+        }
+
+    def headings(self, selector):
+        return self.page.locator(f"{selector} thead th").all_text_contents()
+
+    def legend(self, plot):
+        return self.page.locator(f"[data-own=legend-{plot}] button").all_text_contents()
+
+    def query(self):
+        return dict(parse_qsl(urlsplit(self.page.url).query))
+
+    def drag_over_plot(self, start, end):
+        plot = self.page.locator("#plot-timeline")
+        plot.hover(position={"x": start, "y": 120})
+        self.page.mouse.down()
+        box = plot.bounding_box()
+        self.page.mouse.move(box["x"] + end, box["y"] + 122, steps=4)
+        self.page.mouse.up()
 
     def tooltip(self, plot, uid, point):
         show = """(plot, [uid, pointNumber]) => {
@@ -60,6 +88,9 @@ class Tab:
         """As the browser's Back and Forward do, which spares loading Plotly again."""
         move = "search => { history.pushState(null, '', search); dispatchEvent(new Event('popstate')); }"
         self.page.evaluate(move, search)
+        self.loaded()
+
+    def loaded(self):
         self.page.wait_for_function("() => document.body.dataset.state !== 'loading'")
         assert self.page.locator("#stale").is_hidden()
 

@@ -5,7 +5,6 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
-from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
@@ -106,15 +105,10 @@ def test_refreshes_keep_what_the_user_set_and_an_outage_shows(tmp_path, visit):
         expect(page.locator("#heading")).to_contain_text("100 predictions")
         tab.expect_state("live")
         page.click("[data-metric=precision]")
-        box = page.locator("#plot-timeline").bounding_box()
-        page.mouse.move(box["x"] + 700, box["y"] + 120)
-        page.mouse.down()
-        page.mouse.move(box["x"] + 1000, box["y"] + 122, steps=4)
-        page.mouse.up()
-        expect(page.locator("#unzoom")).to_be_visible()
-        page.locator("#plot-timeline .legend .traces", has_text="Labelled").click()
+        tab.loaded()
+        page.locator("#timeline .legend button", has_text="Labelled").click()
         page.wait_for_function(
-            "() => document.getElementById('plot-timeline').data.some((own) => own.visible === 'legendonly')"
+            "() => document.getElementById('plot-timeline').data.some((own) => !own.visible)"
         )
         page.click("#all-metrics summary")
         page.locator("#threshold-slider").fill("10")
@@ -122,7 +116,6 @@ def test_refreshes_keep_what_the_user_set_and_an_outage_shows(tmp_path, visit):
 
         def settings():
             return {
-                "zoom": tab.x_range(),
                 "hidden": tab.trace("timeline", "labelled")["visible"],
                 "threshold": page.inner_text("#threshold-value"),
                 "menus": [page.input_value("#metric"), page.locator("#version option:checked").inner_text()],
@@ -139,15 +132,18 @@ def test_refreshes_keep_what_the_user_set_and_an_outage_shows(tmp_path, visit):
             outcomes["True positives"][1]
         )
         assert settings() == before
-        page.click("#unzoom")
-        assert datetime.fromisoformat(tab.x_range()[0]) < datetime.fromisoformat(before["zoom"][0])
 
         server.kill()
         expect(page.locator("#stale")).to_contain_text("The server is not answering. What you see is from")
         tab.expect_state("stale")
+        # The menu goes on naming the numbers that are shown, until the choice has loaded.
+        page.select_option("#version", "v0")
+        expect(page.locator("#stale")).to_contain_text("Your last choice has not loaded")
+        expect(page.locator("#version")).to_have_value("v1")
         server.start()
         expect(page.locator("#stale")).to_be_hidden()
         tab.expect_state("live")
-        assert page.inner_text("#threshold-value") == before["threshold"]
+        expect(page.locator("#version")).to_have_value("v0")
+        assert tab.query()["threshold"] == before["threshold"]
         page.close()
     tab.forgive("net::ERR_")

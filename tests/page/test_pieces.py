@@ -6,7 +6,7 @@ from html import unescape
 import pytest
 
 from scorewatch import Client
-from scorewatch.page import wording
+from scorewatch.page import assets, wording
 from scorewatch.page.breakdowns import weakness
 from scorewatch.page.fleet import MODELS_A_PAGE
 from scorewatch.results import Metric
@@ -49,7 +49,7 @@ def test_the_page_is_no_part_of_the_api(sample):
 def test_assets_are_kept_only_under_their_own_links(sample):
     server, _ = sample
     links = [unescape(link) for link in re.findall(r'"(\?asset=[^"]+)"', server.get("/").data.decode())]
-    assert len(links) == 6
+    assert len(links) == len(assets.NAMES)
     for link in links:
         plain, packed = (
             server.request("GET", f"/{link}", headers={"Accept-Encoding": way})
@@ -72,6 +72,18 @@ def test_assets_are_kept_only_under_their_own_links(sample):
         ({"model": "pets", "start": "2090-01-01"}, 200),
         ({"model": "pets", "window": "70000d"}, 200),
         ({"model": "pets", "segment": "no:such"}, 200),
+        ({"model": "pets", "utm_source": "chat"}, 200),
+        ({"model": "pets", "metric": "rmse"}, 400),
+        ({"model": "pets", "metric": "recall:dog"}, 400),
+        ({"model": "pets", "metric": "log_loss:猫"}, 400),
+        ({"model": "pets", "metric": "log_loss", "page": "7"}, 200),
+        ({"model": "prices", "metric": "bias"}, 200),
+        ({"model": "pets", "threshold": "high"}, 400),
+        ({"model": "pets", "step": "often"}, 400),
+        ({"model": "pets", "before": "2020-01-01"}, 400),
+        ({"model": "pets", "before": "2020-01-01/2020-01-02"}, 200),
+        ({"model": "pets", "start": "2021-01-01", "before": "2022-01-01/2022-01-02"}, 400),
+        ({"version": "v2"}, 400),
         ({"page": "-3"}, 200),
         ({"page": "9" * 5000}, 200),
     ],

@@ -2,14 +2,16 @@
 
 import csv
 import json
+import re
+import subprocess
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 from sklearn import metrics
 
-from tests.page.sample import CLASSES, MARKUP
-from tests.support.needs import ROOT
+from tests.page.sample import CLASSES, MARKUP, TOPICS
+from tests.support.needs import ROOT, program
 from tests.support.servers import run_command
 
 ENDS_A_SCRIPT = "</script><!--<u>"
@@ -95,3 +97,57 @@ def test_a_ranking_file(report, tmp_path):
     tab = report(tmp_path / "log.jsonl")
     expect(tab.page.locator("[data-metric='ndcg@10'] strong")).to_have_text("0.750")
     assert tab.trace("timeline", "Observed")["y"][:2] == [1, 0.5]
+
+
+def test_a_printed_report_has_every_row_and_column(report, tmp_path):
+    random = np.random.default_rng(0)
+    names = np.array([f"Customer support, topic-{number}-end" for number in range(101)])
+    actual = random.integers(101, size=20_000)
+    predicted = np.where(
+        random.random(20_000) < 0.8, actual, (actual + random.integers(3, size=20_000)) % 101
+    )
+    columns = {
+        "label": names[actual],
+        "predicted": names[predicted],
+        "shop": random.integers(60, size=20_000),
+    }
+    tab = report(write_csv(tmp_path / "log.csv", columns), "--segment", "shop")
+    assert "Prometheus" not in tab.page.inner_text("main")
+    tab.page.locator("#classes button").first.click()
+    assert (
+        tab.query()["metric"]
+        == tab.page.input_value("#metric")
+        == f"recall:{next(iter(tab.rows('#classes')))}"
+    )
+
+    tab.page.pdf(path=tmp_path / "report.pdf", format="A4")
+    command = [program("pdftotext"), "-layout", tmp_path / "report.pdf", "-"]
+    text = " ".join(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+    segments, _, rest = text.partition("Confusion matrix")
+    matrix, _, classes = rest.partition("Classes, worst first")
+    shown = list(tab.rows("#confusion"))[:-1]
+    places = [np.where(np.isin(own, shown), own, "rest") for own in (names[actual], names[predicted])]
+    for row in metrics.confusion_matrix(*places, labels=[*shown, "rest"]):
+        assert " ".join(f"{count:,}" for count in row) in matrix
+    recalls = dict(zip(names, metrics.recall_score(actual, predicted, average=None), strict=True))
+    assert len(tab.rows("#classes")) == 100
+    for name in tab.rows("#classes"):
+        assert name in classes
+        assert f"{recalls[name]:.3f}" in classes
+    assert set(re.findall(r"shop = (\d+)", segments)) == set(map(str, range(60)))
+
+
+def test_on_a_touch_screen_a_stray_date_and_long_names(report, tmp_path):
+    random = np.random.default_rng(0)
+    days = ["1970-01-02", *(f"2019-03-{1 + row % 28:02}" for row in range(599))]
+    columns = {"timestamp": days, "label": random.choice(TOPICS[:10], 600)}
+    columns |= {
+        f"p_{name}": own for name, own in zip(TOPICS, random.dirichlet([1] * 10, 600).T, strict=False)
+    }
+    file = write_csv(tmp_path / "log.csv", columns)
+    tab = report(file, "--score-prefix", "p_", "--every", "1d", width=375, has_touch=True, is_mobile=True)
+    assert "Drag" not in tab.page.inner_text("#timeline")
+    assert [time[:10] for time in tab.x_range()] == ["2019-03-01", "2019-03-29"]
+    expect(tab.page.locator("#timeline")).to_contain_text("as far as 1970-01-02")
+    assert tab.legend("roc") == TOPICS[:10]
+    assert tab.page.eval_on_selector("#plot-roc", "plot => plot._fullLayout.yaxis._length") > 200

@@ -9,16 +9,14 @@ import xxhash
 
 _SCRIPT, _STYLE = "text/javascript; charset=utf-8", "text/css; charset=utf-8"
 _OWN = "scorewatch.page"
-_SOURCES = {
+# The HTML report has the first. A live page has both.
+PLOT_SCRIPTS = ("plotly.js", "view.js", "plots.js", "timeline.js", "curves.js", "distributions.js")
+LIVE_SCRIPTS = ("morph.js", "live.js", "controls.js")
+_SOURCES = {name: (_OWN, f"static/{name}", _SCRIPT) for name in PLOT_SCRIPTS + LIVE_SCRIPTS} | {
     "plotly.js": ("plotly", "package_data/plotly.min.js", _SCRIPT),
-    "plots.js": (_OWN, "static/plots.js", _SCRIPT),
-    "timeline.js": (_OWN, "static/timeline.js", _SCRIPT),
-    "scores.js": (_OWN, "static/scores.js", _SCRIPT),
-    "live.js": (_OWN, "static/live.js", _SCRIPT),
     "page.css": (_OWN, "static/page.css", _STYLE),
 }
 NAMES = tuple(_SOURCES)
-PLOT_SCRIPTS = ("plotly.js", "plots.js", "timeline.js", "scores.js")
 
 
 @dataclass(frozen=True)

@@ -16,16 +16,19 @@ class DriftPanel:
     title: str
 
 
+def score_histograms(task: Task, *sides: tuple[str, Scope | None]) -> Histograms | None:
+    """Of all predictions in an earlier and a later scope, each with its name. None with no scores."""
+    groups = {}
+    for (name, scope), tone in zip(sides, ("plain", "main"), strict=True):
+        if scope is not None and task.scores is not None:
+            indices, counts = scope.totals.cells(task.scores, *EVERY_STATE)
+            groups[name, tone] = indices[-1], counts
+    return histograms_of(task.grid, groups, task.score_title)
+
+
 def drift_panel(scope: Scope, task: Task) -> DriftPanel | None:
     """None where the range has no scores."""
-    if (table := task.scores) is None:
-        return None
     reference, _ = reference_of(scope)
-    groups = {}
-    for key, own in ((("Reference", "plain"), reference), (("This range", "main"), scope)):
-        if own is not None:
-            indices, counts = own.totals.cells(table, *EVERY_STATE)
-            groups[key] = indices[-1], counts
-    histograms = histograms_of(task.grid, groups, task.score_title)
+    histograms = score_histograms(task, ("Reference", reference), ("This range", scope))
     title = f"{task.outputs_name.removesuffix('s').capitalize()} drift"
     return None if histograms is None else DriftPanel(reference, histograms, title)

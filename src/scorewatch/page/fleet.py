@@ -10,11 +10,13 @@ from scorewatch.analysis.status import ModelStatus
 from scorewatch.counts.scope import Scope, scope_of
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.page.address import Address
+from scorewatch.page.alarms import firing_in
 from scorewatch.page.headlines import best_known, lead_metric
-from scorewatch.page.live import QUICK_REFRESH, corrected_in, firing_in, with_range
+from scorewatch.page.live import QUICK_REFRESH, with_range
+from scorewatch.page.periods import periods_in, span_of, step_for
 from scorewatch.page.render import render
-from scorewatch.page.timeline import history_in, span_of
 from scorewatch.results import Metrics
+from scorewatch.tasks.base import Task
 
 MODELS_A_PAGE = 25
 _SPARK_POINTS = 24
@@ -37,8 +39,8 @@ class Entry:
 
 
 def fleet_page(statuses: Iterable[ModelStatus], page: int, *, has_token: bool) -> str:
-    """The models with alarms come first."""
-    ranked = sorted(statuses, key=lambda own: (not own.firing, own.snapshot.model))
+    """The models with alarms come first, and then those with warnings."""
+    ranked = sorted(statuses, key=lambda own: (not own.firing, not own.warnings, own.snapshot.model))
     snapshots = [status.snapshot for status in ranked]
     pages = max(math.ceil(len(ranked) / MODELS_A_PAGE), 1)
     page = min(max(page, 1), pages)
@@ -47,6 +49,7 @@ def fleet_page(statuses: Iterable[ModelStatus], page: int, *, has_token: bool) -
         now=max((snapshot.now for snapshot in snapshots), default=time.time()),
         refresh=QUICK_REFRESH,
         firing=[found for status in ranked for found in firing_in(status.snapshot, status.firing)],
+        warned=[(Address(own.snapshot.model), warning) for own in ranked for warning in own.warnings],
         entries=[_entry(status) for status in ranked[(page - 1) * MODELS_A_PAGE : page * MODELS_A_PAGE]],
         notes=list(dict.fromkeys(note for snapshot in snapshots for note in snapshot.notes)),
         total=len(ranked),
@@ -57,8 +60,12 @@ def fleet_page(statuses: Iterable[ModelStatus], page: int, *, has_token: bool) -
     )
 
 
-def problem_page(title: str, detail: str) -> str:
-    return render("problem.html", now=time.time(), refresh=QUICK_REFRESH, title=title, detail=detail)
+def problem_page(title: str, detail: str, models: Iterable[str] = ()) -> str:
+    """`models` are offered as ways out."""
+    offered = [Address(model) for model in models]
+    return render(
+        "problem.html", now=time.time(), refresh=QUICK_REFRESH, title=title, detail=detail, offered=offered
+    )
 
 
 def _entry(status: ModelStatus) -> Entry:
@@ -68,25 +75,24 @@ def _entry(status: ModelStatus) -> Entry:
     scope = scope_of(snapshot, ranged.query())
     observed = task.evaluate(scope.totals).metrics if task else {}
     lead = lead_metric(task, observed, status.firing) if task else None
-    counts, spark = scope.totals.event_counts(), _spark(scope, lead) if lead else ""
-    return Entry(
-        snapshot, status, address.link(), ranged.window, counts, lead, observed, corrected_in(scope), spark
-    )
+    counts, spark = scope.totals.event_counts(), _spark(scope, task, lead) if task and lead else ""
+    corrected = task.corrected(scope).metrics if task else {}
+    return Entry(snapshot, status, address.href, ranged.window, counts, lead, observed, corrected, spark)
 
 
-def _spark(scope: Scope, lead: str) -> str:
-    points = history_in(scope, _SPARK_POINTS).points
-    values = [best_known(lead, point.metrics, point.corrected)[1].value for point in points]
+def _spark(scope: Scope, task: Task, lead: str) -> str:
+    points = periods_in(scope, task, step_for(scope, _SPARK_POINTS))
+    values = [best_known(lead, point.observed, point.corrected)[1].value for point in points]
     defined = [value for value in values if value is not None]
     if not defined:
         return ""
-    spec = scope.snapshot.task.spec(lead) if scope.snapshot.task else None
+    spec = task.spec(lead)
     least_range = _LEAST_SPARK_RANGE * ((max(defined) if spec and spec.high > 1 else 0) or 1)
     middle, height = (max(defined) + min(defined)) / 2, max(max(defined) - min(defined), least_range)
     start, end = span_of(scope)
     places = []
     for point, value in zip(points, values, strict=True):
-        across = ((point.start.timestamp() + point.end.timestamp()) / 2 - start) / (end - start)
+        across = ((point.start + point.end) / 2 - start) / (end - start)
         places.append(
             "" if value is None else f"{100 * across:.1f},{50 - 100 * (value - middle) / height:.1f}"
         )

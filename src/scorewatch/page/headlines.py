@@ -1,19 +1,41 @@
-"""Which of a task's metrics a page puts first."""
+"""Which of a task's metrics a page puts first. A class's own metric has a key such as "recall:cat"."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from scorewatch.analysis.alarms.kinds import FLOOR
 from scorewatch.results import UNDEFINED, Alarm, Metric, Metrics
 from scorewatch.tasks.base import Task
 
 
+def class_key(metric: str, class_name: str | None) -> str:
+    return metric if class_name is None else f"{metric}:{class_name}"
+
+
+def split_key(key: str) -> tuple[str, str | None]:
+    """The metric and the class."""
+    metric, colon, class_name = key.partition(":")
+    return metric, class_name if colon else None
+
+
+def with_classes(metrics: Metrics, classes: Mapping[str, Metrics], keys: Iterable[str]) -> Metrics:
+    """`metrics`, and those of `keys` that are a class's."""
+    parts = ((key, *split_key(key)) for key in keys)
+    return metrics | {
+        key: classes.get(name, {}).get(metric, UNDEFINED) for key, metric, name in parts if name is not None
+    }
+
+
+def alarm_metric(task: Task, alarm: Alarm) -> str | None:
+    """The key of what fell. None for an alarm that watches no metric."""
+    for measure in task.measures():
+        if measure.kind == alarm.kind or (measure.floor_outcomes and alarm.kind == FLOOR):
+            return class_key(measure.metric, alarm.class_name)
+    return None
+
+
 def lead_metric(task: Task, metrics: Metrics, alarms: Sequence[Alarm] = ()) -> str:
     """The first that is defined: of those that an alarm is about, and then of the headlines."""
-    headlines = task.headline_metrics
-    kinds = {alarm.kind for alarm in alarms}
-    alarming = [
-        own.metric for own in task.measures() if own.kind in kinds or (own.floor_outcomes and FLOOR in kinds)
-    ]
+    headlines, alarming = task.headline_metrics, {alarm_metric(task, alarm) for alarm in alarms}
     wanted = [*(name for name in headlines if name in alarming), *headlines, "accuracy", "specificity"]
     return next((name for name in wanted if metrics.get(name, UNDEFINED).value is not None), headlines[0])
 

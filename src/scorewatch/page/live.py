@@ -1,8 +1,6 @@
 """The live page of one model."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from scorewatch.analysis.reports.report import full_report
 from scorewatch.analysis.reports.segments import busiest_values
@@ -11,52 +9,23 @@ from scorewatch.counts.scope import Scope, scope_of
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.timeline import HOUR
 from scorewatch.page.address import ALL, Address, usual_window, windows_in_order
+from scorewatch.page.alarms import firing_in
+from scorewatch.page.before import before_panel, earlier_scope
 from scorewatch.page.delays import delay_panel
 from scorewatch.page.drift import drift_panel
-from scorewatch.page.panels import panels_of
+from scorewatch.page.panels import Panels, panels_of
+from scorewatch.page.periods import main_stretch, periods_in, span_of, step_choices, step_for
 from scorewatch.page.render import render
-from scorewatch.page.timeline import history_in, marks_in, over_time, span_of
-from scorewatch.page.wording import alarm_rank
-from scorewatch.results import Alarm, Metrics
+from scorewatch.page.timeline import TimePlot, marks_in, time_plot
+from scorewatch.tasks.base import Task
+from scorewatch.tasks.panels import natural_order
 
 QUICK_REFRESH, SLOW_REFRESH = 3, 15
 _MOST_POINTS = 64
-_MOST_SEGMENT_ROWS = 8
-_MOST_CHOICES = 50
-
-
-class AlarmLink(NamedTuple):
-    alarm: Alarm
-    # To the alarm's version and segment, over a window that shows the time before it too.
-    link: str
-
-
-def corrected_in(scope: Scope) -> Metrics:
-    task = scope.snapshot.task
-    return task.corrected(scope).metrics if task else {}
-
-
-def firing_in(snapshot: Snapshot, alarms: Sequence[Alarm]) -> list[AlarmLink]:
-    settings = snapshot.settings
-    windows = windows_in_order(settings)
-    found = []
-    for alarm in sorted(alarms, key=lambda own: (alarm_rank(own.kind), own.since)):
-        age = snapshot.now - alarm.since.timestamp()
-        long_enough = (
-            own for own in windows[len(windows) // 2 :] if settings.window_seconds[own] >= 1.25 * age
-        )
-        # A new version that serves alone is compared with the one before it, which a filter would hide.
-        version = alarm.version if _has_rivals(snapshot, alarm) else None
-        to = Address(snapshot.model, next(long_enough, ALL), version=version, segments=alarm.segment or {})
-        found.append(AlarmLink(alarm, to.link()))
-    return found
-
-
-def _has_rivals(snapshot: Snapshot, alarm: Alarm) -> bool:
-    since = alarm.since.timestamp()
-    return any(
-        name != alarm.version and (own.last_time or 0) > since for name, own in snapshot.feed.versions.items()
-    )
+# The segments that are shown at first, and on a page of them all.
+_FIRST_SEGMENTS, _SEGMENTS_A_PAGE = 8, 100
+_MOST_SEGMENT_CHOICES = 1_000
+_MOST_VERSION_CHOICES = 200
 
 
 def with_range(snapshot: Snapshot, address: Address) -> Address:
@@ -74,37 +43,66 @@ def model_page(status: ModelStatus, asked: Address) -> str:
     address, task = with_range(snapshot, asked), snapshot.task
     scope = scope_of(snapshot, address.query())
     report = full_report(snapshot, scope.query)
-    panels = timeline = drift = delays = None
+    shown = dict.fromkeys(["panels", "before", "timeline", "steps", "drift", "delays"])
     if task is not None and report.counts["predictions"]:
-        panels = panels_of(scope, task, report, _MOST_SEGMENT_ROWS, status.firing, corrected_in)
-        marks = marks_in(scope, status.firing, status.change_points)
-        timeline = over_time(history_in(scope, _MOST_POINTS).points, task.name, panels.lead, marks)
-        if timeline:
-            timeline.span = span_of(scope)
-        drift, delays = drift_panel(scope, task), delay_panel(scope, task)
+        panels = panels_of(
+            scope,
+            task,
+            report,
+            is_live=True,
+            most_segments=_SEGMENTS_A_PAGE if address.page else _FIRST_SEGMENTS,
+            segment_page=address.page_number or 1,
+            chosen=address.metric,
+            alarms=status.firing,
+        )
+        shown |= _model_panels(status, address, task, panels)
     return render(
         "model.html",
         now=snapshot.now,
         refresh=QUICK_REFRESH if scope.end - scope.start <= 2 * HOUR else SLOW_REFRESH,
         snapshot=snapshot,
-        status=status,
+        # Those of the range have its evidence, so they replace the model's of the same code.
+        warnings=list({own["code"]: own for own in (*status.warnings, *report.warnings)}.values()),
         firing=firing_in(snapshot, status.firing),
         address=address,
         windows=[*windows_in_order(snapshot.settings), ALL],
-        versions=sorted({*_newest_versions(snapshot), *filter(None, [address.version])}),
+        versions=sorted({*_newest_versions(snapshot), *filter(None, [address.version])}, key=natural_order),
         segment_choices={
-            name: sorted(busiest_values(scope, name, _MOST_CHOICES))
+            name: sorted(busiest_values(scope, name, _MOST_SEGMENT_CHOICES), key=natural_order)
             for name in snapshot.slices.segment_names
             if name not in address.segments
         },
         report=report,
-        panels=panels,
-        timeline=timeline,
-        drift=drift,
-        delays=delays,
+        **shown,
     )
+
+
+def _model_panels(status: ModelStatus, address: Address, task: Task, panels: Panels) -> dict[str, object]:
+    scope, query = panels.scope, address.before_query()
+    earlier = earlier_scope(scope, query) if query else None
+    plotted, note = main_stretch(scope) if address.window == ALL else (scope, "")
+    if earlier:
+        plotted = replace(plotted, start=earlier.start)
+    return {
+        "panels": panels,
+        "before": earlier and before_panel(panels, earlier),
+        "timeline": _timeline(status, address, panels, plotted, earlier, note),
+        "steps": step_choices(plotted, address.step),
+        "drift": drift_panel(scope, task),
+        "delays": delay_panel(scope, task),
+    }
+
+
+def _timeline(
+    status: ModelStatus, address: Address, panels: Panels, scope: Scope, earlier: Scope | None, note: str
+) -> TimePlot:
+    task, step = panels.ranking.task, step_for(scope, _MOST_POINTS, address.step)
+    plot = time_plot("time", periods_in(scope, task, step, [panels.plotted]), task, panels.plotted, note)
+    plot.span, plot.marks = span_of(scope), marks_in(scope, status.firing, status.change_points)
+    plot.before = (earlier.start, earlier.end) if earlier else None
+    return plot
 
 
 def _newest_versions(snapshot: Snapshot) -> list[str]:
     feeds = snapshot.feed.versions
-    return sorted(feeds, key=lambda name: -(feeds[name].last_time or 0))[:_MOST_CHOICES]
+    return sorted(feeds, key=lambda name: -(feeds[name].last_time or 0))[:_MOST_VERSION_CHOICES]

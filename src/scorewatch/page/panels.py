@@ -2,31 +2,37 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from scorewatch.counts.scope import Scope
-from scorewatch.page.breakdowns import (
-    Breakdown,
-    Correct,
-    FirstVersion,
-    Row,
-    versions_side_by_side,
-    weakness,
-    worst_segments,
-)
-from scorewatch.page.headlines import lead_metric
-from scorewatch.results import Alarm, Metric, Metrics, Report
+from scorewatch.errors import InvalidQuery
+from scorewatch.events import shown
+from scorewatch.page.breakdowns import Breakdown, FirstVersion, Ranking, Row, weakness
+from scorewatch.page.headlines import lead_metric, split_key
+from scorewatch.results import Alarm, Metrics, Report
 from scorewatch.tasks.base import Task
-from scorewatch.tasks.panels import Matrix, ScorePanels
-from scorewatch.tasks.specs import MetricSpec
+from scorewatch.tasks.panels import Matrix, ScorePanels, commonest_mistake
 
 _MOST_CLASS_ROWS = 100
+
+
+class ClassRow(NamedTuple):
+    name: str
+    metrics: Metrics
+    # Its group in the ranking by recall.
+    group: int
+    # The class that it is most often taken for, and how often.
+    mistake: tuple[str, int] | None
 
 
 @dataclass(frozen=True)
 class Panels:
     scope: Scope
     report: Report
-    lead: str
+    ranking: Ranking
+    whole: Row
+    # The metric that is plotted first.
+    plotted: str
     headlines: list[str]
     matrix: Matrix | None
     scores: ScorePanels | None
@@ -34,52 +40,63 @@ class Panels:
     versions: Breakdown
     first_version: FirstVersion
     # The weakest first.
-    classes: list[tuple[str, Metrics]]
+    classes: list[ClassRow]
     # Whether most of the metrics have a value for each K, and so make a table.
     by_cutoff: bool
-    lead_spec: MetricSpec | None
-
-    def gauge_top(self, rows: list[Row]) -> float:
-        """The end of the scale on which the rows' lead metric is drawn."""
-        if self.lead_spec is None or self.lead_spec.high == 1:
-            return 1.0
-        values = (row.observed[self.lead].value or 0 for row in rows)
-        return 1.25 * max(self.report.metrics[self.lead].value or 0, *values) or 1.0
-
-    def is_worse(self, metric: Metric, overall: float | None) -> bool:
-        """Whether a part is surely worse than the whole: by 0.02 for a rate, and by 5% for an error."""
-        if overall is None or metric.low is None or metric.high is None:
-            return False
-        if self.lead_spec and self.lead_spec.higher_is_better is False:
-            return metric.low > 1.05 * overall
-        return metric.high < overall - 0.02
 
 
 def panels_of(
     scope: Scope,
     task: Task,
     report: Report,
+    *,
+    is_live: bool,
     most_segments: int,
+    segment_page: int = 1,
+    chosen: str | None = None,
     alarms: Sequence[Alarm] = (),
-    correct: Correct | None = None,
-    first_version: FirstVersion = "newest",
 ) -> Panels:
-    lead = lead_metric(task, report.metrics, alarms)
+    """`chosen` is the key of the user's metric. Raises InvalidQuery if there is none such."""
+    usual = lead_metric(task, report.metrics, alarms)
+    plotted = chosen or usual
+    ranking = Ranking(task, plotted if _can_rank(task, report, plotted) else usual, corrects=is_live)
+    whole = ranking.row(scope)
+    first = usual if split_key(plotted)[1] is None else plotted
     headlines = task.headline_metrics
-    classes = sorted(
-        report.classes.items(), key=lambda own: weakness(own[1]["recall"], report.metrics["recall"])
-    )
+    # A file may have no times to tell which version is the newest.
+    first_version: FirstVersion = "newest" if is_live else "busiest"
     return Panels(
         scope,
         report,
-        lead,
-        headlines if lead in headlines else [lead, *headlines[:-1]],
+        ranking,
+        whole,
+        plotted,
+        headlines if first in headlines else [first, *headlines[:-1]],
         task.matrix(scope, report),
         task.score_panels(scope),
-        worst_segments(scope, task, lead, most_segments, correct),
-        versions_side_by_side(scope, task, first_version, correct),
+        ranking.segments(scope, whole, most_segments, segment_page),
+        ranking.versions(scope, first_version),
         first_version,
-        classes[:_MOST_CLASS_ROWS],
+        _class_rows(report),
         2 * sum(spec.by_cutoff for spec in task.metrics) > len(task.metrics),
-        task.spec(lead),
     )
+
+
+def _can_rank(task: Task, report: Report, key: str) -> bool:
+    """Whether the metric has a better direction."""
+    name, class_name = split_key(key)
+    spec = task.spec(name)
+    if name not in report.metrics or (class_name is not None and not (spec and spec.by_class)):
+        raise InvalidQuery(f"metric is {shown(key)}: this model has {', '.join(report.metrics)}")
+    if class_name is not None and class_name not in {*task.classes, *report.classes}:
+        raise InvalidQuery(f"metric is {shown(key)}, and this model has no class {shown(class_name)}")
+    return spec is not None and spec.higher_is_better is not None
+
+
+def _class_rows(report: Report) -> list[ClassRow]:
+    keys = {name: weakness(own["recall"], report.metrics["recall"]) for name, own in report.classes.items()}
+    rows = [
+        ClassRow(name, report.classes[name], keys[name][0], commonest_mistake(report, name))
+        for name in sorted(keys, key=keys.__getitem__)[:_MOST_CLASS_ROWS]
+    ]
+    return sorted(rows, key=lambda row: (row.group, row.metrics["recall"].value or 0))

@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
-from scorewatch.events import printable
 from scorewatch.page import headlines, wording
-from scorewatch.page.assets import PLOT_SCRIPTS, asset_link, release
+from scorewatch.page.address import segment_parameter
+from scorewatch.page.assets import LIVE_SCRIPTS, PLOT_SCRIPTS, asset_link, release
 from scorewatch.results import UNDEFINED
 
 _FILTERS = (
@@ -18,6 +18,7 @@ _FILTERS = (
     wording.change,
     wording.count,
     wording.counted,
+    wording.difference,
     wording.duration,
     wording.interval,
     wording.metric_name,
@@ -25,6 +26,7 @@ _FILTERS = (
     wording.number,
     wording.percent,
     wording.sentence,
+    wording.with_spaces,
     wording.words,
 )
 
@@ -37,9 +39,13 @@ def _json_attribute(data: object) -> Markup:
     return Markup(text)
 
 
+def _exact(text: str) -> Markup:
+    """For an attribute that a script reads, so that a control character is not spelled out."""
+    return escape(text).replace("\r", Markup("&#13;"))
+
+
 def _visible(value: Any) -> Any:
-    # A control character, such as one that turns the text around, is spelled out.
-    return printable(value) if type(value) is str else value
+    return wording.visible(value) if type(value) is str else value
 
 
 @cache
@@ -54,14 +60,16 @@ def _templates() -> Environment:
         auto_reload=False,
     )
     templates.filters |= {function.__name__: function for function in _FILTERS}
-    templates.filters["json_attribute"] = _json_attribute
+    templates.filters |= {"json_attribute": _json_attribute, "exact": _exact}
     shared: dict[str, Any] = {
         "UNDEFINED": UNDEFINED,
-        "PLOT_SCRIPTS": PLOT_SCRIPTS,
+        "SCRIPTS": PLOT_SCRIPTS + LIVE_SCRIPTS,
         "asset_link": asset_link,
         "release": release,
         "period": wording.period,
         "best_known": headlines.best_known,
+        "class_key": headlines.class_key,
+        "segment_parameter": segment_parameter,
     }
     templates.globals.update(shared)
     return templates

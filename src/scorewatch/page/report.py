@@ -3,34 +3,35 @@
 import base64
 import hashlib
 import re
+from typing import Literal
 
 from markupsafe import Markup
 
 from scorewatch.counts.scope import Query, scope_of
-from scorewatch.files.evaluate import Evaluation
+from scorewatch.files.evaluate import Chunk, Evaluation
+from scorewatch.page import wording
 from scorewatch.page.assets import PLOT_SCRIPTS, asset
-from scorewatch.page.panels import panels_of
+from scorewatch.page.headlines import class_key, with_classes
+from scorewatch.page.panels import Panels, panels_of
+from scorewatch.page.periods import Period, without_strays
 from scorewatch.page.render import render
-from scorewatch.page.timeline import TimePlot, over_rows, over_time
+from scorewatch.page.timeline import TimePlot, time_plot
 
 _MOST_SEGMENT_ROWS = 200
 
 
 def render_report(evaluation: Evaluation, title: str) -> str:
-    """The snapshot's times are made up, so every time shown is a report's."""
     snapshot, report = evaluation.snapshot, evaluation.report
     assert snapshot.task is not None
-    # Made-up times cannot tell which version is the newest.
-    panels = panels_of(
-        scope_of(snapshot, Query()), snapshot.task, report, _MOST_SEGMENT_ROWS, first_version="busiest"
-    )
+    scope = scope_of(snapshot, Query())
+    panels = panels_of(scope, snapshot.task, report, is_live=False, most_segments=_MOST_SEGMENT_ROWS)
     scripts = [_inline(name) for name in PLOT_SCRIPTS]
     return render(
         "report.html",
         title=title,
         report=report,
         panels=panels,
-        timeline=_timeline(evaluation, snapshot.task.name, panels.lead),
+        timeline=_timeline(evaluation.chunks, panels),
         findings=evaluation.findings,
         style=_inline("page.css"),
         scripts=scripts,
@@ -38,12 +39,27 @@ def render_report(evaluation: Evaluation, title: str) -> str:
     )
 
 
-def _timeline(evaluation: Evaluation, task: str, lead: str) -> TimePlot | None:
-    reports = [chunk.report for chunk in evaluation.chunks]
-    if len(reports) < 2:
+def _timeline(chunks: list[Chunk], panels: Panels) -> TimePlot | None:
+    """A file cannot ask a server for more, so it has the recall of every class in its table."""
+    keys = [class_key("recall", row.name) for row in panels.classes]
+    periods = [period for chunk in chunks if (period := _period(chunk, keys))]
+    if len(periods) < 2:
         return None
-    rows = [chunk.rows for chunk in evaluation.chunks if chunk.rows]
-    return over_rows(reports, rows, task, lead) if rows else over_time(reports, task, lead)
+    kept, note = without_strays([own[:2] for own in periods], [own.counts["predictions"] for own in periods])
+    axis: Literal["time", "rows"] = "rows" if chunks[0].rows else "time"
+    return time_plot(axis, periods[kept], panels.ranking.task, panels.plotted, note)
+
+
+def _period(chunk: Chunk, keys: list[str]) -> Period | None:
+    report = chunk.report
+    observed = with_classes(report.metrics, report.classes, keys)
+    if chunk.rows:
+        first, last = chunk.rows
+        return Period(first - 1, last, f"Rows {first:,} to {last:,}", report.counts, observed, {})
+    if not (report.start and report.end):
+        return None
+    start, end = report.start.timestamp(), report.end.timestamp()
+    return Period(start, end, wording.period(start, end), report.counts, observed, {})
 
 
 def _inline(name: str) -> Markup:

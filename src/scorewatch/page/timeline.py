@@ -1,23 +1,17 @@
 """The data of the plot of metrics over time, or over a file's rows."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec import Struct
 
-from scorewatch.analysis.reports.history import history_of
 from scorewatch.counts.scope import Scope
-from scorewatch.counts.timeline import DAY, HOUR, MINUTE
 from scorewatch.page import wording
-from scorewatch.results import UNDEFINED, Alarm, ChangePoint, History, Metrics, Point, Report
-from scorewatch.tasks.registry import TASKS
+from scorewatch.page.headlines import split_key
+from scorewatch.page.periods import Period
+from scorewatch.results import UNDEFINED, Alarm, ChangePoint, Metrics
+from scorewatch.tasks.base import Task
 
-_STEPS = (
-    *(1, 2, 5, 10, 30),
-    *(MINUTE * minutes for minutes in (1, 2, 5, 10, 30)),
-    *(HOUR * hours for hours in (1, 3, 6, 12)),
-    *(DAY * days for days in (1, 2, 7, 30, 91, 365, 3650)),
-)
 _MOST_VERSION_MARKS = 6
 _MOST_CHANGE_MARKS = 30
 _STATES = ("labelled", "defaulted", "pending", "expired")
@@ -55,70 +49,17 @@ class TimePlot(Struct):
     periods: list[str]
     counts: dict[str, list[int]]
     series: dict[str, MetricLines]
-    marks: list[Mark]
     first: str
+    note: str = ""
+    marks: list[Mark] = []
+    # The period that the range is compared with.
+    before: tuple[float, float] | None = None
 
 
-class _Period(NamedTuple):
-    start: float
-    end: float
-    name: str
-    counts: dict[str, int]
-    observed: Metrics
-    corrected: Metrics
-
-
-def span_of(scope: Scope) -> tuple[float, float]:
-    """The range, less the time before the model began. A feed that has stopped leaves an empty stretch."""
-    snapshot = scope.snapshot
-    if not scope.buckets:
-        return scope.start, scope.end
-    # A tenth more, as the newest point's period runs on past now.
-    start, latest = max(scope.start, snapshot.buckets[0].start), max(snapshot.now, scope.buckets[-1].end)
-    return start, min(scope.end, latest + (latest - start) / 10)
-
-
-def history_in(scope: Scope, most_points: int) -> History:
-    """With points no finer than the widest bucket, so that they are alike."""
-    start, end = span_of(scope)
-    widest = max((bucket.end - bucket.start for bucket in scope.buckets), default=1)
-    fitting = (step for step in _STEPS if step % widest == 0 and step * most_points >= end - start)
-    return history_of(scope.snapshot, scope.query, next(fitting, _STEPS[-1]))
-
-
-def over_time(
-    points: Sequence[Point | Report], task: str, first: str, marks: Sequence[Mark] = ()
-) -> TimePlot | None:
-    periods = [
-        _Period(
-            point.start.timestamp(),
-            point.end.timestamp(),
-            wording.period(point.start, point.end),
-            point.counts,
-            point.metrics,
-            point.corrected,
-        )
-        for point in points
-        if point.start and point.end
-    ]
-    return _timeline("time", periods, task, first, marks)
-
-
-def over_rows(
-    chunks: Sequence[Report], rows: Sequence[tuple[int, int]], task: str, first: str
-) -> TimePlot | None:
-    periods = [
-        _Period(start - 1, end, f"Rows {start:,} to {end:,}", chunk.counts, chunk.metrics, {})
-        for chunk, (start, end) in zip(chunks, rows, strict=True)
-    ]
-    return _timeline("rows", periods, task, first, ())
-
-
-def _timeline(
-    axis: Literal["time", "rows"], periods: list[_Period], task: str, first: str, marks: Sequence[Mark]
-) -> TimePlot | None:
-    if not periods:
-        return None
+def time_plot(
+    axis: Literal["time", "rows"], periods: Sequence[Period], task: Task, first: str, note: str = ""
+) -> TimePlot:
+    """Of one period or more."""
     series = {}
     for key in dict.fromkeys(key for period in periods for key in period.observed):
         observed = _line([period.observed for period in periods], key)
@@ -126,9 +67,9 @@ def _timeline(
         adds_something = any(
             value not in (None, seen) for value, seen in zip(corrected.value, observed.value, strict=True)
         )
-        spec = TASKS[task].spec(key)
+        spec = task.spec(split_key(key)[0])
         series[key] = MetricLines(
-            wording.metric_name(key, task),
+            wording.metric_name(key, task.name),
             observed,
             corrected if adds_something else None,
             not spec or spec.high == 1,
@@ -141,8 +82,8 @@ def _timeline(
         [period.name for period in periods],
         {state: [period.counts.get(state, 0) for period in periods] for state in _STATES},
         series,
-        list(marks),
         first,
+        note,
     )
 
 

@@ -2,10 +2,12 @@
 
 import math
 import re
+import unicodedata
 from datetime import UTC, datetime
 
 from scorewatch.analysis.alarms.kinds import alarm_titles
 from scorewatch.counts.timeline import DAY, HOUR, MINUTE
+from scorewatch.page.headlines import split_key
 from scorewatch.results import Metric
 from scorewatch.tasks.registry import TASKS
 
@@ -14,6 +16,24 @@ NOT_DEFINED = "—"
 # After a space, which leaves out a quoted name that is a time.
 _ISO_TIME = re.compile(r"(?<= )([0-9]{4}-[0-9]{2}-[0-9]{2})T([0-9]{2}:[0-9]{2}:[0-9]{2})Z")
 _DRIFT_NAMES = {"psi": "PSI", "ks": "Kolmogorov–Smirnov", "jensen_shannon": "Jensen–Shannon"}
+# Controls, line breaks, halves of a surrogate pair, and what turns the direction of text.
+_UNSAFE = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069\\ud800-\\udfff]")
+_ESCAPE = re.compile(r"\\(?:\\|x([0-9a-f]{2})|u([0-9a-f]{4}))")
+
+
+def visible(text: str) -> str:
+    """With control characters spelled out. Spaces and joiners of any script stay as they are."""
+    return _UNSAFE.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def with_spaces(message: str) -> str:
+    """A message quotes names as Python does, which spells out any space but the plain one."""
+
+    def restored(found: re.Match[str]) -> str:
+        character = chr(int(found[1] or found[2] or "0", 16))
+        return character if unicodedata.category(character) == "Zs" else found[0]
+
+    return _ESCAPE.sub(restored, message)
 
 
 def sentence(text: str, now: float | None = None) -> str:
@@ -29,7 +49,12 @@ def words(key: str) -> str:
 
 def metric_name(key: str, task: str | None = None) -> str:
     """With no task, of a measure of drift."""
-    return TASKS[task].title(key) if task else _DRIFT_NAMES.get(key, words(key))
+    if task is None:
+        return _DRIFT_NAMES.get(key, words(key))
+    metric, class_name = split_key(key)
+    title = TASKS[task].title(metric)
+    # What follows a comma says how the classes are averaged.
+    return title if class_name is None else f"{title.partition(',')[0]} of {class_name}"
 
 
 def alarm_rank(kind: str) -> int:
@@ -77,6 +102,10 @@ def count(value: float | None) -> str:
 
 def counted(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def difference(after: Metric, before: Metric) -> str:
+    return change(None if after.value is None or before.value is None else after.value - before.value)
 
 
 def percent(part: float, whole: float) -> str:

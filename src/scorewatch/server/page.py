@@ -1,12 +1,14 @@
 """The built-in page. It is all one path, so that it works behind any prefix. Its queries are not an API."""
 
+from difflib import get_close_matches
+
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
 
 from scorewatch.errors import InvalidQuery, UnknownModel
 from scorewatch.events import shown
 from scorewatch.page import assets
-from scorewatch.page.address import Address
+from scorewatch.page.address import read_address
 from scorewatch.page.fleet import fleet_page, problem_page
 from scorewatch.page.live import model_page
 from scorewatch.server.access import readable
@@ -32,22 +34,19 @@ def page(request: Request, service: ServiceDep) -> Response:
     if "asset" in asked:
         return _asset(asked["asset"], request)
     try:
-        if model := asked.get("model"):
-            window, start, end, version = (
-                asked.get(key) or None for key in ("window", "start", "end", "version")
-            )
-            address = Address(model, window, start, end, version, read_segments(asked.getlist("segment")))
-            return _html(model_page(service.evaluator.evaluate(model), address))
-        number = asked.get("page", "")[:9]
+        address = read_address(asked.multi_items(), read_segments(asked.getlist("segment")))
+        if address.model is not None:
+            return _html(model_page(service.evaluator.evaluate(address.model), address))
         # A browser sends credentials only where it was asked for them.
         has_token = "authorization" in request.headers
-        return _html(
-            fleet_page(service.statuses(), int(number) if number.isdecimal() else 1, has_token=has_token)
-        )
-    except UnknownModel as error:
-        return _html(problem_page("No such model", str(error)), 404)
+        return _html(fleet_page(service.statuses(), address.page_number or 1, has_token=has_token))
+    except UnknownModel:
+        alike = get_close_matches(asked["model"], service.names(), cutoff=0.5)
+        detail = f"There is no model {shown(asked['model'])}. A model is made by its first prediction."
+        return _html(problem_page("No such model", detail, alike), 404)
     except InvalidQuery as error:
-        return _html(problem_page("This link cannot be shown", str(error)), 400)
+        own = {asked.get("model", "")} & {*service.names()}
+        return _html(problem_page("This link is wrong", str(error), own), 400)
 
 
 def _html(text: str, status: int = 200) -> Response:

@@ -1,14 +1,20 @@
 """The data that a task gives the page to draw."""
 
+import re
 from dataclasses import dataclass
+from string import ascii_uppercase
 
 import numpy as np
 from msgspec import Struct
 
 from scorewatch.counts.scope import Scope
-from scorewatch.results import CalibrationBin
+from scorewatch.results import CalibrationBin, Report
 from scorewatch.stats.arrays import Array
 from scorewatch.tasks.histograms import Histograms
+
+_MOST_WRAPPED_COLUMNS = 3
+_HEAD_CHARACTERS = 140
+_DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -22,10 +28,18 @@ class MatrixCell:
 
 @dataclass(frozen=True)
 class Matrix:
-    """A confusion matrix, by (actual, predicted)."""
+    """A confusion matrix, by (actual, predicted). `note` says which classes it has, if not all."""
 
     classes: list[str]
     cells: list[list[MatrixCell]]
+    note: str = ""
+
+    @property
+    def keys(self) -> list[str]:
+        """Letters to head the columns with, where the names would not fit side by side. Else none."""
+        widest = max(map(len, self.classes))
+        fits = len(self.classes) <= _MOST_WRAPPED_COLUMNS or widest * len(self.classes) <= _HEAD_CHARACTERS
+        return [] if fits else list(ascii_uppercase[: len(self.classes)])
 
 
 class PlottedCurve(Struct):
@@ -42,7 +56,6 @@ class CurvePanel(Struct):
     curves: list[PlottedCurve]
     thresholds: list[float] = []
     logged: tuple[int, int] | None = None
-    threshold: float | None = None
 
 
 @dataclass(frozen=True)
@@ -57,6 +70,22 @@ class ScorePanels:
     calibration: list[CalibrationBin]
     # What a score is the probability of, such as "positive".
     outcome: str
+
+
+def natural_order(name: str) -> tuple[list[str | float], str]:
+    """A sort key that reads the numbers in a name as numbers.
+
+    >>> sorted(["10", "-1", "2", "0.25", "0.5", "v1.10", "v1.9"], key=natural_order)
+    ['-1', '0.25', '0.5', '2', '10', 'v1.9', 'v1.10']
+    """
+    parts = ["", name, ""] if _DECIMAL.fullmatch(name) else re.split("([0-9]+)", name)
+    return [float(part) if place % 2 else part.casefold() for place, part in enumerate(parts)], name
+
+
+def commonest_mistake(report: Report, actual: str) -> tuple[str, int] | None:
+    """The class that `actual` is most often taken for, and how often."""
+    mistakes = [(name, count) for name, count in report.confusion.get(actual, {}).items() if name != actual]
+    return max(mistakes, key=lambda own: own[1], default=None)
 
 
 def thinned(tp: Array, fp: Array, most: int) -> Array:

@@ -1,13 +1,14 @@
 """Metrics by prediction time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from scorewatch.config import duration_seconds
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.scope import Query, Scope, as_datetime, scope_of
 from scorewatch.counts.snapshot import Snapshot
+from scorewatch.counts.steps import Step, read_step
 from scorewatch.counts.timeline import DAY, HOUR, MINUTE, WIDTHS
+from scorewatch.counts.totals import EVERY_STATE, Totals
 from scorewatch.errors import InvalidQuery
 from scorewatch.events import BadValue
 from scorewatch.results import ChangePoint, History, Point
@@ -19,46 +20,51 @@ _STEPS = sorted(
 )
 
 
-def _periods(buckets: tuple[Bucket, ...], step: int) -> tuple[list[tuple[int, int]], list[int]]:
+def _periods(buckets: tuple[Bucket, ...], step: Step) -> tuple[list[tuple[int, int]], list[int]]:
     """The start and end of each period, and each bucket's period. A bucket is never split."""
     spans: list[tuple[int, int]] = []
     periods = []
     for bucket in buckets:
         if not spans or bucket.start >= spans[-1][1]:
-            start = max(bucket.start // step * step, spans[-1][1] if spans else 0)
-            spans.append((start, start // step * step + step))
+            start, end = step.period_at(bucket.start)
+            spans.append((max(start, spans[-1][1] if spans else 0), end))
         spans[-1] = (spans[-1][0], max(spans[-1][1], bucket.end))
         periods.append(len(spans) - 1)
     return spans, periods
 
 
-def _step_for(scope: Scope) -> int:
+def _step_for(scope: Scope) -> Step:
     """No finer than the widest bucket, so that the points are alike."""
     span = scope.buckets[-1].end - scope.buckets[0].start if scope.buckets else 0
     widest = max((bucket.end - bucket.start for bucket in scope.buckets), default=1)
-    return next((step for step in _STEPS if step >= widest and step * _POINTS_WANTED >= span), _STEPS[-1])
+    fitting = (step for step in _STEPS if step >= widest and step * _POINTS_WANTED >= span)
+    return Step(next(fitting, _STEPS[-1]))
 
 
-def history_of(snapshot: Snapshot, query: Query, step: int | None = None) -> History:
-    scope = scope_of(snapshot, query)
-    step = step or _step_for(scope)
+def periods_of(scope: Scope, step: Step) -> Iterator[tuple[Scope, Totals]]:
+    """The part of a scope in each period that has predictions, with its totals. Raises InvalidQuery."""
     spans, periods = _periods(scope.buckets, step)
     if len(spans) > MOST_POINTS:
         raise InvalidQuery(
             f"the history would have {len(spans):,} points: take a longer step or a shorter range"
         )
-    sums = snapshot.sums(scope.buckets, scope.mask, periods=periods)
-    points = []
+    sums = scope.snapshot.sums(scope.buckets, scope.mask, periods=periods)
     for period, (start, end) in enumerate(spans):
-        totals = sums.totals(period=period)
-        counts = totals.event_counts()
-        if snapshot.task and counts["predictions"]:
+        if (totals := sums.totals(period=period)).count(*EVERY_STATE):
+            yield replace(scope, start=max(start, scope.start), end=min(end, scope.end)), totals
+
+
+def history_of(snapshot: Snapshot, query: Query, step: Step | None = None) -> History:
+    scope = scope_of(snapshot, query)
+    step = step or _step_for(scope)
+    points = []
+    for part, totals in periods_of(scope, step):
+        if snapshot.task:
             evaluation = snapshot.task.evaluate(totals)
-            span = max(start, scope.start), min(end, scope.end)
-            corrected = snapshot.task.corrected(replace(scope, start=span[0], end=span[1])).metrics
-            times = as_datetime(span[0]), as_datetime(span[1])
-            points.append(Point(*times, counts | evaluation.counts, evaluation.metrics, corrected))
-    return History(snapshot.model, as_datetime(scope.start), as_datetime(scope.end), step, points)
+            counts = totals.event_counts() | evaluation.counts
+            times = as_datetime(part.start), as_datetime(part.end)
+            points.append(Point(*times, counts, evaluation.metrics, snapshot.task.corrected(part).metrics))
+    return History(snapshot.model, as_datetime(scope.start), as_datetime(scope.end), step.seconds, points)
 
 
 def history_with_changes(
@@ -66,7 +72,7 @@ def history_with_changes(
 ) -> History:
     """For a user's `step`, with those of the change points that the query covers."""
     try:
-        found = history_of(snapshot, query, None if step is None else duration_seconds(step, "step"))
+        found = history_of(snapshot, query, None if step is None else read_step(step))
     except BadValue as error:
         raise InvalidQuery(str(error)) from None
     found.change_points = [

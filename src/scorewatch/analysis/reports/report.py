@@ -13,6 +13,9 @@ from scorewatch.counts.tables import EVENTS
 from scorewatch.events import OTHER, iso, shown
 from scorewatch.results import Curves, Report
 from scorewatch.tasks.base import Evaluation
+from scorewatch.tasks.specs import MOST_EXPORTED_CLASSES
+
+_MOST_LISTED = 6
 
 
 def observed_report(scope: Scope) -> Report:
@@ -49,6 +52,7 @@ def full_report(snapshot: Snapshot, query: Query) -> Report:
         note = ""
     task, versions = snapshot.task, len(report.versions)
     pooled = f"{versions} versions are pooled; name a version to see one alone." if versions > 1 else ""
+    capped = f"Prometheus gets series for the {MOST_EXPORTED_CLASSES} commonest classes only."
     corrected, estimated, drift = task.corrected(scope), task.estimated(scope), drift_of(scope, task)
     features = features_of(scope)
     return replace(
@@ -60,7 +64,7 @@ def full_report(snapshot: Snapshot, query: Query) -> Report:
         features=features.features,
         notes=[
             *report.notes,
-            *filter(None, [pooled, note]),
+            *filter(None, [len(report.classes) > MOST_EXPORTED_CLASSES and capped, pooled, note]),
             *corrected.notes,
             *estimated.notes,
             *drift.notes,
@@ -86,6 +90,11 @@ def versions_in(scope: Scope) -> list[str]:
     return sorted(slices.version_names[code] or "" for code in np.flatnonzero(predictions).tolist())
 
 
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
+    return (", ".join(map(shown, names[:_MOST_LISTED])) or "no value") + more
+
+
 def _scope_notes(scope: Scope, counts: dict[str, int]) -> list[str]:
     snapshot, slices = scope.snapshot, scope.snapshot.slices
     notes = []
@@ -100,7 +109,7 @@ def _scope_notes(scope: Scope, counts: dict[str, int]) -> list[str]:
     elif not scope.with_shadows.mask.any():
         known = {"version": sorted(filter(None, slices.version_names))}
         known |= {name: slices.by_segment(name)[0] for name in scope.query.segments}
-        listed = "; ".join(f"{shown(name)} has {shown(values)}" for name, values in known.items())
+        listed = "; ".join(f"{shown(name)} has {_listed(values)}" for name, values in known.items())
         notes.append(f"No prediction has this version and these segment values: {listed}.")
     elif not counts["predictions"]:
         notes.append("No prediction was made in this range.")

@@ -1,5 +1,4 @@
-// Keeps the page current. It fetches its own URL again, and changes only what differs, so that focus, scroll
-// positions and whatever the user has set stay as they are.
+// Keeps the page current, by fetching its own URL again.
 "use strict";
 
 (() => {
@@ -12,7 +11,7 @@
   const [pulse, banner, pause] = ["pulse", "stale", "pause"].map((id) => document.getElementById(id));
   let timer = null;
   let request = null;
-  let shown = location.search;
+  let shown = asked();
   let freshAt = Date.now();
   let isPaused = false;
   let isDragging = false;
@@ -21,71 +20,38 @@
   // Not location.href, which may hold a password that fetch would refuse.
   const root = location.origin + location.pathname;
 
+  // The query, less the threshold, which the server has no use for.
+  function asked() {
+    return View.changed({ threshold: null });
+  }
+
+  // A menu must name what is on the page, and not a choice that has failed to load.
+  function resetMenus() {
+    for (const menu of main.querySelectorAll("select[data-sets]")) menu.selectedIndex = menu.querySelector("[selected]")?.index ?? 0;
+  }
+
   function setState(state, problem = "") {
     const time = main.dataset.time;
     document.body.dataset.state = state;
-    pulse.textContent = `${{ stale: "Stale", paused: "Paused" }[state] ?? "Live"} ${time.slice(11)} UTC`;
-    const warning = problem && `${problem} What you see is from ${time} UTC, and may no longer be true.`;
+    pulse.textContent = `${{ stale: "Stale", paused: "Paused", loading: "Loading" }[state] ?? "Live"} ${time.slice(11)} UTC`;
+    const isBehind = problem && shown !== asked();
+    if (isBehind) resetMenus();
+    const warning = problem && `${problem} ${isBehind ? "Your last choice has not loaded. " : ""}What you see is from ${time} UTC, and may no longer be true.`;
     if (banner.textContent !== warning) banner.textContent = warning;
     banner.hidden = !problem;
-  }
-
-  function morphAttributes(old, fresh) {
-    const isUsers = (name) => name === "open" || name === "aria-pressed" || (name === "class" && old.dataset.plot);
-    for (const { name } of [...old.attributes]) {
-      if (!fresh.hasAttribute(name) && !isUsers(name)) old.removeAttribute(name);
-    }
-    for (const { name, value } of fresh.attributes) {
-      if (old.getAttribute(name) !== value && !isUsers(name)) old.setAttribute(name, value);
-    }
-  }
-
-  function morph(old, fresh) {
-    if (old.nodeType !== Node.ELEMENT_NODE) {
-      if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
-      return;
-    }
-    // The scripts fill in what is marked data-own, and the inside of a plot.
-    if (old.dataset.own && old.dataset.own === fresh.dataset.own) return;
-    morphAttributes(old, fresh);
-    if (old.dataset.plot) return;
-    const keyOf = (node) => `${node.nodeName}#${node.id ?? ""}`;
-    const spare = new Map();
-    for (const node of old.childNodes) spare.set(keyOf(node), [...(spare.get(keyOf(node)) ?? []), node]);
-    const pairs = [...fresh.childNodes].map((node) => [spare.get(keyOf(node))?.shift(), node]);
-    for (const node of [...spare.values()].flat()) discard(node);
-    let next = old.firstChild;
-    for (const [kept, node] of pairs) {
-      // A node that moves loses its focus and its scroll position, so blank text gives way to it.
-      while (kept?.nodeType === Node.ELEMENT_NODE && next !== kept && next.nodeType === Node.TEXT_NODE) {
-        const text = next;
-        next = next.nextSibling;
-        text.remove();
-      }
-      if (kept === next) next = next.nextSibling;
-      else old.insertBefore(kept ?? node, next);
-      if (kept) morph(kept, node);
-    }
-  }
-
-  function discard(node) {
-    for (const plot of node.querySelectorAll?.("[data-plot]") ?? []) Plotly.purge(plot);
-    node.remove();
   }
 
   function fillIn() {
     for (const place of main.querySelectorAll('[data-own="server-url"]')) place.textContent = root.replace(/\/$/, "");
   }
 
-  async function show(page, fresh) {
-    const hasMoved = shown !== location.search;
-    shown = location.search;
+  async function show(page, fresh, search) {
+    const hasMoved = shown !== search;
+    shown = search;
     document.title = page.title;
     morph(main, fresh);
     fillIn();
-    for (const menu of hasMoved ? main.querySelectorAll("select[data-links]") : []) {
-      menu.value = menu.querySelector("[selected]").value;
-    }
+    if (hasMoved) resetMenus();
     await Plots.drawAll();
     // Drawing takes a plot's tooltip away.
     if (pointer?.target.closest("[data-plot]")) {
@@ -102,7 +68,7 @@
     clearTimeout(timer);
     request?.abort();
     const own = (request = new AbortController());
-    const started = Date.now();
+    const [started, search] = [Date.now(), asked()];
     const timers = [
       setTimeout(() => request === own && setState("stale", "The server is not answering."), LATE_MS),
       setTimeout(() => own.abort(), GIVE_UP_MS),
@@ -122,8 +88,8 @@
         location.reload();
       } else {
         freshAt = Date.now();
-        await show(page, fresh).catch(reportError);
-        setState(isPaused ? "paused" : "live");
+        await show(page, fresh, search).catch(reportError);
+        if (request === own) setState(isPaused ? "paused" : "live");
       }
     } catch {
       if (request === own) setState("stale", "The server is not answering.");
@@ -154,21 +120,13 @@
     return refresh();
   }
 
-  async function go(search) {
-    const modelOf = (query) => new URLSearchParams(query).get("model");
-    const isSameModel = modelOf(search) && modelOf(search) === modelOf(location.search);
-    history.pushState(null, "", search === "?" ? location.pathname : search);
+  async function go(search, { state = null, toTop = false } = {}) {
+    history.pushState(state, "", search === "?" ? location.pathname : search);
     await load();
-    if (!isSameModel || scrollY > innerHeight / 2) scrollTo(0, 0);
+    if (toTop) scrollTo(0, 0);
   }
 
-  document.addEventListener("click", (event) => {
-    const link = event.target.closest('a[href^="?"]');
-    if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
-    event.preventDefault();
-    go(link.getAttribute("href"));
-  });
-  document.addEventListener("change", ({ target }) => target.matches("select[data-links]") && go(target.value));
+  Object.assign(View, { root, load, go });
   addEventListener("popstate", load);
   document.addEventListener("visibilitychange", () => {
     if (document.hidden || isPaused) return;
@@ -190,7 +148,7 @@
     pause.textContent = isPaused ? "Resume" : "Pause";
     if (!isPaused) {
       load();
-    } else if (shown === location.search) {
+    } else if (shown === asked()) {
       request?.abort();
       schedule();
       if (banner.hidden) setState("paused");

@@ -5,6 +5,7 @@ const Plots = (() => {
   const kinds = {};
   const parsed = new WeakMap();
   const drawn = new WeakMap();
+  const hidden = new WeakMap();
   const NOT_DEFINED = "—";
 
   const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
@@ -14,11 +15,12 @@ const Plots = (() => {
     return `rgba(${channels},${opacity})`;
   }
 
+  const visible = (text) => String(text).replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, "\ufffd");
+
   // Plotly reads tags and entities in every text, and %{...} in some. A user's name goes through here.
-  function asText(text, longest = 120) {
-    const characters = [...String(text).replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, "\ufffd")];
-    const short = characters.length > longest ? [...characters.slice(0, longest - 1), "…"] : characters;
-    return short.join("").replace(/[&<>%$]/g, (character) => `&#${character.charCodeAt(0)};`);
+  function asText(text, width = 60) {
+    const lines = visible(text).match(new RegExp(`.{1,${width}}(?: |$)|.{1,${width}}`, "gu")) ?? [];
+    return lines.map((line) => line.replace(/[&<>%$]/g, (character) => `&#${character.charCodeAt(0)};`)).join("<br>");
   }
 
   // With more decimals where it would otherwise pass for nothing or for perfect.
@@ -59,8 +61,36 @@ const Plots = (() => {
     return parsed.get(element).values;
   }
 
+  // In HTML, as Plotly's own legend cannot wrap a long name, and takes its room from the plot. A trace is listed
+  // if it has a `key`: {label, colour, shape}. A click hides it, with the others of its `legendgroup`.
+  function withLegend(element, traces) {
+    if (!hidden.has(element)) hidden.set(element, new Set());
+    const off = hidden.get(element);
+    const groupOf = (trace) => trace.legendgroup ?? trace.uid;
+    const listed = traces.filter((trace) => trace.key).map((trace) => ({ ...trace.key, group: groupOf(trace) }));
+    const legend = element.previousElementSibling;
+    if (drawn.get(legend) !== JSON.stringify(listed)) {
+      drawn.set(legend, JSON.stringify(listed));
+      legend.replaceChildren(...listed.map(({ label, colour: fill, shape = "line", group }) => {
+        const [button, swatch, name] = ["button", "i", "bdi"].map((tag) => document.createElement(tag));
+        Object.assign(swatch, { className: shape }).style.color = fill;
+        name.textContent = visible(label);
+        button.append(swatch, name);
+        button.setAttribute("aria-pressed", !off.has(group));
+        button.addEventListener("click", () => {
+          if (!off.delete(group)) off.add(group);
+          button.setAttribute("aria-pressed", !off.has(group));
+          draw(element);
+        });
+        return button;
+      }));
+    }
+    return traces.map(({ key, ...trace }) => ({ ...trace, visible: !off.has(groupOf(trace)) }));
+  }
+
   function draw(element) {
-    const { traces, layout } = kinds[element.dataset.plot](element);
+    const { traces: all, layout } = kinds[element.dataset.plot](element);
+    const traces = withLegend(element, all);
     const family = getComputedStyle(element).fontFamily;
     const whole = {
       width: element.clientWidth,
@@ -69,7 +99,7 @@ const Plots = (() => {
       paper_bgcolor: "rgba(0,0,0,0)",
       plot_bgcolor: "rgba(0,0,0,0)",
       margin: { l: 44, r: 10, t: 8, b: 24 },
-      legend: { orientation: "h", x: 0, y: 1, yref: "container", yanchor: "top", traceorder: "normal" },
+      showlegend: false,
       hoverlabel: {
         align: "left",
         bgcolor: colour("card"),
@@ -77,17 +107,21 @@ const Plots = (() => {
         font: { family, size: 12, color: colour("ink") },
       },
       dragmode: false,
-      // While this stays the same, Plotly keeps hidden the lines that the user hid.
-      uirevision: `view${location.search}`,
       ...layout,
     };
     const figure = JSON.stringify([traces, whole]);
     if (drawn.get(element) === figure) return undefined;
     drawn.set(element, figure);
-    return Plotly.react(element, traces, whole, { displayModeBar: false, showTips: false, doubleClick: "autosize" });
+    const done = Plotly.react(element, traces, whole, { displayModeBar: false, showTips: false, doubleClick: "autosize" });
+    // So that it scales to the paper, in a browser that prints before it is drawn again.
+    for (const svg of element.querySelectorAll(".main-svg")) svg.setAttribute("viewBox", `0 0 ${whole.width} ${whole.height}`);
+    return done;
   }
 
   function drawAll(...wanted) {
+    for (const cue of document.querySelectorAll(".more")) {
+      cue.hidden = cue.nextElementSibling.scrollWidth <= cue.nextElementSibling.clientWidth;
+    }
     const elements = [...document.querySelectorAll("[data-plot]")];
     return Promise.all(elements.filter((own) => !wanted.length || wanted.includes(own.dataset.plot)).map(draw));
   }
@@ -97,6 +131,12 @@ const Plots = (() => {
   for (const query of ["(prefers-color-scheme: dark)", "print"]) {
     matchMedia(query).addEventListener("change", () => drawAll());
   }
+  // What is folded away would be missing from the paper, with no sign.
+  addEventListener("beforeprint", () => {
+    const folded = [...document.querySelectorAll("main details:not([open])")];
+    for (const own of folded) own.open = true;
+    addEventListener("afterprint", () => folded.forEach((own) => { own.open = false; }), { once: true });
+  });
 
   return { kinds, NOT_DEFINED, colour, tint, asText, number, count, share, axis, hoverText, message, valuesOf, drawAll };
 })();

@@ -1,4 +1,4 @@
-// The plots along time: a metric period by period, and how late the labels come.
+// The plot of a metric period by period.
 "use strict";
 
 (() => {
@@ -16,9 +16,6 @@
   };
   // So that a steady metric's noise does not fill the plot.
   const LEAST_RANGE = 0.2;
-  let chosen = null;
-  // Kept here, as Plotly would drop it each time the window moves on.
-  let zoom = null;
 
   const clock = (seconds) => new Date(seconds * 1000).toISOString().slice(0, 23);
 
@@ -42,7 +39,7 @@
     const lone = banded.filter((run) => run.length === 1).flat();
     const of = (values) => (run) => run.map((place) => values[place]);
     const around = (top, bottom) => (run) => [...of(top)(run), ...of(bottom)(run).reverse()];
-    const shared = { legendgroup: name, hoverinfo: "skip", showlegend: false, mode: "lines" };
+    const shared = { legendgroup: name, hoverinfo: "skip", mode: "lines" };
     const dot = (run) => run.map(() => (run.length === 1 ? 7 : x.length <= 40 ? 4 : 0));
     return [
       {
@@ -55,7 +52,7 @@
         y: lone.flatMap((place) => [line.low[place], line.high[place], null]),
       },
       {
-        ...shared, uid: name, name, showlegend: true, mode: "lines+markers",
+        ...shared, uid: name, key: { label: name, colour: colour(tone) }, mode: "lines+markers",
         x: joined(runs, of(x)), y: joined(runs, of(line.value)),
         line: { color: colour(tone), width: tone === "main" ? 2.2 : 1.6 },
         marker: { color: colour(tone), size: joined(runs, dot).map((size) => size ?? 0), opacity: 1, line: { width: 0 } },
@@ -88,7 +85,7 @@
     };
     const rows = series.corrected
       ? [row("Corrected", series.corrected), row("Observed", series.observed)]
-      : [row(series.name, series.observed)];
+      : [row(asText(series.name), series.observed)];
     const counts = STATES.filter(([state]) => data.counts[state][place]);
     return [data.periods[place], ...rows, counts.map(([state]) => `${count(data.counts[state][place])} ${state}`).join(", ")].join("<br>");
   }
@@ -100,12 +97,12 @@
       const shared = { yaxis: "y3", legendgroup: kind };
       return [
         {
-          ...shared, uid: `${kind}-lines`, mode: "lines", hoverinfo: "skip", showlegend: false,
+          ...shared, uid: `${kind}-lines`, mode: "lines", hoverinfo: "skip",
           x: marks.flatMap((mark) => [at(mark.at), at(mark.at), null]), y: marks.flatMap(() => [0, 0.97, null]),
           line: { color: tint(look.tone, 0.7), width: 1.2, dash: look.dash },
         },
         {
-          ...shared, uid: kind, name: look.name, mode: "markers",
+          ...shared, uid: kind, key: { label: look.name, colour: colour(look.tone), shape: look.symbol }, mode: "markers",
           x: marks.map((mark) => at(mark.at)), y: marks.map(() => look.height),
           marker: { color: colour(look.tone), symbol: look.symbol, size: 9 },
           ...hoverText(marks.map((mark) => `${clock(mark.at).slice(0, 19).replace("T", " ")}<br>${asText(mark.text)}`)),
@@ -117,7 +114,7 @@
   function showChoice(data, metric) {
     const menu = document.getElementById("metric");
     const keys = Object.keys(data.series);
-    if (String([...menu.options].map((option) => option.value)) !== String(keys)) {
+    if (JSON.stringify([...menu.options].map((option) => option.value)) !== JSON.stringify(keys)) {
       menu.replaceChildren(...keys.map((key) => new Option(data.series[key].name, key)));
     }
     if (menu.value !== metric) menu.value = metric;
@@ -126,9 +123,21 @@
     }
   }
 
+  // A live page takes the range as its dates, so that every number follows. A file has only the plot to change.
   function zoomTo(range) {
-    zoom = range && { range, view: location.search };
-    drawAll("timeline");
+    if (!View.go) {
+      View.set({ zoom: range && range.join("/") });
+      drawAll("timeline");
+    } else if (range) {
+      // Plotly leaves out the parts of a time that are 0.
+      const [start, end] = range.map((text) => Date.parse(`${text}${"0000-01-01 00:00:00".slice(text.length)}Z`.replace(" ", "T")));
+      const second = (time, more) => `${clock(Math.floor(time / 1000) + more).slice(0, 19)}Z`;
+      const search = View.changed({ window: null, before: null, start: second(start, 0), end: second(end, 1) });
+      View.go(search, { state: { unzoomed: history.state?.unzoomed ?? location.search } });
+    } else if (history.state?.unzoomed !== undefined) {
+      const earlier = View.parameters(history.state.unzoomed);
+      View.go(View.changed(Object.fromEntries(["window", "start", "end", "before"].map((key) => [key, earlier.get(key)]))));
+    }
   }
 
   const watched = new WeakSet();
@@ -140,12 +149,12 @@
 
   kinds.timeline = (element) => {
     const data = valuesOf(element);
-    const metric = Object.hasOwn(data.series, chosen) ? chosen : data.first;
+    const metric = Object.hasOwn(data.series, View.get("metric")) ? View.get("metric") : data.first;
     const series = data.series[metric];
     showChoice(data, metric);
     queueMicrotask(() => watchZoom(element));
-    if (zoom?.view !== location.search) zoom = null;
-    document.getElementById("unzoom").hidden = !zoom;
+    const zoom = View.get("zoom")?.split("/");
+    document.getElementById("unzoom").hidden = !zoom && history.state?.unzoomed === undefined;
 
     const isTime = data.axis === "time";
     const at = isTime ? clock : (row) => row;
@@ -160,17 +169,18 @@
       : lineTraces(data, x, series.observed, "Observed", "main");
     for (const [state, name, fill] of STATES.filter(([own]) => data.counts[own].some(Boolean))) {
       traces.push({
-        type: "bar", uid: state, name, yaxis: "y2", x, y: data.counts[state], hoverinfo: "skip", legendrank: 2000,
+        type: "bar", uid: state, key: { label: name, colour: fill(), shape: "box" }, yaxis: "y2", x, y: data.counts[state], hoverinfo: "skip",
         width: data.starts.map((start, place) => (data.ends[place] - start) * (isTime ? 1000 : 1) * 0.86),
         marker: { color: fill(), line: { width: 0 } },
       });
     }
     // An unseen point for each period carries its tooltip, so that one with no value can say so.
     traces.push({
-      uid: "tooltips", mode: "markers", showlegend: false, marker: { opacity: 0 }, x,
+      uid: "tooltips", mode: "markers", marker: { opacity: 0 }, x,
       y: x.map((_, place) => lines.at(-1).value[place] ?? series.observed.value[place] ?? (range[0] + range[1]) / 2),
       ...hoverText(x.map((_, place) => describe(data, series, place))),
     });
+    const before = data.before ? [data.before.map(at)] : [];
     const isEmpty = lines.every((line) => line.value.every((value) => value === null));
     return {
       traces: [...traces, ...markTraces(data, at)],
@@ -182,58 +192,34 @@
         xaxis: axis(isTime ? "" : "Row", {
           type: isTime ? "date" : "linear", anchor: "y2", fixedrange: false, showgrid: false, tickangle: 0,
           nticks: Math.max(3, Math.floor(element.clientWidth / 110)),
-          range: zoom ? [...zoom.range] : data.span.map(at), uirevision: false,
+          range: zoom ?? data.span.map(at),
         }),
-        yaxis: axis(series.name, { domain: [0.23, 1], range }),
+        yaxis: axis(asText(series.name, 40), { domain: [0.23, 1], range }),
         yaxis2: axis("Count", { domain: [0, 0.14], nticks: 2, tickformat: "~s", rangemode: "tozero", showgrid: false }),
         yaxis3: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
-        annotations: isEmpty ? [message(`${series.name} is undefined here`)] : [],
+        shapes: before.map(([x0, x1]) => ({
+          type: "rect", layer: "below", x0, x1, yref: "paper", y0: 0, y1: 1, fillcolor: tint("plain", 0.1), line: { width: 0 },
+        })),
+        annotations: [
+          ...before.map(([, end]) => ({ ...message("Before"), xref: "x", x: end, xanchor: "right", xshift: -8, y: 0.19 })),
+          ...(isEmpty ? [message(`${asText(series.name)} is undefined here`)] : []),
+        ],
       },
     };
   };
 
-  const DELAY_TICKS = [
-    [1, "1 s"], [3, "3 s"], [10, "10 s"], [30, "30 s"], [60, "1 min"], [300, "5 min"], [1200, "20 min"], [3600, "1 h"],
-    [21600, "6 h"], [86400, "1 d"], [259200, "3 d"], [604800, "7 d"], [2592000, "30 d"], [7776000, "90 d"], [31536000, "1 y"],
-  ];
-
-  function duration(seconds) {
-    const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([own]) => seconds >= 2 * own) ?? [1, "s"];
-    return `${Number((seconds / size).toPrecision(2))} ${unit}`;
-  }
-
-  kinds.delay = (element) => {
-    const outcomes = valuesOf(element);
-    const { seconds } = outcomes[0];
-    const [first, last] = [seconds[0] / 2, seconds.at(-1) * 1.6];
-    const inside = DELAY_TICKS.filter(([tick]) => tick >= first && tick <= last);
-    const stride = Math.ceil((inside.length * 60) / element.clientWidth);
-    const ticks = inside.length ? inside.filter((_, place) => place % stride === 0) : [[seconds[0], duration(seconds[0])]];
-    return {
-      traces: outcomes.map(({ name, tone, shares }) => ({
-        uid: name.replace(/\W/g, ""), name, mode: "lines", line: { color: colour(tone), width: 2, shape: "hv" },
-        x: [first, ...seconds, last], y: [0, ...shares, 1],
-        ...hoverText([name, ...shares.map((own, place) => `${name}: ${(100 * own).toFixed(0)}% within ${duration(seconds[place])}`), name]),
-      })),
-      layout: {
-        showlegend: true,
-        xaxis: axis("Time since the prediction", {
-          type: "log", tickvals: ticks.map(([tick]) => tick), ticktext: ticks.map(([, text]) => text),
-        }),
-        yaxis: axis("Labels in", { range: [-0.02, 1.04], tickformat: ".0%" }),
-      },
-    };
-  };
-
+  // The server then ranks the segments by it, and adds the line of a class.
   function choose(metric) {
-    chosen = metric;
+    View.set({ metric });
     drawAll("timeline");
+    View.load?.();
   }
 
   document.addEventListener("change", ({ target }) => target.id === "metric" && choose(target.value));
   document.addEventListener("click", ({ target }) => {
-    const tile = target.closest("[data-metric]");
-    if (tile) choose(tile.dataset.metric);
+    const chooser = target.closest("[data-metric]");
+    if (chooser) choose(chooser.dataset.metric);
+    if (chooser?.closest("table")) document.getElementById("timeline")?.scrollIntoView({ block: "center" });
     if (target.id === "unzoom") zoomTo(null);
   });
 })();

@@ -48,6 +48,5 @@ def score_panels(
         [PlottedCurve("", [found.tp[place] for place in kept], [found.fp[place] for place in kept])],
         [found.thresholds[place] for place in kept],
         None if (decisions == UNDECIDED).any() else (tp, fp),
-        scope.snapshot.settings.threshold_for(scope.query.version or ""),
     )
     return ScorePanels(scope, "Scores by class", spread, curves, found.calibration, "positive")

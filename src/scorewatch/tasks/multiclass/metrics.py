@@ -83,10 +83,6 @@ def evaluate(task: Task, totals: Totals, brief: bool) -> Evaluation:
                 "roc_auc": areas.get(code, UNDEFINED),
                 "support": support,
             }
-        if len(listed) > specs.MOST_EXPORTED_CLASSES:
-            result.notes.append(
-                f"Prometheus gets series for the {specs.MOST_EXPORTED_CLASSES} commonest classes only."
-            )
         result.confusion = _named_confusion(task, actual, predicted, counts)
     if task.awaits_silent_class(totals):
         _hide_silent_class(task, result)

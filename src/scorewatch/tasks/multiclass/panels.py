@@ -1,6 +1,7 @@
 """What the page draws of a multiclass model."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -15,20 +16,40 @@ from scorewatch.stats.grid import PROBABILITIES, logistic
 from scorewatch.tasks.base import Task
 from scorewatch.tasks.histograms import histograms_of
 from scorewatch.tasks.multiclass.tables import AUC_SUPPORT, RANKS, RIGHT, WRONG, class_score_table
-from scorewatch.tasks.panels import CurvePanel, Matrix, MatrixCell, PlottedCurve, ScorePanels, thinned
+from scorewatch.tasks.panels import (
+    CurvePanel,
+    Matrix,
+    MatrixCell,
+    PlottedCurve,
+    ScorePanels,
+    commonest_mistake,
+    natural_order,
+    thinned,
+)
 
 _MOST_CLASSES = 14
 _MOST_CLASS_CURVES = 10
 _POINTS_A_CLASS = 300
 
 
-def matrix(report: Report) -> Matrix:
-    involved = Counter[str]()
-    for actual, row in report.confusion.items():
-        involved[actual] += sum(row.values())
-        involved.update(row)
-    commonest = dict(involved.most_common(_MOST_CLASSES if len(involved) > _MOST_CLASSES + 1 else None))
-    classes = [name for name in report.classes if name in commonest]
+def _in_order(task: Task, names: Iterable[str]) -> list[str]:
+    """The order of the `classes` setting, and else that of the names, with numbers as numbers."""
+    return sorted(names, key=lambda name: (task.class_order(name)[0], natural_order(name)))
+
+
+def _worst_classes(report: Report) -> list[str]:
+    """Those whose recall is most surely low, each followed by the class that it is most often taken for."""
+    names: list[str] = []
+    for name in sorted(report.confusion, key=lambda own: report.classes[own]["recall"].high or 1):
+        mistake = commonest_mistake(report, name)
+        names += [name, mistake[0]] if mistake else [name]
+    return list(dict.fromkeys(names))[:_MOST_CLASSES]
+
+
+def matrix(task: Task, report: Report) -> Matrix:
+    involved = {name for actual, row in report.confusion.items() for name in (actual, *row)}
+    is_whole = len(involved) <= _MOST_CLASSES + 1
+    classes = _in_order(task, involved if is_whole else _worst_classes(report))
     place = {name: position for position, name in enumerate(classes)}
     rest = len(classes)
     if len(involved) > rest:
@@ -45,7 +66,8 @@ def matrix(report: Report) -> Matrix:
         ]
         for row in places
     ]
-    return Matrix(classes, cells)
+    note = "" if is_whole else "The classes with the worst recall, and what they are taken for"
+    return Matrix(classes, cells, note)
 
 
 def score_panels(task: Task, top_scores: Table, scope: Scope) -> ScorePanels | None:
@@ -76,12 +98,11 @@ def _class_curves(task: Task, scope: Scope) -> CurvePanel | None:
     if support.sum() < scope.totals.cells(RANKS).values.sum():
         return None
     sketches = one_against_rest(*scope.totals.cells(class_score_table(task.grid)), support)
-    commonest = [
-        code for code in np.argsort(-support, kind="stable")[:_MOST_CLASS_CURVES].tolist() if support[code]
-    ]
+    busiest = np.argsort(-support, kind="stable")[:_MOST_CLASS_CURVES].tolist()
+    codes = {task.classes[code]: code for code in busiest if support[code]}
     curves = []
-    for code in sorted(commonest, key=lambda code: task.class_order(task.classes[code])):
-        fp, tp = (flagged.astype(np.int64) for flagged in flagged_from_top(sketches[code]))
+    for name in _in_order(task, codes):
+        fp, tp = (flagged.astype(np.int64) for flagged in flagged_from_top(sketches[codes[name]]))
         kept = thinned(tp, fp, _POINTS_A_CLASS)
-        curves.append(PlottedCurve(task.classes[code], tp[kept].tolist(), fp[kept].tolist()))
+        curves.append(PlottedCurve(name, tp[kept].tolist(), fp[kept].tolist()))
     return CurvePanel(curves) if curves else None

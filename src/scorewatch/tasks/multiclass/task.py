@@ -273,11 +273,12 @@ class Multiclass(Task):
 
     @property
     def headline_metrics(self) -> list[str]:
-        top = next((k for k in self.settings.cutoffs if k > 1), 1)
-        return ["accuracy", "f1", f"top_k_accuracy@{top}", "roc_auc"]
+        # With K at least the number of classes, top-K accuracy is always 1.
+        tops = (f"top_k_accuracy@{k}" for k in self.settings.cutoffs if 1 < k < len(self.classes))
+        return ["accuracy", "f1", next(tops, "recall"), "roc_auc"]
 
     def matrix(self, scope: Scope, report: Report) -> Matrix | None:
-        return panels.matrix(report) if report.confusion else None
+        return panels.matrix(self, report) if report.confusion else None
 
     def score_panels(self, scope: Scope) -> ScorePanels | None:
         return panels.score_panels(self, self.scores, self.labelled_scope(scope))

@@ -1,15 +1,14 @@
-// The plots of scores: the two curves with their threshold slider, histograms, and calibration.
+// The ROC and precision-recall curves with their threshold slider, and calibration.
 "use strict";
 
 (() => {
   const { kinds, NOT_DEFINED, colour, tint, asText, number, count, share, axis, hoverText, message, valuesOf, drawAll } = Plots;
   const CLASS_COLOURS = ["#3b74e8", "#e07b1a", "#1aa179", "#d6477f", "#8a5cd6", "#2aa9c9", "#a88a10", "#7d8798", "#7cb518", "#a0522d"];
   const UNIT = { range: [-0.02, 1.02], dtick: 0.2 };
-  // The score that the user slid to. It is kept as a score, as the list of thresholds changes with the data.
-  let chosen = null;
+  // The threshold under a slider that is being dragged. When it is let go, that goes into the URL.
+  let dragged = null;
 
   const curvesShown = () => valuesOf(document.getElementById("plot-roc"));
-  const modelShown = () => new URLSearchParams(location.search).get("model");
 
   function outcomesOf(curve, tp, fp) {
     const [positives, negatives] = [curve.tp.at(-1), curve.fp.at(-1)];
@@ -25,23 +24,17 @@
   // Place -1 is above every score.
   const outcomesAt = (curve, place) => outcomesOf(curve, curve.tp[place] ?? 0, curve.fp[place] ?? 0);
 
-  // Untouched, the slider stands nearest to the model's own decisions; without any, at the best F1.
-  function sliderPosition({ curves: [curve], thresholds, logged, threshold }) {
-    const placeOf = (score) => thresholds.findLastIndex((own) => own >= score);
-    if (chosen && chosen.model === modelShown()) return { place: placeOf(chosen.score), score: chosen.score, isChosen: true };
-    const cost = (place) => {
+  // It stands on the threshold nearest to the one chosen. Untouched, it stands nearest to the model's own
+  // decisions; without any, at the best F1.
+  function sliderPosition({ curves: [curve], thresholds, logged }) {
+    const chosen = dragged ?? Number.parseFloat(View.get("threshold"));
+    const distance = (place) => {
+      if (!Number.isNaN(chosen)) return Math.abs(thresholds[place] - chosen);
       const own = outcomesAt(curve, place);
       return logged ? Math.abs(own.tp + own.fp - logged[0] - logged[1]) : -own.f1;
     };
-    const place = thresholds.reduce((best, _, own) => (cost(own) < cost(best) ? own : best), 0);
-    if (logged && threshold !== null && cost(placeOf(threshold)) <= cost(place)) return { place: placeOf(threshold), score: threshold };
-    return { place, score: thresholds[place] };
-  }
-
-  // Four digits of what tells it from 0, or for a probability from 1.
-  function scoreText(score) {
-    const nines = score > 0.9 && score < 1 ? Math.floor(-Math.log10(1 - score)) : 0;
-    return String(Number(score.toPrecision(Math.min(Math.abs(score) >= 1000 ? 6 : 4 + nines, 17))));
+    const place = thresholds.reduce((best, _, own) => (distance(own) < distance(best) ? own : best), 0);
+    return { place, isChosen: !Number.isNaN(chosen) };
   }
 
   const ROWS = [
@@ -49,13 +42,17 @@
     ["tp", "True positives", 1, count], ["fn", "False negatives", -1, count], ["fp", "False positives", -1, count],
   ];
 
-  function showThreshold(data, { place, score, isChosen }) {
+  function showThreshold(data, { place, isChosen }) {
     const [curve] = data.curves;
     const slider = document.getElementById("threshold-slider");
     slider.max = data.thresholds.length - 1;
-    slider.value = data.thresholds.length - 1 - Math.max(place, 0);
-    slider.setAttribute("aria-valuetext", scoreText(score));
-    document.getElementById("threshold-value").textContent = scoreText(score);
+    slider.value = data.thresholds.length - 1 - place;
+    // Every digit is shown, as a rounded threshold would give other counts.
+    const text = String(data.thresholds[place]);
+    const [, head, tail] = text.match(/^(-?[0.]*[0-9.]{0,5})(.*)$/);
+    slider.setAttribute("aria-valuetext", text);
+    const faint = Object.assign(document.createElement(text.includes(".") && !text.includes("e") ? "small" : "span"), { textContent: tail });
+    document.getElementById("threshold-value").replaceChildren(head, faint);
     document.getElementById("threshold-reset").disabled = !isChosen;
     const [before, after] = [data.logged && outcomesOf(curve, ...data.logged), outcomesAt(curve, place)];
     const body = document.getElementById("threshold-rows");
@@ -87,12 +84,12 @@
         if (isFar) last = point;
         return isFar || place === 0 || place === all.length - 1;
       });
-      const title = ({ place }) => (!isBinary ? asText(curve.name) : place < 0 ? "Nothing flagged" : `Scores from ${scoreText(data.thresholds[place])}`);
+      const title = ({ place }) => (!isBinary ? asText(curve.name) : place < 0 ? "Nothing flagged" : `Scores from ${data.thresholds[place]}`);
       // The first precision holds from a recall of 0.
       if (shape === "vh" && points.length) points.unshift({ ...points[0], [xKey]: 0 });
       return {
         uid: `curve${[...curve.name].map((character) => character.codePointAt(0)).join("-")}`,
-        name: asText(curve.name, 20), showlegend: !isBinary, mode: "lines",
+        key: isBinary ? null : { label: curve.name, colour: CLASS_COLOURS[index] }, mode: "lines",
         x: points.map((point) => point[xKey]), y: points.map((point) => point[yKey]),
         line: { color: isBinary ? colour("main") : CLASS_COLOURS[index], width: isBinary ? 2.2 : 1.7, shape },
         ...hoverText(points.map((point) => describe(title(point), point))),
@@ -107,7 +104,8 @@
       ];
       for (const [name, point, marker] of dots.filter(([, own]) => own && isDefined(own))) {
         traces.push({
-          uid: name.replace(/\W/g, ""), name, mode: "markers", marker, cliponaxis: false,
+          uid: name.replace(/\W/g, ""), key: { label: name, colour: marker.color, shape: marker.symbol ? "ring" : "dot" },
+          mode: "markers", marker, cliponaxis: false,
           x: [point[xKey]], y: [point[yKey]], ...hoverText([describe(name, point)]),
         });
       }
@@ -115,7 +113,7 @@
     return {
       traces,
       layout: {
-        showlegend: !isEmpty, xaxis: axis(xName, UNIT), yaxis: axis(yName, UNIT),
+        xaxis: axis(xName, UNIT), yaxis: axis(yName, UNIT),
         annotations: isEmpty ? [message("Undefined: the labels are all of one class")] : [],
       },
     };
@@ -131,51 +129,6 @@
   };
   kinds.precision = () => curvePlot(["recall", "Recall"], ["precision", "Precision"], "vh");
 
-  function logitTicks(edges) {
-    const scores = [1e-15, 1e-12, 1e-9, 1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.1].flatMap((score) => [[score, -1], [score, 1]]);
-    const ticks = [[0.5, 1], ...scores]
-      .map(([gap, side]) => ({
-        at: side * Math.log((1 - gap) / gap),
-        text: gap < 1e-4 ? `${side > 0 ? "1−" : ""}${gap.toExponential()}` : String(side > 0 ? 1 - gap : gap),
-      }))
-      .filter(({ at }) => at >= edges[0] && at <= edges.at(-1))
-      .sort((a, b) => a.at - b.at);
-    const spaced = [];
-    for (const tick of ticks) {
-      if (!spaced.length || tick.at - spaced.at(-1).at > (edges.at(-1) - edges[0]) / 7) spaced.push(tick);
-    }
-    return spaced;
-  }
-
-  function histograms(element) {
-    const { scale, edges, scores, axis: title, groups } = valuesOf(element);
-    const more = { range: [edges[0], edges.at(-1)], showgrid: false, tickangle: 0 };
-    if (scale === "logit") {
-      const round = logitTicks(edges);
-      const ticks = round.length > 1 ? round : [2, 12, 22].map((place) => ({ at: edges[place], text: scoreText(scores[place]) }));
-      Object.assign(more, { tickvals: ticks.map(({ at }) => at), ticktext: ticks.map(({ text }) => text) });
-    }
-    const traces = groups.map(({ name, tone, counts }) => {
-      const total = counts.reduce((sum, own) => sum + own);
-      const describe = (own, place) =>
-        `${asText(name)}<br>${scoreText(scores[place])} to ${scoreText(scores[place + 1])}: ${count(own)} of ${count(total)}`;
-      return {
-        type: "bar", uid: tone, name: asText(name, 28), textposition: "none",
-        x: counts.map((_, place) => (edges[place] + edges[place + 1]) / 2), y: counts.map((own) => own / total),
-        marker: { color: tint(tone, 0.8), line: { width: 0 } }, ...hoverText(counts.map(describe)),
-      };
-    });
-    return {
-      traces,
-      layout: {
-        showlegend: true, barmode: "group", bargap: 0.18,
-        xaxis: axis(scale === "logit" ? `${title}, spaced by log-odds` : title, more),
-        yaxis: axis("Share of the group", { tickformat: "~%" }),
-      },
-    };
-  }
-  kinds.spread = kinds.drift = histograms;
-
   kinds.calibration = (element) => {
     const { bins, outcome } = valuesOf(element);
     const most = Math.max(...bins.map((bin) => bin.count));
@@ -190,13 +143,16 @@
     return { traces: [trace], layout: { shapes: diagonal(), xaxis: axis("Mean score", UNIT), yaxis: axis(`Share ${outcome}`, UNIT) } };
   };
 
-  function slideTo(score) {
-    chosen = score === null ? null : { score, model: modelShown() };
+  function slideTo(threshold, isFinal) {
+    dragged = isFinal ? null : threshold;
+    if (isFinal) View.set({ threshold });
     drawAll("roc", "precision");
   }
 
-  document.addEventListener("input", ({ target }) => {
-    if (target.id === "threshold-slider") slideTo(curvesShown().thresholds.at(-1 - target.valueAsNumber));
-  });
-  document.addEventListener("click", ({ target }) => target.id === "threshold-reset" && slideTo(null));
+  for (const type of ["input", "change"]) {
+    document.addEventListener(type, ({ target }) => {
+      if (target.id === "threshold-slider") slideTo(curvesShown().thresholds.at(-1 - target.valueAsNumber), type === "change");
+    });
+  }
+  document.addEventListener("click", ({ target }) => target.id === "threshold-reset" && slideTo(null, true));
 })();

@@ -1,0 +1,47 @@
+"""The way from an alarm to the view that shows it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from scorewatch.analysis.alarms.kinds import LABELS_STALLED, PREDICTIONS_STALLED
+from scorewatch.counts.snapshot import Snapshot
+from scorewatch.events import iso
+from scorewatch.page.address import Address, period_parameter, usual_window
+from scorewatch.page.headlines import alarm_metric
+from scorewatch.page.wording import alarm_rank
+from scorewatch.results import Alarm
+
+
+class AlarmLink(NamedTuple):
+    alarm: Alarm
+    to: Address
+
+
+def firing_in(snapshot: Snapshot, alarms: Sequence[Alarm]) -> list[AlarmLink]:
+    ranked = sorted(alarms, key=lambda own: (alarm_rank(own.kind), own.since))
+    return [AlarmLink(alarm, address_of(snapshot, alarm)) for alarm in ranked]
+
+
+def address_of(snapshot: Snapshot, alarm: Alarm) -> Address:
+    """What fell, where it fell and since it fell, beside the time before. The times are fixed."""
+    settings, since = snapshot.settings, alarm.since.timestamp()
+    earlier = max(since - settings.window_seconds[usual_window(settings)], 0)
+    # A new version that serves alone is compared with the one before it, which a filter would hide.
+    version = alarm.version if _has_rivals(snapshot, alarm) else None
+    if alarm.kind in (LABELS_STALLED, PREDICTIONS_STALLED):
+        return Address(snapshot.model, start=iso(earlier), version=version)
+    return Address(
+        snapshot.model,
+        start=iso(since),
+        before=period_parameter(earlier, since),
+        version=version,
+        segments=alarm.segment or {},
+        metric=alarm_metric(snapshot.task, alarm) if snapshot.task else None,
+    )
+
+
+def _has_rivals(snapshot: Snapshot, alarm: Alarm) -> bool:
+    since = alarm.since.timestamp()
+    return any(
+        name != alarm.version and (own.last_time or 0) > since for name, own in snapshot.feed.versions.items()
+    )

@@ -1,0 +1,89 @@
+// The plots of distributions: histograms, and how late the labels come.
+"use strict";
+
+(() => {
+  const { kinds, colour, tint, asText, count, axis, hoverText, valuesOf } = Plots;
+
+  // Four digits of what tells it from 0, or for a probability from 1.
+  function scoreText(score) {
+    const nines = score > 0.9 && score < 1 ? Math.floor(-Math.log10(1 - score)) : 0;
+    return String(Number(score.toPrecision(Math.min(Math.abs(score) >= 1000 ? 6 : 4 + nines, 17))));
+  }
+
+  function logitTicks(edges) {
+    const scores = [1e-15, 1e-12, 1e-9, 1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.1].flatMap((score) => [[score, -1], [score, 1]]);
+    const ticks = [[0.5, 1], ...scores]
+      .map(([gap, side]) => ({
+        at: side * Math.log((1 - gap) / gap),
+        text: gap < 1e-4 ? `${side > 0 ? "1−" : ""}${gap.toExponential()}` : String(side > 0 ? 1 - gap : gap),
+      }))
+      .filter(({ at }) => at >= edges[0] && at <= edges.at(-1))
+      .sort((a, b) => a.at - b.at);
+    const spaced = [];
+    for (const tick of ticks) {
+      if (!spaced.length || tick.at - spaced.at(-1).at > (edges.at(-1) - edges[0]) / 7) spaced.push(tick);
+    }
+    return spaced;
+  }
+
+  function histograms(element) {
+    const { scale, edges, scores, axis: title, groups } = valuesOf(element);
+    const more = { range: [edges[0], edges.at(-1)], showgrid: false, tickangle: 0 };
+    if (scale === "logit") {
+      const round = logitTicks(edges);
+      const ticks = round.length > 1 ? round : [2, 12, 22].map((place) => ({ at: edges[place], text: scoreText(scores[place]) }));
+      Object.assign(more, { tickvals: ticks.map(({ at }) => at), ticktext: ticks.map(({ text }) => text) });
+    }
+    const traces = groups.map(({ name, tone, counts }) => {
+      const total = counts.reduce((sum, own) => sum + own);
+      const describe = (own, place) =>
+        `${asText(name)}<br>${scoreText(scores[place])} to ${scoreText(scores[place + 1])}: ${count(own)} of ${count(total)}`;
+      return {
+        type: "bar", uid: tone, key: { label: name, colour: tint(tone, 0.8), shape: "box" }, textposition: "none",
+        x: counts.map((_, place) => (edges[place] + edges[place + 1]) / 2), y: counts.map((own) => own / total),
+        marker: { color: tint(tone, 0.8), line: { width: 0 } }, ...hoverText(counts.map(describe)),
+      };
+    });
+    return {
+      traces,
+      layout: {
+        barmode: "group", bargap: 0.18,
+        xaxis: axis(scale === "logit" ? `${title}, spaced by log-odds` : title, more),
+        yaxis: axis("Share of the group", { tickformat: "~%" }),
+      },
+    };
+  }
+  kinds.spread = kinds.drift = kinds.before = histograms;
+
+  const DELAY_TICKS = [
+    [1, "1 s"], [3, "3 s"], [10, "10 s"], [30, "30 s"], [60, "1 min"], [300, "5 min"], [1200, "20 min"], [3600, "1 h"],
+    [21600, "6 h"], [86400, "1 d"], [259200, "3 d"], [604800, "7 d"], [2592000, "30 d"], [7776000, "90 d"], [31536000, "1 y"],
+  ];
+
+  function duration(seconds) {
+    const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([own]) => seconds >= 2 * own) ?? [1, "s"];
+    return `${Number((seconds / size).toPrecision(2))} ${unit}`;
+  }
+
+  kinds.delay = (element) => {
+    const outcomes = valuesOf(element);
+    const { seconds } = outcomes[0];
+    const [first, last] = [seconds[0] / 2, seconds.at(-1) * 1.6];
+    const inside = DELAY_TICKS.filter(([tick]) => tick >= first && tick <= last);
+    const stride = Math.ceil((inside.length * 60) / element.clientWidth);
+    const ticks = inside.length ? inside.filter((_, place) => place % stride === 0) : [[seconds[0], duration(seconds[0])]];
+    return {
+      traces: outcomes.map(({ name, tone, shares }) => ({
+        uid: name.replace(/\W/g, ""), key: { label: name, colour: colour(tone) }, mode: "lines", line: { color: colour(tone), width: 2, shape: "hv" },
+        x: [first, ...seconds, last], y: [0, ...shares, 1],
+        ...hoverText([name, ...shares.map((own, place) => `${name}: ${(100 * own).toFixed(0)}% within ${duration(seconds[place])}`), name]),
+      })),
+      layout: {
+        xaxis: axis("Time since the prediction", {
+          type: "log", tickvals: ticks.map(([tick]) => tick), ticktext: ticks.map(([, text]) => text),
+        }),
+        yaxis: axis("Labels in", { range: [-0.02, 1.04], tickformat: ".0%" }),
+      },
+    };
+  };
+})();
