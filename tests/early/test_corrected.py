@@ -179,7 +179,9 @@ def test_loading_at_once_gives_what_streaming_gave():
 
 def test_the_history_has_a_corrected_point_beside_each_observed_one():
     replay = replayed(scene(200, {0: 0.8}, delays=LATE), 200, QUICK)
-    points = history_of(replay.monitor._service.snapshot(MODEL), Query(start=at(100)), Step(20 * MINUTE)).points
+    points = history_of(
+        replay.monitor._service.snapshot(MODEL), Query(start=at(100)), Step(20 * MINUTE)
+    ).points
     assert [point.corrected["recall"].value for point in points] == pytest.approx([0.8] * 5, abs=0.04)
     assert points[-1].metrics["recall"].value > 0.9
 

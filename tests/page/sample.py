@@ -103,7 +103,23 @@ def loans(size=60_000):
     return pd.DataFrame(columns).assign(flagged=scores >= 0.5)
 
 
+@cache
+def prices(size=2_000):
+    """Whole numbers, so that errors are counted exactly. Flats are priced too low."""
+    random = np.random.default_rng(3)
+    actual, homes = random.integers(200, 900, size), random.choice(["flat", "house", "farm"], size)
+    values = actual + random.normal(np.where(homes == "flat", -30, 0), 15).round()
+    return pd.DataFrame(
+        {"actual": actual, "value": values, "home": homes, "age": random.uniform(0, DAY / 2, size)}
+    )
+
+
 def _large(client, now):
+    own = prices()
+    client.log_predictions(
+        "prices", own.index, value=own.value, segments={"home": own.home}, timestamp=now - own.age
+    )
+    client.log_labels("prices", own.index, own.actual)
     own = tickets()
     ids = np.arange(len(own.actual))
     client.log_predictions("tickets", ids, predicted=own.predicted, timestamp=now - own.ages)
@@ -131,7 +147,6 @@ def _others(client, random, now, size=300):
         segments={"app": MARKUP},
     )
     log("many", [f"c{id}" for id in ids], predicted=[f"c{id // 2 * 2}" for id in ids])
-    log("prices", prices := random.lognormal(5, 0.5, size), value=prices * random.normal(1, 0.1, size))
     log("refused", None, score=random.random(size))
     log("inverted", actual, score=np.where(actual, 0, 0.4) + 0.6 * random.random(size))
     log("raw", actual, score=random.normal(600, 50, size))

@@ -18,6 +18,7 @@ from tests.page.sample import (
     TAKEN_FOR,
     WORST_TOPIC,
     loans,
+    prices,
     tickets,
 )
 from tests.page.tabs import link
@@ -254,3 +255,21 @@ def test_one_wrong_date_does_not_shrink_the_plot(tab):
     assert 36 <= (end - start).days < 45
     expect(tab.page.locator("#timeline")).to_contain_text("leaves out 1 prediction dated far from the rest")
     expect(tab.page.locator("#heading")).to_contain_text("300 predictions")
+
+
+def test_a_regression_model(tab):
+    own = prices()
+    errors, flats = own.value - own.actual, own[own.home == "flat"]
+    tab.go(link("prices"))
+    mae = metrics.mean_absolute_error(own.actual, own.value)
+    expect(tab.page.locator("[data-metric=mae] strong")).to_have_text(f"{mae:.3f}")
+    worst, cells = next(iter(tab.rows("#segments").items()))
+    assert (worst, cells[2]) == (
+        "home = flat",
+        f"+{metrics.mean_absolute_error(flats.actual, flats.value) - mae:.3f}",
+    )
+    low, high = (tab.trace("spread", tone) for tone in ("warm", "main"))
+    assert (sum(low["y"]), sum(high["y"])) == pytest.approx(((errors < 0).mean(), (errors >= 0).mean()))
+    assert low["y"][11] == pytest.approx(errors.between(2 * low["x"][11], 0, "left").mean())
+    within = tab.trace("tolerance", "within")
+    assert within["y"] == pytest.approx([(errors.abs() <= size).mean() for size in within["x"]])

@@ -1,5 +1,6 @@
 """Score histograms, moved from the engine's fine grid to the few bars of a plot."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -12,6 +13,8 @@ _BARS = 25
 # With this share of the scores in the two outermost of the even bars, the rest would look empty.
 _CROWDED = 0.85
 _TAIL = 0.002
+# Errors have longer tails than scores.
+_SPLIT_TAIL = 0.02
 
 # The grid bins that have a count, and the counts. A bin may appear more than once.
 Counts = tuple[Array, Array]
@@ -31,6 +34,8 @@ class Histograms(Struct):
     scores: list[float]
     axis: str
     groups: list[Bars]
+    # The groups lie on the two sides of 0, so a bar's height is its share of them all.
+    is_split: bool = False
 
 
 def histograms_of(grid: ScoreGrid, groups: dict[tuple[str, str], Counts], axis: str) -> Histograms | None:
@@ -54,6 +59,24 @@ def histograms_of(grid: ScoreGrid, groups: dict[tuple[str, str], Counts], axis: 
     return Histograms("logit" if is_logit else "linear", edges.tolist(), scores.tolist(), axis, bars)
 
 
+def split_histogram(groups: dict[tuple[str, str], tuple[Array, Array]], axis: str) -> Histograms:
+    """Of a group under 0 and a group from 0 up, each as (numbers, counts). 0 is the middle edge."""
+    numbers, counts = (np.concatenate(part) for part in zip(*groups.values(), strict=True))
+    reach = np.quantile(np.abs(numbers), 1 - _SPLIT_TAIL, weights=counts, method="inverted_cdf")
+    half = _BARS // 2
+    edges = np.arange(-half, half + 1) * _rounded_up((reach or np.abs(numbers).max() or 1) / half)
+    bars = [
+        Bars(*key, np.bincount(_bars_of(own, edges), weights, 2 * half).astype(np.int64).tolist())
+        for key, (own, weights) in groups.items()
+    ]
+    return Histograms("linear", edges.tolist(), edges.tolist(), axis, bars, is_split=True)
+
+
+def _rounded_up(width: float) -> float:
+    unit = 10.0 ** math.floor(math.log10(width))
+    return next(unit * factor for factor in (1, 2, 2.5, 5, 10) if unit * factor >= width or factor == 10)
+
+
 def _positions(grid: ScoreGrid, bins: Array, is_logit: bool) -> Array:
     if grid is not PROBABILITIES:
         return grid.lower_edges(bins)
@@ -63,7 +86,7 @@ def _positions(grid: ScoreGrid, bins: Array, is_logit: bool) -> Array:
 
 
 def _bars_of(positions: Array, edges: Array) -> Array:
-    bars: Array = (edges.searchsorted(positions, side="right") - 1).clip(0, _BARS - 1)
+    bars: Array = (edges.searchsorted(positions, side="right") - 1).clip(0, len(edges) - 2)
     return bars
 
 

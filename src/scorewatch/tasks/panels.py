@@ -58,6 +58,14 @@ class CurvePanel(Struct):
     logged: tuple[int, int] | None = None
 
 
+class Tolerance(Struct):
+    """The share of predictions whose error is within each size. `metrics` are the keys that sum it up."""
+
+    sizes: list[float]
+    shares: list[float]
+    metrics: list[str]
+
+
 @dataclass(frozen=True)
 class ScorePanels:
     """What the scores of labelled predictions show."""
@@ -70,6 +78,7 @@ class ScorePanels:
     calibration: list[CalibrationBin]
     # What a score is the probability of, such as "positive".
     outcome: str
+    tolerance: Tolerance | None = None
 
 
 def natural_order(name: str) -> tuple[list[str | float], str]:

@@ -1,4 +1,4 @@
-// The plots of distributions: histograms, and how late the labels come.
+// The plots of distributions: histograms, the sizes of errors, and how late the labels come.
 "use strict";
 
 (() => {
@@ -8,6 +8,12 @@
   function scoreText(score) {
     const nines = score > 0.9 && score < 1 ? Math.floor(-Math.log10(1 - score)) : 0;
     return String(Number(score.toPrecision(Math.min(Math.abs(score) >= 1000 ? 6 : 4 + nines, 17))));
+  }
+
+  // The end bars hold the tails.
+  function rangeText(edges, place) {
+    const [from, to] = [edges[place], edges[place + 1]].map(scoreText);
+    return place === 0 ? `Under ${to}` : place === edges.length - 2 ? `From ${from}` : `${from} to ${to}`;
   }
 
   function logitTicks(edges) {
@@ -27,7 +33,7 @@
   }
 
   function histograms(element) {
-    const { scale, edges, scores, axis: title, groups } = valuesOf(element);
+    const { scale, edges, scores, axis: title, groups, is_split: isSplit } = valuesOf(element);
     const more = { range: [edges[0], edges.at(-1)], showgrid: false, tickangle: 0 };
     if (scale === "logit") {
       const round = logitTicks(edges);
@@ -35,9 +41,8 @@
       Object.assign(more, { tickvals: ticks.map(({ at }) => at), ticktext: ticks.map(({ text }) => text) });
     }
     const traces = groups.map(({ name, tone, counts }) => {
-      const total = counts.reduce((sum, own) => sum + own);
-      const describe = (own, place) =>
-        `${asText(name)}<br>${scoreText(scores[place])} to ${scoreText(scores[place + 1])}: ${count(own)} of ${count(total)}`;
+      const total = (isSplit ? groups.flatMap((group) => group.counts) : counts).reduce((sum, own) => sum + own);
+      const describe = (own, place) => `${asText(name)}<br>${rangeText(scores, place)}: ${count(own)} of ${count(total)}`;
       return {
         type: "bar", uid: tone, key: { label: name, colour: tint(tone, 0.8), shape: "box" }, textposition: "none",
         x: counts.map((_, place) => (edges[place] + edges[place + 1]) / 2), y: counts.map((own) => own / total),
@@ -47,13 +52,26 @@
     return {
       traces,
       layout: {
-        barmode: "group", bargap: 0.18,
+        barmode: isSplit ? "stack" : "group", bargap: 0.18,
         xaxis: axis(scale === "logit" ? `${title}, spaced by log-odds` : title, more),
-        yaxis: axis("Share of the group", { tickformat: "~%" }),
+        yaxis: axis(isSplit ? "Share of predictions" : "Share of the group", { tickformat: "~%" }),
       },
     };
   }
   kinds.spread = kinds.drift = kinds.before = histograms;
+
+  kinds.tolerance = (element) => {
+    const { sizes, shares } = valuesOf(element);
+    const describe = (size, place) => `${(100 * shares[place]).toFixed(1)}% within ${scoreText(size)}`;
+    const trace = {
+      uid: "within", mode: sizes.length > 1 ? "lines" : "markers", x: sizes, y: shares, cliponaxis: false,
+      line: { color: colour("main"), width: 2.2, shape: "hv" }, ...hoverText(sizes.map(describe)),
+    };
+    return {
+      traces: [trace],
+      layout: { xaxis: axis("Absolute error", { rangemode: "nonnegative" }), yaxis: axis("Predictions within it", { range: [0, 1.02], tickformat: ".0%" }) },
+    };
+  };
 
   const DELAY_TICKS = [
     [1, "1 s"], [3, "3 s"], [10, "10 s"], [30, "30 s"], [60, "1 min"], [300, "5 min"], [1200, "20 min"], [3600, "1 h"],

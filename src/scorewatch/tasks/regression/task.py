@@ -14,12 +14,11 @@ from scorewatch.intake.batches import ABSENT, Labels, Predictions, Refusals
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.grid import DELAY_BINS, RAW_SCORES
 from scorewatch.tasks.base import Count, Evaluation, RowCounts, Rows, Task
-from scorewatch.tasks.histograms import histograms_of
 from scorewatch.tasks.measures import Measure
 from scorewatch.tasks.panels import ScorePanels
-from scorewatch.tasks.regression import metrics, tables
+from scorewatch.tasks.regression import metrics, panels, tables
 from scorewatch.tasks.regression.measures import error_series, to_mae
-from scorewatch.tasks.regression.tables import ERRORS, LARGEST, TOO_LOW, VALUES
+from scorewatch.tasks.regression.tables import ERRORS, LARGEST, VALUES
 
 
 class Regression(Task):
@@ -30,7 +29,7 @@ class Regression(Task):
     held_columns = {"value": np.float64}
     label_type = np.float64
     outcomes = ("below_label", "at_or_above_label")
-    outcome_legends = (("Predicted too low", "warm"), ("Predicted too high, or exactly", "main"))
+    outcome_legends = panels.OUTCOME_LEGENDS
     delay = Table("delay", (2, DELAY_BINS))
     scores = VALUES
     score_title = "Value"
@@ -96,11 +95,7 @@ class Regression(Task):
         return ["mae", "mape", "bias", "r2"]
 
     def score_panels(self, scope: Scope) -> ScorePanels | None:
-        (outcomes, bins), counts = scope.totals.cells(ERRORS)
-        errors = np.where(outcomes == TOO_LOW, -1, 1) * tables.error_sizes(bins)
-        groups = {("Predictions", "main"): (self.grid.bins(self.grid.encode(errors)), counts)}
-        spread = histograms_of(self.grid, groups, "Value less label")
-        return None if spread is None else ScorePanels(scope, "Errors", spread, None, [], "")
+        return panels.score_panels(scope)
 
 
 def _number(text: str) -> float:
