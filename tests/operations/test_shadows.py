@@ -1,9 +1,10 @@
 """A shadow version is reported, and changes no pooled number and no alarm."""
 
+import numpy as np
 from msgspec.structs import replace
 
 from tests.operations.scenes import kinds, log_hour, serve
-from tests.support.clock import Clock
+from tests.support.clock import HOUR, Clock
 from tests.support.monitors import monitor_with, scrape
 from tests.support.servers import values_of
 
@@ -50,3 +51,18 @@ def test_a_version_is_judged_whenever_it_is_no_shadow(tmp_path):
         assert monitor.alarm_history()[-1].note == "Its version is now a shadow."
     with monitor_with(clock, tmp_path) as monitor:
         assert kinds(monitor.alarms()) == ["recall_drop"]
+
+
+def test_a_shadows_features_and_late_labels_change_no_pooled_number():
+    clock, random = Clock(), np.random.default_rng(1)
+    monitor, alone = monitor_with(clock, shadow_versions=["next"]), monitor_with(clock)
+    for hour in range(48):
+        clock.now += HOUR
+        ids, labels, scores = np.arange(200) + 200 * hour, random.random(200) < 0.5, random.random(200)
+        for own in (monitor, alone):
+            own.log_predictions("m", ids, score=scores, version="v1", features={"age": scores * 80})
+            own.log_labels("m", ids[::2] - 600, labels[::2])
+        monitor.log_predictions("m", ids, score=1 - scores, version="next", features={"age": scores * hour})
+    for query in ({}, {"window": "24h"}):
+        with_shadow, without = (replace(own.report("m", **query), notes=[]) for own in (monitor, alone))
+        assert with_shadow.to_dict() == without.to_dict()
