@@ -192,6 +192,14 @@ def test_ids_that_float32_has_rounded_are_refused(target, name, form, copies, ca
     assert (counts["predictions"], counts["labelled"]) == (6 * copies, 6)
 
 
+def test_an_id_spelled_as_a_float_is_another_id_and_warns(target, name):
+    target.log_predictions(name, range(120), score=MANY_S)
+    assert target.flush()
+    target.log_labels(name, [f"{id}.0" for id in range(120)], MANY_Y)
+    found = report(target, name)
+    assert (found.counts["labelled"], codes(found)) == (0, ["unmatched_labels"])
+
+
 PARQUET_TYPES = {
     "whole decimals": [Decimal(f"{each}.00") for each in range(6)],
     "decimals": [Decimal(f"{each + 10}.50") for each in range(6)],

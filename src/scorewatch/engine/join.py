@@ -9,7 +9,7 @@ import numpy as np
 
 from scorewatch.engine.arena import Arena, SavedArena
 from scorewatch.engine.index import Index
-from scorewatch.intake.batches import Batch, Labels
+from scorewatch.intake.batches import CheckedBatch, Labels
 from scorewatch.stats.arrays import Array, run_starts
 from scorewatch.tasks.base import Rows, Task
 
@@ -88,7 +88,7 @@ class Join:
         self.predictions.write(slots, older=np.where(np.roll(is_newest, -1), 0, np.roll(slots, -1)))
         self.index = Index(self.ids)
 
-    def has_prediction(self, batch: Batch) -> Array:
+    def has_prediction(self, batch: CheckedBatch) -> Array:
         found: Array = self.ids["newest_prediction"][self.index.find(batch.id_high, batch.id_low)] != 0
         return found
 
@@ -101,7 +101,7 @@ class Join:
         going = np.flatnonzero(is_waiting & np.isin(columns["label"], labels))
         self.ids.write(going, label=0, label_stamp=0, label_time=0)
 
-    def claim(self, batch: Batch, time: float) -> Array:
+    def claim(self, batch: CheckedBatch, time: float) -> Array:
         """The slot of each event's id, made if need be."""
         slots = self.index.find(batch.id_high, batch.id_low)
         new = np.flatnonzero(slots == 0)

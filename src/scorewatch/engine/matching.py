@@ -9,7 +9,7 @@ import numpy as np
 from scorewatch.counts.arrivals import Arrivals, Hours, add_arrivals, hour_of
 from scorewatch.counts.snapshot import ExampleIds
 from scorewatch.engine.join import Join
-from scorewatch.intake.batches import Batch, Names, Predictions
+from scorewatch.intake.batches import CheckedBatch, Names, Predictions
 from scorewatch.stats.arrays import Array, sum_by_key
 
 # Labels are counted by class, since losing those of a rare class matters however few they are.
@@ -68,7 +68,7 @@ class RecentIds:
         self._predictions: deque[tuple[str, int, int]] = deque(maxlen=_EXAMPLES_KEPT)
         self._labels: deque[tuple[str, int, int]] = deque(maxlen=_EXAMPLES_KEPT)
 
-    def note(self, batch: Batch, text_of: Callable[[int], str], join: Join | None) -> None:
+    def note(self, batch: CheckedBatch, text_of: Callable[[int], str], join: Join | None) -> None:
         """After the batch was joined. `text_of` gives the id at a position in it."""
         if isinstance(batch, Predictions):
             kept, positions = self._predictions, np.linspace(len(batch) - 1, 0, min(len(batch), 2), dtype=int)

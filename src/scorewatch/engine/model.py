@@ -20,7 +20,7 @@ from scorewatch.engine.slice_registry import SliceRegistry, SliceRegistryState
 from scorewatch.engine.stores import EarlyLabels, JoinedStore
 from scorewatch.errors import ConfigError
 from scorewatch.events import MAX_AHEAD_SECONDS, iso, shown
-from scorewatch.intake.batches import Batch, Labels, Predictions, Refusals
+from scorewatch.intake.batches import CheckedBatch, Labels, Predictions, Refusals
 from scorewatch.intake.features import with_categories
 from scorewatch.stats.arrays import Array, compact
 from scorewatch.tasks.base import Rows, Task
@@ -145,13 +145,13 @@ class Model:
             feed.newest_time = max(feed.newest_time or 0, int(batch.times[fresh].max()) / 1000)
         return outcome
 
-    def note_ids(self, batch: Batch, text_of: Callable[[int], str]) -> None:
+    def note_ids(self, batch: CheckedBatch, text_of: Callable[[int], str]) -> None:
         """Keep a few ids of a batch that was just ingested, in memory only, for a warning to show."""
         self._recent_ids.note(
             batch, text_of, self.store.join if isinstance(self.store, JoinedStore) else None
         )
 
-    def _refuse_times(self, batch: Batch, received: float, refusals: Refusals) -> None:
+    def _refuse_times(self, batch: CheckedBatch, received: float, refusals: Refusals) -> None:
         if self._offline:
             return
         refuse_times(batch, received, self.settings, refusals)
@@ -339,7 +339,7 @@ class Model:
         return {"state": state, **parts}
 
 
-def refuse_times(batch: Batch, received: float, settings: ModelSettings, refusals: Refusals) -> None:
+def refuse_times(batch: CheckedBatch, received: float, settings: ModelSettings, refusals: Refusals) -> None:
     """Refuse the events that are older than the retention, or over an hour ahead."""
     too_old = batch.times < (received - settings.retention_seconds) * 1000
     too_new = batch.times > (received + MAX_AHEAD_SECONDS) * 1000

@@ -37,7 +37,7 @@ class Constant:
 
 
 @dataclass
-class EventColumns:
+class AlignedColumns:
     """Columns of one length, by field. Segments and features that were given by name stand apart."""
 
     length: int
@@ -47,13 +47,13 @@ class EventColumns:
     classes: list[str] | None = None
     features: dict[Any, Column] = field(default_factory=dict)
 
-    def cut(self, start: int, stop: int) -> "EventColumns":
+    def cut(self, start: int, stop: int) -> "AlignedColumns":
         """The events from `start` up to `stop`."""
         columns, segments, features = (
             {name: _cut(column, start, stop) for name, column in group.items()}
             for group in (self.columns, self.segments, self.features)
         )
-        return EventColumns(min(stop, self.length) - start, columns, segments, self.classes, features)
+        return AlignedColumns(min(stop, self.length) - start, columns, segments, self.classes, features)
 
 
 def as_list(column: Column, length: int) -> list[Any]:
@@ -71,7 +71,7 @@ def unknown_field(kind: Kind, name: object) -> str:
     return f"unknown field {shown(name)}: the fields of {kind} are {', '.join(FIELDS[kind])}"
 
 
-def line_up(kind: Kind, given: Mapping[str, Any], unequal: str = _UNEQUAL) -> EventColumns:
+def line_up(kind: Kind, given: Mapping[str, Any], unequal: str = _UNEQUAL) -> AlignedColumns:
     """From field name to a column, one value for all, or None. Raises InvalidEvent if they do not fit.
 
     `unequal` words the error for a column of the wrong length.
@@ -85,7 +85,7 @@ def line_up(kind: Kind, given: Mapping[str, Any], unequal: str = _UNEQUAL) -> Ev
         raise InvalidEvent(str(error)) from None
 
 
-def _line_up(kind: Kind, given: dict[str, Any], unequal: str) -> EventColumns:
+def _line_up(kind: Kind, given: dict[str, Any], unequal: str) -> AlignedColumns:
     classes = given.pop("classes", None) if kind == "predictions" else None
     if unknown := [name for name in given if name not in FIELDS[kind]]:
         raise BadValue(unknown_field(kind, unknown[0]))
@@ -101,7 +101,7 @@ def _line_up(kind: Kind, given: dict[str, Any], unequal: str) -> EventColumns:
         columns[name] = _flattened(columns[name], name)
     for name in columns.keys() & {"id", "ranking"}:
         columns[name] = exact_ids(columns[name])
-    table = EventColumns(len(columns["id"]), columns, features=features)
+    table = AlignedColumns(len(columns["id"]), columns, features=features)
     for name in names or ():
         table.segments[name_text(name, "segment name")] = _column(segments[name], f"segment {shown(name)}")
     if "scores" in columns:

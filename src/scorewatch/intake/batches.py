@@ -110,7 +110,7 @@ class FeatureColumn(Struct, omit_defaults=True):
         return np.asarray(has_number if self.texts is None else has_number | (self.texts.codes != ABSENT))
 
 
-class Batch(Struct):
+class CheckedBatch(Struct):
     """An id is the 96 bits of its hash; times are epoch milliseconds."""
 
     id_high: Array
@@ -131,7 +131,7 @@ class Batch(Struct):
         return self if mask.all() else type(self)(*map(select, astuple(self)))
 
 
-class Predictions(Batch, tag="predictions"):
+class Predictions(CheckedBatch, tag="predictions"):
     """A column that no event has is None. Within one, a gap is NaN among numbers and None in `ranking`."""
 
     version: Names
@@ -150,7 +150,7 @@ class Predictions(Batch, tag="predictions"):
 JUDGEMENT = np.dtype([("item", "<u8"), ("relevance", "<f8")])
 
 
-class Labels(Batch, tag="labels"):
+class Labels(CheckedBatch, tag="labels"):
     """Each event has a class or a number in `label`, a byte string of JUDGEMENT in `judgements`, or both."""
 
     label: Names

@@ -16,7 +16,7 @@ from scorewatch.events import (
     name_text,
     shown,
 )
-from scorewatch.events.columns import Column, Constant, EventColumns, as_list, line_up, unknown_field
+from scorewatch.events.columns import AlignedColumns, Column, Constant, as_list, line_up, unknown_field
 from scorewatch.events.containers import as_mapping, column_names
 from scorewatch.intake.batches import Refusals
 from scorewatch.intake.features import split_features
@@ -28,7 +28,7 @@ Events = list[Any] | Mapping[str, Any]
 
 
 @dataclass
-class EventTable(EventColumns):
+class EventTable(AlignedColumns):
     """Each column is a list, a numpy array or a Constant. `refusals` has the rows that were malformed."""
 
     refusals: Refusals = field(default_factory=Refusals)

@@ -6,7 +6,7 @@ from typing import Any
 
 from scorewatch.errors import Rejection
 from scorewatch.events import FIELDS, Kind
-from scorewatch.events.columns import Column, Constant, EventColumns, as_list
+from scorewatch.events.columns import AlignedColumns, Column, Constant, as_list
 from scorewatch.events.containers import listed, scores_row
 from scorewatch.events.features import feature_name
 from scorewatch.events.fields import Label, Prediction
@@ -20,7 +20,7 @@ _COLUMNS_FROM = 500
 
 
 def batches(
-    kind: Kind, table: EventColumns, now: float, max_events: int, strict: bool
+    kind: Kind, table: AlignedColumns, now: float, max_events: int, strict: bool
 ) -> Iterator[tuple[list[Batch], list[Rejection]]]:
     """For each slice of the events, its batches and the events that could not be encoded."""
     start, size = 0, max_events
@@ -42,7 +42,7 @@ def _values(column: Column, field: str, length: int) -> list[Any]:
     return seconds or as_list(column, length)
 
 
-def _as_rows(kind: Kind, part: EventColumns, now: float, strict: bool) -> tuple[Batch, dict[int, str]]:
+def _as_rows(kind: Kind, part: AlignedColumns, now: float, strict: bool) -> tuple[Batch, dict[int, str]]:
     """The events that can be encoded, and by position why the others cannot."""
     columns = {field: _values(column, field, part.length) for field, column in part.columns.items()}
     for field, named in (("segments", part.segments), ("features", part.features)):
@@ -61,7 +61,7 @@ def _as_rows(kind: Kind, part: EventColumns, now: float, strict: bool) -> tuple[
     return of_rows(lines), reasons
 
 
-def _in_bulk(kind: Kind, part: EventColumns, now: float, as_columns: bool) -> Batch | None:
+def _in_bulk(kind: Kind, part: AlignedColumns, now: float, as_columns: bool) -> Batch | None:
     """Read a column at a time. None if a value is bad: row by row, it then costs only its own event."""
     try:
         given = {"timestamp": Constant(now), **part.columns}
@@ -87,7 +87,7 @@ def _in_bulk(kind: Kind, part: EventColumns, now: float, as_columns: bool) -> Ba
         return None
 
 
-def _events(kind: Kind, columns: dict[str, Any], part: EventColumns) -> Iterator[Any]:
+def _events(kind: Kind, columns: dict[str, Any], part: AlignedColumns) -> Iterator[Any]:
     """The rows of columns that are ready to encode."""
 
     def each(column: Any) -> Any:
@@ -106,7 +106,7 @@ def _events(kind: Kind, columns: dict[str, Any], part: EventColumns) -> Iterator
     return map(event, *(each(columns.get(field)) for field in FIELDS[kind]))
 
 
-def _column(part: EventColumns, column: Column, field: str, now: float) -> Any:
+def _column(part: AlignedColumns, column: Column, field: str, now: float) -> Any:
     read = (lambda value, _: rows.moment(value, now)) if field == "timestamp" else rows.READERS[field]
     # In a request, a list always has an entry for each event.
     if isinstance(column, Constant) and field not in ("ranking", "label"):
