@@ -60,6 +60,15 @@ groups:
           summary: 'The slowest 1% of requests with events take {{ printf "%.1f" $value }} s or more.'
           runbook: docs/runbook.md#scorewatchingestslow
 
+      - alert: ScorewatchEvaluationFailing
+        expr: max without (instance, pod) (scorewatch_evaluation_failing) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Model {{ printf "%q" $labels.model }}: its {{ $labels.part }} cannot be worked out, so the last ones stand. The server has logged why.'
+          runbook: docs/runbook.md#scorewatchevaluationfailing
+
       - alert: ScorewatchHeldLimitNear
         expr: max without (instance, pod) (scorewatch_held_limit_used_ratio) > 0.8
         for: 15m

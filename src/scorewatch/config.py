@@ -90,6 +90,7 @@ class ModelSettings(Struct, frozen=True):
     horizon: str = "7d"
     missing_label: str | None = None
     windows: Annotated[tuple[str, ...], Meta(min_length=1, max_length=10)] = ("1h", "24h", "7d")
+    series: Literal["all", "overall", "minimal"] = "all"
     retention: str = "400d"
     k: Annotated[tuple[Cutoff, ...], Meta(min_length=1, max_length=20)] = (1, 5, 10)
     reference: Period | None = None

@@ -228,7 +228,7 @@ class Monitor:
     def collector(self) -> Collector:
         """For any prometheus-client registry. It also starts the background search for change points."""
         self._service.rounds.start()
-        return self._service.collector(at_the_call=True)
+        return self._service.collector()
 
     def close(self, timeout: float | None = None) -> None:
         """Write a checkpoint, and free the data folder. `timeout` is there to match Client, and unused."""

@@ -93,6 +93,13 @@ CASES = {
         [("client_dropped_events_total", 0, 10, FRAUD)],
         [("client_dropped_events_total", 500, 0, FRAUD)],
     ),
+    "ScorewatchEvaluationFailing": Case(
+        "warning",
+        {**FRAUD, "part": "alarms"},
+        'Model "fraud": its alarms cannot be worked out, so the last ones stand. The server has logged why.',
+        [("evaluation_failing", 1, 0, {**FRAUD, "part": "alarms"})],
+        [],
+    ),
     "ScorewatchWarning": Case(
         "warning",
         {**FRAUD, "code": "mixed_codes"},

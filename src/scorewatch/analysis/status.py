@@ -17,3 +17,5 @@ class ModelStatus:
     # All that were ever found, by (version, signal).
     change_counts: Mapping[tuple[str, str], int]
     warnings: tuple[ModelWarning, ...] = ()
+    # False just after a start, while it has only the alarms that were stored as firing.
+    is_judged: bool = True

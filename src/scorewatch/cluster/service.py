@@ -144,6 +144,9 @@ class ClusterService(Service):
         seen = {name for counts in shards.values() for name in counts.models}
         return [name for name in seen if self._model_by_shard(name, shards)]
 
+    def now(self) -> float:
+        return self._clock()
+
     def names(self) -> list[str]:
         return [] if self.why_not_ready() else sorted({*self._config.models, *self._names_with_counts()})
 

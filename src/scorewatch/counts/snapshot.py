@@ -3,7 +3,10 @@
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from msgspec.structs import replace
 
 from scorewatch.config import Limits, ModelSettings
 from scorewatch.counts.buckets import Bucket
@@ -58,6 +61,18 @@ class Snapshot:
         found: _Derived = self._derived[key]
         return found
 
+    @cached_property
+    def content_key(self) -> tuple[object, ...]:
+        """Equal for two snapshots with the same events and settings. Buckets compare by identity."""
+        # These two levels fall as ids expire, which moves no metric.
+        feed = replace(self.feed, held_predictions=0, waiting_labels=0)
+        task = self.task if self.buckets else self.task and self.task.name
+        return self.buckets, self.features, self.slices, task, feed, self.settings, self.limits, self.notes
+
+    def rows_before(self, time: float) -> int:
+        """How many buckets start before a time."""
+        return bisect_left(self.buckets, time, key=lambda bucket: bucket.start)
+
     @property
     def baseline_span(self) -> float:
         """How many seconds of the past stand for what is usual: eight windows, or two horizons if longer."""
@@ -77,10 +92,7 @@ class Snapshot:
 
     def between(self, start: float, end: float) -> tuple[Bucket, ...]:
         """The buckets that start in a range."""
-        first, last = (
-            bisect_left(self.buckets, time, key=lambda bucket: bucket.start) for time in (start, end)
-        )
-        return self.buckets[first:last]
+        return self.buckets[self.rows_before(start) : self.rows_before(end)]
 
     def sums(
         self,

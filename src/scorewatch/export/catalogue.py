@@ -1,6 +1,5 @@
 """Every series that scorewatch exports. The collector, dashboards, rules and docs all read this list."""
 
-from dataclasses import dataclass
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -24,8 +23,7 @@ SEGMENT = (*BASIS, "segment", "segment_value")
 CLASS = (*BASIS, "class")
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(NamedTuple):
     name: str
     type: Literal["gauge", "counter", "histogram"]
     labels: tuple[str, ...]
@@ -123,7 +121,11 @@ METRICS_AGE = _add(
     "metrics_age_seconds",
     "gauge",
     MODEL,
-    "Age of the model's alarms and windows: 0 unless models take turns.",
+    "Age of the model's alarms or windows, whichever are older.",
+)
+ALARMS_AGE = _add("alarms_age_seconds", "gauge", MODEL, "Time since the model's alarms were judged.")
+EVALUATION_FAILING = _add(
+    "evaluation_failing", "gauge", (*MODEL, "part"), "1 while working out this part of a model fails."
 )
 PREDICTIONS = _add("predictions_total", "counter", VERSION, "Predictions stored, without duplicates.")
 LABELS = _add("labels_total", "counter", MODEL, "Labels stored, with corrections and without duplicates.")

@@ -9,19 +9,24 @@ from prometheus_client.registry import Collector
 from scorewatch.export.catalogue import BUILD_INFO, CATALOGUE
 from scorewatch.export.samples import Samples, family_of
 
+_BUILD = {"version": version("scorewatch")}
+
+
+def gathered(*sources: Callable[[Samples], None]) -> Samples:
+    """Each source adds its samples to a scrape."""
+    samples = Samples()
+    for add_samples in sources:
+        add_samples(samples)
+    samples.add(BUILD_INFO, _BUILD, 1)
+    return samples
+
 
 class MonitorCollector(Collector):
     def __init__(self, *sources: Callable[[Samples], None]) -> None:
-        """Each source adds its samples to a scrape."""
         self._sources = sources
-        self._build = {"version": version("scorewatch")}
 
     def describe(self) -> Iterable[Family]:
         return map(family_of, CATALOGUE.values())
 
     def collect(self) -> Iterable[Family]:
-        samples = Samples()
-        for add_samples in self._sources:
-            add_samples(samples)
-        samples.add(BUILD_INFO, self._build, 1)
-        return samples.families()
+        return gathered(*self._sources).families()

@@ -15,7 +15,7 @@ from scorewatch.tasks.base import Evaluation, Task
 
 def add_performance(samples: Samples, snapshot: Snapshot) -> None:
     task, settings = snapshot.task, snapshot.settings
-    if task is None:
+    if task is None or settings.series == "minimal":
         return
     windows = settings.window_seconds
     reach = scope_of(snapshot, Query(start=scope_of(snapshot, Query(max(windows.values()))).settled.start))
@@ -24,7 +24,7 @@ def add_performance(samples: Samples, snapshot: Snapshot) -> None:
         versions_in(reach.with_shadows), key=lambda version: -(feeds[version].last_time or 0)
     )
     for rank, version in enumerate(newest_first[: catalogue.MOST_VERSIONS]):
-        in_detail = rank < catalogue.MOST_VERSIONS_IN_DETAIL
+        in_detail = settings.series == "all" and rank < catalogue.MOST_VERSIONS_IN_DETAIL
         # One choice of values for all windows and bases, so that __other__ means one thing.
         whole = scope_of(snapshot, Query(start=reach.start, version=version))
         names = snapshot.slices.segment_names if in_detail else []

@@ -1,9 +1,11 @@
 """Samples, gathered by metric family."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import accumulate, starmap
 
 from prometheus_client import Metric as Family
+from prometheus_client.samples import Sample
 from prometheus_client.utils import floatToGoString
 
 from scorewatch.export.catalogue import MetricSeries, Series
@@ -14,17 +16,13 @@ LabelValues = dict[str, str]
 
 class Samples:
     def __init__(self) -> None:
-        self._families: dict[str, Family] = {}
-
-    def _family(self, series: Series) -> Family:
-        if series.name not in self._families:
-            self._families[series.name] = family_of(series)
-        return self._families[series.name]
+        # Each sample is its name, its labels and its value.
+        self.by_series: dict[Series, list[tuple[str, LabelValues, float]]] = defaultdict(list)
 
     def add(self, series: Series, labels: LabelValues, value: float | None) -> None:
         """An undefined value has no series."""
         if value is not None:
-            self._family(series).add_sample(series.name, labels, value)
+            self.by_series[series].append((series.name, labels, value))
 
     def add_each(
         self, series: Series, labels: LabelValues, label: str, values: Mapping[str, float | None]
@@ -53,20 +51,21 @@ class Samples:
         total: float,
     ) -> None:
         """`counts` has one for each bound, and one for what lies beyond."""
-        family = self._family(series)
+        own = self.by_series[series]
         for bound, count in zip([*bounds, float("inf")], accumulate(counts), strict=True):
-            family.add_sample(f"{series.name}_bucket", {**labels, "le": floatToGoString(bound)}, count)  # type: ignore[no-untyped-call]
-        family.add_sample(f"{series.name}_count", labels, sum(counts))
-        family.add_sample(f"{series.name}_sum", labels, total)
+            own.append((f"{series.name}_bucket", {**labels, "le": floatToGoString(bound)}, count))  # type: ignore[no-untyped-call]
+        own += [(f"{series.name}_count", labels, sum(counts)), (f"{series.name}_sum", labels, total)]
 
     def extend(self, other: "Samples") -> None:
-        for name, family in other._families.items():
-            self._families.setdefault(
-                name, Family(family.name, family.documentation, family.type)
-            ).samples += family.samples
+        for series, own in other.by_series.items():
+            self.by_series[series] += own
 
-    def families(self) -> Iterable[Family]:
-        return self._families.values()
+    def families(self) -> list[Family]:
+        families = []
+        for series, own in self.by_series.items():
+            families.append(family := family_of(series))
+            family.samples = list(starmap(Sample, own))
+        return families
 
 
 def family_of(series: Series) -> Family:

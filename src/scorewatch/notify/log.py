@@ -83,6 +83,11 @@ class AlarmLog:
             self._record(own, snapshot, events, must_store=True)
         return quiet
 
+    def firing(self, snapshot: Snapshot) -> list[Alarm]:
+        """As they were when each last changed."""
+        with self._opened(snapshot) as own:
+            return own.history.marked(event.alarm for event in own.history.firing)
+
     def events(self, snapshot: Snapshot) -> tuple[AlarmEvent, ...]:
         with self._opened(snapshot) as own:
             return own.history.since(snapshot.now - snapshot.settings.retention_seconds).events

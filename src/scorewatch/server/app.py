@@ -1,6 +1,5 @@
 """The ASGI application."""
 
-import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache, partial
@@ -11,7 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Scope
 
 from scorewatch.events import shown
 from scorewatch.server.access import Guard, check_right, readable
@@ -20,14 +19,19 @@ from scorewatch.server.managing import router as managing_router
 from scorewatch.server.openapi import openapi_of, replies
 from scorewatch.server.page import router as page_router
 from scorewatch.server.parameters import check_parameters
+from scorewatch.server.read_queue import ReadQueue
 from scorewatch.server.reloading import Reloader
 from scorewatch.server.replies import STATUS_OF, error_reply, json_reply, refusal
 from scorewatch.server.routes import router
 from scorewatch.server.writer import Writer
 from scorewatch.service.base import Service
+from scorewatch.service.pacing import Pacer
 
 # The text format that every version of Prometheus reads.
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+# The ends of the routes that take turns. One that streams its answer must not be among them.
+_COSTLY_READS = ("/models", "/alarms", "/report", "/curves", "/history", "/explain", "/compare")
+_PAUSE_FACTOR = 4
 
 
 def create_app(service: Service, guard: Guard, reloader: Reloader) -> ASGIApp:
@@ -61,22 +65,31 @@ def create_app(service: Service, guard: Guard, reloader: Reloader) -> ASGIApp:
     app.add_exception_handler(RequestValidationError, _malformed)
     app.add_middleware(GZipMiddleware, minimum_size=4096, compresslevel=1)
     app.openapi = cache(partial(openapi_of, app, guard.has_tokens))  # type: ignore[method-assign]
-    return IngestRoutes(guard.around(app), guard, writer, stats)
+    # Scrapes have a queue of their own, so that none waits behind a report. The evaluator pauses for them.
+    queued = ReadQueue(app, _is_costly, Pacer(service.ingest_time, _PAUSE_FACTOR))
+    queued = ReadQueue(queued, lambda scope: scope["path"] == "/metrics", Pacer(service.ingest_time, 0))
+    return IngestRoutes(guard.around(queued), guard, writer, stats)
+
+
+def _is_costly(scope: Scope) -> bool:
+    if scope["path"] == "/":
+        return not scope["query_string"].startswith(b"asset=")
+    path: str = scope["path"]
+    return path.startswith("/v1/") and path.endswith(_COSTLY_READS)
 
 
 def _add_operations(app: FastAPI, service: Service, stats: IngestStats) -> None:
     registry = CollectorRegistry()
-    registry.register(service.collector(stats.add_samples))
     ProcessCollector(registry=registry)
-    # Scrapes that overlap would only slow each other and the events.
-    scraping = threading.Lock()
 
     @app.get("/metrics", response_class=PlainTextResponse, responses=replies(None))
     @readable
-    def metrics() -> Response:
+    def metrics(request: Request) -> Response:
         """The series for Prometheus."""
-        with scraping:
-            return Response(generate_latest(registry), media_type=_METRICS_TYPE)
+        gzipped = "gzip" in request.headers.get("accept-encoding", "")
+        text = service.scrape(stats.add_samples, gzipped=gzipped, ending=generate_latest(registry))
+        headers = {"Vary": "Accept-Encoding"} | ({"Content-Encoding": "gzip"} if gzipped else {})
+        return Response(text, headers=headers, media_type=_METRICS_TYPE)
 
     @app.get("/healthz", responses={400: replies(None)[400]})
     @readable

@@ -68,7 +68,7 @@ class Writer:
         try:
             while self._waiting:
                 group = self._next_group()
-                await asyncio.get_running_loop().run_in_executor(self._thread, self._store, group)
+                await asyncio.get_running_loop().run_in_executor(self._thread, self._store_timed, group)
                 for request in group:
                     _resolve(request)
         finally:
@@ -82,6 +82,10 @@ class Writer:
             count += 1
         group, self._waiting = self._waiting[:count], self._waiting[count:]
         return group
+
+    def _store_timed(self, group: list[PendingRequest]) -> None:
+        with self._service.ingest_time.working():
+            self._store(group)
 
     def _store(self, group: list[PendingRequest]) -> None:
         try:

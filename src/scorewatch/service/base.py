@@ -17,14 +17,17 @@ from scorewatch.engine.records import ClientDrops, Ingest, Outcome
 from scorewatch.errors import Rejection, ScorewatchError, StorageError, UnknownModel
 from scorewatch.events import Kind
 from scorewatch.export import catalogue
-from scorewatch.export.collector import MonitorCollector
+from scorewatch.export.collector import MonitorCollector, gathered
 from scorewatch.export.samples import Samples
+from scorewatch.export.text import Exposition, text_of
 from scorewatch.intake.batches import Refusals
 from scorewatch.intake.parse import Parsed
 from scorewatch.intake.table import EventTable
 from scorewatch.notify.receivers import receivers_of
 from scorewatch.results import Alarm, AlarmEvent, History
 from scorewatch.service.evaluator import Evaluator
+from scorewatch.service.on_demand import OnDemandSeries
+from scorewatch.service.pacing import BusyTime
 from scorewatch.service.rounds import Rounds
 from scorewatch.stats.arrays import Array
 
@@ -72,13 +75,19 @@ class Service(ABC):
     def __init__(self) -> None:
         self.evaluator = Evaluator(self)
         self.notifier = self.evaluator.alarm_log.notifier
-        self.rounds = Rounds(self.evaluator, self.names, self.snapshot)
+        # The server's writer keeps this, and readers give way by it.
+        self.ingest_time = BusyTime()
+        self.rounds = Rounds(self.evaluator, self, self.ingest_time)
+        self._exposition = Exposition()
 
     @abstractmethod
     def ingest(
         self, submissions: Sequence[Submission], drops: Sequence[ClientDrops] = ()
     ) -> list[Receipt | ScorewatchError]:
         """Store durably, in one commit. An error, returned or raised, means that sending again is right."""
+
+    @abstractmethod
+    def now(self) -> float: ...
 
     @abstractmethod
     def names(self) -> list[str]: ...
@@ -121,6 +130,7 @@ class Service(ABC):
 
     def delete_model(self, model: str) -> None:
         self.remove(model)
+        self.rounds.text.forget([model])
         log.warning("deleted model %r, with all its events", model)
 
     def alarm_history(self, model: str | None = None) -> list[AlarmEvent]:
@@ -136,7 +146,10 @@ class Service(ABC):
         status = self.evaluator.evaluate(model)
         return history_with_changes(status.snapshot, query, step, status.change_points)
 
-    def _add_notifier_samples(self, samples: Samples) -> None:
+    def _add_shared_samples(self, samples: Samples) -> None:
+        self.add_own_samples(samples)
+        for model, part in sorted(self.evaluator.failing):
+            samples.add(catalogue.EVALUATION_FAILING, {"model": model, "part": part}, 1)
         for name, stats in self.notifier.stats().items():
             samples.add(catalogue.NOTIFICATIONS, {"receiver": name}, stats.sent)
             samples.add(catalogue.NOTIFICATION_FAILURES, {"receiver": name}, stats.failures)
@@ -156,14 +169,21 @@ class Service(ABC):
 
     def alarms(self, model: str | None = None) -> list[Alarm]:
         """Judged on all that was logged up to this call."""
-        evaluate = self.evaluator.evaluate
-        statuses = self._of_each_model(evaluate) if model is None else [evaluate(model)]
-        return [alarm for status in statuses for alarm in status.firing]
+        if model is not None:
+            return list(self.evaluator.evaluate(model).firing)
+        return [alarm for firing in self._of_each_model(self._firing_or_last) for alarm in firing]
+
+    def _firing_or_last(self, model: str) -> tuple[Alarm, ...]:
+        """One model that cannot be judged must not hide the others' alarms."""
+        with self.evaluator.guarded(model, "alarms"):
+            return self.evaluator.evaluate(model).firing
+        snapshot = self.snapshot(model)
+        return (self.evaluator.published.get(model) or self.evaluator.restore(snapshot)).firing
 
     def statuses(self) -> list[ModelStatus]:
         """As last published, after a short wait for the evaluator."""
         self.check_readable()
-        self.rounds.refresh(with_samples=False)
+        self.rounds.refresh(with_windows=False)
         return [status for name in self.names() if (status := self.evaluator.published.get(name))]
 
     def _of_each_model(self, ask: Callable[[str], _Answer]) -> list[_Answer]:
@@ -174,16 +194,19 @@ class Service(ABC):
                 answers.append(ask(name))
         return answers
 
-    def collector(self, *more: Callable[[Samples], None], at_the_call: bool = False) -> MonitorCollector:
-        """`at_the_call` runs a round on the scraping thread, and not in the background."""
+    def scrape(self, *more: Callable[[Samples], None], gzipped: bool, ending: bytes = b"") -> bytes:
+        """The text that the background has ready, after a short wait for it. It takes no ingest lock."""
+        self.check_readable()
+        self.rounds.refresh(with_windows=True)
+        with self.rounds.standing_by():
+            texts = list(self.rounds.text.series(self.now())) if self.has_all_counts() else []
+            texts.append(text_of(gathered(self._add_shared_samples, *more)))
+            return (self._exposition.gzipped if gzipped else self._exposition.plain)(texts, ending)
 
-        def add_models(samples: Samples) -> None:
-            self.check_readable()
-            (self.rounds.run if at_the_call else self.rounds.refresh)(with_samples=True)
-            for own in self.rounds.samples.values() if self.has_all_counts() else ():
-                samples.extend(own)
-
-        return MonitorCollector(add_models, self.add_own_samples, self._add_notifier_samples, *more)
+    def collector(self) -> MonitorCollector:
+        """It works on the thread that scrapes."""
+        series = OnDemandSeries(self.evaluator, self)
+        return MonitorCollector(lambda _: self.check_readable(), series.add_to, self._add_shared_samples)
 
     def has_all_counts(self) -> bool:
         """Whether the models' series can be trusted now."""

@@ -16,7 +16,9 @@ from scorewatch.analysis.alarms.step import StepResult, step
 from scorewatch.analysis.status import ModelStatus
 from scorewatch.analysis.warnings import current_scope, warnings_in
 from scorewatch.counts.buckets import Bucket
+from scorewatch.counts.scope import window_key
 from scorewatch.counts.snapshot import Snapshot
+from scorewatch.errors import StorageError, UnknownModel
 from scorewatch.notify.history import Ending
 from scorewatch.notify.log import AlarmLog
 from scorewatch.results import Alarm, ModelWarning
@@ -52,6 +54,7 @@ class _ModelState:
         # The buckets that have been searched for change points.
         self.searched: WeakSet[Bucket] = WeakSet()
         self.warnings: tuple[ModelWarning, ...] = ()
+        self.warnings_key: object = None
         # When each code of warning last held.
         self.last_warned: dict[str, float] = {}
         self.deleted_at = -math.inf
@@ -66,6 +69,22 @@ class Evaluator:
         # By model, the newest status. Readers need no lock.
         self.published: dict[str, ModelStatus] = {}
         self.alarm_log = AlarmLog(models.set_metadata)
+        # Each (model, part) whose last attempt failed.
+        self.failing: set[tuple[str, str]] = set()
+
+    @contextmanager
+    def guarded(self, model: str, part: str) -> Iterator[None]:
+        """Around work on one of many models. A fault is logged once, and shows in `failing` until it ends."""
+        try:
+            yield
+        except (UnknownModel, StorageError):  # It was removed meanwhile, or the service is not ready.
+            pass
+        except Exception:
+            if (model, part) not in self.failing:
+                log.exception("could not work out the %s of model %r, so the last ones stand", part, model)
+            self.failing.add((model, part))
+        else:
+            self.failing.discard((model, part))
 
     def _state(self, model: str) -> _ModelState:
         if model not in self._states:
@@ -79,6 +98,17 @@ class Evaluator:
         state = self._state(model)
         with state.lock:
             return self._evaluate(model, state)[0]
+
+    def restore(self, snapshot: Snapshot) -> ModelStatus:
+        """Publish, at little cost, the alarms that were stored as firing, unless there is a status."""
+        model, state = snapshot.model, self._state(snapshot.model)
+        with state.lock:
+            firing = tuple(self.alarm_log.firing(snapshot))
+            # Format 1 kept no alarm history, so its alarms have to be judged.
+            if not firing and state.metadata.read(snapshot, _ALARMS, AlarmState).firing:
+                return self._evaluate(model, state)[0]
+            status = ModelStatus(snapshot, firing, (), (), {}, is_judged=False)
+            return self.published.setdefault(model, status) if self._states.get(model) is state else status
 
     def _evaluate(
         self, model: str, state: _ModelState, ending: Ending = _RESOLVED
@@ -176,17 +206,19 @@ class Evaluator:
             with state.lock:
                 self.published.pop(model, None)
                 self.alarm_log.forget(model)
+        self.failing -= {own for own in list(self.failing) if own[0] == model}
 
 
 def _current_warnings(snapshot: Snapshot, state: _ModelState) -> tuple[ModelWarning, ...]:
     """Each is logged when it begins. One that comes back within the hour is not logged again."""
-    found = tuple(warnings_in(current_scope(snapshot)))
+    key = (window_key(snapshot), snapshot.example_ids, snapshot.feed.held_predictions)
+    found = state.warnings if key == state.warnings_key else tuple(warnings_in(current_scope(snapshot)))
     held = {code: time for code, time in state.last_warned.items() if time > snapshot.now - _LISTED_AFTER}
     standing = {warning["code"] for warning in state.warnings}
     for warning in found:
         if warning["code"] not in held.keys() | standing:
             log.warning("model %r: %s: %s", snapshot.model, warning["code"], warning["message"])
-    state.warnings = found
+    state.warnings, state.warnings_key = found, key
     state.last_warned = held | {warning["code"]: snapshot.now for warning in found}
     return found
 

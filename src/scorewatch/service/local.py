@@ -129,6 +129,9 @@ class LocalService(Service):
             model.advance(now)
         return {name: Held(model.store.held, model.store.waiting_labels) for name, model in models.items()}
 
+    def now(self) -> float:
+        return self._clock()
+
     def names(self) -> list[str]:
         with self._locked() as engine:
             return engine.names()

@@ -1,140 +1,256 @@
-"""Takes every model through the evaluator, in the background, and keeps their samples ready for a scrape."""
+"""Takes the models through the evaluator in the background, and keeps their text ready for a scrape.
+
+One thread does three kinds of work, the cheapest first:
+
+1. A *sweep* looks at every model. It renews the counters, and notes whose alarms and windows are out of date.
+2. *Alarms* are judged for those models, the one that has waited longest first.
+3. *Windows* are worked out likewise, but only after a scrape has asked for them.
+
+A reader asks for a sweep and waits. If little is then left to do, it waits for that too, so a small server's
+answers are fresh. Otherwise it takes what is ready, and the rest is there for the next.
+"""
 
 import logging
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Protocol
 
+from scorewatch.counts.scope import window_key
 from scorewatch.counts.snapshot import Snapshot
-from scorewatch.errors import ScorewatchError, UnknownModel
-from scorewatch.export.catalogue import METRICS_AGE
-from scorewatch.export.health import add_alarms, add_feed
-from scorewatch.export.performance import add_performance
-from scorewatch.export.samples import Samples
+from scorewatch.errors import ScorewatchError
+from scorewatch.export.cache import SeriesCache
+from scorewatch.export.text import text_of
 from scorewatch.service.evaluator import Evaluator
+from scorewatch.service.pacing import BusyTime, Pacer
 
 log = logging.getLogger("scorewatch")
 
-# Past this, the models that are left keep their last values until the next round. The rest of Prometheus's
-# default timeout, 10 s, is for writing the text.
-ROUND_SECONDS = 4.0
-_REST_SECONDS = 5.0
-# With many models a round takes long, and must leave the processor to the events.
-_REST_PER_SECOND_OF_WORK = 10
+# How long a reader waits, on a server of up to _FEW_MODELS and on a larger one. Prometheus gives up at 10 s.
+ROUND_SECONDS, _SHORT_WAIT_SECONDS = 4.0, 0.6
+_FEW_MODELS = 100
+_FIRST_SWEEP_SECONDS = 8.0
+# What a model's alarms, or its windows, are taken to cost until they have been timed.
+_GUESSED_SECONDS = 0.03
+_SWEEP_SECONDS = 3.0
+# With no new events only a stall can be news. Looking for one is spread out as models get many.
+_IDLE_SECONDS, _IDLE_SECONDS_A_MODEL = 5.0, 0.04
+# While both wait, alarms get this many seconds for each that windows get.
+_ALARM_SECONDS_PER_WINDOW_SECOND = 2
+_PAUSE_FACTOR = 2
+_SEARCH_REST_SECONDS, _SEARCH_REST_FACTOR = 5.0, 10
 
 
-class _Computed(NamedTuple):
-    """A model's costly series: its alarms, and all that have a window."""
+class Models(Protocol):
+    """What the rounds need of a service."""
 
-    at: float
-    samples: Samples
+    def names(self) -> list[str]: ...
+
+    def snapshot(self, model: str) -> Snapshot: ...
+
+    def has_all_counts(self) -> bool: ...
+
+    def now(self) -> float: ...
+
+
+class _WorkQueue:
+    """The models that wait for one kind of work, in the order that they began to."""
+
+    def __init__(self, work: Callable[[str], None]) -> None:
+        self._work = work
+        self.waiting: dict[str, None] = {}
+        # By model: the processor time that its last turn took, and when that was.
+        self.costs: dict[str, float] = {}
+        self.done_at: dict[str, float] = {}
+
+    @property
+    def seconds_left(self) -> float:
+        return sum(self.costs.get(model, _GUESSED_SECONDS) for model in self.waiting)
+
+    def run_next(self) -> float:
+        """Returns the processor time that it took."""
+        model, started = next(iter(self.waiting)), time.thread_time()
+        del self.waiting[model]
+        self._work(model)
+        self.costs[model], self.done_at[model] = time.thread_time() - started, time.monotonic()
+        return self.costs[model]
+
+    def keep_only(self, models: set[str]) -> None:
+        for table in (self.waiting, self.costs, self.done_at):
+            for model in table.keys() - models:
+                del table[model]
 
 
 class Rounds:
-    def __init__(
-        self, evaluator: Evaluator, names: Callable[[], list[str]], snapshot: Callable[[str], Snapshot]
-    ) -> None:
-        self._evaluator, self._names, self._snapshot = evaluator, names, snapshot
-        self._running = threading.Lock()
-        # The one that has waited longest comes first.
-        self._computed: dict[str, _Computed] = {}
-        # By model, as of the last round. It is replaced whole, so readers need no lock.
-        self.samples: dict[str, Samples] = {}
-        # Readers that wait for the next round. Windows are worked out only once a scrape has asked.
-        self._waiting: list[threading.Event] = []
-        self._is_scraped = False
+    def __init__(self, evaluator: Evaluator, models: Models, ingest: BusyTime) -> None:
+        self._evaluator, self._models = evaluator, models
+        self.text = SeriesCache(text_of)
+        self._alarms, self._windows = _WorkQueue(self._judge), _WorkQueue(self._work_out_windows)
+        self._pacer = Pacer(ingest, _PAUSE_FACTOR)
+        # Readers that have asked, each with whether it wants windows; and those that wait for the queues.
+        self._asking: list[tuple[threading.Event, bool]] = []
+        self._held: list[threading.Event] = []
+        self._swept_at, self._sweep_seconds = -_SWEEP_SECONDS, 0.0
+        self._has_swept = False
+        self._alarms_credit = 0.0
+        self._reading, self._starting = threading.Lock(), threading.Lock()
         self._wake = threading.Event()
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
 
-    def run(self, *, with_samples: bool = True) -> None:
-        """One round, on this thread. The feed's series are cheap, and every model's are renewed."""
-        with self._running:
-            deadline, names = time.monotonic() + ROUND_SECONDS, dict.fromkeys(self._names())
-            self._computed = {name: own for name, own in self._computed.items() if name in names}
-            new, samples = [name for name in names if name not in self._computed], {}
-            for place, name in enumerate([*new, *self._computed]):
-                # A new model has nothing to repeat, and one of the others moves on however late it is.
-                is_its_turn = place <= len(new) or time.monotonic() < deadline
-                if self._stopping.is_set() and threading.current_thread() in self._threads:
-                    return
-                try:
-                    if with_samples:
-                        samples[name] = self._samples_of(name, is_its_turn)
-                    else:
-                        self._evaluator.evaluate(name)
-                except UnknownModel:  # It was removed meanwhile.
-                    continue
-                except Exception:
-                    log.exception("could not evaluate model %r", name)
-            if with_samples:
-                self.samples = samples
+    @property
+    def _has_few_models(self) -> bool:
+        return len(self._evaluator.published) <= _FEW_MODELS
 
-    def _samples_of(self, model: str, is_its_turn: bool) -> Samples:
-        if is_its_turn:
-            status, costly = self._evaluator.evaluate(model), Samples()
-            add_alarms(costly, status)
-            add_performance(costly, status.snapshot)
-            self._computed.pop(model, None)
-            self._computed[model] = _Computed(status.snapshot.now, costly)
-        snapshot = status.snapshot if is_its_turn else self._snapshot(model)
-        samples, computed = Samples(), self._computed[model]
-        samples.extend(computed.samples)
-        samples.add(METRICS_AGE, {"model": model}, max(snapshot.now - computed.at, 0))
-        add_feed(samples, snapshot)
-        return samples
+    @property
+    def _patience(self) -> float:
+        return ROUND_SECONDS if self._has_few_models else _SHORT_WAIT_SECONDS
 
-    def refresh(self, *, with_samples: bool) -> None:
-        """Ask the background for a round and wait for it, though not for long. With no background, run it."""
-        if not self._threads:
-            self.run(with_samples=with_samples)
+    def refresh(self, *, with_windows: bool) -> None:
+        """Ask the background to catch up, and wait for it, though not for long."""
+        if self._stopping.is_set() or (self._has_swept and not (with_windows or self._has_few_models)):
             return
-        self._is_scraped |= with_samples
-        self._waiting.append(done := threading.Event())
+        self.start()
+        patience = self._patience if self._has_swept else _FIRST_SWEEP_SECONDS
+        self._asking.append((done := threading.Event(), with_windows))
         self._wake.set()
-        done.wait(ROUND_SECONDS)
+        done.wait(patience)
+
+    @contextmanager
+    def standing_by(self) -> Iterator[None]:
+        """The background starts no new work meanwhile, which would halve a reader's speed."""
+        with self._reading:
+            yield
 
     def start(self) -> None:
         """Look for alarms and change points every few seconds, whether or not anyone asks."""
-        if not self._threads:
+        with self._starting:
+            if self._threads:
+                return
             # Change points are slow, and no scrape should wait behind them.
-            loops = {"evaluator": (self._round, self._wake), "change-points": (self._search, self._stopping)}
-            for name, loop in loops.items():
-                self._threads.append(
-                    threading.Thread(None, self._repeat, f"scorewatch-{name}", loop, daemon=True)
-                )
+            for name, loop in (
+                ("evaluator", self._evaluate_forever),
+                ("change-points", self._search_forever),
+            ):
+                self._threads.append(threading.Thread(None, loop, f"scorewatch-{name}", daemon=True))
                 self._threads[-1].start()
-
-    def _repeat(self, work: Callable[[], None], wake: threading.Event) -> None:
-        rest = _REST_SECONDS
-        while not self._stopping.is_set():
-            wake.wait(rest)
-            started = time.thread_time()
-            try:
-                work()
-            except Exception:
-                log.exception("the background evaluation failed")
-            rest = max(_REST_SECONDS, _REST_PER_SECOND_OF_WORK * (time.thread_time() - started))
-
-    def _round(self) -> None:
-        self._wake.clear()
-        waiting = [self._waiting.pop() for _ in range(len(self._waiting))]
-        try:
-            self.run(with_samples=self._is_scraped)
-        finally:
-            for done in waiting:
-                done.set()
-
-    def _search(self) -> None:
-        for status in list(self._evaluator.published.values()):
-            if not self._stopping.is_set():
-                with suppress(ScorewatchError):
-                    self._evaluator.find_change_points(status.snapshot)
 
     def stop(self) -> None:
         self._stopping.set()
         self._wake.set()
         for thread in self._threads:
             thread.join()
+
+    def _evaluate_forever(self) -> None:
+        while not self._stopping.is_set():
+            self._wake.clear()
+            with self._reading:
+                pass
+            with self._pacer.working():
+                has_worked = self._step()
+            if not (self._alarms.waiting or self._windows.waiting):
+                self._release()
+            if not self._held:
+                self._stopping.wait(self._pacer.take_pause())
+            if not has_worked:
+                self._wake.wait(self._swept_at + _SWEEP_SECONDS - time.monotonic())
+        self._held += [done for done, _ in self._asking]
+        self._release()
+
+    def _release(self) -> None:
+        while self._held:
+            self._held.pop().set()
+
+    def _step(self) -> bool:
+        """Do the most urgent piece of work. False if there is none."""
+        since_sweep = time.monotonic() - self._swept_at
+        has_backlog = bool(self._alarms.waiting or self._windows.waiting)
+        # Readers in a loop must not keep it sweeping.
+        if self._asking and not self._held and (not has_backlog or since_sweep >= 2 * self._sweep_seconds):
+            self._answer_readers()
+        elif not self._alarms.waiting and not self._held and since_sweep >= _SWEEP_SECONDS:
+            self._sweep(is_asked=False, with_windows=False)
+        elif self._alarms.waiting and (self._alarms_credit >= 0 or not self._windows.waiting):
+            self._alarms_credit -= self._alarms.run_next() * bool(self._windows.waiting)
+        elif self._windows.waiting:
+            earned = _ALARM_SECONDS_PER_WINDOW_SECOND * self._windows.run_next()
+            self._alarms_credit = min(self._alarms_credit + earned, _SWEEP_SECONDS)
+        else:
+            return False
+        return True
+
+    def _answer_readers(self) -> None:
+        asking = [self._asking.pop() for _ in range(len(self._asking))]
+        self._held = [done for done, _ in asking]
+        self._sweep(is_asked=True, with_windows=any(wants_windows for _, wants_windows in asking))
+        # Wall time is longer than processor time, so a margin is left.
+        if self._alarms.seconds_left + self._windows.seconds_left > 0.75 * self._patience:
+            self._release()
+
+    def _sweep(self, *, is_asked: bool, with_windows: bool) -> None:
+        started = time.monotonic()
+        try:
+            names = self._models.names()
+            self.text.forget(self.text.names.difference(names))
+            for queue in (self._alarms, self._windows):
+                queue.keep_only(set(names))
+            idle_seconds = max(_IDLE_SECONDS, _IDLE_SECONDS_A_MODEL * len(names))
+            idle_before = started if is_asked and len(names) <= _FEW_MODELS else started - idle_seconds
+            for model in names:
+                if self._stopping.is_set():
+                    return
+                with self._evaluator.guarded(model, "counters"):
+                    self._look_at(model, idle_before, with_windows)
+            self._has_swept = True
+        except ScorewatchError:  # It is not ready, and /readyz says why.
+            pass
+        finally:
+            self._swept_at = time.monotonic()
+            self._sweep_seconds = self._swept_at - started
+
+    def _look_at(self, model: str, idle_before: float, with_windows: bool) -> None:
+        snapshot = self._models.snapshot(model)
+        if self._models.has_all_counts():
+            self.text.update_feed(snapshot)
+            if with_windows and not self.text.confirm_windows(snapshot):
+                self._windows.waiting[model] = None
+        # First, so that a model whose stored state cannot be read goes on to fail where that shows.
+        if self._alarms.done_at.get(model, idle_before) <= idle_before:
+            self._alarms.waiting[model] = None
+        status = self._evaluator.published.get(model) or self._evaluator.restore(snapshot)
+        self.text.update_alarms(status)
+        if (status.snapshot.content_key, status.snapshot.metadata) != (
+            snapshot.content_key,
+            snapshot.metadata,
+        ):
+            self._alarms.waiting[model] = None
+
+    def _judge(self, model: str) -> None:
+        with self._evaluator.guarded(model, "alarms"):
+            self.text.update_alarms(self._evaluator.evaluate(model))
+
+    def _work_out_windows(self, model: str) -> None:
+        with self._evaluator.guarded(model, "windows"):
+            snapshot, status = self._models.snapshot(model), self._evaluator.published.get(model)
+            # The alarms have often just learned the label delays, and their snapshot still has them.
+            if status and window_key(status.snapshot) == window_key(snapshot):
+                snapshot = status.snapshot
+            if self._models.has_all_counts():
+                self.text.update_windows(snapshot)
+
+    def _search_forever(self) -> None:
+        rest = 0.0
+        while not self._stopping.wait(max(rest, _SEARCH_REST_SECONDS)):
+            rest = 0.0
+            for model in list(self._evaluator.published):
+                started = time.thread_time()
+                with self._evaluator.guarded(model, "change points"), suppress(ScorewatchError, KeyError):
+                    self._evaluator.find_change_points(self._evaluator.published[model].snapshot)
+                rest += _SEARCH_REST_FACTOR * (time.thread_time() - started)
+                # Alarms and windows come first.
+                if rest > _SEARCH_REST_SECONDS and (self._alarms.waiting or self._windows.waiting):
+                    self._stopping.wait(rest)
+                    rest = 0.0
+                if self._stopping.is_set():
+                    return

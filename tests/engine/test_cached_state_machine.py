@@ -1,0 +1,94 @@
+"""What is kept for a scrape equals what is worked out afresh, whatever happened in between."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from hypothesis import HealthCheck, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+
+from scorewatch import InvalidQuery
+from scorewatch.analysis.warnings import current_scope, warnings_in
+from scorewatch.config import load_config
+from scorewatch.export.cache import SeriesCache
+from scorewatch.export.text import text_of
+from tests.support.clock import DAY, HOUR, MINUTE, Clock
+from tests.support.monitors import monitor_with
+
+SETTINGS = {"horizon": "1d", "retention": "6d", "windows": ["1h", "2d"]}
+COUNT = 300
+
+
+class Machine(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.clock, self.random, self.batches = Clock(), np.random.default_rng(0), []
+        self.monitor, self.cache = monitor_with(self.clock, **SETTINGS), SeriesCache(text_of)
+        self.predict(4 * DAY, "v1")
+        self.label(0, 0.7, 0)
+
+    @rule(span=st.sampled_from([-600, 0, 2 * HOUR, 4 * DAY]), version=st.sampled_from(["v1", "v2"]))
+    def predict(self, span, version):
+        ids = np.arange(COUNT) + COUNT * len(self.batches)
+        times, scores = self.clock.now - span * self.random.random(COUNT), self.random.random(COUNT)
+        segments = {"shop": ids % 2}
+        self.monitor.log_predictions(
+            "m", ids, score=scores, timestamp=times, version=version, segments=segments
+        )
+        self.batches.append((ids, times, scores))
+
+    @rule(which=st.integers(0, 9), share=st.sampled_from([0.01, 0.7]), ahead=st.sampled_from([None, 0, 900]))
+    def label(self, which, share, ahead):
+        """Late, again as a correction, or after the horizon."""
+        ids, times, scores = self.batches[which % len(self.batches)]
+        chosen = self.random.random(COUNT) < share
+        times = np.clip(
+            times + self.random.exponential(HOUR, COUNT), self.clock.now - 5 * DAY, self.clock.now
+        )
+        stamps = None if ahead is None else times[chosen] + ahead
+        self.monitor.log_labels(
+            "m", ids[chosen], (self.random.random(COUNT) < scores)[chosen], timestamp=stamps
+        )
+
+    @rule(seconds=st.sampled_from([-2 * HOUR, -MINUTE, 1, 20, MINUTE, 7 * MINUTE, HOUR, DAY]))
+    def step_the_clock(self, seconds):
+        self.clock.now += seconds
+
+    @rule(
+        change=st.sampled_from([{}, {"windows": ["10m"]}, {"series": "overall"}, {"shadow_versions": ["v2"]}])
+    )
+    def reload(self, change):
+        self.monitor._service.reconfigure(load_config({"models": {"m": SETTINGS | change}}))
+
+    @rule(version=st.sampled_from(["v1", "v2", None]))
+    def delete(self, version):
+        with suppress(InvalidQuery):
+            self.monitor.delete_events("m", version=version, start=None if version else self.clock.now - HOUR)
+
+    @invariant()
+    def the_cache_is_fresh(self):
+        status = self.monitor._service.evaluator.evaluate("m")
+        # A copy has none of the values that were derived from the snapshot.
+        snapshot, fresh = replace(status.snapshot), SeriesCache(text_of)
+        for cache, own in ((self.cache, status.snapshot), (fresh, snapshot)):
+            cache.update_feed(own)
+            cache.update_alarms(status)
+            cache.update_windows(own)
+        assert list(self.cache.series(snapshot.now)) == list(fresh.series(snapshot.now))
+        assert list(status.warnings) == warnings_in(current_scope(snapshot))
+
+
+def test_cached_series_and_warnings_equal_fresh_ones():
+    examples = int(os.environ.get("STATE_MACHINE_EXAMPLES", 6))
+    run_state_machine_as_test(
+        seed(1)(Machine),
+        settings=settings(
+            max_examples=examples,
+            stateful_step_count=25,
+            deadline=None,
+            database=None,
+            suppress_health_check=list(HealthCheck),
+        ),
+    )
