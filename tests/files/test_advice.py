@@ -181,6 +181,22 @@ def test_a_configuration_is_blamed_for_its_own_mistakes(evaluate, write):
     assert is_perfect(configured(two, "--model", "m"))
 
 
+def test_a_limit_that_a_warning_says_to_raise(evaluate, write):
+    path = write("shop,score,label\n" + "".join(f"s{row},0.9,1\n" for row in range(1100)))
+    assert "raise the limit" in evaluate(path, "--segment", "shop").warnings["folded_segments"]
+    result = evaluate(
+        path, "--segment", "shop", "--config", write("[limits]\nsegment_values = 2000", "config")
+    )
+    assert (len(result.report["segments"]["shop"]), result.warnings) == (1100, {})
+
+
+def test_labels_for_one_decision_only(evaluate, write):
+    path = write("score,label\n" + "0.9,1\n0.8,0\n0.1,\n0.2,\n" * 100 + "0.3,1\n")
+    assert "`missing_label`" in evaluate(path).warnings["uneven_labelling"]
+    result = evaluate(path, "--config", write("[models.m]\nmissing_label = 0", "config"))
+    assert (result["accuracy"], result.warnings) == (pytest.approx(300 / 401), {})
+
+
 def test_the_settings_that_send_asks_for(send, run, write, tmp_path):
     cases = {
         "logits": ("score,label\n4,1\n-2,0\n", "--score-type", "raw"),

@@ -9,7 +9,7 @@ import msgspec
 import typer
 
 from scorewatch.cli.file_options import File, LabelFile, narrated, with_file_options
-from scorewatch.config import ModelSettings, load_config
+from scorewatch.config import Config, load_config
 from scorewatch.errors import ConfigError
 from scorewatch.events import model_name, printable, shown
 from scorewatch.files.findings import FileError
@@ -61,7 +61,7 @@ def evaluate(
         and any(Path(each).exists() and html.samefile(each) for each in (file, labels or file))
     ):
         raise typer.BadParameter("that would overwrite the log: name another file", param_hint="--html")
-    name, settings = _model(file, config, model)
+    name, loaded = _model(file, config, model)
     with narrated(with_warnings=False) as (findings, progress):
         evaluation = evaluate_files(
             [file, *filter(None, [labels])],
@@ -69,7 +69,7 @@ def evaluate(
             findings,
             progress,
             name=name,
-            settings=settings,
+            config=loaded,
             chunk_rows=chunk and min(chunk, sys.maxsize),
             step=None if every is None else read_step(every, "--every"),
             always_chunk=html is not None,
@@ -92,23 +92,23 @@ def _write_page(evaluation: "FileReport", title: str, path: Path) -> None:
         raise FileError(f"cannot write {path} ({error.strerror}): give --html another path") from None
 
 
-def _model(file: str, config: Path | None, model: str | None) -> tuple[str, ModelSettings]:
+def _model(file: str, config: Path | None, model: str | None) -> tuple[str, Config]:
     name = None if model is None else model_name(model)
     if config is None:
         stem = Path(file).name.split(".")[0].encode(errors="replace").decode()
-        return name or (stem if stem not in ("", "-") else "model"), ModelSettings()
+        return name or (stem if stem not in ("", "-") else "model"), Config()
     settings = load_config(config)
     models = settings.models
-    if not models and not settings.defaults:
+    if settings == Config():
         raise ConfigError(
             f"{config} has no model's settings: add a table such as [models.NAME], or leave out --config"
         )
     name = name or (next(iter(models)) if len(models) == 1 else "")
-    if settings.defaults and (name or not models):
-        return name or "model", settings.model(name)
+    if not models or (settings.defaults and name):
+        return name or "model", settings
     if name not in models:
         raise ConfigError(f"{config} has the models {shown(list(models))}: name one with --model")
-    return name, models[name]
+    return name, settings
 
 
 def _print(evaluation: "FileReport", as_json: bool, chunk_header: str | None) -> None:

@@ -12,7 +12,7 @@ Columns = dict[str, Any]
 
 
 @dataclass
-class EventColumns:
+class FileEvents:
     """A column is an array, or one value for all. "classes" names the columns of a 2-D "scores"."""
 
     file: str
@@ -24,7 +24,7 @@ class EventColumns:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, chosen: NDArray[Any] | slice) -> "EventColumns":
+    def __getitem__(self, chosen: NDArray[Any] | slice) -> "FileEvents":
         def part(column: Any) -> Any:
             if isinstance(column, dict):
                 return {name: part(values) for name, values in column.items()}
@@ -32,18 +32,18 @@ class EventColumns:
 
         if isinstance(chosen, np.ndarray) and chosen.dtype == bool and chosen.all():
             return self
-        return EventColumns(self.file, part(self.columns), self.rows[chosen], self.places[chosen])
+        return FileEvents(self.file, part(self.columns), self.rows[chosen], self.places[chosen])
 
 
 @dataclass
 class RowBatch:
     """What a run of rows holds. A row with both a prediction and a label is in both, with one row number."""
 
-    predictions: EventColumns
-    labels: EventColumns
+    predictions: FileEvents
+    labels: FileEvents
     rows_read: int
 
-    def labels_of(self, kept: EventColumns) -> EventColumns:
+    def labels_of(self, kept: FileEvents) -> FileEvents:
         """The labels, but for those beside a prediction that was refused and is not among `kept`."""
         if len(kept) == len(self.predictions):
             return self.labels

@@ -18,7 +18,7 @@ from scorewatch.counts.scope import as_datetime
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.steps import Step
 from scorewatch.counts.timeline import DAY, HOUR, MINUTE
-from scorewatch.files.batches import EventColumns
+from scorewatch.files.batches import FileEvents
 from scorewatch.files.columns.times import NO_TIME
 from scorewatch.files.findings import FileError
 
@@ -46,7 +46,7 @@ def _period_starts(step: Step, seconds: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 @dataclass
-class _Span:
+class _KeyRange:
     """What has been given one key. `times` are its first and last, in epoch milliseconds, if it has any."""
 
     key: int
@@ -70,10 +70,10 @@ class Chunker:
         self.without_time = 0
         self._overdue_before = overdue_before
         # By chunk, and then by whether the predictions are within the horizon.
-        self._spans: dict[int, dict[int, _Span]] = defaultdict(dict)
-        self._by_key: list[_Span] = []
+        self._spans: dict[int, dict[int, _KeyRange]] = defaultdict(dict)
+        self._by_key: list[_KeyRange] = []
 
-    def bucket_keys(self, predictions: EventColumns) -> NDArray[np.int64]:
+    def bucket_keys(self, predictions: FileEvents) -> NDArray[np.int64]:
         places = predictions.places
         times = predictions.columns.get("timestamp", np.full(len(places), NO_TIME))
         is_timed = times != NO_TIME
@@ -91,9 +91,9 @@ class Chunker:
                 span.times = min([int(own.min()), *span.times]), max([int(own.max()), *span.times])
         return keys
 
-    def _span(self, chunk: int, is_recent: int) -> _Span:
+    def _span(self, chunk: int, is_recent: int) -> _KeyRange:
         if is_recent not in self._spans[chunk]:
-            self._by_key.append(_Span(len(self._by_key)))
+            self._by_key.append(_KeyRange(len(self._by_key)))
         if len(self._spans) > MAX_CHUNKS:
             flag = "--every" if self.step else "--chunk"
             raise FileError(f"{flag} makes over {MAX_CHUNKS:,} chunks of this file: choose larger ones")
@@ -131,7 +131,7 @@ def _counts(
     title: str,
     counted: Snapshot,
     by_key: dict[int, list[Any]],
-    spans: list[_Span],
+    spans: list[_KeyRange],
     rows: tuple[int, int] | None,
 ) -> ChunkCounts:
     """Each bucket gets the range of its predictions' times. One with no times comes before all others."""

@@ -7,7 +7,7 @@ import numpy as np
 from scorewatch.engine.model import Model
 from scorewatch.engine.records import Ingest
 from scorewatch.events import Kind
-from scorewatch.files.batches import EventColumns, RowBatch
+from scorewatch.files.batches import FileEvents, RowBatch
 from scorewatch.files.chunks import Chunker
 from scorewatch.files.columns.times import NO_TIME
 from scorewatch.files.findings import Findings, Progress
@@ -49,7 +49,7 @@ class LogCounter:
         own = {at: refusal for at, refusal in label_refusals.items() if owners[at] not in refusals}
         self._refuse(label_events, Refusals(own))
 
-    def _ingest(self, kind: Kind, events: EventColumns) -> EventColumns:
+    def _ingest(self, kind: Kind, events: FileEvents) -> FileEvents:
         """Returns the events that were not refused."""
         if not len(events):
             return events
@@ -59,7 +59,7 @@ class LogCounter:
             events, self.model.ingest(Ingest(self.model.name, self.now, batch), keys).refusals
         )
 
-    def _parse(self, kind: Kind, events: EventColumns) -> tuple[Predictions | Labels, EventColumns]:
+    def _parse(self, kind: Kind, events: FileEvents) -> tuple[Predictions | Labels, FileEvents]:
         columns = {"id": events.places} | events.columns
         if (times := columns.get("timestamp")) is not None:
             # As on a server, an event with no time has that of its arrival.
@@ -73,7 +73,7 @@ class LogCounter:
         parsed = parse(kind, table, self.now)
         return parsed.batch, self._refuse(events, parsed.refusals)
 
-    def _refuse(self, events: EventColumns, refusals: Refusals) -> EventColumns:
+    def _refuse(self, events: FileEvents, refusals: Refusals) -> FileEvents:
         for position, refusal in refusals.items():
             self.findings.refuse(events.file, int(events.rows[position]), refusal.reason)
         return events[refusals.kept(len(events))]

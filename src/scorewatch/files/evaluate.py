@@ -14,7 +14,7 @@ from scorewatch.analysis.features import Side, feature_metrics, side_of
 from scorewatch.analysis.reports.report import observed_report, versions_in
 from scorewatch.analysis.reports.segments import segment_totals
 from scorewatch.analysis.warnings import warnings_in
-from scorewatch.config import Limits, ModelSettings, load_config
+from scorewatch.config import Config, ModelSettings, load_config
 from scorewatch.counts.features import FeatureCounts
 from scorewatch.counts.scope import Query, Scope, scope_of
 from scorewatch.counts.snapshot import Snapshot
@@ -83,12 +83,13 @@ def evaluate_files(
     progress: Progress,
     *,
     name: str,
-    settings: ModelSettings,
+    config: Config,
     chunk_rows: int | None = None,
     step: Step | None = None,
     always_chunk: bool = False,
 ) -> FileReport:
-    """`options` override `settings`. With `always_chunk`, a size is chosen if none is given."""
+    """`options` override the model's settings. With `always_chunk`, a size is chosen if none is given."""
+    settings = config.model(name)
     output = output_of(settings.declared_task)
     options = options.over(output, settings.classes or (), settings.positive, settings.score_type)
     now = math.floor(time.time())
@@ -101,7 +102,7 @@ def evaluate_files(
         if always_chunk and not chunk_rows and not step:
             chunk_rows, step = _size_to_draw(log)
         chunker = Chunker(chunk_rows, step, now - settings.horizon_seconds)
-        model = Model(name, _settings_for(log, settings, options), Limits(), offline=True)
+        model = Model(name, _settings_for(log, settings, options), config.limits, offline=True)
         LogCounter(model, chunker, findings, now).count(log, progress)
         snapshot = model.snapshot(now)
         _account(log, snapshot, chunker)
@@ -168,6 +169,10 @@ def _account(log: Log, snapshot: Snapshot, chunker: Chunker) -> None:
         if not log.main.ids_repeat and (gaps := staged.one("count(*)", f"{staged.field(column)} IS NULL")[0]):
             findings.note(
                 f"{counted(gaps, 'row')} with no {shown(segment)}: in the total, but in no segment."
+            )
+        if OTHER in snapshot.slices.by_segment(segment)[0]:
+            findings.note(
+                f"Only the first values of {shown(segment)} are listed, up to limits.segment_values."
             )
 
 

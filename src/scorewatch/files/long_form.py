@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scorewatch.events import shown
-from scorewatch.files.batches import EventColumns, RowBatch, objects
+from scorewatch.files.batches import FileEvents, RowBatch, objects
 from scorewatch.files.columns import cells
 from scorewatch.files.columns.meaning import StagedFile
 from scorewatch.files.columns.numbers import GradeColumn, NumberColumn
@@ -72,7 +72,7 @@ class LongFormReader(EventReader):
         relevance, label_times = self._judgements(block, np.isnan(priority), context.get("timestamp"))
         is_good = ~np.isin(np.arange(len(items)), list(block.bad))
         places = block.fetch("group_number")[0]
-        rows = EventColumns(self.staged.name, {"id": objects(queries)}, block.rows, places)
+        rows = FileEvents(self.staged.name, {"id": objects(queries)}, block.rows, places)
 
         versions = np.broadcast_to(context.get("version", ""), len(items)).tolist()
         served = _groups(list(zip(queries, versions, strict=True)), is_good & ~np.isnan(priority))

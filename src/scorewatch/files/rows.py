@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scorewatch.files.batches import Columns, EventColumns, RowBatch, is_given, objects
+from scorewatch.files.batches import Columns, FileEvents, RowBatch, is_given, objects
 from scorewatch.files.columns.classes import CategoryColumn, note_near_twins
 from scorewatch.files.columns.features import FeatureReader
 from scorewatch.files.columns.ids import IdColumn
@@ -128,10 +128,10 @@ class RowReader(EventReader):
         block.report(refused)
         predicts[list(block.bad)] = False
         labelled[list(refused)] = False
-        predictions = EventColumns(
+        predictions = FileEvents(
             self.staged.name, ids | outputs | self._classes | context, block.rows, places
         )
-        labels = EventColumns(self.staged.name, ids | label, block.rows, places)
+        labels = FileEvents(self.staged.name, ids | label, block.rows, places)
         return RowBatch(predictions[predicts], labels[labelled], len(places))
 
     def _label_rows(self, block: RowBlock, alone: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -9,7 +9,7 @@ import numpy as np
 from scorewatch.config import ModelSettings, same_binary_class
 from scorewatch.errors import ServerError
 from scorewatch.events import Kind, binary_spelling, shown
-from scorewatch.files.batches import Columns, EventColumns, is_given, with_gaps
+from scorewatch.files.batches import Columns, FileEvents, is_given, with_gaps
 from scorewatch.files.columns.times import NO_TIME
 from scorewatch.files.findings import FileError, Findings, Progress
 from scorewatch.files.id_checks import check_labels_meet
@@ -143,7 +143,7 @@ class _Uploader:
         self._known = known
         self._transport = transport
 
-    def post(self, kind: Kind, events: EventColumns) -> EventColumns:
+    def post(self, kind: Kind, events: FileEvents) -> FileEvents:
         """Returns the events that the server took."""
         tally = self.sent.predictions if kind == "predictions" else self.sent.labels
         taken = np.ones(len(events), bool)

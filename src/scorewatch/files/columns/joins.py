@@ -1,5 +1,6 @@
 """Which columns join a file of labels to its predictions. Names suggest them, and values check them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection
 from itertools import product
@@ -143,6 +144,10 @@ def _flags(pairs: list[Pair]) -> str:
     return " or ".join(f"--id {id} --label-id {label_id}" for id, label_id in pairs[:4])
 
 
+def _has_letters(table: SourceTable, column: SourceColumn) -> bool:
+    return any(re.search(r"[^-+.\deE]", text) for text in table.sample(column))
+
+
 def _matches(
     main: SourceTable, labels: SourceTable, chosen: Pair | None = None
 ) -> dict[Pair, dict[int, int]]:
@@ -154,7 +159,9 @@ def _matches(
         ]
         for at, table in enumerate((main, labels))
     ]
-    if len(sides[0]) * len(sides[1]) <= bool(chosen):
+    # Reading the predictions is slow, so it is spared where numbers could only be compared with words.
+    pairs = [(a, b) for a, b in product(*sides) if _has_letters(main, a) == _has_letters(labels, b)]
+    if set(pairs) <= {chosen}:
         return {}
     ids, label_ids = ([plain_id(f"{column.sql}::VARCHAR") for column in side] for side in sides)
     label_rows = labels.rows(label_ids, "true", 200)

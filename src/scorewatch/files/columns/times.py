@@ -15,6 +15,7 @@ from scorewatch.events.times import (
     FLOAT_SLACK_MILLISECONDS,
     LATEST_MILLISECONDS,
     MILLISECONDS_FROM,
+    epoch_milliseconds,
     is_valid_time,
     to_milliseconds,
     whole_milliseconds,
@@ -65,6 +66,8 @@ def looks_like_times(sample: list[str]) -> bool:
 
 
 def _milliseconds(text: str, order: DateOrder | None) -> float:
+    if re.fullmatch(_ISO, text):
+        return epoch_milliseconds(text)
     if compact := re.fullmatch(r"((?:19|20)\d{6})(?:[T _]?(\d{6})Z?)?", text):
         return datetime.fromisoformat(f"{compact[1]}T{compact[2] or '00'}Z").timestamp() * 1000
     if re.fullmatch(r"\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?", text):
@@ -149,7 +152,7 @@ class TimeColumn:
             f"THEN floor({number})::BIGINT END"
         )
         self._order = order or self._only_order(staged)
-        if first := staged.first(text, f"{text} IS NOT NULL"):
+        if (first := staged.first(text, f"{text} IS NOT NULL")) and not re.fullmatch(_ISO, first[1]):
             self._sql = _with_format_of(first[1], self._order, text, self._sql)
             if form := _run_together_format(staged, text, first[1]):
                 self._sql = f"epoch_ms(try_strptime({text}, '{form}'))"
