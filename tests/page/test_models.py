@@ -213,6 +213,7 @@ def test_warnings_come_first_and_refused_labels_are_no_good_news(tab):
     expect(tab.page.locator("#heading + #warnings [data-code=inverted_scores]")).to_be_visible()
     expect(tab.page.locator("#calm:not(.good)")).to_contain_text("see the warning")
     tab.go(link("refused"))
+    expect(tab.page.locator("[data-code=refused_events]")).to_contain_text("'maybe'")
     expect(tab.page.locator("#calm")).to_contain_text("every label was refused")
     expect(tab.page.locator("#calm.good")).to_have_count(0)
     tab.go("?")

@@ -1,14 +1,21 @@
 """What needs no browser."""
 
 import re
+import time
 from html import unescape
+from itertools import product
 
+import numpy as np
 import pytest
 
-from scorewatch import Client
+from scorewatch import Client, Monitor
+from scorewatch.counts.scope import scope_of
 from scorewatch.page import assets, wording
+from scorewatch.page.address import Address
 from scorewatch.page.breakdowns import weakness
+from scorewatch.page.features import feature_panel
 from scorewatch.page.fleet import MODELS_A_PAGE
+from scorewatch.page.live import model_page
 from scorewatch.results import Metric
 from tests.support.servers import Server
 
@@ -104,3 +111,29 @@ def test_a_long_list_has_pages(tmp_path):
             re.findall(r'href="\?model=(\w+)"', server.get("/", page=page).data.decode()) for page in "12"
         ]
     assert pages == [names[:-2], names[-2:]]
+
+
+def test_the_histogram_of_any_feature_adds_up():
+    random, size, now = np.random.default_rng(0), 1_000, time.time()
+    is_late = np.arange(size) >= size / 2
+    features = {
+        "id": [f"u{number}" for number in range(size)],
+        "constant": [7] * size,
+        "flag": random.random(size) < 0.5,
+        "epoch": 1.7e9 + random.random(size),
+        "tiny": random.normal(0, 1e-200, size),
+        "huge": random.choice([-1.7e308, 1.7e308], size),
+        "gone": np.where(is_late, np.nan, random.random(size)),
+        "new": np.where(is_late, random.random(size), np.nan),
+        "retyped": ["n/a" if late and number % 2 else number % 9 for number, late in enumerate(is_late)],
+    }
+    monitor = Monitor()
+    times = np.where(is_late, now - 60, now - 7200)
+    monitor.log_predictions("m", range(size), score=random.random(size), features=features, timestamp=times)
+    status = monitor._service.evaluator.evaluate("m")
+    for name, window in product(features, ("1h", "all")):
+        address = Address("m", window, feature=name)
+        assert f'data-feature="{name}"' in model_page(status, address)
+        bars = feature_panel(scope_of(status.snapshot, address.query()), None, name).details[0].bars
+        assert sum(bar.since for bar in bars) == pytest.approx(1)
+        assert len({bar.values for bar in bars}) == len(bars), bars

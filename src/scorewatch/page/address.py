@@ -16,7 +16,7 @@ from scorewatch.events import iso, shown
 ALL = "all"
 _RANGE = ("window", "start", "end", "before")
 # Each is a field of Address, and may be given once.
-_SINGLE = ("model", *_RANGE, "version", "metric", "step", "threshold", "against", "page")
+_SINGLE = ("model", *_RANGE, "version", "metric", "step", "threshold", "feature", "against", "page")
 _PARAMETERS = (*_SINGLE, "segment")
 _OTHER_NAMES = {"from": "start", "since": "start", "to": "end", "until": "end", "range": "window"}
 # A "+" that is typed into a URL arrives as a space.
@@ -48,6 +48,8 @@ class Address:
     metric: str | None = None
     step: str | None = None
     threshold: str | None = None
+    # The one whose histogram is wanted.
+    feature: str | None = None
     # Another version, to compare with `version` on the ids that both scored.
     against: str | None = None
     page: str | None = None

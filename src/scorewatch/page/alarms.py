@@ -1,6 +1,7 @@
 """The way from an alarm to the view that shows it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from scorewatch.analysis.alarms.kinds import LABELS_STALLED, PREDICTIONS_STALLED
@@ -9,7 +10,10 @@ from scorewatch.events import iso
 from scorewatch.page.address import Address, period_parameter, usual_window
 from scorewatch.page.headlines import alarm_metric
 from scorewatch.page.wording import alarm_rank
-from scorewatch.results import Alarm
+from scorewatch.results import Alarm, AlarmEvent
+
+_MOST_EVENTS = 50
+_ENDS = ("resolved", "accepted")
 
 
 class AlarmLink(NamedTuple):
@@ -20,6 +24,19 @@ class AlarmLink(NamedTuple):
 def firing_in(snapshot: Snapshot, alarms: Sequence[Alarm]) -> list[AlarmLink]:
     ranked = sorted(alarms, key=lambda own: (alarm_rank(own.kind), own.since))
     return [AlarmLink(alarm, address_of(snapshot, alarm)) for alarm in ranked]
+
+
+def history_in(snapshot: Snapshot, events: Sequence[AlarmEvent]) -> list[tuple[AlarmEvent, Address]]:
+    """The newest first. The view of an alarm that has ended stops where it did."""
+    ends: dict[object, str] = {}
+    linked = []
+    for event in reversed(events[-_MOST_EVENTS:]):
+        alarm = event.alarm
+        key = (alarm.version, alarm.kind, alarm.class_name, alarm.feature)
+        if event.status in _ENDS:
+            ends[key] = iso(max(event.time.timestamp(), alarm.since.timestamp() + 1))
+        linked.append((event, replace(address_of(snapshot, alarm), end=ends.get(key))))
+    return linked
 
 
 def address_of(snapshot: Snapshot, alarm: Alarm) -> Address:
@@ -37,6 +54,7 @@ def address_of(snapshot: Snapshot, alarm: Alarm) -> Address:
         version=version,
         segments=alarm.segment or {},
         metric=alarm_metric(snapshot.task, alarm) if snapshot.task else None,
+        feature=alarm.feature,
     )
 
 

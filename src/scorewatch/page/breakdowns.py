@@ -7,6 +7,7 @@ import numpy as np
 
 from scorewatch.analysis.reports.report import versions_in
 from scorewatch.analysis.reports.segments import busiest_values
+from scorewatch.analysis.warnings.folded import folded_combinations
 from scorewatch.counts.scope import Scope, scope_of
 from scorewatch.counts.slices import LEFT_OUT
 from scorewatch.counts.totals import Totals
@@ -52,6 +53,7 @@ class Breakdown(NamedTuple):
     total: int
     ranked: int
     skipped: int = 0
+    warning: str | None = None
 
 
 def weakness(metric: Metric, overall: Metric, higher_is_better: bool | None = True) -> tuple[int, float]:
@@ -137,9 +139,10 @@ class Ranking:
         for _, name, value, totals in sorted(ranked, key=lambda entry: entry[0])[skipped : skipped + most]:
             query = replace(scope.query, segments={**scope.query.segments, name: value})
             rows.append(replace(self.row(scope_of(scope.snapshot, query), totals), name=name, value=value))
-        return Breakdown(
-            sorted(rows, key=lambda row: self.order(row, whole)), whole, total, len(ranked), skipped
-        )
+        rows.sort(key=lambda row: self.order(row, whole))
+        folded = (folded_combinations(scope, {**scope.query.segments, name: None}) for name in names)
+        warning = next(filter(None, folded), None) if scope.query.segments else None
+        return Breakdown(rows, whole, total, len(ranked), skipped, warning)
 
     def versions(self, scope: Scope, first: FirstVersion) -> Breakdown:
         """Every version in the range, against all of them together, even when the scope names one."""

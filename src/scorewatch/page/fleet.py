@@ -8,7 +8,6 @@ from itertools import groupby
 
 from scorewatch.analysis.status import ModelStatus
 from scorewatch.counts.scope import Scope, scope_of
-from scorewatch.counts.snapshot import Snapshot
 from scorewatch.page.address import Address
 from scorewatch.page.alarms import firing_in
 from scorewatch.page.headlines import best_known, lead_metric
@@ -26,8 +25,6 @@ _LEAST_SPARK_RANGE = 0.3
 
 @dataclass(frozen=True)
 class Entry:
-    snapshot: Snapshot
-    status: ModelStatus
     link: str
     window: str | None
     counts: dict[str, int]
@@ -50,7 +47,9 @@ def fleet_page(statuses: Iterable[ModelStatus], page: int, *, has_token: bool) -
         refresh=QUICK_REFRESH,
         firing=[found for status in ranked for found in firing_in(status.snapshot, status.firing)],
         warned=[(Address(own.snapshot.model), warning) for own in ranked for warning in own.warnings],
-        entries=[_entry(status) for status in ranked[(page - 1) * MODELS_A_PAGE : page * MODELS_A_PAGE]],
+        entries=[
+            (own, _kept_entry(own)) for own in ranked[(page - 1) * MODELS_A_PAGE : page * MODELS_A_PAGE]
+        ],
         notes=list(dict.fromkeys(note for snapshot in snapshots for note in snapshot.notes)),
         total=len(ranked),
         has_events=any(own.feed.predictions.stored or own.feed.labels.stored for own in snapshots),
@@ -68,6 +67,12 @@ def problem_page(title: str, detail: str, models: Iterable[str] = ()) -> str:
     )
 
 
+def _kept_entry(status: ModelStatus) -> Entry:
+    """A model that gets no events keeps its snapshot for a while."""
+    key = (Entry, *((alarm.kind, alarm.class_name) for alarm in status.firing))
+    return status.snapshot.derived(key, lambda: _entry(status))
+
+
 def _entry(status: ModelStatus) -> Entry:
     snapshot = status.snapshot
     address, task = Address(snapshot.model), snapshot.task
@@ -77,7 +82,7 @@ def _entry(status: ModelStatus) -> Entry:
     lead = lead_metric(task, observed, status.firing) if task else None
     counts, spark = scope.totals.event_counts(), _spark(scope, task, lead) if task and lead else ""
     corrected = task.corrected(scope).metrics if task else {}
-    return Entry(snapshot, status, address.href, ranged.window, counts, lead, observed, corrected, spark)
+    return Entry(address.href, ranged.window, counts, lead, observed, corrected, spark)
 
 
 def _spark(scope: Scope, task: Task, lead: str) -> str:

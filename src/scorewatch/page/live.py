@@ -1,5 +1,6 @@
 """The live page of one model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from scorewatch.analysis.reports.report import full_report
@@ -9,14 +10,16 @@ from scorewatch.counts.scope import Scope, scope_of
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.timeline import HOUR
 from scorewatch.page.address import ALL, Address, usual_window, windows_in_order
-from scorewatch.page.alarms import firing_in
+from scorewatch.page.alarms import firing_in, history_in
 from scorewatch.page.before import before_panel, earlier_scope
 from scorewatch.page.delays import delay_panel
 from scorewatch.page.drift import drift_panel
+from scorewatch.page.features import feature_panel
 from scorewatch.page.panels import Panels, panels_of
 from scorewatch.page.periods import main_stretch, periods_in, span_of, step_choices, step_for
 from scorewatch.page.render import render
 from scorewatch.page.timeline import TimePlot, marks_in, time_plot
+from scorewatch.results import AlarmEvent
 from scorewatch.tasks.base import Task
 from scorewatch.tasks.panels import natural_order
 
@@ -37,13 +40,15 @@ def with_range(snapshot: Snapshot, address: Address) -> Address:
     return replace(address, window=ALL if is_quiet else window)
 
 
-def model_page(status: ModelStatus, asked: Address) -> str:
+def model_page(
+    status: ModelStatus, asked: Address, history: Sequence[AlarmEvent] = (), *, may_manage: bool = False
+) -> str:
     """Raises InvalidQuery."""
     snapshot = status.snapshot
     address, task = with_range(snapshot, asked), snapshot.task
     scope = scope_of(snapshot, address.query())
     report = full_report(snapshot, scope.query)
-    shown = dict.fromkeys(["panels", "before", "timeline", "steps", "drift", "delays"])
+    shown = dict.fromkeys(["panels", "before", "timeline", "steps", "features", "drift", "delays"])
     if task is not None and report.counts["predictions"]:
         panels = panels_of(
             scope,
@@ -64,6 +69,9 @@ def model_page(status: ModelStatus, asked: Address) -> str:
         # Those of the range have its evidence, so they replace the model's of the same code.
         warnings=list({own["code"]: own for own in (*status.warnings, *report.warnings)}.values()),
         firing=firing_in(snapshot, status.firing),
+        history=history_in(snapshot, history),
+        history_length=len(history),
+        may_manage=may_manage,
         address=address,
         windows=[*windows_in_order(snapshot.settings), ALL],
         versions=sorted({*_newest_versions(snapshot), *filter(None, [address.version])}, key=natural_order),
@@ -88,6 +96,7 @@ def _model_panels(status: ModelStatus, address: Address, task: Task, panels: Pan
         "before": earlier and before_panel(panels, earlier),
         "timeline": _timeline(status, address, panels, plotted, earlier, note),
         "steps": step_choices(plotted, address.step),
+        "features": feature_panel(scope, earlier, address.feature),
         "drift": drift_panel(scope, task),
         "delays": delay_panel(scope, task),
     }

@@ -8,9 +8,10 @@ from typing import Literal
 from markupsafe import Markup
 
 from scorewatch.counts.scope import Query, scope_of
-from scorewatch.files.evaluate import Chunk, Evaluation
+from scorewatch.files.evaluate import Chunk, FileReport
 from scorewatch.page import wording
 from scorewatch.page.assets import PLOT_SCRIPTS, asset
+from scorewatch.page.features import by_impact
 from scorewatch.page.headlines import class_key, with_classes
 from scorewatch.page.panels import Panels, panels_of
 from scorewatch.page.periods import Period, without_strays
@@ -20,7 +21,7 @@ from scorewatch.page.timeline import TimePlot, time_plot
 _MOST_SEGMENT_ROWS = 200
 
 
-def render_report(evaluation: Evaluation, title: str) -> str:
+def render_report(evaluation: FileReport, title: str) -> str:
     snapshot, report = evaluation.snapshot, evaluation.report
     assert snapshot.task is not None
     scope = scope_of(snapshot, Query())
@@ -32,6 +33,7 @@ def render_report(evaluation: Evaluation, title: str) -> str:
         report=report,
         panels=panels,
         timeline=_timeline(evaluation.chunks, panels),
+        features=by_impact(report.features),
         findings=evaluation.findings,
         style=_inline("page.css"),
         scripts=scripts,

@@ -98,7 +98,7 @@ class Guard:
     def refusal(self, scope: Scope, headers: dict[bytes, bytes], needed: Right) -> Response | None:
         """The reply to a request that lacks a right. It notes the request's rights in `scope`."""
         # Any web page can make its visitor's browser post to localhost, or reuse a saved password.
-        if scope["method"] != "GET" and headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site"):
+        if scope["method"] != "GET" and _is_from_another_site(headers):
             return refusal(403, "another site's page may not change anything here: send this from a server")
         scope["rights"] = rights = self._rights(headers.get(b"authorization", b""))
         if rights:
@@ -118,6 +118,19 @@ class Guard:
             if hmac.compare_digest(offered, digest):
                 found |= rights
         return found
+
+
+def _is_from_another_site(headers: dict[bytes, bytes]) -> bool:
+    if site := headers.get(b"sec-fetch-site"):
+        return site in (b"cross-site", b"same-site")
+    # Over plain HTTP, a browser sends only an Origin, which a proxy may keep from matching the Host. But it
+    # sends JSON to another site only if that site allows it, and this server never does.
+    is_json = headers.get(b"content-type", b"").startswith(b"application/json")
+    return (
+        b"origin" in headers
+        and not is_json
+        and headers[b"origin"].partition(b"://")[2] != headers.get(b"host")
+    )
 
 
 def _listed_tokens(name: str, text: str) -> set[str]:

@@ -11,7 +11,7 @@ from scorewatch.page import assets
 from scorewatch.page.address import read_address
 from scorewatch.page.fleet import fleet_page, problem_page
 from scorewatch.page.live import model_page
-from scorewatch.server.access import readable
+from scorewatch.server.access import may_manage, readable
 from scorewatch.server.queries import ServiceDep, read_segments
 from scorewatch.server.replies import refusal
 
@@ -36,7 +36,9 @@ def page(request: Request, service: ServiceDep) -> Response:
     try:
         address = read_address(asked.multi_items(), read_segments(asked.getlist("segment")))
         if address.model is not None:
-            return _html(model_page(service.evaluator.evaluate(address.model), address))
+            status = service.evaluator.evaluate(address.model)
+            history = service.evaluator.alarm_log.events(status.snapshot)
+            return _html(model_page(status, address, history, may_manage=may_manage(request)))
         # A browser sends credentials only where it was asked for them.
         has_token = "authorization" in request.headers
         return _html(fleet_page(service.statuses(), address.page_number or 1, has_token=has_token))

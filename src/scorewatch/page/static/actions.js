@@ -1,0 +1,46 @@
+// The buttons that acknowledge and accept an alarm. Each asks first, and then calls the HTTP API.
+"use strict";
+
+(() => {
+  // Another site could frame the page, and lure a click onto a button.
+  if (window.top !== window) return;
+  document.body.classList.add("may-act");
+  let alarm = null;
+
+  document.addEventListener("click", ({ target }) => {
+    if (target.matches("dialog [data-closes]")) target.closest("dialog").close();
+    const button = target.closest("[data-action]");
+    if (!button) return;
+    alarm = JSON.parse(button.dataset.alarm);
+    const dialog = document.getElementById(button.dataset.action);
+    dialog.querySelector("form").reset();
+    dialog.querySelector("[data-subject]").textContent = button.dataset.subject;
+    dialog.querySelector("[role=alert]").textContent = "";
+    dialog.showModal();
+  });
+
+  // Returns what went wrong, or nothing.
+  async function send(action, fields) {
+    const { model, ...filter } = alarm;
+    const url = `${View.root.replace(/\/$/, "")}/v1/models/${encodeURIComponent(model)}/alarms/${action}`;
+    const request = { method: "POST", headers: { "Content-Type": "application/json" }, signal: AbortSignal.timeout(30000) };
+    const reply = await fetch(url, { ...request, body: JSON.stringify({ ...filter, ...fields }) }).catch(() => null);
+    if (!reply) return "The server did not answer, so this may not have been done.";
+    const answer = await reply.json().catch(() => null);
+    if (!reply.ok || !Array.isArray(answer)) return `Not done: ${answer?.detail ?? `the server answers with status ${reply.status}`}.`;
+    return answer.length ? "" : "The alarm no longer fires.";
+  }
+
+  document.addEventListener("submit", async (event) => {
+    const dialog = event.target.closest("dialog");
+    if (!dialog) return;
+    event.preventDefault();
+    const button = dialog.querySelector(".primary");
+    button.disabled = true;
+    const problem = await send(dialog.id, Object.fromEntries([...new FormData(event.target)].filter(([, value]) => value)));
+    button.disabled = false;
+    dialog.querySelector("[role=alert]").textContent = problem;
+    if (!problem) dialog.close();
+    View.load();
+  });
+})();
