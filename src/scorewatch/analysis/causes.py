@@ -56,8 +56,11 @@ def has_changed(name: str, before: Side, after: Side) -> bool:
     return bool(drift.log_likelihood_ratio(old, new) >= STRONG_EVIDENCE + np.count_nonzero(old + new) / 2)
 
 
-def what_changed(name: str, before: Side, after: Side) -> str:
-    """A clause, such as "it is missing in 40% of predictions, up from 1%"."""
+def what_changed(name: str, before: Side, after: Side, numbers: Array | None = None) -> str:
+    """A clause, such as "it is missing in 40% of predictions, up from 1%".
+
+    With the present `numbers` themselves, one that has taken over is named exactly, and not by its bin.
+    """
     old, new = before.histogram(name), after.histogram(name)
     was_missing, is_missing = (side.missing_rate(name).value or 0 for side in (before, after))
     moved = 0.0
@@ -70,7 +73,7 @@ def what_changed(name: str, before: Side, after: Side) -> str:
         return f"it is text, not a number, in {_step(was_text, is_text)}"
     if is_text > 0.5:
         return _category_change(old, new)
-    return _number_change(old, new, moved)
+    return _number_change(old, new, moved, numbers)
 
 
 def _category_change(old: FeatureHistogram, new: FeatureHistogram) -> str:
@@ -82,15 +85,14 @@ def _category_change(old: FeatureHistogram, new: FeatureHistogram) -> str:
     return f"{clause}, and {shown(names[fallen])} went from {_share(was[fallen])} to {_share(now[fallen])}"
 
 
-def _number_change(old: FeatureHistogram, new: FeatureHistogram, moved: float) -> str:
+def _number_change(old: FeatureHistogram, new: FeatureHistogram, moved: float, numbers: Array | None) -> str:
     bits = max(old.cleared_bits, new.cleared_bits)
     values, was, now = _shares(old, new, [cleared(own.numbers.values, bits) for own in (old, new)], "numbers")
     risen = int((now - was).argmax())
     if now[risen] - was[risen] >= max(_MAIN_PART * moved, 0.05) and now[risen] >= 1.5 * was[risen]:
-        inside = np.flatnonzero(cleared(new.numbers.values, bits) == values[risen])
-        value = float(new.numbers.values[inside[new.numbers.counts[inside].argmax()]])
-        about = "about " if new.cleared_bits and value else ""
-        return f"it is {about}{_number(value)} in {_step(was[risen], now[risen])}"
+        return (
+            f"it is {_commonest(new, bits, float(values[risen]), numbers)} in {_step(was[risen], now[risen])}"
+        )
     old_mean, new_mean = (own.number_sum / max(own.number_count, 1) for own in (old, new))
     old_range, new_range = (
         " to ".join(
@@ -103,6 +105,21 @@ def _number_change(old: FeatureHistogram, new: FeatureHistogram, moved: float) -
         f"its mean went from {_number(old_mean)} to {_number(new_mean)}, and most values now lie from about "
         f"{new_range}, not {old_range}"
     )
+
+
+def _commonest(new: FeatureHistogram, bits: int, edge: float, numbers: Array | None) -> str:
+    """The commonest number in one bin."""
+    values, counts = new.numbers.values, new.numbers.counts
+    if numbers is not None:
+        values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
+    counts = counts * (cleared(values, bits) == edge)
+    value = float(values[counts.argmax()])
+    if counts.max() >= counts.sum() / 2 and (numbers is not None or not new.cleared_bits or not value):
+        return _number(value)
+    # The middle of the bin, to no more digits than it can tell.
+    width = math.ldexp(math.ulp(edge), min(bits, 52))
+    middle = edge + math.copysign(width / 2, edge)
+    return f"about {_number(round(middle, -math.floor(math.log10(width))))}"
 
 
 def _shares(
