@@ -14,6 +14,7 @@ NAMES = (
     "many_classes",
     "steady",
     "evaluate_file",
+    "features",
     "cluster",
     "cluster_faults",
     "early_warning",

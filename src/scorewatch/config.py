@@ -34,6 +34,7 @@ log = logging.getLogger("scorewatch")
 # One of `tasks.registry.TASKS`, which checks it.
 TaskName = str
 Share = Annotated[float, Meta(ge=0, le=1)]
+Price = Annotated[float, Meta(ge=-1e15, le=1e15)]
 Cutoff = Annotated[int, Meta(ge=1, le=MAX_RANKING_LENGTH)]
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -74,6 +75,15 @@ class AlarmSettings(Struct, frozen=True):
         return None if self.stall_after is None else duration_seconds(self.stall_after, "stall_after")
 
 
+class Costs(Struct, frozen=True):
+    """What one prediction of each outcome costs. A gain is negative."""
+
+    tp: Price = 0
+    fp: Price = 0
+    fn: Price = 0
+    tn: Price = 0
+
+
 class Period(Struct, frozen=True):
     """A range of time, in epoch seconds."""
 
@@ -96,6 +106,8 @@ class ModelSettings(Struct, frozen=True):
     reference: Period | None = None
     alarms: AlarmSettings = AlarmSettings()
     categorical: tuple[str, ...] = ()
+    keep_rows: str | None = None
+    costs: Costs | None = None
     shadow_versions: tuple[str, ...] = ()
 
     @property
@@ -105,6 +117,10 @@ class ModelSettings(Struct, frozen=True):
     @property
     def retention_seconds(self) -> int:
         return duration_seconds(self.retention, "retention")
+
+    @property
+    def keep_rows_seconds(self) -> int:
+        return 0 if self.keep_rows is None else duration_seconds(self.keep_rows, "keep_rows")
 
     @property
     def window_seconds(self) -> dict[str, int]:
@@ -281,10 +297,13 @@ def _model_settings(section: object, place: str) -> ModelSettings:
         table["classes"] = [class_name(name, "classes") for name in table["classes"]]
     if isinstance(table.get("shadow_versions"), list | tuple):
         table["shadow_versions"] = [name_text(name, "shadow_versions") for name in table["shadow_versions"]]
+    if "costs" in table:
+        costs = _known_keys(table["costs"], Costs, f"{place}.costs")
+        table["costs"] = {outcome: plain(price) for outcome, price in costs.items()}
     if "reference" in table:
         period = _known_keys(table["reference"], Period, f"{place}.reference")
         table["reference"] = {key: epoch_milliseconds(time, key) / 1000 for key, time in period.items()}
-    for key in ("horizon", "retention"):
+    for key in ("horizon", "retention", "keep_rows"):
         if key in table:
             seconds = duration_seconds(table[key], key)
             table[key] = table[key] if isinstance(table[key], str) else f"{seconds}s"
@@ -327,6 +346,8 @@ def _check_classes(settings: ModelSettings) -> None:
     task, classes = settings.declared_task, settings.classes or ()
     if task != "binary" and settings.positive is not None:
         raise BadValue(f"positive is for binary models, and task is {task!r}: remove one")
+    if task not in (None, "binary") and settings.costs is not None:
+        raise BadValue(f"costs are for binary models, and task is {task!r}: remove one")
     if len(set(classes)) < len(classes):
         raise BadValue(f"classes {shown(list(classes))} has a repeat: name each once")
     missing = settings.missing_label

@@ -18,12 +18,13 @@ from scorewatch.events import BadValue, Kind, model_name
 from scorewatch.intake.table import Events, table_of
 from scorewatch.results import Alarm, AlarmEvent, Curves, History, Models, Report
 from scorewatch.service.base import Submission
+from scorewatch.service.investigation import InvestigationCalls
 from scorewatch.service.local import LocalService
 
 Time = float | str | datetime
 
 
-class Monitor:
+class Monitor(InvestigationCalls):
     """The engine that the server runs, with the methods of a Client. It is safe across threads.
 
     `config` is a TOML file or a dict of the same shape. With no `data_dir`, all is kept in memory.

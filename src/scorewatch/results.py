@@ -171,7 +171,11 @@ class Curves(msgspec.Struct, _AsDict):
     precision: list[float | None] = []
     recall: list[float | None] = []
     false_positive_rate: list[float | None] = []
+    # Empty unless the model has `costs`.
+    cost: list[float] = []
     calibration: list[CalibrationBin] = []
+    cheapest_threshold: float | None = None
+    cheapest_cost: float | None = None
     notes: list[str] = []
 
     def to_frame(self) -> Any:
@@ -242,3 +246,95 @@ class Models(list[ModelSummary]):
         return notebook.frame(
             self.to_dict(), ModelSummary.__struct_fields__, ["last_prediction", "last_label"]
         )
+
+
+class KeptRow(TypedDict, total=False):
+    """One kept prediction. Of the outputs, it has those of its model's task."""
+
+    id: str
+    timestamp: datetime
+    version: str
+    score: float | None
+    scores: dict[str, float] | None
+    value: float
+    predicted: int | str | None
+    label: int | float | str | None
+    label_timestamp: datetime | None
+    segments: dict[str, str]
+    features: dict[str, float | str | None]
+
+
+class FeatureChange(_Result, frozen=True):
+    """`impact` is how far the feature's change should move the score, and `change` says what it was."""
+
+    name: str
+    impact: float | None
+    change: str
+
+
+class ErrorSlice(_Result, frozen=True, kw_only=True):
+    """Some predictions whose errors have surely risen: those whose segment or feature meets `condition`."""
+
+    name: str
+    # "segment" or "feature".
+    source: str
+    condition: str
+    # "fn", "fp", "incorrect" or "absolute_error". `value` is its mean now, and `reference` its mean before.
+    error: str
+    labelled: int
+    value: float
+    reference: float
+    # The errors beyond those that the reference would have had.
+    extra: float
+    message: str
+
+
+class Explanation(_Result, frozen=True, kw_only=True):
+    """What changed between a reference period and a range. The likeliest cause comes first.
+
+    >>> from scorewatch import Monitor
+    >>> with Monitor({"models": {"loans": {"keep_rows": "30d"}}}, clock=lambda: 1_800_000_000) as monitor:
+    ...     for day, ages in enumerate(([20, 60] * 50, [60] * 100)):
+    ...         monitor.log_predictions(
+    ...             "loans", range(100 * day, 100 * day + 100), score=[age / 100 for age in ages],
+    ...             features={"age": ages}, timestamp=1_799_000_000 + day * 86_400,
+    ...         )
+    ...     monitor.explain("loans").features[0].change
+    'It is 60 in 100% of predictions, up from 50%.'
+    """
+
+    model: str
+    # None for a file that has no times.
+    start: datetime | None
+    end: datetime | None
+    reference_start: datetime | None = None
+    reference_end: datetime | None = None
+    features: list[FeatureChange] = []
+    slices: list[ErrorSlice] = []
+    notes: list[str] = []
+
+
+class Comparison(_Result, frozen=True, kw_only=True):
+    """Two versions on the `count` ids that both scored. `metrics` is b less a, on the `labelled` ones.
+
+    >>> from scorewatch import Monitor
+    >>> with Monitor({"models": {"fraud": {"keep_rows": "30d"}}}) as monitor:
+    ...     monitor.log_predictions("fraud", [1, 2], score=[0.9, 0.2], version="v1")
+    ...     monitor.log_predictions("fraud", [1, 2], score=[0.9, 0.7], version="v2")
+    ...     monitor.log_labels("fraud", [1, 2], 1)
+    ...     monitor.compare("fraud", "v1", "v2").metrics["recall"].value
+    0.5
+    """
+
+    model: str
+    a: str
+    b: str
+    start: datetime | None
+    end: datetime | None
+    count: int
+    labelled: int
+    metrics: Metrics
+    # By metric, a's value and b's.
+    values: dict[str, tuple[float, float]] = {}
+    p_values: dict[str, float] = {}
+    notes: list[str] = []

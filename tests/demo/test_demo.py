@@ -87,6 +87,10 @@ def test_recall_falls_an_alarm_fires_and_nothing_of_the_users_is_touched(tmp_pat
                 (alarm,) = (alarm for alarm in client.alarms() if alarm.kind == "recall_drop")
                 before = client.report("phishing", end=alarm.since).corrected["recall"]
                 after = client.report("phishing", start=alarm.since).corrected["recall"]
+                features = client.report("phishing", start=alarm.since).features
+                assert client.explain("phishing").features[0].name == "popup_window"
+            assert "The likeliest cause is feature 'popup_window'" in alarm.message
+            assert features["browser_release"]["psi"].value > features["popup_window"]["psi"].value
             assert after.value < before.value - 0.05
             assert "Recall fell" in urllib3.request("GET", url + page, timeout=120).data.decode()
 

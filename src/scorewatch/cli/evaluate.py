@@ -14,9 +14,12 @@ from scorewatch.errors import ConfigError
 from scorewatch.events import model_name, printable, shown
 from scorewatch.files.findings import FileError
 from scorewatch.files.options import FileOptions
+from scorewatch.results import Report
 
 if TYPE_CHECKING:
     from scorewatch.files.evaluate import FileReport
+
+_DRIFT_COLUMNS = ("impact", "psi", "missing_rate")
 
 
 @with_file_options
@@ -138,3 +141,17 @@ def _print(evaluation: "FileReport", as_json: bool, chunk_header: str | None) ->
             for title, own in reports
         ]
         print_table(console, [header, "labelled", *metrics], rows)
+    if chunk_header:
+        moved = [[each.title, *own] for each in evaluation.chunks if (own := _most_moved(each.report))]
+        caption = "Each chunk's feature of the highest impact, against the first chunk; --json has all."
+        headers = [chunk_header, "feature", *_DRIFT_COLUMNS]
+        print_table(console, headers, moved, caption if moved else "")
+
+
+def _most_moved(report: Report) -> list[str]:
+    from scorewatch.cli.tables import number
+
+    values = {name: [own[key].value for key in _DRIFT_COLUMNS] for name, own in report.features.items()}
+    compared = [name for name, own in values.items() if own[:2] != [None, None]]
+    name = max(compared, key=lambda name: [value or 0 for value in values[name]], default=None)
+    return [] if name is None else [name, *map(number, values[name])]

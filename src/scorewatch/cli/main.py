@@ -12,6 +12,7 @@ from scorewatch.cli.backup import backup
 from scorewatch.cli.check import check_config, test_notify
 from scorewatch.cli.demo import demo
 from scorewatch.cli.evaluate import evaluate
+from scorewatch.cli.investigate import compare, erase, explain, export
 from scorewatch.cli.report import report
 from scorewatch.cli.send import send
 from scorewatch.cli.serve import serve
@@ -22,7 +23,22 @@ from scorewatch.events import BadValue, printable
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (demo, serve, evaluate, send, report, alarms, check_config, test_notify, backup, worker):
+for command in (
+    demo,
+    serve,
+    evaluate,
+    send,
+    report,
+    alarms,
+    explain,
+    compare,
+    export,
+    erase,
+    check_config,
+    test_notify,
+    backup,
+    worker,
+):
     app.command()(command)
 
 

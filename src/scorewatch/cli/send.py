@@ -1,5 +1,6 @@
 """`scorewatch send`."""
 
+import json
 from contextlib import closing
 from typing import Annotated
 
@@ -7,9 +8,11 @@ import typer
 
 from scorewatch.cli.file_options import File, LabelFile, narrated, with_file_options
 from scorewatch.cli.options import ServerUrl
-from scorewatch.events import model_name, printable, shown
+from scorewatch.events import epoch_milliseconds, iso, model_name, printable, shown
 from scorewatch.files.findings import counted
 from scorewatch.files.options import FileOptions
+
+_DAY = 86_400
 
 
 @with_file_options
@@ -18,6 +21,14 @@ def send(
     file: File,
     model: Annotated[str, typer.Option("--model", metavar="NAME", help="The model that the events are of.")],
     labels: LabelFile = None,
+    reference: Annotated[
+        str | None,
+        typer.Option(
+            "--reference",
+            metavar="DAY",
+            help="Send training data, filed under this past day, to compare drift with.",
+        ),
+    ] = None,
     url: ServerUrl = None,
 ) -> None:
     """Send a log file of predictions, labels or both to a server.
@@ -28,12 +39,19 @@ def send(
     from scorewatch.sdk.transport import Transport
 
     model = model_name(model)
+    day = None if reference is None else epoch_milliseconds(reference, "--reference") // 1000 // _DAY * _DAY
     with (
         closing(Transport(url, timeout=60)) as transport,
         narrated(with_warnings=True) as (findings, progress),
     ):
         sent = send_files(
-            [file, *filter(None, [labels])], options, findings, progress, model=model, transport=transport
+            [file, *filter(None, [labels])],
+            options,
+            findings,
+            progress,
+            model=model,
+            transport=transport,
+            reference_time=None if day is None else day * 1000,
         )
     parts = [
         counted(tally.new, f"new {noun}") + (f" ({tally.known:,} already known)" if tally.known else "")
@@ -41,3 +59,7 @@ def send(
     ]
     refused = f"; {counted(findings.refused, 'row')} refused" if findings.refused else ""
     print(printable(f"Sent to {shown(model)} at {transport.url}: {' and '.join(parts)}{refused}."))
+    if day is not None:
+        print("To compare drift with it, add this to the server's configuration, and reload:\n")
+        print(f"[models.{json.dumps(model, ensure_ascii=False)}]")
+        print(f"reference = {{ start = {iso(day)[:10]}, end = {iso(day + _DAY)[:10]} }}")

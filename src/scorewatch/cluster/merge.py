@@ -190,7 +190,7 @@ def listed_shards(shards: Iterable[int]) -> str:
 
 def _counting(settings: ModelSettings) -> ModelSettings:
     """The settings that affect counting: all but those that only the server reads."""
-    return replace(settings, alarms=None, reference=None, series="all")
+    return replace(settings, alarms=None, reference=None, costs=None, series="all")
 
 
 def _names(parts: ShardModels) -> list[tuple[int, NamesBlob, set[str]]]:

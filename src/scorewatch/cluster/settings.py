@@ -11,6 +11,7 @@ from scorewatch.config import Config, duration_seconds, read_section
 from scorewatch.engine.core import configure_record
 from scorewatch.errors import ConfigError
 from scorewatch.events import BadValue, shown
+from scorewatch.service.base import NO_ROWS_ON_KAFKA
 from scorewatch.tasks.registry import make_task
 
 # Exact counts depend on these, or they come from another setting.
@@ -138,6 +139,8 @@ def _flattened(table: Mapping[str, Any], path: str = "") -> Iterator[tuple[str, 
 def _check_models(config: Config) -> None:
     configure_record(config)
     for place, settings in config.sections():
+        if settings.keep_rows:
+            raise ConfigError(f"in {place}, remove keep_rows: {NO_ROWS_ON_KAFKA}")
         if settings.declared_task and make_task(settings.declared_task, settings).depends_on_order:
             raise ConfigError(
                 f"in {place}, the negative class has no name, and on Kafka each shard could learn "

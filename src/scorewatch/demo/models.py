@@ -25,6 +25,8 @@ class Answers:
     outputs: Array
     labels: Array
     classes: list[str] | None = None
+    # By name, the inputs that it saw.
+    features: dict[str, Array] | None = None
 
 
 def _split(examples: Iterable[Any], learned: int) -> tuple[list[Example], list[Example]]:
@@ -59,8 +61,10 @@ def phishing() -> dict[str, Answers]:
     labels = np.array(["phishing" if label else "safe" for _, label in held_out])
 
     def answers(model: Any, stuck: dict[str, float]) -> Answers:
-        scores = [model.predict_proba_one(features | stuck)[True] for features, _ in held_out]
-        return Answers("score", np.array(scores), labels)
+        seen = [features | stuck for features, _ in held_out]
+        scores = np.array([model.predict_proba_one(features)[True] for features in seen])
+        columns = {name: np.array([features[name] for features in seen]) for name in seen[0]}
+        return Answers("score", scores, labels, features=columns)
 
     return {
         "v1": answers(first, {}),

@@ -15,6 +15,7 @@ from scorewatch.demo.traffic import (
     CONFIG,
     FAULTY_MODEL,
     FAULTY_SEGMENT,
+    HARMLESS_FEATURE,
     HISTORY_SECONDS,
     WINDOWS,
     Traffic,
@@ -60,7 +61,8 @@ def run_demo(port: int | None, duration: float | None, console: Console) -> None
                 if not client.flush(timeout=300):
                     raise ServerError("the demo's server did not store the history: see the error above")
                 page = f"{url}/?{urlencode({'model': FAULTY_MODEL})}"
-                console.print(Text.assemble("\nOpen ", (page, "bold"), "  (Ctrl-C stops the demo)\n"))
+                console.print(Text.assemble("\nOpen ", (page, "bold"), "  (Ctrl-C stops the demo)"))
+                console.print(Text(f"After the alarm, try: scorewatch explain {FAULTY_MODEL} --url {url}\n"))
                 _play(traffic, duration, _Narrator(client, console))
             finally:
                 client.close()
@@ -79,7 +81,10 @@ class _Narrator:
             return
         if self._looked_at < FAULT_AT <= second:
             self._console.print(
-                Text(f"Fault: the {FAULTY_MODEL} model's feature {STUCK_FEATURE} is now stuck for {_WHERE}.")
+                Text(
+                    f"Fault: the {FAULTY_MODEL} model's feature {STUCK_FEATURE} is now stuck for {_WHERE}. "
+                    f"A harmless one, {HARMLESS_FEATURE}, drifts further."
+                )
             )
         self._looked_at = second
         alarms = {(alarm.model, alarm.version, alarm.kind): alarm for alarm in self._client.alarms()}

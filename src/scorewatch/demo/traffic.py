@@ -16,13 +16,15 @@ from scorewatch.stats.arrays import Array
 HISTORY_SECONDS = 720
 FAULTY_MODEL = "phishing"
 FAULTY_SEGMENT = ("channel", "email")
+# The model ignores this input. It changes with the fault, and further, to be told apart from the cause.
+HARMLESS_FEATURE = "browser_release"
 WINDOWS = ["30s", "3m", "10m"]
 
 _TIMES: dict[str, Any] = {"horizon": "90s", "windows": WINDOWS, "retention": "1d"}
 _LONGEST_DELAY = 80
 CONFIG = {
     "models": {
-        FAULTY_MODEL: _TIMES | {"classes": ["safe", "phishing"], "positive": "phishing"},
+        FAULTY_MODEL: _TIMES | {"classes": ["safe", "phishing"], "positive": "phishing", "keep_rows": "1h"},
         "image-regions": _TIMES | {"task": "multiclass", "k": [1, 3]},
         "tag-suggestions": _TIMES | {"task": "ranking", "k": [1, 3, 5]},
     }
@@ -157,10 +159,16 @@ class Traffic:
         outputs, labels = answers.outputs[examples], answers.labels[examples]
         ids = np.arange(self._next_id, self._next_id + len(times))
         self._next_id += len(times)
+        features = answers.features and {name: values[examples] for name, values in answers.features.items()}
+        if features:
+            features[HARMLESS_FEATURE] = (
+                random.integers(120, 124, len(times)) + 4 * requests.after_fault[route.chosen]
+            )
         self._client.log_predictions(
             self._scenario.model,
             ids,
             classes=answers.classes,
+            features=features,
             version=route.version,
             segments={name: values[route.chosen] for name, values in requests.segments.items()},
             timestamp=self._origin + times,

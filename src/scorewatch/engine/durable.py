@@ -17,6 +17,10 @@ _CHECKPOINT_SHARE = 1 / 8
 _LEAST_RECORD_BYTES = 8192
 
 
+# Hears of each record that is applied for good, with its position, and again in a replay.
+Observer = Callable[[int, Record, Outcome | None], None]
+
+
 @dataclass
 class Checkpoint:
     """The state after the record at `position`."""
@@ -64,9 +68,20 @@ class Journal(Protocol):
 
 
 class DurableEngine:
-    """Not safe across threads, but `Journal.save` may run beside it."""
+    """Not safe across threads, but `Journal.save` may run beside it.
 
-    def __init__(self, journal: Journal, checkpoint_bytes: int = CHECKPOINT_BYTES) -> None:
+    An `observer` needs `saved_position`, which gives that of the last checkpoint.
+    """
+
+    def __init__(
+        self,
+        journal: Journal,
+        checkpoint_bytes: int = CHECKPOINT_BYTES,
+        observer: Observer = lambda *_: None,
+        saved_position: Callable[[], int] = int,
+    ) -> None:
+        self._saved_position = saved_position
+        self._observer = observer
         self.journal = journal
         self._least_bytes = checkpoint_bytes
         self.engine = self._load()
@@ -74,9 +89,11 @@ class DurableEngine:
     def _load(self) -> Engine:
         engine = Engine(self.journal.read_part)
         self._journal_bytes, self._due_at = 0, self._least_bytes
-        for data in self.journal.records():
+        self._observer(0, engine.settings, None)
+        for position, data in enumerate(self.journal.records(), self._saved_position() + 1):
             self._note(data)
-            engine.apply(decode(data, Record))
+            record: Record = decode(data, Record)
+            self._observer(position, record, engine.apply(record))
         return engine
 
     def _note(self, data: bytes) -> None:
@@ -95,13 +112,18 @@ class DurableEngine:
         for data in encoded:
             self._note(data)
         try:
-            return [self.engine.apply(record) for record in records]
+            outcomes = [self.engine.apply(record) for record in records]
         except BaseException:
             before_rollback()
             self.journal.retract(len(records))
             self.engine.discard()
             self.engine = self._load()
             raise
+        for position, applied in enumerate(
+            zip(records, outcomes, strict=True), self.journal.position - len(records) + 1
+        ):
+            self._observer(position, *applied)
+        return outcomes
 
     @property
     def has_unsaved_records(self) -> bool:

@@ -38,6 +38,8 @@ class Join:
                 "label_time": np.uint32,
                 # One more than its latest timestamp in milliseconds, for corrections; 0 with no label.
                 "label_stamp": np.int64,
+                # What its kept rows are stored under, or 0. A column of zeros takes no memory.
+                "row_key": np.int64,
                 # Set while a label waits for its prediction: see `matching`.
                 "waiting_mark": np.uint16,
             },

@@ -13,6 +13,7 @@ from scorewatch.counts.timeline import DAY, MINUTE, Timeline, ages_kept, width_f
 from scorewatch.engine.accumulator import Accumulator
 from scorewatch.engine.checkpoint import Parts, ReadPart, SavedModel, required
 from scorewatch.engine.join import UNTIMED, Change, Join, select
+from scorewatch.engine.kept import Kept, kept_labels, kept_predictions
 from scorewatch.engine.matching import RecentIds, class_groups, note_labels, note_predictions
 from scorewatch.engine.provisional_classes import ProvisionalClasses
 from scorewatch.engine.records import Ingest, Outcome
@@ -53,6 +54,8 @@ class Model:
         )
         self.name, self._offline = name, offline
         self.feed, self.metadata, self.client_drops = saved.feed, saved.metadata, saved.client_drops
+        # What the batch in hand adds to the kept rows.
+        self._kept: list[Kept] = []
         self.slices = SliceRegistry(saved.slices)
         self._provisional, self._recent_ids = ProvisionalClasses(saved.provisional_classes), RecentIds()
         self.store: EarlyLabels | JoinedStore = EarlyLabels(saved.early_labels)
@@ -127,7 +130,7 @@ class Model:
             self._provisional.expire(self.store, self._forgot_on_day * DAY - self._horizon - MINUTE)
 
     def ingest(self, record: Ingest, bucket_keys: Array | None = None) -> Outcome:
-        batch, received = record.batch, record.received
+        batch, received = self._typed(record.batch), record.received
         self.advance(received)
         outcome = Outcome(np.zeros(len(batch), bool), Refusals())
         feed = self.feed.predictions if isinstance(batch, Predictions) else self.feed.labels
@@ -143,13 +146,17 @@ class Model:
         if fresh.any():
             feed.last_received = received
             feed.newest_time = max(feed.newest_time or 0, int(batch.times[fresh].max()) / 1000)
-        return outcome
+        kept, self._kept = tuple(self._kept), []
+        return outcome._replace(kept=kept) if kept else outcome
 
     def note_ids(self, batch: CheckedBatch, text_of: Callable[[int], str]) -> None:
         """Keep a few ids of a batch that was just ingested, in memory only, for a warning to show."""
         self._recent_ids.note(
             batch, text_of, self.store.join if isinstance(self.store, JoinedStore) else None
         )
+
+    def _typed(self, batch: Predictions | Labels) -> Predictions | Labels:
+        return with_categories(batch, self.settings.categorical) if isinstance(batch, Predictions) else batch
 
     def _refuse_times(self, batch: CheckedBatch, received: float, refusals: Refusals) -> None:
         if self._offline:
@@ -219,12 +226,18 @@ class Model:
             changes = join.add_predictions(id_slots[~repeated], rows, hold_from)
             self._provisional.confirm_joined(changes)
             store.accumulator.add(changes)
+            if batch.ids is not None and self.settings.keep_rows:
+                first_key, oldest = (
+                    self.feed.predictions.stored + 1,
+                    received - self.settings.keep_rows_seconds,
+                )
+                task, slots = store.accumulator.task, id_slots[~repeated]
+                self._kept += kept_predictions(join, task, batch[fresh], rows, slots, first_key, oldest)
 
     def _placed(self, batch: Predictions, rows: Rows, versions: Array, received: float) -> Rows:
         """Give new predictions their slices, note them in the feed, and count their features."""
         if batch.features and isinstance(store := self.store, JoinedStore):
-            typed = with_categories(batch, self.settings.categorical)
-            store.features.add(typed, rows["time"], store.accumulator.task.output_levels(rows))
+            store.features.add(batch, rows["time"], store.accumulator.task.output_levels(rows))
         codes, positions = compact(versions)
         for position, code in enumerate(codes.tolist()):
             times = batch.times if len(codes) == 1 else batch.times[positions == position]
@@ -256,6 +269,8 @@ class Model:
         self._provisional.confirm_joined(changes)
         self._provisional.count(labels, received)
         store.accumulator.add(changes)
+        if self.settings.keep_rows:
+            self._kept += kept_labels(store.join, task, id_slots[~repeated])
 
     def count_joined(
         self,
@@ -271,6 +286,7 @@ class Model:
         prediction whose label is refused counts as unlabelled. No record holds this, so it is not durable.
         """
         self.advance(now)
+        batch = with_categories(batch, self.settings.categorical)
         refusals, label_refusals = Refusals(), Refusals()
         self._refuse_times(batch, now, refusals)
         if (admitted := self._admit(batch, now, refusals, bucket_keys)) is None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from scorewatch.config import Config, Limits, ModelSettings
+from scorewatch.engine.kept import Kept
 from scorewatch.intake.batches import Labels, Predictions, Refusals
 from scorewatch.stats.arrays import Array
 
@@ -69,3 +70,5 @@ class Outcome(NamedTuple):
 
     duplicates: Array
     refusals: Refusals
+    # For a model that keeps rows.
+    kept: tuple[Kept, ...] = ()

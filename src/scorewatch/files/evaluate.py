@@ -15,7 +15,7 @@ from scorewatch.analysis.reports.report import observed_report, versions_in
 from scorewatch.analysis.reports.segments import segment_totals
 from scorewatch.analysis.warnings import warnings_in
 from scorewatch.config import Config, ModelSettings, load_config
-from scorewatch.counts.features import FeatureCounts
+from scorewatch.counts.features import FeatureCounts, summed
 from scorewatch.counts.scope import Query, Scope, scope_of
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.steps import Step
@@ -102,7 +102,7 @@ def evaluate_files(
         if always_chunk and not chunk_rows and not step:
             chunk_rows, step = _size_to_draw(log)
         chunker = Chunker(chunk_rows, step, now - settings.horizon_seconds)
-        model = Model(name, _settings_for(log, settings, options), config.limits, offline=True)
+        model = Model(name, settings_for(log, settings, options), config.limits, offline=True)
         LogCounter(model, chunker, findings, now).count(log, progress)
         snapshot = model.snapshot(now)
         _account(log, snapshot, chunker)
@@ -125,7 +125,7 @@ def _size_to_draw(log: Log) -> tuple[int | None, Step | None]:
     return max(math.ceil(rows / _CHUNKS_TO_DRAW), _FEWEST_ROWS_TO_DRAW), None
 
 
-def _settings_for(log: Log, settings: ModelSettings, options: FileOptions) -> ModelSettings:
+def settings_for(log: Log, settings: ModelSettings, options: FileOptions) -> ModelSettings:
     coding = log.coding
     task = settings.declared_task if options.output == coding.output else task_taking(coding.output)
     given: dict[str, Any] = msgspec.to_builtins(settings) | {
@@ -188,12 +188,18 @@ def _reports(counted: Snapshot, chunker: Chunker, findings: Findings) -> FileRep
 
     scope = scope_of(snapshot, Query())
     whole = replace(observed_report(scope), start=everything.start, end=everything.end, warnings=[])
-    chunks = []
+    chunks: list[Chunk] = []
+    first = Side(FeatureCounts(), 0)
     for part in chunker.chunks(counted):
         if part.snapshot.buckets:
             own = scope_of(part.snapshot, Query())
             report = _part(snapshot, whole, own.totals, versions_in(own))
-            chunks.append(Chunk(part.title, replace(report, start=part.start, end=part.end), part.rows))
+            inputs = Side(summed(part.snapshot.features), report.counts["predictions"])
+            names = sorted({*first.counts.histograms, *inputs.counts.histograms})
+            features = {name: feature_metrics(name, first, inputs) for name in names}
+            first = first if chunks else inputs
+            report = replace(report, start=part.start, end=part.end, features=features)
+            chunks.append(Chunk(part.title, report, part.rows))
     versions = versions_in(scope.with_shadows)
     by_version = {
         version: _part(snapshot, whole, scope_of(snapshot, Query(version=version)).totals, [version])

@@ -1,6 +1,6 @@
 """Post log files to a server."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -9,7 +9,7 @@ import numpy as np
 from scorewatch.config import ModelSettings, same_binary_class
 from scorewatch.errors import ServerError
 from scorewatch.events import Kind, binary_spelling, shown
-from scorewatch.files.batches import Columns, FileEvents, is_given, with_gaps
+from scorewatch.files.batches import Columns, FileEvents, is_given, objects, with_gaps
 from scorewatch.files.columns.times import NO_TIME
 from scorewatch.files.findings import FileError, Findings, Progress
 from scorewatch.files.id_checks import check_labels_meet
@@ -22,6 +22,7 @@ from scorewatch.sdk.batch import Batch
 from scorewatch.sdk.transport import Transport, model_path
 from scorewatch.tasks.registry import implied_task, output_of, task_taking
 
+TRAINING_VERSION = "training"
 _EVENTS_A_REQUEST = 5000
 
 
@@ -58,7 +59,9 @@ def send_files(
     *,
     model: str,
     transport: Transport,
+    reference_time: int | None = None,
 ) -> SendResult:
+    """With a `reference_time`, in epoch milliseconds, the rows are training data."""
     listed = _server_models(transport, options, findings)
     known = next((each for each in listed or () if each.model == model), _ServerModel(model))
     _check_flags(options, known, findings)
@@ -74,6 +77,9 @@ def send_files(
         sender = _Uploader(log, options, known, transport)
         try:
             for batch in log.batches(progress):
+                if reference_time is not None:
+                    sender.post("predictions", _as_training_data(batch.predictions, reference_time))
+                    continue
                 if log.label_file and batch.labels.file == log.label_file.staged.name != log.main.staged.name:
                     sender.check_something_was_stored()
                 labels = batch.labels_of(sender.post("predictions", batch.predictions))
@@ -105,6 +111,15 @@ def _server_models(
             ) from None
     findings.note("The model's settings were not checked, as this token may not read them.")
     return None
+
+
+def _as_training_data(events: FileEvents, time: int) -> FileEvents:
+    """Apart from live events in version and ids. With no labels, as training scores flatter a model."""
+    if not len(events):
+        return events
+    ids = objects([f"{TRAINING_VERSION}:{id}" for id in events.columns["id"].tolist()])
+    own = {"id": ids, "version": TRAINING_VERSION, "timestamp": np.full(len(events), time)}
+    return replace(events, columns=events.columns | own)
 
 
 def _classes_of(known: _ServerModel, transport: Transport) -> list[str]:

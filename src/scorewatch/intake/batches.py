@@ -144,6 +144,8 @@ class Predictions(CheckedBatch, tag="predictions"):
     value: Array | None = None
     revision: int = 1
     features: dict[str, FeatureColumn] | None = None
+    # As text, only for a model that keeps rows.
+    ids: Array | None = None
 
 
 # What a ranking's label is packed as: the relevant items, most relevant first.

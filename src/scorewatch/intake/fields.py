@@ -33,6 +33,8 @@ class FieldReader:
     def __init__(self, length: int, refusals: Refusals) -> None:
         self.length = length
         self.refusals = refusals
+        # As UTF-8, once they have been read.
+        self.id_bytes: list[bytes] = []
 
     def each(self, column: Column, read: Callable[[Any], _Value], cause: Cause, gap: _Value) -> list[_Value]:
         """Apply `read` to every value. A refused one leaves `gap`."""
@@ -57,6 +59,7 @@ class FieldReader:
         encoded = encoded_ids(values)
         if encoded is None:
             encoded = [text.encode() for text in self.each(values, id_text, "id", "")]
+        self.id_bytes = encoded
         digests = np.frombuffer(b"".join(map(xxh3_128_digest, encoded)), _DIGEST)
         # The join marks a free row with a zero, so no real hash may be one.
         return digests["high"] | np.uint64(1 << 63), digests["low"].copy()

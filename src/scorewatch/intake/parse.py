@@ -36,7 +36,7 @@ class Parsed(NamedTuple):
     refusals: Refusals
 
 
-def parse(kind: Kind, table: EventTable, now: float) -> Parsed:
+def parse(kind: Kind, table: EventTable, now: float, *, keep_ids: bool = False) -> Parsed:
     """`now` is the time of the events that give none. A table that will skip the join may have no ids."""
     reader = FieldReader(table.length, Refusals(table.refusals))
     if "id" in table.columns:
@@ -47,6 +47,8 @@ def parse(kind: Kind, table: EventTable, now: float) -> Parsed:
     read = _predictions if kind == "predictions" else _labels
     batch = read(reader, table, id_high, id_low, times)
     batch.revision = REVISION
+    if keep_ids and isinstance(batch, Predictions):
+        batch.ids = object_array(list(map(bytes.decode, reader.id_bytes)))
     kept = reader.refusals.kept(table.length)
     return Parsed(batch[kept], np.flatnonzero(kept), reader.refusals)
 

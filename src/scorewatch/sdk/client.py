@@ -18,6 +18,7 @@ from scorewatch.events.fields import Label, Prediction
 from scorewatch.results import Alarm, Report
 from scorewatch.sdk import columns, rows
 from scorewatch.sdk.delivery import ClientSettings, Delivery
+from scorewatch.sdk.investigation import Investigations
 from scorewatch.sdk.lifecycle import CLOSE_SECONDS, watch_child_exit
 from scorewatch.sdk.operations import Operations
 from scorewatch.sdk.outbox import MAX_MODELS, SMALL_ROW, EventQueue, Stats
@@ -34,7 +35,7 @@ _TOO_MANY_MODELS = (
 )
 
 
-class Client(Operations):
+class Client(Operations, Investigations):
     """Sends predictions and labels to a scorewatch server, in batches, from a background thread.
 
     One client serves any number of threads and asyncio tasks, and may be made before a fork.

@@ -126,13 +126,20 @@ class Transport:
         response = self._open(method, path, query, None if body is None else msgspec.json.encode(body))
         if response.status < 300:
             return self._decode(response, shape) if response.status != 204 else None
+        raise self._refusal(response)
+
+    def with_timeout(self, seconds: float) -> "Transport":
+        """Another, to the same server."""
+        return Transport(self.url, self.tokens, timeout=max(seconds, self._timeout))
+
+    def _refusal(self, response: urllib3.BaseHTTPResponse) -> Exception:
         refusal = self._error_reply(response)
         # "Not Found" is the framework's word for a route it lacks, which means a wrong URL.
         if refusal.status == 404 and refusal.detail not in (None, "Not Found"):
-            raise UnknownModel(refusal.detail)
+            return UnknownModel(refusal.detail)
         if refusal.status == 400 and refusal.detail:
-            raise InvalidQuery(refusal.detail)
-        raise refusal
+            return InvalidQuery(refusal.detail)
+        return refusal
 
     def post(
         self, model: str, kind: Kind, batch: Batch, headers: Mapping[str, str] | None = None
@@ -173,11 +180,11 @@ class Transport:
         return IngestReply(first.accepted + second.accepted, first.rejected + later, duplicates)
 
     def stream(self, path: str, *, query: Query = ()) -> Iterator[bytes]:
-        """The body of a GET, in pieces. Raises ServerError if it is refused or cut short."""
+        """The body of a GET, in pieces. Raises as `request` does, and ServerError if it is cut short."""
         response = self._open("GET", path, query, None, preload=False)
         try:
             if response.status != 200:
-                raise self._error_reply(response)
+                raise self._refusal(response)
             yield from response.stream(2**20)
         except (HTTPError, OSError) as error:
             raise ServerError(f"the download from {self.url} was cut short: try again") from error

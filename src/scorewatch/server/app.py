@@ -15,6 +15,7 @@ from starlette.types import ASGIApp, Scope
 from scorewatch.events import shown
 from scorewatch.server.access import Guard, check_right, readable
 from scorewatch.server.ingest import IngestRoutes, IngestStats
+from scorewatch.server.investigating import router as investigating_router
 from scorewatch.server.managing import router as managing_router
 from scorewatch.server.openapi import openapi_of, replies
 from scorewatch.server.page import router as page_router
@@ -58,6 +59,7 @@ def create_app(service: Service, guard: Guard, reloader: Reloader) -> ASGIApp:
     reloader.attach(service)
     app.include_router(router)
     app.include_router(managing_router)
+    app.include_router(investigating_router)
     app.include_router(page_router)
     _add_operations(app, service, stats)
     for kind in STATUS_OF:

@@ -7,12 +7,13 @@ from fastapi.responses import HTMLResponse
 
 from scorewatch.errors import InvalidQuery, UnknownModel
 from scorewatch.events import shown
+from scorewatch.events.queries import read_segments
 from scorewatch.page import assets
 from scorewatch.page.address import read_address
 from scorewatch.page.fleet import fleet_page, problem_page
 from scorewatch.page.live import model_page
 from scorewatch.server.access import may_manage, readable
-from scorewatch.server.queries import ServiceDep, read_segments
+from scorewatch.server.queries import ServiceDep
 from scorewatch.server.replies import refusal
 
 router = APIRouter(include_in_schema=False)

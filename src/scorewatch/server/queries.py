@@ -1,6 +1,5 @@
 """The parts of a URL that say which model, range and slice a question is about."""
 
-import re
 from typing import Annotated
 
 from fastapi import Depends, Path, Request
@@ -8,8 +7,8 @@ from fastapi import Query as Parameter
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from scorewatch.counts.scope import Query, read_query
-from scorewatch.errors import InvalidQuery
-from scorewatch.events import MAX_NAME_LENGTH, shown
+from scorewatch.events import MAX_NAME_LENGTH
+from scorewatch.events.queries import read_segments
 from scorewatch.service.base import Service
 
 
@@ -22,18 +21,6 @@ register_url_convertor("text", _AnyText())
 MODEL_PATH = "/v1/models/{model:text}"
 
 _TIME = "Epoch seconds or milliseconds, or ISO 8601."
-_SEGMENT = re.compile(r"((?:[^:\\]|\\.)+):(.*)", re.DOTALL)
-
-
-def read_segments(pairs: list[str]) -> dict[str, str]:
-    segments: dict[str, str] = {}
-    for pair in pairs:
-        if not (match := _SEGMENT.fullmatch(pair)):
-            raise InvalidQuery(f"segment is {shown(pair)}: give a name and a value, such as country:DE")
-        name = re.sub(r"\\(.)", r"\1", match[1], flags=re.DOTALL)
-        if segments.setdefault(name, match[2]) != match[2]:
-            raise InvalidQuery(f"segment {shown(name)} is given two values: ask for one at a time")
-    return segments
 
 
 async def _query(

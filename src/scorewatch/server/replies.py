@@ -1,10 +1,13 @@
 """JSON replies, and the status that each error gets."""
 
 import logging
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack
+from typing import BinaryIO
 
 import msgspec
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
 from scorewatch.errors import (
     ConfigError,
@@ -44,6 +47,20 @@ _RETRY_AFTER = {429: "1", 503: "5"}
 
 def json_reply(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     return Response(msgspec.json.encode(content), status, headers, "application/json")
+
+
+def file_reply(opened: AbstractContextManager[BinaryIO], media_type: str) -> Response:
+    """The file is closed once it has been sent."""
+    stack = ExitStack()
+    file = stack.enter_context(opened)
+
+    def pieces() -> Iterator[bytes]:
+        with stack:
+            while piece := file.read(2**20):
+                yield piece
+
+    length = {"Content-Length": str(os.fstat(file.fileno()).st_size)}
+    return StreamingResponse(pieces(), headers=length, media_type=media_type)
 
 
 def refusal(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:

@@ -1,8 +1,5 @@
 """The routes that read models. Each runs on a worker thread, off the event loop."""
 
-import os
-from collections.abc import Iterator
-from contextlib import ExitStack
 from typing import Annotated
 
 from fastapi import APIRouter, Response
@@ -15,10 +12,9 @@ from scorewatch.results import Alarm, AlarmEvent, Curves, History, ModelSummary,
 from scorewatch.server.access import readable
 from scorewatch.server.openapi import replies
 from scorewatch.server.queries import MODEL_PATH, ModelName, QueryDep, ServiceDep
-from scorewatch.server.replies import json_reply
+from scorewatch.server.replies import file_reply, json_reply
 
 router = APIRouter()
-_BACKUP_PIECE_BYTES = 2**20
 
 
 @router.get("/v1/models", responses=replies(list[ModelSummary]))
@@ -75,13 +71,4 @@ def history(
 )
 def backup(service: ServiceDep) -> Response:
     """A consistent copy of the store. Saved as scorewatch.db in an empty folder, it is a data folder."""
-    stack = ExitStack()
-    copy = stack.enter_context(service.backup())
-
-    def pieces() -> Iterator[bytes]:
-        with stack:
-            while piece := copy.read(_BACKUP_PIECE_BYTES):
-                yield piece
-
-    length = {"Content-Length": str(os.fstat(copy.fileno()).st_size)}
-    return StreamingResponse(pieces(), headers=length, media_type="application/vnd.sqlite3")
+    return file_reply(service.backup(), "application/vnd.sqlite3")

@@ -14,7 +14,7 @@ from scorewatch.config import Config
 from scorewatch.counts.scope import Query
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.engine.records import ClientDrops, Ingest, Outcome
-from scorewatch.errors import Rejection, ScorewatchError, StorageError, UnknownModel
+from scorewatch.errors import InvalidQuery, Rejection, ScorewatchError, StorageError, UnknownModel
 from scorewatch.events import Kind
 from scorewatch.export import catalogue
 from scorewatch.export.collector import MonitorCollector, gathered
@@ -25,6 +25,7 @@ from scorewatch.intake.parse import Parsed
 from scorewatch.intake.table import EventTable
 from scorewatch.notify.receivers import receivers_of
 from scorewatch.results import Alarm, AlarmEvent, History
+from scorewatch.rows.store import RowStore
 from scorewatch.service.evaluator import Evaluator
 from scorewatch.service.on_demand import OnDemandSeries
 from scorewatch.service.pacing import BusyTime
@@ -34,6 +35,10 @@ from scorewatch.stats.arrays import Array
 log = logging.getLogger("scorewatch")
 
 _Answer = TypeVar("_Answer")
+NO_ROWS_ON_KAFKA = (
+    "rows are not kept on Kafka, where workers have no disk of their own and an id could not be erased from "
+    "the topics: run one server for this model, or sink the events topic into a warehouse"
+)
 
 
 class Submission(NamedTuple):
@@ -154,6 +159,14 @@ class Service(ABC):
             samples.add(catalogue.NOTIFICATIONS, {"receiver": name}, stats.sent)
             samples.add(catalogue.NOTIFICATION_FAILURES, {"receiver": name}, stats.failures)
             samples.add(catalogue.NOTIFICATIONS_WAITING, {"receiver": name}, stats.waiting)
+
+    def kept_rows(self, model: str) -> RowStore:
+        """Raises InvalidQuery unless this model's rows are kept."""
+        raise InvalidQuery(NO_ROWS_ON_KAFKA)
+
+    def erase_rows(self, model: str, ids: list[str]) -> int:
+        """Returns how many rows there were."""
+        raise InvalidQuery(NO_ROWS_ON_KAFKA)
 
     def for_alarms(self, snapshot: Snapshot) -> Snapshot:
         """What the alarms are judged on."""

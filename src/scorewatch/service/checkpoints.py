@@ -4,6 +4,7 @@ import ctypes
 import logging
 import sys
 import threading
+from collections.abc import Callable
 
 from scorewatch.engine.durable import Checkpoint, DurableEngine
 from scorewatch.errors import StorageError
@@ -14,7 +15,8 @@ log = logging.getLogger("scorewatch")
 class Checkpointer:
     """Its methods are called under the engine's lock."""
 
-    def __init__(self, durable: DurableEngine) -> None:
+    def __init__(self, durable: DurableEngine, before_save: Callable[[], None] = lambda: None) -> None:
+        self._before_save = before_save
         self._durable = durable
         self._thread: threading.Thread | None = None
         self._unsaved: Checkpoint | None = None
@@ -55,6 +57,7 @@ class Checkpointer:
     def _save(self) -> None:
         assert self._unsaved is not None
         try:
+            self._before_save()
             self._durable.journal.save(self._unsaved)
         except StorageError as error:
             self.failures += 1

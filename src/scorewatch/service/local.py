@@ -5,7 +5,7 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -25,6 +25,7 @@ from scorewatch.export.samples import Samples
 from scorewatch.intake.parse import Parsed, parse
 from scorewatch.intake.table import EventTable
 from scorewatch.notify.receivers import receivers_of
+from scorewatch.rows.store import RowStore
 from scorewatch.service.base import (
     NO_EVENTS,
     Receipt,
@@ -54,16 +55,18 @@ class LocalService(Service):
         self._process = os.getpid()
         self._why_closed: str | None = None
         self._in_memory = Engine()
-        self._store = None if data_dir is None else DataFolder(data_dir, checkpoint_bytes)
+        self._store = None if data_dir is None else DataFolder(data_dir, checkpoint_bytes, clock)
+        self._rows = self._store.rows if self._store else RowStore(None, clock)
         try:
             self._engine.check_settings(settings)
-            (self._store.start if self._store else self._engine.apply)(settings)
+            (self._store.start if self._store else self._apply_in_memory)(settings)
         except BaseException:
             if self._store:
                 self._store.journal.close()
             raise
         self._clock = SteadyClock(clock, self._engine.last_received)
         self.notifier.set_receivers(receivers)
+        self._rows.start()
 
     @contextmanager
     def _locked(self) -> Iterator[Engine]:
@@ -83,7 +86,12 @@ class LocalService(Service):
     def _submit(self, records: Sequence[Record]) -> list[Outcome | None]:
         if self._store:
             return self._store.submit(records)
-        return [self._in_memory.apply(record) for record in records]
+        return list(map(self._apply_in_memory, records))
+
+    def _apply_in_memory(self, record: Record) -> Outcome | None:
+        outcome = self._in_memory.apply(record)
+        self._rows.note(self._rows.position + 1, record, outcome)
+        return outcome
 
     def ingest(
         self, submissions: Sequence[Submission], drops: Sequence[ClientDrops] = ()
@@ -91,10 +99,10 @@ class LocalService(Service):
         results: list[Receipt | ScorewatchError] = [NO_EVENTS] * len(submissions)
         batches: dict[int, Parsed] = {}
         arrived = self._clock()
-        for place, (_, kind, table) in enumerate(submissions):
+        for place, (model, kind, table) in enumerate(submissions):
             try:
                 if table.length:
-                    batches[place] = parse(kind, table, arrived)
+                    batches[place] = parse(kind, table, arrived, keep_ids=self._rows.wants_ids(model))
             except ScorewatchError as error:
                 results[place] = error
         with self._locked() as engine:
@@ -150,6 +158,7 @@ class LocalService(Service):
                 raise unknown_model(model, engine.names())
             self._submit_deletion(Remove(model))
         self.evaluator.forget(model)
+        self._drop_deleted_rows(model)
 
     def delete_events(self, model: str, query: Query) -> int:
         version = query.version
@@ -168,6 +177,7 @@ class LocalService(Service):
                 )
             deleted = deletion.predictions if (deletion := engine.deletion(record)) else 0
             self._submit_deletion(record)
+        self._drop_deleted_rows(model)
         times = (None if time is None else iso(time) for time in (start, end))
         log.warning(
             "deleted %d predictions of model %r: version %r, start %s, end %s",
@@ -179,7 +189,32 @@ class LocalService(Service):
         return deleted
 
     def _submit_deletion(self, record: Record) -> None:
-        (self._store.submit_deletion if self._store else self._engine.apply)(record)
+        (self._store.submit_deletion if self._store else self._apply_in_memory)(record)
+
+    def _drop_deleted_rows(self, model: str) -> None:
+        """A full disk does not undo the deletion: it is in the journal, and is tried again."""
+        if self._rows.has_kept(model):
+            with suppress(StorageError):
+                self._rows.tidy()
+
+    def kept_rows(self, model: str) -> RowStore:
+        if not self._rows.wants_ids(model):
+            raise InvalidQuery(
+                f'model {shown(model)} keeps no rows: set keep_rows = "30d" for it in the configuration. '
+                "That stores its ids and features on disk, from then on"
+            )
+        return self._rows
+
+    def erase_rows(self, model: str, ids: list[str]) -> int:
+        rows = self._rows if self._rows.has_kept(model) else self.kept_rows(model)
+        with rows.maintenance:
+            erased = rows.erase(model, ids)
+            if self._store:
+                with self._locked():
+                    self._store.checkpointer.finish()
+                    self._store.journal.scrub()
+            rows.sweep()
+        return erased
 
     def apply_settings(self, config: Config) -> None:
         settings = configure_record(config)
@@ -187,11 +222,12 @@ class LocalService(Service):
             engine.check_settings(settings)
             self._submit([settings])
             self._limits = config.limits
+        self._rows.start()
 
     def backup(self) -> AbstractContextManager[BinaryIO]:
         if self._store is None:
             raise InvalidQuery("this monitor keeps nothing on disk, so there is nothing to back up")
-        return self._store.journal.backup()
+        return self._store.journal.backup(self._rows.unchanging())
 
     def why_not_ready(self) -> str | None:
         # A full disk leaves it ready: reports and scrapes still work, and they carry the news.
@@ -201,14 +237,17 @@ class LocalService(Service):
         held = sum(status.snapshot.held for status in list(self.evaluator.published.values()))
         samples.add(catalogue.HELD_SHARE, {}, held / self._limits.held_events)
         if self._store:
-            samples.add(catalogue.STORAGE_BYTES, {}, self._store.journal.disk_bytes)
+            samples.add(catalogue.STORAGE_BYTES, {}, self._store.journal.disk_bytes + self._rows.disk_bytes)
             samples.add(
                 catalogue.STORAGE_FAILURES, {}, self._store.write_failures + self._store.checkpointer.failures
             )
 
     def close(self) -> None:
         super().close()
-        if self._store is None or os.getpid() != self._process:
+        if os.getpid() != self._process:
+            return
+        self._rows.close()
+        if self._store is None:
             return
         with self._lock:
             if self.why_not_ready() is None:

@@ -4,7 +4,7 @@ import sqlite3
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from scorewatch.engine.durable import Checkpoint
 from scorewatch.errors import StorageError
+from scorewatch.storage.attachments import attach, has_attachments, unpack
 from scorewatch.storage.format import (
     STORE_FILE,
     check,
@@ -41,7 +42,9 @@ class SqliteJournal:
     def __init__(self, folder: Path) -> None:
         self.path = folder / STORE_FILE
         self._lock = threading.Lock()
-        self._is_writing = False
+        # Once this is set, what is deleted is overwritten, so that `scrub` can leave no trace of a record.
+        self.holds_ids = False
+        self._is_writing = self._zeroes_deleted = False
         self._folder_lock = FileLock(folder / "lock", thread_local=False, blocking=False)
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -112,6 +115,9 @@ class SqliteJournal:
             try:
                 if not self._is_writing:
                     self._start_writing()
+                if self.holds_ids and not self._zeroes_deleted:
+                    self._connection.execute("PRAGMA secure_delete = ON")
+                    self._zeroes_deleted = True
                 with self._connection:
                     yield self._connection
             except (OSError, sqlite3.Error) as error:
@@ -180,11 +186,33 @@ class SqliteJournal:
                     connection.executemany(statement, rows[start : start + _ROWS_A_DELETE])
 
     @property
+    def saved_position(self) -> int:
+        return self._saved_position
+
+    def scrub(self) -> None:
+        """Leave no trace of any record in the files. The last checkpoint must cover them all."""
+        if self._saved_position != self.position:
+            raise StorageError(
+                f"a checkpoint of {self.path} failed, so its journal may still have the ids: erase them again"
+            )
+        with self._transaction() as connection:
+            connection.execute("DELETE FROM journal")
+        if self._query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+            raise StorageError(f"another program is reading {self.path}: stop it, and erase the ids again")
+
+    def unpack_attachments(self) -> None:
+        """Put back the files that a backup carries."""
+        if has_attachments(self._connection):
+            self.holds_ids = True
+            with self._transaction() as connection:
+                unpack(connection, self.path)
+
+    @property
     def disk_bytes(self) -> int:
         return sum(path.stat().st_size for path in (self.path, Path(f"{self.path}-wal")) if path.exists())
 
     @contextmanager
-    def backup(self) -> Iterator[BinaryIO]:
+    def backup(self, attachments: AbstractContextManager[list[Path]]) -> Iterator[BinaryIO]:
         """A consistent copy of the store, as a file that goes afterwards. Writing goes on meanwhile."""
         with ExitStack() as stack:
             try:
@@ -192,11 +220,13 @@ class SqliteJournal:
                     tempfile.NamedTemporaryFile(prefix=_BACKUP_PREFIX, suffix=".tmp", dir=self.path.parent)
                 )
                 with (
+                    attachments as files,
                     closing(open_read_only(self.path, is_live=True)) as source,
                     closing(sqlite3.connect(copy.name)) as target,
                 ):
                     target.execute("PRAGMA journal_mode = OFF")
                     source.backup(target)
+                    attach(target, self.path.parent, files)
             except (OSError, sqlite3.Error) as error:
                 raise self._unwritable(error) from None
             yield cast(BinaryIO, copy.file)

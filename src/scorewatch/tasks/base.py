@@ -19,6 +19,7 @@ from scorewatch.stats.grid import PROBABILITIES, RAW_SCORES, ScoreGrid
 from scorewatch.stats.scan import TimeSeries
 from scorewatch.tasks.measures import Grouping, Measure
 from scorewatch.tasks.panels import Matrix, ScorePanels
+from scorewatch.tasks.row_rules import RowRules
 from scorewatch.tasks.specs import MetricSpec
 
 Rows = dict[str, Array]
@@ -140,6 +141,11 @@ class Task(ABC):
     @abstractmethod
     def count_rows(self, rows: Rows, labels: Array | None) -> RowCounts:
         """What these predictions count for. Unlabelled ones are counted as if they had `missing_label`."""
+
+    @property
+    def row_rules(self) -> RowRules | None:
+        """How its predictions are kept as rows. None if they cannot be."""
+        return None
 
     def output_levels(self, rows: Rows) -> Array:
         """One finite float64 for each prediction, on which the impact of a feature is measured.

@@ -43,6 +43,16 @@ SPECS = (
     specs.ROC_AUC,
     _spec("average_precision", "Area under the precision-recall curve, in steps"),
     specs.LOG_LOSS,
+    MetricSpec(
+        "cost",
+        "Cost",
+        "Mean cost of a prediction",
+        -math.inf,
+        math.inf,
+        False,
+        exports_interval=True,
+        by_segment=True,
+    ),
     MetricSpec("brier", "Brier score", "Mean squared error of the probabilities", higher_is_better=False),
     _spec("calibration_error", "Mean gap between score and positive rate over ten even bins", False),
 )

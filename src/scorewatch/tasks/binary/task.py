@@ -20,8 +20,10 @@ from scorewatch.stats.scan import TimeSeries
 from scorewatch.tasks.base import Basis, Count, Evaluation, RowCounts, Rows, Task
 from scorewatch.tasks.binary import codes, metrics, panels, warnings
 from scorewatch.tasks.binary.corrected import corrected_basis
+from scorewatch.tasks.binary.costs import add_costs, mean_cost, with_cost
 from scorewatch.tasks.binary.curves import curves_in
 from scorewatch.tasks.binary.measures import auc_series, rate_series
+from scorewatch.tasks.binary.rows import BinaryRows
 from scorewatch.tasks.binary.tables import (
     CALIBRATION,
     CONFUSION,
@@ -165,6 +167,10 @@ class Binary(Task):
             counts += _probability_counts(encoded, actual, scored)
         return RowCounts(counts, outcomes)
 
+    @property
+    def row_rules(self) -> BinaryRows:
+        return BinaryRows(self.settings, self.sides, self._silent_class)
+
     def output_levels(self, rows: Rows) -> Array:
         scores = rows["score"].astype(np.float64)
         scores = scores if self.is_raw else logistic(scores)
@@ -172,6 +178,8 @@ class Binary(Task):
 
     def evaluate(self, totals: Totals, *, brief: bool = False) -> Evaluation:
         result = metrics.evaluate(totals, None if brief else self.scores, is_raw=self.is_raw)
+        if costs := self.settings.costs:
+            result.metrics["cost"] = mean_cost(costs, [result.confusion[name] for name in Confusion._fields])
         if self.awaits_silent_class(totals):
             return metrics.of_one_class(result, totals, 1 - self.presumed, self.silent_class_note(totals))
         return result
@@ -179,10 +187,13 @@ class Binary(Task):
     def corrected(self, scope: Scope) -> Basis:
         # A report and its drift both ask.
         key = (Binary, scope.start, scope.end, scope.mask.tobytes(), *scope.query.segments.items())
-        return scope.snapshot.derived(key, lambda: corrected_basis(scope, self._silent_class))
+        return with_cost(
+            scope.snapshot.derived(key, lambda: corrected_basis(scope, self._silent_class)),
+            self.settings.costs,
+        )
 
     def estimated(self, scope: Scope) -> Basis:
-        return metrics.estimated_basis(scope, self.scores)
+        return with_cost(metrics.estimated_basis(scope, self.scores), self.settings.costs)
 
     def warnings(self, scope: Scope) -> list[ModelWarning]:
         check = partial(warnings.check, self.scores, self.is_raw, self.settings.missing_label)
@@ -203,7 +214,10 @@ class Binary(Task):
         return {"predicted_mix": decided, "label_mix": labels}
 
     def curves(self, scope: Scope) -> Curves:
-        return curves_in(scope, self.labelled_scope(scope), self.scores, self.grid)
+        curves = curves_in(scope, self.labelled_scope(scope), self.scores, self.grid)
+        if self.settings.costs:
+            add_costs(curves, self.settings.costs)
+        return curves
 
     def measures(self) -> list[Measure]:
         silent, min_drop = self._silent_class, self.settings.alarms.min_drop
@@ -219,7 +233,7 @@ class Binary(Task):
 
     @property
     def headline_metrics(self) -> list[str]:
-        return ["recall", "precision", "f1", "roc_auc"]
+        return ["recall", "precision", "f1", "roc_auc", *["cost"] * bool(self.settings.costs)]
 
     def matrix(self, scope: Scope, report: Report) -> Matrix | None:
         return panels.matrix(self.evaluate(scope.totals, brief=True).outcomes, self.sides.titles)

@@ -22,6 +22,7 @@ from scorewatch.tasks.estimated import expected_outcomes
 from scorewatch.tasks.measures import Measure
 from scorewatch.tasks.multiclass import metrics, panels, warnings
 from scorewatch.tasks.multiclass.measures import accuracy_series, recall_series
+from scorewatch.tasks.multiclass.rows import MulticlassRows
 from scorewatch.tasks.multiclass.tables import (
     AUC_SUPPORT,
     CONFUSION,
@@ -231,6 +232,10 @@ class Multiclass(Task):
             logits[owners[is_true]] = held["score"][is_true]
             counts.append(Count(LOG_LOSS, 0, fixed_point(log_loss(logits[scored])), scored))
         return counts
+
+    @property
+    def row_rules(self) -> MulticlassRows:
+        return MulticlassRows(self.classes, self.presumed)
 
     def output_levels(self, rows: Rows) -> Array:
         held, lengths = unpack_lists(rows["scores"], _HELD_SCORE)

@@ -18,6 +18,7 @@ from scorewatch.tasks.measures import Measure
 from scorewatch.tasks.panels import ScorePanels
 from scorewatch.tasks.regression import metrics, panels, tables
 from scorewatch.tasks.regression.measures import error_series, to_mae
+from scorewatch.tasks.regression.rows import RegressionRows
 from scorewatch.tasks.regression.tables import ERRORS, LARGEST, VALUES
 
 
@@ -79,6 +80,10 @@ class Regression(Task):
             return RowCounts(counts, None)
         outcomes = (values >= labels).astype(np.int64)
         return RowCounts(counts + tables.error_counts(values, labels, outcomes), outcomes)
+
+    @property
+    def row_rules(self) -> RegressionRows:
+        return RegressionRows()
 
     def output_levels(self, rows: Rows) -> Array:
         return rows["value"]

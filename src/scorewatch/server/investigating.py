@@ -1,0 +1,74 @@
+"""The routes on kept rows. They give away ids, so each needs the token with every right."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Response
+from fastapi import Query as Parameter
+from fastapi.responses import StreamingResponse
+from msgspec import Struct
+from pydantic import BaseModel, ConfigDict, Field
+
+from scorewatch.events import MAX_BATCH_EVENTS
+from scorewatch.events.queries import listed_ids
+from scorewatch.results import Comparison, Explanation, KeptRow
+from scorewatch.server.openapi import replies
+from scorewatch.server.queries import MODEL_PATH, ModelName, QueryDep, ServiceDep
+from scorewatch.server.replies import file_reply, json_reply
+from scorewatch.service.investigation import Investigation
+
+router = APIRouter()
+Outcome = Annotated[str | None, Parameter(description="Such as fn, fp or unlabelled. Left out, every row.")]
+_MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
+
+
+class EraseBody(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    ids: list[str | int] = Field(max_length=MAX_BATCH_EVENTS)
+
+
+class Erased(Struct):
+    erased: int
+
+
+@router.get(f"{MODEL_PATH}/rows", responses=replies(list[KeptRow], 404, 429))
+def rows(
+    model: ModelName, query: QueryDep, service: ServiceDep, outcome: Outcome = None, limit: int = 1000
+) -> Response:
+    """The newest kept predictions, with their features and labels."""
+    return json_reply(Investigation(service, model).rows(query, outcome, limit))
+
+
+@router.get(
+    f"{MODEL_PATH}/export",
+    response_class=StreamingResponse,
+    responses={200: {"content": {media_type: {} for media_type in _MEDIA_TYPES.values()}}}
+    | replies(None, 404, 429),
+)
+def export(
+    model: ModelName,
+    query: QueryDep,
+    service: ServiceDep,
+    outcome: Outcome = None,
+    format: Literal["csv", "parquet"] = "csv",
+) -> Response:
+    """All the chosen rows, as a file."""
+    return file_reply(Investigation(service, model).exported(query, outcome, format), _MEDIA_TYPES[format])
+
+
+@router.get(f"{MODEL_PATH}/explain", responses=replies(Explanation, 404, 429))
+def explain(model: ModelName, query: QueryDep, service: ServiceDep) -> Response:
+    """The likeliest cause, and where the extra errors lie. With no range, since the alarm began."""
+    return json_reply(Investigation(service, model).explain(query))
+
+
+@router.get(f"{MODEL_PATH}/compare", responses=replies(Comparison, 404, 429))
+def compare(model: ModelName, a: str, b: str, query: QueryDep, service: ServiceDep) -> Response:
+    """Version b less version a, on the ids that both scored."""
+    return json_reply(Investigation(service, model).compare(query, a, b))
+
+
+@router.post(f"{MODEL_PATH}/erase", responses=replies(Erased, 404))
+def erase(model: ModelName, body: EraseBody, service: ServiceDep) -> Response:
+    """Remove these ids' rows from the disk. The counts stay."""
+    return json_reply(Erased(Investigation(service, model).erase(listed_ids(body.ids))))

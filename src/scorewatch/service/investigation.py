@@ -1,0 +1,188 @@
+"""The questions that kept rows answer, for the server and `Monitor` alike."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from datetime import datetime, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO
+
+from scorewatch.analysis.alarms.kinds import LABELS_STALLED, PREDICTIONS_STALLED
+from scorewatch.counts.scope import Query, Scope, read_query, scope_of
+from scorewatch.errors import InvalidQuery
+from scorewatch.events import model_name, name_text, shown
+from scorewatch.events.queries import asking, export_format, listed_ids
+from scorewatch.results import Comparison, Explanation, KeptRow
+from scorewatch.rows.compare import compare
+from scorewatch.rows.database import SCRATCH_PREFIX
+from scorewatch.rows.explain import explain
+from scorewatch.rows.listing import export_rows, listed_rows
+from scorewatch.rows.table import QUERY_SECONDS, RowTable, open_table
+from scorewatch.service.base import Service
+
+Time = float | str | datetime
+EXPORT_SECONDS = 600
+
+
+class Investigation:
+    """Of one model. Each method raises InvalidQuery if its rows are not kept, and says how to keep them."""
+
+    def __init__(self, service: Service, model: str) -> None:
+        self._service, self._model = service, model
+
+    @contextmanager
+    def _opened(self, query: Query, seconds: float = QUERY_SECONDS) -> Iterator[tuple[RowTable, Scope]]:
+        snapshot = self._service.snapshot(self._model)
+        store = self._service.kept_rows(self._model)
+        if snapshot.task is None:
+            raise InvalidQuery(f"model {shown(self._model)} has no predictions yet: log some first")
+        if (rules := snapshot.task.row_rules) is None:
+            raise InvalidQuery(
+                f"a {snapshot.task.name} model keeps no rows: use its report, by segment or version"
+            )
+        with open_table(store, snapshot, rules, seconds) as table:
+            yield table, scope_of(snapshot, query)
+
+    def rows(self, query: Query, outcome: str | None, limit: int) -> list[KeptRow]:
+        with self._opened(query) as (table, scope):
+            return listed_rows(table, scope, outcome, limit)
+
+    @contextmanager
+    def exported(self, query: Query, outcome: str | None, format: str) -> Iterator[BinaryIO]:
+        """A file that has no name any more, so a slow reader holds up nothing."""
+        with ExitStack() as stack:
+            with self._opened(query, EXPORT_SECONDS) as (table, scope):
+                folder = TemporaryDirectory(
+                    prefix=SCRATCH_PREFIX, dir=table.folder, ignore_cleanup_errors=True
+                )
+                with folder as scratch:
+                    export_rows(table, scope, outcome, format, path := Path(scratch, "export"))
+                    file = stack.enter_context(path.open("rb"))
+            yield file
+
+    def explain(self, query: Query) -> Explanation:
+        if (query.window, query.start, query.end) == (None, None, None):
+            query = self._likeliest_range(query)
+        with self._opened(query) as (table, scope):
+            return explain(table, scope)
+
+    def _likeliest_range(self, query: Query) -> Query:
+        """Since the gravest alarm began. With none, the middle window, up to the last prediction."""
+        status = self._service.evaluator.evaluate(self._model)
+        for alarm in status.firing:
+            if alarm.kind not in (LABELS_STALLED, PREDICTIONS_STALLED) and query.version in (
+                None,
+                alarm.version,
+            ):
+                return replace(query, start=alarm.since.timestamp(), version=alarm.version)
+        snapshot = status.snapshot
+        windows = sorted(snapshot.settings.window_seconds.values())
+        feeds = [own for name, own in snapshot.feed.versions.items() if query.version in (None, name)]
+        first = min((own.first_time or 0 for own in feeds), default=0)
+        last = max((own.last_time or 0 for own in feeds), default=0)
+        # A short history leaves half of itself for the reference.
+        return replace(query, start=max(last - windows[len(windows) // 2], (first + last) / 2))
+
+    def compare(self, query: Query, a: str, b: str) -> Comparison:
+        if query.version is not None:
+            raise InvalidQuery("a comparison names its two versions as a and b: leave version out")
+        with self._opened(query) as (table, scope):
+            return compare(table, scope, a, b)
+
+    def erase(self, ids: list[str]) -> int:
+        self._service.snapshot(self._model)
+        return self._service.erase_rows(self._model, ids)
+
+
+class InvestigationCalls:
+    """The Monitor's calls on kept rows. They need the model's `keep_rows` setting."""
+
+    _service: Service
+
+    def _investigation(self, model: str) -> Investigation:
+        with asking():
+            return Investigation(self._service, model_name(model))
+
+    def rows(
+        self,
+        model: str,
+        *,
+        outcome: str | None = None,
+        limit: int = 1000,
+        window: str | timedelta | None = None,
+        start: Time | None = None,
+        end: Time | None = None,
+        version: Any = None,
+        segments: Mapping[str, Any] | None = None,
+    ) -> list[KeptRow]:
+        """The newest predictions, with their features and labels. `outcome` is "fn", "fp" and so on.
+
+        >>> from scorewatch import Monitor
+        >>> with Monitor({"models": {"fraud": {"keep_rows": "30d"}}}) as monitor:
+        ...     monitor.log_predictions("fraud", ["a", "b"], score=[0.9, 0.2], features={"age": [30, 41]})
+        ...     monitor.log_labels("fraud", ["a", "b"], [1, 1])
+        ...     [(row["id"], row["features"]) for row in monitor.rows("fraud", outcome="fn")]
+        [('b', {'age': 41.0})]
+        """
+        return self._investigation(model).rows(
+            read_query(window, start, end, version, segments), outcome, limit
+        )
+
+    def export(
+        self,
+        model: str,
+        path: str | os.PathLike[str],
+        *,
+        outcome: str | None = None,
+        window: str | timedelta | None = None,
+        start: Time | None = None,
+        end: Time | None = None,
+        version: Any = None,
+        segments: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Write all the chosen rows to a file whose name ends in .csv or .parquet."""
+        query = read_query(window, start, end, version, segments)
+        with (
+            self._investigation(model).exported(query, outcome, export_format(path)) as source,
+            Path(path).open("wb") as target,
+        ):
+            shutil.copyfileobj(source, target)
+
+    def explain(
+        self,
+        model: str,
+        *,
+        window: str | timedelta | None = None,
+        start: Time | None = None,
+        end: Time | None = None,
+        version: Any = None,
+        segments: Mapping[str, Any] | None = None,
+    ) -> Explanation:
+        """Which feature most likely moved the score, and where the extra errors lie.
+
+        With no range it covers the time since the model's alarm began.
+        """
+        return self._investigation(model).explain(read_query(window, start, end, version, segments))
+
+    def compare(
+        self,
+        model: str,
+        a: Any,
+        b: Any,
+        *,
+        window: str | timedelta | None = None,
+        start: Time | None = None,
+        end: Time | None = None,
+        segments: Mapping[str, Any] | None = None,
+    ) -> Comparison:
+        """Version b less version a, on the ids that both scored."""
+        with asking():
+            a, b = name_text(a, "version a"), name_text(b, "version b")
+        return self._investigation(model).compare(read_query(window, start, end, None, segments), a, b)
+
+    def erase(self, model: str, ids: Any) -> int:
+        """Remove these ids' rows from the disk, and return how many there were. The counts stay."""
+        return self._investigation(model).erase(listed_ids(ids))

@@ -1,0 +1,76 @@
+"""A binary model's kept rows."""
+
+import numpy as np
+
+from scorewatch.config import ModelSettings
+from scorewatch.events import binary_spelling
+from scorewatch.intake.batches import Predictions
+from scorewatch.stats import paired
+from scorewatch.stats.arrays import Array
+from scorewatch.stats.grid import PROBABILITIES, log_loss, logistic
+from scorewatch.tasks.binary.codes import actuals_of, decisions_of
+from scorewatch.tasks.binary.costs import prices_of
+from scorewatch.tasks.binary.tables import UNDECIDED
+from scorewatch.tasks.row_rules import Answers, RowRules
+from scorewatch.tasks.two_classes import BinaryClasses
+
+
+class BinaryRows(RowRules):
+    outputs = {"score": "score", "predicted": "decision"}
+    outcomes = {
+        "tp": "decision = 1 AND label = 1",
+        "fp": "decision = 1 AND label = 0",
+        "fn": "decision = 0 AND label = 1",
+        "tn": "decision = 0 AND label = 0",
+        "correct": "decision = label",
+        "incorrect": "decision <> label",
+    }
+
+    def __init__(self, settings: ModelSettings, sides: BinaryClasses, silent_class: int | None) -> None:
+        spelling = binary_spelling(sides.positive)
+        if spelling is None:
+            super().__init__([sides.negative or f"not {sides.positive}", sides.positive], silent_class)
+        else:
+            super().__init__([0, 1] if spelling else [1, 0], silent_class)
+        self._costs = settings.costs
+        self._is_raw = settings.score_type == "raw"
+
+    def columns(self, batch: Predictions, held: dict[str, Array]) -> dict[str, Array]:
+        scores = np.full(len(batch), np.nan) if batch.score is None else batch.score
+        if batch.scores is not None:
+            rounded = held["score"].astype(np.float64)
+            scores = np.where(np.isnan(scores), rounded if self._is_raw else logistic(rounded), scores)
+        decisions = decisions_of(held["decision"])
+        return {"score": scores, "decision": np.where(decisions == UNDECIDED, np.nan, decisions)}
+
+    def labels(self, held: Array) -> Array:
+        return actuals_of(held)
+
+    def errors(self, decisions: Array, labels: Array) -> dict[str, Array]:
+        return {
+            "fn": np.where(labels == 1, 1 - decisions, np.nan),
+            "fp": np.where(labels == 0, decisions, np.nan),
+        }
+
+    def compare(self, first: Answers, second: Answers, labels: Array) -> dict[str, paired.Paired | None]:
+        decided = ~np.isnan(first.decisions + second.decisions)
+        actual, (a, b) = labels[decided] == 1, (own.decisions[decided] == 1 for own in (first, second))
+        metrics = {
+            "accuracy": paired.proportions(a == actual, b == actual),
+            "precision": paired.ratios((a & actual, a), (b & actual, b)),
+            "recall": paired.proportions(a[actual], b[actual]),
+            "f1": paired.ratios(*((2.0 * (own & actual), 1.0 * own + actual) for own in (a, b))),
+            "specificity": paired.proportions(~a[~actual], ~b[~actual]),
+            "false_positive_rate": paired.proportions(a[~actual], b[~actual]),
+        }
+        if self._costs:
+            metrics["cost"] = paired.means(*(prices_of(self._costs)[2 * own + actual] for own in (a, b)))
+        scored = ~np.isnan(first.scores + second.scores)
+        truth, scores = labels[scored], [own.scores[scored] for own in (first, second)]
+        metrics["roc_auc"] = paired.roc_aucs(scores[0], scores[1], truth == 1)
+        if not self._is_raw:
+            scores = [own.clip(0, 1) for own in scores]
+            logits = (PROBABILITIES.encode(own).astype(np.float64) for own in scores)
+            metrics["log_loss"] = paired.means(*(log_loss(own * (2 * truth - 1)) for own in logits))
+            metrics["brier"] = paired.means(*((own - truth) ** 2 for own in scores))
+        return metrics
