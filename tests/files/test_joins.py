@@ -114,17 +114,19 @@ AMBIGUOUS = {
 
 
 @pytest.mark.parametrize("case", AMBIGUOUS)
-def test_a_doubtful_join_stops_and_its_advice_works(either, pair, case):
+def test_a_doubtful_join_stops_and_its_advice_works(evaluate, pair, case):
     files = pair(*AMBIGUOUS[case])
-    first, *_ = either(*files).failed().ways_out
-    assert is_right(either(*files, *first))
-
-
-@pytest.mark.parametrize("case", AMBIGUOUS)
-def test_no_way_out_is_a_dead_end(evaluate, pair, case):
-    files = pair(*AMBIGUOUS[case])
-    for flags in evaluate(*files).ways_out:
+    first, *others = evaluate(*files).failed().ways_out
+    assert is_right(evaluate(*files, *first))
+    for flags in others:
         assert evaluate(*files, *flags).report["counts"]["labelled"]
+
+
+@pytest.mark.parametrize("case", ["the labels' table has its own id", "a customer scored monthly"])
+@pytest.mark.parametrize("either", ["send"], indirect=True)
+def test_send_stops_at_a_doubtful_join_too(either, pair, case):
+    files = pair(*AMBIGUOUS[case])
+    assert is_right(either(*files, *either(*files).failed().ways_out[0]))
 
 
 def test_both_columns_are_named(evaluate, pair):
@@ -247,7 +249,16 @@ def test_ids_nested_under_two_names(either, pair):
 
 def test_keys_of_different_lengths(evaluate, pair):
     files = pair(*AMBIGUOUS["a customer scored monthly"])
-    evaluate(*files, "--id", "customer_id", "--id", "date", "--label-id", "date").failed("equally often")
+    key = ("--id", "customer_id", "--id", "date", "--label-id", "customer_id")
+    evaluate(*files, *key).failed("equally often")
+    assert is_right(evaluate(*files, *key, "--label-id", "date"))
+
+
+def test_a_key_with_no_usual_name(evaluate, pair):
+    key = {"who": list("abcabc"), "month": [1, 1, 1, 2, 2, 2]}
+    files = pair(csv(**key, score=SCORES), backwards(**key, label=LABELS))
+    evaluate(*files).failed("Repeat them for a key of several columns")
+    assert is_right(evaluate(*files, "--id", "who", "--id", "month"))
 
 
 @pytest.mark.parametrize("dates", [{"date": DAYS}, {}])
@@ -456,11 +467,22 @@ def folder(tmp_path):
 
 
 @pytest.mark.parametrize("kind", PARTS)
-def test_a_folder_of_parts(either, folder, kind):
+def test_a_folder_of_parts(evaluate, folder, kind):
     parts = {f"part-{at}": PARTS[kind](rows) for at, rows in enumerate((FRAME[:2], FRAME[2:], FRAME[:0]))}
-    result = either(folder(parts))
+    result = evaluate(folder(parts))
     assert is_right(result)
     assert "header" not in result.err
+
+
+def test_a_folder_sent_twice_is_counted_once(send, folder):
+    path = folder(
+        {
+            f"part-{at}": PARTS["CSV"](rows.drop(columns="id"))
+            for at, rows in enumerate((FRAME[:2], FRAME[2:]))
+        }
+    )
+    assert "6 new predictions" in send("parts", path).out
+    assert "0 new predictions (6 already known)" in send("parts", path).out
 
 
 def test_a_partition_is_a_column(evaluate, folder):
@@ -484,10 +506,10 @@ def test_a_folder_that_is_not_one_table(evaluate, folder, other, said):
 @pytest.mark.parametrize(
     "row", ['"{}" {} {}', '"a, {}" {} {}', '"case {}",{},{}', "{}\t{}\t{}", "case{}\t{}\t{}"]
 )
-def test_a_header_with_no_cell_above_the_row_names(either, write, row):
+def test_a_header_with_no_cell_above_the_row_names(evaluate, write, row):
     header = f'"score"{row[-3]}"label"'
     rows = (row.format(at + 1, *cells) for at, cells in enumerate(zip(SCORES, LABELS, strict=True)))
-    assert is_right(either(write("\n".join([header, *rows]))))
+    assert is_right(evaluate(write("\n".join([header, *rows]))))
 
 
 def test_an_unquoted_decimal_comma_is_no_row_name(evaluate, write):

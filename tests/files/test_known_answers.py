@@ -19,6 +19,18 @@ CAR_LOAN_TOLERANCES = {
 }
 
 
+@pytest.fixture
+def evaluate(evaluate):
+    """This data is clean, so none of it may bring a warning."""
+
+    def checked(*arguments):
+        result = evaluate(*arguments)
+        assert not result.report["warnings"]
+        return result
+
+    return checked
+
+
 def test_the_example_needs_no_flags_and_no_data_frame_library():
     # None in sys.modules makes an import fail, as it would where the library is not installed.
     program = (
@@ -88,7 +100,6 @@ def test_cifar10(evaluate):
 
 def test_trec(evaluate):
     result = evaluate(data_file("trec_run.txt"), "--labels", data_file("trec_qrels.txt"), "--k", "10,1000")
-    assert not result.warnings
     assert (round(result["ndcg@10"], 4), round(result["ndcg@1000"], 4)) == (0.2656, 0.3894)
 
 
