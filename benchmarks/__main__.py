@@ -11,6 +11,7 @@ NAMES = (
     "scale",
     "slices",
     "fleet",
+    "readers",
     "many_classes",
     "steady",
     "evaluate_file",

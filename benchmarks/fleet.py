@@ -1,7 +1,6 @@
 """Many models on one server: how long a scrape and the list page take, and how old the alarms are."""
 
 import gzip
-import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -38,14 +37,21 @@ def build(folder, count, predictions, seconds, segment_values):
 
 
 def timed(server, path):
-    """As Prometheus and browsers ask, with gzip. Unpacking it is not the server's time."""
-    started = time.perf_counter()
+    """As Prometheus and browsers ask, with gzip. Unpacking it is not the server's time.
+
+    Returns the seconds on the clock and of the server's processor, background included; and the body.
+    """
+    started, spent = time.perf_counter(), processor_seconds(server)
     reply = server.http.request(
         "GET", server.url + path, headers={"Accept-Encoding": "gzip"}, decode_content=False, timeout=900
     )
-    seconds = time.perf_counter() - started
+    seconds = np.array([time.perf_counter() - started, processor_seconds(server) - spent])
     assert reply.status == 200
     return seconds, gzip.decompress(reply.data) if reply.headers.get("Content-Encoding") else reply.data
+
+
+def _shown(seconds):
+    return f"{seconds[0]:.2f} s ({seconds[1]:.2f} s of processor)"
 
 
 def values(text, name):
@@ -79,7 +85,7 @@ def _measure(server, client, count, predictions, segment_values, one_in, scrapes
         time.sleep(3)
         text = timed(server, "/metrics")[1]
     print(
-        f"  The first scrape: {first:.2f} s. All series after {time.perf_counter() - began:.0f} s, "
+        f"  The first scrape: {_shown(first)}. All series after {time.perf_counter() - began:.0f} s, "
         f"and {processor_seconds(server) - spent:.0f} s of processor time",
         flush=True,
     )
@@ -98,17 +104,17 @@ def _measure(server, client, count, predictions, segment_values, one_in, scrapes
         pages.append(timed(server, "/")[0])
         time.sleep(max(started + SCRAPE_INTERVAL - time.perf_counter(), 0))
     share = (processor_seconds(server) - spent) / (time.perf_counter() - began)
-    peer, scrape, page = seconds_to_write(text), statistics.median(later), statistics.median(pages)
+    peer, scrape, page = seconds_to_write(text), np.median(later, axis=0), np.median(pages, axis=0)
     series = sum(line[:1] != b"#" for line in text.splitlines())
     print(f"  {series:,} series, which generate_latest writes in {peer:.2f} s")
-    print(f"  A scrape: {scrape:.2f} s, {scrape / peer:.2f} of that; at most {max(later):.2f} s")
-    print(f"  The list page: {page:.2f} s, {page / peer:.2f} of that")
+    print(f"  A scrape: {_shown(scrape)}, {scrape[1] / peer:.2f} of that")
+    print(f"  The list page: {_shown(page)}, {page[1] / peer:.2f} of that")
     print(f"  The oldest alarms: {max(alarms):.0f} s; windows: {max(windows):.0f} s")
     print(f"  The server used {share:.2f} of a core", flush=True)
 
 
 def small_models():
-    measure(1_000, 400, 9 * DAY, 2, one_in=3, scrapes=4)
+    measure(1_000, 400, 9 * DAY, 2, one_in=3, scrapes=3)
 
 
 def busy_models():

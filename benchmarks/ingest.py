@@ -4,7 +4,10 @@ import statistics
 import sys
 import tempfile
 
-from benchmarks.workload import BATCH, as_rows, in_columns, request, send, stream
+import numpy as np
+
+from benchmarks.servers import commands, processor_seconds
+from benchmarks.workload import BATCH, COUNTRIES, as_rows, in_columns, request, send, stream
 from tests.support.servers import SCOREWATCH, Server
 
 PEER = [sys.executable, "-m", "benchmarks.do_it_yourself"]
@@ -40,7 +43,44 @@ def compare(title, predictions, connections, ours, theirs, **shape):
     print(f"{title}: {own:,.0f} events/s against {peer:,.0f}: {own / peer:.2f} times (rounds: {ratios})")
 
 
+def with_segments(sizes):
+    """An encoder that gives predictions one segment of each size."""
+    random = np.random.default_rng(0)
+
+    def encode(kind, columns):
+        if kind == "predictions":
+            drawn = (random.choice(COUNTRIES[:size], len(columns["id"])).tolist() for size in sizes)
+            columns = columns | {"segments": {f"segment-{place}": own for place, own in enumerate(drawn)}}
+        return in_columns(kind, columns)
+
+    return encode
+
+
+def microseconds_an_event(command, requests, predictions):
+    """Of the server's processor time. The report makes it count all that it has put off."""
+    with tempfile.TemporaryDirectory() as folder, Server(folder, command=command) as server:
+        before = processor_seconds(server)
+        send(server.port, requests, 1)
+        assert server.get("/v1/models" if command != PEER else "/readyz").status == 200
+        return (processor_seconds(server) - before) / (2 * predictions) * 1e6
+
+
+def processor_costs(predictions=300_000):
+    """One connection, with each batch of predictions followed by a batch of labels."""
+    peer = microseconds_an_event(PEER, stream(0, predictions, in_rows, lag=BATCH), predictions)
+    print(f"Processor time an event, on one connection. The peer, on rows: {peer:.1f} µs", flush=True)
+    for sizes in ([20], [5] * 5, [10] * 5):
+        requests = stream(0, predictions, with_segments(sizes), lag=BATCH)
+        for title, command in commands().items():
+            own = microseconds_an_event(command, requests, predictions)
+            print(
+                f"  Segments of {sizes} values, {title}: {own:.2f} µs, 1/{peer / own:.1f} of that", flush=True
+            )
+
+
 def main():
+    compare(f"{BATCH:,} a request, one connection, in turn", 500_000, 1, in_columns, in_rows, lag=BATCH)
+    processor_costs()
     compare(f"{BATCH:,} a request, our columns against its rows", 500_000, 4, in_columns, in_rows)
     compare(f"{BATCH:,} a request, columns to both", 500_000, 4, in_columns, in_peer_columns)
     compare(f"{BATCH:,} a request, rows to both", 300_000, 4, in_rows, in_rows)
