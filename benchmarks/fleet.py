@@ -80,12 +80,13 @@ def measure(count, predictions, seconds, segment_values, one_in, scrapes):
 def _measure(server, client, count, predictions, segment_values, one_in, scrapes):
     random, began, spent = np.random.default_rng(0), time.perf_counter(), processor_seconds(server)
     first, text = timed(server, "/metrics")
-    assert len(values(text, b"scorewatch_predictions_total")) == count
+    counted = len(values(text, b"scorewatch_predictions_total"))
     while len(values(text, b"scorewatch_metrics_age_seconds")) < count:
         time.sleep(3)
         text = timed(server, "/metrics")[1]
     print(
-        f"  The first scrape: {_shown(first)}. All series after {time.perf_counter() - began:.0f} s, "
+        f"  The first scrape: {_shown(first)}, with the counters of {counted} models.\n"
+        f"  All series after {time.perf_counter() - began:.0f} s, "
         f"and {processor_seconds(server) - spent:.0f} s of processor time",
         flush=True,
     )

@@ -11,6 +11,7 @@ from scorewatch.analysis.reports.segments import segment_totals
 from scorewatch.counts import totals
 from scorewatch.counts.packing import packed
 from scorewatch.counts.scope import Query, scope_of
+from scorewatch.counts.steps import read_step
 from tests.support.clock import DAY, Clock
 from tests.support.monitors import monitor_with
 
@@ -50,7 +51,7 @@ def test_a_multiclass_model_keeps_half_the_bytes_and_its_auc_in_every_view(tmp_p
 
     assert_auc(whole, slice(None))
     assert_auc(one_shop, shops == 5)
-    for day, point in zip(range(DAYS), history_of(snapshot, Query(), DAY).points, strict=True):
+    for day, point in zip(range(DAYS), history_of(snapshot, Query(), read_step("1d")).points, strict=True):
         assert_auc(point.metrics, days == day)
     by_shop = segment_totals(scope_of(snapshot, Query()), "shop", list(map(str, range(SHOPS))))
     for shop in (0, 11, 4):

@@ -142,7 +142,7 @@ def test_one_model_cannot_use_all_of_held_events(mistake):
         monitor.log_prediction("greedy", "more", score=0.5)
 
 
-def test_the_models_come_to_share_held_events_equally_within_a_bound():
+def test_the_others_take_the_room_as_a_greedy_models_events_expire_within_a_bound():
     monitor = Monitor({"limits": {"held_events": 1_000}}, clock=(clock := Clock()))
     assert fill(monitor, "first") == 1_000
     clock.now += DAY

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
 from msgspec import Struct
 
 from scorewatch.counts.packing import Packed
 from scorewatch.counts.tables import PackedRun, Run, for_keeping, merged_run, with_run
-from scorewatch.counts.timeline import Timeline
+from scorewatch.counts.timeline import WIDTHS, Timeline
 from scorewatch.stats.arrays import Array
 
 
@@ -61,8 +62,14 @@ class Bucket:
 
 def regrouped(buckets: Iterable[Bucket], timeline: Timeline) -> dict[int, Bucket]:
     """The buckets by start, with those that fall within one bucket of `timeline` added up."""
+    by_start = {bucket.start: bucket for bucket in buckets}
+    starts = np.fromiter(by_start, np.int64, len(by_start))
+    # The timeline moves every few seconds, and seldom past a bucket.
+    widths = np.array(WIDTHS[::-1])[np.searchsorted(timeline.since[::-1], starts, side="right")]
+    if (starts + widths).tolist() == [bucket.end for bucket in by_start.values()]:
+        return by_start
     groups = defaultdict(list)
-    for bucket in buckets:
+    for bucket in by_start.values():
         groups[timeline.floor(bucket.start)].append(bucket)
     return {start: _sum(start, start + timeline.width_at(start), group) for start, group in groups.items()}
 

@@ -10,6 +10,8 @@ from scorewatch.counts.slices import Slices
 from scorewatch.counts.tables import CLASS_AXIS, FIXED_POINT, PLANES, PackedRun, Run, Table, narrow_run
 from scorewatch.stats.arrays import Array, sum_by_key
 
+_TOO_SHORT_TO_ROLL_UP = 64
+
 
 class Entries(NamedTuple):
     """Stored counts, as parallel columns."""
@@ -38,12 +40,17 @@ def by_version(buckets: Sequence[Bucket], slices: Slices, table: Table) -> Entri
     if len(slices) < 2 * len(slices.version_names):
         entries = by_slice(buckets, table)
         return entries._replace(code=slices.version_codes[entries.code])
-    placed = [
-        (row, _rolled_up(run, table, slices))
-        for row, bucket in enumerate(buckets)
-        for run in bucket.runs.get(table.name, ())
-    ]
-    return _flattened(placed, table)
+    placed, is_by_slice = [], []
+    for row, bucket in enumerate(buckets):
+        for run in bucket.runs.get(table.name, ()):
+            is_short = run.by_version is None and len(run) <= _TOO_SHORT_TO_ROLL_UP
+            placed.append((row, run if is_short else run.by_version or _rolled_up(run, table, slices)))
+            is_by_slice.append(is_short)
+    entries = _flattened(placed, table)
+    if any(is_by_slice):
+        own = slice(None) if all(is_by_slice) else np.repeat(is_by_slice, [len(run) for _, run in placed])
+        entries.code[own] = slices.version_codes[entries.code[own]]
+    return entries
 
 
 def by_slice(buckets: Sequence[Bucket], table: Table, first_row: int = 0) -> Entries:

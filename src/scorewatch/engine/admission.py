@@ -12,8 +12,8 @@ from scorewatch.intake.batches import Refusals
 
 # Labels mostly meet a held prediction and take no room, so they go on a while after predictions stop.
 _SHARE_OF_LIMIT: dict[Kind, float] = {"predictions": 1.0, "labels": 1.1}
-# Past that, a model that has less than its equal share goes on until this much more is held.
-_HEADROOM = 0.25
+# While one model holds this share of the limit, the others go on until a quarter more is held.
+_DOMINANT, _HEADROOM = 2 / 3, 0.25
 
 
 class Held(NamedTuple):
@@ -26,8 +26,8 @@ class Held(NamedTuple):
 def check_room(model: str, kind: Kind, by_model: Mapping[str, Held], limits: Limits, where: str = "") -> None:
     """Raises Overloaded if the model may not add to what is held.
 
-    At the limit only the models with more than an equal share are turned away. As their events expire, the
-    others take the room, so that one model's flood cannot stop the rest.
+    If one model has taken most of the limit, those with less than an equal share go on. As its events expire
+    they take the room, so that one model's flood cannot stop the rest.
     """
     limit, held = limits.held_events, sum(own.events for own in by_model.values())
     allowed = limit * _SHARE_OF_LIMIT[kind]
@@ -41,7 +41,8 @@ def check_room(model: str, kind: Kind, by_model: Mapping[str, Held], limits: Lim
     # What one large batch took beyond the limit does not use up the others' headroom.
     largest = max(by_model, key=lambda name: by_model[name].events)
     excess = max(by_model[largest].events - limit, 0) if largest != model else 0
-    if not is_modest or held - excess >= allowed + limit * _HEADROOM:
+    headroom = limit * _HEADROOM if by_model[largest].events >= limit * _DOMINANT else 0
+    if not is_modest or held - excess >= allowed + headroom:
         raise Overloaded(
             f"{held:,} events are held{where}, and limits.held_events is {limit:,}. Model {shown(largest)} "
             f"holds the most, {by_model[largest].events:,}: send this later, raise the limit, or shorten a "
