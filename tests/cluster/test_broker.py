@@ -44,6 +44,7 @@ from tests.support.servers import SCOREWATCH, values_of, wait_for
 
 pytestmark = pytest.mark.timeout(600)
 
+RUN_MAIN = "from scorewatch.cli.main import main; main()"
 # The last commit that wrote format 1.
 FORMAT_1_COMMIT = "5c67635"
 
@@ -119,7 +120,7 @@ def test_with_no_create_topics_a_broker_that_makes_them_on_demand_makes_none(tmp
 
 
 def test_counts_stay_exact_through_compaction_and_clean_rebalances(tmp_path):
-    forgetful = "from scorewatch.cluster import cache; cache.KEEP_SECONDS = 1; import scorewatch.__main__"
+    forgetful = f"from scorewatch.cluster import cache; cache.KEEP_SECONDS = 1; {RUN_MAIN}"
     with beside_a_monitor(tmp_path, creates_topics=True) as (cluster, monitor, admin):
         topics = cluster.topics
         for plan in topic_plans(topics, SHARDS):
@@ -280,7 +281,7 @@ def format_1_command(tmp_path):
         pytest.skip(f"this checkout lacks the commit {FORMAT_1_COMMIT}")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(tmp_path / "old", filter="data")
-    code = f"import sys; sys.path.insert(0, {str(tmp_path / 'old' / 'src')!r}); import scorewatch.__main__"
+    code = f"import sys; sys.path.insert(0, {str(tmp_path / 'old' / 'src')!r}); {RUN_MAIN}"
     return [sys.executable, "-c", code]
 
 
