@@ -73,9 +73,6 @@ class FileReport:
         return found
 
 
-Evaluation = FileReport
-
-
 def evaluate_files(
     sources: list[str],
     options: FileOptions,

@@ -107,6 +107,7 @@ def of_classes(main: StagedFile, labels: StagedFile, options: FileOptions) -> Me
         outputs["scores"] = partial(_read_cells, staged, _score_cells(roles), _class_scores)
     elif roles.score:
         findings.note(f"Column {roles.score} was not used: a multiclass model needs one score a class.")
+        roles.score = None
     if options.threshold is not None and "score" not in outputs:
         findings.note("--threshold was not used: it needs the score of a binary model.")
     elif options.threshold is not None and predicted:
