@@ -20,6 +20,9 @@ class AlarmLink(NamedTuple):
     alarm: Alarm
     to: Address
 
+    def is_shown_at(self, address: Address) -> bool:
+        return all(getattr(self.to, key) == getattr(address, key) for key in ("start", "metric", "feature"))
+
 
 def firing_in(snapshot: Snapshot, alarms: Sequence[Alarm]) -> list[AlarmLink]:
     ranked = sorted(alarms, key=lambda own: (alarm_rank(own.kind), own.since))

@@ -34,6 +34,7 @@ class FeatureDetail(NamedTuple):
     # What changed, in words. Empty if nothing surely did.
     change: str
     bars: list[Bar]
+    is_cause: bool
 
 
 @dataclass(frozen=True)
@@ -71,13 +72,11 @@ def feature_panel(scope: Scope, earlier: Scope | None, chosen: str | None) -> Fe
     least = LEAST_IMPACT * math.sqrt(before.counts.score_variance)
     # With no score there is no impact, and any sure change may be the cause.
     mattering = (name for name, own in features.items() if not least or (own["impact"].value or 0) > least)
-    causes = islice(filter(is_changed, mattering), _MOST_CAUSES)
-    details = [
-        FeatureDetail(
-            name, what_changed(name, before, since) if is_changed(name) else "", _bars(name, before, since)
-        )
-        for name in dict.fromkeys([*([chosen] if chosen in features and chosen else []), *causes])
-    ]
+    causes = list(islice(filter(is_changed, mattering), _MOST_CAUSES))
+    details = []
+    for name in dict.fromkeys([*(own for own in features if own == chosen), *causes]):
+        change = what_changed(name, before, since) if is_changed(name) else ""
+        details.append(FeatureDetail(name, change, _bars(name, before, since), name in causes))
     return FeaturePanel(reference if before.counts.predictions else None, features, details)
 
 

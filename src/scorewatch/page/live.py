@@ -68,7 +68,7 @@ def model_page(
         snapshot=snapshot,
         # Those of the range have its evidence, so they replace the model's of the same code.
         warnings=list({own["code"]: own for own in (*status.warnings, *report.warnings)}.values()),
-        firing=firing_in(snapshot, status.firing),
+        firing=sorted(firing_in(snapshot, status.firing), key=lambda own: not own.is_shown_at(address)),
         history=history_in(snapshot, history),
         history_length=len(history),
         may_manage=may_manage,
