@@ -2,11 +2,14 @@
 
 import re
 import time
+from functools import partial
+from urllib.parse import urlsplit
 
 import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
+from sklearn import metrics
 
 from scorewatch import Client
 from scorewatch.demo.models import STUCK_FEATURE
@@ -16,7 +19,7 @@ from tests.page.tabs import Tab, link
 from tests.support.servers import Server, wait_for
 
 MODEL, INCOME = f"loans/{MARKUP}", f"income {MARKUP}"
-CONFIG = '[defaults]\nwindows = ["1h", "12h", "2d"]\nhorizon = "1h"'
+CONFIG = '[defaults]\nwindows = ["1h", "12h", "2d"]\nhorizon = "1h"\nkeep_rows = "7d"'
 TOKEN, READ_TOKEN = "may do anything at all", "may only look at it"
 
 
@@ -81,11 +84,50 @@ def test_under_an_alarm_are_its_likeliest_features(broken, operator):
     operator.check()
 
 
+def test_example_misses_and_where_the_errors_lie(broken, operator):
+    (_, rows), page = broken, operator.page
+    operator.go(link(MODEL))
+    page.locator(".alarm[data-kind=recall_drop]").get_by_text("Show").click()
+    expect(page.locator("#examples h3")).to_have_text(["Misses", "False positives"])
+    misses = rows[rows.actual & (rows.score < 0.5)].nlargest(5, "time")
+    shown = operator.rows("#examples > div:first-of-type")
+    assert list(shown) == list(map(str, misses.index))
+    for cells, income in zip(shown.values(), misses[INCOME], strict=True):
+        assert f"{INCOME} {income}" in cells[-1]
+    page.click("#explanation button")
+    expect(page.locator("#explanation li").first).to_contain_text(INCOME)
+    operator.go(f"?{urlsplit(page.url).query}&step=1h")
+    assert sum("panel=explanation" in url for url in operator.requests) == 1
+    expect(page.locator("#explanation li").first).to_be_visible()
+    operator.expect_no_markup()
+    operator.check()
+
+
+def test_two_versions_on_the_same_ids(broken, operator):
+    random = np.random.default_rng(1)
+    actual = random.random(900) < 0.5
+    old, new = (random.random(900) * 0.6 + skill * actual for skill in (0.2, 0.4))
+    with Client(broken[0].url, TOKEN, strict=True, timeout=120) as client:
+        client.log_predictions("paired", range(900), score=old, version="old")
+        client.log_predictions("paired", range(600), score=new[:600], version=MARKUP)
+        client.log_labels("paired", range(900), actual)
+        assert client.flush(120)
+    operator.go(link("paired", version=MARKUP))
+    operator.page.select_option("#against", "old")
+    expect(operator.page.locator("#comparison h3")).to_contain_text("600 ids")
+    a, b = (metrics.recall_score(actual[:600], scores[:600] >= 0.5) for scores in (old, new))
+    assert operator.rows("#comparison")["Recall"][:3] == [f"{a:.3f}", f"{b:.3f}", f"+{b - a:.3f}"]
+    operator.expect_no_markup()
+    operator.check()
+
+
 def test_only_the_full_token_and_only_this_site_may_act(broken):
     server, _ = broken
-    for token, has_buttons in ((TOKEN, True), (READ_TOKEN, False)):
-        reply = server.request("GET", "/", headers={"Authorization": f"Bearer {token}"}, model=MODEL)
-        assert (reply.status, b"data-action" in reply.data) == (200, has_buttons)
+    for token, may in ((TOKEN, True), (READ_TOKEN, False)):
+        get = partial(server.request, "GET", "/", headers={"Authorization": f"Bearer {token}"}, model=MODEL)
+        text = get().data.decode()
+        assert ["Recall fell" in text, "data-action" in text, "panel=" in text] == [True, may, may]
+        assert get(panel="examples").status == (200 if may else 403)
     # What a browser sends for another site's form, over HTTPS and over plain HTTP.
     for headers in (
         {"Sec-Fetch-Site": "cross-site"},

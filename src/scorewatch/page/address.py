@@ -16,7 +16,7 @@ from scorewatch.events import iso, shown
 ALL = "all"
 _RANGE = ("window", "start", "end", "before")
 # Each is a field of Address, and may be given once.
-_SINGLE = ("model", *_RANGE, "version", "metric", "step", "threshold", "feature", "against", "page")
+_SINGLE = ("model", *_RANGE, "version", "metric", "step", "threshold", "feature", "against", "page", "panel")
 _PARAMETERS = (*_SINGLE, "segment")
 _OTHER_NAMES = {"from": "start", "since": "start", "to": "end", "until": "end", "range": "window"}
 # A "+" that is typed into a URL arrives as a space.
@@ -53,6 +53,8 @@ class Address:
     # Another version, to compare with `version` on the ids that both scored.
     against: str | None = None
     page: str | None = None
+    # One panel alone, which the page's script asks for.
+    panel: str | None = None
 
     @property
     def has_range(self) -> bool:
@@ -88,6 +90,12 @@ class Address:
 
     def link(self, **changes: Any) -> Link:
         return Link(replace(self, **changes).href, [f"{key}=" for key in changes])
+
+    def of_panel(self, name: str) -> str:
+        """Without what the panel does not depend on, as it is fetched again when this changes."""
+        metric = self.metric if ":" in (self.metric or "") else None
+        unused: dict[str, Any] = dict.fromkeys(["before", "step", "threshold", "feature", "page"])
+        return replace(self, panel=name, metric=metric, **unused).href
 
     def over(self, window: str) -> Link:
         return self.link(**dict.fromkeys((*_RANGE, "step")) | {"window": window})

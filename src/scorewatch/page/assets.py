@@ -11,7 +11,7 @@ _SCRIPT, _STYLE = "text/javascript; charset=utf-8", "text/css; charset=utf-8"
 _OWN = "scorewatch.page"
 # The HTML report has the first. A live page has both.
 PLOT_SCRIPTS = ("plotly.js", "view.js", "plots.js", "timeline.js", "curves.js", "distributions.js")
-LIVE_SCRIPTS = ("morph.js", "live.js", "controls.js", "actions.js")
+LIVE_SCRIPTS = ("morph.js", "live.js", "controls.js", "actions.js", "fetched.js")
 _SOURCES = {name: (_OWN, f"static/{name}", _SCRIPT) for name in PLOT_SCRIPTS + LIVE_SCRIPTS} | {
     "plotly.js": ("plotly", "package_data/plotly.min.js", _SCRIPT),
     "page.css": (_OWN, "static/page.css", _STYLE),

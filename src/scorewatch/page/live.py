@@ -72,6 +72,7 @@ def model_page(
         history=history_in(snapshot, history),
         history_length=len(history),
         may_manage=may_manage,
+        reads_rows=may_manage and snapshot.settings.keep_rows is not None and bool(task and task.row_rules),
         address=address,
         windows=[*windows_in_order(snapshot.settings), ALL],
         versions=sorted({*_newest_versions(snapshot), *filter(None, [address.version])}, key=natural_order),

@@ -21,6 +21,7 @@ _FILTERS = (
     wording.difference,
     wording.duration,
     wording.interval,
+    wording.logged,
     wording.metric_name,
     wording.moment,
     wording.number,

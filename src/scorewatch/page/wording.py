@@ -81,6 +81,11 @@ def number(value: float | None) -> str:
     return _rounded(round(value, 10) + 0.0, 3 if abs(value) < 100 else 0, (0, 1))
 
 
+def logged(value: object) -> str:
+    """An output, a label or a feature's value."""
+    return NOT_DEFINED if value is None else f"{value:.9g}" if isinstance(value, float) else str(value)
+
+
 def interval(metric: Metric) -> str:
     if metric.low is None or metric.high is None:
         return ""

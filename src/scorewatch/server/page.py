@@ -11,10 +11,12 @@ from scorewatch.events.queries import read_segments
 from scorewatch.page import assets
 from scorewatch.page.address import read_address
 from scorewatch.page.fleet import fleet_page, problem_page
+from scorewatch.page.kept_rows import kept_rows_panel
 from scorewatch.page.live import model_page
 from scorewatch.server.access import may_manage, readable
 from scorewatch.server.queries import ServiceDep
 from scorewatch.server.replies import refusal
+from scorewatch.service.investigation import Investigation
 
 router = APIRouter(include_in_schema=False)
 
@@ -36,6 +38,11 @@ def page(request: Request, service: ServiceDep) -> Response:
         return _asset(asked["asset"], request)
     try:
         address = read_address(asked.multi_items(), read_segments(asked.getlist("segment")))
+        if address.model is not None and address.panel is not None:
+            if not may_manage(request):
+                return _html(problem_page("Not allowed", "Kept rows need the token with every right."), 403)
+            kept, snapshot = Investigation(service, address.model), service.snapshot(address.model)
+            return _html(kept_rows_panel(address.panel, kept, snapshot, address))
         if address.model is not None:
             status = service.evaluator.evaluate(address.model)
             history = service.evaluator.alarm_log.events(status.snapshot)

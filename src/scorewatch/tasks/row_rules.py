@@ -20,6 +20,8 @@ class RowRules(ABC):
     outputs: ClassVar[dict[str, str]]
     # By the name that `rows` takes, a condition in SQL on `decision` and `label`.
     outcomes: ClassVar[dict[str, str]]
+    # The outcomes that the page gives examples of, with their headings.
+    mistakes: ClassVar[dict[str, str]]
 
     def __init__(self, names: list[str] | list[int] | None = None, default_label: int | None = None) -> None:
         # What each code of a decision or a label stands for. None where they are quantities.

@@ -52,6 +52,7 @@
     morph(main, fresh);
     fillIn();
     if (hasMoved) resetMenus();
+    document.dispatchEvent(new Event("refreshed"));
     await Plots.drawAll();
     // Drawing takes a plot's tooltip away.
     if (pointer?.target.closest("[data-plot]")) {

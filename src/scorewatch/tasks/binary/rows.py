@@ -17,6 +17,7 @@ from scorewatch.tasks.two_classes import BinaryClasses
 
 class BinaryRows(RowRules):
     outputs = {"score": "score", "predicted": "decision"}
+    mistakes = {"fn": "Misses", "fp": "False positives"}
     outcomes = {
         "tp": "decision = 1 AND label = 1",
         "fp": "decision = 1 AND label = 0",

@@ -13,6 +13,7 @@ from scorewatch.tasks.row_rules import Answers, RowRules
 
 class MulticlassRows(RowRules):
     outputs = {"scores": "scores", "predicted": "decision"}
+    mistakes = {"incorrect": "Mistakes"}
     outcomes = {"correct": "decision = label", "incorrect": "decision <> label"}
 
     def columns(self, batch: Predictions, held: dict[str, Array]) -> dict[str, Array]:

@@ -10,6 +10,7 @@ from scorewatch.tasks.row_rules import Answers, RowRules
 
 class RegressionRows(RowRules):
     outputs = {"value": "decision"}
+    mistakes = {"below_label": "Predicted too low", "at_or_above_label": "Predicted too high, or exactly"}
     outcomes = {"below_label": "decision < label", "at_or_above_label": "decision >= label"}
 
     def columns(self, batch: Predictions, held: dict[str, Array]) -> dict[str, Array]:
