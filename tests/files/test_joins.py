@@ -142,6 +142,11 @@ CLEAR = {
         backwards(id=range(6), user_id=[3, 1, 4, 0, 5, 2], label=LABELS),
         [],
     ),
+    "a request has several predictions": (
+        csv(id=range(6), request_id=list("aabbcc"), score=SCORES),
+        backwards(id=range(6), request_id=list("aabbcc"), label=LABELS),
+        [],
+    ),
     "the other id is no key": (
         csv(id=range(6), shop_id=[0, 1, 2] * 2, score=SCORES),
         backwards(id=range(6), reviewer_id=[1, 2] * 3, label=LABELS),
@@ -245,6 +250,14 @@ def test_ids_nested_under_two_names(either, pair):
     for tried in ([], ["--id", ""], ["--id", "eventMetadata.eventId"], right[:2]):
         assert either(*files, *tried).failed().ways_out == [right]
     assert is_right(either(*files, *right))
+
+
+def test_own_ids_beside_a_request_that_two_versions_scored(evaluate, pair):
+    files = pair(
+        csv(id=range(12), request_id=ORDERS * 2, version=["a"] * 6 + ["b"] * 6, score=SCORES * 2),
+        csv(id=range(6), request_id=ORDERS[::-1], label=LABELS[::-1]),
+    )
+    assert evaluate(*files, *evaluate(*files).failed().ways_out[0])["roc_auc"] == pytest.approx(8 / 9)
 
 
 def test_keys_of_different_lengths(evaluate, pair):

@@ -126,8 +126,10 @@ def check_no_rival(main: SourceTable, labels: SourceTable, chosen: Pair, options
     found = _matches(main, labels, chosen)
     own = found.pop(chosen, {})
     # A second pair of columns that agrees with the chosen one settles it.
-    if any(len(rows.items() & own.items()) > _MOSTLY * len(rows) for rows in found.values()):
-        return
+    for rows in found.values():
+        agreements = [bool(rows[label] & own[label]) for label in rows.keys() & own.keys()]
+        if sum(agreements) > _MOSTLY * len(agreements):
+            return
 
     def is_rival(a: SourceColumn, b: SourceColumn) -> bool:
         overrules_flag = (options.id and a != chosen[0]) or (options.label_id and b != chosen[1])
@@ -150,7 +152,7 @@ def _has_letters(table: SourceTable, column: SourceColumn) -> bool:
 
 def _matches(
     main: SourceTable, labels: SourceTable, chosen: Pair | None = None
-) -> dict[Pair, dict[int, int]]:
+) -> dict[Pair, dict[int, set[int]]]:
     """For each pair of columns that could join the files, which predictions the first labels meet."""
     ours, theirs = ({names.key(column.name) for column in table.columns} for table in (main, labels))
     sides = [
@@ -166,15 +168,16 @@ def _matches(
     ids, label_ids = ([plain_id(f"{column.sql}::VARCHAR") for column in side] for side in sides)
     label_rows = labels.rows(label_ids, "true", 200)
     wanted = " OR ".join(f"{sql} IN (SELECT unnest($1::VARCHAR[]))" for sql in ids)
-    # As a set, the rows of several versions count as one.
+    # As a set, since a row that comes again is the same prediction.
     rows = set(main.rows(ids, wanted, 100_000, [list({id for row in label_rows for id in row if id})]))
     found = {}
     for (ours_at, a), (theirs_at, b) in product(*map(enumerate, sides)):
-        owners = defaultdict(list)
+        owners = defaultdict(set)
         for number, row in enumerate(rows):
-            owners[row[ours_at] or ""].append(number)
+            owners[row[ours_at] or ""].add(number)
         met = {at: owners[row[theirs_at]] for at, row in enumerate(label_rows) if row[theirs_at] in owners}
-        is_key = len(met) >= max(_MOSTLY * sum(map(len, met.values())), len(label_rows) / 4)
-        if met and (is_key or (a, b) == chosen):
-            found[a, b] = {at: own[0] for at, own in met.items()}
+        # Under one name in both files, an id may well stand for several rows, as one for each version.
+        is_key = a.name == b.name or len(met) >= _MOSTLY * sum(map(len, met.values()))
+        if met and ((is_key and len(met) >= len(label_rows) / 4) or (a, b) == chosen):
+            found[a, b] = met
     return found
