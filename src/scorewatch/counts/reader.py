@@ -1,6 +1,7 @@
 """The one reader of packed counts. It unpacks a table into flat columns, an element for each stored count."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -40,38 +41,47 @@ def by_version(buckets: Sequence[Bucket], slices: Slices, table: Table) -> Entri
     if len(slices) < 2 * len(slices.version_names):
         entries = by_slice(buckets, table)
         return entries._replace(code=slices.version_codes[entries.code])
-    placed, is_by_slice = [], []
-    for row, bucket in enumerate(buckets):
-        for run in bucket.runs.get(table.name, ()):
-            is_short = run.by_version is None and len(run) <= _TOO_SHORT_TO_ROLL_UP
-            placed.append((row, run if is_short else run.by_version or _rolled_up(run, table, slices)))
-            is_by_slice.append(is_short)
-    entries = _flattened(placed, table)
-    if any(is_by_slice):
-        own = slice(None) if all(is_by_slice) else np.repeat(is_by_slice, [len(run) for _, run in placed])
+    rows, runs = _runs_of(buckets, table)
+    is_short = [run.length <= _TOO_SHORT_TO_ROLL_UP for run in runs]
+    if not all(is_short):
+        runs = [
+            run if short else _rolled_up(run, table, slices)
+            for run, short in zip(runs, is_short, strict=True)
+        ]
+    entries = _flattened(rows, runs, table)
+    if any(is_short):
+        own = slice(None) if all(is_short) else np.repeat(is_short, [run.length for run in runs])
         entries.code[own] = slices.version_codes[entries.code[own]]
     return entries
 
 
 def by_slice(buckets: Sequence[Bucket], table: Table, first_row: int = 0) -> Entries:
     """The counts from one bucket on, under their slices' codes."""
-    rows = range(first_row, len(buckets))
-    return _flattened([(row, run) for row in rows for run in buckets[row].runs.get(table.name, ())], table)
+    rows, runs = _runs_of(buckets[first_row:], table)
+    return _flattened(rows + first_row, runs, table)
+
+
+def _runs_of(buckets: Sequence[Bucket], table: Table) -> tuple[Array, list[Run]]:
+    """A table's runs, with each one's bucket. This is most of the work on a small model, so it is terse."""
+    name = table.name
+    by_bucket = [bucket.runs.get(name, ()) for bucket in buckets]
+    rows = np.arange(len(buckets)).repeat(np.fromiter(map(len, by_bucket), np.intp, len(buckets)))
+    return rows, list(chain.from_iterable(by_bucket))
 
 
 def sizes_of(buckets: Sequence[Bucket], table: Table, are_rolled_up: bool) -> Array:
     """At most how many entries `by_version`, or else `by_slice`, gives for each bucket."""
-    sizes, name = [0] * len(buckets), table.name
-    for row, bucket in enumerate(buckets):
-        for run in bucket.runs.get(name, ()):
-            sizes[row] += len(run.by_version if are_rolled_up and run.by_version is not None else run)
-    return np.array(sizes, np.int64)
+    rows, runs = _runs_of(buckets, table)
+    lengths = [
+        run.by_version.length if are_rolled_up and run.by_version is not None else run.length for run in runs
+    ]
+    return np.bincount(rows, lengths, len(buckets)).astype(np.int64)
 
 
 def of_slices(buckets: Sequence[Bucket], mask: Array, table: Table) -> Entries:
     """The counts of a few slices, without copying those of the rest."""
     span, codes = PLANES * table.size, np.flatnonzero(mask)
-    placed = []
+    rows, runs = [], []
     if len(codes):
         bounds = np.array([codes[0], codes[-1] + 1]) * span
         # In the keys' own type, or each search would first convert the whole run.
@@ -87,8 +97,9 @@ def of_slices(buckets: Sequence[Bucket], mask: Array, table: Table) -> Entries:
                     keys, counts = keys[kept], counts[kept]
                 elif isinstance(run, PackedRun):  # A view would keep all that was unpacked.
                     keys, counts = keys.copy(), counts.copy()
-                placed.append((row, Run(keys, counts)))
-    return _flattened(placed, table)
+                rows.append(row)
+                runs.append(Run(keys, counts))
+    return _flattened(np.array(rows, np.int64), runs, table)
 
 
 def selected(buckets: Sequence[Bucket], slices: Slices, mask: Array, table: Table) -> Entries:
@@ -116,15 +127,15 @@ def _rolled_up(run: Run, table: Table, slices: Slices) -> Run:
     return run.by_version
 
 
-def _flattened(placed: list[tuple[int, Run]], table: Table) -> Entries:
+def _flattened(rows: Array, runs: list[Run], table: Table) -> Entries:
     # Real sums over a cluster's year could pass int64.
     amount_type = np.float64 if table.is_real else np.int64
-    if not placed:
+    if not runs:
         nothing = np.zeros(0, np.int64)
         return Entries(nothing, nothing, nothing, np.zeros(0, amount_type))
-    index = np.concatenate([run.keys for _, run in placed], dtype=np.int64)
-    counts = np.concatenate([run.counts for _, run in placed], dtype=amount_type)
-    rows = np.repeat([row for row, _ in placed], [len(run) for _, run in placed])
+    index = np.concatenate([run.keys for run in runs], dtype=np.int64)
+    counts = np.concatenate([run.counts for run in runs], dtype=amount_type)
+    rows = rows.repeat([run.length for run in runs])
     codes = index // (PLANES * table.size)
     index -= codes * (PLANES * table.size)
     return Entries(rows, codes, index, counts / FIXED_POINT if table.is_real else counts)

@@ -59,15 +59,16 @@ class Run:
     The two arrays never change. `by_version` is a cache that the reader fills in.
     """
 
-    __slots__ = ("by_version", "counts", "keys")
+    __slots__ = ("by_version", "counts", "keys", "length")
 
     def __init__(self, keys: Array, counts: Array) -> None:
         self.keys = keys
         self.counts = counts
+        self.length = len(keys)
         self.by_version: Run | None = None
 
     def __len__(self) -> int:
-        return len(self.keys)
+        return self.length
 
     @property
     def nbytes(self) -> int:
@@ -80,7 +81,7 @@ class PackedRun(Run):
     __slots__ = ("gaps", "packed_counts")
 
     def __init__(self, gaps: Packed, counts: Packed) -> None:
-        self.gaps, self.packed_counts, self.by_version = gaps, counts, None
+        self.gaps, self.packed_counts, self.length, self.by_version = gaps, counts, gaps.length, None
 
     @property
     def keys(self) -> Array:  # type: ignore[override]
@@ -90,9 +91,6 @@ class PackedRun(Run):
     @property
     def counts(self) -> Array:  # type: ignore[override]
         return self.packed_counts.unpacked()
-
-    def __len__(self) -> int:
-        return self.gaps.length
 
     @property
     def nbytes(self) -> int:
