@@ -32,16 +32,17 @@ def fill(server):
 
 @pytest.mark.parametrize("end", [Server.stop, Server.kill])
 def test_it_starts_reports_scrapes_and_deletes(tmp_path, end):
+    defaults = "[defaults]\n" + 'keep_rows = "30d"\n' * (end is Server.kill)
     with (
         small_disk(tmp_path / "data") as (enter, disk),
-        Server(tmp_path, stream.CONFIG, command=[*enter, *SCOREWATCH]) as server,
+        Server(tmp_path, defaults + stream.CONFIG, command=[*enter, *SCOREWATCH]) as server,
     ):
         stored = fill(server)
         end(server)
         with suppress(OSError), (disk / "other").open("wb", buffering=0) as other:
             while other.write(bytes(4096)):
                 pass
-        (tmp_path / "scorewatch.toml").write_text(f'[defaults]\nhorizon = "9d"\n{stream.CONFIG}')
+        (tmp_path / "scorewatch.toml").write_text(f'{defaults}horizon = "9d"\n{stream.CONFIG}')
         server.start()
         expected = stream.expected(stored)
         assert stream.found(server.report) == expected

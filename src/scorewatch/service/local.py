@@ -178,14 +178,11 @@ class LocalService(Service):
             deleted = deletion.predictions if (deletion := engine.deletion(record)) else 0
             self._submit_deletion(record)
         self._drop_deleted_rows(model)
-        times = (None if time is None else iso(time) for time in (start, end))
-        log.warning(
-            "deleted %d predictions of model %r: version %r, start %s, end %s",
-            deleted,
-            model,
-            version,
-            *times,
-        )
+        which = [f"version {version!r}"] * (version is not None)
+        which += [
+            f"{word} {iso(time)}" for word, time in (("from", start), ("up to", end)) if time is not None
+        ]
+        log.warning("deleted %d predictions of model %r: %s", deleted, model, ", ".join(which))
         return deleted
 
     def _submit_deletion(self, record: Record) -> None:
