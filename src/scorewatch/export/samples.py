@@ -61,11 +61,11 @@ class Samples:
             self.by_series[series] += own
 
     def families(self) -> list[Family]:
-        families = []
+        """One for each name, although two tasks may give a metric different labels."""
+        families: dict[str, Family] = {}
         for series, own in self.by_series.items():
-            families.append(family := family_of(series))
-            family.samples = list(starmap(Sample, own))
-        return families
+            families.setdefault(series.name, family_of(series)).samples += starmap(Sample, own)
+        return list(families.values())
 
 
 def family_of(series: Series) -> Family:

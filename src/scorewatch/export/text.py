@@ -6,7 +6,6 @@ scrape joins the pieces family by family.
 
 import struct
 import zlib
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
@@ -48,11 +47,12 @@ def _label(pair: tuple[str, str]) -> str:
 
 
 def _blocks(texts: Iterable[Text]) -> Iterator[tuple[bytes, ...]]:
-    families: dict[Series, list[bytes]] = defaultdict(list)
+    # By name: two tasks may have the same metric with different labels, and it is still one family.
+    families: dict[str, tuple[Series, list[bytes]]] = {}
     for text in texts:
         for series, piece in text.items():
-            families[series].append(piece)
-    for series, pieces in families.items():
+            families.setdefault(series.name, (series, []))[1].append(piece)
+    for series, pieces in families.values():
         help = series.help.replace("\\", r"\\").replace("\n", r"\n")
         pieces.insert(0, f"# HELP {series.name} {help}\n# TYPE {series.name} {series.type}\n".encode())
         for start in range(0, len(pieces), _PIECES_A_BLOCK):
