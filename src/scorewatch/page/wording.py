@@ -83,7 +83,9 @@ def number(value: float | None) -> str:
 
 def logged(value: object) -> str:
     """An output, a label or a feature's value."""
-    return NOT_DEFINED if value is None else f"{value:.9g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return f"{value:.{6 if abs(value) < 1e4 else 12}g}"
+    return NOT_DEFINED if value is None else str(value)
 
 
 def interval(metric: Metric) -> str:
