@@ -6,6 +6,7 @@ from html import unescape
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from scorewatch import Client, Monitor
@@ -17,6 +18,7 @@ from scorewatch.page.features import feature_panel
 from scorewatch.page.fleet import MODELS_A_PAGE
 from scorewatch.page.live import model_page
 from scorewatch.results import Metric
+from tests.support.needs import data_file
 from tests.support.servers import Server
 
 
@@ -137,3 +139,16 @@ def test_the_histogram_of_any_feature_adds_up():
         bars = feature_panel(scope_of(status.snapshot, address.query()), None, name).details[0].bars
         assert sum(bar.since for bar in bars) == pytest.approx(1)
         assert len({bar.values for bar in bars}) == len(bars), bars
+
+
+def test_the_car_loans_by_calendar_month():
+    files = (pd.read_csv(data_file(f"car_loan_{part}.csv.gz")) for part in ("predictions", "labels"))
+    rows = pd.merge(*files, on="id").query("'2019-03' <= timestamp < '2019-05'")
+    monitor = Monitor({"defaults": {"retention": "30000d"}})
+    monitor.log_predictions("loans", rows.id, predicted=rows.y_pred, timestamp=rows.timestamp)
+    monitor.log_labels("loans", rows.id, rows.repaid)
+    points = monitor.history("loans", step="1mo").points
+    assert {f"{own.start:%Y-%m-%d}": round(own.metrics["recall"].value, 3) for own in points} == {
+        "2019-03-01": 0.926,
+        "2019-04-01": 0.906,
+    }

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 from sklearn import metrics
 
-from tests.page.sample import CLASSES, MARKUP, TOPICS
+from tests.page.sample import CLASSES, MARKUP, TOPICS, prices
 from tests.support.needs import ROOT, program
 from tests.support.servers import run_command
 
@@ -151,3 +151,17 @@ def test_on_a_touch_screen_a_stray_date_and_long_names(report, tmp_path):
     expect(tab.page.locator("#timeline")).to_contain_text("as far as 1970-01-02")
     assert tab.legend("roc") == TOPICS[:10]
     assert tab.page.eval_on_selector("#plot-roc", "plot => plot._fullLayout.yaxis._length") > 200
+
+
+def test_a_regression_file_with_features(report, tmp_path):
+    own = prices()
+    area = np.where(own.index < 1_500, own.value, 0)
+    columns = {"label": own.actual, "value": own.value, "area": area, "home": own.home}
+    file = write_csv(tmp_path / "log.csv", columns)
+    tab = report(file, "--value", "value", "--feature", "area", "--feature", "home", "--chunk", 500)
+    assert tab.plots() == ["timeline", "spread", "tolerance"]
+    expect(tab.page.locator("[data-metric=r2] strong")).to_have_text(
+        f"{metrics.r2_score(own.actual, own.value):.3f}"
+    )
+    assert list(tab.rows("#features")) == ["area", "home"]
+    assert tab.rows("#features")["area"][3] == "0.000"

@@ -19,6 +19,8 @@ from scorewatch.page.render import render
 from scorewatch.page.timeline import TimePlot, time_plot
 
 _MOST_SEGMENT_ROWS = 200
+# With fewer, a feature's drift is mostly chance.
+_FEWEST_TO_COMPARE = 200
 
 
 def render_report(evaluation: FileReport, title: str) -> str:
@@ -26,6 +28,7 @@ def render_report(evaluation: FileReport, title: str) -> str:
     assert snapshot.task is not None
     scope = scope_of(snapshot, Query())
     panels = panels_of(scope, snapshot.task, report, is_live=False, most_segments=_MOST_SEGMENT_ROWS)
+    compared = _first_and_last(evaluation.chunks)
     scripts = [_inline(name) for name in PLOT_SCRIPTS]
     return render(
         "report.html",
@@ -33,12 +36,19 @@ def render_report(evaluation: FileReport, title: str) -> str:
         report=report,
         panels=panels,
         timeline=_timeline(evaluation.chunks, panels),
-        features=by_impact(report.features),
+        features=by_impact((compared[1].report if compared else report).features),
+        compared=compared,
         findings=evaluation.findings,
         style=_inline("page.css"),
         scripts=scripts,
         script_hashes=" ".join(map(_policy_hash, scripts)),
     )
+
+
+def _first_and_last(chunks: list[Chunk]) -> tuple[Chunk, Chunk] | None:
+    """Each chunk's features are measured against the first. The last is the last that is large enough."""
+    large = [chunk for chunk in chunks if chunk.report.counts["predictions"] >= _FEWEST_TO_COMPARE]
+    return (large[0], large[-1]) if len(large) > 1 and large[0] is chunks[0] else None
 
 
 def _timeline(chunks: list[Chunk], panels: Panels) -> TimePlot | None:
