@@ -15,18 +15,19 @@ def raised(monitor, found):
             found.setdefault((alarm.kind, alarm.feature, alarm.since), alarm)
 
 
-def steady_year(features=100, days=365, a_day=2_000, looks_a_day=2, seed=0):
+def steady_year(features=100, days=365, a_day=2_000, step=29 * HOUR, seed=0):
     """Each feature moves by up to 1.5 standard deviations at weekends, and by up to 0.5 through the day.
 
     A fifth are categories, a fifth have more gaps at weekends, and all of them count towards the score.
+    The alarms are looked at every `step`, which falls on every hour of the week in turn.
     """
     random, clock, found = np.random.default_rng(seed), Clock(), {}
-    monitor, count, step = Monitor(clock=clock), a_day // looks_a_day, DAY // looks_a_day
+    monitor, count = Monitor(clock=clock), a_day * step // DAY
     weekly, daily, weights = (
         random.uniform(-size, size, features) for size in (1.5, 0.5, 2 / np.sqrt(features))
     )
-    for look in range(days * looks_a_day):
-        times = clock.now + np.sort(random.uniform(0, step, count))
+    for look in range(days * DAY // step + 1):
+        times = clock.now - 4 * HOUR + np.sort(random.uniform(0, step, count))
         clock.now += step
         is_weekend = ((times // DAY + 3) % 7 >= 5)[:, None]
         values = random.normal(size=(count, features)) + is_weekend * weekly
