@@ -129,3 +129,14 @@ def test_a_weekly_rhythm_is_no_drift_and_hides_no_fault():
         assert on_features(traffic) == [], day
     traffic.run(1, stuck_beside_harmless)
     assert on_features(traffic) == [("feature_drift", "income")]
+
+
+@pytest.mark.parametrize("comes_back", [True, False])
+def test_a_first_day_that_differs_is_a_reference_only_if_it_never_recurs(comes_back):
+    def richer(features):
+        features["income"] *= 1.8
+
+    traffic = started(0)
+    for day in range(11):
+        traffic.run(1, richer if day == 0 or (comes_back and day == 7) else None, labels=False)
+    assert on_features(traffic) == [("feature_drift", "income")] * (not comes_back)

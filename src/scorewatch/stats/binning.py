@@ -37,7 +37,8 @@ class Binning:
         """An array of shape (histograms, 2, size): the count of each bin, and its sum of scores."""
         numbers, categories = [own.numbers for own in histograms], [own.categories for own in histograms]
         places = [self.of_numbers(np.concatenate([part.values for part in numbers]))]
-        places += [self.of_categories(part.values) for part in categories if len(part)]
+        if named := [hashed(own.values) if self.is_hashed else own.values for own in categories if len(own)]:
+            places.append(self.of_categories(np.concatenate(named)))
         parts = numbers + categories
         rows = np.repeat(np.tile(np.arange(len(histograms)), 2), list(map(len, parts)))
         cells = rows * self.size + np.concatenate(places)

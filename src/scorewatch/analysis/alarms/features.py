@@ -174,12 +174,15 @@ class FeatureDetector:
         if (row := self._likeliest_start(rows, references, runs)) is None:
             return None
         since, is_long = float(series.starts[row]), series.ends[-1] - series.starts[row] >= max(self._windows)
-        if fixed is None:
-            known = since - series.starts[0] >= max(self._windows)
-            is_drastic = total_variation(references[row], runs[row]) >= _BEYOND_ANY_RHYTHM[self._kind]
-            if not (known or is_long or is_drastic):
+        if fixed is None and since - series.starts[0] < max(self._windows):
+            # The reference may be just one phase of a rhythm. A long run would then have that phase too.
+            recurs = not is_long or self._recurs(references[row], counts, row)
+            if recurs and total_variation(references[row], runs[row]) < _BEYOND_ANY_RHYTHM[self._kind]:
                 return None
-        if not self._differ(references[row], runs[row]):
+        if (
+            not self._differ(references[row], runs[row])
+            or self._is_as_usual(references[row], runs[row:]).any()
+        ):
             return None
         if (fixed is None or not is_long) and self._has_been_seen(subject, counts, row):
             return None
@@ -217,25 +220,37 @@ class FeatureDetector:
             STRONG_EVIDENCE + np.count_nonzero(before + run, axis=-1) / 2 + math.log(len(self._series.counts))
         )
         is_large = self._distance.value(before, run) >= self._distance.limit / 2
-        differ: Array = is_large & (log_likelihood_ratio(before, run + 0 * before) >= needed)
+        differ: Array = is_large & (log_likelihood_ratio(*np.broadcast_arrays(before, run)) >= needed)
         return differ
+
+    def _stretches(self, counts: Array, rows: slice, duration: float) -> tuple[Array, Array, Array]:
+        """Each stretch of some rows that is long enough: its first row, the one after it, and its counts."""
+        starts, ends = self._series.starts[rows], self._series.ends[rows]
+        so_far = np.vstack([np.zeros(counts.shape[1]), counts[rows].cumsum(axis=0)])
+        totals = so_far.sum(axis=1)
+        by_count = totals.searchsorted(totals[:-1] + _FEWEST_PREDICTIONS)
+        stops = np.maximum(ends.searchsorted(starts + duration) + 1, by_count)
+        firsts = np.flatnonzero(stops <= len(starts))
+        return firsts, stops[firsts], so_far[stops[firsts]] - so_far[firsts]
+
+    def _recurs(self, reference: Array, counts: Array, row: int) -> bool:
+        """Whether some stretch of the run at `row` looks like the short reference before it."""
+        starts, ends = self._series.starts, self._series.ends
+        duration = min(
+            ends[row - 1] - starts[0], reference.sum() / counts[row:].sum() * (ends[-1] - starts[row])
+        )
+        return not self._differ(reference, self._stretches(counts, slice(row, None), duration)[2]).all()
 
     def _has_been_seen(self, subject: Subject, counts: Array, row: int) -> bool:
         """Whether some stretch before the run at `row`, of about its length, looked like it."""
-        starts, ends = self._series.starts[:row], self._series.ends[:row]
-        since, duration = self._series.starts[row], self._series.ends[-1] - self._series.starts[row]
-        so_far = np.vstack([np.zeros(counts.shape[1]), counts[:row].cumsum(axis=0)])
-        totals = so_far.sum(axis=1)
-        stops = np.maximum(
-            ends.searchsorted(starts + duration) + 1, totals.searchsorted(totals[:-1] + _FEWEST_PREDICTIONS)
-        )
-        firsts = np.flatnonzero(stops <= row)
-        unusable = np.append(0, (~self._usable(subject)[:row]).cumsum())
+        starts, ends = self._series.starts, self._series.ends
+        firsts, stops, stretches = self._stretches(counts, slice(row), ends[-1] - starts[row])
+        unusable = np.append(0, (~self._usable(subject)).cumsum())
         # A past alarm sets no precedent, unless it came at this time of the week or yesterday at this hour.
-        widths, lags = (ends - starts)[firsts], since - starts[firsts]
+        widths, lags = (ends - starts)[firsts], starts[row] - starts[firsts]
         is_in_step = (lags % _WEEK < widths) | ((widths < DAY) & (lags >= DAY) & (lags - DAY < widths))
-        firsts = firsts[(unusable[stops[firsts]] == unusable[firsts]) | is_in_step]
-        return not self._differ(so_far[stops[firsts]] - so_far[firsts], counts[row:].sum(axis=0)).all()
+        precedents = stretches[(unusable[stops] == unusable[firsts]) | is_in_step]
+        return not self._differ(precedents, counts[row:].sum(axis=0)).all()
 
     def _sides(self, subject: Subject, since: float) -> tuple[Side, Side]:
         series = self._series
