@@ -66,7 +66,8 @@ def log(monitor, task, right_share, start, labelled=True):
 
 @pytest.fixture
 def monitor(task, tmp_path):
-    with closing(monitor_with(Clock(NEW_YEAR), data_dir=tmp_path, task=task.name)) as monitor:
+    costs = {"fn": 9, "fp": 1} if task.spec("cost") else None
+    with closing(monitor_with(Clock(NEW_YEAR), data_dir=tmp_path, task=task.name, costs=costs)) as monitor:
         log(monitor, task, 0.9, NEW_YEAR - 7200)
         yield monitor
 
