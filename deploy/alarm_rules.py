@@ -9,6 +9,7 @@ UP = "job:scorewatch_up:max"
 REPORTED = "model_version_kind:scorewatch_alarm:max"
 HELD = "model_version_kind:scorewatch_alarm:held"
 ACKNOWLEDGED = "model_version_kind:scorewatch_alarm:acknowledged"
+FURTHER = "model_version_kind_number:scorewatch_alarm_further_fall:held"
 ABANDONED = "model_version_kind:scorewatch_alarm:abandoned"
 
 _NUMBER = 'printf "%.3g"'
@@ -153,6 +154,26 @@ def _holding_rules() -> list[dict[str, str]]:
             "expr": f"max without (instance, pod) ({catalogue.ALARM_ACKNOWLEDGED.name})\n"
             f"or (last_over_time({ACKNOWLEDGED}[1h]) and {HELD} == 1)\n",
         },
+        {
+            "record": FURTHER,
+            "expr": f"max without (instance, pod) ({catalogue.ALARM_FURTHER_FALL.name})\n"
+            f"or (last_over_time({FURTHER}[1h]) and ignoring (number) {HELD} == 1)\n",
+        },
+    ]
+
+
+def _further_fall_alerts() -> list[dict[str, Any]]:
+    """Each further fall is an alert of its own, beside the first. None ends before the alarm does."""
+    pages = "|".join(kind.name for kind in KINDS if kind.severity == "critical")
+    worse = Kind("further_fall", "", "{{ $labels.kind }} has got worse again", ("and is at", "against"))
+    return [
+        {
+            "alert": worse.alert,
+            "expr": f'{FURTHER}{{kind{matches}"{pages}"}}\nunless ignoring (number) {ACKNOWLEDGED} == 1\n',
+            "labels": {"severity": severity},
+            "annotations": _annotations(worse),
+        }
+        for matches, severity in (("=~", "critical"), ("!~", "warning"))
     ]
 
 
@@ -183,7 +204,7 @@ def alarm_rules() -> dict[str, Any]:
         "groups": [
             {
                 "name": "scorewatch-alarms",
-                "rules": [*_holding_rules(), *alerts, other, vanished, acknowledged],
+                "rules": [*_holding_rules(), *alerts, other, *_further_fall_alerts(), vanished, acknowledged],
             }
         ]
     }

@@ -72,7 +72,7 @@ class Stream:
     """Predictions in time order. Without `decisions`, a score of 0.5 or more flags a case."""
 
     times: np.ndarray
-    scores: np.ndarray
+    scores: np.ndarray | None
     actual: np.ndarray
     label_times: np.ndarray
     versions: np.ndarray | None = None
@@ -167,7 +167,7 @@ class Replay:
             self.monitor.log_predictions(
                 MODEL,
                 rows,
-                score=stream.scores[rows],
+                score=None if stream.scores is None else stream.scores[rows],
                 predicted=None if stream.decisions is None else stream.decisions[rows],
                 timestamp=stream.times[rows],
                 version=None if stream.versions is None else stream.versions[rows],

@@ -6,6 +6,13 @@ route:
   group_interval: 30m
   repeat_interval: 24h
   routes:
+    # A group of its own, or a pager would take it for the incident that is already open.
+    - matchers: [alertname="ScorewatchFurtherFall", severity="critical"]
+      receiver: page
+      group_by: [job, model, alertname, number]
+      group_wait: 10s
+      group_interval: 1m
+      repeat_interval: 4h
     - matchers: [severity="critical"]
       receiver: page
       group_wait: 10s

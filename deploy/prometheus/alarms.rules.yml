@@ -22,6 +22,10 @@ groups:
     expr: |
       max without (instance, pod) (scorewatch_alarm_acknowledged)
       or (last_over_time(model_version_kind:scorewatch_alarm:acknowledged[1h]) and model_version_kind:scorewatch_alarm:held == 1)
+  - record: model_version_kind_number:scorewatch_alarm_further_fall:held
+    expr: |
+      max without (instance, pod) (scorewatch_alarm_further_fall)
+      or (last_over_time(model_version_kind_number:scorewatch_alarm_further_fall:held[1h]) and ignoring (number) model_version_kind:scorewatch_alarm:held == 1)
   - alert: ScorewatchRecallDrop
     expr: |
       model_version_kind:scorewatch_alarm:held{kind="recall_drop"} == 1
@@ -310,6 +314,50 @@ groups:
         $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
         }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchotheralarm
+  - alert: ScorewatchFurtherFall
+    expr: |
+      model_version_kind_number:scorewatch_alarm_further_fall:held{kind=~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|predictions_stalled"}
+      unless ignoring (number) model_version_kind:scorewatch_alarm:acknowledged == 1
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+        $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+        }} version {{ printf "%q" . }}{{ end }}: {{ $labels.kind }} has got worse again{{ with print "scorewatch_alarm_value"
+        $own | query }}{{ with first . }} and is at {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+        $own | query }}{{ with first . }} against {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+        $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+        end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+        $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
+      dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
+        urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end
+        }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+        | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}{{ with
+        $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
+        }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
+      runbook: docs/runbook.md#scorewatchfurtherfall
+  - alert: ScorewatchFurtherFall
+    expr: |
+      model_version_kind_number:scorewatch_alarm_further_fall:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|predictions_stalled"}
+      unless ignoring (number) model_version_kind:scorewatch_alarm:acknowledged == 1
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+        $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+        }} version {{ printf "%q" . }}{{ end }}: {{ $labels.kind }} has got worse again{{ with print "scorewatch_alarm_value"
+        $own | query }}{{ with first . }} and is at {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+        $own | query }}{{ with first . }} against {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+        $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+        end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+        $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
+      dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
+        urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end
+        }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+        | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}{{ with
+        $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
+        }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
+      runbook: docs/runbook.md#scorewatchfurtherfall
   - alert: ScorewatchAlarmVanished
     expr: max_over_time(model_version_kind:scorewatch_alarm:abandoned[6h]) unless model_version_kind:scorewatch_alarm:max
     labels:

@@ -109,6 +109,7 @@ class ModelSettings(Struct, frozen=True):
     keep_rows: str | None = None
     costs: Costs | None = None
     shadow_versions: tuple[str, ...] = ()
+    label_sampling: Literal["by_score"] | None = None
 
     @property
     def horizon_seconds(self) -> int:
@@ -133,7 +134,7 @@ class ModelSettings(Struct, frozen=True):
     @property
     def declared_task(self) -> TaskName | None:
         """The task that the settings name or imply. None if it is left to the events."""
-        if self.task is None and self.positive is not None:
+        if self.task is None and (self.positive is not None or self.label_sampling):
             return "binary"
         if self.task is None and len(self.classes or ()) > 2:
             return "multiclass"
@@ -344,8 +345,14 @@ def same_binary_class(first: str, second: str) -> bool:
 def _check_classes(settings: ModelSettings) -> None:
     """The task checks the rest."""
     task, classes = settings.declared_task, settings.classes or ()
-    if task != "binary" and settings.positive is not None:
-        raise BadValue(f"positive is for binary models, and task is {task!r}: remove one")
+    for key in ("positive", "label_sampling"):
+        if task != "binary" and getattr(settings, key) is not None:
+            raise BadValue(f"{key} is for binary models, and task is {task!r}: remove one")
+    if settings.label_sampling and settings.missing_label is not None:
+        raise BadValue(
+            "label_sampling says that a prediction with no label was not sampled, and missing_label that "
+            "it is of one class: remove one"
+        )
     if task not in (None, "binary") and settings.costs is not None:
         raise BadValue(f"costs are for binary models, and task is {task!r}: remove one")
     if len(set(classes)) < len(classes):

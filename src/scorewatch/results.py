@@ -107,6 +107,9 @@ class Alarm(_Result, frozen=True, kw_only=True):
     feature: str | None = None
     # How many further falls have been announced since it fired.
     escalations: int = 0
+    # The period whose level `reference` is, for a fall.
+    reference_start: datetime | None = None
+    reference_end: datetime | None = None
     # Someone has taken it on, so it pages no one for now.
     acknowledged: bool = False
 
@@ -154,6 +157,20 @@ class CalibrationBin(msgspec.Struct, _AsDict):
     positive_rate: float
 
 
+class CorrectedCurves(msgspec.Struct):
+    """The curves as they should stand once the labels are in, or with a sample, over all predictions."""
+
+    thresholds: list[float]
+    tp: list[float]
+    fp: list[float]
+    fn: list[float]
+    tn: list[float]
+    precision: list[float | None]
+    recall: list[float | None]
+    false_positive_rate: list[float | None]
+    cost: list[float] = []
+
+
 class Curves(msgspec.Struct, _AsDict):
     """Element i of each list is for the decision `score >= thresholds[i]`. The thresholds fall.
 
@@ -177,6 +194,9 @@ class Curves(msgspec.Struct, _AsDict):
     cheapest_threshold: float | None = None
     cheapest_cost: float | None = None
     notes: list[str] = []
+    warnings: list[ModelWarning] = []
+    # None where no label is missing, or where they cannot be corrected for.
+    corrected: CorrectedCurves | None = None
 
     def to_frame(self) -> Any:
         """A pandas frame with a row for each threshold."""

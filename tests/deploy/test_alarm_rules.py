@@ -93,7 +93,7 @@ def test_each_kind_of_alarm_has_an_alert_and_each_alert_a_case():
     assert set(alarm_titles()) == ALARMS.keys() - {"from_a_later_release"}
     assert {alarm.alert for alarm in ALARMS.values()} == {
         name for name, rule in ALERTS.items() if "dashboard" in rule["annotations"]
-    }
+    } - {"ScorewatchFurtherFall"}
 
 
 @pytest.mark.parametrize("kind", ALARMS)
@@ -121,6 +121,34 @@ def test_an_alarm_alerts_with_its_numbers_until_it_is_zero(kind):
         ),
         only(10),
         only(40),
+    )
+
+
+@pytest.mark.parametrize("kind", ["recall_drop", "auc_drop"])
+def test_each_further_fall_alerts_and_lasts_through_an_outage_until_the_alarm_ends(kind):
+    alarm, labels = ALARMS[kind], {**VERSION, "kind": kind}
+    further = f'ALERTS{{alertname="ScorewatchFurtherFall", severity="{alarm.severity}"}}'
+    check(
+        [
+            series("up", "1x14 0x9 1x20"),
+            series("model_info", "1x45", model="fraud", task="binary"),
+            *alarm_series(kind, "1x14 stale _x9 1x4 0x15", "{0}x14 stale _x9 {0}x4 stale"),
+            series("alarm_further_fall", "_x5 1x9 stale _x9 1x4 stale", number="1", **labels),
+            series("alarm_further_fall", "_x10 1x4 stale _x9 1x4 stale", number="2", **labels),
+        ],
+        only(4, alarm.alert),
+        fires(
+            "ScorewatchFurtherFall",
+            6,
+            {**JOB, **labels, "number": "1"},
+            f'Model "fraud" version "v3": {kind} has got worse again and is at 0.612 against 0.8, '
+            "since 2026-01-01 12:00 UTC.",
+            alarm.severity,
+            dashboard="/d/scorewatch-binary?var-job=scorewatch&var-model=fraud&var-version=v3",
+        ),
+        gives(f"count({further})", 11, ("{}", 2)),
+        gives(f"count({further})", 22, ("{}", 2)),
+        only(32),
     )
 
 

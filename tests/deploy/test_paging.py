@@ -23,7 +23,7 @@ horizon = "5m"
 # So that a pause of this test on a busy machine is no stall.
 alarms.stall_after = "1h"
 """
-HEALTHY, FALLEN = 0.9, 0.5
+HEALTHY, FALLEN, COLLAPSED = 0.9, 0.5, 0.2
 
 
 class Stream:
@@ -34,7 +34,7 @@ class Stream:
 
     def send(self, recall, size=2000, past_seconds=0):
         batch, scores = next(self.batches), self.random.random(size)
-        caught = 0.8
+        caught = min(0.8, recall / (1 - recall))
         positive = self.random.random(size) < np.where(scores >= 0.5, caught, caught * (1 - recall) / recall)
         ids, times = (
             [f"{batch}-{i}" for i in range(size)],
@@ -129,3 +129,19 @@ def test_a_recall_drop_pages_and_only_a_recovery_resolves_it(tmp_path):
         rules = [rule for group in prometheus.api("rules")["groups"] for rule in group["rules"]]
         assert {group["file"] for group in prometheus.api("rules")["groups"]} == set(map(str, RULE_FILES))
         assert [rule for rule in rules if rule["health"] != "ok"] == []
+
+        def pages_of(alert):
+            return [own for own in received("page") if own["labels"]["alertname"] == alert]
+
+        # A further fall pages while the first alarm is still firing.
+        pages = len(pages_of("ScorewatchRecallDrop"))
+        stream.until(FALLEN, lambda: len(pages_of("ScorewatchRecallDrop")) > pages, "a second page")
+        stream.until(FALLEN, after_heartbeats(2), "the heartbeat")
+        assert pages_of("ScorewatchFurtherFall") == []
+        stream.until(
+            COLLAPSED,
+            lambda: [
+                own for own in pages_of("ScorewatchFurtherFall") if own["labels"]["kind"] == "recall_drop"
+            ],
+            "a page for the further fall",
+        )

@@ -17,7 +17,9 @@ from benchmarks.early_warning.streams import (
     never,
     only_some,
     simulate,
+    switching,
 )
+from scorewatch import Monitor
 from scorewatch.analysis.reports.history import history_of
 from scorewatch.counts.scope import Query
 from scorewatch.counts.steps import Step
@@ -193,3 +195,56 @@ def test_a_horizon_that_cuts_labels_off_is_noted(horizon, is_short):
         replay.advance(at(minute))
     notes = [note for note in replay.report(window="15m").notes if "raise horizon" in note]
     assert ["Labels of missed positives are" in note for note in notes] == [True] * is_short
+
+
+@pytest.mark.parametrize(("delays", "settings"), [(LATE, {}), (POSITIVES_ONLY, {"missing_label": 0})])
+def test_in_an_incident_the_corrected_curve_keeps_the_promise_that_the_observed_one_breaks(delays, settings):
+    replay = replayed(
+        stream := scene(200, {0: 0.9, 160: 0.6}, delays=delays, per_minute=600), 200, QUICK | settings
+    )
+    curves = replay.monitor.curves(MODEL, window="30m")
+    in_window = stream.between(at(170), at(200))
+    positives, negatives = (stream.scores[in_window & (stream.actual == side)] for side in (True, False))
+
+    def recall_promised_90(own):
+        return (positives >= own.thresholds[np.searchsorted(own.recall, 0.9)]).mean()
+
+    assert recall_promised_90(curves) < 0.85
+    assert recall_promised_90(curves.corrected) == pytest.approx(0.9, abs=0.03)
+    truth = [(negatives >= threshold).mean() for threshold in curves.corrected.thresholds[::40]]
+    assert curves.corrected.false_positive_rate[::40] == pytest.approx(truth, abs=0.04)
+    assert curves.corrected.thresholds == curves.thresholds
+    assert curves.warnings == []
+
+
+def test_curves_warn_where_labels_are_missing_and_cannot_be_corrected_for():
+    replay = replayed(scene(200, {0: 0.8}, delays=LATE), 20, QUICK)
+    curves = replay.monitor.curves(MODEL)
+    assert (curves.corrected, [own["code"] for own in curves.warnings]) == (None, ["uncorrected_curves"])
+    settled = replay.advance(at(200)).monitor.curves(MODEL, end=at(100))
+    assert (settled.corrected, settled.warnings) == (None, [])
+
+
+def test_the_correction_follows_delays_that_drift():
+    sooner = switching(LATE.missed, gamma(2, 6 * MINUTE, 59 * MINUTE), at(110))
+    replay = replayed(scene(200, {0: 0.8}, delays=replace(LATE, missed=sooner), per_minute=600), 200, QUICK)
+    assert replay.report(window="15m").corrected["recall"].value == pytest.approx(0.8, abs=0.03)
+
+
+@pytest.mark.parametrize("dated", ["both", "labels"])
+@pytest.mark.parametrize("hour", [2, 12, 23.9])
+def test_bare_dates_at_any_time_of_day(dated, hour):
+    rng = np.random.default_rng(0)
+    delays = Delays(exponential(0.2 * DAY), gamma(2, DAY, 6 * DAY), never, never)
+    stream = simulate(rng, *even_traffic(rng, 90_000, 30 * DAY), 0.7, delays=delays)
+    now = START + 29 * DAY + hour * 3600
+    monitor = Monitor({"models": {MODEL: {"missing_label": 0}}}, clock=lambda: now)
+    made, known = np.flatnonzero(stream.times <= now), np.flatnonzero(stream.label_times <= now)
+    times = stream.times[made] // DAY * DAY if dated == "both" else stream.times[made]
+    monitor.log_predictions(MODEL, made, score=stream.scores[made], timestamp=times)
+    monitor.log_labels(MODEL, known, 1, timestamp=stream.label_times[known] // DAY * DAY)
+    corrected = monitor.report(MODEL, start=START + 25 * DAY).corrected
+    assert corrected["recall"].value == pytest.approx(0.7, abs=0.02)
+    assert corrected["precision"].value == pytest.approx(0.875, abs=0.035)
+    assert corrected["precision"].low <= 0.875 <= corrected["precision"].high
+    assert monitor.alarms() == []

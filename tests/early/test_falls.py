@@ -46,8 +46,10 @@ def test_the_message_says_what_fell_from_what_to_what_since_when_and_where():
     assert (alarm.reference, alarm.value) == pytest.approx((0.9, 0.7), abs=0.02)
     assert alarm.message == (
         f"Recall of model 'fraud' version 'default' fell overall "
-        f"from {alarm.reference:.2f} to {alarm.value:.2f} since 2025-01-06T01:00:00Z."
+        f"from {alarm.reference:.2f} to {alarm.value:.2f} since 2025-01-06T01:00:00Z. "
+        "The reference is 2025-01-06T00:00:00Z to 2025-01-06T01:00:00Z."
     )
+    assert (minutes_of(alarm.reference_start), minutes_of(alarm.reference_end)) == (0, 60)
 
 
 def test_more_false_positives_are_no_fall_in_recall():

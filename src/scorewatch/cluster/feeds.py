@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from scorewatch.counts.arrivals import summed_hours
 from scorewatch.counts.feed import Feed, KindFeed, VersionFeed
+from scorewatch.counts.label_times import merged
 
 
 def summed_feed(feeds: Sequence[Feed]) -> Feed:
@@ -23,6 +24,7 @@ def summed_feed(feeds: Sequence[Feed]) -> Feed:
         delay_seconds=sum(feed.delay_seconds for feed in feeds),
         held_predictions=sum(feed.held_predictions for feed in feeds),
         waiting_labels=sum(feed.waiting_labels for feed in feeds),
+        label_times=merged(feed.label_times for feed in feeds),
     )
 
 

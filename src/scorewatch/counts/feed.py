@@ -56,6 +56,8 @@ class Feed(Struct):
     # These two are levels, not totals.
     held_predictions: int = 0
     waiting_labels: int = 0
+    # See `label_times.py`.
+    label_times: bytes = b""
 
     def copy(self) -> "Feed":
         """It shares nothing that changes."""

@@ -41,7 +41,9 @@ class Timeline(Struct, frozen=True):
         # An unused width starts past any time that is accepted, but not never: a new setting may want it.
         starts = (now - age if age else now + 2 * HOUR for age in ages)
         since = tuple(int(start // wider * wider) for start, wider in zip(starts, WIDTHS[1:], strict=True))
-        return widest([self, Timeline(since)])
+        # Buckets never narrow, except that a clock which ran ahead must not leave the future coarse too.
+        latest = int(now + 2 * HOUR) // DAY * DAY + DAY
+        return widest([Timeline(tuple(min(own, latest) for own in self.since)), Timeline(since)])
 
     def width_at(self, time: float) -> int:
         return next((width for width, since in zip(WIDTHS, self.since, strict=False) if time >= since), DAY)

@@ -35,6 +35,8 @@ class Weights(NamedTuple):
     by_outcome: Array
     # By row: the standard error, in log-odds, that the weights give a rate.
     error: Array
+    # By row: how much it counts for, beside a finished one.
+    known: Array
 
 
 class Decisions(NamedTuple):
@@ -164,4 +166,4 @@ class Cohorts:
         if decisions and not move_together:
             for source in errors:
                 known[self._first_row_in_pause(source, due, decisions) :] = 0.0
-        return Weights(by_outcome * known[:, None, None, None], error)
+        return Weights(by_outcome * known[:, None, None, None], error, known)

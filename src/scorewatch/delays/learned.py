@@ -9,6 +9,7 @@ from scorewatch.counts.reader import selected
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED
 from scorewatch.counts.timeline import DAY, HOUR
+from scorewatch.delays.watermark import watermark_of
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.delay import DelayCurve, Due, labels_to_trust_tail, learn_delay
 from scorewatch.stats.grid import DELAY_BINS, DELAY_EDGES, UNTIMED_BIN
@@ -28,24 +29,31 @@ def delays_of(snapshot: Snapshot, segments: Mapping[str, str]) -> "LabelDelays":
     """Of all versions together, since a label's delay does not depend on who predicted it."""
     return snapshot.derived(
         (LabelDelays, frozenset(segments.items())),
-        lambda: LabelDelays(snapshot, Ages(snapshot), snapshot.slices.matching(None, segments)),
+        lambda: LabelDelays(snapshot, Ages(snapshot), snapshot.pooled(segments)),
     )
+
+
+def delays_for(snapshot: Snapshot, segments: Mapping[str, str]) -> "LabelDelays":
+    """One country's labels may be slower than another's, so a segment with labels enough has its own."""
+    own = delays_of(snapshot, segments)
+    return own if own.labels.sum() >= FEWEST_LABELS else delays_of(snapshot, {})
 
 
 class Ages:
     """The edges of a snapshot's buckets, and their ages as far as the labels have got.
 
-    Ages are measured to the newest label's timestamp. A label feed that lags or stops then makes the recent
-    buckets look young, rather than making them look wrong.
+    Ages are measured to the watermark. A label feed that lags or stops then makes the recent buckets look
+    young, rather than making them look wrong.
     """
 
     def __init__(self, snapshot: Snapshot) -> None:
         feed = snapshot.feed
         self.starts = np.array([bucket.start for bucket in snapshot.buckets], np.float64)
         self.ends = np.array([bucket.end for bucket in snapshot.buckets], np.float64)
-        self.as_of = min(snapshot.now, feed.labels.newest_time or 0.0)
+        self.watermark = watermark_of(snapshot)
+        self.as_of = self.watermark.time
         first = min((own.first_time or 0 for own in feed.versions.values()), default=0)
-        last = feed.predictions.newest_time or np.inf
+        last = min(feed.predictions.newest_time or np.inf, snapshot.now)
         self.oldest = self.as_of - np.clip(first, self.starts, self.ends)
         self.youngest = self.as_of - np.clip(last, self.starts, self.ends)
         self.is_settled = self.youngest >= snapshot.settings.horizon_seconds
@@ -78,6 +86,14 @@ class LabelDelays:
         # By (row of `rows`, outcome, delay bin), and by (row, plane).
         self.labels: Array = in_time[skipped:]
         self.events: Array = events[self.rows]
+        # Delays drift, so a bucket counts half as much towards them with each such stretch of its age.
+        self._half_life = max(2 * max(snapshot.settings.window_seconds.values()), horizon / 4)
+
+    @cached_property
+    def occurring(self) -> Array:
+        """A mask of the outcomes that get labels. One or two labels of an outcome are strays."""
+        occurring: Array = self.labels.sum(axis=(0, 2)) > 2
+        return occurring
 
     @cached_property
     def pooled(self) -> DelayCurve | None:
@@ -86,24 +102,28 @@ class LabelDelays:
 
     @cached_property
     def curves(self) -> list[DelayCurve] | None:
-        """By outcome. One that has had no label yet takes the pooled curve."""
+        """By outcome. One that has had next to no label takes the pooled curve."""
         if self.pooled is None:
             return None
-        return [self._learned(self.labels[:, outcome]) or self.pooled for outcome in range(self.outcomes)]
+        return [
+            (occurs and self._learned(self.labels[:, outcome])) or self.pooled
+            for outcome, occurs in enumerate(self.occurring)
+        ]
 
     def _learned(self, labels: Array) -> DelayCurve | None:
         if not labels.any():
             return None
-        curve = learn_delay(labels, self.ages.youngest[self.rows], self.edges)
+        curve = learn_delay(labels, self.ages.youngest[self.rows], self.edges, self._half_life)
         return curve if curve.labels else None
 
     @cached_property
     def finished_rows(self) -> slice | None:
         """The oldest rows, which will get no more labels, if they are enough to show the whole delay."""
         so_far = self.labels.sum(axis=2).cumsum(axis=0)
-        if not so_far.any():
+        if not self.occurring.any():
             return None
-        rarest = so_far[:, so_far[-1] > 0].min(axis=1)
+        so_far = so_far[:, self.occurring]
+        rarest = so_far.min(axis=1)
         is_finished = self.events[:, UNLABELLED].cumsum() <= _NEGLIGIBLE * rarest
         finished = np.flatnonzero(is_finished | self.ages.is_settled[self.rows])
         if len(finished) == 0:
@@ -130,7 +150,9 @@ class LabelDelays:
         due.share[ages.is_settled] = 1.0
         is_open = ~ages.is_settled
         curves = self.curves or []
-        if curves and (period := self._batch_period()):
+        if ages.watermark.step:
+            curves = [curve.after_batch(*ages.watermark[1:]) for curve in curves]
+        elif curves and (period := self._batch_period()):
             curves = [curve.after_batch(period) for curve in curves]
         for outcome, curve in enumerate(curves):
             for whole, part in zip(due, curve.due(ages.youngest[is_open], ages.oldest[is_open]), strict=True):

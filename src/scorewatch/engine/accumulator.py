@@ -7,6 +7,7 @@ import numpy as np
 
 from scorewatch.counts.buckets import Bucket, regrouped
 from scorewatch.counts.feed import DELAY_BOUNDS, Feed, VersionFeed, add_count
+from scorewatch.counts.label_times import merged
 from scorewatch.counts.tables import EVENTS, LABELLED, PLANES, UNLABELLED, Run, Table, narrow_run
 from scorewatch.counts.timeline import Timeline
 from scorewatch.engine.join import UNTIMED, Change, select
@@ -39,6 +40,7 @@ class Accumulator:
         # The end of the newest bucket dropped for its age. Nothing before it is counted or taken back.
         self.dropped_before = dropped_before
         self._waiting: dict[tuple[int, int, int], list[Rows]] = defaultdict(list)
+        self._first_labels: list[Array] = []
         self._weight = self._changes = 0
         self._set_buckets({bucket.start: bucket for bucket in buckets})
 
@@ -60,7 +62,7 @@ class Accumulator:
         return tuple(self._buckets[start] for start in sorted(self._buckets))
 
     def add(self, changes: list[Change]) -> None:
-        for rows, sign in changes:
+        for rows, sign, first_labels in changes:
             if len(rows["time"]) == 0:
                 continue
             plane = LABELLED if "label" in rows else UNLABELLED
@@ -69,6 +71,8 @@ class Accumulator:
             string_bytes = sum(sum(map(len, column)) for column in rows.values() if column.dtype == object)
             self._weight += len(rows["time"]) + string_bytes // _BYTES_A_ROW
             self._changes += 1
+            if first_labels is not None:
+                self._first_labels.append(first_labels)
             self._oldest_end = min(self._oldest_end, int(rows["time"].min()))
         if self._weight >= _WEIGHT_TO_COUNT or self._changes >= _CHANGES_TO_COUNT:
             self.flush()
@@ -87,6 +91,9 @@ class Accumulator:
         """Count the changes that wait."""
         waiting, self._waiting = self._waiting, defaultdict(list)
         self._weight = self._changes = 0
+        if first_labels := self._first_labels:
+            self._first_labels = []
+            self._feed.label_times = merged([self._feed.label_times], np.concatenate(first_labels))
         additions: dict[Table, list[tuple[Array, Array, Array]]] = defaultdict(list)
         for (plane, sign, _), parts in waiting.items():
             rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -12,6 +12,7 @@ import numpy as np
 
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.feed import Feed
+from scorewatch.counts.label_times import merged
 from scorewatch.counts.reader import by_slice
 from scorewatch.counts.tables import EVENTS, PLANES, Run, Table
 from scorewatch.engine.accumulator import Accumulator
@@ -122,6 +123,10 @@ class Deletion:
         join.remove(slots[going])
         if 0 < (stamp := int(join.ids["label_stamp"][: join.ids.top].max())) < newest_label:
             self._feed.labels.newest_time = (stamp - 1) / 1000
+        id_slots, _ = join.linked()
+        self._feed.label_times = merged(
+            [], join.label_seconds(id_slots[join.ids["label_stamp"][id_slots] != 0])
+        )
 
     def _mend_feed(self, buckets: tuple[Bucket, ...]) -> None:
         """Its totals by arrival stay, as Prometheus would take a fall for a restart. Its times change."""

@@ -22,6 +22,8 @@ class Change(NamedTuple):
 
     rows: Rows
     sign: int
+    # The timestamps, in seconds, of the labels among them that are their prediction's first.
+    first_labels: Array | None = None
 
 
 class Join:
@@ -165,7 +167,15 @@ class Join:
         if not has_label.any():
             return [Change(rows, 1)]
         labelled = select(rows, has_label) | self._labels_of(id_slots[has_label])
-        return [Change(select(rows, ~has_label), 1), Change(labelled, 1)]
+        return [
+            Change(select(rows, ~has_label), 1),
+            Change(labelled, 1, self.label_seconds(id_slots[has_label])),
+        ]
+
+    def label_seconds(self, id_slots: Array) -> Array:
+        """The timestamps of these ids' labels."""
+        seconds: Array = (self.ids["label_stamp"][id_slots] - 1) // 1000
+        return seconds
 
     def _labels_of(self, id_slots: Array) -> Rows:
         return {name: self.ids[name][id_slots] for name in ("label", "label_time")}
@@ -185,7 +195,8 @@ class Join:
         times = np.where(batch.untimed[last_changes], UNTIMED, batch.times[last_changes] // 1000)
         self.ids.write(id_slots[last_winners], label_stamp=stamps[last_winners])
         self.ids.write(changed, label=labels[last_changes], label_time=times)
-        changes.append(Change(rows | self._labels_of(changed[owners]), 1))
+        first_labels = self.label_seconds(changed[owners[~corrected]])
+        changes.append(Change(rows | self._labels_of(changed[owners]), 1, first_labels))
         return ~changes_label, changes
 
     def _resolve(self, id_slots: Array, stamps: Array, labels: Array) -> tuple[Array, Array, Array]:

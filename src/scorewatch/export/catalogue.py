@@ -106,6 +106,12 @@ ALARM = _add("alarm", "gauge", (*VERSION, "kind"), "1 while an alarm fires, else
 ALARM_ACKNOWLEDGED = _add(
     "alarm_acknowledged", "gauge", (*VERSION, "kind"), "While an alarm fires: 1 if acknowledged, else 0."
 )
+ALARM_FURTHER_FALL = _add(
+    "alarm_further_fall",
+    "gauge",
+    (*VERSION, "kind", "number"),
+    "1 for each of a firing alarm's last ten further falls.",
+)
 SHADOW = _add(
     "shadow_version", "gauge", VERSION, "1 for a shadow version. Leave it out of sums over versions."
 )

@@ -11,6 +11,8 @@ from scorewatch.export.samples import Samples
 from scorewatch.intake.batches import CAUSES
 from scorewatch.results import Alarm
 
+_FURTHER_FALLS_EXPORTED = 10
+
 
 def add_feed(samples: Samples, snapshot: Snapshot) -> None:
     feed, task, model = snapshot.feed, snapshot.task, {"model": snapshot.model}
@@ -62,6 +64,11 @@ def add_alarms(samples: Samples, status: ModelStatus) -> None:
         samples.add(catalogue.ALARM, labels, int(alarm is not None))
         if alarm:
             samples.add(catalogue.ALARM_ACKNOWLEDGED, labels, int((version, kind) not in paging))
+            falls = sum(
+                own.escalations for own in status.firing if (own.version, own.kind) == (version, kind)
+            )
+            numbers = map(str, range(1, falls + 1)[-_FURTHER_FALLS_EXPORTED:])
+            samples.add_each(catalogue.ALARM_FURTHER_FALL, labels, "number", dict.fromkeys(numbers, 1))
             labels = {**labels, "where": _where(alarm)}
             samples.add(catalogue.ALARM_VALUE, labels, alarm.value)
             samples.add(catalogue.ALARM_REFERENCE, labels, alarm.reference)

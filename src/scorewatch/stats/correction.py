@@ -50,6 +50,8 @@ class _CellTotals(NamedTuple):
     expected: float
     share: float
     error: float
+    # A further error, in the log-odds of `share`, from not knowing when the cell's cases happened.
+    timing_error: float
 
 
 def still_to_come(cohorts: OpenCohorts, rng: np.random.Generator) -> Array:
@@ -60,6 +62,8 @@ def still_to_come(cohorts: OpenCohorts, rng: np.random.Generator) -> Array:
         for cell, totals, share in zip(group, cells, _draw_shares(cells, rng), strict=True):
             # History counts for one label: enough to keep the answer finite, too little to hide a fall.
             eventual = rng.gamma(totals.seen + 1, size=DRAWS) / (share + 1 / totals.expected)
+            # With a mean of 1, so that it widens the interval and does not move the value.
+            eventual *= rng.lognormal(-(totals.timing_error**2) / 2, totals.timing_error, DRAWS)
             coming[:, cell[0], cell[1]] = rng.poisson(np.minimum(eventual * (1 - share), 1e15))
 
     waiting = cohorts.unlabelled.sum(axis=0)
@@ -82,16 +86,17 @@ def labels_expected(cohorts: OpenCohorts, cell: Cell) -> tuple[float, float]:
 def _cell_totals(cohorts: OpenCohorts, cell: Cell) -> _CellTotals:
     at = (slice(None), *cell)
     volume = cohorts.predictions[:, cell[0]]
-    weights, error = _spread(volume), 0.0
+    weights, timing_error = _spread(volume), 0.0
     if cell == _MISSED and cohorts.silent != 1:
-        weights, error = _spread_of_misses(cohorts)
+        weights, timing_error = _spread_of_misses(cohorts)
     share = float(weights @ cohorts.due.share[at])
-    error = float(np.hypot(error, weights @ np.hypot(cohorts.due.error[at], cohorts.due.overdispersion[at])))
+    error = float(weights @ np.hypot(cohorts.due.error[at], cohorts.due.overdispersion[at]))
+    timing_error = min(timing_error / max(share * (1 - share), 1e-9), 1.0)
     seen = float(cohorts.labelled[at].sum())
     expected = max(float(volume.sum() * cohorts.usual[cell]), seen, 1e-9)
     if share > 0:
         expected = max(expected, min((seen - 1) / (2 * share), float(volume.sum())))
-    return _CellTotals(seen, expected, min(share, 1.0), error)
+    return _CellTotals(seen, expected, min(share, 1.0), error, timing_error)
 
 
 def _spread(volume: Array) -> Array:
@@ -124,7 +129,7 @@ def _draw_shares(cells: list[_CellTotals], rng: np.random.Generator) -> list[Arr
     """
     shares = []
     likelihood = np.zeros(DRAWS)
-    for seen, expected, share, error in cells:
+    for seen, expected, share, error, _ in cells:
         drawn = np.full(DRAWS, share)
         if error > 1e-6 and 1e-9 < share < 1 - 1e-9:
             size = max(share * (1 - share) / error**2 - 1, 0.5)

@@ -12,6 +12,8 @@ import numpy as np
 
 from scorewatch.stats.arrays import Array, run_starts
 
+# A half-life is stretched until it holds this many labels.
+_LABELS_A_HALF_LIFE = 1500
 # Cohorts must disagree by this many standard errors before it counts as more than chance.
 _OVERDISPERSION_ERRORS = 3.0
 _OVERDISPERSION_STRIDE = 3
@@ -69,17 +71,36 @@ class DelayCurve:
         )
         return float(self.ages[is_wide & _is_part_way(share)].max(initial=0))
 
-    def after_batch(self, period: float) -> "DelayCurve":
+    def after_batch(self, period: float, share_in: float = 1.0) -> "DelayCurve":
         """The curve as it stands just after a batch, for labels that come in one every `period` seconds.
 
         The learned delays include the wait for a batch, half a period on average, and now none is waiting.
+        Labels stamped with their date are the same, except that they also belong to predictions made later on
+        that date, whose ages are negative. Only `share_in` of the last batch may be in so far.
         """
+        ages = np.concatenate([[-0.999 * period], self.ages])
+
+        def complete(values: Array, ages: Array) -> Array:
+            # Those of the same date are in the first bin.
+            return np.interp(np.where(ages < 0, self.ages[1], ages + period / 2), self.ages, values) * (
+                ages > -period
+            )
+
+        # Today's predictions are only partly made too, so between `share_in` and all of their labels are in.
+        progress = np.where(ages <= 0, np.sqrt(share_in), share_in)
         share, error, overdispersion = (
-            np.interp(self.ages + period / 2, self.ages, values)
+            progress * complete(values, ages) + (1 - progress) * complete(values, ages - period)
             for values in (self.share, self.error, self.overdispersion)
         )
+        unsure = (
+            (complete(self.share, ages) - complete(self.share, ages - period)) * progress * (1 - progress)
+        )
         return DelayCurve(
-            self.ages, share, error, overdispersion * _OVERDISPERSION_LEFT_AFTER_BATCH, self.labels
+            ages,
+            share,
+            error,
+            np.hypot(overdispersion * _OVERDISPERSION_LEFT_AFTER_BATCH, unsure),
+            self.labels,
         )
 
     def resembles(self, other: "DelayCurve") -> bool:
@@ -92,34 +113,47 @@ def labels_to_trust_tail(total: Array | float) -> Array:
     return np.asarray(np.minimum(20, total / 5))
 
 
-def learn_delay(labels: Array, youngest: Array, edges: Array) -> DelayCurve:
+def learn_delay(labels: Array, youngest: Array, edges: Array, half_life: float = np.inf) -> DelayCurve:
     """The curve behind `labels[cohort, bin]`, where bin k holds the delays from `edges[k]` to `edges[k + 1]`.
 
     Cohorts come oldest first, and `youngest` is the age of each one's newest prediction. The curve reaches 1
     at the greatest age lived through, so it is the whole story only if that is past the longest delay.
+    A cohort's weight halves with each `half_life` of its age, or more slowly where labels are few.
     """
     totals = labels.sum(axis=1)
     labels, youngest, totals = labels[totals > 0], youngest[totals > 0], totals[totals > 0]
     # An age that only a handful of labels have lived through would add noise to every share before it.
     backed = totals.cumsum() >= labels_to_trust_tail(totals.sum())
     bins_lived = edges[1:].searchsorted(np.minimum(youngest, youngest[backed].max(initial=0)), side="right")
-    firsts = np.flatnonzero(run_starts(bins_lived))
-    lived = np.arange(len(edges) - 1) < bins_lived[firsts, None]
-    arrived = np.add.reduceat(labels, firsts, axis=0) * lived
-    new, at_risk = arrived.sum(axis=0), (arrived.cumsum(axis=1) * lived).sum(axis=0)
-
-    # The half keeps one late label in a tiny cohort from declaring every earlier share zero.
-    earlier = at_risk - new + 0.5
-    share = np.append(np.cumprod((earlier / (at_risk + 0.5))[::-1])[::-1], 1.0)
-    relative_variance = np.append(np.cumsum((new / (earlier * (at_risk + 0.5)))[::-1])[::-1], 0.0)
-    error = share * np.sqrt(relative_variance)
+    enough = youngest[totals[::-1].cumsum()[::-1] >= min(_LABELS_A_HALF_LIFE, totals.sum())].min()
+    weights = 0.5 ** (youngest / max(half_life, enough)).clip(0, 100)
+    share, error = _chain_ladder(labels, bins_lived, weights)
     overdispersion = np.hypot(_between_cohorts(labels, bins_lived, share), _inside_bins(share))
+    learned_from = float((labels * (np.arange(labels.shape[1]) < bins_lived[:, None])).sum())
 
     # Labels that come with their prediction are due at once, not evenly over the first bin.
     next_octave = np.interp(2 * edges[1], edges, share) - share[1]
     share[0] = max(share[1] - 2 * next_octave, 0.0)
     error[0], overdispersion[0] = error[1], overdispersion[1]
-    return DelayCurve(edges, share, error, overdispersion, float(new.sum()))
+    return DelayCurve(edges, share, error, overdispersion, learned_from)
+
+
+def _chain_ladder(labels: Array, bins_lived: Array, weights: Array) -> tuple[Array, Array]:
+    """The cumulative share at each edge, and its standard error."""
+    firsts = np.flatnonzero(run_starts(bins_lived))
+    lived = np.arange(labels.shape[1]) < bins_lived[firsts, None]
+    arrived, squared = (
+        np.add.reduceat(labels * weights[:, None] ** power, firsts) * lived for power in (1, 2)
+    )
+    at_risk, at_risk_squared = ((own.cumsum(axis=1) * lived).sum(axis=0) for own in (arrived, squared))
+    # To the number of unweighted labels that would be as precise.
+    scale = at_risk / np.maximum(at_risk_squared, 1e-300)
+    new, at_risk = arrived.sum(axis=0) * scale, at_risk * scale
+    # The half keeps one late label in a tiny cohort from declaring every earlier share zero.
+    earlier = at_risk - new + 0.5
+    share = np.append(np.cumprod((earlier / (at_risk + 0.5))[::-1])[::-1], 1.0)
+    relative_variance = np.append(np.cumsum((new / (earlier * (at_risk + 0.5)))[::-1])[::-1], 0.0)
+    return share, share * np.sqrt(relative_variance)
 
 
 def _is_part_way(share: Array) -> Array:

@@ -20,12 +20,11 @@ STRONG_EVIDENCE = 12.0
 SOME_EVIDENCE = 4.5
 FEWEST_TRIALS = 10
 # A reference reaches back past its usual span until it has this many trials.
-_REFERENCE_TRIALS = 5_000
+_REFERENCE_TRIALS = 500
 
 _FEWEST_BLOCKS = 13
 _SCALE_STEP = 2.0
-# A good spell is at most two of nine equal parts of a reference. A longer one is the model's level.
-_PARTS, _PARTS_IN_A_SPELL = 9, 2
+_PARTS = 9
 
 
 @dataclass(frozen=True)
@@ -78,6 +77,23 @@ class TimeSeries:
             first[:, group] = np.minimum(by_time, by_count).clip(0, rows)
         return so_far[rows] - so_far[first, groups], first
 
+    def durations(self, first_rows: Array, end_rows: Array) -> Array:
+        """How long one group's trials last between these rows, going by their middle 80%.
+
+        So neither a stray event nor buckets whose labels are still to come make a period look long.
+        """
+        so_far = np.maximum.accumulate(np.append(0, self.sums[:, 0, TRIALS].cumsum()))
+        first, last = (
+            (so_far.searchsorted(so_far[first_rows] * (1 - share) + so_far[end_rows] * share) - 1).clip(
+                0, len(self) - 1
+            )
+            for share in (0.1, 0.9)
+        )
+        durations: Array = (
+            np.maximum(self.starts[last] - self.starts[first], 0) / 0.8 + (self.ends - self.starts)[last]
+        )
+        return durations
+
     def blocks(self) -> Iterator[tuple[float, Array]]:
         """The sums over equal stretches of time, for each length of stretch that gives enough of them."""
         filled = self.rows(self.sums[:, 0, TRIALS] > 0)
@@ -94,24 +110,11 @@ class TimeSeries:
             scale = float(wider.min(initial=scale * _SCALE_STEP))
 
 
-def unusually_good(series: TimeSeries, usable: Array, start: float, end: float) -> Array:
-    """A mask of one group's rows in a short stretch of a period that was clearly better than the rest.
-
-    A wave of easy cases lifts a metric for a while. Coming down from that is no fall.
-    """
-    inside = usable & (series.starts >= start) & (series.ends <= end)
-    parts = ((series.starts[inside] - start) * _PARTS // max(end - start, 1)).astype(np.intp)
-    firsts = np.flatnonzero(run_starts(parts))
-    spell = np.zeros(len(series), bool)
-    if len(firsts) > 2 * _PARTS_IN_A_SPELL:
-        levels = series.read(np.add.reduceat(series.sums[inside, 0], firsts, axis=0))
-        is_good = (
-            evidence_of_fall(levels, levels.at(int(levels.value.argsort()[len(firsts) // 2])))
-            >= STRONG_EVIDENCE
-        )
-        if is_good.sum() <= _PARTS_IN_A_SPELL:
-            spell[inside] = np.isin(parts, parts[firsts[is_good]])
-    return spell
+def typical_level(period: TimeSeries) -> float:
+    """The median of a period's ninths, by their trials. A short good spell lifts the mean, but not this."""
+    so_far = period.sums[:, 0, TRIALS].cumsum()
+    firsts = np.flatnonzero(run_starts(np.ceil(so_far * _PARTS / so_far[-1]).clip(1, _PARTS)))
+    return float(np.sort(period.read(np.add.reduceat(period.sums[:, 0], firsts)).value)[len(firsts) // 2])
 
 
 def spaced_rows(count: int, most: int) -> Array:
@@ -119,13 +122,11 @@ def spaced_rows(count: int, most: int) -> Array:
     return np.unique(count - np.geomspace(1, count, most).round().astype(np.intp)) if count else np.arange(0)
 
 
-def alarming(
-    reference: Estimate, run: Estimate, min_drop: float, extra_variance: float | Array = 0.0
-) -> Array:
+def alarming(reference: Estimate, run: Estimate, min_drop: float) -> Array:
     """The evidence of a fall, or 0 unless the fall is also surely more than `min_drop`."""
-    is_large = evidence_of_fall(reference.lowered(min_drop), run, extra_variance) >= SOME_EVIDENCE
+    is_large = evidence_of_fall(reference.lowered(min_drop), run) >= SOME_EVIDENCE
     enough = (run.trials >= FEWEST_TRIALS) & (reference.trials >= FEWEST_TRIALS)
-    return np.where(is_large & enough, evidence(reference, run, extra_variance), 0.0)
+    return np.where(is_large & enough, evidence(reference, run), 0.0)
 
 
 def without_incidents(values: Array) -> Array:
@@ -138,7 +139,7 @@ def without_incidents(values: Array) -> Array:
 def at_durations(by_scale: dict[float, float], durations: Array) -> Array:
     """For runs of each duration, the most that any scale adds. Short swings average out over a long run."""
     added = [amount * np.minimum(scale / durations, 1.0) for scale, amount in by_scale.items()]
-    most: Array = np.max([np.zeros(len(durations)), *added], axis=0)
+    most: Array = np.max([np.zeros(durations.shape), *added], axis=0)
     return most
 
 

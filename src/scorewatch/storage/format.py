@@ -12,7 +12,7 @@ from scorewatch.errors import StorageError
 
 # Raise it with any change to the tables, the records or the checkpoint parts that an older release could
 # not read, and keep reading every older version.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STORE_FILE = "scorewatch.db"
 _APPLICATION_ID = int.from_bytes(b"scwa")
 

@@ -15,6 +15,7 @@ from scorewatch.engine.durable import Checkpoint
 from scorewatch.errors import StorageError
 from scorewatch.storage.attachments import attach, has_attachments, unpack
 from scorewatch.storage.format import (
+    FORMAT_VERSION,
     STORE_FILE,
     check,
     checksum,
@@ -132,6 +133,9 @@ class SqliteJournal:
             "PRAGMA secure_delete = OFF; PRAGMA wal_autocheckpoint = 512;"
             "PRAGMA journal_size_limit = 33554432;"
         )
+        # An older store needs no rewriting. But from the first write on, an older release must not open it.
+        if self._connection.execute("PRAGMA user_version").fetchone() != (FORMAT_VERSION,):
+            self._connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         for leftover in self.path.parent.glob(f"{_BACKUP_PREFIX}*.tmp*"):
             leftover.unlink()
         self._is_writing = True

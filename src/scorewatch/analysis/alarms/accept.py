@@ -7,7 +7,7 @@ from scorewatch.analysis.alarms.kinds import FLOOR, LABELS_STALLED, PREDICTIONS_
 from scorewatch.analysis.alarms.state import Acceptance, AlarmState, Firing, Subject, WorkingState
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.errors import InvalidQuery
-from scorewatch.events import shown
+from scorewatch.events import MAX_AHEAD_SECONDS, shown
 
 # These have no level to move, so accepting one silences it until it clears.
 _MUTED_WHEN_ACCEPTED = (FLOOR, LABELS_STALLED, PREDICTIONS_STALLED)
@@ -45,7 +45,9 @@ def accept(
 def _last_prediction(snapshot: Snapshot, version: str | None) -> float:
     """Just after it, so that its bucket is never taken for a later one."""
     feed = snapshot.feed.versions.get(version or "")
-    return (feed.last_time if feed and feed.last_time is not None else snapshot.now) + 0.5
+    last = feed.last_time if feed else None
+    # A time far ahead came from a wrong clock, and would keep the version from being judged until then.
+    return (snapshot.now if last is None or last > snapshot.now + MAX_AHEAD_SECONDS else last) + 0.5
 
 
 def _accepted_with(firing: Firing, state: AlarmState, overall_kind: str) -> list[Subject]:

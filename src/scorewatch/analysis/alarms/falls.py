@@ -1,156 +1,194 @@
-"""Detecting a fall in one time series, and following it until the metric has recovered."""
+"""Detecting a fall in one time series.
 
+Every bucket edge is tried as the start of a fall. All that came after it, the run, is compared with one
+unbroken period before it, the reference. Nothing is left out of a reference, so its level is the true one.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
-from scorewatch.analysis.alarms.state import Firing, Subject, WorkingState
+from scorewatch.analysis.alarms.state import Episode
 from scorewatch.stats.arrays import Array
-from scorewatch.stats.estimates import Estimate, evidence
+from scorewatch.stats.estimates import Estimate, evidence, evidence_of_fall
 from scorewatch.stats.scan import (
     STRONG_EVIDENCE,
     TimeSeries,
     alarming,
-    level_starts,
     overdispersion,
-    recovery_start,
     split,
-    unusually_good,
+    typical_level,
 )
 
 # A floor is the user's own line, and a model near it is hardly a false alarm, so it takes less evidence.
-_FLOOR_LIMIT = 7.0
-# A period loses trials as buckets merge across its edge or pass their retention. This share must be left.
-_MOST = 0.75
+_FLOOR_EVIDENCE = 7.0
+# Against the metric's own variation, a run as long as the span needs this much evidence: 2.4 standard errors.
+_EVIDENCE_OVER_A_SPAN = 3.0
+# Two standard errors.
+_EVIDENCE_OF_A_DIFFERENCE = 2.0
 
 
 class Criteria(NamedTuple):
     min_drop: float
+    # The usual length of a reference, in seconds.
     span: float
+    # No fall starts before this. Its reference would be the few days that the retention has left.
+    earliest_start: float = 0.0
     # With a floor, that is the reference.
     floor: float | None = None
 
     @property
-    def limit(self) -> float:
-        return STRONG_EVIDENCE if self.floor is None else _FLOOR_LIMIT
+    def least_evidence(self) -> float:
+        return STRONG_EVIDENCE if self.floor is None else _FLOOR_EVIDENCE
+
+
+class Bounds(NamedTuple):
+    """What earlier alarms leave of one group's time series."""
+
+    # The earliest start of a fall, and of its reference.
+    fall_from: float = 0.0
+    reference_from: float = 0.0
+    # The last alarm that is over.
+    episode: Episode | None = None
+    is_held_to_predecessor: bool = False
 
 
 class Predecessor(NamedTuple):
-    """The version that a new one is compared with, its series, and its last level by group."""
+    """The version that a new one is compared with: its reference period, and the level in it by group."""
 
     version: str
-    series: TimeSeries
+    period: TimeSeries
     level: Estimate
 
 
-class Candidates(NamedTuple):
-    """Each way in which each group may have fallen, by (candidate, group). An inheritance is the last."""
-
-    rows: Array
-    reference_rows: Array
-    reference: Estimate
+class Fall(NamedTuple):
+    since: float
     run: Estimate
-    allowed: Array
-
-    def evidence(self, min_drop: float, extra_variance: float | Array = 0.0) -> Array:
-        return np.where(self.allowed, alarming(self.reference, self.run, min_drop, extra_variance), 0.0)
-
-
-def usable_rows(state: WorkingState, subjects: list[Subject], series: TimeSeries) -> Array:
-    return np.stack([state.usable(subject, series.starts, series.ends) for subject in subjects], axis=1)
+    reference: Estimate
+    # None for a floor.
+    period: TimeSeries | None = None
+    compared_with: str | None = None
 
 
-def last_level(state: WorkingState, subjects: list[Subject], series: TimeSeries, span: float) -> Estimate:
-    usable = usable_rows(state, subjects, series)
-    if len(subjects) == 1:
-        end = series.ends[-1]
-        usable[:, 0] &= ~unusually_good(series, usable[:, 0], max(end - span, series.starts[0]), end)
-    sums, _ = series.sums_before(np.array([len(series)]), usable, span)
-    return series.read(sums)
+class Candidates(NamedTuple):
+    """One choice of reference. Arrays are by (row at which the fall starts, group)."""
+
+    evidence: Array
+    reference: Estimate
+    # The row at which the reference starts, if it is a period of the same time series.
+    first_rows: Array | None = None
+    # A reference that is not the whole span may be a good spell, so it gets no allowance for a long run.
+    is_short: bool = False
 
 
 def candidates(
-    state: WorkingState,
-    subjects: list[Subject],
-    series: TimeSeries,
-    criteria: Criteria,
-    predecessor: Predecessor | None,
-    usable: Array,
-) -> Candidates:
-    """`subjects` names each group of a series that is not empty."""
-    rows, groups = np.arange(len(series)), np.arange(len(subjects))
-    earliest = series.starts.searchsorted([state.watched_from(subject) for subject in subjects])
-    run = series.read(series.onwards)
-    every_row = np.broadcast_to(rows[:, None], run.value.shape)
+    series: TimeSeries, bounds: Sequence[Bounds], criteria: Criteria, predecessor: Predecessor | None = None
+) -> list[Candidates]:
+    """For a time series that is not empty, with bounds for each of its groups."""
+    run, rows, starts = series.read(series.onwards), np.arange(len(series)), series.starts[:, None]
+    may_start = starts >= [own.fall_from for own in bounds]
+
+    def against(reference: Estimate, allowed: Array, first_rows: Array | None = None) -> Candidates:
+        return Candidates(alarming(reference, run, criteria.min_drop) * allowed, reference, first_rows)
+
     if criteria.floor is not None:
-        return Candidates(every_row, every_row, series.fixed(criteria.floor), run, every_row >= earliest)
-    sums, reference_rows = series.sums_before(rows, usable, criteria.span)
-    own = Candidates(every_row, reference_rows, series.read(sums), run, every_row >= earliest)
-    if predecessor is None:
-        return own
-    first = np.minimum(earliest, len(series) - 1)[None]
-    is_held_to_it = np.array([state.acceptance(subject) is None for subject in subjects])
-    return Candidates(
-        np.concatenate([own.rows, first]),
-        np.concatenate([own.reference_rows, first]),
-        own.reference.followed_by(predecessor.level),
-        run.followed_by(run.at(first, groups)),
-        np.concatenate([own.allowed, (first == earliest) & is_held_to_it]),
-    )
+        return [against(series.fixed(criteria.floor), may_start)]
+
+    def own_past(start_times: list[float]) -> Candidates:
+        usable = starts >= start_times
+        sums, first_rows = series.sums_before(rows, usable, criteria.span)
+        first_rows = np.maximum(first_rows, usable.argmax(axis=0))
+        return against(series.read(sums), may_start & (starts >= criteria.earliest_start), first_rows)
+
+    found = [own_past([own.reference_from for own in bounds])]
+    if any(own.episode and own.episode.reference is not None for own in bounds):
+        # An incident lowers the span's level. Where the metric has since been just where it was before the
+        # incident, that stretch is a reference too. A higher one would be a lucky spell.
+        since = own_past([max(own.reference_from, own.episode.end if own.episode else 0) for own in bounds])
+        before = np.array([own.episode.reference if own.episode else None for own in bounds], float)
+        old_level = series.fixed(0.0)._replace(value=np.nan_to_num(before))
+        is_same = (np.abs(since.reference.value - before) < criteria.min_drop) | (
+            evidence(old_level, since.reference) < _EVIDENCE_OF_A_DIFFERENCE
+        )
+        found.append(since._replace(evidence=since.evidence * (is_same & ~np.isnan(before)), is_short=True))
+    if predecessor:
+        is_first = may_start & (may_start.cumsum(axis=0) == 1)
+        found.append(against(predecessor.level, is_first & [own.is_held_to_predecessor for own in bounds]))
+    return found
 
 
 def find_fall(
-    state: WorkingState,
-    subject: Subject,
     series: TimeSeries,
+    bounds: Bounds,
+    criteria: Criteria,
+    predecessor: Predecessor | None = None,
+    groups: int = 1,
+) -> Fall | None:
+    """`groups` is the number of subjects that this one was picked from, which raises the evidence needed."""
+    best, most = None, criteria.least_evidence + np.log(groups)
+    for option in candidates(series, [bounds], criteria, predecessor) if len(series) else ():
+        strength = option.evidence[:, 0]
+        if strength.max() >= most and criteria.floor is None:
+            # This costs more, and can only take evidence away, so it waits until there is some.
+            strength = strength * _is_unusual(series, option, criteria, predecessor, bounds.episode)
+        if strength.max() >= most:
+            best, most = _fall_at(series, option, int(strength.argmax()), predecessor), strength.max()
+    if best is None or criteria.floor is not None:
+        return best
+    return (
+        best
+        if _level_of_halves(series.between(best.since)) <= best.reference.value - criteria.min_drop
+        else None
+    )
+
+
+def _fall_at(series: TimeSeries, option: Candidates, row: int, predecessor: Predecessor | None) -> Fall:
+    since, run = float(series.starts[row]), series.read(series.onwards[row, 0])
+    if option.first_rows is not None:
+        period = series.between(series.starts[option.first_rows[row, 0]], since)
+        return Fall(since, run, option.reference.at(row, 0), period)
+    if predecessor:
+        return Fall(since, run, predecessor.level.at(0, 0), predecessor.period, predecessor.version)
+    return Fall(since, run, option.reference)
+
+
+def _is_unusual(
+    series: TimeSeries,
+    option: Candidates,
     criteria: Criteria,
     predecessor: Predecessor | None,
-    groups: int,
-) -> Firing | None:
-    """`groups` is the number of subjects that this one was picked from, which raises the evidence needed."""
-    if len(series) == 0:
-        return None
-    limit = criteria.limit + np.log(groups)
-    usable = usable_rows(state, [subject], series)
-    found = candidates(state, [subject], series, criteria, predecessor, usable)
-    strength = found.evidence(criteria.min_drop)[:, 0]
-    if strength.max() >= limit and criteria.floor is None:
-        # These cost more, and can only take evidence away, so they wait until there is some.
-        likeliest = int(strength[: len(series)].argmax())
-        past = series.starts[found.reference_rows[likeliest, 0]], series.starts[likeliest]
-        if (spell := unusually_good(series, usable[:, 0], *past)).any():
-            found = candidates(state, [subject], series, criteria, predecessor, usable & ~spell[:, None])
-        extra_variance = _overdispersion(series, found, series.between(*past), criteria.span, predecessor)
-        strength = found.evidence(criteria.min_drop, extra_variance[:, None])[:, 0]
-    best = int(strength.argmax())
-    if strength[best] < limit:
-        return None
-    since, run = float(series.starts[found.rows[best, 0]]), found.run.at(best, 0)
-    firing = Firing(subject=subject, since=since, value=float(run.value), reference=criteria.floor or 0.0)
-    if criteria.floor is not None:
-        return firing
-    reference = found.reference.at(best, 0)
-    if _level_of_halves(series.between(since)) > reference.value - criteria.min_drop:
-        return None
-    if predecessor and best == len(series):
-        return _with_reference(replace(firing, compared_with=predecessor.version), reference)
-    reference_from = float(series.starts[found.reference_rows[best, 0]])
-    return _with_reference(replace(firing, reference_from=reference_from), reference)
-
-
-def _overdispersion(
-    series: TimeSeries, found: Candidates, past: TimeSeries, span: float, predecessor: Predecessor | None
+    incident: Episode | None,
 ) -> Array:
-    durations = series.ends[-1] - series.starts[found.rows[:, 0]]
-    extra_variance = overdispersion(past, durations)
-    if predecessor:
-        # A young version has shown no rhythm of its own yet, but it serves the same traffic.
-        theirs = overdispersion(predecessor.series.between(predecessor.series.ends[-1] - span), durations)
-        is_young = series.starts[found.rows[:, 0]] - series.starts[0] < span
-        extra_variance = np.where(is_young, np.maximum(extra_variance, theirs), extra_variance)
-        extra_variance[-1] = theirs[-1]
-    return extra_variance
+    """A mask of the falls that go beyond the metric's own variation, such as its nights and weekends."""
+    rows, run = np.arange(len(series)), series.read(series.onwards[:, 0])
+    likeliest = _fall_at(series, option, int(option.evidence.argmax()), predecessor)
+    assert likeliest.period is not None
+    run_lengths, reference = series.durations(rows, np.full(len(rows), len(series))), likeliest.reference
+    if option.first_rows is None:
+        extra = overdispersion(likeliest.period, run_lengths)
+    else:
+        reference = option.reference.at(slice(None), 0)
+        lengths = np.stack([run_lengths, series.durations(option.first_rows[:, 0], rows)])
+        past = series.between(
+            min(likeliest.period.starts[0], likeliest.since - criteria.span), likeliest.since
+        )
+        if incident:
+            # The ones before it stay in, so that a dip which keeps coming back becomes usual.
+            past = past.rows((past.ends <= incident.start) | (past.starts >= incident.end))
+        extra = overdispersion(past, lengths)
+        extra = extra.sum(axis=0)
+        if predecessor and likeliest.since - series.starts[0] < criteria.span:
+            # A young version has shown no rhythm of its own yet, but it serves the same traffic.
+            extra = np.maximum(extra, overdispersion(predecessor.period, run_lengths))
+    # There are many short runs for one to stray in, and few long ones.
+    needed = np.minimum(
+        _EVIDENCE_OVER_A_SPAN + 2 * np.log(np.maximum(criteria.span / run_lengths, 1)), STRONG_EVIDENCE
+    )
+    needed = np.where(option.is_short, STRONG_EVIDENCE, needed)
+    is_low = run.value < typical_level(likeliest.period) - criteria.min_drop
+    is_unusual: Array = is_low & (evidence_of_fall(reference, run, extra) >= needed)
+    return is_unusual
 
 
 def _level_of_halves(run: TimeSeries) -> float:
@@ -163,72 +201,3 @@ def _level_of_halves(run: TimeSeries) -> float:
     before, after, strength = split(run)
     pooled = (before.value * before.trials + after.value * after.trials) / (before.trials + after.trials)
     return float(pooled[strength > 0].max(initial=-np.inf))
-
-
-def _with_reference(firing: Firing, reference: Estimate) -> Firing:
-    return replace(
-        firing,
-        reference=_rounded(reference.value),
-        reference_trials=max(firing.reference_trials, _order_of(reference.trials)),
-        reference_dispersion=float(f"{float(reference.dispersion):.2g}"),
-    )
-
-
-def _rounded(value: Array) -> float:
-    """Coarse, like `_order_of`, so that the state is not stored again for every label."""
-    return round(float(value), 3)
-
-
-def _order_of(trials: Array) -> float:
-    return float(2 ** np.floor(np.log2(max(float(trials), 1.0))))
-
-
-def follow_fall(state: WorkingState, subject: Subject, series: TimeSeries, criteria: Criteria) -> None:
-    """Bring a firing alarm up to date, or clear it. Only evidence clears it, never a lack of data."""
-    firing = state.firing[subject]
-    fallen = series.between(firing.since)
-    if len(fallen) == 0:
-        return
-    if criteria.floor is not None:
-        firing = replace(firing, reference=criteria.floor, reference_trials=1e12)
-    elif firing.reference_from is not None:
-        # Late labels still change the reference period. Once most of it is gone, its last reading stands.
-        past = series.between(firing.reference_from, firing.since)
-        usable = state.usable(subject, past.starts, past.ends)
-        level = (
-            past.rows(usable & ~unusually_good(past, usable, firing.reference_from, firing.since))
-            .level()
-            .at(0)
-        )
-        if level.trials >= firing.reference_trials * _MOST:
-            firing = _with_reference(firing, level)
-    reference = series.fixed(firing.reference, firing.reference_trials, firing.reference_dispersion)
-
-    # History that was loaded at once may hold a recovery with another fall after it.
-    steps = level_starts(fallen, criteria.min_drop)
-    for end in [np.inf, *steps[:0:-1]]:
-        if back_at := recovery_start(fallen.between(firing.since, end), reference, criteria.min_drop):
-            state.end(subject, back_at)
-            return
-    whole = fallen.level().at(0)
-    is_all_there = whole.trials >= firing.fallen_trials * _MOST
-    no_fall = firing.reference - criteria.min_drop / 2
-    if whole.value >= no_fall and (
-        is_all_there or evidence(series.fixed(firing.value), whole) >= STRONG_EVIDENCE
-    ):
-        # Later or corrected labels show that there was no fall.
-        del state.firing[subject]
-        return
-    if not is_all_there:
-        return
-
-    level_since = steps[-1]
-    lead_in = fallen.between(firing.since, level_since).level().at(0)
-    since = level_since if level_since > firing.since and lead_in.value >= no_fall else firing.since
-    state.firing[subject] = replace(
-        firing,
-        since=since,
-        value=_rounded(fallen.between(level_since).level().value[0]),
-        level_since=level_since,
-        fallen_trials=_order_of(fallen.between(since).level().trials[0]),
-    )

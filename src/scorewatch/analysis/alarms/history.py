@@ -2,16 +2,20 @@
 
 import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
+from scorewatch.analysis.alarms.serving import ServingPeriod, serving_periods
 from scorewatch.analysis.alarms.state import Segment
 from scorewatch.counts.reader import Entries, by_slice, by_version, selected
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, LABELLED, Table
+from scorewatch.counts.timeline import HOUR
 from scorewatch.delays.cohorts import Cohorts
-from scorewatch.delays.learned import FEWEST_LABELS, Ages, LabelDelays, delays_of
+from scorewatch.delays.learned import Ages, LabelDelays, delays_for, delays_of
+from scorewatch.events import MAX_AHEAD_SECONDS
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.scan import spaced_rows
 from scorewatch.tasks.base import Task
@@ -25,6 +29,9 @@ _SEARCH_ROWS = 48
 
 class ModelHistory:
     def __init__(self, snapshot: Snapshot, task: Task) -> None:
+        # Predictions that a wrong clock dated far ahead are not judged until their time comes.
+        if len(present := snapshot.between(0, snapshot.now + MAX_AHEAD_SECONDS + 1)) < len(snapshot.buckets):
+            snapshot = replace(snapshot, buckets=present)
         self.snapshot = snapshot
         self.task = task
         self.ages = Ages(snapshot)
@@ -41,36 +48,38 @@ class ModelHistory:
         feeds = self.snapshot.feed.versions
         names = [name for name in self.snapshot.slices.version_names if name is not None and name in feeds]
         names = [name for name in names if name not in self.snapshot.settings.shadow_versions]
-        return sorted(names, key=lambda name: (feeds[name].first_time, name))
+        return sorted(names, key=lambda name: (self.serving[name].first, name))
+
+    @cached_property
+    def serving(self) -> dict[str, ServingPeriod]:
+        return serving_periods(self.snapshot)
 
     def predecessors(self, version: str) -> list[str]:
         """The versions that were serving before this one began, the last to serve first."""
-        feeds = self.snapshot.feed.versions
-        began = feeds[version].first_time or 0
+        began = self.serving[version].first
         # Two that start side by side have no order, whichever happened to be logged first.
-        edge = self.snapshot.timeline.floor(began)
-        earlier = [name for name in self.versions[::-1] if (feeds[name].first_time or 0) < began]
-        earlier = [
-            name
-            for name in earlier
-            if (feeds[name].first_time or 0) < edge or (feeds[name].last_time or 0) <= began
-        ]
+        edge = max(self.snapshot.timeline.floor(began), began - HOUR)
+        periods = {name: self.serving[name] for name in self.versions[::-1]}
+        earlier = [name for name, own in periods.items() if own.first < edge or own.first < began >= own.last]
         # After a rollback, the version that started last is not the one that is replaced.
         return sorted(earlier, key=lambda name: -self._served_until(name, began))
 
     def _served_until(self, version: str, time: float) -> float:
         """The last moment up to `time` at which a version is known to have served."""
-        last = self.snapshot.feed.versions[version].last_time or 0
-        if last <= time:
+        if (last := self.serving[version].last) <= time:
             return last
         had_any = self.cohorts(version).events.any(axis=1) & (self.ages.starts <= time)
         return min(float(self.ages.ends[had_any].max(initial=0)), time)
 
     def is_current(self, version: str) -> bool:
         """Whether labels can still tell anything new of it. Loaded history stirs up no old version."""
-        settings, feed = self.snapshot.settings, self.snapshot.feed
+        settings = self.snapshot.settings
         reach = settings.horizon_seconds + max(settings.window_seconds.values())
-        return (feed.versions[version].last_time or 0) + reach >= (feed.predictions.newest_time or 0)
+        return self.serving[version].last + reach >= self._newest_prediction
+
+    @cached_property
+    def _newest_prediction(self) -> float:
+        return max(own.last for own in self.serving.values())
 
     def cohorts(self, version: str, segment: Segment | None = None) -> Cohorts:
         if (version, segment) not in self._cohorts:
@@ -82,9 +91,7 @@ class ModelHistory:
             if segment:
                 mask = self.snapshot.slices.matching(version, dict([segment]))
                 read = partial(selected, self.snapshot.buckets, self.snapshot.slices, mask)
-            # One country's labels may well be slower than another's, so a segment has delays of its own.
-            own = delays_of(self.snapshot, dict([segment])) if segment else self.delays
-            delays = own if own.labels.sum() >= FEWEST_LABELS else self.delays
+            delays = delays_for(self.snapshot, dict([segment] if segment else []))
             self._cohorts[version, segment] = Cohorts(read, delays, self._rows_reached)
         return self._cohorts[version, segment]
 

@@ -1,6 +1,6 @@
 """A firing alarm in words: what fell, from what to what, since when and where."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -10,7 +10,7 @@ from scorewatch.analysis.alarms.kinds import (
     PREDICTIONS_STALLED,
     SCORE_DRIFT,
 )
-from scorewatch.analysis.alarms.state import Firing, SegmentFall, Subject
+from scorewatch.analysis.alarms.state import Announcement, Firing, Segment, SegmentFall, Subject
 from scorewatch.counts.scope import as_datetime
 from scorewatch.counts.timeline import DAY, HOUR, MINUTE
 from scorewatch.events import iso, shown
@@ -38,8 +38,8 @@ def _owner(model: str, subject: Subject) -> str:
     return f"model {shown(model)}" + ("" if subject.version is None else f" version {shown(subject.version)}")
 
 
-def _segment(place: SegmentFall) -> str:
-    name, value = place.segment
+def _segment(segment: Segment) -> str:
+    name, value = segment
     return f"{shown(name)} = {shown(value)}"
 
 
@@ -52,11 +52,39 @@ def _step(reference: float, value: float, between: str = "") -> str:
 
 
 def fall_alarm(
-    model: str, title: str, measure: Measure, firing: Firing, places: Sequence[SegmentFall]
+    model: str,
+    title: str,
+    measure: Measure,
+    firing: Firing,
+    places: Sequence[SegmentFall],
+    latest: Announcement | None,
 ) -> Alarm:
     """`places` are the segments that the fall lies in, the clearest first."""
     metric = measure.to_metric
     verb = "fell" if metric(0.0) < metric(1.0) else "rose"
+    alarm = _first_fall(model, title, verb, metric, firing, places)
+    if firing.reference_from is not None:
+        start, end = firing.reference_from, firing.reference_to or firing.since
+        message = f"{alarm.message} The reference is {iso(start)} to {iso(end)}."
+        alarm = replace(
+            alarm, message=message, reference_start=as_datetime(start), reference_end=as_datetime(end)
+        )
+    if latest and latest.escalations:
+        where = f" in segment {_segment(latest.subject.segment)}" if latest.subject.segment else ""
+        step = _step(metric(latest.before), metric(latest.value))
+        further = f"It {verb} further{where}, {step}, since {iso(latest.since)}."
+        alarm = replace(alarm, message=f"{alarm.message} {further}", escalations=latest.escalations)
+    return alarm
+
+
+def _first_fall(
+    model: str,
+    title: str,
+    verb: str,
+    metric: Callable[[float], float],
+    firing: Firing,
+    places: Sequence[SegmentFall],
+) -> Alarm:
     firing = replace(firing, value=metric(firing.value), reference=metric(firing.reference))
     places = [SegmentFall(own.segment, metric(own.value), metric(own.reference)) for own in places]
     subject, since = firing.subject, iso(firing.since)
@@ -80,10 +108,10 @@ def fall_alarm(
         return _alarm(model, firing, f"{opening} {verb}{where} {overall} since {since}.")
     first, *others = places
     fall = _step(first.reference, first.value, source)
-    message = f"{opening} {verb} {fall} in segment {_segment(first)} since {since}."
+    message = f"{opening} {verb} {fall} in segment {_segment(first.segment)} since {since}."
     if others:
         named = [
-            f"{_segment(place)} {_step(place.reference, place.value)}"
+            f"{_segment(place.segment)} {_step(place.reference, place.value)}"
             for place in others[: _MOST_PLACES_NAMED - 1]
         ]
         more = [f"{len(others) - len(named)} more"] if len(others) > len(named) else []

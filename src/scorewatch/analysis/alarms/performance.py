@@ -5,17 +5,10 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
-from scorewatch.analysis.alarms.falls import (
-    Criteria,
-    Predecessor,
-    candidates,
-    find_fall,
-    follow_fall,
-    last_level,
-    usable_rows,
-)
+from scorewatch.analysis.alarms.falls import Bounds, Criteria, Predecessor, candidates, find_fall
+from scorewatch.analysis.alarms.following import firing_of, follow_fall, further_fall
 from scorewatch.analysis.alarms.history import ModelHistory
-from scorewatch.analysis.alarms.state import Firing, SegmentFall, Subject, WorkingState
+from scorewatch.analysis.alarms.state import Announcement, Firing, SegmentFall, Subject, WorkingState
 from scorewatch.counts.slices import LEFT_OUT
 from scorewatch.stats.estimates import Estimate, evidence_of_fall
 from scorewatch.stats.scan import SOME_EVIDENCE, TimeSeries
@@ -89,7 +82,7 @@ class FallDetector:
             self._update(subject, may_fire)
         if firing := self._state.firing.get(self._whole):
             self._state.firing[self._whole] = replace(firing, places=self._places(firing))
-        elif may_fire:
+        if may_fire:
             listed = [
                 part for part in self._state.parts_firing(self._whole) if not self._state.firing[part].muted
             ]
@@ -98,29 +91,59 @@ class FallDetector:
                 self._update(subject, may_fire)
 
     def _update(self, subject: Subject, may_fire: bool) -> None:
-        state = self._state
+        state, criteria = self._state, self._criteria
         if not may_fire and subject not in state.firing:
             return
-        series = self._measured.alone(subject)
+        series, is_new = self._measured.alone(subject), False
         for _ in range(_MOST_EPISODES_A_STEP):
             if subject not in state.firing:
-                groups = 1 if subject == self._whole else sum(map(len, self._families.values()))
-                predecessor = self._predecessor([subject]) if may_fire else None
-                found = (
-                    find_fall(state, subject, series, self._criteria, predecessor, groups)
-                    if may_fire
-                    else None
-                )
-                if found is None:
+                if not may_fire:
                     return
-                state.firing[subject] = found
-            follow_fall(state, subject, series, self._criteria)
+                groups = 1 if subject == self._whole else sum(map(len, self._families.values()))
+                fall = find_fall(
+                    series, self._bounds(subject), criteria, self._predecessor([subject]), groups
+                )
+                if fall is None:
+                    return
+                state.firing[subject], is_new = firing_of(subject, fall), True
+            follow_fall(state, subject, series, criteria)
             if subject in state.firing:
-                return
+                break
+        if subject in state.firing and len(series) and criteria.floor is None:
+            self._announce(state.firing[subject], series, is_new)
 
-    def _side_by_side(self, version: str, segment_name: str | None) -> TimeSeries:
+    def _announce(self, firing: Firing, series: TimeSeries, is_new: bool) -> None:
+        """A listed alarm pages again for a fall that its last announcement did not cover."""
+        state, subject = self._state, firing.subject
+        listed = subject.listed_as
+        last, now = state.announced.get(listed), float(series.ends[-1])
+        since, before = firing.since, firing.reference
+        if fall := further_fall(firing, series, self._criteria):
+            since, before = fall.since, round(float(fall.reference.value), 3)
+            state.firing[subject] = replace(firing, fell_again_at=since)
+        value = round(float(fall.run.value), 3) if fall else firing.value
+        if last is None:
+            state.announced[listed] = Announcement(subject, now, since, before, firing.value)
+        elif fall or is_new:
+            is_deeper = subject == last.subject and value < last.value - self._criteria.min_drop
+            if since >= last.time or is_deeper:
+                state.announced[listed] = Announcement(
+                    subject, now, since, before, value, last.escalations + 1
+                )
+
+    def _bounds(self, subject: Subject) -> Bounds:
+        state = self._state
+        acceptance, overall = state.acceptance(subject), state.firing.get(self._whole)
+        reference_from = acceptance.level_since if acceptance else 0.0
+        if overall:
+            # What the overall alarm has announced is no news in a segment.
+            reference_from = max(reference_from, overall.since, overall.fell_again_at)
+        is_held = acceptance is None and overall is None
+        return Bounds(state.watched_from(subject), reference_from, state.last_episode(subject), is_held)
+
+    def _side_by_side(self, version: str, segment_name: str | None, *more_edges: float) -> TimeSeries:
         edges = self._state.turning_points(self._whole.of_version(version))
-        return self._measured.side_by_side(version, segment_name, edges)
+        return self._measured.side_by_side(version, segment_name, (*edges, *more_edges))
 
     @cached_property
     def _families(self) -> dict[str | None, list[Subject]]:
@@ -146,14 +169,26 @@ class FallDetector:
         for version in self._measured.history.predecessors(self._version)[:_VERSIONS_LOOKED_BACK]:
             theirs = [subject.of_version(version) for subject in subjects]
             series = self._side_by_side(version, *family) if family else self._measured.alone(theirs[0])
-            if len(series) == 0:
+            if (found := self._last_good_level(version, theirs, series)) is None:
                 continue
-            found = Predecessor(version, series, last_level(self._state, theirs, series, self._criteria.span))
             if found.level.trials.sum() >= _TRIALS_TO_INHERIT:
                 return found
             if best is None or found.level.trials.sum() > best.level.trials.sum():
                 best = found
         return best
+
+    def _last_good_level(
+        self, version: str, subjects: list[Subject], series: TimeSeries
+    ) -> Predecessor | None:
+        """Of a version's last span, or of the span before a fall that it never recovered from."""
+        if len(series) == 0:
+            return None
+        usable = np.stack(
+            [self._state.last_good_period(own, series.starts, series.ends) for own in subjects], axis=1
+        )
+        sums, first_rows = series.sums_before(np.array([len(series)]), usable, self._criteria.span)
+        period = series.rows(usable.any(axis=1) & (np.arange(len(series)) >= first_rows.min()))
+        return Predecessor(version, period, series.read(sums)) if len(period) else None
 
     def _suspects(self) -> list[Subject]:
         """The parts that may have fallen, the likeliest first."""
@@ -161,15 +196,11 @@ class FallDetector:
         for name, subjects in self._families.items():
             series = self._side_by_side(self._version, name)
             if len(series):
-                predecessor, usable = (
-                    self._predecessor(subjects, (name,)),
-                    usable_rows(self._state, subjects, series),
-                )
-                found = candidates(self._state, subjects, series, self._criteria, predecessor, usable)
-                strongest = found.evidence(self._criteria.min_drop).max(axis=0)
-                strengths |= {
-                    subjects[g]: strongest[g] for g in np.flatnonzero(strongest >= self._criteria.limit)
-                }
+                bounds, predecessor = list(map(self._bounds, subjects)), self._predecessor(subjects, (name,))
+                found = candidates(series, bounds, self._criteria, predecessor)
+                strongest = np.max([own.evidence.max(axis=0) for own in found], axis=0)
+                likely = np.flatnonzero(strongest >= self._criteria.least_evidence)
+                strengths |= {subjects[group]: strongest[group] for group in likely}
         return sorted(strengths.keys() - self._state.firing.keys(), key=lambda subject: -strengths[subject])
 
     def _places(self, firing: Firing) -> tuple[SegmentFall, ...]:
@@ -185,10 +216,10 @@ class FallDetector:
         self, firing: Firing, name: str | None, subjects: list[Subject]
     ) -> tuple[float, list[SegmentFall]] | None:
         series = self._side_by_side(self._version, name)
-        version, past = self._version, series.between(firing.reference_from or 0, firing.since)
+        period = firing.reference_from or 0, firing.reference_to or firing.since
+        past = series.between(*period)
         if firing.compared_with is not None and firing.compared_with in self._measured.history.versions:
-            version, past = firing.compared_with, self._side_by_side(firing.compared_with, name)
-        past = past.rows(self._state.usable(self._whole.of_version(version), past.starts, past.ends))
+            past = self._side_by_side(firing.compared_with, name, *period).between(*period)
         before, after = past.sums.sum(axis=0), series.between(firing.since).sums.sum(axis=0)
         references, runs = past.read(before), series.read(after)
         if references.trials.sum() < min(firing.reference_trials / 2, _TRIALS_TO_PLACE) or not after.any():

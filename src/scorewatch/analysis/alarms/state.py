@@ -25,6 +25,11 @@ class Subject(Struct, frozen=True, omit_defaults=True):
     def whole(self) -> "Subject":
         return Subject(self.kind, self.version)
 
+    @property
+    def listed_as(self) -> "Subject":
+        """A version's segments share one alarm, so that a fall pages once. Each class has its own."""
+        return self.whole if self.segment else self
+
     def of_version(self, version: str) -> "Subject":
         return Subject(self.kind, version, self.segment, self.class_name, self.feature)
 
@@ -57,13 +62,16 @@ class Firing(Struct, frozen=True, omit_defaults=True, kw_only=True):
     # Accepted by an operator, for kinds that have no level to move. It is not listed, and clears as usual.
     muted: bool = False
 
-    # For a fall: where the reference began, and how much it and the fallen period have rested on at most.
+    # For a fall: the reference period, and the most trials that it and the fallen period have had.
     reference_from: float | None = None
+    reference_to: float | None = None
     reference_trials: float = 0
     reference_dispersion: float = 1
     fallen_trials: float = 0
     # When the level in `value` began, if the metric has moved again since it fell.
     level_since: float | None = None
+    # When the latest further fall began.
+    fell_again_at: float = 0
     # The segments that an overall fall lies in, the clearest first.
     places: tuple[SegmentFall, ...] = ()
 
@@ -76,11 +84,24 @@ class Firing(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
 
 class Episode(Struct, frozen=True):
-    """An alarm that is over. Its period is no part of any later reference."""
+    """An alarm that is over. For a fall that ended in a recovery, `reference` is the level before it."""
 
     subject: Subject
     start: float
     end: float
+    reference: float | None = None
+
+
+class Announcement(Struct, frozen=True):
+    """The latest fall that a listed alarm has paged for, and how many came after its first."""
+
+    subject: Subject
+    # The end of the predictions that had been judged by then.
+    time: float
+    since: float
+    before: float
+    value: float
+    escalations: int = 0
 
 
 class Acceptance(Struct, frozen=True):
@@ -109,6 +130,7 @@ class AlarmState(Struct, frozen=True, omit_defaults=True):
     retired: dict[str, float] = {}
     # By kind of stall, the oldest first.
     silences: dict[str, tuple[Silence, ...]] = {}
+    announcements: list[Announcement] = []
 
 
 class WorkingState:
@@ -119,6 +141,7 @@ class WorkingState:
         self.accepted = {acceptance.subject: acceptance for acceptance in state.acceptances}
         self.retired = dict(state.retired)
         self.silences = dict(state.silences)
+        self.announced = self._of_firing(state.announcements)
         self._episodes: dict[Subject, list[Episode]] = {}
         for episode in state.episodes:
             self._episodes.setdefault(episode.subject, []).append(episode)
@@ -130,18 +153,26 @@ class WorkingState:
             [found for found in self.accepted.values() if found.until > forget_before],
             {version: time for version, time in self.retired.items() if time > forget_before},
             dict(self.silences),
+            list(self._of_firing(self.announced.values()).values()),
         )
+
+    def _of_firing(self, announcements: Iterable[Announcement]) -> dict[Subject, Announcement]:
+        listed = {subject.listed_as for subject in self.firing}
+        return {own.subject.listed_as: own for own in announcements if own.subject.listed_as in listed}
 
     def parts_firing(self, whole: Subject) -> list[Subject]:
         """The segments or classes of a subject that have an alarm of their own."""
         return [subject for subject in self.firing if subject != whole and subject.whole == whole]
 
-    def end(self, subject: Subject, time: float) -> None:
-        episode = Episode(subject, self.firing.pop(subject).since, time)
+    def end(self, subject: Subject, time: float, reference: float | None = None) -> None:
+        episode = Episode(subject, self.firing.pop(subject).since, time, reference)
         self._episodes[subject] = [*self._episodes.get(subject, ()), episode][-_EPISODES_KEPT:]
 
     def _episodes_of(self, subject: Subject) -> Iterable[Episode]:
         return (found for own in {subject, subject.whole} for found in self._episodes.get(own, ()))
+
+    def last_episode(self, subject: Subject) -> Episode | None:
+        return self._episodes[subject][-1] if subject in self._episodes else None
 
     def acceptance(self, subject: Subject) -> Acceptance | None:
         """The latest that holds for a subject."""
@@ -161,14 +192,24 @@ class WorkingState:
         """The times that a subject's references and runs start or end at."""
         times = [time for episode in self._episodes.get(whole, ()) for time in (episode.start, episode.end)]
         if firing := self.firing.get(whole):
-            times += [firing.since, firing.reference_from or firing.since]
+            times += [firing.since, firing.reference_from or firing.since, firing.fell_again_at]
         for acceptance in self.accepted.values():
             if acceptance.subject.whole == whole:
                 times += [acceptance.level_since, acceptance.until]
         return tuple(times)
 
+    def last_good_period(self, subject: Subject, starts: Array, ends: Array) -> Array:
+        """A mask of the periods before a fall that had no recovery, and since any accepted one."""
+        acceptance = self.acceptance(subject)
+        falls = [own.start for own in self._episodes_of(subject) if own.end > starts[-1]]
+        falls += [self.firing[own].since for own in {subject, subject.whole} & self.firing.keys()]
+        good: Array = (starts >= (acceptance.level_since if acceptance else 0)) & (
+            ends <= min(falls, default=np.inf)
+        )
+        return good
+
     def usable(self, subject: Subject, starts: Array, ends: Array) -> Array:
-        """A mask of the periods that may be part of a reference."""
+        """A mask of the periods that may be part of the reference for drift: none in which an alarm fired."""
         acceptance = self.acceptance(subject)
         usable: Array = starts >= (acceptance.level_since if acceptance else -np.inf)
         for episode in self._episodes_of(subject):

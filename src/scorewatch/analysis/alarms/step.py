@@ -21,6 +21,7 @@ from scorewatch.analysis.alarms.messages import fall_alarm, unlabelled_alarm
 from scorewatch.analysis.alarms.performance import FallDetector, MeasureHistory
 from scorewatch.analysis.alarms.state import (
     AlarmState,
+    Announcement,
     Firing,
     SegmentFall,
     Subject,
@@ -52,7 +53,7 @@ def step(snapshot: Snapshot, state: AlarmState, previous: StepResult | None = No
     active = {version: _is_active(working, history, version) for version in history.versions}
     table = snapshot.task.scores
 
-    inputs = (snapshot.buckets, history.ages.as_of, settings)
+    inputs = (snapshot.buckets, history.ages.watermark, settings)
     if previous and (previous.inputs, previous.state) == (inputs, state):
         alarms = [alarm for alarm in previous.alarms if alarm.kind not in GENERAL_KINDS]
     else:
@@ -91,9 +92,12 @@ def step(snapshot: Snapshot, state: AlarmState, previous: StepResult | None = No
 
 def _criteria_by_kind(measure: Measure, snapshot: Snapshot) -> dict[str, Criteria]:
     span, floor = snapshot.baseline_span, snapshot.settings.alarms.recall_floor
-    criteria = {measure.kind: Criteria(measure.min_drop, span)}
+    retention = snapshot.settings.retention_seconds
+    criteria = {
+        measure.kind: Criteria(measure.min_drop, span, snapshot.now - retention + min(span, retention) / 2)
+    }
     if measure.floor_outcomes and floor is not None:
-        criteria[FLOOR] = Criteria(0.0, span, floor)
+        criteria[FLOOR] = Criteria(0.0, span, floor=floor)
     return criteria
 
 
@@ -130,9 +134,15 @@ def _performance(working: WorkingState, history: ModelHistory, active: dict[str,
 
 
 def _listed(
-    working: WorkingState, whole: Subject, worded: Callable[[Firing, Sequence[SegmentFall]], Alarm]
+    working: WorkingState,
+    whole: Subject,
+    words: Callable[[Firing, Sequence[SegmentFall], Announcement | None], Alarm],
 ) -> list[Alarm]:
     """One alarm for each class, and one for the version with all its segments, so that a fall pages once."""
+
+    def worded(firing: Firing, places: Sequence[SegmentFall]) -> Alarm:
+        return words(firing, places, working.announced.get(firing.subject.listed_as))
+
     parts = [working.firing[subject] for subject in working.parts_firing(whole)]
     alarms = [worded(firing, []) for firing in parts if firing.subject.class_name and not firing.muted]
     in_segments = [firing for firing in parts if firing.subject.segment]

@@ -77,7 +77,8 @@ def curves_of(snapshot: Snapshot, query: Query) -> Curves:
     """Raises InvalidQuery for a task that has none."""
     scope = scope_of(snapshot, query)
     if snapshot.task is not None:
-        return snapshot.task.curves(scope)
+        curves = snapshot.task.curves(scope)
+        return replace(curves, warnings=[*warnings_in(scope), *curves.warnings])
     notes = [*snapshot.notes, "No prediction in this range has both a score and a label."]
     return Curves(snapshot.model, as_datetime(scope.start), as_datetime(scope.end), notes=notes)
 

@@ -18,7 +18,7 @@ _Z = 3.5
 
 def uneven_labelling(scope: Scope) -> str | None:
     settings, task = scope.snapshot.settings, scope.snapshot.task
-    if task is None or settings.missing_label is not None:
+    if task is None or settings.missing_label is not None or settings.label_sampling:
         return None
     totals = _finished(scope).totals
     if not (totals.count(OVERDUE) and totals.count(LABELLED)):

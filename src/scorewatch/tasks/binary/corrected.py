@@ -21,7 +21,7 @@ from scorewatch.tasks.binary.tables import CONFUSION
 
 _IN_WORDS = ("true negatives", "missed positives", "false positives", "caught positives")
 # Each rate as the weights of the outcomes in its numerator and in its denominator.
-_RATES = {
+RATE_WEIGHTS = {
     "accuracy": ((1, 0, 0, 1), (1, 1, 1, 1)),
     "precision": ((0, 0, 0, 1), (0, 0, 1, 1)),
     "recall": ((0, 0, 0, 1), (0, 1, 0, 1)),
@@ -47,7 +47,7 @@ class _Past(NamedTuple):
 
 
 def corrected_basis(scope: Scope, silent_class: int | None) -> Basis:
-    snapshot, metrics = scope.snapshot, dict.fromkeys([*_RATES, *Confusion._fields], UNDEFINED)
+    snapshot, metrics = scope.snapshot, dict.fromkeys([*RATE_WEIGHTS, *Confusion._fields], UNDEFINED)
     segments = scope.query.segments
     past = snapshot.derived((_Past, *segments.items()), lambda: _past(snapshot, segments))
     if past is None:
@@ -93,7 +93,7 @@ def _past(snapshot: Snapshot, segments: Mapping[str, str]) -> _Past | None:
     if finished[LABELLED].sum() < FEWEST_LABELS:
         finished = by_row.sum(axis=0)
     usual = (finished[LABELLED] + 0.5) / (finished.sum(axis=(0, 2)) + 1)[:, None]
-    was_seen = delays.labels.sum(axis=(0, 2))[:4] > 0
+    was_seen = delays.occurring[:4]
     late = [
         name
         for name, curve in compress(zip(_IN_WORDS, delays.curves or (), strict=False), was_seen)
@@ -147,26 +147,26 @@ def _final(counts: Array) -> Metrics:
     """With no label left to wait for, this is the observed basis."""
     confusion = Confusion(*counts.tolist())
     exact = {name: Metric(count, count, count) for name, count in confusion._asdict().items()}
-    return {name: RATES[name](confusion) for name in _RATES} | exact
+    return {name: RATES[name](confusion) for name in RATE_WEIGHTS} | exact
 
 
 def _summarised(draws: Array, unknown: Array, rng: np.random.Generator) -> Metrics:
     """A count's interval is for the count itself. A rate's also has the sampling error of an observed one."""
     expected = draws.mean(axis=0)
     metrics = {
-        name: _with_interval(expected[place], draws[:, place])
+        name: with_interval(expected[place], draws[:, place])
         for place, name in enumerate(Confusion._fields)
         if not unknown[place]
     }
     propensities = rng.gamma(draws + 0.5)
-    for name, (above, below) in _RATES.items():
+    for name, (above, below) in RATE_WEIGHTS.items():
         # Under half a case is no case.
         if not unknown @ below and expected @ below >= 0.5:
             value = (expected @ above) / (expected @ below)
-            metrics[name] = _with_interval(value, (propensities @ above) / (propensities @ below))
+            metrics[name] = with_interval(value, (propensities @ above) / (propensities @ below))
     return metrics
 
 
-def _with_interval(value: float, draws: Array) -> Metric:
+def with_interval(value: float, draws: Array) -> Metric:
     low, high = np.sort(draws)[[DRAWS // 40, -DRAWS // 40 - 1]].tolist()
     return Metric(float(value), min(low, float(value)), max(high, float(value)))

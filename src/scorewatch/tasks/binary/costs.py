@@ -52,8 +52,8 @@ def _count_variance(costs: Costs, metrics: Metrics) -> float:
 
 def add_costs(curves: Curves, costs: Costs) -> None:
     """The cheapest threshold is the corrected curve's where there is one, as late misses count there."""
-    for own in [curves]:
-        if not own.thresholds:
+    for own in (curves, curves.corrected):
+        if own is None or not own.thresholds:
             continue
         counts = np.array([getattr(own, name) for name in Confusion._fields], np.float64)
         own.cost = (prices_of(costs) @ counts / counts.sum(axis=0)).tolist()

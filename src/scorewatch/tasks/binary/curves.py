@@ -1,36 +1,47 @@
 """What a binary model's scores show beyond single numbers: curves, calibration, and their distribution."""
 
+from typing import Any
+
 import numpy as np
+from msgspec.structs import replace
 
 from scorewatch.counts.scope import Scope, as_datetime
 from scorewatch.counts.tables import Table
-from scorewatch.results import CalibrationBin, Curves
+from scorewatch.counts.totals import OVERDUE, PENDING
+from scorewatch.results import CalibrationBin, CorrectedCurves, Curves
 from scorewatch.stats.arrays import Array
-from scorewatch.stats.curves import flagged_from_top
+from scorewatch.stats.curves import Sketch, flagged_from_top
 from scorewatch.stats.grid import ScoreGrid, thresholds_of
 from scorewatch.tasks.binary.metrics import labelled_sketch
 from scorewatch.tasks.binary.tables import CALIBRATION, DECILES
 
 
-def curves_in(asked: Scope, scope: Scope, scores: Table, grid: ScoreGrid) -> Curves:
-    """`scope` is the part of what was `asked` for whose labels can be used."""
-    snapshot = scope.snapshot
+def curves_in(asked: Scope, scope: Scope, scores: Table, grid: ScoreGrid, expected: Sketch | None) -> Curves:
+    """`scope` is the part of what was `asked` for whose labels can be used. `expected` is corrected."""
+    snapshot, sketch = scope.snapshot, labelled_sketch(scope.totals, scores)
     curves = Curves(snapshot.model, as_datetime(scope.start), as_datetime(scope.end), notes=[*snapshot.notes])
+    if expected is not None and len(expected.bins):
+        curves.corrected = CorrectedCurves(
+            **_columns(expected, sketch.bins if len(sketch.bins) else expected.bins, grid)
+        )
     if scope is not asked:
         curves.notes.append(
             "One class gets no labels (missing_label), so the curves are of settled predictions."
         )
-    if not len((sketch := labelled_sketch(scope.totals, scores)).bins):
+    if not len(sketch.bins):
         curves.notes.append("No prediction in this range has both a score and a label.")
         return curves
-    fp, tp = (flagged.astype(np.int64) for flagged in flagged_from_top(sketch))
-    curves.thresholds = thresholds_of(grid, sketch.bins)[::-1].tolist()
-    curves.tp, curves.fp, curves.fn, curves.tn = (
-        counts.tolist() for counts in (tp, fp, tp[-1] - tp, fp[-1] - fp)
+    if curves.corrected is None and (missing := missing_labels(asked)):
+        message = (
+            f"{missing:,} predictions of this range have no label, and there is no corrected curve; the "
+            "report's notes say why. If misses are confirmed late, these curves promise too much: choose a "
+            "threshold on a range whose labels are all in."
+        )
+        curves.warnings.append({"code": "uncorrected_curves", "message": message})
+    whole = sketch._replace(
+        negatives=sketch.negatives.astype(np.int64), positives=sketch.positives.astype(np.int64)
     )
-    curves.precision = _shares(tp, tp + fp)
-    curves.recall = _shares(tp, tp[-1])
-    curves.false_positive_rate = _shares(fp, fp[-1])
+    curves = replace(curves, **_columns(whole, sketch.bins, grid))
     curves.calibration = [
         CalibrationBin(
             decile / DECILES, (decile + 1) / DECILES, round(count), total / count, positives / count
@@ -41,6 +52,26 @@ def curves_in(asked: Scope, scope: Scope, scores: Table, grid: ScoreGrid) -> Cur
     return curves
 
 
+def missing_labels(scope: Scope) -> int:
+    """Those that a corrected curve makes up for: the pending ones, or with a sample all that it left out."""
+    return scope.totals.count(PENDING, *[OVERDUE] * bool(scope.snapshot.settings.label_sampling))
+
+
+def _columns(sketch: Sketch, bins: Array, grid: ScoreGrid) -> dict[str, list[Any]]:
+    """With a threshold at each of these bins, from the highest down."""
+    above = len(sketch.bins) - sketch.bins.searchsorted(bins[::-1])
+    fp, tp = (np.append(0, flagged)[above] for flagged in flagged_from_top(sketch))
+    negatives, positives = sketch.negatives.sum(), sketch.positives.sum()
+    counts = {"tp": tp, "fp": fp, "fn": (positives - tp).clip(0), "tn": (negatives - fp).clip(0)}
+    return {name: own.tolist() for name, own in counts.items()} | {
+        "thresholds": thresholds_of(grid, bins)[::-1].tolist(),
+        "precision": _shares(tp, tp + fp),
+        "recall": _shares(tp, positives),
+        "false_positive_rate": _shares(fp, negatives),
+    }
+
+
 def _shares(parts: Array, wholes: Array) -> list[float | None]:
-    shares: list[float | None] = (parts / wholes).tolist() if np.all(wholes) else [None] * len(parts)
-    return shares
+    shares = (parts / np.maximum(wholes, 1e-300)).clip(0, 1).astype(object)
+    shares[np.broadcast_to(wholes <= 0, shares.shape)] = None
+    return list(shares)

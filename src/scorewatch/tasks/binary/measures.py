@@ -1,7 +1,10 @@
 """The time series of a binary model's rates and AUC, weighted for label delay."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
+from scorewatch.counts.reader import Entries
 from scorewatch.counts.tables import LABELLED, PLANES, Table
 from scorewatch.delays.cohorts import Cohorts, Decisions, Weights
 from scorewatch.stats.arrays import Array
@@ -9,6 +12,7 @@ from scorewatch.stats.confusion import FN, FP
 from scorewatch.stats.drift import quantile_cuts
 from scorewatch.stats.estimates import auc_reader
 from scorewatch.stats.scan import TimeSeries
+from scorewatch.tasks.binary.sample import NO_SCORE, Sample, ScoredCounts, scored_counts
 from scorewatch.tasks.binary.tables import CONFUSION
 from scorewatch.tasks.measures import Grouping, rate_factors
 
@@ -16,6 +20,8 @@ from scorewatch.tasks.measures import Grouping, rate_factors
 _OUTCOMES = np.arange(CONFUSION.size).reshape(CONFUSION.shape)
 _AUC_BINS, _AUC_BINS_IN_SEARCH = 64, 16
 _COUNTS_FOR_CUTS = 50_000
+# All the measures of one alarm step share them.
+_samples: WeakKeyDictionary[Cohorts, Sample] = WeakKeyDictionary()
 
 
 def _weights(cohorts: Cohorts, silent_class: int | None, outcomes: list[int] | None = None) -> Weights:
@@ -33,32 +39,77 @@ def _weights(cohorts: Cohorts, silent_class: int | None, outcomes: list[int] | N
     return cohorts.weights(outcomes, decisions)
 
 
+def sample_of(cohorts: Cohorts, scores: Table) -> Sample:
+    if cohorts not in _samples:
+        _samples[cohorts] = Sample(cohorts, scores, _weights(cohorts, None))
+    return _samples[cohorts]
+
+
 def rate_series(silent_class: int | None, good: list[int], bad: list[int], grouping: Grouping) -> TimeSeries:
     factors = rate_factors(_weights(grouping.cohorts, silent_class, good + bad), good, bad)
     entries = grouping.entries(CONFUSION)
     return grouping.series(grouping.columns(entries, entries.place, *factors))
 
 
-def auc_series(silent_class: int | None, scores: Table, grouping: Grouping) -> TimeSeries:
-    cohorts, size = grouping.cohorts, scores.shape[-1]
-    weights = _weights(cohorts, silent_class)
-    # By (row, plane and outcome, the class that it counts for).
-    by_class = weights.by_outcome.reshape(cohorts.rows, PLANES * CONFUSION.size, -1, 2).sum(axis=2)
-    widths = np.diff(
-        _cuts(cohorts, scores, _AUC_BINS if grouping.groups is None else _AUC_BINS_IN_SEARCH),
-        prepend=0,
-        append=size,
-    )
-    entries = grouping.entries(scores)
-    cells = entries.place // size
-    columns = np.repeat(np.arange(len(widths)), widths)[entries.place - cells * size]
-    places = entries.row * by_class.shape[1] + cells
-    histograms = [
-        grouping.summed(entries, by_class[..., side].ravel()[places], columns, len(widths)) for side in (0, 1)
+def sampled_rate_series(scores: Table, good: list[int], bad: list[int], grouping: Grouping) -> TimeSeries:
+    """Over all predictions, with each bucket scaled down to the number of labels that it is worth."""
+    sample = sample_of(grouping.cohorts, scores)
+    labels = (sample.class_shares * sample.predictions[:, None])[:, None] * np.eye(3)[
+        sample.decisions, :, None
     ]
-    confusion, trials = grouping.entries(CONFUSION), by_class[..., 1]
-    head = grouping.columns(confusion, confusion.place, trials, trials * weights.error[:, None])
-    return grouping.series([*head, *histograms], auc_reader(widths == 1))
+    good_total, bad_total = (labels.sum(axis=0).ravel()[own].sum() + 0.5 for own in (good, bad))
+    good_effect, bad_effect = (sample.design_effects()[:, own].max(axis=1) for own in (good, bad))
+    # The rarer side of a rate makes most of its variance.
+    effects = (bad_total * good_effect + good_total * bad_effect) / (good_total + bad_total)
+    counts, entries, weights = _weighted_labels(sample, scores, grouping, effects)
+    trials = weights * np.isin(counts.outcome, good + bad)
+    columns = (trials, trials * sample.weights.error[counts.row], weights * np.isin(counts.outcome, good))
+    return grouping.series([grouping.summed(entries, own) for own in columns])
+
+
+def _weighted_labels(
+    sample: Sample, scores: Table, grouping: Grouping, design_effects: Array
+) -> tuple[ScoredCounts, Entries, Array]:
+    counts = scored_counts(grouping.entries(CONFUSION), grouping.entries(scores), scores)
+    weights = sample.delay_weights(counts) * sample.predictions_a_label[sample.stratum_of(counts)]
+    return (
+        counts,
+        Entries(counts.row, counts.code, counts.bin, counts.amount),
+        weights / design_effects[counts.row],
+    )
+
+
+def auc_series(silent_class: int | None, scores: Table, grouping: Grouping) -> TimeSeries:
+    weights = _weights(grouping.cohorts, silent_class)
+    # By (row, plane and outcome, the class that it counts for).
+    by_class = weights.by_outcome.reshape(len(weights.error), PLANES * CONFUSION.size, -1, 2).sum(axis=2)
+    entries = grouping.entries(scores)
+    cells, bins = np.divmod(entries.place, scores.shape[-1])
+    places = entries.row * by_class.shape[1] + cells
+    negative, positive = (by_class[..., side].ravel()[places] for side in (0, 1))
+    return _auc_series(scores, grouping, entries._replace(place=bins), negative, positive, weights.error)
+
+
+def sampled_auc_series(scores: Table, grouping: Grouping) -> TimeSeries:
+    sample = sample_of(grouping.cohorts, scores)
+    counts, entries, weights = _weighted_labels(sample, scores, grouping, sample.design_effects().max(axis=1))
+    scored = counts.bin != NO_SCORE
+    negative, positive = ((weights * (counts.actual == side))[scored] for side in (0, 1))
+    return _auc_series(scores, grouping, entries.where(scored), negative, positive, sample.weights.error)
+
+
+def _auc_series(
+    scores: Table, grouping: Grouping, entries: Entries, negative: Array, positive: Array, errors: Array
+) -> TimeSeries:
+    """Each entry's place is its score bin, and it counts for each class by these weights."""
+    parts = _AUC_BINS if grouping.groups is None else _AUC_BINS_IN_SEARCH
+    widths = np.diff(_cuts(grouping.cohorts, scores, parts), prepend=0, append=scores.shape[-1])
+    columns = np.repeat(np.arange(len(widths)), widths)[entries.place]
+    negatives, positives = (
+        grouping.summed(entries, own, columns, len(widths)) for own in (negative, positive)
+    )
+    head = [positives.sum(axis=2, keepdims=True), grouping.summed(entries, positive * errors[entries.row])]
+    return grouping.series([*head, negatives, positives], auc_reader(widths == 1))
 
 
 def _cuts(cohorts: Cohorts, scores: Table, parts: int) -> Array:

@@ -20,10 +20,12 @@ from scorewatch.stats.scan import TimeSeries
 from scorewatch.tasks.base import Basis, Count, Evaluation, RowCounts, Rows, Task
 from scorewatch.tasks.binary import codes, metrics, panels, warnings
 from scorewatch.tasks.binary.corrected import corrected_basis
+from scorewatch.tasks.binary.corrected_curves import corrected_sketch
 from scorewatch.tasks.binary.costs import add_costs, mean_cost, with_cost
-from scorewatch.tasks.binary.curves import curves_in
-from scorewatch.tasks.binary.measures import auc_series, rate_series
+from scorewatch.tasks.binary.curves import curves_in, missing_labels
+from scorewatch.tasks.binary.measures import auc_series, rate_series, sampled_auc_series, sampled_rate_series
 from scorewatch.tasks.binary.rows import BinaryRows
+from scorewatch.tasks.binary.sampled_basis import sampled_basis
 from scorewatch.tasks.binary.tables import (
     CALIBRATION,
     CONFUSION,
@@ -187,10 +189,12 @@ class Binary(Task):
     def corrected(self, scope: Scope) -> Basis:
         # A report and its drift both ask.
         key = (Binary, scope.start, scope.end, scope.mask.tobytes(), *scope.query.segments.items())
-        return with_cost(
-            scope.snapshot.derived(key, lambda: corrected_basis(scope, self._silent_class)),
-            self.settings.costs,
-        )
+        return scope.snapshot.derived(key, lambda: with_cost(self._corrected(scope), self.settings.costs))
+
+    def _corrected(self, scope: Scope) -> Basis:
+        if self.settings.label_sampling:
+            return sampled_basis(scope, self.scores, self.grid)
+        return corrected_basis(scope, self._silent_class)
 
     def estimated(self, scope: Scope) -> Basis:
         return with_cost(metrics.estimated_basis(scope, self.scores), self.settings.costs)
@@ -214,22 +218,35 @@ class Binary(Task):
         return {"predicted_mix": decided, "label_mix": labels}
 
     def curves(self, scope: Scope) -> Curves:
-        curves = curves_in(scope, self.labelled_scope(scope), self.scores, self.grid)
+        expected = None
+        if missing_labels(scope):
+            expected = corrected_sketch(scope, self.scores, self.corrected(scope).metrics, self._silent_class)
+        curves = curves_in(scope, self.labelled_scope(scope), self.scores, self.grid, expected)
         if self.settings.costs:
             add_costs(curves, self.settings.costs)
         return curves
 
     def measures(self) -> list[Measure]:
-        silent, min_drop = self._silent_class, self.settings.alarms.min_drop
-        recall, precision = (partial(rate_series, silent, [TP], [bad]) for bad in (FN, FP))
+        min_drop = self.settings.alarms.min_drop
+        recall, precision = (partial(self._rate_series, [TP], [bad]) for bad in (FN, FP))
         return [
             Measure("recall_drop", "recall", recall, min_drop, floor_outcomes=(TP, FN)),
             Measure("precision_drop", "precision", precision, min_drop),
-            Measure("auc_drop", "roc_auc", partial(auc_series, silent, self.scores), min_drop),
+            Measure("auc_drop", "roc_auc", self._auc_series, min_drop),
         ]
 
     def success_series(self, grouping: Grouping) -> TimeSeries:
-        return rate_series(self._silent_class, [TN, TP], [FN, FP], grouping)
+        return self._rate_series([TN, TP], [FN, FP], grouping)
+
+    def _rate_series(self, good: list[int], bad: list[int], grouping: Grouping) -> TimeSeries:
+        if self.settings.label_sampling:
+            return sampled_rate_series(self.scores, good, bad, grouping)
+        return rate_series(self._silent_class, good, bad, grouping)
+
+    def _auc_series(self, grouping: Grouping) -> TimeSeries:
+        if self.settings.label_sampling:
+            return sampled_auc_series(self.scores, grouping)
+        return auc_series(self._silent_class, self.scores, grouping)
 
     @property
     def headline_metrics(self) -> list[str]:

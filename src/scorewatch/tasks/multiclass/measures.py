@@ -23,7 +23,7 @@ def _factors(cohorts: Cohorts, *, needs_silent_class: bool) -> tuple[Array, ...]
     if not needs_silent_class:
         return rate_factors(cohorts.weights([WRONG, RIGHT]), [RIGHT], [WRONG])
     settled = cohorts.is_complete[:, None, None, None] * np.ones((PLANES, 1, 1)) * np.eye(2)
-    return rate_factors(Weights(settled, np.zeros(cohorts.rows)), [RIGHT], [WRONG])
+    return rate_factors(Weights(settled, np.zeros(cohorts.rows), cohorts.is_complete), [RIGHT], [WRONG])
 
 
 def accuracy_series(silent_class: int | None, grouping: Grouping) -> TimeSeries:

@@ -1,0 +1,64 @@
+"""The time up to which a model's labels are in.
+
+It is not simply the newest label's time. Between two nightly uploads, one label sent by hand would then
+make a whole day's labels look overdue. So only labels that met a prediction for the first time count, and
+a few that follow a long gap are passed over.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scorewatch.counts.label_times import unpacked
+from scorewatch.counts.snapshot import Snapshot
+from scorewatch.counts.timeline import DAY, HOUR
+from scorewatch.events import MAX_AHEAD_SECONDS
+from scorewatch.stats.arrays import Array
+
+# The newest labels are strays if they are this few, and came at under this share of the rate before them.
+_MOST_STRAYS, _STRAY_RATE = 100, 0.1
+_TIMES_FOR_A_RATE = 3
+_TIMES_FOR_A_STEP = 8
+
+
+class Watermark(NamedTuple):
+    time: float
+    # The seconds between label times, if they are evenly spaced, as bare dates are. Otherwise 0.
+    step: float = 0.0
+    # How much of the last step's labels is in: today's date may have had only the morning's.
+    last_step_share: float = 1.0
+
+
+def watermark_of(snapshot: Snapshot) -> Watermark:
+    now, feed = snapshot.now, snapshot.feed
+    seconds, counts = unpacked(feed.label_times)
+    is_possible = seconds <= now + MAX_AHEAD_SECONDS
+    if not is_possible.any():
+        return Watermark(min(now, (feed.labels.newest_time or -1) // 1 + 1))
+    seconds, counts = seconds[is_possible], counts[is_possible]
+    strays = _stray_count(np.minimum(seconds, now), counts)
+    seconds, counts = seconds[strays:], counts[strays:]
+    is_shared = counts >= max(2, np.median(counts) / 10)
+    shared = seconds[is_shared][:_TIMES_FOR_A_STEP]
+    gaps = -np.diff(shared)
+    step = float(np.sort(gaps)[(len(gaps) - 1) // 2]) if len(gaps) >= 2 else 0.0
+    if step <= 1 or 2 * np.count_nonzero(gaps == step) <= len(gaps) or (seconds[0] - shared[0]) % step:
+        return Watermark(min(now, seconds[0] + 1.0))
+    newest = float(seconds[0])
+    if step < DAY or now // HOUR * HOUR >= newest + step:
+        return Watermark(newest, step)
+    # The date is not over. The same weekday says best how many labels a whole one has.
+    usual = np.append(counts[seconds == newest - 7 * DAY], np.median(counts[is_shared][:_TIMES_FOR_A_STEP]))[
+        0
+    ]
+    return Watermark(newest, step, min(float(counts[0] / usual), 1.0))
+
+
+def _stray_count(seconds: Array, counts: Array) -> int:
+    """How many of the newest times to pass over."""
+    places = np.arange(1, len(seconds) - _TIMES_FOR_A_RATE + 1)
+    newer = counts.cumsum()[places - 1]
+    rate_before = (counts[:-1].sum() - newer) / np.maximum(seconds[places] - seconds[-1], 1)
+    shortfall = _STRAY_RATE * rate_before * (seconds[0] - seconds[places]) - newer
+    shortfall = np.append(0.0, np.where(newer <= _MOST_STRAYS, shortfall, -1.0))
+    return int(shortfall.argmax())

@@ -1,0 +1,69 @@
+"""What an alarm compares with, and how it announces a further fall."""
+
+import numpy as np
+import pytest
+
+from benchmarks.early_warning.streams import DAY, MINUTE, START, Replay, even_traffic, simulate
+from tests.early.scenes import LATE, QUICK, at, minutes_of, replayed, scene
+
+
+@pytest.mark.parametrize(
+    ("recall", "versions"),
+    [
+        ({0: 0.9, 30: 0.6, 60: 0.9, 120: 0.7}, None),
+        ({0: 0.7, 30: 0.5, 50: 0.75, 70: 0.55, 90: 0.85, 120: 0.5}, None),
+        ({0: 0.7, 40: 0.9, 120: 0.6}, {0: "v1", 120: "v2"}),
+    ],
+    ids=["after an incident", "each recovery higher", "a new version"],
+)
+def test_the_reference_is_the_true_level_of_the_period_that_is_named(recall, versions):
+    replay = Replay(stream := scene(150, recall, versions=versions))
+    for minute in range(10, 151, 10):
+        for alarm in replay.advance(at(minute)).alarms("recall_drop"):
+            period = stream.between(alarm.reference_start.timestamp(), alarm.reference_end.timestamp())
+            assert alarm.reference == pytest.approx(stream.recall(period), abs=0.001)
+            assert f"{alarm.reference_start:%Y-%m-%dT%H:%M:%S}Z to " in alarm.message
+    assert minutes_of(alarm.since) == 120
+
+
+def test_the_last_days_that_the_retention_leaves_are_no_reference():
+    rng = np.random.default_rng(0)
+    times, actual = even_traffic(rng, 40_000, 200 * DAY)
+    recall = np.where((times - START) // DAY == 80, 1.0, 0.3)
+    replay = Replay(simulate(rng, times, actual, recall), {"retention": "100d"})
+    replay.advance(START + 90 * DAY)
+    for day in (179, 180, 181):
+        assert not replay.advance(START + day * DAY).alarms("recall_drop")
+
+
+@pytest.mark.parametrize(("delays", "settings"), [(None, {}), (LATE, QUICK)], ids=["prompt", "late"])
+def test_each_further_fall_is_announced_once(delays, settings, tmp_path):
+    with Replay(
+        scene(260, {0: 0.9, 100: 0.75, 150: 0.5, 210: 0.1}, delays=delays), settings, tmp_path
+    ) as replay:
+        for minute, escalations in ((125, 0), (150, 0), (175, 1), (210, 1), (235, 2), (260, 2)):
+            (alarm,) = replay.advance(at(minute)).alarms("recall_drop")
+            assert alarm.escalations == escalations, minute
+            replay.restart()
+        assert (alarm.reference, alarm.value) == pytest.approx((0.9, 0.1), abs=0.03)
+        assert minutes_of(alarm.since) == pytest.approx(100, abs=2)
+        assert "It fell further, from 0.5" in alarm.message or "It fell further, from 0.4" in alarm.message
+
+
+def test_falls_that_are_loaded_together_page_once():
+    (alarm,) = replayed(scene(120, {0: 0.9, 40: 0.7, 80: 0.3}), 120).alarms("recall_drop")
+    assert (alarm.escalations, alarm.value) == (0, pytest.approx(0.3, abs=0.03))
+
+
+@pytest.mark.parametrize("first_in", [range(40), [3]], ids=["overall", "another segment"])
+def test_a_segment_that_collapses_behind_an_alarm_is_announced(first_in):
+    rng = np.random.default_rng(0)
+    times, actual = even_traffic(rng, 75_000, 150 * MINUTE)
+    shops = rng.integers(0, 40, len(times))
+    recall = np.where((times > at(60)) & np.isin(shops, first_in), 0.6, 0.85)
+    recall[(times > at(120)) & (shops == 7)] = 0.1
+    replay = Replay(simulate(rng, times, actual, recall, segments={"shop": shops}))
+    assert [alarm.escalations for alarm in replay.advance(at(120)).alarms("recall_drop")] == [0]
+    (alarm,) = replay.advance(at(135)).alarms("recall_drop")
+    assert alarm.escalations == 1
+    assert "It fell further in segment 'shop' = '7'" in alarm.message
