@@ -64,10 +64,13 @@ def log(monitor, task, right_share, start, labelled=True):
     return ids, labels
 
 
+def settings_of(task):
+    return {"task": task.name, "costs": {"fn": 9, "fp": 1} if task.spec("cost") else None}
+
+
 @pytest.fixture
 def monitor(task, tmp_path):
-    costs = {"fn": 9, "fp": 1} if task.spec("cost") else None
-    with closing(monitor_with(Clock(NEW_YEAR), data_dir=tmp_path, task=task.name, costs=costs)) as monitor:
+    with closing(monitor_with(Clock(NEW_YEAR), data_dir=tmp_path, **settings_of(task))) as monitor:
         log(monitor, task, 0.9, NEW_YEAR - 7200)
         yield monitor
 
@@ -102,7 +105,7 @@ def test_a_correction_and_a_restart_leave_no_trace(task, monitor, tmp_path):
     assert monitor.report("m").metrics != before
     monitor.log_labels("m", ids, labels)
     monitor.close()
-    with monitor_with(Clock(NEW_YEAR), data_dir=tmp_path, task=task.name) as again:
+    with monitor_with(Clock(NEW_YEAR), data_dir=tmp_path, **settings_of(task)) as again:
         assert again.report("m").metrics == before
 
 
