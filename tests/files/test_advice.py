@@ -197,6 +197,15 @@ def test_labels_for_one_decision_only(evaluate, write):
     assert (result["accuracy"], result.warnings) == (pytest.approx(300 / 401), {})
 
 
+def test_labels_for_a_sample_of_one_decision(evaluate, write):
+    # Every positive decision has a label, and one negative decision in ten.
+    path = write("score,label\n" + ("0.9,1\n" * 10 + "0.1,1\n0.1,0\n" + "0.1,\n" * 18) * 100)
+    assert "label_sampling" in evaluate(path).warnings["uneven_labelling"]
+    result = evaluate(path, "--config", write('[models.m]\nlabel_sampling = "by_score"', "config"))
+    assert (result["recall"], result.warnings) == (pytest.approx(10 / 11), {})
+    assert result.report["corrected"]["recall"]["value"] == pytest.approx(0.5, abs=0.01)
+
+
 def test_the_settings_that_send_asks_for(send, run, write, tmp_path):
     cases = {
         "logits": ("score,label\n4,1\n-2,0\n", "--score-type", "raw"),

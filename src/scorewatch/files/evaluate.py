@@ -178,7 +178,7 @@ def _reports(counted: Snapshot, chunker: Chunker, findings: Findings) -> FileRep
     snapshot = everything.snapshot
     # The reader's warnings can cite rows and ids, so each stands in for the counts' warning of its code.
     by_code = {each["code"]: each for each in (*warnings_in(scope_of(snapshot, Query())), *findings.warnings)}
-    if snapshot.settings.missing_label is None:
+    if snapshot.settings.missing_label is None and not snapshot.settings.label_sampling:
         # Where silence means nothing, a prediction with no label in the file is pending at any age.
         settings = replace(snapshot.settings, horizon=_FOREVER)
         counted, snapshot = (dataclasses.replace(each, settings=settings) for each in (counted, snapshot))
@@ -213,6 +213,9 @@ def _reports(counted: Snapshot, chunker: Chunker, findings: Findings) -> FileRep
         notes=[pooled] * (len(whole.versions) > 1) + whole.notes,
         warnings=list(by_code.values()),
     )
+    if snapshot.settings.label_sampling and snapshot.task:
+        corrected = snapshot.task.corrected(scope)
+        whole = replace(whole, corrected=corrected.metrics, notes=whole.notes + corrected.notes)
     return FileReport(snapshot, whole, chunks, segments, by_version, findings)
 
 
