@@ -1,4 +1,4 @@
-"""Corrected metrics and alarms beside their baselines, on seeded streams through a real Monitor."""
+"""Corrected metrics and alarms beside their baselines, on real and seeded streams through a real Monitor."""
 
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -6,33 +6,75 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.early_warning import car_loan, late_labels, prompt_labels
+from benchmarks.early_warning import car_loan, late_labels, prompt_labels, real_streams, sampled_labels
 from benchmarks.early_warning.late_labels import MAIN, POSITIVES_ONLY, SCENARIOS, SLOW_POSITIVES
+from scorewatch.events import iso
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 _LATE_RUNS = {MAIN: 10, POSITIVES_ONLY: 4, SLOW_POSITIVES: 4}
 _OTHER_LATE_RUNS, _PROMPT_RUNS, _DEPLOY_RUNS, _SEGMENT_RUNS = 2, 60, 20, 10
 _STEADY_RUNS, _STEADY_POSITIVES = 4, 250_000
+_WANDERING_RUNS, _SAMPLED_RUNS = 10, 2
 
 
-def main(scale=1, workers=2):
-    """Prints Markdown tables. `scale` multiplies the number of runs."""
+def main(scale=1, workers=2, parts=None):
+    """Prints Markdown tables. `scale` multiplies the number of seeded runs."""
     with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
 
         def runs(function, count, *before, after=()):
             return [pool.submit(function, *before, seed, *after) for seed in range(count * scale)]
 
-        late = {
-            name: runs(late_labels.run, _LATE_RUNS.get(name, _OTHER_LATE_RUNS), name) for name in SCENARIOS
-        }
-        steady = runs(prompt_labels.false_alarms, _STEADY_RUNS, after=[_STEADY_POSITIVES])
-        delays = runs(prompt_labels.delay_to_alarm, _PROMPT_RUNS)
-        deploys = runs(prompt_labels.bad_deploy, _DEPLOY_RUNS)
-        segments = runs(prompt_labels.segment_fall, _SEGMENT_RUNS)
-        _print_late({name: _results(futures) for name, futures in late.items()})
-        _print_prompt(_results(delays), _results(steady))
-        _print_places(_results(deploys), _results(segments))
-    _print_car_loan()
+        # All are started before any is printed, so that no worker idles.
+        printers = [PARTS[part](pool, runs) for part in parts or PARTS]
+        for print_tables in printers:
+            print_tables()
+
+
+def _real(pool, runs):
+    if not (DATA / "late_labels").exists():
+        return lambda: print("\nThe real streams were not replayed: they are not in ../shared/data.")
+    found = {name: pool.submit(real_streams.run_public, DATA, name) for name in real_streams.STREAMS}
+    return lambda: _print_real({name: future.result() for name, future in found.items()})
+
+
+def _wandering(pool, runs):
+    found = runs(real_streams.run_wandering, _WANDERING_RUNS)
+    return lambda: _print_wandering(_results(found))
+
+
+def _late(pool, runs):
+    found = {name: runs(late_labels.run, _LATE_RUNS.get(name, _OTHER_LATE_RUNS), name) for name in SCENARIOS}
+    return lambda: _print_late({name: _results(futures) for name, futures in found.items()})
+
+
+def _prompt(pool, runs):
+    steady = runs(prompt_labels.false_alarms, _STEADY_RUNS, after=[_STEADY_POSITIVES])
+    delays = runs(prompt_labels.delay_to_alarm, _PROMPT_RUNS)
+    return lambda: _print_prompt(_results(delays), _results(steady))
+
+
+def _places(pool, runs):
+    deploys, segments = (
+        runs(prompt_labels.bad_deploy, _DEPLOY_RUNS),
+        runs(prompt_labels.segment_fall, _SEGMENT_RUNS),
+    )
+    return lambda: _print_places(_results(deploys), _results(segments))
+
+
+def _sampled(pool, runs):
+    found = {name: runs(sampled_labels.run, _SAMPLED_RUNS, name) for name in sampled_labels.SCHEMES}
+    return lambda: _print_sampled({name: _results(futures) for name, futures in found.items()})
+
+
+PARTS = {
+    "real": _real,
+    "wandering": _wandering,
+    "sampled": _sampled,
+    "late": _late,
+    "prompt": _prompt,
+    "places": _places,
+    "loans": lambda pool, runs: _print_car_loan,
+}
 
 
 def _results(futures):
@@ -53,6 +95,70 @@ def _days(days):
     found = [day for day in days if day is not None]
     missed = f"; never in {len(days) - len(found)}" if len(found) < len(days) else ""
     return f"{np.mean(found):.1f} (at most {max(found):.1f}{missed})" if found else "never"
+
+
+def _print_real(results):
+    methods = ["corrected", "labels so far", "labels by arrival"]
+    rows = [
+        [
+            name,
+            *(_number(own.error(method), ".4f") for method in methods),
+            _number(np.mean(own.covered), ".0%"),
+            sum(page.is_true for page in own.pages),
+            sum(not page.is_true for page in own.pages),
+        ]
+        for name, own in results.items()
+    ]
+    _table(
+        "Real delays: mean error of recall",
+        ["Stream", *methods, "Covers", "True alarms", "False alarms"],
+        rows,
+    )
+    rows = [
+        [
+            name,
+            iso(page.time)[:10],
+            f"{page.alarm.since:%Y-%m-%d}",
+            f"{page.alarm.reference:.2f} to {page.alarm.value:.2f}",
+            f"{page.before:.2f} to {page.since:.2f}",
+        ]
+        for name, own in results.items()
+        for page in own.pages
+    ]
+    _table("Their alarms", ["Stream", "Fired", "Since", "It said", "It turned out"], rows)
+
+
+def _print_wandering(runs):
+    pages = [page for result, _ in runs for page in result.pages]
+    row = [len(runs), len(pages), sum(not page.is_true for page in pages), _days([days for _, days in runs])]
+    _table("A recall that wanders", ["Runs", "Alarms", "False", "Days to announce the collapse"], [row])
+
+
+def _print_sampled(by_scheme):
+    def row(name, runs):
+        steady = [look for looks in runs for day, look in looks.items() if day <= sampled_labels.FALL]
+        every = [look for looks in runs for look in looks.values()]
+        found = [
+            next((day for day, look in looks.items() if "recall_drop" in look["alarms"]), None)
+            for looks in runs
+        ]
+        return [
+            name,
+            *(_number(np.mean([look[basis] for look in every])) for basis in ("corrected", "observed")),
+            _number(np.mean([look["covered"] for look in every]), ".0%"),
+            sum(bool(look["alarms"]) for look in steady),
+            _days([day and day - sampled_labels.FALL for day in found]),
+        ]
+
+    header = [
+        "Sample",
+        "Corrected error",
+        "Observed error",
+        "Covers",
+        "Alarms before the fall",
+        "Days to `recall_drop`",
+    ]
+    _table("Sampled labels, 7-day recall", header, [row(*own) for own in by_scheme.items()])
 
 
 def _print_late(by_scenario):

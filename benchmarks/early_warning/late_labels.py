@@ -42,6 +42,11 @@ def _each(change, delays):
     return Delays(*map(change, vars(delays).values()))
 
 
+def _uploaded(delay):
+    """Timed by their arrival, in a nightly upload of many requests."""
+    return lambda rng, times: batched(delay, DAY)(rng, times) + rng.uniform(0, 1200, len(times))
+
+
 @dataclass(frozen=True)
 class Scenario:
     delays: Delays
@@ -61,6 +66,7 @@ SCENARIOS = {
     "constant 3 days": Scenario(replace(_USUAL, missed=constant(3 * DAY))),
     "constant 10 days": Scenario(replace(_USUAL, missed=constant(10 * DAY))),
     "nightly batch": Scenario(_each(lambda delay: batched(delay, DAY), _POSITIVES_ONLY), positives_only=True),
+    "nightly upload over 20 minutes": Scenario(_each(_uploaded, _POSITIVES_ONLY), positives_only=True),
     "weekly batch of misses": Scenario(replace(_USUAL, missed=batched(exponential(DAY), WEEK))),
     "weekly batch of all": Scenario(_each(lambda _: batched(exponential(DAY), WEEK), _USUAL)),
     "delay halves": Scenario(

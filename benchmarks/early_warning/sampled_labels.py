@@ -7,6 +7,7 @@ import numpy as np
 from benchmarks.early_warning.streams import DAY, HOUR, START, Replay, Stream, even_traffic
 
 DAYS, RATE_CHANGE, FALL = 42, 21, 35
+_LOOKS = (*range(14, FALL, 3), *range(FALL, DAYS + 1))
 SETTINGS = {"label_sampling": "by_score"}
 
 # Each gives the chance of a label, from the scores and from whether the rate has changed yet.
@@ -37,7 +38,7 @@ def stream_of(scheme, seed, a_day=20_000):
     return replace(stream, label_times=np.where(is_chosen, stream.label_times, np.inf))
 
 
-def run(scheme, seed, days=range(14, DAYS + 1), a_day=20_000):
+def run(scheme, seed, days=_LOOKS, a_day=20_000):
     """By day: the errors of corrected and observed recall, whether the interval covers, and the alarms."""
     replay, looks = Replay(stream_of(scheme, seed, a_day), SETTINGS), {}
     for day in days:

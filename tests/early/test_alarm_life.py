@@ -172,7 +172,7 @@ def test_alarms_work_while_their_state_cannot_be_stored(monkeypatch):
     replay = replayed(scene(90, {0: 0.9, 60: 0.7}), 90, {"retention": "30d"})
     service = replay.monitor._service
     with monkeypatch.context() as patch:
-        patch.setattr(service, "set_metadata", full_disk)
+        patch.setattr(service, "_submit", full_disk)
         assert replay.alarms("recall_drop")
         assert replay.advance(at(90) + 60 * DAY).alarms("recall_drop")
         assert not service.snapshot(MODEL).metadata

@@ -1,8 +1,11 @@
 """The benchmark's scenarios, on a few seeds and with fewer looks."""
 
-import numpy as np
+from dataclasses import replace
 
-from benchmarks.early_warning import car_loan, late_labels, prompt_labels
+import numpy as np
+import pytest
+
+from benchmarks.early_warning import car_loan, late_labels, prompt_labels, real_streams
 from benchmarks.early_warning.late_labels import FALL, MAIN, SLOW_POSITIVES
 from tests.support.needs import data_file
 
@@ -38,3 +41,29 @@ def test_the_car_loans_alarm_after_their_fall_and_not_before():
     first = car_loan.first_alarms(car_loan.stream_from(*files), rows_a_look=5000)
     assert all(row > car_loan.FALL_ROW for row, _ in first.values())
     assert {"recall_drop", "precision_drop"} <= first.keys()
+
+
+def real_run(name, days_a_look, **days):
+    setup = replace(real_streams.STREAMS[name], days_a_look=days_a_look)
+    folder = data_file(f"late_labels/{setup.file}.parquet").parents[1]
+    return real_streams.run(real_streams.read_stream(folder, setup, **days), setup)
+
+
+def test_the_hotels_slow_decay_is_found_against_its_true_level():
+    pages = real_run("hotel", 30).pages
+    assert all(page.is_true and abs(page.alarm.reference - page.before) <= 0.07 for page in pages)
+    assert f"{pages[-1].alarm.since:%Y-%m}" == "2017-02"
+
+
+@pytest.mark.parametrize("name", ["covid_steady", "covid_steady, bare dates"])
+def test_real_delays_that_drift_are_corrected_for_and_raise_no_alarm(name):
+    result = real_run(name, 12, first_day=150, last_day=350)
+    assert result.error("corrected") <= 0.025 < result.error("labels so far")
+    assert np.mean(result.covered) >= 0.9
+    assert result.pages == []
+
+
+def test_a_recall_that_wanders_raises_true_alarms_and_its_collapse_is_announced():
+    result, days = real_streams.run_wandering(0, days=420)
+    assert all(page.is_true for page in result.pages)
+    assert days <= 21
