@@ -140,3 +140,13 @@ def test_a_servers_own_downtime_is_no_stall(tmp_path, clients_return):
         if clients_return:
             monitor.log_prediction("m", 2, score=0.5)
         assert statuses(monitor) == ([] if clients_return else ["firing"])
+
+
+def test_a_further_fall_ends_an_acknowledgement():
+    clock = Clock()
+    with fallen(clock) as monitor:
+        serve(monitor, clock, 6, 0.6)
+        monitor.acknowledge("m")
+        serve(monitor, clock, 6, 0.2)
+        assert not is_acknowledged(monitor)
+        assert statuses(monitor) == ["firing", "acknowledged", "worsened"]
