@@ -36,6 +36,7 @@ missing_label = 0
 horizon = "1h"
 [models.loans]
 horizon = "200d"
+costs = {{ fn = 20, fp = 3, tp = -1 }}
 [models.stray]
 retention = "30000d"
 [models.unused]

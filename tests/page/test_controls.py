@@ -60,6 +60,7 @@ def test_show_opens_what_fell_with_before_and_since(sample, tab):
     query = tab.query()
     (alarm,) = (own for own in server.get("/v1/alarms").json() if own["kind"] == "auc_drop")
     assert (query["metric"], query["start"], "window" in query) == ("roc_auc", alarm["since"], False)
+    assert query["before"] == f"{alarm['reference_start']}/{alarm['reference_end']}"
     expect(tab.page.locator("#metric")).to_have_value("roc_auc")
 
     first, last, since = (

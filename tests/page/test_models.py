@@ -97,9 +97,16 @@ def test_a_binary_model_agrees_with_scikit_learn_and_shows_names_as_text(sample,
     lower = fraud.scores >= threshold
     _, new_fp, _, new_tp = metrics.confusion_matrix(fraud.actual, lower).ravel()
     rows = tab.rows("#threshold")
-    assert rows["True positives"] == [f"{tp:,}", f"{new_tp:,}", f"+{new_tp - tp:,}"]
-    assert rows["False positives"] == [f"{fp:,}", f"{new_fp:,}", f"+{new_fp - fp:,}"]
+    assert rows["True positives"][:3] == [f"{tp:,}", f"{new_tp:,}", f"+{new_tp - tp:,}"]
+    assert rows["False positives"][:3] == [f"{fp:,}", f"{new_fp:,}", f"+{new_fp - fp:,}"]
     assert rows["Precision"][1] == f"{metrics.precision_score(fraud.actual, lower):.3f}"
+    # Late misses lower the recall, at the slider and along the curve.
+    curves = server.get(history.replace("history", "curves"), window="12h").json()
+    corrected = curves["corrected"]["recall"][curves["thresholds"].index(threshold)]
+    assert float(rows["Recall"][3]) == pytest.approx(corrected, abs=1e-3)
+    assert corrected < metrics.recall_score(fraud.actual, lower)
+    later = tab.trace("roc", "corrected")
+    assert metrics.auc(later["x"], later["y"]) < metrics.auc(roc["x"], roc["y"])
 
 
 def test_the_other_tasks_on_a_phone(tab):
@@ -196,6 +203,13 @@ def test_the_printed_threshold_gives_the_printed_counts(tab):
         shown = [rows[name][1] for name in ("True positives", "False negatives", "False positives")]
         assert shown == [f"{count:,}" for count in (tp, fn, fp)]
     assert tab.query()["threshold"] == threshold
+
+    tab.page.click("#threshold-cheapest")
+    flagged = own.score >= float(tab.page.inner_text("#threshold-value"))
+    cost = (metrics.confusion_matrix(own.actual, flagged, normalize="all").ravel() * [0, 3, 20, -1]).sum()
+    assert tab.rows("#threshold")["Cost of a prediction"][1] == f"{cost:.3f}"
+    _, fp, fn, tp, _ = metrics.confusion_matrix_at_thresholds(own.actual, own.score)
+    assert cost == pytest.approx((3 * fp + 20 * fn - tp).min() / len(own), abs=1e-3)
 
 
 def test_a_version_is_set_against_all_versions_whatever_the_filter(tab):

@@ -50,10 +50,13 @@ def address_of(snapshot: Snapshot, alarm: Alarm) -> Address:
     version = alarm.version if _has_rivals(snapshot, alarm) else None
     if alarm.kind in (LABELS_STALLED, PREDICTIONS_STALLED):
         return Address(snapshot.model, start=iso(earlier), version=version)
+    before = earlier, since
+    if alarm.reference_start and alarm.reference_end and alarm.reference_start < alarm.since:
+        before = alarm.reference_start.timestamp(), alarm.reference_end.timestamp()
     return Address(
         snapshot.model,
         start=iso(since),
-        before=period_parameter(earlier, since),
+        before=period_parameter(*before),
         version=version,
         segments=alarm.segment or {},
         metric=alarm_metric(snapshot.task, alarm) if snapshot.task else None,

@@ -107,7 +107,7 @@ class Ranking:
         if overall is None or metric.low is None or metric.high is None:
             return False
         if self.spec.higher_is_better is False:
-            return metric.low > 1.05 * overall
+            return metric.low > overall + 0.05 * abs(overall)
         return metric.high < overall - 0.02
 
     def gauge_top(self, breakdown: Breakdown) -> float:

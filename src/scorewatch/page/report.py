@@ -29,6 +29,11 @@ def render_report(evaluation: FileReport, title: str) -> str:
     scope = scope_of(snapshot, Query())
     panels = panels_of(scope, snapshot.task, report, is_live=False, most_segments=_MOST_SEGMENT_ROWS)
     compared = _first_and_last(evaluation.chunks)
+    if panels.scores and panels.scores.curves and not snapshot.settings.label_sampling:
+        # A file's times tell nothing of the labels' delays.
+        curves = panels.scores.curves
+        curves.cheapest = None if curves.corrected else curves.cheapest
+        curves.corrected = None
     scripts = [_inline(name) for name in PLOT_SCRIPTS]
     return render(
         "report.html",

@@ -50,12 +50,26 @@ class PlottedCurve(Struct):
     fp: list[int]
 
 
+class CorrectedCurve(Struct):
+    """What a binary model's curve should become once the labels are in, at the same thresholds."""
+
+    tp: list[float]
+    fp: list[float]
+    positives: float
+    negatives: float
+
+
 class CurvePanel(Struct):
     """Only a binary model has `thresholds`. `logged` is the (tp, fp) of its own decisions."""
 
     curves: list[PlottedCurve]
     thresholds: list[float] = []
     logged: tuple[int, int] | None = None
+    corrected: CorrectedCurve | None = None
+    # Of each outcome: tp, fp, fn and tn.
+    costs: dict[str, float] | None = None
+    cheapest: float | None = None
+    warnings: list[str] = []
 
 
 class Tolerance(Struct):

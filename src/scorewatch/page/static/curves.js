@@ -11,9 +11,9 @@
   const curvesShown = () => valuesOf(document.getElementById("plot-roc"));
 
   function outcomesOf(curve, tp, fp) {
-    const [positives, negatives] = [curve.tp.at(-1), curve.fp.at(-1)];
+    const [positives, negatives] = [curve.positives ?? curve.tp.at(-1), curve.negatives ?? curve.fp.at(-1)];
     return {
-      tp, fp, fn: positives - tp,
+      tp, fp, fn: positives - tp, tn: negatives - fp,
       recall: share(tp, positives),
       precision: share(tp, tp + fp),
       falsePositiveRate: share(fp, negatives),
@@ -37,9 +37,13 @@
     return { place, isChosen: !Number.isNaN(chosen) };
   }
 
+  const costOf = (costs, outcomes) =>
+    Object.keys(costs).reduce((sum, key) => sum + costs[key] * outcomes[key], 0) / (outcomes.tp + outcomes.fp + outcomes.fn + outcomes.tn);
+
+  const whole = (value) => count(Math.round(value));
   const ROWS = [
     ["recall", "Recall", 1], ["precision", "Precision", 1], ["f1", "F1", 1],
-    ["tp", "True positives", 1, count], ["fn", "False negatives", -1, count], ["fp", "False positives", -1, count],
+    ["tp", "True positives", 1, whole], ["fn", "False negatives", -1, whole], ["fp", "False positives", -1, whole],
   ];
 
   function showThreshold(data, { place, isChosen }) {
@@ -54,10 +58,12 @@
     const faint = Object.assign(document.createElement(text.includes(".") && !text.includes("e") ? "small" : "span"), { textContent: tail });
     document.getElementById("threshold-value").replaceChildren(head, faint);
     document.getElementById("threshold-reset").disabled = !isChosen;
-    const [before, after] = [data.logged && outcomesOf(curve, ...data.logged), outcomesAt(curve, place)];
+    const [before, after, corrected] = [
+      data.logged && outcomesOf(curve, ...data.logged), outcomesAt(curve, place), data.corrected && outcomesAt(data.corrected, place),
+    ].map((own) => (own && data.costs ? { ...own, cost: costOf(data.costs, own) } : own));
     const body = document.getElementById("threshold-rows");
     body.replaceChildren();
-    for (const [key, name, better, format = number] of ROWS) {
+    for (const [key, name, better, format = number] of data.costs ? [["cost", "Cost of a prediction", -1], ...ROWS] : ROWS) {
       const row = body.insertRow();
       row.append(Object.assign(document.createElement("th"), { scope: "row", textContent: name }));
       const [was, is] = [before?.[key] ?? null, after[key]];
@@ -67,6 +73,7 @@
         textContent: change === null ? NOT_DEFINED : change ? (change > 0 ? "+" : "−") + format(Math.abs(change)) : "none",
         className: change ? (change * better > 0 ? "better" : "worse") : "muted",
       });
+      if (corrected) row.insertCell().textContent = corrected[key] === null ? NOT_DEFINED : format(corrected[key]);
     }
   }
 
@@ -75,7 +82,12 @@
     const isBinary = data.thresholds.length > 0;
     const isDefined = (point) => point[xKey] !== null && point[yKey] !== null;
     const describe = (title, point) => `${title}<br>${yName}: ${number(point[yKey])}<br>${xName}: ${number(point[xKey])}`;
-    const traces = data.curves.map((curve, index) => {
+    const looks = data.curves.map((curve, index) => ({ curve, label: curve.name, color: isBinary ? colour("main") : CLASS_COLOURS[index] }));
+    if (data.corrected) {
+      Object.assign(looks[0], { label: "Observed", color: colour("plain") });
+      looks.push({ curve: data.corrected, label: "Corrected", color: colour("main"), uid: "corrected" });
+    }
+    const traces = looks.map(({ curve, label, color, uid }) => {
       const all = [-1, ...curve.tp.keys()].map((place) => ({ place, ...outcomesAt(curve, place) })).filter(isDefined);
       // Points under a pixel apart would only slow the slider.
       let last = all[0];
@@ -88,11 +100,11 @@
       // The first precision holds from a recall of 0.
       if (shape === "vh" && points.length) points.unshift({ ...points[0], [xKey]: 0 });
       return {
-        uid: `curve${[...curve.name].map((character) => character.codePointAt(0)).join("-")}`,
-        key: isBinary ? null : { label: curve.name, colour: CLASS_COLOURS[index] }, mode: "lines",
+        uid: uid ?? `curve${[...curve.name].map((character) => character.codePointAt(0)).join("-")}`,
+        key: label ? { label, colour: color } : null, mode: "lines",
         x: points.map((point) => point[xKey]), y: points.map((point) => point[yKey]),
-        line: { color: isBinary ? colour("main") : CLASS_COLOURS[index], width: isBinary ? 2.2 : 1.7, shape },
-        ...hoverText(points.map((point) => describe(title(point), point))),
+        line: { color, width: isBinary ? 2.2 : 1.7, shape },
+        ...hoverText(points.map((point) => describe(isBinary && label ? `${label}<br>${title(point)}` : title(point), point))),
       };
     });
     const isEmpty = traces.every((trace) => !trace.x.length);
@@ -154,5 +166,8 @@
       if (target.id === "threshold-slider") slideTo(curvesShown().thresholds.at(-1 - target.valueAsNumber), type === "change");
     });
   }
-  document.addEventListener("click", ({ target }) => target.id === "threshold-reset" && slideTo(null, true));
+  document.addEventListener("click", ({ target }) => {
+    if (target.id === "threshold-reset") slideTo(null, true);
+    if (target.id === "threshold-cheapest") slideTo(curvesShown().cheapest, true);
+  });
 })();

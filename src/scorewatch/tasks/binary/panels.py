@@ -1,6 +1,7 @@
 """What the page draws of a binary model."""
 
 import numpy as np
+from msgspec.structs import asdict
 
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.tables import Table
@@ -9,7 +10,15 @@ from scorewatch.stats.confusion import FN, FP, TN, TP, Confusion
 from scorewatch.stats.grid import PROBABILITIES, ScoreGrid
 from scorewatch.tasks.binary.tables import UNDECIDED
 from scorewatch.tasks.histograms import histograms_of
-from scorewatch.tasks.panels import CurvePanel, Matrix, MatrixCell, PlottedCurve, ScorePanels, thinned
+from scorewatch.tasks.panels import (
+    CorrectedCurve,
+    CurvePanel,
+    Matrix,
+    MatrixCell,
+    PlottedCurve,
+    ScorePanels,
+    thinned,
+)
 
 OUTCOME_LEGENDS = (
     ("True negatives", "plain"),
@@ -48,5 +57,16 @@ def score_panels(
         [PlottedCurve("", [found.tp[place] for place in kept], [found.fp[place] for place in kept])],
         [found.thresholds[place] for place in kept],
         None if (decisions == UNDECIDED).any() else (tp, fp),
+        _corrected(found, kept),
+        asdict(costs) if (costs := scope.snapshot.settings.costs) else None,
+        found.cheapest_threshold,
+        [warning["message"] for warning in found.warnings],
     )
     return ScorePanels(scope, "Scores by class", spread, curves, found.calibration, "positive")
+
+
+def _corrected(found: Curves, kept: list[int]) -> CorrectedCurve | None:
+    if (own := found.corrected) is None:
+        return None
+    tp, fp = (np.take(counts, kept).round(6).tolist() for counts in (own.tp, own.fp))
+    return CorrectedCurve(tp, fp, round(own.tp[0] + own.fn[0], 6), round(own.fp[0] + own.tn[0], 6))
