@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import starmap
 
 import numpy as np
 from msgspec import Struct
@@ -51,12 +52,11 @@ class Bucket:
     @staticmethod
     def restored(stored: StoredBucket) -> "Bucket":
         runs = {
-            name: (
-                *(PackedRun(*parts) for parts in stored.packed_runs.get(name, ())),
-                *(for_keeping(Run(*arrays)) for arrays in runs),
-            )
-            for name, runs in stored.runs.items()
+            name: tuple([for_keeping(Run(keys, counts)) for keys, counts in own])
+            for name, own in stored.runs.items()
         }
+        for name, packed_runs in stored.packed_runs.items():
+            runs[name] = (*starmap(PackedRun, packed_runs), *runs[name])
         return Bucket(stored.start, stored.end, runs)
 
 

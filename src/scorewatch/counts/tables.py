@@ -99,7 +99,7 @@ class PackedRun(Run):
 
 def for_keeping(run: Run) -> Run:
     """Packed, if it is long and its keys are wide, as for the scores of many classes or of many slices."""
-    if isinstance(run, PackedRun) or len(run) <= _SHORT_RUN or run.keys[-1] < _WIDE_KEY:
+    if run.length <= _SHORT_RUN or isinstance(run, PackedRun) or run.keys[-1] < _WIDE_KEY:
         return run
     found = PackedRun(packed(np.diff(run.keys.astype(np.int64), prepend=0)), packed(run.counts))
     return found if found.nbytes < _PACKED_SHARE * run.nbytes else run
