@@ -161,7 +161,7 @@ def test_uneven_labelling_shows_once_history_is_finished_and_ends(monitor, clock
     assert warnings_of(monitor, window="7d") == {}
 
 
-@pytest.mark.parametrize("settings", [{"missing_label": 0}])
+@pytest.mark.parametrize("settings", [{"missing_label": 0}, {"label_sampling": "by_score"}])
 def test_uneven_labelling_that_the_settings_expect_is_no_warning(clock, settings):
     monitor = monitor_with(clock, **settings)
     log_reviewed(monitor, clock, 12, 1, 0.05)
