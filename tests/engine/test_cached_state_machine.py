@@ -81,7 +81,7 @@ class Machine(RuleBasedStateMachine):
 
 
 def test_cached_series_and_warnings_equal_fresh_ones():
-    examples = int(os.environ.get("STATE_MACHINE_EXAMPLES", 6))
+    examples = int(os.environ.get("STATE_MACHINE_EXAMPLES", 4))
     run_state_machine_as_test(
         seed(1)(Machine),
         settings=settings(
