@@ -1,5 +1,6 @@
 """Corrected metrics and alarms beside their baselines, on real and seeded streams through a real Monitor."""
 
+import logging
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -17,9 +18,15 @@ _STEADY_RUNS, _STEADY_POSITIVES = 4, 250_000
 _WANDERING_RUNS, _SAMPLED_RUNS = 10, 2
 
 
+def _quiet():
+    """A monitor logs every alarm, which would bury the tables."""
+    logging.getLogger("scorewatch").setLevel(logging.ERROR)
+
+
 def main(scale=1, workers=2, parts=None):
     """Prints Markdown tables. `scale` multiplies the number of seeded runs."""
-    with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
+    _quiet()
+    with ProcessPoolExecutor(workers, get_context("spawn"), _quiet) as pool:
 
         def runs(function, count, *before, after=()):
             return [pool.submit(function, *before, seed, *after) for seed in range(count * scale)]

@@ -6,13 +6,14 @@ import msgspec
 import pytest
 
 from scorewatch import Monitor
+from scorewatch.cluster.wire import FORMAT_VERSION
 from tests.cluster.in_memory import MemoryCluster, report_of, view_of
 from tests.cluster.traffic import differences, log_all
 from tests.cluster.write_topics import CONFIG, KEPT, SHARDS, batches_of
 from tests.support.clock import Clock
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_kept_topics_are_read_whole_and_counting_goes_on(version):
     kept = msgspec.msgpack.decode(lzma.decompress((KEPT / f"format-{version}.msgpack.xz").read_bytes()))
     cluster, monitor = MemoryCluster(CONFIG, Clock(), SHARDS), Monitor(CONFIG, clock=Clock())

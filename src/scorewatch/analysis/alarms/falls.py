@@ -78,7 +78,7 @@ class Candidates(NamedTuple):
     reference: Estimate
     # The row at which the reference starts, if it is a period of the same time series.
     first_rows: Array | None = None
-    # A reference that is not the whole span may be a good spell, so it gets no allowance for a long run.
+    # A reference that is not the whole span may be a good spell, unless the metric is a steady one.
     is_short: bool = False
 
 
@@ -165,6 +165,9 @@ def _is_unusual(
     likeliest = _fall_at(series, option, int(option.evidence.argmax()), predecessor)
     assert likeliest.period is not None
     run_lengths, reference = series.durations(rows, np.full(len(rows), len(series))), likeliest.reference
+    if option.is_short:
+        # Judged as the shortest of runs, against all the variation that the metric has shown.
+        run_lengths = np.ones(len(rows))
     if option.first_rows is None:
         extra = overdispersion(likeliest.period, run_lengths)
     else:
@@ -185,7 +188,6 @@ def _is_unusual(
     needed = np.minimum(
         _EVIDENCE_OVER_A_SPAN + 2 * np.log(np.maximum(criteria.span / run_lengths, 1)), STRONG_EVIDENCE
     )
-    needed = np.where(option.is_short, STRONG_EVIDENCE, needed)
     is_low = run.value < typical_level(likeliest.period) - criteria.min_drop
     is_unusual: Array = is_low & (evidence_of_fall(reference, run, extra) >= needed)
     return is_unusual
