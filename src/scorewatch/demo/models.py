@@ -18,7 +18,7 @@ _RANKED_ITEMS = 5
 
 
 @dataclass(frozen=True)
-class Answers:
+class ModelOutputs:
     """What one version says of each held-out example. `field` is the argument that logs it."""
 
     field: str
@@ -53,18 +53,18 @@ def _scaled(model: Any) -> Any:
     return preprocessing.StandardScaler() | model
 
 
-def phishing() -> dict[str, Answers]:
+def phishing() -> dict[str, ModelOutputs]:
     """Two versions of a logistic regression, and the second again with its STUCK_FEATURE."""
     learned, held_out = _split(datasets.Phishing(), 500)
     first = _taught(_scaled(linear_model.LogisticRegression()), learned[:400], passes=3)
     second = _taught(_scaled(linear_model.LogisticRegression()), learned, passes=3)
     labels = np.array(["phishing" if label else "safe" for _, label in held_out])
 
-    def answers(model: Any, stuck: dict[str, float]) -> Answers:
+    def answers(model: Any, stuck: dict[str, float]) -> ModelOutputs:
         seen = [features | stuck for features, _ in held_out]
         scores = np.array([model.predict_proba_one(features)[True] for features in seen])
         columns = {name: np.array([features[name] for features in seen]) for name in seen[0]}
-        return Answers("score", scores, labels, features=columns)
+        return ModelOutputs("score", scores, labels, features=columns)
 
     return {
         "v1": answers(first, {}),
@@ -73,15 +73,15 @@ def phishing() -> dict[str, Answers]:
     }
 
 
-def image_regions() -> dict[str, Answers]:
+def image_regions() -> dict[str, ModelOutputs]:
     """Naive Bayes and softmax regression, on seven kinds of region in outdoor photographs."""
     learned, held_out = _split(_regions(), 1000)
     labels = np.array([label for _, label in held_out])
     classes = sorted(set(labels.tolist()))
 
-    def answers(model: Any) -> Answers:
+    def answers(model: Any) -> ModelOutputs:
         chances = (model.predict_proba_one(features) for features, _ in held_out)
-        return Answers(
+        return ModelOutputs(
             "scores", np.array([[own[name] for name in classes] for own in chances]), labels, classes
         )
 
@@ -92,12 +92,12 @@ def image_regions() -> dict[str, Answers]:
     }
 
 
-def region_tags() -> dict[str, Answers]:
+def region_tags() -> dict[str, ModelOutputs]:
     """Two weak classifiers as rankers: they suggest tags for a region, and the true one is relevant."""
     learned, held_out = _split(_regions(), 1000)
     labels = object_array([[label] for _, label in held_out])
 
-    def answers(prefixes: tuple[str, ...]) -> Answers:
+    def answers(prefixes: tuple[str, ...]) -> ModelOutputs:
         def seen(examples: list[Example]) -> list[Example]:
             return [
                 ({name: value for name, value in features.items() if name.startswith(prefixes)}, label)
@@ -107,6 +107,6 @@ def region_tags() -> dict[str, Answers]:
         model = _taught(_bayes(), seen(learned))
         chances = (model.predict_proba_one(features) for features, _ in seen(held_out))
         rankings = [sorted(own, key=own.get, reverse=True)[:_RANKED_ITEMS] for own in chances]
-        return Answers("ranking", object_array(rankings), labels)
+        return ModelOutputs("ranking", object_array(rankings), labels)
 
     return {"shape": answers(("region", "vedge")), "shape-and-hue": answers(("region", "vedge", "hue"))}

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scorewatch.demo import models
-from scorewatch.demo.models import Answers
+from scorewatch.demo.models import ModelOutputs
 from scorewatch.sdk.client import Client
 from scorewatch.stats.arrays import Array
 
@@ -43,7 +43,7 @@ class Route(NamedTuple):
     """The requests in a mask get these answers, under this version's name."""
 
     version: str
-    answers: Answers
+    answers: ModelOutputs
     chosen: Array
 
 
@@ -79,7 +79,7 @@ def scenarios() -> Iterator[Scenario]:
     )
 
 
-def _phishing(answers: dict[str, Answers]) -> Scenario:
+def _phishing(answers: dict[str, ModelOutputs]) -> Scenario:
     def routes(requests: Requests) -> list[Route]:
         name, value = FAULTY_SEGMENT
         is_old = requests.times < -480
@@ -101,7 +101,7 @@ def _phishing(answers: dict[str, Answers]) -> Scenario:
     return Scenario(FAULTY_MODEL, 200, segments, routes, mean_delays)
 
 
-def _split_evenly(versions: dict[str, Answers]) -> Callable[[Requests], list[Route]]:
+def _split_evenly(versions: dict[str, ModelOutputs]) -> Callable[[Requests], list[Route]]:
     def routes(requests: Requests) -> list[Route]:
         places = (requests.lots * len(versions)).astype(int)
         return [Route(name, versions[name], places == place) for place, name in enumerate(versions)]
@@ -109,7 +109,7 @@ def _split_evenly(versions: dict[str, Answers]) -> Callable[[Requests], list[Rou
     return routes
 
 
-class _Waiting(NamedTuple):
+class _DelayedLabels(NamedTuple):
     """Labels whose time has not come."""
 
     times: Array
@@ -128,7 +128,7 @@ class Traffic:
         self._played_to = float(-HISTORY_SECONDS)
         self.fault_at = math.inf
         self._next_id = 0
-        self._waiting: list[_Waiting] = []
+        self._waiting: list[_DelayedLabels] = []
 
     def play_to(self, now: float) -> None:
         """Log the predictions and the labels that are due by then."""
@@ -177,14 +177,14 @@ class Traffic:
         delays = random.gamma(2, self._scenario.mean_delays(outputs, labels) / 2, len(times))
         comes = random.random(len(times)) < self._scenario.share_labelled
         due = times + np.minimum(delays, _LONGEST_DELAY)
-        self._waiting.append(_Waiting(due[comes], ids[comes], labels[comes]))
+        self._waiting.append(_DelayedLabels(due[comes], ids[comes], labels[comes]))
 
     def _label(self, second: float) -> None:
         if not self._waiting:
             return
         times, ids, labels = (np.concatenate(column) for column in zip(*self._waiting, strict=True))
         due = times <= second
-        self._waiting = [_Waiting(times[~due], ids[~due], labels[~due])]
+        self._waiting = [_DelayedLabels(times[~due], ids[~due], labels[~due])]
         if due.any():
             self._client.log_labels(
                 self._scenario.model, ids[due], labels[due], timestamp=self._origin + times[due]

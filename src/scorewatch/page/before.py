@@ -13,7 +13,7 @@ from scorewatch.tasks.histograms import Histograms
 
 
 @dataclass(frozen=True)
-class Change:
+class MetricChange:
     key: str
     before: Metric
     since: Metric
@@ -28,7 +28,7 @@ class BeforePanel:
     # The chosen version did not serve then.
     is_of_other_versions: bool
     row: Row
-    changes: list[Change]
+    changes: list[MetricChange]
     histograms: Histograms | None
 
 
@@ -50,7 +50,7 @@ def before_panel(panels: Panels, earlier: Scope) -> BeforePanel:
     for key in dict.fromkeys([panels.plotted, *panels.headlines]):
         was, now = before.metric(key), since.metric(key)
         bases = before.basis(key) == "corrected", since.basis(key) == "corrected"
-        changes.append(Change(key, was, now, bases, _is_better(was, now, ranking.direction_of(key))))
+        changes.append(MetricChange(key, was, now, bases, _is_better(was, now, ranking.direction_of(key))))
     histograms = score_histograms(ranking.task, ("Before", earlier), ("Since", panels.scope))
     return BeforePanel(
         earlier, earlier.query.version != panels.scope.query.version, before, changes, histograms

@@ -67,7 +67,7 @@ def weakness(metric: Metric, overall: Metric, higher_is_better: bool | None = Tr
 
 
 @dataclass(frozen=True)
-class Ranking:
+class RowOrder:
     """Measures the parts of a scope, and orders them by the `lead` metric."""
 
     task: Task

@@ -16,7 +16,7 @@ _FEWEST_SETTLED_LABELS = 30
 _UPPER_EDGES = np.append(DELAY_EDGES[1:], 2 * DELAY_EDGES[-1])
 
 
-class Arrivals(Struct):
+class DelayLine(Struct):
     """The share of an outcome's labels that came within each of `seconds`."""
 
     name: str
@@ -30,7 +30,7 @@ class DelayPanel:
     # Settled predictions if there are any, since recent ones have shown only their quick labels.
     scope: Scope
     is_complete: bool
-    arrivals: list[Arrivals]
+    arrivals: list[DelayLine]
     median: float
     ninth_decile: float
 
@@ -47,7 +47,7 @@ def delay_panel(scope: Scope, task: Task) -> DelayPanel | None:
     # Delays are whole seconds, so most of the narrow bins of the first few are always empty.
     used = np.flatnonzero(pooled)
     arrivals = [
-        Arrivals(name, tone, _UPPER_EDGES[used].tolist(), (own[used].cumsum() / own.sum()).round(5).tolist())
+        DelayLine(name, tone, _UPPER_EDGES[used].tolist(), (own[used].cumsum() / own.sum()).round(5).tolist())
         for (name, tone), own in zip(task.outcome_legends, labels, strict=True)
         if own.any()
     ]

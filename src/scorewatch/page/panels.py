@@ -7,7 +7,7 @@ from typing import NamedTuple
 from scorewatch.counts.scope import Scope
 from scorewatch.errors import InvalidQuery
 from scorewatch.events import shown
-from scorewatch.page.breakdowns import Breakdown, FirstVersion, Ranking, Row, weakness
+from scorewatch.page.breakdowns import Breakdown, FirstVersion, Row, RowOrder, weakness
 from scorewatch.page.headlines import lead_metric, split_key
 from scorewatch.results import Alarm, Metrics, Report
 from scorewatch.tasks.base import Task
@@ -29,7 +29,7 @@ class ClassRow(NamedTuple):
 class Panels:
     scope: Scope
     report: Report
-    ranking: Ranking
+    ranking: RowOrder
     whole: Row
     # The metric that is plotted first.
     plotted: str
@@ -59,7 +59,7 @@ def panels_of(
     """`chosen` is the key of the user's metric. Raises InvalidQuery if there is none such."""
     usual = lead_metric(task, report.metrics, alarms)
     plotted = chosen or usual
-    ranking = Ranking(task, plotted if _can_rank(task, report, plotted) else usual, corrects=is_live)
+    ranking = RowOrder(task, plotted if _can_rank(task, report, plotted) else usual, corrects=is_live)
     whole = ranking.row(scope)
     first = usual if split_key(plotted)[1] is None else plotted
     headlines = task.headline_metrics

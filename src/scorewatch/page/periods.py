@@ -28,7 +28,7 @@ _MOST_POINTS_OFFERED = 400
 _STRAY_SHARE, _STRAY_GAP = 0.05, 3
 
 
-class Period(NamedTuple):
+class PlottedPeriod(NamedTuple):
     start: float
     end: float
     name: str
@@ -76,7 +76,7 @@ def step_choices(scope: Scope, asked: str | None) -> dict[str, str]:
     return {name: _OFFERED.get(name, name) for name in [*names, *filter(None, [asked])]}
 
 
-def periods_in(scope: Scope, task: Task, step: Step, keys: Iterable[str] = ()) -> list[Period]:
+def periods_in(scope: Scope, task: Task, step: Step, keys: Iterable[str] = ()) -> list[PlottedPeriod]:
     """`keys` has the metrics of classes that are wanted too."""
     periods = []
     for part, totals in periods_of(scope, step):
@@ -86,7 +86,7 @@ def periods_in(scope: Scope, task: Task, step: Step, keys: Iterable[str] = ()) -
             with_classes(found.metrics, found.classes, keys),
         )
         corrected = task.corrected(part).metrics
-        periods.append(Period(part.start, part.end, name, totals.event_counts(), observed, corrected))
+        periods.append(PlottedPeriod(part.start, part.end, name, totals.event_counts(), observed, corrected))
     return periods
 
 

@@ -14,7 +14,7 @@ from scorewatch.page.assets import PLOT_SCRIPTS, asset
 from scorewatch.page.features import by_impact
 from scorewatch.page.headlines import class_key, with_classes
 from scorewatch.page.panels import Panels, panels_of
-from scorewatch.page.periods import Period, without_strays
+from scorewatch.page.periods import PlottedPeriod, without_strays
 from scorewatch.page.render import render
 from scorewatch.page.timeline import TimePlot, time_plot
 
@@ -67,16 +67,16 @@ def _timeline(chunks: list[Chunk], panels: Panels) -> TimePlot | None:
     return time_plot(axis, periods[kept], panels.ranking.task, panels.plotted, note)
 
 
-def _period(chunk: Chunk, keys: list[str]) -> Period | None:
+def _period(chunk: Chunk, keys: list[str]) -> PlottedPeriod | None:
     report = chunk.report
     observed = with_classes(report.metrics, report.classes, keys)
     if chunk.rows:
         first, last = chunk.rows
-        return Period(first - 1, last, f"Rows {first:,} to {last:,}", report.counts, observed, {})
+        return PlottedPeriod(first - 1, last, f"Rows {first:,} to {last:,}", report.counts, observed, {})
     if not (report.start and report.end):
         return None
     start, end = report.start.timestamp(), report.end.timestamp()
-    return Period(start, end, wording.period(start, end), report.counts, observed, {})
+    return PlottedPeriod(start, end, wording.period(start, end), report.counts, observed, {})
 
 
 def _inline(name: str) -> Markup:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from scorewatch.counts.scope import Scope
 from scorewatch.page import wording
 from scorewatch.page.headlines import split_key
-from scorewatch.page.periods import Period
+from scorewatch.page.periods import PlottedPeriod
 from scorewatch.results import UNDEFINED, Alarm, ChangePoint, Metrics
 from scorewatch.tasks.base import Task
 
@@ -57,7 +57,7 @@ class TimePlot(Struct):
 
 
 def time_plot(
-    axis: Literal["time", "rows"], periods: Sequence[Period], task: Task, first: str, note: str = ""
+    axis: Literal["time", "rows"], periods: Sequence[PlottedPeriod], task: Task, first: str, note: str = ""
 ) -> TimePlot:
     """Of one period or more."""
     series = {}

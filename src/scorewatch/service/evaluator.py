@@ -33,7 +33,7 @@ _ALARMS, _CHANGES = "alarms", "changes"
 _LISTED_AFTER = 3600
 
 
-class Models(Protocol):
+class EvaluatedService(Protocol):
     """What the evaluator needs of a service."""
 
     def snapshot(self, model: str) -> Snapshot: ...
@@ -63,7 +63,7 @@ class _ModelState:
 class Evaluator:
     """Safe across threads. Its methods raise UnknownModel."""
 
-    def __init__(self, models: Models) -> None:
+    def __init__(self, models: EvaluatedService) -> None:
         self._models = models
         self._states: dict[str, _ModelState] = {}
         # By model, the newest status. Readers need no lock.

@@ -12,7 +12,7 @@ from scorewatch.service.evaluator import Evaluator
 class OnDemandSeries:
     """Counters are always fresh. If the rest takes too long, the models take turns from scrape to scrape."""
 
-    def __init__(self, evaluator: Evaluator, models: rounds.Models) -> None:
+    def __init__(self, evaluator: Evaluator, models: rounds.PublishingService) -> None:
         self._evaluator, self._models = evaluator, models
         self._cache = SeriesCache[Samples](lambda samples: samples)
         self._lock = threading.Lock()

@@ -42,7 +42,7 @@ _PAUSE_FACTOR = 2
 _SEARCH_REST_SECONDS, _SEARCH_REST_FACTOR = 5.0, 10
 
 
-class Models(Protocol):
+class PublishingService(Protocol):
     """What the rounds need of a service."""
 
     def names(self) -> list[str]: ...
@@ -83,7 +83,7 @@ class _WorkQueue:
 
 
 class Rounds:
-    def __init__(self, evaluator: Evaluator, models: Models, ingest: BusyTime) -> None:
+    def __init__(self, evaluator: Evaluator, models: PublishingService, ingest: BusyTime) -> None:
         self._evaluator, self._models = evaluator, models
         self.text = SeriesCache(text_of)
         self._alarms, self._windows = _WorkQueue(self._judge), _WorkQueue(self._work_out_windows)
