@@ -3,7 +3,17 @@
 import numpy as np
 import pytest
 
-from benchmarks.early_warning.streams import DAY, MINUTE, START, Replay, even_traffic, simulate
+from benchmarks.early_warning.streams import (
+    DAY,
+    MINUTE,
+    START,
+    Delays,
+    Replay,
+    constant,
+    even_traffic,
+    gamma,
+    simulate,
+)
 from tests.early.scenes import LATE, QUICK, at, minutes_of, replayed, scene
 
 
@@ -67,3 +77,44 @@ def test_a_segment_that_collapses_behind_an_alarm_is_announced(first_in):
     (alarm,) = replay.advance(at(135)).alarms("recall_drop")
     assert alarm.escalations == 1
     assert "It fell further in segment 'shop' = '7'" in alarm.message
+
+
+def escalations_at(replay, *minutes):
+    return [
+        alarm.escalations for minute in minutes for alarm in replay.advance(at(minute)).alarms("recall_drop")
+    ]
+
+
+def test_a_fall_after_a_partial_recovery_is_announced():
+    assert escalations_at(Replay(scene(165, {0: 0.9, 40: 0.3, 120: 0.8, 150: 0.4})), 60, 150, 165) == [
+        0,
+        0,
+        1,
+    ]
+
+
+def test_a_collapse_that_began_before_a_segments_alarm_fired_is_announced():
+    rng = np.random.default_rng(0)
+    times, actual = even_traffic(rng, 60_000, 150 * MINUTE)
+    shops = rng.integers(0, 20, len(times))
+    recall = np.select([times > at(119), (times > at(100)) & (shops == 3)], [0.2, 0.3], 0.85)
+    delays = Delays(*[gamma(1, 15 * MINUTE, 3500)] * 4)
+    replay = Replay(simulate(rng, times, actual, recall, delays=delays, segments={"shop": shops}), QUICK)
+    assert escalations_at(replay, 120, 130) == [0, 1]
+
+
+def test_a_retention_hardly_longer_than_the_horizon_hides_no_fall():
+    rng = np.random.default_rng(0)
+    times, actual = even_traffic(rng, 20_000, 100 * DAY)
+    delays = Delays(*[constant(26 * DAY)] * 4)
+    stream = simulate(rng, times, actual, np.where(times < START + 60 * DAY, 0.85, 0.3), delays=delays)
+    replay = Replay(stream, {"horizon": "30d", "retention": "45d"})
+    for day in range(4, 88, 4):
+        replay.advance(START + day * DAY)
+    assert replay.advance(START + 89 * DAY).alarms("recall_drop")
+
+
+@pytest.mark.parametrize("settings", [{}, {"label_sampling": "by_score"}])
+def test_a_new_version_whose_catches_are_not_confirmed_yet_is_quiet(settings):
+    stream = scene(200, {0: 0.8}, delays=Delays(caught=constant(25 * MINUTE)), versions={0: "v1", 185: "v2"})
+    assert replayed(stream, 200, QUICK | settings).alarms() == []

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.early_warning import sampled_labels
 from benchmarks.early_warning.sampled_labels import FALL, RATE_CHANGE, SCHEMES, SETTINGS
-from benchmarks.early_warning.streams import DAY, MODEL, START, Replay
+from benchmarks.early_warning.streams import DAY, MINUTE, MODEL, START, Delays, Replay, constant
 from scorewatch import ConfigError
 from tests.early.scenes import LATE, QUICK, at, replayed, scene
 from tests.support.monitors import monitor_with
@@ -79,3 +79,16 @@ def test_the_corrected_curve_is_of_all_predictions():
 def test_it_is_refused_where_it_cannot_hold(settings, words):
     with pytest.raises(ConfigError, match=words):
         monitor_with(**SETTINGS, **settings)
+
+
+def test_recall_is_undefined_while_no_miss_is_due():
+    stream = scene(200, {0: 0.7}, delays=Delays(missed=constant(25 * MINUTE)))
+    replay = replayed(sampled(stream, np.where(stream.flagged, 1, 0.3)), 200, {**QUICK, **SETTINGS})
+    assert replay.report(window="15m").corrected["recall"].value is None
+
+
+def test_one_label_by_hand_is_no_sample_of_a_stretch():
+    stream = scene(60, {0: 0.8}, per_minute=500)
+    replay = replayed(sampled(stream, stream.scores >= 0.4), 60, SETTINGS)
+    replay.monitor.log_label(MODEL, int(np.flatnonzero(stream.actual & (stream.scores < 0.3))[-1]), 1)
+    assert replay.report().corrected["recall"].value is None

@@ -84,6 +84,11 @@ class Cohorts:
         complete: Array = self.ages.is_settled | (all_labelled & is_large)
         return complete
 
+    @property
+    def occurring(self) -> Array:
+        """A mask of the outcomes that get labels in any version, though these counts may have none yet."""
+        return self._delays.occurring
+
     def have_known_levels(self, outcomes: Sequence[int]) -> bool:
         """Whether the weighted counts give the metric itself, and not just something that falls with it."""
         if self.is_complete.all() or not self._delays.labels.any():

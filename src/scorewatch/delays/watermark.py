@@ -42,8 +42,13 @@ def watermark_of(snapshot: Snapshot) -> Watermark:
     shared = seconds[is_shared][:_TIMES_FOR_A_STEP]
     gaps = -np.diff(shared)
     step = float(np.sort(gaps)[(len(gaps) - 1) // 2]) if len(gaps) >= 2 else 0.0
-    if step <= 1 or 2 * np.count_nonzero(gaps == step) <= len(gaps) or (seconds[0] - shared[0]) % step:
+    if step <= 1 or 2 * np.count_nonzero(gaps == step) <= len(gaps):
         return Watermark(min(now, seconds[0] + 1.0))
+    if (seconds[0] - shared[0]) % step:
+        is_newer = seconds > shared[0]
+        if counts[is_newer].sum() > min(_MOST_STRAYS, _STRAY_RATE * np.median(counts[is_shared])):
+            return Watermark(min(now, seconds[0] + 1.0))
+        seconds, counts, is_shared = seconds[~is_newer], counts[~is_newer], is_shared[~is_newer]
     newest = float(seconds[0])
     if step < DAY or now // HOUR * HOUR >= newest + step:
         return Watermark(newest, step)

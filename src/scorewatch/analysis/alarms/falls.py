@@ -176,11 +176,12 @@ def _is_unusual(
         past = series.between(
             min(likeliest.period.starts[0], likeliest.since - criteria.span), likeliest.since
         )
-        if incident:
-            # The ones before it stay in, so that a dip which keeps coming back becomes usual.
-            past = past.rows((past.ends <= incident.start) | (past.starts >= incident.end))
-        extra = overdispersion(past, lengths)
-        extra = extra.sum(axis=0)
+        # The steps into and out of the last incident are not usual. Those of earlier ones count, so that a
+        # dip which keeps coming back becomes usual.
+        inside = (past.ends > incident.start) & (past.starts < incident.end) if incident else past.ends < 0
+        extra = np.maximum(
+            *(overdispersion(past.rows(own), lengths).sum(axis=0) for own in (inside, ~inside))
+        )
         if predecessor and likeliest.since - series.starts[0] < criteria.span:
             # A young version has shown no rhythm of its own yet, but it serves the same traffic.
             extra = np.maximum(extra, overdispersion(predecessor.period, run_lengths))

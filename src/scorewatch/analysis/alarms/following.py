@@ -98,4 +98,10 @@ def follow_fall(state: WorkingState, subject: Subject, series: TimeSeries, crite
 def further_fall(firing: Firing, series: TimeSeries, criteria: Criteria) -> Fall | None:
     """A fall from the level that has held since the alarm's last one."""
     last_fall = max(firing.since, firing.fell_again_at)
-    return find_fall(series, Bounds(last_fall, last_fall), criteria)
+    fall = find_fall(series, Bounds(last_fall, last_fall), criteria)
+    before = series.between(last_fall, firing.level_since or last_fall)
+    if fall or len(before) == 0:
+        return fall
+    # After a partial recovery, the average since the last fall is too low a reference.
+    start = level_starts(before, criteria.min_drop)[-1]
+    return find_fall(series, Bounds(start, start), criteria) if start > before.starts[0] else None

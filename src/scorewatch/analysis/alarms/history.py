@@ -25,6 +25,7 @@ from scorewatch.tasks.measures import Grouping
 # has more is so busy that those hold plenty.
 _SEGMENT_COUNTS, _SEGMENT_SCORE_COUNTS = 1_500_000, 400_000
 _SEARCH_ROWS = 48
+_FEWEST_PREDICTIONS = 20
 
 
 class ModelHistory:
@@ -79,7 +80,13 @@ class ModelHistory:
 
     @cached_property
     def _newest_prediction(self) -> float:
-        return max(own.last for own in self.serving.values())
+        # A version with a few predictions, such as a trial by hand, does not make the others old.
+        busy = [
+            name
+            for name, own in self.snapshot.feed.versions.items()
+            if own.predictions >= _FEWEST_PREDICTIONS
+        ]
+        return max(self.serving[name].last for name in busy or self.serving)
 
     def cohorts(self, version: str, segment: Segment | None = None) -> Cohorts:
         if (version, segment) not in self._cohorts:
@@ -129,10 +136,12 @@ class ModelHistory:
         slices, buckets = self.snapshot.slices, self.snapshot.buckets
         if (table.name, keep_slices) not in self._gathered:
             if keep_slices:
+                # A sample's tables are read together, so they must cover the same buckets.
+                sized = (self.snapshot.settings.label_sampling and self.task.scores) or table
                 sizes = np.cumsum(
-                    [sum(map(len, bucket.runs.get(table.name, ()))) for bucket in buckets[::-1]]
+                    [sum(map(len, bucket.runs.get(sized.name, ()))) for bucket in buckets[::-1]]
                 )
-                most = _SEGMENT_SCORE_COUNTS if table == self.task.scores else _SEGMENT_COUNTS
+                most = _SEGMENT_SCORE_COUNTS if sized == self.task.scores else _SEGMENT_COUNTS
                 rows = max(int((sizes <= most).sum()), 3)
                 entries = by_slice(buckets, table, max(len(buckets) - rows, 0))
             else:

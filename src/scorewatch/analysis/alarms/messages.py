@@ -73,7 +73,10 @@ def fall_alarm(
         where = f" in segment {_segment(latest.subject.segment)}" if latest.subject.segment else ""
         step = _step(metric(latest.before), metric(latest.value))
         further = f"It {verb} further{where}, {step}, since {iso(latest.since)}."
-        alarm = replace(alarm, message=f"{alarm.message} {further}", escalations=latest.escalations)
+        # It may have recovered since, or corrected labels may have taken it back.
+        is_over = latest.subject == firing.subject and firing.value > latest.before - measure.min_drop
+        message = alarm.message if is_over else f"{alarm.message} {further}"
+        alarm = replace(alarm, message=message, escalations=latest.escalations)
     return alarm
 
 

@@ -73,6 +73,8 @@ class FallDetector:
         self._whole = whole
         self._version = whole.version or ""
         self._criteria = criteria
+        # Once enough segments are followed, another is added only for a fall after this time.
+        self._news_from = 0.0
 
     def step(self, may_fire: bool) -> None:
         by_class = self._measured.measure.by_class
@@ -87,6 +89,9 @@ class FallDetector:
                 part for part in self._state.parts_firing(self._whole) if not self._state.firing[part].muted
             ]
             room = (_MOST_CLASSES_FOLLOWED if by_class else _MOST_SEGMENTS_FOLLOWED) - len(listed)
+            if not by_class and room <= 0 and len(listed) < _MOST_CLASSES_FOLLOWED:
+                last = self._state.announced.get(self._whole)
+                room, self._news_from = 1, last.since if last else 0.0
             for subject in self._suspects()[:room] if room > 0 else ():
                 self._update(subject, may_fire)
 
@@ -123,10 +128,19 @@ class FallDetector:
             state.firing[subject] = replace(firing, fell_again_at=since)
         value = round(float(fall.run.value), 3) if fall else firing.value
         if last is None:
-            state.announced[listed] = Announcement(subject, now, since, before, firing.value)
+            # An alarm that format 1 stored has no announcement, and may have fallen further already.
+            state.announced[listed] = Announcement(
+                subject, now, since, before, firing.value, int(bool(fall) and not is_new)
+            )
         elif fall or is_new:
             is_deeper = subject == last.subject and value < last.value - self._criteria.min_drop
-            if since >= last.time or is_deeper:
+            # With late labels, a fall elsewhere may have begun before the last one was announced.
+            is_later = (
+                is_new
+                and subject != last.subject
+                and find_fall(series, Bounds(last.since, last.since), self._criteria) is not None
+            )
+            if since >= last.time or is_deeper or is_later:
                 state.announced[listed] = Announcement(
                     subject, now, since, before, value, last.escalations + 1
                 )
@@ -134,12 +148,16 @@ class FallDetector:
     def _bounds(self, subject: Subject) -> Bounds:
         state = self._state
         acceptance, overall = state.acceptance(subject), state.firing.get(self._whole)
-        reference_from = acceptance.level_since if acceptance else 0.0
+        reference_from = max(acceptance.level_since if acceptance else 0.0, self._news_from)
         if overall:
             # What the overall alarm has announced is no news in a segment.
             reference_from = max(reference_from, overall.since, overall.fell_again_at)
-        is_held = acceptance is None and overall is None
-        return Bounds(state.watched_from(subject), reference_from, state.last_episode(subject), is_held)
+        is_held = acceptance is None and overall is None and not self._news_from
+        history = self._measured.history
+        began = history.snapshot.timeline.floor(history.serving[self._version].first)
+        return Bounds(
+            max(state.watched_from(subject), began), reference_from, state.last_episode(subject), is_held
+        )
 
     def _side_by_side(self, version: str, segment_name: str | None, *more_edges: float) -> TimeSeries:
         edges = self._state.turning_points(self._whole.of_version(version))

@@ -93,9 +93,9 @@ def step(snapshot: Snapshot, state: AlarmState, previous: StepResult | None = No
 def _criteria_by_kind(measure: Measure, snapshot: Snapshot) -> dict[str, Criteria]:
     span, floor = snapshot.baseline_span, snapshot.settings.alarms.recall_floor
     retention = snapshot.settings.retention_seconds
-    criteria = {
-        measure.kind: Criteria(measure.min_drop, span, snapshot.now - retention + min(span, retention) / 2)
-    }
+    # A fall must still be allowed to start where its last labels are only now arriving.
+    margin = min(span, max(retention - snapshot.settings.horizon_seconds, 0)) / 2
+    criteria = {measure.kind: Criteria(measure.min_drop, span, snapshot.now - retention + margin)}
     if measure.floor_outcomes and floor is not None:
         criteria[FLOOR] = Criteria(0.0, span, floor=floor)
     return criteria

@@ -58,7 +58,7 @@ def _weighted(scope: Scope, scores: Table) -> tuple[ScoredCounts, Array]:
     """A range's counts, and what each of its labels stands for beside the others of its cell."""
     snapshot = scope.snapshot
     if snapshot.settings.label_sampling and (sample := sample_in(scope, scores)):
-        labels = np.maximum(sample.labels.sum(axis=1), 1e-12)
+        labels = np.where(sample.has_labels, sample.labels.sum(axis=1), np.inf)
         weights = (
             sample.delay_weights(sample.counts) * (sample.predictions / labels)[sample.stratum_of_counts]
         )

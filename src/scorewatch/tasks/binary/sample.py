@@ -70,7 +70,9 @@ class Sample:
         self.predictions = np.bincount(strata, counts.amount, sum(sizes))
         # By (stratum, actual).
         self.labels = np.bincount(2 * strata + counts.actual, labelled, 2 * sum(sizes)).reshape(-1, 2).clip(0)
-        self.has_labels = self.labels.sum(axis=1) > 1e-6
+        # One or two labels in a large stratum are strays, not a sample of it.
+        seen = np.bincount(strata, counts.amount * counts.is_labelled, sum(sizes))
+        self.has_labels = (self.labels.sum(axis=1) > 1e-6) & ((seen > 2) | (self.predictions <= 100 * seen))
         totals = np.where(self.has_labels, self.labels.sum(axis=1), np.inf)
         self.class_shares = self.labels / totals[:, None]
         self.predictions_a_label = np.bincount(strata, cases, sum(sizes)) / totals

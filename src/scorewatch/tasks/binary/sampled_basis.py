@@ -20,10 +20,11 @@ from scorewatch.tasks.binary.tables import UNDECIDED
 
 # A rate is undefined if strata with no labels could move it by more than this; a count, by this share.
 _MOST_UNKNOWN = 0.1
+_SMALLEST_SHARE_DUE = 0.01
 
 
 def sample_in(scope: Scope, scores: Table) -> Sample | None:
-    """None until it is known how late labels come. Its rows are those of the whole snapshot."""
+    """None until some labels of each outcome are due. Its rows are those of the whole snapshot."""
     snapshot = scope.snapshot
     delays = delays_for(snapshot, scope.query.segments)
     first = int(delays.ages.starts.searchsorted(scope.start))
@@ -34,7 +35,11 @@ def sample_in(scope: Scope, scores: Table) -> Sample | None:
 
     cohorts = Cohorts(read, delays, len(snapshot.buckets))
     occurring = np.flatnonzero(delays.occurring).tolist()
-    return sample_of(cohorts, scores) if scope.buckets and cohorts.have_known_levels(occurring) else None
+    if not scope.buckets or not cohorts.have_known_levels(occurring):
+        return None
+    sample, volume = sample_of(cohorts, scores), cohorts.events.sum(axis=1)
+    due = np.where(cohorts.is_complete[:, None], 1.0, delays.due.share[:, occurring])
+    return None if delays.curves and (volume @ due < _SMALLEST_SHARE_DUE * volume.sum()).any() else sample
 
 
 def sampled_basis(scope: Scope, scores: Table, grid: ScoreGrid) -> Basis:
@@ -44,7 +49,7 @@ def sampled_basis(scope: Scope, scores: Table, grid: ScoreGrid) -> Basis:
     ]
     sample = sample_in(scope, scores)
     if sample is None or not sample.has_labels.any():
-        why = "it needs labels in this range, and a history several times as long as their delay."
+        why = "labels of every outcome must be due in this range, and history be several times their delay."
         return Basis(metrics, [*notes, f"corrected is undefined: {why}"])
 
     def confusion(positive_shares: Array) -> Array:
