@@ -6,7 +6,7 @@ route:
   group_interval: 30m
   repeat_interval: 24h
   routes:
-    # A group of its own, or a pager would take it for the incident that is already open.
+  # A group of its own, or a pager would take it for the incident that is already open.
     - matchers: [alertname="ScorewatchFurtherFall", severity="critical"]
       receiver: page
       group_by: [job, model, alertname, number]

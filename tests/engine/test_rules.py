@@ -329,7 +329,7 @@ def test_bad_questions():
         monitor.report("m", window="week")
     with pytest.raises(InvalidQuery, match="not before end"):
         monitor.report("m", start=NEW_YEAR, end=NEW_YEAR - 1)
-    assert any("['v1']" in note for note in monitor.report("m", version="v2").notes)
+    assert any("has 'v1'" in note for note in monitor.report("m", version="v2").notes)
 
 
 def test_threads_share_a_monitor(tmp_path):
