@@ -1,3 +1,4 @@
+import gc
 import os
 
 # Several test processes share the cores, and a pool of idle BLAS threads in each would only spin.
@@ -12,8 +13,13 @@ _FIRST = (
     "test_live",
     "test_installed",
     "test_demo",
+    "test_alarms",
+    "test_kept_rows",
+    "test_targets",
 )
 
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.stem not in _FIRST)
+    # Or every full collection would walk all the imported libraries.
+    gc.freeze()

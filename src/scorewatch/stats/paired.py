@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from scorewatch.stats.arrays import Array
@@ -23,6 +22,9 @@ class Paired(NamedTuple):
 
 def proportions(first: Array, second: Array) -> Paired | None:
     """Of two boolean arrays. The p-value is McNemar's, and the interval Tango's, which inverts that test."""
+    # Imported late, as it would slow every start of the server.
+    from scipy.optimize import brentq
+
     count = len(first)
     if count == 0:
         return None
