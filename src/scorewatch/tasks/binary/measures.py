@@ -28,7 +28,7 @@ def _weights(cohorts: Cohorts, silent_class: int | None, outcomes: list[int] | N
     """With no `outcomes`, for all that occur."""
     counts = cohorts.entries(CONFUSION).dense(cohorts.rows, CONFUSION)
     if outcomes is None:
-        occurs = counts.any(axis=(0, 1, 3))
+        occurs = np.asarray(counts.any(axis=(0, 1, 3)))
         if silent_class is None:
             awaited = cohorts.occurring.reshape(CONFUSION.shape) & occurs[:, None]
             occurs = counts[:, LABELLED].any(axis=0) | awaited
