@@ -2,6 +2,7 @@
 
 import os
 import time
+import weakref
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -45,6 +46,8 @@ class Monitor(InvestigationCalls):
     ) -> None:
         settings = load_config(config)
         self._service = LocalService(settings, None if data_dir is None else Path(data_dir), clock)
+        # The background would otherwise go on judging a monitor that was dropped unclosed, and keep its memory.
+        weakref.finalize(self, self._service.rounds.ask_to_stop)
         if settings.notify:
             self._service.rounds.start()
 

@@ -1,10 +1,13 @@
 """What an alarm compares with, and how it announces a further fall."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from benchmarks.early_warning.streams import (
     DAY,
+    HOUR,
     MINUTE,
     START,
     Delays,
@@ -58,6 +61,23 @@ def test_each_further_fall_is_announced_once(delays, settings, tmp_path):
         assert (alarm.reference, alarm.value) == pytest.approx((0.9, 0.1), abs=0.03)
         assert minutes_of(alarm.since) == pytest.approx(100, abs=2)
         assert "It fell further, from 0.5" in alarm.message or "It fell further, from 0.4" in alarm.message
+
+
+@pytest.mark.parametrize("start", [20.25, 20.5, 20.75])
+def test_a_fall_that_begins_inside_a_bucket_pages_once(start):
+    replay = Replay(scene(26, {0: 0.9, start: 0.4}, per_minute=5_000))
+    for minute in range(21, 27):
+        (alarm,) = replay.advance(at(minute)).alarms("recall_drop")
+        assert alarm.escalations == 0
+
+
+def test_a_batch_that_is_worse_than_the_one_before_is_a_further_fall():
+    stream = scene(24, {0: 0.9, 22: 0.6, 23: 0.2}, per_minute=2_000)
+    hours = START + (stream.times - START) // MINUTE * HOUR
+    replay = Replay(replace(stream, times=hours, label_times=hours))
+    for hour, escalations in ((22, 0), (23, 1)):
+        (alarm,) = replay.advance(START + hour * HOUR + MINUTE).alarms("recall_drop")
+        assert alarm.escalations == escalations
 
 
 def test_falls_that_are_loaded_together_page_once():

@@ -99,7 +99,8 @@ def test_a_model_that_fails_keeps_its_series_says_so_and_harms_no_other(
     monitor, clock, monkeypatch, caplog, owner, name, part
 ):
     def failing(*given):
-        if any(getattr(own, "model", None) == "m" for own in given):
+        # Not another test's model of that name.
+        if any(getattr(own, "settings", None) is settings for own in given):
             raise ZeroDivisionError
         return real(*given)
 
@@ -107,6 +108,7 @@ def test_a_model_that_fails_keeps_its_series_says_so_and_harms_no_other(
     for model in "amz":
         log(monitor, model)
     served(monitor)
+    settings = monitor._service.snapshot("m").settings
     monkeypatch.setattr(owner, name, failing)
     for turn in (1, 2):
         clock.now += 30
@@ -146,6 +148,15 @@ def test_the_first_scrape_of_a_large_server_has_alarms_and_counters_and_the_rest
             values_of(first, "scorewatch_recall") == values_of(first, "scorewatch_alarms_age_seconds") == []
         )
         wait_for(lambda: len(values_of(served(monitor), "scorewatch_metrics_age_seconds")) == 3, "windows")
+
+
+def test_a_monitor_that_is_dropped_unclosed_ends_its_background_work():
+    before, monitor = set(threading.enumerate()), monitor_with()
+    log(monitor, "m")
+    scrape(monitor)
+    assert (started := set(threading.enumerate()) - before)
+    del monitor
+    wait_for(lambda: not any(thread.is_alive() for thread in started), "the threads to end")
 
 
 def test_a_deleted_model_leaves_the_scrape(monitor):

@@ -136,9 +136,12 @@ class Rounds:
                 self._threads.append(threading.Thread(None, loop, f"scorewatch-{name}", daemon=True))
                 self._threads[-1].start()
 
-    def stop(self) -> None:
+    def ask_to_stop(self) -> None:
         self._stopping.set()
         self._wake.set()
+
+    def stop(self) -> None:
+        self.ask_to_stop()
         for thread in self._threads:
             thread.join()
 

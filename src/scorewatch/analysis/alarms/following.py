@@ -97,7 +97,7 @@ def follow_fall(state: WorkingState, subject: Subject, series: TimeSeries, crite
 
 def further_fall(firing: Firing, series: TimeSeries, criteria: Criteria) -> Fall | None:
     """A fall from the level that has held since the alarm's last one."""
-    last_fall = max(firing.since, firing.fell_again_at)
+    last_fall = _past_the_step(series, max(firing.since, firing.fell_again_at))
     fall = find_fall(series, Bounds(last_fall, last_fall), criteria)
     before = series.between(last_fall, firing.level_since or last_fall)
     if fall or len(before) == 0:
@@ -105,3 +105,13 @@ def further_fall(firing: Firing, series: TimeSeries, criteria: Criteria) -> Fall
     # After a partial recovery, the average since the last fall is too low a reference.
     start = level_starts(before, criteria.min_drop)[-1]
     return find_fall(series, Bounds(start, start), criteria) if start > before.starts[0] else None
+
+
+def _past_the_step(series: TimeSeries, time: float) -> float:
+    """In unbroken traffic, the bucket in which a fall began mixes two levels, and would feign a third."""
+    row = int(series.starts.searchsorted(time))
+    is_mixed = row + 1 < len(series) and (series.starts[row], series.ends[row]) == (
+        time,
+        series.starts[row + 1],
+    )
+    return float(series.ends[row]) if is_mixed else time
