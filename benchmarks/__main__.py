@@ -11,6 +11,7 @@ NAMES = (
     "scale",
     "slices",
     "fleet",
+    "repeated_reads",
     "readers",
     "many_classes",
     "steady",

@@ -55,7 +55,7 @@ def main():
     for title, prefix in checkouts().items():
         print(title, flush=True)
         with tempfile.TemporaryDirectory() as folder:
-            call(prefix, build, folder)
+            print(call(prefix, build, folder), end="")
             with Server(folder, command=commands()[title]) as server:
                 at_rest = megabytes(server, "VmRSS")
                 print(f"  At rest: {at_rest:.0f} MB")

@@ -23,9 +23,9 @@ def commands():
 
 
 def call(prefix, function, *arguments):
-    """Run a benchmark's function in a process of its own, under a checkout."""
+    """Run a benchmark's function in a process of its own, under a checkout. Returns what it printed."""
     code = f"from {function.__module__} import {function.__name__} as run; run(*{arguments!r})"
-    subprocess.run([*prefix, sys.executable, "-c", code], check=True)
+    return subprocess.check_output([*prefix, sys.executable, "-c", code], text=True)
 
 
 def processor_seconds(server):
