@@ -46,7 +46,7 @@ class Monitor(InvestigationCalls):
     ) -> None:
         settings = load_config(config)
         self._service = LocalService(settings, None if data_dir is None else Path(data_dir), clock)
-        # The background would otherwise go on judging a monitor that was dropped unclosed, and keep its memory.
+        # Or the background would go on judging a monitor that was dropped unclosed, and keep its memory.
         weakref.finalize(self, self._service.rounds.ask_to_stop)
         if settings.notify:
             self._service.rounds.start()

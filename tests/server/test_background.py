@@ -154,7 +154,8 @@ def test_a_monitor_that_is_dropped_unclosed_ends_its_background_work():
     before, monitor = set(threading.enumerate()), monitor_with()
     log(monitor, "m")
     scrape(monitor)
-    assert (started := set(threading.enumerate()) - before)
+    started = set(threading.enumerate()) - before
+    assert started
     del monitor
     wait_for(lambda: not any(thread.is_alive() for thread in started), "the threads to end")
 
