@@ -10,8 +10,11 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from scorewatch import InvalidQuery
+from scorewatch.analysis.reports.report import full_report
 from scorewatch.analysis.warnings import current_scope, warnings_in
 from scorewatch.config import load_config
+from scorewatch.counts.recent import RecentResults
+from scorewatch.counts.scope import Query
 from scorewatch.export.cache import SeriesCache
 from scorewatch.export.text import text_of
 from tests.support.clock import DAY, HOUR, MINUTE, Clock
@@ -70,14 +73,14 @@ class Machine(RuleBasedStateMachine):
     @invariant()
     def the_cache_is_fresh(self):
         status = self.monitor._service.evaluator.evaluate("m")
-        # A copy has none of the values that were derived from the snapshot.
-        snapshot, fresh = replace(status.snapshot), SeriesCache(text_of)
+        snapshot, fresh = replace(status.snapshot, recent=RecentResults()), SeriesCache(text_of)
         for cache, own in ((self.cache, status.snapshot), (fresh, snapshot)):
             cache.update_feed(own)
             cache.update_alarms(status)
             cache.update_windows(own)
         assert list(self.cache.series(snapshot.now)) == list(fresh.series(snapshot.now))
         assert list(status.warnings) == warnings_in(current_scope(snapshot))
+        assert self.monitor.report("m") == full_report(snapshot, Query())
 
 
 def test_cached_series_and_warnings_equal_fresh_ones():

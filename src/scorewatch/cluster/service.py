@@ -18,6 +18,7 @@ from scorewatch.cluster.routing import Routed, home_shard, route
 from scorewatch.cluster.settings import Cluster
 from scorewatch.cluster.wire import packed
 from scorewatch.config import Config
+from scorewatch.counts.recent import RecentResults
 from scorewatch.counts.scope import Query
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.engine.admission import Held, check_room, one_model_too_many
@@ -49,6 +50,7 @@ class ClusterService(Service):
         self._drops_sent: dict[tuple[str, str], int] = {}
         self._mergers: dict[str, ModelMerger] = {}
         self._merging = threading.Lock()
+        self._recent = RecentResults()
         self._frozen: dict[str, Snapshot] = {}
         self.notifier.set_receivers(receivers_of(config.notify))
         self._reader = ClusterReader(cluster, self._stopping)
@@ -161,7 +163,9 @@ class ClusterService(Service):
                 self._mergers[model] = ModelMerger(model, self._config.model(model), self._config.limits)
             merged = self._mergers[model].snapshot(parts, now)
         notes = (*self._shard_notes(shards, now), *merged.notes)
-        return dataclasses.replace(merged, metadata=self._reader.metadata.of(model), notes=notes)
+        return dataclasses.replace(
+            merged, metadata=self._reader.metadata.of(model), notes=notes, recent=self._recent
+        )
 
     def _missing(self, shards: dict[int, ShardCounts]) -> set[int]:
         return set(range(self._reader.shard_count)) - shards.keys()

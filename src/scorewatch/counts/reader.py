@@ -12,6 +12,7 @@ from scorewatch.counts.tables import CLASS_AXIS, FIXED_POINT, PLANES, PackedRun,
 from scorewatch.stats.arrays import Array, sum_by_key
 
 _TOO_SHORT_TO_ROLL_UP = 64
+_MOST_SHARED = 100_000
 
 
 class Entries(NamedTuple):
@@ -38,10 +39,24 @@ class Entries(NamedTuple):
 
 def by_version(buckets: Sequence[Bucket], slices: Slices, table: Table) -> Entries:
     """Every count, under its version's code. The sums over a version's slices are kept for the next call."""
-    if len(slices) < 2 * len(slices.version_names):
-        entries = by_slice(buckets, table)
-        return entries._replace(code=slices.version_codes[entries.code])
+    return _by_version(*_runs_of(buckets, table), slices, table)
+
+
+def small_by_version(buckets: Sequence[Bucket], slices: Slices, table: Table) -> Entries | None:
+    """As `by_version`, to be shared and so read-only. None for a table that is too large to keep."""
     rows, runs = _runs_of(buckets, table)
+    if sum([(run.by_version or run).length for run in runs]) > _MOST_SHARED:
+        return None
+    entries = _by_version(rows, runs, slices, table)
+    for column in entries:
+        column.flags.writeable = False
+    return entries
+
+
+def _by_version(rows: Array, runs: list[Run], slices: Slices, table: Table) -> Entries:
+    if len(slices) < 2 * len(slices.version_names):
+        entries = _flattened(rows, runs, table)
+        return entries._replace(code=slices.version_codes[entries.code])
     is_short = [run.length <= _TOO_SHORT_TO_ROLL_UP for run in runs]
     if not all(is_short):
         runs = [
@@ -100,17 +115,6 @@ def of_slices(buckets: Sequence[Bucket], mask: Array, table: Table) -> Entries:
                 rows.append(row)
                 runs.append(Run(keys, counts))
     return _flattened(np.array(rows, np.int64), runs, table)
-
-
-def selected(buckets: Sequence[Bucket], slices: Slices, mask: Array, table: Table) -> Entries:
-    """The counts of the slices in a mask, by the quicker way for it."""
-    codes = slices.version_codes
-    if np.isin(codes[~mask], codes[mask]).any():
-        return of_slices(buckets, mask, table)
-    entries = by_version(buckets, slices, table)
-    if (mask | (codes < 0)).all():
-        return entries
-    return entries.where(np.isin(np.arange(len(slices.version_names)), codes[mask])[entries.code])
 
 
 def _rolled_up(run: Run, table: Table, slices: Slices) -> Run:

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from scorewatch.counts.reader import selected
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.tables import EVENTS
 
@@ -23,7 +22,7 @@ def period_before(scope: Scope, end: float) -> Scope:
     """The last stretch before `end` in which the scope's slices had predictions. It may be empty."""
     snapshot = scope.snapshot
     buckets = snapshot.between(0, end)
-    counts = selected(buckets, snapshot.slices, scope.mask, EVENTS).by_row(len(buckets), 0, 1)[:, 0]
+    counts = snapshot.selected(buckets, scope.mask, EVENTS).by_row(len(buckets), 0, 1)[:, 0]
     if not counts.any():
         return replace(scope, start=0, end=0)
     filled = np.flatnonzero(counts)

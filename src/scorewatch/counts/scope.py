@@ -8,7 +8,6 @@ from functools import cached_property
 from scorewatch.config import duration_seconds
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.snapshot import Snapshot
-from scorewatch.counts.timeline import HOUR
 from scorewatch.counts.totals import Totals
 from scorewatch.errors import InvalidQuery
 from scorewatch.events import BadValue, epoch_milliseconds, iso, name_text, segment_value, shown
@@ -113,20 +112,6 @@ def scope_of(snapshot: Snapshot, query: Query) -> Scope:
     version, segments = query.version, query.segments
     mask = snapshot.pooled(segments) if version is None else snapshot.slices.matching(version, segments)
     return Scope(snapshot, query, timeline.floor(max(start, 0)), timeline.ceiling(end), mask)
-
-
-def window_key(snapshot: Snapshot) -> tuple[object, ...]:
-    """Equal for two snapshots on which each configured window has the same numbers.
-
-    Time alone changes them only when an edge passes a bucket, on the hour, or while an event is ahead of it.
-    """
-    now, timeline, feed = snapshot.now, snapshot.timeline, snapshot.feed
-    settled = snapshot.settled_before
-    edges = [settled, timeline.floor(now) + timeline.width_at(now)]
-    for seconds in snapshot.settings.window_seconds.values():
-        edges += [timeline.floor(now - seconds), timeline.floor(settled - seconds)]
-    newest = max(feed.predictions.newest_time or 0, feed.labels.newest_time or 0)
-    return snapshot.content_key, *map(snapshot.rows_before, edges), now // HOUR, min(now, newest + 1)
 
 
 def as_datetime(seconds: float) -> datetime:

@@ -3,17 +3,21 @@
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+import numpy as np
 from msgspec.structs import replace
 
 from scorewatch.config import Limits, ModelSettings
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.features import FeatureBucket
 from scorewatch.counts.feed import Feed
-from scorewatch.counts.slices import Slices
-from scorewatch.counts.timeline import Timeline
+from scorewatch.counts.reader import Entries, by_version, of_slices, small_by_version
+from scorewatch.counts.recent import RecentResults
+from scorewatch.counts.slices import LEFT_OUT, Slices
+from scorewatch.counts.tables import Table
+from scorewatch.counts.timeline import HOUR, Timeline
 from scorewatch.counts.totals import Sums
 from scorewatch.stats.arrays import Array
 
@@ -21,6 +25,8 @@ if TYPE_CHECKING:
     from scorewatch.tasks.base import Task
 
 _Derived = TypeVar("_Derived")
+# A range with under this fraction of the buckets is quicker to unpack alone.
+_SHORT_RANGE = 1 / 8
 
 
 class ExampleIds(NamedTuple):
@@ -52,13 +58,15 @@ class Snapshot:
     features: tuple[FeatureBucket, ...] = ()
     limits: Limits = field(default_factory=Limits)
     example_ids: ExampleIds = field(default_factory=ExampleIds)
-    _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+    # Shared by the snapshots of all a service's models.
+    recent: RecentResults = field(default_factory=RecentResults, repr=False)
 
     def derived(self, key: Hashable, compute: Callable[[], _Derived]) -> _Derived:
-        """A value that several reports on this snapshot need, computed once."""
-        if key not in self._derived:
-            self._derived[key] = compute()
-        found: _Derived = self._derived[key]
+        """A value that several readers need. It serves every snapshot with the same `window_key`."""
+        results = self.recent.of(self.window_key)
+        if key not in results:
+            results[key] = compute()
+        found: _Derived = results[key]
         return found
 
     @cached_property
@@ -69,6 +77,19 @@ class Snapshot:
         task = self.task if self.buckets else self.task and self.task.name
         return self.buckets, self.features, self.slices, task, feed, self.settings, self.limits, self.notes
 
+    @cached_property
+    def window_key(self) -> tuple[object, ...]:
+        """Equal for two snapshots on which each configured window has the same numbers.
+
+        Time alone changes them only when an edge passes a bucket, on the hour, or while an event is ahead.
+        """
+        now, timeline, settled = self.now, self.timeline, self.settled_before
+        edges = [settled, timeline.floor(now) + timeline.width_at(now)]
+        for seconds in self.settings.window_seconds.values():
+            edges += [timeline.floor(now - seconds), timeline.floor(settled - seconds)]
+        newest = max(self.feed.predictions.newest_time or 0, self.feed.labels.newest_time or 0)
+        return self.model, self.content_key, *map(self.rows_before, edges), now // HOUR, min(now, newest + 1)
+
     def rows_before(self, time: float) -> int:
         """How many buckets start before a time."""
         return bisect_left(self.buckets, time, key=lambda bucket: bucket.start)
@@ -78,7 +99,7 @@ class Snapshot:
         """How many seconds of the past stand for what is usual: eight windows, or two horizons if longer."""
         return max(8 * max(self.settings.window_seconds.values()), 2 * self.settings.horizon_seconds)
 
-    @property
+    @cached_property
     def settled_before(self) -> int:
         """The bucket edge before which no prediction is pending."""
         return self.timeline.floor(self.now - self.settings.horizon_seconds)
@@ -94,6 +115,28 @@ class Snapshot:
         """The buckets that start in a range."""
         return self.buckets[self.rows_before(start) : self.rows_before(end)]
 
+    def by_version(self, buckets: Sequence[Bucket], table: Table) -> Entries:
+        """The counts of some of the buckets. A small table is unpacked whole, once for all its ranges."""
+        first = self.rows_before(buckets[0].start) if buckets else 0
+        rows = slice(first, first + len(buckets))
+        is_worth_sharing = len(buckets) > _SHORT_RANGE * len(self.buckets) and self.buckets[rows] == buckets
+        unpack = partial(small_by_version, self.buckets, self.slices, table)
+        if not is_worth_sharing or (whole := self.derived(table, unpack)) is None:
+            return by_version(buckets, self.slices, table)
+        entries = whole.where(slice(*whole.row.searchsorted([rows.start, rows.stop])))
+        return entries._replace(row=entries.row - first) if first else entries
+
+    def selected(self, buckets: Sequence[Bucket], mask: Array, table: Table) -> Entries:
+        """The counts of the slices in a mask, by the quicker way for it."""
+        codes = self.slices.version_codes
+        if (mask | (codes == LEFT_OUT)).all():
+            return self.by_version(buckets, table)
+        is_chosen = np.bincount(codes[mask], minlength=len(self.slices.version_names)) > 0
+        if is_chosen[codes[~mask & (codes != LEFT_OUT)]].any():
+            return of_slices(buckets, mask, table)
+        entries = self.by_version(buckets, table)
+        return entries.where(is_chosen[entries.code])
+
     def sums(
         self,
         buckets: Sequence[Bucket],
@@ -107,6 +150,7 @@ class Snapshot:
             buckets,
             self.slices,
             groups,
+            self.by_version,
             group_count=group_count,
             periods=periods,
             overdue_before=self.settled_before,

@@ -1,14 +1,14 @@
 """Sums of counts over buckets and slices. Every metric is a pure function of one Totals."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.chunked import SortedSums, summed_chunks
-from scorewatch.counts.reader import by_slice, by_version, of_slices, sizes_of
+from scorewatch.counts.reader import Entries, by_slice, of_slices, sizes_of
 from scorewatch.counts.slices import LEFT_OUT, Slices
 from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED, Table
 from scorewatch.stats.arrays import Array, sum_by_key
@@ -43,6 +43,7 @@ class Sums:
         buckets: Sequence[Bucket],
         slices: Slices,
         groups: Array,
+        by_version: Callable[[Sequence[Bucket], Table], Entries],
         *,
         group_count: int | None = None,
         periods: Sequence[int] | None = None,
@@ -57,7 +58,7 @@ class Sums:
         self._buckets = buckets
         self._periods = np.array([0] * len(buckets) if periods is None else periods, np.int64)
         self._is_open = np.array([bucket.end > overdue_before for bucket in buckets], bool)
-        self._slices = slices
+        self._slices, self._read_by_version = slices, by_version
         version_groups = _groups_of_versions(slices, groups)
         self._by_version = version_groups is not None
         self._groups = np.asarray(groups if version_groups is None else version_groups, np.int64)
@@ -120,7 +121,7 @@ class Sums:
         is_whole = len(rows) == len(self._buckets)
         buckets = self._buckets if is_whole else [self._buckets[row] for row in rows.tolist()]
         if self._by_version:
-            entries = by_version(buckets, self._slices, table)
+            entries = self._read_by_version(buckets, table)
         elif np.count_nonzero(groups != LEFT_OUT) < len(groups) / 2:
             entries = of_slices(buckets, groups != LEFT_OUT, table)
         else:
@@ -139,9 +140,7 @@ class Sums:
 
 
 def _groups_of_versions(slices: Slices, groups: Array) -> Array | None:
-    """Each version's group, if no version is split and summing by version first saves work."""
-    if len(slices) < 2 * len(slices.version_names):
-        return None
+    """Each version's group, if no version is split."""
     in_use = slices.version_codes != LEFT_OUT
     versions, groups = slices.version_codes[in_use], groups[in_use]
     version_groups = np.full(len(slices.version_names), LEFT_OUT)
@@ -162,9 +161,9 @@ class Totals:
         keys, values = self._sums.sparse_around(table, self._position)
         first = self._position * STATES
         bounds = keys.searchsorted(np.arange(first, first + STATES + 1) * table.size).tolist()
-        parts = [slice(bounds[state], bounds[state + 1]) for state in states or self.scored_states]
-        index = np.concatenate([keys[part] for part in parts]) % table.size
-        return index, np.concatenate([values[part] for part in parts])
+        parts = {state: slice(bounds[state], bounds[state + 1]) for state in states or self.scored_states}
+        index = np.concatenate([keys[part] - (first + state) * table.size for state, part in parts.items()])
+        return index, np.concatenate([values[part] for part in parts.values()])
 
     def cells(self, table: Table, *states: int) -> Cells:
         """A cell appears once for each state that has it."""

@@ -4,10 +4,10 @@ If a bucket should have 90% of its caught positives by now and 10% of its missed
 ninth each. The ratio is then that of a finished bucket, and the total says how little is known so far.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.special import kl_div
@@ -28,6 +28,8 @@ _SMALLEST_SHARE = 1e-9
 _TIMES_USUAL_PAUSE = 1.5
 # In a pause, less than this share of the labels due is in. The standard error covers a smaller shortfall.
 _SHARE_IN_A_PAUSE = 0.75
+
+_Derived = TypeVar("_Derived")
 
 
 class Weights(NamedTuple):
@@ -63,12 +65,17 @@ class Cohorts:
         self._read = read
         self._delays = delays
         self._rows_reached = rows_reached
-        self._entries: dict[str, Entries] = {}
+        self._derived: dict[Hashable, Any] = {}
+
+    def derived(self, key: Hashable, compute: Callable[[], _Derived]) -> _Derived:
+        """A value that several measures of one alarm step need, computed once."""
+        if key not in self._derived:
+            self._derived[key] = compute()
+        found: _Derived = self._derived[key]
+        return found
 
     def entries(self, table: Table) -> Entries:
-        if table.name not in self._entries:
-            self._entries[table.name] = self._read(table)
-        return self._entries[table.name]
+        return self.derived(table, lambda: self._read(table))
 
     @cached_property
     def events(self) -> Array:
@@ -91,7 +98,7 @@ class Cohorts:
 
     def have_known_levels(self, outcomes: Sequence[int]) -> bool:
         """Whether the weighted counts give the metric itself, and not just something that falls with it."""
-        if self.is_complete.all() or not self._delays.labels.any():
+        if self.is_complete.all() or not self._delays.totals.any():
             # With no timed label, no wait would ever tell more.
             return True
         return self._delays.have_levelled_off(outcomes)

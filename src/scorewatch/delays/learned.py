@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from scorewatch.counts.reader import selected
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED
 from scorewatch.counts.timeline import DAY, HOUR
@@ -36,7 +35,7 @@ def delays_of(snapshot: Snapshot, segments: Mapping[str, str]) -> "LabelDelays":
 def delays_for(snapshot: Snapshot, segments: Mapping[str, str]) -> "LabelDelays":
     """One country's labels may be slower than another's, so a segment with labels enough has its own."""
     own = delays_of(snapshot, segments)
-    return own if own.labels.sum() >= FEWEST_LABELS else delays_of(snapshot, {})
+    return own if own.totals.sum() >= FEWEST_LABELS else delays_of(snapshot, {})
 
 
 class Ages:
@@ -71,20 +70,24 @@ class LabelDelays:
         self.edges = np.append(DELAY_EDGES[horizon > DELAY_EDGES], horizon)
 
         buckets = snapshot.buckets
-        events = selected(buckets, snapshot.slices, mask, EVENTS).dense(len(buckets), EVENTS)[..., 0]
+        events = snapshot.selected(buckets, mask, EVENTS).dense(len(buckets), EVENTS)[..., 0]
         is_recent = ages.youngest < horizon + snapshot.baseline_span
         later_labels = events[::-1, LABELLED].cumsum()[::-1] - events[:, LABELLED]
         first = int((~is_recent & (later_labels >= _LABELS_WANTED)).sum())
-        entries = selected(buckets[first:], snapshot.slices, mask, table)
+        entries = snapshot.selected(buckets[first:], mask, table)
         labels = entries.by_row(len(buckets) - first, entries.place, table.size)
         labels = labels.reshape(-1, self.outcomes, DELAY_BINS)
 
         in_time = labels[..., : len(self.edges) - 1]
-        too_late = labels[..., len(self.edges) - 1 : UNTIMED_BIN].sum(axis=(1, 2))
-        skipped = _backfilled_rows(too_late, in_time.sum(axis=(1, 2)), ages.ends[first:], horizon)
+        totals, too_late = (
+            in_time.sum(axis=2),
+            labels[..., len(self.edges) - 1 : UNTIMED_BIN].sum(axis=(1, 2)),
+        )
+        skipped = _backfilled_rows(too_late, totals.sum(axis=1), ages.ends[first:], horizon)
         self.rows = slice(first + skipped, len(buckets))
-        # By (row of `rows`, outcome, delay bin), and by (row, plane).
+        # By (row of `rows`, outcome, delay bin), by (row, outcome), and by (row, plane).
         self.labels: Array = in_time[skipped:]
+        self.totals: Array = totals[skipped:]
         self.events: Array = events[self.rows]
         # Delays drift, so a bucket counts half as much towards them with each such stretch of its age.
         self._half_life = max(2 * max(snapshot.settings.window_seconds.values()), horizon / 4)
@@ -92,7 +95,7 @@ class LabelDelays:
     @cached_property
     def occurring(self) -> Array:
         """A mask of the outcomes that get labels. One or two labels of an outcome are strays."""
-        occurring: Array = self.labels.sum(axis=(0, 2)) > 2
+        occurring: Array = self.totals.sum(axis=0) > 2
         return occurring
 
     @cached_property
@@ -103,12 +106,11 @@ class LabelDelays:
     @cached_property
     def curves(self) -> list[DelayCurve] | None:
         """By outcome. One that has had next to no label takes the pooled curve."""
-        if self.pooled is None:
-            return None
-        return [
-            (occurs and self._learned(self.labels[:, outcome])) or self.pooled
+        curves = [
+            (self._learned(self.labels[:, outcome]) if occurs else None) or self.pooled
             for outcome, occurs in enumerate(self.occurring)
         ]
+        return [curve for curve in curves if curve] if all(curves) else None
 
     def _learned(self, labels: Array) -> DelayCurve | None:
         if not labels.any():
@@ -119,7 +121,7 @@ class LabelDelays:
     @cached_property
     def finished_rows(self) -> slice | None:
         """The oldest rows, which will get no more labels, if they are enough to show the whole delay."""
-        so_far = self.labels.sum(axis=2).cumsum(axis=0)
+        so_far = self.totals.cumsum(axis=0)
         if not self.occurring.any():
             return None
         so_far = so_far[:, self.occurring]
@@ -137,7 +139,7 @@ class LabelDelays:
         """Whether the history is long beside these outcomes' delays, if not beside the horizon."""
         if self.finished_rows is not None:
             return True
-        if self.curves is None or not self.labels[:, outcomes].sum(axis=(0, 2)).all():
+        if self.curves is None or not self.totals[:, outcomes].sum(axis=0).all():
             return False
         slowest = max(self.curves[outcome].quantile(0.99) for outcome in outcomes)
         return bool(4 * slowest <= self.ages.oldest[self.rows][0])

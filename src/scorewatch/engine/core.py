@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from scorewatch.config import Config, Limits, duration_seconds
+from scorewatch.counts.recent import RecentResults
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.engine.admission import one_model_too_many
 from scorewatch.engine.checkpoint import Parts, ReadPart, within
@@ -66,6 +67,7 @@ class Engine:
         self.models = {
             name: self._new_model(name, within(read, f"{number}/")) for name, number in state.numbers.items()
         }
+        self._recent = RecentResults()
         # Set if a record was only half applied.
         self.why_broken: str | None = None
 
@@ -155,7 +157,7 @@ class Engine:
     def snapshot(self, name: str, now: float) -> Snapshot:
         if name not in self.models and name not in self._config.models:
             raise unknown_model(name, self.names())
-        return (self.models.get(name) or self._new_model(name)).snapshot(now)
+        return (self.models.get(name) or self._new_model(name)).snapshot(now, self._recent)
 
     @property
     def nbytes(self) -> int:

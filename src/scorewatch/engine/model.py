@@ -8,6 +8,7 @@ import numpy as np
 from scorewatch.config import Limits, ModelSettings
 from scorewatch.counts.arrivals import Arrivals, add_arrivals, hour_of
 from scorewatch.counts.feed import Feed, KindFeed, VersionFeed, add_count
+from scorewatch.counts.recent import RecentResults
 from scorewatch.counts.snapshot import ExampleIds, Snapshot
 from scorewatch.counts.timeline import DAY, MINUTE, Timeline, ages_kept, width_for
 from scorewatch.engine.accumulator import Accumulator
@@ -311,7 +312,7 @@ class Model:
         if len(self.client_drops) > _CLIENTS_REMEMBERED:
             del self.client_drops[next(iter(self.client_drops))]
 
-    def snapshot(self, now: float) -> Snapshot:
+    def snapshot(self, now: float, recent: RecentResults | None = None) -> Snapshot:
         self.advance(now)
         store = self.store
         if isinstance(store, JoinedStore):
@@ -337,6 +338,7 @@ class Model:
             features=features,
             limits=self._limits,
             example_ids=examples,
+            recent=recent or RecentResults(),
         )
 
     def take_changes(self) -> Parts:

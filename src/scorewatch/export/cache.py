@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 from scorewatch.analysis.status import ModelStatus
-from scorewatch.counts.scope import window_key
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.export import catalogue
 from scorewatch.export.health import add_alarms, add_feed
@@ -62,7 +61,7 @@ class SeriesCache(Generic[_Form]):
         own.alarms = self._renewed(own.alarms, key, as_of, lambda samples: add_alarms(samples, status))
 
     def update_windows(self, snapshot: Snapshot) -> None:
-        own, key = self._of(snapshot), window_key(snapshot)
+        own, key = self._of(snapshot), snapshot.window_key
         own.windows = self._renewed(
             own.windows, key, snapshot.now, lambda samples: add_performance(samples, snapshot)
         )
@@ -70,7 +69,7 @@ class SeriesCache(Generic[_Form]):
     def confirm_windows(self, snapshot: Snapshot) -> bool:
         """Whether the windows that are kept still hold. If so, they count as fresh."""
         own = self._of(snapshot)
-        if not (own.windows and own.windows.key == window_key(snapshot)):
+        if not (own.windows and own.windows.key == snapshot.window_key):
             return False
         own.windows = own.windows._replace(as_of=snapshot.now)
         return True

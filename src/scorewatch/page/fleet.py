@@ -5,9 +5,11 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
+from weakref import WeakKeyDictionary
 
 from scorewatch.analysis.status import ModelStatus
 from scorewatch.counts.scope import Scope, scope_of
+from scorewatch.counts.snapshot import Snapshot
 from scorewatch.page.address import Address
 from scorewatch.page.alarms import firing_in
 from scorewatch.page.headlines import best_known, lead_metric
@@ -33,6 +35,9 @@ class Entry:
     corrected: Metrics
     # An SVG path in a box of 100 by 100.
     spark: str
+
+
+_entries: WeakKeyDictionary[Snapshot, Entry] = WeakKeyDictionary()
 
 
 def fleet_page(statuses: Iterable[ModelStatus], page: int, *, has_token: bool) -> str:
@@ -68,9 +73,10 @@ def problem_page(title: str, detail: str, models: Iterable[str] = ()) -> str:
 
 
 def _kept_entry(status: ModelStatus) -> Entry:
-    """A model that gets no events keeps its snapshot for a while."""
-    key = (Entry, *((alarm.kind, alarm.class_name) for alarm in status.firing))
-    return status.snapshot.derived(key, lambda: _entry(status))
+    """A model that gets no events keeps its status for a while."""
+    if (entry := _entries.get(status.snapshot)) is None:
+        entry = _entries[status.snapshot] = _entry(status)
+    return entry
 
 
 def _entry(status: ModelStatus) -> Entry:

@@ -16,7 +16,6 @@ from scorewatch.analysis.alarms.step import StepResult, step
 from scorewatch.analysis.status import ModelStatus
 from scorewatch.analysis.warnings import current_scope, warnings_in
 from scorewatch.counts.buckets import Bucket
-from scorewatch.counts.scope import window_key
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.errors import StorageError, UnknownModel
 from scorewatch.notify.history import Ending
@@ -211,7 +210,7 @@ class Evaluator:
 
 def _current_warnings(snapshot: Snapshot, state: _ModelState) -> tuple[ModelWarning, ...]:
     """Each is logged when it begins. One that comes back within the hour is not logged again."""
-    key = (window_key(snapshot), snapshot.example_ids, snapshot.feed.held_predictions)
+    key = (snapshot.window_key, snapshot.example_ids, snapshot.feed.held_predictions)
     found = state.warnings if key == state.warnings_key else tuple(warnings_in(current_scope(snapshot)))
     held = {code: time for code, time in state.last_warned.items() if time > snapshot.now - _LISTED_AFTER}
     standing = {warning["code"] for warning in state.warnings}

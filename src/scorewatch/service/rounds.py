@@ -17,7 +17,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Protocol
 
-from scorewatch.counts.scope import window_key
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.errors import ScorewatchError
 from scorewatch.export.cache import SeriesCache
@@ -235,10 +234,7 @@ class Rounds:
 
     def _work_out_windows(self, model: str) -> None:
         with self._evaluator.guarded(model, "windows"):
-            snapshot, status = self._models.snapshot(model), self._evaluator.published.get(model)
-            # The alarms have often just learned the label delays, and their snapshot still has them.
-            if status and window_key(status.snapshot) == window_key(snapshot):
-                snapshot = status.snapshot
+            snapshot = self._models.snapshot(model)
             if self._models.has_all_counts():
                 self.text.update_windows(snapshot)
 

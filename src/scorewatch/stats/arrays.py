@@ -72,6 +72,12 @@ def sum_by_key(keys: Array, values: Array | None = None, *, presorted: bool = Fa
     return keys[starts[kept]], sums[kept]
 
 
+def divided(values: Array, divisor: int) -> tuple[Array, Array]:
+    """As np.divmod, which is several times slower."""
+    quotients = values // divisor
+    return quotients, values - quotients * divisor
+
+
 def spread(lengths: Array) -> tuple[Array, Array]:
     """For lists of these lengths laid end to end: each element's list, and its position within it."""
     owners = np.repeat(np.arange(len(lengths)), lengths)

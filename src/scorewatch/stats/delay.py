@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorewatch.stats.arrays import Array, run_starts
+from scorewatch.stats.arrays import Array
 
 # A half-life is stretched until it holds this many labels.
 _LABELS_A_HALF_LIFE = 1500
@@ -127,28 +127,25 @@ def learn_delay(labels: Array, youngest: Array, edges: Array, half_life: float =
     bins_lived = edges[1:].searchsorted(np.minimum(youngest, youngest[backed].max(initial=0)), side="right")
     enough = youngest[totals[::-1].cumsum()[::-1] >= min(_LABELS_A_HALF_LIFE, totals.sum())].min()
     weights = 0.5 ** (youngest / max(half_life, enough)).clip(0, 100)
-    share, error = _chain_ladder(labels, bins_lived, weights)
-    overdispersion = np.hypot(_between_cohorts(labels, bins_lived, share), _inside_bins(share))
-    learned_from = float((labels * (np.arange(labels.shape[1]) < bins_lived[:, None])).sum())
+    so_far = labels.cumsum(axis=1)
+    lived_through = so_far[np.arange(len(labels)), bins_lived - 1] * (bins_lived > 0)
+    share, error = _chain_ladder(labels, so_far, bins_lived, weights)
+    overdispersion = np.hypot(_between_cohorts(so_far, lived_through, bins_lived, share), _inside_bins(share))
 
     # Labels that come with their prediction are due at once, not evenly over the first bin.
     next_octave = np.interp(2 * edges[1], edges, share) - share[1]
     share[0] = max(share[1] - 2 * next_octave, 0.0)
     error[0], overdispersion[0] = error[1], overdispersion[1]
-    return DelayCurve(edges, share, error, overdispersion, learned_from)
+    return DelayCurve(edges, share, error, overdispersion, float(lived_through.sum()))
 
 
-def _chain_ladder(labels: Array, bins_lived: Array, weights: Array) -> tuple[Array, Array]:
+def _chain_ladder(labels: Array, so_far: Array, bins_lived: Array, weights: Array) -> tuple[Array, Array]:
     """The cumulative share at each edge, and its standard error."""
-    firsts = np.flatnonzero(run_starts(bins_lived))
-    lived = np.arange(labels.shape[1]) < bins_lived[firsts, None]
-    arrived, squared = (
-        np.add.reduceat(labels * weights[:, None] ** power, firsts) * lived for power in (1, 2)
-    )
-    at_risk, at_risk_squared = ((own.cumsum(axis=1) * lived).sum(axis=0) for own in (arrived, squared))
+    lived = np.arange(labels.shape[1]) < bins_lived[:, None]
+    at_risk, at_risk_squared = np.stack([weights, weights**2]) @ (so_far * lived)
     # To the number of unweighted labels that would be as precise.
     scale = at_risk / np.maximum(at_risk_squared, 1e-300)
-    new, at_risk = arrived.sum(axis=0) * scale, at_risk * scale
+    new, at_risk = weights @ (labels * lived) * scale, at_risk * scale
     # The half keeps one late label in a tiny cohort from declaring every earlier share zero.
     earlier = at_risk - new + 0.5
     share = np.append(np.cumprod((earlier / (at_risk + 0.5))[::-1])[::-1], 1.0)
@@ -160,17 +157,15 @@ def _is_part_way(share: Array) -> Array:
     return (share > 0.002) & (share < 0.998)
 
 
-def _between_cohorts(labels: Array, bins_lived: Array, share: Array) -> Array:
+def _between_cohorts(so_far: Array, size: Array, bins_lived: Array, share: Array) -> Array:
     """The spread of cohorts about the curve, beyond what chance gives (a one-way analysis of variance)."""
     # It changes slowly with age, so a few of the edges where labels are part way in will do.
     edges = np.flatnonzero(_is_part_way(share))[::_OVERDISPERSION_STRIDE]
     edges = edges[edges > 0]
     if len(edges) == 0:
         return np.zeros(len(share))
-    so_far = labels.cumsum(axis=1)
-    size = so_far[np.arange(len(labels)), bins_lived - 1] * (bins_lived > 0)
     several = size >= 2
-    so_far, size, bins_lived = so_far[several][:, edges - 1], size[several, None], bins_lived[several, None]
+    so_far, size, bins_lived = so_far[:, edges - 1][several], size[several, None], bins_lived[several, None]
     lived = edges <= bins_lived
     expected = np.minimum(share[edges] / share[bins_lived], 1.0)
     chance = lived * expected * (1 - expected)

@@ -6,7 +6,7 @@ total is kept, so the answer is the same however often it is asked for, and late
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -117,6 +117,7 @@ def typical_level(period: TimeSeries) -> float:
     return float(np.sort(period.read(np.add.reduceat(period.sums[:, 0], firsts)).value)[len(firsts) // 2])
 
 
+@lru_cache(maxsize=256)
 def spaced_rows(count: int, most: int) -> Array:
     """About `most` rows, every one near the end and ever fewer towards the start."""
     return np.unique(count - np.geomspace(1, count, most).round().astype(np.intp)) if count else np.arange(0)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorewatch.counts.reader import selected
 from scorewatch.counts.reference import configured_period, period_before
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.tables import EVENTS, UNLABELLED, Table
@@ -76,7 +75,7 @@ def _by_version(scope: Scope) -> dict[str | None, Scope]:
     if scope.query.version is not None:
         return {scope.query.version: scope}
     slices = scope.snapshot.slices
-    events = selected(scope.buckets, slices, scope.snapshot.pooled({}), EVENTS)
+    events = scope.snapshot.selected(scope.buckets, scope.snapshot.pooled({}), EVENTS)
     names = [slices.version_names[code] for code in np.unique(events.code).tolist()]
     if len(slices.version_names) == 1 or len(names) > _MOST_VERSIONS:
         return {None: scope}
@@ -106,7 +105,7 @@ def _finished_before(scope: Scope) -> int:
     """The first bucket edge after which a prediction is pending."""
     snapshot = scope.snapshot
     buckets = snapshot.between(snapshot.settled_before, np.inf)
-    events = selected(buckets, snapshot.slices, scope.mask, EVENTS).dense(len(buckets), EVENTS)
+    events = snapshot.selected(buckets, scope.mask, EVENTS).dense(len(buckets), EVENTS)
     pending = np.flatnonzero(events[:, UNLABELLED])
     if len(pending):
         return buckets[int(pending[0])].start

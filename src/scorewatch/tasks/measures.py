@@ -1,6 +1,6 @@
 """The metrics that alarms watch, and the means to turn a task's counts into their time series."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -25,17 +25,26 @@ class Grouping(NamedTuple):
 
     def summed(self, entries: Entries, weights: Array, columns: Array | int = 0, width: int = 1) -> Array:
         """Each entry's count times its weight, added up by (period, group, column)."""
-        periods = (self.first_rows.searchsorted(np.arange(self.cohorts.rows), side="right") - 1)[entries.row]
+        return self.each_summed(entries, [weights], columns, width)[0]
+
+    def each_summed(
+        self, entries: Entries, weightings: Iterable[Array], columns: Array | int = 0, width: int = 1
+    ) -> list[Array]:
+        """As `summed`, for several arrays of weights."""
+        periods = self.first_rows.searchsorted(np.arange(self.cohorts.rows), side="right") - 1
         # One spare group takes the counts that belong to none.
         groups = self.group_count + (self.groups is not None)
-        rows = periods if self.groups is None else periods * groups + (self.groups % groups)[entries.code]
-        sums = entries._replace(row=rows).by_row(len(self.first_rows) * groups, columns, width, weights)
-        return sums.reshape(-1, groups, width)[:, : self.group_count]
+        places = (periods * (groups * width))[entries.row] + columns
+        if self.groups is not None:
+            places += (self.groups % groups * width)[entries.code]
+        size, amounts = len(self.first_rows) * groups * width, entries.amount.astype(np.float64)
+        sums = (np.bincount(places, amounts * own, size).astype(np.float64, copy=False) for own in weightings)
+        return [own.reshape(-1, groups, width)[:, : self.group_count] for own in sums]
 
     def columns(self, entries: Entries, cells: Array, *factors: Array) -> list[Array]:
         """One column of sums for each array of factors by (row, cell), where `cells` is each entry's."""
         places = entries.row * factors[0].shape[1] + cells
-        return [self.summed(entries, factor.ravel()[places]) for factor in factors]
+        return self.each_summed(entries, (factor.ravel()[places] for factor in factors))
 
     def series(self, columns: list[Array], read: Reader = read_rate) -> TimeSeries:
         """Of the periods that have any count. The columns are those that `read` takes."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from scorewatch.analysis.alarms.serving import ServingPeriod, serving_periods
 from scorewatch.analysis.alarms.state import Segment
-from scorewatch.counts.reader import Entries, by_slice, by_version, selected
+from scorewatch.counts.reader import Entries, by_slice
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, LABELLED, Table
 from scorewatch.counts.timeline import HOUR
@@ -97,7 +97,7 @@ class ModelHistory:
             )
             if segment:
                 mask = self.snapshot.slices.matching(version, dict([segment]))
-                read = partial(selected, self.snapshot.buckets, self.snapshot.slices, mask)
+                read = partial(self.snapshot.selected, self.snapshot.buckets, mask)
             delays = delays_for(self.snapshot, dict([segment] if segment else []))
             self._cohorts[version, segment] = Cohorts(read, delays, self._rows_reached)
         return self._cohorts[version, segment]
@@ -106,7 +106,7 @@ class ModelHistory:
     def _rows_reached(self) -> int:
         """How far the labels have got through the buckets: part of the way, while history is loaded."""
         snapshot, rows = self.snapshot, len(self.ages.starts)
-        events = by_version(snapshot.buckets, snapshot.slices, EVENTS).dense(rows, EVENTS)
+        events = snapshot.by_version(snapshot.buckets, EVENTS).dense(rows, EVENTS)
         last = int(np.flatnonzero(events[:, LABELLED]).max(initial=0))
         return rows if last == rows - 1 else last
 
@@ -145,7 +145,7 @@ class ModelHistory:
                 rows = max(int((sizes <= most).sum()), 3)
                 entries = by_slice(buckets, table, max(len(buckets) - rows, 0))
             else:
-                entries = by_version(buckets, slices, table)
+                entries = self.snapshot.by_version(buckets, table)
             owners = slices.version_codes if keep_slices else np.arange(len(slices.version_names))
             self._gathered[table.name, keep_slices] = _split(entries, owners, len(slices.version_names))
         return self._gathered[table.name, keep_slices][slices.version_names.index(version)]

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorewatch.counts.reader import by_version
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS
 
@@ -23,7 +22,7 @@ def serving_periods(snapshot: Snapshot) -> dict[str, ServingPeriod]:
         name: ServingPeriod(own.first_time or 0, min(own.last_time or 0, snapshot.now))
         for name, own in snapshot.feed.versions.items()
     }
-    events = by_version(snapshot.buckets, snapshot.slices, EVENTS)
+    events = snapshot.by_version(snapshot.buckets, EVENTS)
     events = events.where(np.lexsort((events.row, events.code)))
     bounds = events.code.searchsorted(np.arange(len(snapshot.slices.version_names) + 1))
     for code, name in enumerate(snapshot.slices.version_names):

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from scorewatch.analysis.alarms.history import ModelHistory
 from scorewatch.analysis.alarms.kinds import LABELS_STALLED, PREDICTIONS_STALLED
 from scorewatch.analysis.alarms.state import Firing, Silence, Subject, WorkingState
-from scorewatch.counts.reader import by_version
 from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED
 from scorewatch.stats.arrays import Array
 
@@ -107,7 +106,7 @@ class StallDetector:
 
     def _allowed_silence_for_predictions(self) -> float:
         snapshot, ages = self._snapshot, self._history.ages
-        counts = by_version(snapshot.buckets, snapshot.slices, EVENTS).by_row(len(ages.starts), 0, 1)[:, 0]
+        counts = snapshot.by_version(snapshot.buckets, EVENTS).by_row(len(ages.starts), 0, 1)[:, 0]
         later = counts[::-1].cumsum()[::-1] - counts
         recent = (ages.ends > ages.ends.max(initial=0) - snapshot.baseline_span) | (later < 1000)
         starts, ends, count = ages.starts[recent], ages.ends[recent], counts[recent].sum()

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorewatch.counts.reader import selected
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import LABELLED, UNLABELLED
@@ -140,7 +139,7 @@ def _too_early(cohorts: OpenCohorts, known: Array) -> Array:
 def _confusion(snapshot: Snapshot, rows: slice, mask: Array) -> Array:
     """By (row, plane, decision, actual), without the predictions that have no decision."""
     buckets = snapshot.buckets[rows]
-    return selected(buckets, snapshot.slices, mask, CONFUSION).dense(len(buckets), CONFUSION)[:, :, :2]
+    return snapshot.selected(buckets, mask, CONFUSION).dense(len(buckets), CONFUSION)[:, :, :2]
 
 
 def _final(counts: Array) -> Metrics:

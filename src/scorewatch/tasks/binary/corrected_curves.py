@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from scorewatch.counts.reader import selected
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.tables import Table
 from scorewatch.delays.learned import delays_for
@@ -63,7 +62,7 @@ def _weighted(scope: Scope, scores: Table) -> tuple[ScoredCounts, Array]:
             sample.delay_weights(sample.counts) * (sample.predictions / labels)[sample.stratum_of_counts]
         )
         return sample.counts, weights
-    tables = (selected(scope.buckets, snapshot.slices, scope.mask, table) for table in (CONFUSION, scores))
+    tables = (snapshot.selected(scope.buckets, scope.mask, table) for table in (CONFUSION, scores))
     counts = scored_counts(next(tables), next(tables), scores)
     delays = delays_for(snapshot, scope.query.segments)
     shares = delays.due.share[counts.row + delays.ages.starts.searchsorted(scope.start), counts.outcome]

@@ -1,13 +1,11 @@
 """The time series of a binary model's rates and AUC, weighted for label delay."""
 
-from weakref import WeakKeyDictionary
-
 import numpy as np
 
 from scorewatch.counts.reader import Entries
 from scorewatch.counts.tables import LABELLED, PLANES, Table
 from scorewatch.delays.cohorts import Cohorts, Decisions, Weights
-from scorewatch.stats.arrays import Array
+from scorewatch.stats.arrays import Array, divided
 from scorewatch.stats.confusion import FN, FP
 from scorewatch.stats.drift import quantile_cuts
 from scorewatch.stats.estimates import auc_reader
@@ -20,12 +18,15 @@ from scorewatch.tasks.measures import Grouping, rate_factors
 _OUTCOMES = np.arange(CONFUSION.size).reshape(CONFUSION.shape)
 _AUC_BINS, _AUC_BINS_IN_SEARCH = 64, 16
 _COUNTS_FOR_CUTS = 50_000
-# All the measures of one alarm step share them.
-_samples: WeakKeyDictionary[Cohorts, Sample] = WeakKeyDictionary()
 
 
 def _weights(cohorts: Cohorts, silent_class: int | None, outcomes: list[int] | None = None) -> Weights:
     """With no `outcomes`, for all that occur."""
+    key = (Weights, silent_class, *(outcomes or ()))
+    return cohorts.derived(key, lambda: _new_weights(cohorts, silent_class, outcomes))
+
+
+def _new_weights(cohorts: Cohorts, silent_class: int | None, outcomes: list[int] | None) -> Weights:
     counts = cohorts.entries(CONFUSION).dense(cohorts.rows, CONFUSION)
     if outcomes is None:
         occurs = np.asarray(counts.any(axis=(0, 1, 3)))
@@ -43,9 +44,7 @@ def _weights(cohorts: Cohorts, silent_class: int | None, outcomes: list[int] | N
 
 
 def sample_of(cohorts: Cohorts, scores: Table) -> Sample:
-    if cohorts not in _samples:
-        _samples[cohorts] = Sample(cohorts, scores, _weights(cohorts, None))
-    return _samples[cohorts]
+    return cohorts.derived(Sample, lambda: Sample(cohorts, scores, _weights(cohorts, None)))
 
 
 def rate_series(silent_class: int | None, good: list[int], bad: list[int], grouping: Grouping) -> TimeSeries:
@@ -67,7 +66,7 @@ def sampled_rate_series(scores: Table, good: list[int], bad: list[int], grouping
     counts, entries, weights = _weighted_labels(sample, scores, grouping, effects)
     trials = weights * np.isin(counts.outcome, good + bad)
     columns = (trials, trials * sample.weights.error[counts.row], weights * np.isin(counts.outcome, good))
-    return grouping.series([grouping.summed(entries, own) for own in columns])
+    return grouping.series(grouping.each_summed(entries, columns))
 
 
 def _weighted_labels(
@@ -87,7 +86,7 @@ def auc_series(silent_class: int | None, scores: Table, grouping: Grouping) -> T
     # By (row, plane and outcome, the class that it counts for).
     by_class = weights.by_outcome.reshape(len(weights.error), PLANES * CONFUSION.size, -1, 2).sum(axis=2)
     entries = grouping.entries(scores)
-    cells, bins = np.divmod(entries.place, scores.shape[-1])
+    cells, bins = divided(entries.place, scores.shape[-1])
     places = entries.row * by_class.shape[1] + cells
     negative, positive = (by_class[..., side].ravel()[places] for side in (0, 1))
     return _auc_series(scores, grouping, entries._replace(place=bins), negative, positive, weights.error)
@@ -106,22 +105,22 @@ def _auc_series(
 ) -> TimeSeries:
     """Each entry's place is its score bin, and it counts for each class by these weights."""
     parts = _AUC_BINS if grouping.groups is None else _AUC_BINS_IN_SEARCH
-    widths = np.diff(_cuts(grouping.cohorts, scores, parts), prepend=0, append=scores.shape[-1])
+    masses = grouping.cohorts.derived(_bin_masses, lambda: _bin_masses(grouping.cohorts, scores))
+    widths = np.diff(quantile_cuts(masses, parts), prepend=0, append=scores.shape[-1])
     columns = np.repeat(np.arange(len(widths)), widths)[entries.place]
-    negatives, positives = (
-        grouping.summed(entries, own, columns, len(widths)) for own in (negative, positive)
+    negatives, positives, weighted_errors = grouping.each_summed(
+        entries, (negative, positive, positive * errors[entries.row]), columns, len(widths)
     )
-    head = [positives.sum(axis=2, keepdims=True), grouping.summed(entries, positive * errors[entries.row])]
+    head = [own.sum(axis=2, keepdims=True) for own in (positives, weighted_errors)]
     return grouping.series([*head, negatives, positives], auc_reader(widths == 1))
 
 
-def _cuts(cohorts: Cohorts, scores: Table, parts: int) -> Array:
-    """Where to merge score bins, so that both classes keep their detail in new buckets as in old."""
+def _bin_masses(cohorts: Cohorts, scores: Table) -> Array:
+    """What to merge score bins by, so that both classes keep their detail in new buckets as in old."""
     entries, size = cohorts.entries(scores), scores.shape[-1]
     sample = entries.where(slice(None, None, len(entries.row) // _COUNTS_FOR_CUTS + 1))
     recency = 1 / (cohorts.events.sum(axis=1)[::-1].cumsum()[::-1] + 200)
     weights = (sample.amount * recency[sample.row]).clip(0)
-    by_class = np.bincount(sample.place % (2 * size), weights, 2 * size).reshape(2, size)
-    return quantile_cuts(
-        (by_class / np.maximum(by_class.sum(axis=1, keepdims=True), 1e-300)).sum(axis=0), parts
-    )
+    by_class = np.bincount(divided(sample.place, 2 * size)[1], weights, 2 * size).reshape(2, size)
+    masses: Array = (by_class / np.maximum(by_class.sum(axis=1, keepdims=True), 1e-300)).sum(axis=0)
+    return masses

@@ -11,7 +11,7 @@ import numpy as np
 from scorewatch.counts.reader import Entries
 from scorewatch.counts.tables import LABELLED, Table
 from scorewatch.delays.cohorts import Cohorts, Weights
-from scorewatch.stats.arrays import Array
+from scorewatch.stats.arrays import Array, divided
 from scorewatch.stats.strata import stratify
 from scorewatch.tasks.binary.tables import CONFUSION
 
@@ -37,7 +37,7 @@ class ScoredCounts(NamedTuple):
 
 def scored_counts(confusion: Entries, scores: Entries, table: Table) -> ScoredCounts:
     """Every prediction. Those with no score are the confusion counts less the scored ones."""
-    cells, bins = np.divmod(scores.place, table.shape[-1])
+    cells, bins = divided(scores.place, table.shape[-1])
     parts = [(scores.row, scores.code, cells, bins, scores.amount)]
     if confusion.amount.sum() != scores.amount.sum():
         parts.append(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scorewatch.counts.reader import Entries, selected
+from scorewatch.counts.reader import Entries
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.tables import Table
 from scorewatch.delays.cohorts import Cohorts
@@ -30,7 +30,7 @@ def sample_in(scope: Scope, scores: Table) -> Sample | None:
     first = int(delays.ages.starts.searchsorted(scope.start))
 
     def read(table: Table) -> Entries:
-        entries = selected(scope.buckets, snapshot.slices, scope.mask, table)
+        entries = snapshot.selected(scope.buckets, scope.mask, table)
         return entries._replace(row=entries.row + first)
 
     cohorts = Cohorts(read, delays, len(snapshot.buckets))

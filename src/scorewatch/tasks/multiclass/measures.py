@@ -5,7 +5,7 @@ import numpy as np
 from scorewatch.counts.reader import Entries
 from scorewatch.counts.tables import CLASS_AXIS, PLANES
 from scorewatch.delays.cohorts import Cohorts, Weights
-from scorewatch.stats.arrays import Array
+from scorewatch.stats.arrays import Array, divided
 from scorewatch.stats.scan import TimeSeries
 from scorewatch.tasks.measures import Grouping, rate_factors
 from scorewatch.tasks.multiclass.tables import CONFUSION, RIGHT, WRONG
@@ -13,8 +13,8 @@ from scorewatch.tasks.multiclass.tables import CONFUSION, RIGHT, WRONG
 
 def _right_or_wrong(entries: Entries) -> tuple[Array, Array]:
     """Each confusion entry's true class, and its place among (plane, was right)."""
-    rest, predicted = np.divmod(entries.place, CLASS_AXIS)
-    plane, actual = np.divmod(rest, CLASS_AXIS)
+    rest, predicted = divided(entries.place, CLASS_AXIS)
+    plane, actual = divided(rest, CLASS_AXIS)
     return actual, 2 * plane + (actual == predicted)
 
 

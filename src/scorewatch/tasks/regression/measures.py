@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from scorewatch.counts.tables import LABELLED
-from scorewatch.stats.arrays import Array, compact
+from scorewatch.stats.arrays import Array, compact, divided
 from scorewatch.stats.estimates import HISTOGRAMS, TRIALS, WEIGHT_ERROR, Estimate
 from scorewatch.stats.scan import TimeSeries
 from scorewatch.tasks.measures import Grouping
@@ -35,14 +35,14 @@ def to_mae(level: float) -> float:
 def error_series(grouping: Grouping) -> TimeSeries:
     weights = grouping.cohorts.weights([TOO_LOW, NOT_TOO_LOW])
     entries = grouping.entries(ERRORS)
-    outcomes, bins = np.divmod(entries.place, ERRORS.shape[1])
+    outcomes, bins = divided(entries.place, ERRORS.shape[1])
     weight = weights.by_outcome[:, LABELLED].sum(axis=2)[entries.row, outcomes]
     bands, band = compact(np.append(bins // _BINS_A_BAND, 0))
     tops = error_sizes((bands + 1) * _BINS_A_BAND)
     sizes, band = error_sizes(bins), band[:-1]
     # The log of the mean moves by at most about half as much as the log-odds of the two outcomes.
-    columns = [grouping.summed(entries, each) for each in (weight, weight * weights.error[entries.row] / 2)]
-    columns += [grouping.summed(entries, weight * sizes**power, band, len(bands)) for power in range(3)]
+    columns = grouping.each_summed(entries, (weight, weight * weights.error[entries.row] / 2))
+    columns += grouping.each_summed(entries, (weight * sizes**power for power in range(3)), band, len(bands))
     return grouping.series(columns, partial(_read, tops))
 
 
