@@ -45,10 +45,11 @@ def serve(
     from scorewatch.errors import ConfigError
     from scorewatch.server.access import Guard
     from scorewatch.server.reloading import Reloader
-    from scorewatch.server.run import bind, public_url, run_until_stopped, url_of
+    from scorewatch.server.run import bind, public_url, run_until_stopped, share_one_heap, url_of
     from scorewatch.service.base import Service
     from scorewatch.service.local import LocalService
 
+    share_one_heap()
     if kafka is not None:
         require_kafka_extra()
     elif no_create_topics:

@@ -85,7 +85,7 @@ class Sums:
     def sparse_around(self, table: Table, position: int) -> SortedSums:
         """As `sparse`, but of a large table only one period and a few groups, so that a history or a
         breakdown holds one part at a time."""
-        size = 0 if table.name in self._summed else self._sizes(table).sum()
+        size = 0 if table.name in self._summed else int(self._sizes(table).sum())
         if size <= _CHUNK_COUNTS or self.period_count * self.group_count == 1:
             return self.sparse(table)
         period, group = divmod(position, self.group_count)
@@ -157,18 +157,30 @@ class Totals:
         # The labelled predictions, and with `missing_label` also the defaulted ones.
         self.scored_states = (LABELLED, OVERDUE) if sums.defaults_overdue else (LABELLED,)
 
-    def _flat(self, table: Table, states: tuple[int, ...]) -> tuple[Array, Array]:
+    def _flat(
+        self, table: Table, states: tuple[int, ...], places: range | None = None
+    ) -> tuple[Array, Array]:
+        """Of these places in the flattened table, counted from the first; or of all."""
         keys, values = self._sums.sparse_around(table, self._position)
-        first = self._position * STATES
-        bounds = keys.searchsorted(np.arange(first, first + STATES + 1) * table.size).tolist()
-        parts = {state: slice(bounds[state], bounds[state + 1]) for state in states or self.scored_states}
-        index = np.concatenate([keys[part] - (first + state) * table.size for state, part in parts.items()])
+        places = places or range(table.size)
+        starts = [
+            (self._position * STATES + state) * table.size + places.start
+            for state in states or self.scored_states
+        ]
+        parts = {start: slice(*keys.searchsorted([start, start + len(places)]).tolist()) for start in starts}
+        index = np.concatenate([keys[part] - start for start, part in parts.items()])
         return index, np.concatenate([values[part] for part in parts.values()])
 
     def cells(self, table: Table, *states: int) -> Cells:
         """A cell appears once for each state that has it."""
         index, values = self._flat(table, states)
         return Cells(np.unravel_index(index, table.shape), values)
+
+    def cells_at(self, table: Table, first_index: int) -> Cells:
+        """Those at one index of the first axis, such as one class's, without copying all of a large table."""
+        size = table.size // table.shape[0]
+        index, values = self._flat(table, (), range(first_index * size, (first_index + 1) * size))
+        return Cells(np.unravel_index(index, table.shape[1:]), values)
 
     def dense(self, table: Table, *states: int) -> Array:
         index, values = self._flat(table, states)

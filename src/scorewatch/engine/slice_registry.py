@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import repeat
 from typing import NamedTuple
 
@@ -176,8 +177,11 @@ class SliceRegistry:
             events = np.flatnonzero(is_missing)
             _, first, kinds = np.unique(keys[events], return_index=True, return_inverse=True)
             order, made = np.argsort(first), np.empty(len(first), np.int32)
+            are_known = all(
+                value in self._values.get(name, ()) for name, own in segments.items() for value in own.values
+            )
             wanted = _slices_at(events[first[order]], versions, segments, lookup.is_marginal)
-            made[order] = [self._code(found, lookup) for found in wanted]
+            made[order] = [self._code(found, lookup, are_known) for found in wanted]
             codes[events] = made[kinds]
         used = codes[codes != _NO_ROOM]
         self._last_received[used] = np.maximum(self._last_received[used], lookup.received)
@@ -191,10 +195,10 @@ class SliceRegistry:
     def _has_room(self, lookup: _Lookup) -> bool:
         return lookup.is_marginal or lookup.folds_all or len(self._slice_codes) < lookup.limits.slices
 
-    def _code(self, wanted: Slice, lookup: _Lookup) -> int:
-        if wanted not in self._slice_codes:
+    def _code(self, wanted: Slice, lookup: _Lookup, values_are_known: bool) -> int:
+        if not values_are_known and wanted not in self._slice_codes:
             wanted = self._within_limits(wanted, lookup.limits)
-        if wanted not in self._slice_codes and len(self._slice_codes) >= lookup.limits.slices:
+        if len(self._slice_codes) >= lookup.limits.slices and wanted not in self._slice_codes:
             if lookup.folds_all:
                 wanted = Slice(wanted.version, tuple((name, OTHER) for name in sorted(self._values)))
             elif len(wanted.segments) > 1:
@@ -248,6 +252,7 @@ class SliceRegistry:
 
 
 # The keys are never stored. Python's 64-bit hash of text is keyed afresh in each process.
+@lru_cache(maxsize=1024)
 def _version_key(version: str, is_marginal: bool) -> int:
     return hash(f"{is_marginal}:{version}") & _KEY_MASK
 

@@ -1,8 +1,10 @@
 """Binding an address, and serving on it until told to stop."""
 
+import ctypes
 import gc
 import ipaddress
 import os
+import platform
 import signal
 import socket
 from contextlib import suppress
@@ -18,6 +20,8 @@ from scorewatch.service.base import Service
 _DRAIN_SECONDS = 20
 _BACKLOG = 2048
 _ALLOCATIONS_A_COLLECTION = 50_000
+# From glibc's malloc.h.
+_M_ARENA_MAX = -8
 
 
 def bind(host: str, port: int, *, is_open: bool) -> socket.socket:
@@ -74,6 +78,12 @@ def make_server(service: Service, guard: Guard, reloader: Reloader | None = None
         timeout_graceful_shutdown=_DRAIN_SECONDS,
     )
     return uvicorn.Server(config)
+
+
+def share_one_heap() -> None:
+    """Call it before any thread starts. glibc gives each a heap, and each heap keeps its own peak."""
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def run_until_stopped(service: Service, guard: Guard, reloader: Reloader, listener: socket.socket) -> None:

@@ -62,17 +62,8 @@ def rank_metrics(ranks: Array, counts: Array, cutoffs: list[int]) -> Metrics:
     return metrics
 
 
-def one_against_rest(cells: tuple[Array, ...], counts: Array, support: Array) -> dict[int, Sketch]:
-    """Each class's scores, from counts by (class, is the true class, bin). With no score it ranks lowest."""
-    order = np.argsort(cells[0], kind="stable")
-    classes, is_true, bins, counts = (column[order] for column in (*cells, counts))
-    total = support.sum()
-    sketches = {}
-    for code in np.union1d(classes, np.flatnonzero(support)).tolist():
-        own = slice(*classes.searchsorted([code, code + 1]))
-        scored = np.bincount(is_true[own], counts[own], 2)
-        unscored = np.array([total - support[code], support[code]]) - scored
-        sketches[code] = sketch_of(
-            np.append(bins[own], [0, 0]), np.append(is_true[own], [0, 1]), np.append(counts[own], unscored)
-        )
-    return sketches
+def one_against_rest(cells: tuple[Array, ...], counts: Array, support: int, total: int) -> Sketch:
+    """One class's scores, from counts by (is the true class, bin). With no score it ranks lowest."""
+    is_true, bins = cells
+    unscored = np.array([total - support, support]) - np.bincount(is_true, counts, 2)
+    return sketch_of(np.append(bins, [0, 0]), np.append(is_true, [0, 1]), np.append(counts, unscored))

@@ -100,8 +100,11 @@ def _areas(task: Task, totals: Totals, with_scores: int, result: Evaluation) -> 
             f"Log each prediction's top {MAX_AUC_CLASSES} to have it."
         )
     else:
-        sketches = one_against_rest(*totals.cells(class_score_table(task.grid)), support)
-        areas = {code: roc_auc(sketch) for code, sketch in sketches.items()}
+        table, total = class_score_table(task.grid), int(support.sum())
+        for code in range(len(task.classes)) if total else ():
+            cells = totals.cells_at(table, code)
+            if support[code] or len(cells.values):
+                areas[code] = roc_auc(one_against_rest(*cells, support[code], total))
     defined = [area for area in areas.values() if area.value is not None]
     result.metrics["roc_auc"] = Metric(
         ratio(sum(area.value or 0 for area in defined), len(defined)),

@@ -97,12 +97,14 @@ def _class_curves(task: Task, scope: Scope) -> CurvePanel | None:
     support = scope.totals.dense(AUC_SUPPORT)
     if support.sum() < scope.totals.cells(RANKS).values.sum():
         return None
-    sketches = one_against_rest(*scope.totals.cells(class_score_table(task.grid)), support)
+    table = class_score_table(task.grid)
     busiest = np.argsort(-support, kind="stable")[:_MOST_CLASS_CURVES].tolist()
     codes = {task.classes[code]: code for code in busiest if support[code]}
     curves = []
     for name in _in_order(task, codes):
-        fp, tp = (flagged.astype(np.int64) for flagged in flagged_from_top(sketches[codes[name]]))
+        code = codes[name]
+        sketch = one_against_rest(*scope.totals.cells_at(table, code), support[code], support.sum())
+        fp, tp = (flagged.astype(np.int64) for flagged in flagged_from_top(sketch))
         kept = thinned(tp, fp, _POINTS_A_CLASS)
         curves.append(PlottedCurve(name, tp[kept].tolist(), fp[kept].tolist()))
     return CurvePanel(curves) if curves else None
