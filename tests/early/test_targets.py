@@ -38,9 +38,10 @@ def test_a_steady_stream_is_quiet():
 
 def test_the_car_loans_alarm_after_their_fall_and_not_before():
     files = (data_file(f"car_loan_{part}.csv.gz") for part in ("predictions", "labels"))
-    first = car_loan.first_alarms(car_loan.stream_from(*files), rows_a_look=5000)
+    first = car_loan.first_alarms(stream := car_loan.stream_from(*files), rows_a_look=5000)
     assert all(row > car_loan.FALL_ROW for row, _ in first.values())
-    assert {"recall_drop", "precision_drop"} <= first.keys()
+    for kind in ("recall_drop", "precision_drop"):
+        assert abs(first[kind][1].since.timestamp() - stream.times[car_loan.FALL_ROW]) < 7 * 86400
 
 
 def real_run(name, days_a_look, **days):

@@ -27,6 +27,8 @@ _FLOOR_EVIDENCE = 7.0
 _EVIDENCE_OVER_A_SPAN = 3.0
 # Two standard errors.
 _EVIDENCE_OF_A_DIFFERENCE = 2.0
+# An alarm is taken back when the evidence for it has shrunk to under this.
+_EVIDENCE_TO_STAND = 3.0
 
 
 class Criteria(NamedTuple):
@@ -133,13 +135,36 @@ def find_fall(
             # This costs more, and can only take evidence away, so it waits until there is some.
             strength = strength * _is_unusual(series, option, criteria, predecessor, bounds.episode)
         if strength.max() >= most:
-            best, most = _fall_at(series, option, int(strength.argmax()), predecessor), strength.max()
+            row = _likeliest_start(series, option, int(strength.argmax()), criteria.min_drop)
+            best, most = _fall_at(series, option, row, predecessor), strength.max()
     if best is None or criteria.floor is not None:
         return best
     return (
         best
         if _level_of_halves(series.between(best.since)) <= best.reference.value - criteria.min_drop
         else None
+    )
+
+
+def _likeliest_start(series: TimeSeries, option: Candidates, row: int, min_drop: float) -> int:
+    """Where the reference and the run of the fall at `row` split best, if that is later and a fall too.
+
+    Each candidate has its own reference, so the strongest may have a lucky one, and start weeks early.
+    """
+    if option.first_rows is None:
+        return row
+    first = int(option.first_rows[row, 0])
+    before, after, strength = split(series.between(series.starts[first]))
+    later = row + int((strength * (after.value < before.value))[row - first - 1 :].argmax())
+    run = series.read(series.onwards[later, 0])
+    return later if is_fall(option.reference.at(later, 0), run, min_drop) else row
+
+
+def is_fall(reference: Estimate, level: Estimate, min_drop: float) -> bool:
+    """Whether a level reads as a fall, by a lower standard than firing, and with delays taken as sure."""
+    level = level._replace(systematic_error=np.asarray(0.0))
+    return bool(
+        level.value < reference.value - min_drop and evidence_of_fall(reference, level) >= _EVIDENCE_TO_STAND
     )
 
 

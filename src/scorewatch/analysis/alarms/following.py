@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from scorewatch.analysis.alarms.falls import Bounds, Criteria, Fall, find_fall
+from scorewatch.analysis.alarms.falls import Bounds, Criteria, Fall, find_fall, is_fall
 from scorewatch.analysis.alarms.state import Firing, Subject, WorkingState
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.estimates import Estimate, evidence_of_fall
@@ -11,8 +11,6 @@ from scorewatch.stats.scan import SOME_EVIDENCE, TimeSeries, level_starts, recov
 
 # A period loses trials as buckets merge across its edge or pass their retention. This share must be left.
 _MOST = 0.75
-# An alarm is taken back when the evidence for it has shrunk to under this log-likelihood ratio.
-_EVIDENCE_TO_STAND = 3.0
 
 
 def firing_of(subject: Subject, fall: Fall) -> Firing:
@@ -41,14 +39,6 @@ def _order_of(trials: Array) -> float:
     return float(2 ** np.floor(np.log2(max(float(trials), 1.0))))
 
 
-def _is_fall(reference: Estimate, period: TimeSeries, min_drop: float) -> bool:
-    """Whether a period still reads as a fall. Unsure delays do not count against it."""
-    level = period.level().at(0)._replace(systematic_error=np.asarray(0.0))
-    return bool(
-        level.value < reference.value - min_drop and evidence_of_fall(reference, level) >= _EVIDENCE_TO_STAND
-    )
-
-
 def follow_fall(state: WorkingState, subject: Subject, series: TimeSeries, criteria: Criteria) -> None:
     """Bring a firing alarm up to date, or clear it. Only evidence clears it, never a lack of data."""
     firing = state.firing[subject]
@@ -74,7 +64,7 @@ def follow_fall(state: WorkingState, subject: Subject, series: TimeSeries, crite
     whole = fallen.level().at(0)
     is_intact = whole.trials >= firing.fallen_trials / 2
     has_risen = evidence_of_fall(whole, series.fixed(firing.value, dispersion=0.0)) >= SOME_EVIDENCE
-    if (is_intact or has_risen) and not _is_fall(reference, fallen, criteria.min_drop):
+    if (is_intact or has_risen) and not is_fall(reference, whole, criteria.min_drop):
         # Later or corrected labels show that there was no fall.
         del state.firing[subject]
         return
@@ -82,8 +72,8 @@ def follow_fall(state: WorkingState, subject: Subject, series: TimeSeries, crite
         return
 
     level_since = steps[-1]
-    if level_since > steps[0] and not _is_fall(
-        reference, fallen.between(0, level_since), criteria.min_drop / 2
+    if level_since > steps[0] and not is_fall(
+        reference, fallen.between(0, level_since).level().at(0), criteria.min_drop / 2
     ):
         # It was dated too early.
         firing = replace(firing, since=level_since)
