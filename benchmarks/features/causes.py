@@ -18,6 +18,8 @@ UNSEEN_BY_THE_MODEL = ["stays_in_weekend_nights", "children", "adults", "meal", 
 SHARES = (0.3, 0.6, 1.0)
 LEAST_FALL = 0.02
 ROWS_A_PERIOD = 8_000
+# Each is trained on its own random part of the bookings.
+MODELS = 3
 
 
 class Hotel:
@@ -118,7 +120,7 @@ def _gap_change(before, after, name):
 
 
 def main():
-    found = list(trials(Hotel()))
+    found = [trial for seed in range(MODELS) for trial in trials(Hotel(seed), seed=seed)]
     print(f"{len(found)} faults that lower recall by {LEAST_FALL} or more, each beside two harmless drifts")
     for way in Trial._fields[1:]:
         places = np.array([getattr(trial, way) for trial in found])

@@ -3,9 +3,9 @@
 import numpy as np
 
 from scorewatch.stats.arrays import Array
-from scorewatch.stats.impact import ENOUGH_IN_A_BIN, wasserstein
+from scorewatch.stats.impact import wasserstein
 
-_PASSES = 12
+_PASSES = 8
 # Each bin's effect is drawn towards 0 as if it had this many more predictions there.
 _SHRINKAGE = 10
 
@@ -15,32 +15,35 @@ def additive_impacts(
 ) -> list[float]:
     """How far each feature's change should move the score. A feature is the bin of each prediction.
 
-    The effects of the bins are fitted on the reference, by backfitting. Those of bins that the reference
-    hardly has are then fitted to what the others leave unexplained of the present scores.
+    The model is the same function in both periods, so one effect a bin is fitted to both, by backfitting. A
+    feature that only went along with the score in the reference then loses its effect as it drifts. Each
+    period keeps a mean of its own, as the score may have moved for a reason that no feature shows.
     """
-    sizes = [int(max(old.max(), new.max())) + 1 for old, new in zip(before, after, strict=True)]
-    old_counts, new_counts = (
-        [np.bincount(bins, minlength=size) for bins, size in zip(side, sizes, strict=True)]
-        for side in (before, after)
-    )
-    effects = [np.zeros(size) for size in sizes]
-    _backfit(effects, before, old_counts, [counts > 0 for counts in old_counts], scores_before)
-    is_new = [(old < ENOUGH_IN_A_BIN) & (new > old) for old, new in zip(old_counts, new_counts, strict=True)]
-    _backfit(effects, after, new_counts, is_new, scores_after)
-    return list(map(wasserstein, effects, old_counts, new_counts))
-
-
-def _backfit(
-    effects: list[Array], bins: list[Array], counts: list[Array], free: list[Array], scores: Array
-) -> None:
-    """Adjust the `free` effects in place, one feature after another, to explain the scores."""
-    residuals = scores - sum(own[places] for own, places in zip(effects, bins, strict=True) if own.any())
-    residuals -= residuals.mean()
-    features = [own for own in zip(effects, bins, counts, free, strict=True) if own[3].any()]
+    features = [_Effects(*bins) for bins in zip(before, after, strict=True)]
+    residuals = [scores - scores.mean() for scores in (scores_before, scores_after)]
     for _ in range(_PASSES):
-        for effect, places, count, is_free in features:
-            sums = np.bincount(places, residuals, len(effect))
-            step = np.where(is_free, (sums - _SHRINKAGE * effect) / (count + _SHRINKAGE), 0.0)
-            effect += step
-            # The mean is left free: the score may have moved for a reason that no feature shows.
-            residuals -= (step - step @ count / len(places))[places]
+        for feature in features:
+            feature.refit(residuals)
+    return [wasserstein(feature.effects, *feature.counts) for feature in features]
+
+
+class _Effects:
+    """Those of one feature's bins."""
+
+    def __init__(self, *bins_by_period: Array) -> None:
+        size = max(int(bins.max()) for bins in bins_by_period) + 1
+        self._bins = bins_by_period
+        self.counts = [np.bincount(bins, minlength=size) for bins in bins_by_period]
+        self.effects = np.zeros(size)
+        # The normal equations of a ridge regression on the bins, centred within each period.
+        centred = sum(np.diag(counts) - np.outer(counts, counts / counts.sum()) for counts in self.counts)
+        self._inverse = np.linalg.inv(centred + _SHRINKAGE * np.eye(size))
+
+    def refit(self, residuals: list[Array]) -> None:
+        """Explain what the other features leave, and take that out of each period's residuals."""
+        periods = list(zip(self._bins, self.counts, residuals, strict=True))
+        sums = sum(np.bincount(bins, left, len(counts)) for bins, counts, left in periods)
+        step = self._inverse @ (sums - _SHRINKAGE * self.effects)
+        self.effects += step
+        for bins, counts, left in periods:
+            left -= (step - step @ counts / len(bins))[bins]
