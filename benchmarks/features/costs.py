@@ -1,16 +1,15 @@
 """What features and kept rows cost: the server's processor time and memory, and the time of `explain`."""
 
-import statistics
 import tempfile
 import time
 import tracemalloc
 
 import numpy as np
 import pandas as pd
-import psutil
 from scipy.stats import ks_2samp
 
 from benchmarks import workload
+from benchmarks.servers import processor_seconds
 from scorewatch import Monitor
 from tests.support.clock import DAY, HOUR, MINUTE, Clock
 from tests.support.servers import Server
@@ -47,23 +46,26 @@ def requests_of(count, with_features, with_labels, as_rows=False):
 
 
 def server_seconds(requests, config=None):
-    """Of processor time, until all is counted and written. The first request only warms the server up."""
+    """Of processor time until all is counted and written, and on the clock until the last reply.
+
+    The first request only warms the server up.
+    """
     with tempfile.TemporaryDirectory() as folder, Server(folder, config) as server:
 
         def after(some):
-            workload.send(server.port, some, 1)
+            timing = workload.send(server.port, some, 1)
             assert server.get("/v1/models").status == 200
             assert not config or server.get("/v1/models/m/rows", limit=1, end=1).status == 200
-            return sum(psutil.Process(server.process.pid).cpu_times()[:2])
+            return processor_seconds(server), timing.seconds
 
-        started = after(requests[:1])
-        return after(requests[1:]) - started
+        started, _ = after(requests[:1])
+        return np.subtract(after(requests[1:]), [started, 0])
 
 
 def compare(title, ours, plain):
     pairs = [(server_seconds(*ours), server_seconds(*plain)) for _ in range(ROUNDS)]
-    ratios = [own / other for own, other in pairs]
-    print(f"{title}: {statistics.median(ratios):.2f} times (rounds: {np.round(ratios, 2)})")
+    processor, clock = np.median([own / other for own, other in pairs], axis=0)
+    print(f"{title}: {processor:.2f} times the processor time, and {clock:.2f} times as long")
 
 
 def ingest():

@@ -6,6 +6,7 @@ from codecs import BOM_UTF8
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from scorewatch.errors import InvalidEvent, TooLarge
 from scorewatch.events import MAX_BATCH_EVENTS, MAX_BODY_BYTES, BadValue, shown
@@ -38,7 +39,7 @@ def decode_events(body: bytes) -> Events:
     if is_gzip(body):
         body = _gunzip(body)
     if len(body) > 2 * MAX_CONTAINERS and (
-        body.count(b"[") + body.count(b"{") > MAX_CONTAINERS or body.count(b",") > MAX_VALUES
+        _count(body, b"[{") > MAX_CONTAINERS or _count(body, b",") > MAX_VALUES
     ):
         raise too_large(
             f"the body has over {MAX_CONTAINERS:,} objects and arrays, or over {MAX_VALUES:,} values"
@@ -51,6 +52,12 @@ def decode_events(body: bytes) -> Events:
     if isinstance(ids, list):
         _check_length(len(ids))
     return events
+
+
+def _count(body: bytes, signs: bytes) -> int:
+    """Several times quicker than bytes.count."""
+    codes = np.frombuffer(body, np.uint8)
+    return sum(int(np.count_nonzero(codes == sign)) for sign in signs)
 
 
 def _check_length(events: int) -> None:

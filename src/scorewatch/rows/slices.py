@@ -26,7 +26,12 @@ _MOST_SLICES = 5
 def error_slices(table: RowTable, reference: Scope, scope: Scope) -> tuple[list[ErrorSlice], list[str]]:
     """The slices, the surest first, and notes."""
     for name, period in (("earlier", reference), ("later", scope)):
-        table.connection.execute(f"CREATE TEMP VIEW {name} AS FROM {table.labelled(table.within(period))}")
+        # The labels are worked out once, as each view is read several times.
+        within = table.within(period)
+        table.connection.execute(f"CREATE TEMP TABLE {name}_labels AS FROM {table.standing_labels(within)}")
+        table.connection.execute(
+            f"CREATE TEMP VIEW {name} AS FROM {table.labelled(within, f'{name}_labels')}"
+        )
     summary = "SELECT count(*), count(label), min(time), max(time) FROM"
     old_rows, old_labels, old_first, old_last = table.one_row(f"{summary} earlier")
     rows, labels, first, last = table.one_row(f"{summary} later")
@@ -58,6 +63,11 @@ def _candidates(
     errors = table.rules.errors(
         *(np.concatenate([before[name], after[name]]) for name in ("decision", "label"))
     )
+    # A row that a kind of error does not apply to is NaN, and counts for nothing.
+    powers = {
+        kind: [np.where(np.isnan(error), 0, error**power) for power in range(3)]
+        for kind, error in errors.items()
+    }
     is_later = np.arange(count + len(after["label"])) >= count
     columns: list[tuple[str, str, str | None, str | None]] = []
     columns += [("segment", name, None, table.column(SEGMENT, name)) for name in table.segments]
@@ -68,13 +78,9 @@ def _candidates(
         values = Values.of([before, after], number, text)
         # Cut by the present rows, so that a value which has taken over gets a slice of its own.
         binned = values.binned(slice(count, None), _PARTS if source == "feature" else 50)
-        for kind, error in errors.items():
-            applies = ~np.isnan(error)
-            cells = (binned.bins + binned.size * is_later)[applies]
-            sums = [
-                np.bincount(cells, error[applies] ** power, 2 * binned.size).reshape(2, -1)
-                for power in range(3)
-            ]
+        cells = binned.bins + binned.size * is_later
+        for kind, by_power in powers.items():
+            sums = [np.bincount(cells, own, 2 * binned.size).reshape(2, -1) for own in by_power]
             if (surest := _surest(*sums)) is None:
                 continue
             evidence, place, was, now = surest

@@ -71,7 +71,16 @@ class RowTable:
         ]
         return " AND ".join(conditions)
 
-    def labelled(self, condition: str) -> str:
+    def standing_labels(self, condition: str) -> str:
+        """The latest label of each prediction that meets a condition."""
+        return f"""(
+            SELECT key, arg_max(label, position) AS label, arg_max(label_time, position) AS label_time,
+                arg_max(untimed, position) AS untimed
+            FROM {self.labels} WHERE key IN (SELECT key FROM {self.predictions} WHERE {condition})
+            GROUP BY key
+        )"""
+
+    def labelled(self, condition: str, standing_labels: str | None = None) -> str:
         """The predictions that meet a condition, with `label`, `label_time` and `untimed`, which may be null.
 
         As in a report, one that is past the horizon with no label has `missing_label`, and is `defaulted`.
@@ -83,12 +92,7 @@ class RowTable:
                 known.label IS NULL AND {overdue} AS defaulted,
                 coalesce(known.label, CASE WHEN {overdue} THEN {default or 0} END) AS label
             FROM (FROM {self.predictions} WHERE {condition}) AS chosen
-            LEFT JOIN (
-                SELECT key, arg_max(label, position) AS label, arg_max(label_time, position) AS label_time,
-                    arg_max(untimed, position) AS untimed
-                FROM {self.labels} WHERE key IN (SELECT key FROM {self.predictions} WHERE {condition})
-                GROUP BY key
-            ) AS known USING (key)
+            LEFT JOIN {standing_labels or self.standing_labels(condition)} AS known USING (key)
         )"""
 
     def one_row(self, select: str) -> tuple[Any, ...]:
