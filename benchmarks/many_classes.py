@@ -12,6 +12,8 @@ from tests.support.clock import DAY, Clock
 from tests.support.servers import Server
 
 CLASSES, SEGMENT_VALUES, DAYS, A_DAY = 100, 20, 99, 5_000
+# Long enough for the first evaluation, which loads river.
+IDLE_SECONDS = 20
 READS = {
     "a report": "/v1/models/m/report",
     "a report of one segment value": "/v1/models/m/report?segment=shop:3",
@@ -57,13 +59,16 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             print(call(prefix, build, folder), end="")
             with Server(folder, command=commands()[title]) as server:
+                started = megabytes(server, "VmRSS")
+                time.sleep(IDLE_SECONDS)
                 at_rest = megabytes(server, "VmRSS")
-                print(f"  At rest: {at_rest:.0f} MB")
+                print(f"  Just started: {started:.0f} MB. At rest: {at_rest:.0f} MB")
                 for name, path in READS.items():
                     before = processor_seconds(server)
                     assert server.get(path).status == 200
                     peak, seconds = megabytes(server, "VmHWM"), processor_seconds(server) - before
                     print(
-                        f"  After {name}: a peak of {peak / at_rest:.2f} times that; {seconds:.1f} s",
+                        f"  After {name}: peaks of {peak / started:.2f} and {peak / at_rest:.2f} times; "
+                        f"{seconds:.1f} s",
                         flush=True,
                     )

@@ -6,6 +6,7 @@ import time
 import numpy as np
 import psutil
 
+from benchmarks.servers import commands
 from benchmarks.workload import ids_of, in_columns, predictions, send, stream
 from tests.support.servers import Server, values_of, wait_for
 
@@ -42,9 +43,9 @@ def seconds_to_first_join(server, number):
     return seconds
 
 
-def main():
+def measure(command):
     total = MILLIONS * MILLION
-    with tempfile.TemporaryDirectory() as folder, Server(folder) as server:
+    with tempfile.TemporaryDirectory() as folder, Server(folder, command=command) as server:
         load_river(server)
         server.post(
             "m",
@@ -75,3 +76,9 @@ def main():
     print("Replies in ms, median, 99% and slowest:", np.quantile(replies, [0.5, 0.99, 1]).round())
     for how, seconds in (("SIGKILL", after_kill), ("SIGTERM", after_stop)):
         print(f"Restart after {how}: {seconds:.1f} s, {seconds / ingest:.2f} of the {ingest:.1f} s of ingest")
+
+
+def main():
+    for title, command in commands().items():
+        print(title, flush=True)
+        measure(command)
