@@ -52,7 +52,7 @@ def run_demo(port: int | None, duration: float | None, console: Console) -> None
         learned = list(scenarios())
         with serving(load_config(CONFIG), listener):
             # The address and the empty token are spelled out, so that the environment's are never used.
-            client = Client(url, "", strict=True, flush_interval=_TICK_SECONDS / 2, timeout=60)
+            client = Client(url, "", flush_interval=_TICK_SECONDS / 2, timeout=60)
             try:
                 origin = time.time()
                 traffic = [Traffic(own, client, origin, seed) for seed, own in enumerate(learned)]

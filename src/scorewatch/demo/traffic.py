@@ -183,9 +183,11 @@ class Traffic:
         if not self._waiting:
             return
         times, ids, labels = (np.concatenate(column) for column in zip(*self._waiting, strict=True))
-        due = times <= second
-        self._waiting = [_DelayedLabels(times[~due], ids[~due], labels[~due])]
-        if due.any():
+        # In time order: a half-loaded history that had one version's labels alone would look uneven.
+        order = times.argsort(kind="stable")
+        due, later = np.split(order, [times[order].searchsorted(second, side="right")])
+        self._waiting = [_DelayedLabels(times[later], ids[later], labels[later])]
+        if len(due):
             self._client.log_labels(
                 self._scenario.model, ids[due], labels[due], timestamp=self._origin + times[due]
             )
