@@ -155,6 +155,7 @@ class Limits(Struct, frozen=True):
     segment_values: Annotated[int, Meta(ge=1)] = 1_000
     slices: Annotated[int, Meta(ge=1, le=1_000_000)] = 50_000
     held_events: Annotated[int, Meta(ge=1, le=1_000_000_000)] = 100_000_000
+    class_score_megabytes: Annotated[int, Meta(ge=1)] = 2_000
 
 
 class NotifySettings(Struct, frozen=True):

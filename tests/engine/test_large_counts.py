@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
 
 from scorewatch.analysis.reports.history import history_of
 from scorewatch.analysis.reports.segments import segment_totals
@@ -58,3 +58,34 @@ def test_a_multiclass_model_keeps_half_the_bytes_and_its_auc_in_every_view(tmp_p
         assert_auc(snapshot.task.evaluate(by_shop[str(shop)]).metrics, shops == shop)
     # Unpacked, a score takes 8 bytes for its key and 1 for its count.
     assert sum(bucket.nbytes for bucket in snapshot.buckets) < 4.5 * scores.size
+
+
+@pytest.mark.parametrize("settings", [{}, {"missing_label": 0}])
+def test_past_their_limit_the_oldest_class_scores_go_and_no_number_is_wrong(tmp_path, settings):
+    random, clock, ids = np.random.default_rng(0), Clock(), np.arange(12_000)
+    labels, days = random.integers(0, 60, len(ids)), ids // 2_000
+    odds = np.exp(random.normal(0, 1, (len(ids), 60)) + np.eye(60)[labels])
+    scores, times = odds / odds.sum(axis=1, keepdims=True), clock.now - (20 - days) * DAY
+    settings = settings | {"limits": {"class_score_megabytes": 1}, "horizon": "1d"}
+    with monitor_with(clock, tmp_path, **settings) as monitor:
+        monitor.log_predictions(
+            "m", ids, scores=scores, classes=list(range(60)), segments={"shop": ids % 20}, timestamp=times
+        )
+        monitor.log_labels("m", ids[100:], np.where(ids < 200, 1, labels)[100:])
+        assert monitor.report("m").metrics["roc_auc"].value > 0.7
+        clock.now += 1
+        # Late labels and corrections for a day whose scores are gone.
+        monitor.log_labels("m", ids[:200], labels[:200])
+        assert monitor.report("m", end=times[0] + DAY / 2).metrics["roc_auc"].value is None
+    clock.now += 1
+    with monitor_with(clock, tmp_path, **settings) as monitor:
+        whole, recent = monitor.report("m"), monitor.report("m", start=times[-1] - DAY)
+        buckets = monitor._service.snapshot("m").buckets
+
+    assert 0 < sum(run.nbytes for own in buckets for run in own.runs.get("class_scores", ())) <= 1e6
+    assert whole.metrics["roc_auc"].value is None
+    assert any("limits.class_score_megabytes" in note for note in whole.notes)
+    assert whole.metrics["accuracy"].value == pytest.approx(accuracy_score(labels, scores.argmax(axis=1)))
+    assert whole.metrics["log_loss"].value == pytest.approx(log_loss(labels, scores), abs=1e-4)
+    expected = roc_auc_score(labels[days >= 4], scores[days >= 4], multi_class="ovr")
+    assert recent.metrics["roc_auc"].value == pytest.approx(expected, abs=1e-3)

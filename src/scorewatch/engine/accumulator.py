@@ -87,6 +87,17 @@ class Accumulator:
             self.dropped_before = max([self.dropped_before, *ends])
             self._set_buckets({start: kept for start, kept in self._buckets.items() if kept.end > drop_until})
 
+    def trim(self, most_bytes: int) -> None:
+        """Take the task's limited tables out of the oldest buckets, until what is left of them fits."""
+        names = {table.name for table in self.task.limited_tables}
+        for start in sorted(self._buckets, reverse=True) if names else ():
+            bucket = self._buckets[start]
+            size = sum(run.nbytes for name in names for run in bucket.runs.get(name, ()))
+            most_bytes -= size
+            if size and most_bytes < 0:
+                rest = {name: runs for name, runs in bucket.runs.items() if name not in names}
+                self._buckets[start] = Bucket(bucket.start, bucket.end, rest)
+
     def flush(self) -> None:
         """Count the changes that wait."""
         waiting, self._waiting = self._waiting, defaultdict(list)

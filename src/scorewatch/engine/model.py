@@ -121,6 +121,7 @@ class Model:
             return
         accumulator = self.store.accumulator
         accumulator.advance(accumulator.timeline.advanced(second, self._ages), second - self._retention)
+        accumulator.trim(self._limits.class_score_megabytes * 1_000_000)
         self.store.features.advance(accumulator.timeline, second - self._retention)
         if second // DAY != self._forgot_on_day:
             self._forgot_on_day = second // DAY

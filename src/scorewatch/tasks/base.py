@@ -90,6 +90,8 @@ class Task(ABC):
     score_title: ClassVar[str] = "Score"
     # What a message calls them.
     outputs_name: ClassVar[str] = "scores"
+    # The oldest buckets lose these past limits.class_score_megabytes. What reads them must notice the gap.
+    limited_tables: tuple[Table, ...] = ()
     # Whether `success_series` is a proportion, so that change points are searched for in it.
     has_error_rate: ClassVar[bool] = True
 

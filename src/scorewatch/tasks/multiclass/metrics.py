@@ -95,10 +95,7 @@ def _areas(task: Task, totals: Totals, with_scores: int, result: Evaluation) -> 
     support = totals.dense(AUC_SUPPORT)
     areas: dict[int, Metric] = {}
     if support.sum() < with_scores:
-        result.notes.append(
-            f"AUC is undefined: it is kept only for predictions with up to {MAX_AUC_CLASSES} scores. "
-            f"Log each prediction's top {MAX_AUC_CLASSES} to have it."
-        )
+        result.notes.append(_why_no_auc(task))
     else:
         table, total = class_score_table(task.grid), int(support.sum())
         for code in range(len(task.classes)) if total else ():
@@ -111,6 +108,19 @@ def _areas(task: Task, totals: Totals, with_scores: int, result: Evaluation) -> 
         error_bound=ratio(sum(area.error_bound or 0 for area in defined), len(defined)),
     )
     return areas
+
+
+def _why_no_auc(task: Task) -> str:
+    trimmed = (
+        "the oldest scores in this range were dropped at limits.class_score_megabytes. "
+        "Ask for a more recent range, and raise that limit to keep more from now on."
+    )
+    if len(task.classes) <= MAX_AUC_CLASSES:
+        return f"AUC is undefined: {trimmed}"
+    return (
+        f"AUC is undefined: it is kept only for predictions with up to {MAX_AUC_CLASSES} scores. "
+        f"Log each prediction's top {MAX_AUC_CLASSES} to have it. If you do, {trimmed}"
+    )
 
 
 def _named_confusion(task: Task, actual: Array, predicted: Array, counts: Array) -> dict[str, dict[str, int]]:

@@ -76,6 +76,7 @@ class Multiclass(Task):
         # By (was right, bin of the highest score). With no label and no missing_label, it counts as wrong.
         self.scores = Table("top_scores", (2, self.grid.size))
         self.class_scores = class_score_table(self.grid)
+        self.limited_tables = (self.class_scores, AUC_SUPPORT)
 
     @staticmethod
     def is_implied_by(batch: Predictions, settings: ModelSettings) -> bool:
