@@ -7,9 +7,9 @@ import re
 import secrets
 import subprocess
 import sys
-import tarfile
 import threading
 import time
+import zipfile
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -276,11 +276,12 @@ def assert_a_copy_is_refused(admin):
 
 @pytest.fixture
 def format_1_command(tmp_path):
-    archive = subprocess.run(["git", "archive", FORMAT_1_COMMIT, "src"], cwd=ROOT, capture_output=True)
+    command = ["git", "archive", "--format=zip", FORMAT_1_COMMIT, "src"]
+    archive = subprocess.run(command, cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip(f"this checkout lacks the commit {FORMAT_1_COMMIT}")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(tmp_path / "old", filter="data")
+    with zipfile.ZipFile(io.BytesIO(archive.stdout)) as files:
+        files.extractall(tmp_path / "old")
     code = f"import sys; sys.path.insert(0, {str(tmp_path / 'old' / 'src')!r}); {RUN_MAIN}"
     return [sys.executable, "-c", code]
 
