@@ -90,7 +90,7 @@ class Rounds:
         # Readers that have asked, each with whether it wants windows; and those that wait for the queues.
         self._asking: list[tuple[threading.Event, bool]] = []
         self._held: list[threading.Event] = []
-        self._swept_at, self._sweep_seconds = -_SWEEP_SECONDS, 0.0
+        self._swept_at, self._next_answer_at = -_SWEEP_SECONDS, 0.0
         self._has_swept = False
         self._alarms_credit = 0.0
         self._reading, self._starting = threading.Lock(), threading.Lock()
@@ -169,7 +169,8 @@ class Rounds:
         since_sweep = time.monotonic() - self._swept_at
         has_backlog = bool(self._alarms.waiting or self._windows.waiting)
         # Readers in a loop must not keep it sweeping.
-        if self._asking and not self._held and (not has_backlog or since_sweep >= 2 * self._sweep_seconds):
+        may_answer = not has_backlog or time.monotonic() >= self._next_answer_at
+        if self._asking and not self._held and may_answer:
             self._answer_readers()
         elif not self._alarms.waiting and not self._held and since_sweep >= _SWEEP_SECONDS:
             self._sweep(is_asked=False, with_windows=False)
@@ -185,7 +186,9 @@ class Rounds:
     def _answer_readers(self) -> None:
         asking = [self._asking.pop() for _ in range(len(self._asking))]
         self._held = [done for done, _ in asking]
+        started = time.monotonic()
         self._sweep(is_asked=True, with_windows=any(wants_windows for _, wants_windows in asking))
+        self._next_answer_at = self._swept_at + 2 * (self._swept_at - started)
         # Wall time is longer than processor time, so a margin is left.
         if self._alarms.seconds_left + self._windows.seconds_left > 0.75 * self._patience:
             self._release()
@@ -209,7 +212,6 @@ class Rounds:
             pass
         finally:
             self._swept_at = time.monotonic()
-            self._sweep_seconds = self._swept_at - started
 
     def _look_at(self, model: str, idle_before: float, with_windows: bool) -> None:
         snapshot = self._models.snapshot(model)
