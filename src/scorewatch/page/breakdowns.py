@@ -153,8 +153,14 @@ class RowOrder:
             name: own.predictions if first == "busiest" else own.first_time or 0
             for name, own in snapshot.feed.versions.items()
         }
+
+        def row(own: Scope) -> Row:
+            # With many classes, summing the same counts again would take seconds.
+            is_same = (own.start, own.end) == (scope.start, scope.end) and (own.mask == scope.mask).all()
+            return self.row(own, scope.totals if is_same else None)
+
         rows = [
-            replace(self.row(scope_of(snapshot, replace(scope.query, version=name))), value=name)
+            replace(row(scope_of(snapshot, replace(scope.query, version=name))), value=name)
             for name in sorted(names, key=lambda own: (order.get(own, 0), own), reverse=True)[:_MOST_VERSIONS]
         ]
-        return Breakdown(rows, self.row(pooled), len(names), len(names))
+        return Breakdown(rows, row(pooled), len(names), len(names))

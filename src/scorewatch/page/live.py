@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from scorewatch.analysis.reports.report import full_report
+from scorewatch.analysis.reports.report import report_on_every_basis
 from scorewatch.analysis.reports.segments import busiest_values
 from scorewatch.analysis.status import ModelStatus
 from scorewatch.counts.scope import Scope, scope_of
@@ -47,7 +47,7 @@ def model_page(
     snapshot = status.snapshot
     address, task = with_range(snapshot, asked), snapshot.task
     scope = scope_of(snapshot, address.query())
-    report = full_report(snapshot, scope.query)
+    report = report_on_every_basis(scope)
     shown = dict.fromkeys(["panels", "before", "timeline", "steps", "features", "drift", "delays"])
     if task is not None and report.counts["predictions"]:
         panels = panels_of(

@@ -39,8 +39,11 @@ def observed_report(scope: Scope) -> Report:
 
 
 def full_report(snapshot: Snapshot, query: Query) -> Report:
-    scope = scope_of(snapshot, query)
-    report = observed_report(scope)
+    return report_on_every_basis(scope_of(snapshot, query))
+
+
+def report_on_every_basis(scope: Scope) -> Report:
+    snapshot, report = scope.snapshot, observed_report(scope)
     if snapshot.task is None:
         return report
     settled = scope.settled
