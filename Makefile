@@ -10,13 +10,16 @@ unexport PYTHONDONTWRITEBYTECODE
 BROKER := $(if $(and $(shell command -v java),$(shell command -v mvn)),.venv/kafka/fetched)
 WITH_BROKER := $(BIN)/python -m tests.cluster.broker
 
-.PHONY: demo test test-client lint bench broker check-grafana generate lock
+.PHONY: demo test test-slow test-client lint bench broker check-grafana generate lock
 
 demo: .venv/runtime-installed
 	$(BIN)/scorewatch demo $(ARGS)
 
 test: .venv/dev-installed $(BROKER)
 	$(WITH_BROKER) $(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+test-slow: .venv/dev-installed $(BROKER)
+	$(WITH_BROKER) $(BIN)/pytest -n 2 --dist loadfile -m slow $(ARGS)
 
 OLD_PYTHON ?= python3.10
 test-client: .venv/dev-installed
