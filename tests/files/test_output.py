@@ -94,3 +94,24 @@ def test_no_name_is_broken(run, write, monkeypatch, width):
     # In the matrix, the table of classes and the table of segments.
     assert [out.count(name) for name in classes] == [3] * 5
     assert all(word in out for word in ("acquisition_channel", "precision", "top_k_accuracy@10"))
+
+
+@pytest.mark.parametrize("is_relative", [False, True])
+def test_a_report_names_files_without_their_folders(evaluate, tmp_path, monkeypatch, is_relative):
+    home = tmp_path / "private-folder"
+    for name, text in {
+        "scores/export/part-0": "Titel\nid,score\ncafé,0.9\nb,0.1\nc,high\nbroken\n",
+        "labels/export": "id,label\ncafé,1\nb,0\nstray,1\n",
+    }.items():
+        (home / name).parent.mkdir(parents=True)
+        (home / name).write_bytes(text.encode("cp1252"))
+    monkeypatch.chdir(tmp_path)
+    start = home.relative_to(tmp_path) if is_relative else home
+    result = evaluate(start / "scores/export", "--labels", start / "labels/export", "--html", "page.html")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert set(result.warnings) == {"refused_events", "unmatched_labels"}
+    for text in (page, result.out):
+        assert "export/part-0 is not UTF-8" in text
+        assert "export (labels) has the id" in text
+        assert "private-folder" not in text
+        assert str(tmp_path) not in text

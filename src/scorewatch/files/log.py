@@ -22,7 +22,7 @@ from scorewatch.files.options import FileOptions
 from scorewatch.files.readers import SourceColumn, SourceTable, StagedTable
 from scorewatch.files.readers.formats import open_table
 from scorewatch.files.readers.table import connect, make_room
-from scorewatch.files.readers.unpack import STDIN
+from scorewatch.files.readers.unpack import STDIN, names_of
 from scorewatch.files.rows import EventReader, RowReader
 
 _FEW_REFUSED = 0.01
@@ -74,10 +74,11 @@ def open_log(
     if sources == [STDIN, STDIN]:
         raise FileError("only one file can come from standard input: save the other, and give its path")
     with TemporaryDirectory(prefix="scorewatch-") as scratch, closing(connect(Path(scratch))) as database:
-        copies = {str(Path(scratch) / f"file{index}"): name for index, name in enumerate(sources)}
+        copies = {str(Path(scratch) / f"file{index}"): name for index, name in enumerate(names_of(sources))}
         try:
             tables = [
-                open_table(name, Path(copy), database, options, findings) for copy, name in copies.items()
+                open_table(source, name, Path(copy), database, options, findings)
+                for source, (copy, name) in zip(sources, copies.items(), strict=True)
             ]
             yield _read(tables, options, findings, needs_both)
         except duckdb.Error as error:

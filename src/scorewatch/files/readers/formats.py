@@ -16,9 +16,9 @@ _JSON_START = re.compile(r"\s*(?:(?://|#|```).*\n\s*)*(\{\s*[\"'}]|\[\s*[\[{\]])
 
 
 def open_table(
-    source: str, target: Path, database: Database, options: FileOptions, findings: Findings
+    source: str, name: str, target: Path, database: Database, options: FileOptions, findings: Findings
 ) -> SourceTable:
-    file = unpack(source, target, options.encoding, findings)
+    file = unpack(source, name, target, options.encoding, findings)
     table = (
         open_parquet(file, database) if file.parquet_parts else _open_text(file, database, options, findings)
     )

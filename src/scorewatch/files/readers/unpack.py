@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import math
+import os
 import re
 import shutil
 import sys
@@ -48,8 +49,17 @@ class ScratchFile(NamedTuple):
     escapes_quotes: bool = False
 
 
-def unpack(source: str, target: Path, encoding: str | None, findings: Findings) -> ScratchFile:
-    name = "standard input" if source == STDIN else source.encode(errors="replace").decode()
+def names_of(sources: list[str]) -> list[str]:
+    """What to call a log and its file of labels. Reports are passed around, so a name has no folder."""
+    found = [
+        "standard input" if source == STDIN else Path(os.path.abspath(source)).name  # noqa: PTH100
+        for source in sources
+    ]
+    found[1:] = [f"{name} (labels)" if name == found[0] else name for name in found[1:]]
+    return [name.encode(errors="replace").decode() for name in found]
+
+
+def unpack(source: str, name: str, target: Path, encoding: str | None, findings: Findings) -> ScratchFile:
     try:
         if source != STDIN and Path(source).is_dir():
             return _join_parts(name, Path(source), target, encoding, findings)
@@ -64,7 +74,7 @@ def unpack(source: str, target: Path, encoding: str | None, findings: Findings) 
         target.with_suffix(".raw").unlink(missing_ok=True)
         return file
     except FileNotFoundError:
-        raise FileError(f"{name} does not exist: check the path") from None
+        raise FileError(f"{source} does not exist: check the path") from None
     except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError):
         raise FileError(f"{name} is compressed, but cut short or damaged: copy it again") from None
     except OSError as error:
@@ -89,7 +99,8 @@ def _join_parts(
     parts, first, scratch = [], None, target.with_name(f"{target.name}-part")
     with target.open("wb") as whole:
         for path in paths:
-            parts.append(unpack(str(path), scratch, encoding, findings))
+            own = f"{name}/{path.relative_to(folder).as_posix()}"
+            parts.append(unpack(str(path), own, scratch, encoding, findings))
             with scratch.open("rb") as stream:
                 line = b"PAR1" if parts[-1].parquet_parts else stream.readline()
                 header = (first or b"") if not line.strip() else b"" if line.startswith(b"{") else line
