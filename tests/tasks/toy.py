@@ -3,9 +3,9 @@
 import numpy as np
 
 from scorewatch import Metric
+from scorewatch.counts.schema import Outcome, Schema
 from scorewatch.counts.tables import Table
 from scorewatch.stats.estimates import read_mean
-from scorewatch.stats.grid import DELAY_BINS
 from scorewatch.stats.intervals import ratio
 from scorewatch.tasks.base import Count, Evaluation, RowCounts, Task
 from scorewatch.tasks.measures import Measure, rate_factors
@@ -23,12 +23,8 @@ class Days(Task):
     name = "days"
     metrics = (MetricSpec("days_off", "Days off", "Mean gap in days", 0, np.inf, False, by_segment=True),)
     alarm_titles = {"gap_rise": "The gap rose"}  # noqa: RUF012
-    held_columns = {"guess": np.int32}  # noqa: RUF012
-    label_type = np.int32
-    outcomes = ("scored",)
-    outcome_legends = (("All labels", "main"),)
-    delay = Table("delay", (1, DELAY_BINS))
-    own_tables = (GAPS,)
+    held_columns = {"guess": np.int32, "label": np.int32}  # noqa: RUF012
+    schema = Schema(name, (Outcome("scored", "All labels", "main"),), (GAPS,))
     headline_metrics = ("days_off",)
     has_error_rate = False
 

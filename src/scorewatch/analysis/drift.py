@@ -16,7 +16,7 @@ _JENSEN_SHANNON_BINS = 20
 
 def drift_of(scope: Scope, task: Task) -> Basis:
     """Empty for a task that has no score."""
-    if task.scores is None:
+    if (scores := task.schema.scores) is None:
         return Basis({}, [])
     mixes = task.class_mixes(scope)
     metrics = dict.fromkeys(["psi", "jensen_shannon", "ks", *mixes], UNDEFINED)
@@ -25,7 +25,7 @@ def drift_of(scope: Scope, task: Task) -> Basis:
     reference, note = reference_of(scope)
     if reference is None:
         return Basis(metrics, [note])
-    before, after = (part.totals.last_axis(task.scores, *EVERY_STATE) for part in (reference, scope))
+    before, after = (part.totals.last_axis(scores.table, *EVERY_STATE) for part in (reference, scope))
     if before.any() and after.any():
         metrics |= _score_distances(before, after)
     for name, before in task.class_mixes(reference).items():

@@ -73,6 +73,7 @@ class ModelMerger:
             self._settings,
             now,
             self._task,
+            self._task.schema if self._task else None,
             timeline,
             buckets,
             self._slices,
@@ -175,7 +176,7 @@ class ModelMerger:
         if old.sources == sources:
             return old
         assert self._task is not None
-        changes = difference(sources - old.sources, old.sources - sources, self._task.tables)
+        changes = difference(sources - old.sources, old.sources - sources, self._task.schema.tables)
         return _MergedBucket(sources, old.bucket.plus(changes))
 
 
@@ -199,7 +200,7 @@ def _names(parts: ShardModels) -> list[tuple[int, NamesBlob, set[str]]]:
 
 def _counted_classes(part: ShardModel, task: Task) -> set[str]:
     is_counted = np.zeros(MAX_CLASSES, bool)
-    for table in task.tables:
+    for table in task.schema.tables:
         runs = (run for bucket in part.buckets for run in bucket.runs.get(table.name, ()))
         for run in runs if table.class_axes else ():
             axes = np.unravel_index(run.keys.astype(np.int64) % table.size, table.shape)

@@ -70,8 +70,8 @@ class Publisher:
         self._due_at = time.monotonic() + min(max(pause, _MIN_PAUSE), _MAX_PAUSE)
 
     def _model(self, snapshot: Snapshot) -> int:
-        task, slices = snapshot.task, snapshot.slices
-        name, classes = (task.name, list(task.classes)) if task else (None, [])
+        schema, slices = snapshot.schema, snapshot.slices
+        name, classes = (schema.task, list(schema.classes)) if schema else (None, [])
         names = self._blob(
             (snapshot.model, slices, name, *classes),
             lambda: NamesBlob(snapshot.settings, name, classes, list(slices.slices)),

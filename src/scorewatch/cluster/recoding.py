@@ -1,6 +1,7 @@
 """Translates one shard's slice and class codes to those of the merged model."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,7 +45,7 @@ def _extends(old: Array, new: Array) -> bool:
 SourceBuckets = set[tuple[Recoding, Bucket]]
 
 
-def difference(added: SourceBuckets, removed: SourceBuckets, tables: list[Table]) -> dict[str, Run]:
+def difference(added: SourceBuckets, removed: SourceBuckets, tables: Iterable[Table]) -> dict[str, Run]:
     """The counts of `added` less those of `removed`, by table, in merged codes. Shared runs are skipped."""
     changes = {}
     for table in tables:

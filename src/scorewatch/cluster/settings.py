@@ -12,7 +12,7 @@ from scorewatch.engine.core import configure_record
 from scorewatch.errors import ConfigError
 from scorewatch.events import BadValue, shown
 from scorewatch.service.base import NO_ROWS_ON_KAFKA
-from scorewatch.tasks.registry import make_task
+from scorewatch.tasks.two_classes import learns_negative_class
 
 # Exact counts depend on these, or they come from another setting.
 _FIXED = frozenset(
@@ -141,7 +141,7 @@ def _check_models(config: Config) -> None:
     for place, settings in config.sections():
         if settings.keep_rows:
             raise ConfigError(f"in {place}, remove keep_rows: {NO_ROWS_ON_KAFKA}")
-        if settings.declared_task and make_task(settings.declared_task, settings).depends_on_order:
+        if learns_negative_class(settings):
             raise ConfigError(
                 f"in {place}, the negative class has no name, and on Kafka each shard could learn "
                 f"another: add classes = [NEGATIVE, {shown(settings.positive)}]"

@@ -15,6 +15,7 @@ from scorewatch.counts.features import FeatureBucket
 from scorewatch.counts.feed import Feed
 from scorewatch.counts.reader import Entries, by_version, of_slices, small_by_version
 from scorewatch.counts.recent import RecentResults
+from scorewatch.counts.schema import Schema
 from scorewatch.counts.slices import LEFT_OUT, Slices
 from scorewatch.counts.tables import Table
 from scorewatch.counts.timeline import HOUR, Timeline
@@ -43,6 +44,7 @@ class Snapshot:
     now: float
     # None until the model has an event that shows it.
     task: "Task | None"
+    schema: Schema | None
     timeline: Timeline
     # In time order. A stretch with no predictions has no bucket.
     buckets: tuple[Bucket, ...]
@@ -74,8 +76,8 @@ class Snapshot:
         """Equal for two snapshots with the same events and settings. Buckets compare by identity."""
         # These two levels fall as ids expire, which moves no metric.
         feed = replace(self.feed, held_predictions=0, waiting_labels=0)
-        task = self.task if self.buckets else self.task and self.task.name
-        return self.buckets, self.features, self.slices, task, feed, self.settings, self.limits, self.notes
+        counted = self.buckets, self.features, self.slices, self.schema
+        return *counted, feed, self.settings, self.limits, self.notes
 
     @cached_property
     def window_key(self) -> tuple[object, ...]:

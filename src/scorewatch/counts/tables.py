@@ -35,6 +35,8 @@ class Table:
     is_real: bool = False
     # The axes that are indexed by class code.
     class_axes: tuple[int, ...] = ()
+    # The oldest buckets lose it past limits.class_score_megabytes. What reads it must notice the gap.
+    is_limited: bool = False
 
     @cached_property
     def size(self) -> int:

@@ -89,7 +89,7 @@ class Accumulator:
 
     def trim(self, most_bytes: int) -> None:
         """Take the task's limited tables out of the oldest buckets, until what is left of them fits."""
-        names = {table.name for table in self.task.limited_tables}
+        names = {table.name for table in self.task.schema.tables if table.is_limited}
         for start in sorted(self._buckets, reverse=True) if names else ():
             bucket = self._buckets[start]
             size = sum(run.nbytes for name in names for run in bucket.runs.get(name, ()))
@@ -131,7 +131,7 @@ class Accumulator:
             timed = rows["label_time"] != UNTIMED
             delays = np.maximum(rows["label_time"].astype(np.int64) - times, 0)
             bins = np.where(timed, delay_bins(delays), UNTIMED_BIN)
-            counts.append(Count(self.task.delay, outcomes * DELAY_BINS + bins))
+            counts.append(Count(self.task.schema.delay, outcomes * DELAY_BINS + bins))
             self._count_arrivals(rows["slice"], outcomes, delays[timed], sign)
 
         for slices, weights in _placements(rows):
@@ -149,7 +149,7 @@ class Accumulator:
                 )
 
     def _count_arrivals(self, slices: Array, outcomes: Array, delays: Array, sign: int) -> None:
-        names, feed = self.task.outcomes, self._feed
+        names, feed = [outcome.name for outcome in self.task.schema.outcomes], self._feed
         keys, counts = sum_by_key(self._slices.version_of_slice[slices] * len(names) + outcomes)
         for key, count in zip(keys.tolist(), counts.tolist(), strict=True):
             version, outcome = divmod(key, len(names))

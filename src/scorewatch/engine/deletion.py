@@ -92,7 +92,7 @@ class Deletion:
             return bucket
         runs = {
             table.name: kept
-            for table in self._store.accumulator.task.tables
+            for table in self._store.accumulator.task.schema.tables
             if (kept := _without(bucket.runs.get(table.name, ()), table, self._is_chosen))
         }
         rest = Bucket(bucket.start, bucket.end, runs)

@@ -30,12 +30,13 @@ class Join:
     def __init__(
         self, task: Task, ids: SavedArena | None = None, predictions: SavedArena | None = None
     ) -> None:
+        held = dict(task.held_columns)
         self.ids = Arena(
             {
                 "high": np.uint64,
                 "low": np.uint32,
                 "newest_prediction": np.int32,
-                "label": task.label_type,
+                "label": held.pop("label"),
                 # The second at which the standing label first came, for the delay.
                 "label_time": np.uint32,
                 # One more than its latest timestamp in milliseconds, for corrections; 0 with no label.
@@ -48,9 +49,9 @@ class Join:
             ids,
         )
         self.predictions = Arena(
-            {"time": np.uint32, "slice": np.int32, "older": np.int32, **task.held_columns}, predictions
+            {"time": np.uint32, "slice": np.int32, "older": np.int32, **held}, predictions
         )
-        self._row_columns = ["time", "slice", *task.held_columns, *self.predictions.added_columns]
+        self._row_columns = ["time", "slice", *held, *self.predictions.added_columns]
         self.index = Index(self.ids)
         # Labels that have met no prediction so far.
         with_prediction = np.count_nonzero(self.ids["newest_prediction"][: self.ids.top])

@@ -330,6 +330,7 @@ class Model:
             self.settings,
             now,
             task,
+            task.schema if task else None,
             timeline,
             buckets,
             slices,

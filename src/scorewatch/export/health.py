@@ -15,8 +15,8 @@ _FURTHER_FALLS_EXPORTED = 10
 
 
 def add_feed(samples: Samples, snapshot: Snapshot) -> None:
-    feed, task, model = snapshot.feed, snapshot.task, {"model": snapshot.model}
-    samples.add(catalogue.MODEL_INFO, {**model, "task": task.name if task else "unknown"}, 1)
+    feed, schema, model = snapshot.feed, snapshot.schema, {"model": snapshot.model}
+    samples.add(catalogue.MODEL_INFO, {**model, "task": schema.task if schema else "unknown"}, 1)
     for series, value in (
         (catalogue.LABELS, feed.labels.stored),
         (catalogue.HELD, feed.held_predictions),
@@ -35,12 +35,12 @@ def add_feed(samples: Samples, snapshot: Snapshot) -> None:
         samples.add_each(catalogue.REFUSED, {**model, "event": event}, "reason", refused)
     for version in dict.fromkeys(snapshot.settings.shadow_versions):
         samples.add(catalogue.SHADOW, {**model, "model_version": version}, 1)
-    if task is None:
+    if schema is None:
         return
     names = snapshot.slices.version_names
     open_buckets = snapshot.between(snapshot.settled_before, math.inf)
     recent = snapshot.sums(open_buckets, snapshot.slices.version_codes, group_count=len(names))
-    zeros = dict.fromkeys(task.usual_outcomes, 0)
+    zeros = {outcome.name: 0 for outcome in schema.outcomes if outcome.is_usual}
     for version, counters in feed.versions.items():
         labels = {**model, "model_version": version}
         samples.add(catalogue.PREDICTIONS, labels, counters.predictions)

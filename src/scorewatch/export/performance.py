@@ -11,10 +11,11 @@ from scorewatch.export.features import add_features
 from scorewatch.export.samples import LabelValues, Samples
 from scorewatch.stats.intervals import ratio
 from scorewatch.tasks.base import Evaluation, Task
+from scorewatch.tasks.registry import task_of
 
 
 def add_performance(samples: Samples, snapshot: Snapshot) -> None:
-    task, settings = snapshot.task, snapshot.settings
+    task, settings = task_of(snapshot), snapshot.settings
     if task is None or settings.series == "minimal":
         return
     windows = settings.window_seconds
@@ -49,7 +50,7 @@ def _add_window(samples: Samples, task: Task, scope: Scope, labels: LabelValues)
     for basis, (metrics, _) in (("corrected", task.corrected(scope)), ("estimated", task.estimated(scope))):
         own = {**labels, "basis": basis}
         samples.add_metrics(catalogue.metric_groups(task.metrics).overall, own, metrics)
-        outcomes = {outcome: metrics[outcome].value for outcome in task.usual_outcomes if outcome in metrics}
+        outcomes = {name: metrics[name].value for name, *_ in task.schema.outcomes if name in metrics}
         samples.add_each(catalogue.CONFUSION, own, "outcome", outcomes)
     samples.add_each(
         catalogue.DRIFT,

@@ -11,6 +11,7 @@ from scorewatch.page.address import Address, period_parameter, usual_window
 from scorewatch.page.headlines import alarm_metric
 from scorewatch.page.wording import alarm_rank
 from scorewatch.results import Alarm, AlarmEvent
+from scorewatch.tasks.registry import task_of
 
 _MOST_EVENTS = 50
 _ENDS = ("resolved", "accepted")
@@ -59,7 +60,7 @@ def address_of(snapshot: Snapshot, alarm: Alarm) -> Address:
         before=period_parameter(*before),
         version=version,
         segments=alarm.segment or {},
-        metric=alarm_metric(snapshot.task, alarm) if snapshot.task else None,
+        metric=alarm_metric(task, alarm) if (task := task_of(snapshot)) else None,
         feature=alarm.feature,
     )
 

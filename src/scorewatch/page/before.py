@@ -51,7 +51,8 @@ def before_panel(panels: Panels, earlier: Scope) -> BeforePanel:
         was, now = before.metric(key), since.metric(key)
         bases = before.basis(key) == "corrected", since.basis(key) == "corrected"
         changes.append(MetricChange(key, was, now, bases, _is_better(was, now, ranking.direction_of(key))))
-    histograms = score_histograms(ranking.task, ("Before", earlier), ("Since", panels.scope))
+    scores = ranking.task.schema.scores
+    histograms = scores and score_histograms(scores, ("Before", earlier), ("Since", panels.scope))
     return BeforePanel(
         earlier, earlier.query.version != panels.scope.query.version, before, changes, histograms
     )

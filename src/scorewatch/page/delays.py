@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec import Struct
 
+from scorewatch.counts.schema import Schema
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.tables import LABELLED
 from scorewatch.counts.totals import PENDING
 from scorewatch.stats.arrays import Array
-from scorewatch.stats.grid import DELAY_BINS, DELAY_EDGES, UNTIMED_BIN
-from scorewatch.tasks.base import Task
+from scorewatch.stats.grid import DELAY_EDGES, UNTIMED_BIN
 
 _FEWEST_SETTLED_LABELS = 30
 _UPPER_EDGES = np.append(DELAY_EDGES[1:], 2 * DELAY_EDGES[-1])
@@ -35,20 +35,25 @@ class DelayPanel:
     ninth_decile: float
 
 
-def delay_panel(scope: Scope, task: Task) -> DelayPanel | None:
+def delay_panel(scope: Scope, schema: Schema) -> DelayPanel | None:
     """None when no label tells its delay."""
     is_complete = not scope.totals.count(PENDING)
-    if not is_complete and _timed(settled := scope.settled, task).sum() >= _FEWEST_SETTLED_LABELS:
+    if not is_complete and _timed(settled := scope.settled, schema).sum() >= _FEWEST_SETTLED_LABELS:
         scope, is_complete = settled, True
-    labels = _timed(scope, task)
+    labels = _timed(scope, schema)
     pooled = labels.sum(axis=0)
     if not pooled.any():
         return None
     # Delays are whole seconds, so most of the narrow bins of the first few are always empty.
     used = np.flatnonzero(pooled)
     arrivals = [
-        DelayLine(name, tone, _UPPER_EDGES[used].tolist(), (own[used].cumsum() / own.sum()).round(5).tolist())
-        for (name, tone), own in zip(task.outcome_legends, labels, strict=True)
+        DelayLine(
+            outcome.title,
+            outcome.tone,
+            _UPPER_EDGES[used].tolist(),
+            (own[used].cumsum() / own.sum()).round(5).tolist(),
+        )
+        for outcome, own in zip(schema.outcomes, labels, strict=True)
         if own.any()
     ]
     quantiles = pooled.cumsum().searchsorted(np.array([0.5, 0.9]) * pooled.sum())
@@ -56,6 +61,6 @@ def delay_panel(scope: Scope, task: Task) -> DelayPanel | None:
     return DelayPanel(scope, is_complete, arrivals, median, ninth_decile)
 
 
-def _timed(scope: Scope, task: Task) -> Array:
+def _timed(scope: Scope, schema: Schema) -> Array:
     """By (outcome, delay bin)."""
-    return scope.totals.dense(task.delay, LABELLED).reshape(-1, DELAY_BINS)[:, :UNTIMED_BIN]
+    return scope.totals.dense(schema.delay, LABELLED)[:, :UNTIMED_BIN]

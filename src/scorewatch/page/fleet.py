@@ -18,6 +18,7 @@ from scorewatch.page.periods import periods_in, span_of, step_for
 from scorewatch.page.render import render
 from scorewatch.results import Metrics
 from scorewatch.tasks.base import Task
+from scorewatch.tasks.registry import task_of
 
 MODELS_A_PAGE = 25
 _SPARK_POINTS = 24
@@ -81,7 +82,7 @@ def _kept_entry(status: ModelStatus) -> Entry:
 
 def _entry(status: ModelStatus) -> Entry:
     snapshot = status.snapshot
-    address, task = Address(snapshot.model), snapshot.task
+    address, task = Address(snapshot.model), task_of(snapshot)
     ranged = with_range(snapshot, address)
     scope = scope_of(snapshot, ranged.query())
     observed = task.evaluate(scope.totals).metrics if task else {}

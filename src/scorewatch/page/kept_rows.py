@@ -12,6 +12,7 @@ from scorewatch.page.address import Address
 from scorewatch.page.headlines import split_key
 from scorewatch.page.render import render
 from scorewatch.results import Comparison, Explanation, KeptRow
+from scorewatch.tasks.registry import task_of
 
 _EXAMPLES = 5
 # The rows among which those of one class are looked for.
@@ -30,7 +31,7 @@ class KeptRows(Protocol):
 
 def _examples(kept: KeptRows, snapshot: Snapshot, address: Address) -> dict[str, object]:
     class_name = split_key(address.metric or "")[1]
-    rules, examples = snapshot.task.row_rules if snapshot.task else None, {}
+    rules, examples = task.row_rules if (task := task_of(snapshot)) else None, {}
     for outcome, title in (rules.mistakes if rules else {}).items():
         rows = kept.rows(address.query(), outcome, _EXAMPLES if class_name is None else _SEARCHED)
         examples[title] = [row for row in rows if class_name in (None, row["label"])][:_EXAMPLES]
@@ -45,7 +46,7 @@ def _comparison(kept: KeptRows, snapshot: Snapshot, address: Address) -> dict[st
     pooled = replace(address.query(), version=None)
     return {
         "comparison": kept.compare(pooled, address.against or "", address.version or ""),
-        "task": snapshot.task,
+        "task": task_of(snapshot),
     }
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from scorewatch.analysis.reports.report import report_on_every_basis
 from scorewatch.analysis.reports.segments import busiest_values
 from scorewatch.analysis.status import ModelStatus
+from scorewatch.counts.schema import Schema
 from scorewatch.counts.scope import Scope, scope_of
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.timeline import HOUR
@@ -20,8 +21,8 @@ from scorewatch.page.periods import main_stretch, periods_in, span_of, step_choi
 from scorewatch.page.render import render
 from scorewatch.page.timeline import TimePlot, marks_in, time_plot
 from scorewatch.results import AlarmEvent
-from scorewatch.tasks.base import Task
 from scorewatch.tasks.panels import natural_order
+from scorewatch.tasks.registry import task_of
 
 QUICK_REFRESH, SLOW_REFRESH = 3, 15
 _MOST_POINTS = 64
@@ -45,7 +46,7 @@ def model_page(
 ) -> str:
     """Raises InvalidQuery."""
     snapshot = status.snapshot
-    address, task = with_range(snapshot, asked), snapshot.task
+    address, task = with_range(snapshot, asked), task_of(snapshot)
     scope = scope_of(snapshot, address.query())
     report = report_on_every_basis(scope)
     shown = dict.fromkeys(["panels", "before", "timeline", "steps", "features", "drift", "delays"])
@@ -60,7 +61,7 @@ def model_page(
             chosen=address.metric,
             alarms=status.firing,
         )
-        shown |= _model_panels(status, address, task, panels)
+        shown |= _model_panels(status, address, task.schema, panels)
     return render(
         "model.html",
         now=snapshot.now,
@@ -86,7 +87,7 @@ def model_page(
     )
 
 
-def _model_panels(status: ModelStatus, address: Address, task: Task, panels: Panels) -> dict[str, object]:
+def _model_panels(status: ModelStatus, address: Address, schema: Schema, panels: Panels) -> dict[str, object]:
     scope, query = panels.scope, address.before_query()
     earlier = earlier_scope(scope, query) if query else None
     plotted, note = main_stretch(scope) if address.window == ALL else (scope, "")
@@ -98,8 +99,8 @@ def _model_panels(status: ModelStatus, address: Address, task: Task, panels: Pan
         "timeline": _timeline(status, address, panels, plotted, earlier, note),
         "steps": step_choices(plotted, address.step),
         "features": feature_panel(scope, earlier, address.feature),
-        "drift": drift_panel(scope, task),
-        "delays": delay_panel(scope, task),
+        "drift": schema.scores and drift_panel(scope, schema.scores),
+        "delays": delay_panel(scope, schema),
     }
 
 

@@ -17,6 +17,7 @@ from scorewatch.page.panels import Panels, panels_of
 from scorewatch.page.periods import PlottedPeriod, without_strays
 from scorewatch.page.render import render
 from scorewatch.page.timeline import TimePlot, time_plot
+from scorewatch.tasks.registry import task_of
 
 _MOST_SEGMENT_ROWS = 200
 # With fewer, a feature's drift is mostly chance.
@@ -25,9 +26,10 @@ _FEWEST_TO_COMPARE = 200
 
 def render_report(evaluation: FileReport, title: str) -> str:
     snapshot, report = evaluation.snapshot, evaluation.report
-    assert snapshot.task is not None
+    task = task_of(snapshot)
+    assert task is not None
     scope = scope_of(snapshot, Query())
-    panels = panels_of(scope, snapshot.task, report, is_live=False, most_segments=_MOST_SEGMENT_ROWS)
+    panels = panels_of(scope, task, report, is_live=False, most_segments=_MOST_SEGMENT_ROWS)
     compared = _first_and_last(evaluation.chunks)
     if panels.scores and panels.scores.curves and not snapshot.settings.label_sampling:
         # A file's times tell nothing of the labels' delays.

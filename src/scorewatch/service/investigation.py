@@ -22,6 +22,7 @@ from scorewatch.rows.explain import explain
 from scorewatch.rows.listing import export_rows, listed_rows
 from scorewatch.rows.table import QUERY_SECONDS, RowTable, open_table
 from scorewatch.service.base import Service
+from scorewatch.tasks.registry import task_of
 
 Time = float | str | datetime
 EXPORT_SECONDS = 600
@@ -37,12 +38,10 @@ class Investigation:
     def _opened(self, query: Query, seconds: float = QUERY_SECONDS) -> Iterator[tuple[RowTable, Scope]]:
         snapshot = self._service.snapshot(self._model)
         store = self._service.kept_rows(self._model)
-        if snapshot.task is None:
+        if (task := task_of(snapshot)) is None:
             raise InvalidQuery(f"model {shown(self._model)} has no predictions yet: log some first")
-        if (rules := snapshot.task.row_rules) is None:
-            raise InvalidQuery(
-                f"a {snapshot.task.name} model keeps no rows: use its report, by segment or version"
-            )
+        if (rules := task.row_rules) is None:
+            raise InvalidQuery(f"a {task.name} model keeps no rows: use its report, by segment or version")
         with open_table(store, snapshot, rules, seconds) as table:
             yield table, scope_of(snapshot, query)
 

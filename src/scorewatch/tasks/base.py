@@ -7,8 +7,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from scorewatch.config import ModelSettings
+from scorewatch.counts.schema import Schema
 from scorewatch.counts.scope import Scope
-from scorewatch.counts.tables import EVENTS, Table
+from scorewatch.counts.tables import Table
 from scorewatch.counts.totals import PENDING, Totals
 from scorewatch.errors import InvalidQuery
 from scorewatch.events import SCORE_OVERSHOOT, shown
@@ -40,7 +41,7 @@ class RowCounts(NamedTuple):
     """What some predictions add to the tables."""
 
     counts: list[Count]
-    # For labelled rows: a position in the task's `outcomes`, and in the leading axes of its `delay`.
+    # For labelled rows: a position in the schema's `outcomes`.
     outcomes: Array | None
 
 
@@ -76,22 +77,8 @@ class Task(ABC):
     metrics: ClassVar[tuple[MetricSpec, ...]]
     # The headline of each kind of alarm that its measures can raise.
     alarm_titles: ClassVar[dict[str, str]]
-    # The columns held for each prediction, and the type held for each label.
+    # The type of each column that is held for a prediction, and of "label".
     held_columns: ClassVar[dict[str, Any]]
-    label_type: ClassVar[Any]
-    # The ways in which a prediction can turn out, whose labels may come at different speeds: the name of
-    # each one's counter, and its name and colour in a plot.
-    outcomes: ClassVar[tuple[str, ...]]
-    outcome_legends: ClassVar[tuple[tuple[str, str], ...]]
-    # By (outcome, delay bin).
-    delay: ClassVar[Table]
-    # The one score of each prediction, if it has one: a table whose last axis is the bin of `grid`.
-    scores: Table | None = None
-    score_title: ClassVar[str] = "Score"
-    # What a message calls them.
-    outputs_name: ClassVar[str] = "scores"
-    # The oldest buckets lose these past limits.class_score_megabytes. What reads them must notice the gap.
-    limited_tables: tuple[Table, ...] = ()
     # Whether `success_series` is a proportion, so that change points are searched for in it.
     has_error_rate: ClassVar[bool] = True
 
@@ -112,22 +99,8 @@ class Task(ABC):
         """Whether a model's first batch, which is not empty, shows this task. Later tasks are asked first."""
 
     @property
-    def usual_outcomes(self) -> tuple[str, ...]:
-        """Those whose counters are exported from the start."""
-        return self.outcomes
-
-    @property
-    def depends_on_order(self) -> bool:
-        """Whether the first events decide what later ones mean, so that a cluster's shards could disagree."""
-        return False
-
-    @property
-    def tables(self) -> list[Table]:
-        return [EVENTS, self.delay, *self.own_tables]
-
-    @property
     @abstractmethod
-    def own_tables(self) -> list[Table]: ...
+    def schema(self) -> Schema: ...
 
     @abstractmethod
     def meaning(self) -> dict[str, object]:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scorewatch.counts.delays.cohorts import Cohorts, Weights
 from scorewatch.counts.reader import Entries
 from scorewatch.counts.tables import Table
-from scorewatch.delays.cohorts import Cohorts, Weights
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.estimates import Reader, read_rate
 from scorewatch.stats.scan import TimeSeries

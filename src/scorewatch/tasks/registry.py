@@ -1,6 +1,9 @@
 """The tasks by name. Nothing outside this package imports one of them."""
 
+from collections.abc import Iterable
+
 from scorewatch.config import ModelSettings
+from scorewatch.counts.snapshot import Snapshot
 from scorewatch.errors import ConfigError
 from scorewatch.events import shown
 from scorewatch.intake.batches import Predictions
@@ -15,11 +18,17 @@ TASKS: dict[str, type[Task]] = {task.name: task for task in (Binary, Multiclass,
 DEFAULT_TASK = Binary.name
 
 
-def make_task(name: str, settings: ModelSettings, classes: list[str] | None = None) -> Task:
+def make_task(name: str, settings: ModelSettings, classes: Iterable[str] = ()) -> Task:
     """Raises ConfigError."""
     if name not in TASKS:
         raise ConfigError(f"{shown(name)} is not a task: use one of {', '.join(TASKS)}")
-    return TASKS[name](settings, list(classes or ()))
+    return TASKS[name](settings, list(classes))
+
+
+def task_of(snapshot: Snapshot) -> Task | None:
+    """The task that reads a snapshot's counts. None until the model has an event that shows it."""
+    schema = snapshot.schema
+    return make_task(schema.task, snapshot.settings, schema.classes) if schema else None
 
 
 def implied_task(batch: Predictions, settings: ModelSettings) -> str:

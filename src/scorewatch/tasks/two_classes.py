@@ -62,3 +62,10 @@ class BinaryClasses:
             )
         self._learned.append(name)
         return False
+
+
+def learns_negative_class(settings: ModelSettings) -> bool:
+    """Whether the settings name a positive class, and leave it to the first events to name the other."""
+    if settings.positive is None or binary_spelling(settings.positive) is not None:
+        return False
+    return BinaryClasses(settings, []).negative is None

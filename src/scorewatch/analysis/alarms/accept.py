@@ -8,6 +8,7 @@ from scorewatch.analysis.alarms.state import Acceptance, AlarmState, Firing, Sub
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.errors import InvalidQuery
 from scorewatch.events import MAX_AHEAD_SECONDS, shown
+from scorewatch.tasks.registry import task_of
 
 # These have no level to move, so accepting one silences it until it clears.
 _MUTED_WHEN_ACCEPTED = (FLOOR, LABELS_STALLED, PREDICTIONS_STALLED)
@@ -18,9 +19,9 @@ def accept(
 ) -> AlarmState:
     """Take the level of what is firing as the reference, or stop judging what a version has predicted."""
     check_filter(snapshot, state, version, kind, retire)
-    if snapshot.task is None:
+    if (task := task_of(snapshot)) is None:
         return state
-    working, history = WorkingState(state), ModelHistory(snapshot, snapshot.task)
+    working, history = WorkingState(state), ModelHistory(snapshot, task)
     chosen = [
         firing
         for firing in state.firing
@@ -35,7 +36,7 @@ def accept(
         else:
             del working.firing[subject]
             level_since = _settled_in(history, firing, until)
-            for part in _accepted_with(firing, state, snapshot.task.measures()[0].kind):
+            for part in _accepted_with(firing, state, task.measures()[0].kind):
                 working.accepted[part] = Acceptance(part, level_since, until)
     if retire and version is not None:
         working.retired[version] = _last_prediction(snapshot, version)

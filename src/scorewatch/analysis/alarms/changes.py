@@ -13,7 +13,9 @@ from scorewatch.results import ChangePoint
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.changes import find_changes
 from scorewatch.stats.estimates import TRIALS
+from scorewatch.stats.grid import RAW_SCORES
 from scorewatch.tasks.base import Task
+from scorewatch.tasks.registry import task_of
 
 _POINTS_KEPT = 200
 
@@ -46,28 +48,31 @@ def _error_rate(history: ModelHistory, version: str) -> _BucketMeans:
 
 
 def _mean_score(history: ModelHistory, version: str) -> _BucketMeans:
-    task, cohorts = history.task, history.cohorts(version)
-    assert task.scores is not None
-    entries = cohorts.entries(task.scores)
-    scores = task.grid.lower_edges(entries.place % task.grid.size)
+    assert history.scores is not None
+    cohorts, grid = history.cohorts(version), history.scores.grid
+    entries = cohorts.entries(history.scores.table)
+    scores = grid.lower_edges(entries.place % grid.size)
     counts, sums, squares = (entries.by_row(cohorts.rows, 0, 1, scores**power)[:, 0] for power in range(3))
     means = sums / np.maximum(counts, 1)
     variances = np.maximum(squares / np.maximum(counts, 1) - means**2, 0)
     # ADWIN expects values between 0 and 1.
-    scale = float(np.ptp(scores)) if task.is_raw and len(scores) else 1.0
+    scale = float(np.ptp(scores)) if grid is RAW_SCORES and len(scores) else 1.0
     return _BucketMeans(cohorts.ages.starts, cohorts.ages.ends, counts, means, variances, scale or 1.0)
 
 
 def signals_of(task: Task) -> dict[str, Callable[[ModelHistory, str], _BucketMeans]]:
-    signals = {"error_rate": (_error_rate, task.has_error_rate), "mean_score": (_mean_score, task.scores)}
+    signals = {
+        "error_rate": (_error_rate, task.has_error_rate),
+        "mean_score": (_mean_score, task.schema.scores),
+    }
     return {name: means_of for name, (means_of, applies) in signals.items() if applies}
 
 
 def search(snapshot: Snapshot, signals: list[Signal]) -> list[Signal]:
     """The signals, with any changes in the buckets that have closed."""
-    if snapshot.task is None or not snapshot.buckets:
+    if (task := task_of(snapshot)) is None or not snapshot.buckets:
         return signals
-    history = ModelHistory(snapshot, snapshot.task)
+    history = ModelHistory(snapshot, task)
     known = {(signal.version, signal.name): signal for signal in signals}
     for version in history.versions:
         for name, means_of in signals_of(history.task).items():

@@ -9,12 +9,12 @@ import numpy as np
 
 from scorewatch.analysis.alarms.serving import ServingPeriod, serving_periods
 from scorewatch.analysis.alarms.state import Segment
+from scorewatch.counts.delays.cohorts import Cohorts
+from scorewatch.counts.delays.learned import Ages, LabelDelays, delays_for, delays_of
 from scorewatch.counts.reader import Entries, by_slice
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, LABELLED, Table
 from scorewatch.counts.timeline import HOUR
-from scorewatch.delays.cohorts import Cohorts
-from scorewatch.delays.learned import Ages, LabelDelays, delays_for, delays_of
 from scorewatch.events import MAX_AHEAD_SECONDS
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.scan import spaced_rows
@@ -35,6 +35,7 @@ class ModelHistory:
             snapshot = replace(snapshot, buckets=present)
         self.snapshot = snapshot
         self.task = task
+        self.scores = task.schema.scores
         self.ages = Ages(snapshot)
         self._cohorts: dict[tuple[str, Segment | None], Cohorts] = {}
         self._gathered: dict[tuple[str, bool], dict[int, Entries]] = {}
@@ -137,11 +138,12 @@ class ModelHistory:
         if (table.name, keep_slices) not in self._gathered:
             if keep_slices:
                 # A sample's tables are read together, so they must cover the same buckets.
-                sized = (self.snapshot.settings.label_sampling and self.task.scores) or table
+                scores = self.scores and self.scores.table
+                sized = (self.snapshot.settings.label_sampling and scores) or table
                 sizes = np.cumsum(
                     [sum(map(len, bucket.runs.get(sized.name, ()))) for bucket in buckets[::-1]]
                 )
-                most = _SEGMENT_SCORE_COUNTS if sized == self.task.scores else _SEGMENT_COUNTS
+                most = _SEGMENT_SCORE_COUNTS if sized == scores else _SEGMENT_COUNTS
                 rows = max(int((sizes <= most).sum()), 3)
                 entries = by_slice(buckets, table, max(len(buckets) - rows, 0))
             else:

@@ -124,7 +124,7 @@ def _first_fall(
     return _alarm(model, firing, message, first)
 
 
-def unlabelled_alarm(model: str, firing: Firing, now: float, outputs: str = "scores") -> Alarm:
+def unlabelled_alarm(model: str, firing: Firing, now: float, outputs: str) -> Alarm:
     """For the kinds that watch no metric. `outputs` is what the task calls its scores."""
     kind, owner, since = firing.subject.kind, _owner(model, firing.subject), iso(firing.since)
     if kind == SCORE_DRIFT:

@@ -30,6 +30,7 @@ from scorewatch.analysis.alarms.state import (
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.results import Alarm
 from scorewatch.tasks.measures import Measure
+from scorewatch.tasks.registry import task_of
 
 
 class StepResult(NamedTuple):
@@ -42,16 +43,16 @@ class StepResult(NamedTuple):
 
 def step(snapshot: Snapshot, state: AlarmState, previous: StepResult | None = None) -> StepResult:
     """The `previous` result only saves work: while no count changes, only a stall can be news."""
-    if snapshot.task is None:
+    if (task := task_of(snapshot)) is None:
         return StepResult(state, [], [])
-    working, history, settings = WorkingState(state), ModelHistory(snapshot, snapshot.task), snapshot.settings
+    working, history, settings = WorkingState(state), ModelHistory(snapshot, task), snapshot.settings
     if settings.alarms.recall_floor is None:
         working.firing = {
             subject: firing for subject, firing in working.firing.items() if subject.kind != FLOOR
         }
     # A version that is no longer active gets no new alarm, but keeps those that it has.
     active = {version: _is_active(working, history, version) for version in history.versions}
-    table = snapshot.task.scores
+    scores = task.schema.scores
 
     inputs = (snapshot.buckets, history.ages.watermark, settings)
     if previous and (previous.inputs, previous.state) == (inputs, state):
@@ -59,8 +60,8 @@ def step(snapshot: Snapshot, state: AlarmState, previous: StepResult | None = No
     else:
         alarms = _performance(working, history, active)
         for version, is_active in active.items():
-            if table:
-                score_drift.DriftDetector(working, history, table, version).step(is_active)
+            if scores:
+                score_drift.DriftDetector(working, history, scores.table, version).step(is_active)
         alarms = [with_likeliest_features(snapshot, alarm) for alarm in alarms]
         alarms += feature_alarms(working, history, active)
 
@@ -71,7 +72,7 @@ def step(snapshot: Snapshot, state: AlarmState, previous: StepResult | None = No
         if is_active or Subject(LABELS_STALLED, version) in working.firing:
             stall_detector.step_labels(version, is_active)
     alarms += [
-        unlabelled_alarm(snapshot.model, firing, snapshot.now, snapshot.task.outputs_name)
+        unlabelled_alarm(snapshot.model, firing, snapshot.now, scores.plural if scores else "")
         for firing in working.firing.values()
         if firing.subject.kind in GENERAL_KINDS and not firing.muted
     ]
@@ -82,7 +83,7 @@ def step(snapshot: Snapshot, state: AlarmState, previous: StepResult | None = No
     kinds = [kind for measure in history.task.measures() for kind in _criteria_by_kind(measure, snapshot)]
     kinds += [
         LABELS_STALLED,
-        *([SCORE_DRIFT] if table else []),
+        *([SCORE_DRIFT] if scores else []),
         *(FEATURE_KINDS if snapshot.features else []),
     ]
     watched: list[tuple[str | None, str]] = [(None, PREDICTIONS_STALLED)]

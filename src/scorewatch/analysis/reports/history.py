@@ -12,6 +12,7 @@ from scorewatch.counts.totals import EVERY_STATE, Totals
 from scorewatch.errors import InvalidQuery
 from scorewatch.events import BadValue
 from scorewatch.results import ChangePoint, History, Point
+from scorewatch.tasks.registry import task_of
 
 MOST_POINTS = 2_000
 _POINTS_WANTED = 100
@@ -57,13 +58,13 @@ def periods_of(scope: Scope, step: Step) -> Iterator[tuple[Scope, Totals]]:
 def history_of(snapshot: Snapshot, query: Query, step: Step | None = None) -> History:
     scope = scope_of(snapshot, query)
     step = step or _step_for(scope)
-    points = []
+    task, points = task_of(snapshot), []
     for part, totals in periods_of(scope, step):
-        if snapshot.task:
-            evaluation = snapshot.task.evaluate(totals)
+        if task:
+            evaluation = task.evaluate(totals)
             counts = totals.event_counts() | evaluation.counts
             times = as_datetime(part.start), as_datetime(part.end)
-            points.append(Point(*times, counts, evaluation.metrics, snapshot.task.corrected(part).metrics))
+            points.append(Point(*times, counts, evaluation.metrics, task.corrected(part).metrics))
     return History(snapshot.model, as_datetime(scope.start), as_datetime(scope.end), step.seconds, points)
 
 

@@ -13,6 +13,7 @@ from scorewatch.counts.tables import EVENTS
 from scorewatch.events import OTHER, iso, shown
 from scorewatch.results import Curves, Report
 from scorewatch.tasks.base import Evaluation
+from scorewatch.tasks.registry import task_of
 from scorewatch.tasks.specs import MOST_EXPORTED_CLASSES
 
 _MOST_LISTED = 6
@@ -20,12 +21,12 @@ _MOST_LISTED = 6
 
 def observed_report(scope: Scope) -> Report:
     """Only the observed basis."""
-    snapshot = scope.snapshot
-    evaluation = snapshot.task.evaluate(scope.totals) if snapshot.task else Evaluation({})
+    snapshot, task = scope.snapshot, task_of(scope.snapshot)
+    evaluation = task.evaluate(scope.totals) if task else Evaluation({})
     counts = scope.totals.event_counts() | evaluation.counts
     return Report(
         model=snapshot.model,
-        task=snapshot.task.name if snapshot.task else None,
+        task=task.name if task else None,
         start=as_datetime(scope.start),
         end=as_datetime(scope.end),
         counts=counts,
@@ -44,7 +45,7 @@ def full_report(snapshot: Snapshot, query: Query) -> Report:
 
 def report_on_every_basis(scope: Scope) -> Report:
     snapshot, report = scope.snapshot, observed_report(scope)
-    if snapshot.task is None:
+    if (task := task_of(snapshot)) is None:
         return report
     settled = scope.settled
     if not settled.totals.count():
@@ -53,7 +54,7 @@ def report_on_every_basis(scope: Scope) -> Report:
         note = f"settled covers {iso(settled.start)} to {iso(settled.end)}."
     else:
         note = ""
-    task, versions = snapshot.task, len(report.versions)
+    versions = len(report.versions)
     pooled = f"{versions} versions are pooled; name a version to see one alone." if versions > 1 else ""
     capped = f"Prometheus gets series for the {MOST_EXPORTED_CLASSES} commonest classes only."
     corrected, estimated, drift = task.corrected(scope), task.estimated(scope), drift_of(scope, task)
@@ -79,8 +80,8 @@ def report_on_every_basis(scope: Scope) -> Report:
 def curves_of(snapshot: Snapshot, query: Query) -> Curves:
     """Raises InvalidQuery for a task that has none."""
     scope = scope_of(snapshot, query)
-    if snapshot.task is not None:
-        curves = snapshot.task.curves(scope)
+    if (task := task_of(snapshot)) is not None:
+        curves = task.curves(scope)
         return replace(curves, warnings=[*warnings_in(scope), *curves.warnings])
     notes = [*snapshot.notes, "No prediction in this range has both a score and a label."]
     return Curves(snapshot.model, as_datetime(scope.start), as_datetime(scope.end), notes=notes)

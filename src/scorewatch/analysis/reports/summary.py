@@ -13,7 +13,7 @@ def summary_of(snapshot: Snapshot) -> ModelSummary:
     )
     return ModelSummary(
         model=snapshot.model,
-        task=snapshot.task.name if snapshot.task else None,
+        task=snapshot.schema.task if snapshot.schema else None,
         versions=sorted(feed.versions),
         segments=snapshot.slices.segment_names,
         predictions=feed.predictions.stored,

@@ -10,11 +10,12 @@ from scorewatch.analysis.warnings.unmatched import unmatched_labels
 from scorewatch.counts.scope import Query, Scope, scope_of
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.results import ModelWarning
+from scorewatch.tasks.registry import task_of
 
 
 def warnings_in(scope: Scope) -> list[ModelWarning]:
     """Those of a report. The first two are about what came lately, whatever the scope's range."""
-    snapshot = scope.snapshot
+    snapshot, task = scope.snapshot, task_of(scope.snapshot)
     messages = {
         "refused_events": refused_events(snapshot),
         "unmatched_labels": unmatched_labels(snapshot),
@@ -22,7 +23,7 @@ def warnings_in(scope: Scope) -> list[ModelWarning]:
         "folded_segments": folded_segments(scope),
     }
     found = [ModelWarning(code=code, message=message) for code, message in messages.items() if message]
-    return [*found, *(snapshot.task.warnings(scope) if snapshot.task else ())]
+    return [*found, *(task.warnings(scope) if task else ())]
 
 
 def current_scope(snapshot: Snapshot) -> Scope:

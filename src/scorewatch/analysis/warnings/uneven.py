@@ -9,6 +9,7 @@ from scorewatch.counts.tables import LABELLED
 from scorewatch.counts.totals import OVERDUE
 from scorewatch.events import shown
 from scorewatch.stats.intervals import Z95, wilson
+from scorewatch.tasks.registry import task_of
 
 # One decision's labelled share must surely be this many times that of the others, or the other way round.
 _RATIO = 1.5
@@ -17,7 +18,7 @@ _Z = 3.5
 
 
 def uneven_labelling(scope: Scope) -> str | None:
-    settings, task = scope.snapshot.settings, scope.snapshot.task
+    settings, task = scope.snapshot.settings, task_of(scope.snapshot)
     if task is None or settings.missing_label is not None or settings.label_sampling:
         return None
     totals = _finished(scope).totals

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scorewatch.counts.delays.learned import FEWEST_LABELS, LabelDelays, delays_of
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import LABELLED, UNLABELLED
-from scorewatch.delays.learned import FEWEST_LABELS, LabelDelays, delays_of
 from scorewatch.results import UNDEFINED, Metric, Metrics
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.confusion import RATES, Confusion

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from scorewatch.counts.delays.learned import delays_for
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.tables import Table
-from scorewatch.delays.learned import delays_for
 from scorewatch.results import Metrics
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.confusion import Confusion

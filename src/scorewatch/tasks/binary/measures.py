@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from scorewatch.counts.delays.cohorts import Cohorts, Decisions, Weights
 from scorewatch.counts.reader import Entries
 from scorewatch.counts.tables import LABELLED, PLANES, Table
-from scorewatch.delays.cohorts import Cohorts, Decisions, Weights
 from scorewatch.stats.arrays import Array, divided
 from scorewatch.stats.confusion import FN, FP
 from scorewatch.stats.drift import quantile_cuts

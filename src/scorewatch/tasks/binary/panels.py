@@ -8,7 +8,7 @@ from scorewatch.counts.tables import Table
 from scorewatch.results import Curves
 from scorewatch.stats.confusion import FN, FP, TN, TP, Confusion
 from scorewatch.stats.grid import PROBABILITIES, ScoreGrid
-from scorewatch.tasks.binary.tables import UNDECIDED
+from scorewatch.tasks.binary.tables import OUTCOMES, UNDECIDED
 from scorewatch.tasks.histograms import histograms_of
 from scorewatch.tasks.panels import (
     CorrectedCurve,
@@ -20,14 +20,6 @@ from scorewatch.tasks.panels import (
     thinned,
 )
 
-OUTCOME_LEGENDS = (
-    ("True negatives", "plain"),
-    ("False negatives", "warm"),
-    ("False positives", "violet"),
-    ("True positives", "main"),
-    ("Negatives, undecided", "plain"),
-    ("Positives, undecided", "main"),
-)
 # Every bin of the probability grid fits, so only raw scores are ever thinned.
 _MOST_THRESHOLDS = PROBABILITIES.size
 
@@ -35,7 +27,7 @@ _MOST_THRESHOLDS = PROBABILITIES.size
 def matrix(known: dict[str, float], classes: tuple[str, str]) -> Matrix | None:
     def cell(outcome: int) -> MatrixCell:
         count = known.get(Confusion._fields[outcome])
-        return MatrixCell(count, outcome in (TP, TN), OUTCOME_LEGENDS[outcome][0].lower())
+        return MatrixCell(count, outcome in (TP, TN), OUTCOMES[outcome].title.lower())
 
     cells = [[cell(TP), cell(FN)], [cell(FP), cell(TN)]]
     return Matrix(list(classes[::-1]), cells) if any(known.values()) else None

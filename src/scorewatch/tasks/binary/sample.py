@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scorewatch.counts.delays.cohorts import Cohorts, Weights
 from scorewatch.counts.reader import Entries
 from scorewatch.counts.tables import LABELLED, Table
-from scorewatch.delays.cohorts import Cohorts, Weights
 from scorewatch.stats.arrays import Array, divided
 from scorewatch.stats.strata import stratify
 from scorewatch.tasks.binary.tables import CONFUSION

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from scorewatch.counts.delays.cohorts import Cohorts
+from scorewatch.counts.delays.learned import delays_for
 from scorewatch.counts.reader import Entries
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.tables import Table
-from scorewatch.delays.cohorts import Cohorts
-from scorewatch.delays.learned import delays_for
 from scorewatch.results import UNDEFINED
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.confusion import Confusion

@@ -1,7 +1,8 @@
 """What a binary model counts."""
 
+from scorewatch.counts.schema import Outcome
 from scorewatch.counts.tables import Table
-from scorewatch.stats.grid import DELAY_BINS, ScoreGrid
+from scorewatch.stats.grid import ScoreGrid
 
 # A decision is 0, 1, or this: a raw score with no threshold.
 UNDECIDED = 2
@@ -9,7 +10,14 @@ DECILES = 10
 
 # By (decision, actual). Flattened, it starts with the cells of `Confusion`.
 CONFUSION = Table("confusion", (3, 2))
-DELAY = Table("delay", (*CONFUSION.shape, DELAY_BINS))
+OUTCOMES = (
+    Outcome("tn", "True negatives", "plain"),
+    Outcome("fn", "False negatives", "warm"),
+    Outcome("fp", "False positives", "violet"),
+    Outcome("tp", "True positives", "main"),
+    Outcome("undecided", "Negatives, undecided", "plain", is_usual=False),
+    Outcome("undecided", "Positives, undecided", "main", is_usual=False),
+)
 # For each tenth of the probability scale: predictions, positives, and the sum of their scores.
 CALIBRATION = Table("calibration", (DECILES, 3), is_real=True)
 # The sums of log loss and of squared error.

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from scorewatch.config import ModelSettings, folded
+from scorewatch.counts.schema import Schema, Scores
 from scorewatch.counts.scope import Scope
-from scorewatch.counts.tables import FIXED_POINT, Table, fixed_point
+from scorewatch.counts.tables import FIXED_POINT, fixed_point
 from scorewatch.counts.totals import EVERY_STATE, PENDING, Totals
 from scorewatch.errors import ConfigError
 from scorewatch.events import BadValue, binary_spelling
@@ -30,8 +31,8 @@ from scorewatch.tasks.binary.tables import (
     CALIBRATION,
     CONFUSION,
     DECILES,
-    DELAY,
     LOSSES,
+    OUTCOMES,
     UNDECIDED,
     score_table,
 )
@@ -52,12 +53,7 @@ class Binary(Task):
         "precision_drop": "Precision fell",
         "auc_drop": "ROC AUC fell",
     }
-    held_columns = {"score": np.float32, "decision": np.int8}
-    label_type = np.int8
-    outcomes = (*Confusion._fields, "undecided", "undecided")
-    outcome_legends = panels.OUTCOME_LEGENDS
-    delay = DELAY
-    scores: Table
+    held_columns = {"score": np.float32, "decision": np.int8, "label": np.int8}
 
     def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
         super().__init__(settings, classes)
@@ -76,16 +72,9 @@ class Binary(Task):
         return True
 
     @property
-    def usual_outcomes(self) -> tuple[str, ...]:
-        return Confusion._fields
-
-    @property
-    def depends_on_order(self) -> bool:
-        return binary_spelling(self.sides.positive) is None and self.sides.negative is None
-
-    @property
-    def own_tables(self) -> list[Table]:
-        return [CONFUSION, self.scores, CALIBRATION, LOSSES, codes.CODES]
+    def schema(self) -> Schema:
+        tables = CONFUSION, self.scores, CALIBRATION, LOSSES, codes.CODES
+        return Schema(self.name, OUTCOMES, tables, Scores(self.scores, self.grid), tuple(self.classes))
 
     def meaning(self) -> dict[str, object]:
         spelling = binary_spelling(self.sides.positive)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from scorewatch.counts.delays.cohorts import Cohorts, Weights
 from scorewatch.counts.reader import Entries
 from scorewatch.counts.tables import CLASS_AXIS, PLANES
-from scorewatch.delays.cohorts import Cohorts, Weights
 from scorewatch.stats.arrays import Array, divided
 from scorewatch.stats.scan import TimeSeries
 from scorewatch.tasks.measures import Grouping, rate_factors

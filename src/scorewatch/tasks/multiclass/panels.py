@@ -6,7 +6,6 @@ from collections.abc import Iterable
 import numpy as np
 
 from scorewatch.counts.scope import Scope
-from scorewatch.counts.tables import Table
 from scorewatch.results import CalibrationBin, Report
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.classes import one_against_rest
@@ -15,7 +14,7 @@ from scorewatch.stats.drift import DECILES
 from scorewatch.stats.grid import PROBABILITIES, logistic
 from scorewatch.tasks.base import Task
 from scorewatch.tasks.histograms import histograms_of
-from scorewatch.tasks.multiclass.tables import AUC_SUPPORT, RANKS, RIGHT, WRONG, class_score_table
+from scorewatch.tasks.multiclass.tables import AUC_SUPPORT, OUTCOMES, RANKS, RIGHT, WRONG, class_score_table
 from scorewatch.tasks.panels import (
     CurvePanel,
     Matrix,
@@ -70,12 +69,15 @@ def matrix(task: Task, report: Report) -> Matrix:
     return Matrix(classes, cells, note)
 
 
-def score_panels(task: Task, top_scores: Table, scope: Scope) -> ScorePanels | None:
-    (right, bins), counts = scope.totals.cells(top_scores)
+def score_panels(task: Task, scope: Scope) -> ScorePanels | None:
+    top = task.schema.scores
+    assert top is not None
+    (right, bins), counts = scope.totals.cells(top.table)
     by_outcome = {
-        task.outcome_legends[own]: (bins[right == own], counts[right == own]) for own in (RIGHT, WRONG)
+        (OUTCOMES[own].title, OUTCOMES[own].tone): (bins[right == own], counts[right == own])
+        for own in (RIGHT, WRONG)
     }
-    if (spread := histograms_of(task.grid, by_outcome, task.score_title)) is None:
+    if (spread := histograms_of(task.grid, by_outcome, top.title)) is None:
         return None
     curves, calibration = _class_curves(task, scope), [] if task.is_raw else _calibration(right, bins, counts)
     return ScorePanels(scope, "Confidence when right and wrong", spread, curves, calibration, "right")

@@ -1,10 +1,11 @@
 """What a multiclass model counts."""
 
+from scorewatch.counts.schema import Outcome
 from scorewatch.counts.tables import CLASS_AXIS, Table
 from scorewatch.events import MAX_CLASSES
 from scorewatch.stats.grid import ScoreGrid
 
-# The outcomes.
+OUTCOMES = Outcome("incorrect", "Wrong", "warm"), Outcome("correct", "Right", "main")
 WRONG, RIGHT = range(2)
 # Each scored class of each label is one more count, so AUC stops at this many.
 MAX_AUC_CLASSES = 100
@@ -16,7 +17,7 @@ CONFUSION = Table("confusion", (CLASS_AXIS, CLASS_AXIS), class_axes=(0, 1))
 RANKS = Table("ranks", (MAX_CLASSES + 1,))
 LOG_LOSS = Table("log_loss", (1,), is_real=True)
 # The true classes of the predictions that `class_scores` covers.
-AUC_SUPPORT = Table("auc_support", (CLASS_AXIS,), class_axes=(0,))
+AUC_SUPPORT = Table("auc_support", (CLASS_AXIS,), class_axes=(0,), is_limited=True)
 # Predictions whose true class has no score, by how many scores they have.
 UNSCORED = Table("unscored", (MAX_CLASSES + 1,))
 # Predictions whose true class ties with others: by the first place of the tie, from 0, and by its last.
@@ -25,4 +26,4 @@ TIES = Table("ties", (2, MAX_CLASSES))
 
 def class_score_table(grid: ScoreGrid) -> Table:
     """By (class, is the true class, score bin)."""
-    return Table("class_scores", (CLASS_AXIS, 2, grid.size), class_axes=(0,))
+    return Table("class_scores", (CLASS_AXIS, 2, grid.size), class_axes=(0,), is_limited=True)

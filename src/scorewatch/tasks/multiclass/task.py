@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from scorewatch.config import ModelSettings
+from scorewatch.counts.schema import Schema, Scores
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.tables import CLASS_AXIS, Table, fixed_point
 from scorewatch.counts.totals import EVERY_STATE, Totals
@@ -15,7 +16,7 @@ from scorewatch.events import MAX_CLASSES, binary_spelling, shown
 from scorewatch.intake.batches import ABSENT, ClassScores, Labels, Names, Predictions, Refusals
 from scorewatch.results import UNDEFINED, ModelWarning, Report
 from scorewatch.stats.arrays import Array, compact, object_array, spread, unpack_lists
-from scorewatch.stats.grid import DELAY_BINS, log_loss, logistic
+from scorewatch.stats.grid import log_loss, logistic
 from scorewatch.stats.intervals import rate
 from scorewatch.tasks.base import FREE_CLASS, Basis, Count, Evaluation, RowCounts, Rows, Task
 from scorewatch.tasks.estimated import expected_outcomes
@@ -28,6 +29,7 @@ from scorewatch.tasks.multiclass.tables import (
     CONFUSION,
     LOG_LOSS,
     MAX_AUC_CLASSES,
+    OUTCOMES,
     PREDICTED,
     RANKS,
     RIGHT,
@@ -53,13 +55,7 @@ class Multiclass(Task):
         "recall_drop": "Recall fell",
         "recall_floor": "Recall is under its floor",
     }
-    held_columns = {"predicted": np.int16, "scores": object}
-    label_type = np.int16
-    outcomes = ("incorrect", "correct")
-    outcome_legends = (("Wrong", "warm"), ("Right", "main"))
-    delay = Table("delay", (2, DELAY_BINS))
-    scores: Table
-    score_title = "Highest score"
+    held_columns = {"predicted": np.int16, "scores": object, "label": np.int16}
 
     def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
         super().__init__(settings, classes)
@@ -76,7 +72,6 @@ class Multiclass(Task):
         # By (was right, bin of the highest score). With no label and no missing_label, it counts as wrong.
         self.scores = Table("top_scores", (2, self.grid.size))
         self.class_scores = class_score_table(self.grid)
-        self.limited_tables = (self.class_scores, AUC_SUPPORT)
 
     @staticmethod
     def is_implied_by(batch: Predictions, settings: ModelSettings) -> bool:
@@ -94,18 +89,12 @@ class Multiclass(Task):
         return binary_spelling(names[0]) is None or is_numbered or {"-1", "0"} <= set(names)
 
     @property
-    def own_tables(self) -> list[Table]:
-        return [
-            PREDICTED,
-            CONFUSION,
-            RANKS,
-            LOG_LOSS,
-            AUC_SUPPORT,
-            UNSCORED,
-            TIES,
-            self.scores,
-            self.class_scores,
-        ]
+    def schema(self) -> Schema:
+        tables = PREDICTED, CONFUSION, RANKS, LOG_LOSS, AUC_SUPPORT, UNSCORED, TIES
+        scores = Scores(self.scores, self.grid, "Highest score")
+        return Schema(
+            self.name, OUTCOMES, (*tables, self.scores, self.class_scores), scores, tuple(self.classes)
+        )
 
     def meaning(self) -> dict[str, object]:
         return {"score_type": self.settings.score_type, "missing_label": self.settings.missing_label}
@@ -287,4 +276,4 @@ class Multiclass(Task):
         return panels.matrix(self, report) if report.confusion else None
 
     def score_panels(self, scope: Scope) -> ScorePanels | None:
-        return panels.score_panels(self, self.scores, self.labelled_scope(scope))
+        return panels.score_panels(self, self.labelled_scope(scope))

@@ -46,7 +46,8 @@ def check(task: Task, totals: Totals) -> Iterator[tuple[str, str]]:
     (actual, guessed), counts = totals.cells(CONFUSION)
     (decided,), decisions = totals.cells(PREDICTED, *EVERY_STATE)
     labels, predicted = _by_name(task, actual, counts), _by_name(task, decided, decisions)
-    has_scores = task.scores is not None and len(totals.cells(task.scores, *EVERY_STATE).values) > 0
+    top = task.schema.scores
+    has_scores = top is not None and len(totals.cells(top.table, *EVERY_STATE).values) > 0
     if not has_scores and (
         message := _not_classes(task, labels, predicted, int(counts[actual == guessed].sum()))
     ):

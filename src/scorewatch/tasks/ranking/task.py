@@ -3,6 +3,7 @@
 import numpy as np
 
 from scorewatch.config import ModelSettings
+from scorewatch.counts.schema import Outcome, Schema
 from scorewatch.counts.tables import Table, fixed_point
 from scorewatch.counts.totals import Totals
 from scorewatch.errors import ConfigError
@@ -10,7 +11,6 @@ from scorewatch.intake.batches import Labels, Predictions, Refusals
 from scorewatch.intake.parse import is_given
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.estimates import read_unit_mean
-from scorewatch.stats.grid import DELAY_BINS
 from scorewatch.stats.intervals import rate, unit_mean_of_sums
 from scorewatch.stats.scan import TimeSeries
 from scorewatch.tasks.base import Count, Evaluation, RowCounts, Rows, Task
@@ -20,6 +20,11 @@ from scorewatch.tasks.ranking.metrics import SPECS, query_metrics
 # A query's outcome. It is GOOD when its NDCG at the largest K is at least a half; the two may be labelled
 # at different speeds. It is LEFT_OUT when no item is relevant.
 POOR, GOOD, LEFT_OUT = 0, 1, 2
+OUTCOMES = (
+    Outcome("scored", "NDCG under 0.5", "warm"),
+    Outcome("scored", "NDCG of 0.5 or more", "main"),
+    Outcome("no_relevant_item", "Nothing relevant", "plain"),
+)
 QUERIES = Table("queries", (3,))
 
 
@@ -28,15 +33,7 @@ class Ranking(Task):
     output = "ranking"
     metrics = SPECS
     alarm_titles = {"ndcg_drop": "NDCG fell"}
-    held_columns = {"ranking": object}
-    label_type = object
-    outcomes = ("scored", "scored", "no_relevant_item")
-    outcome_legends = (
-        ("NDCG under 0.5", "warm"),
-        ("NDCG of 0.5 or more", "main"),
-        ("Nothing relevant", "plain"),
-    )
-    delay = Table("delay", (3, DELAY_BINS))
+    held_columns = {"ranking": object, "label": object}
 
     def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
         super().__init__(settings, classes)
@@ -55,8 +52,8 @@ class Ranking(Task):
         return batch.ranking is not None and batch.ranking[0] is not None
 
     @property
-    def own_tables(self) -> list[Table]:
-        return [QUERIES, self.sums]
+    def schema(self) -> Schema:
+        return Schema(self.name, OUTCOMES, (QUERIES, self.sums))
 
     def meaning(self) -> dict[str, object]:
         return {"k": self.settings.cutoffs}

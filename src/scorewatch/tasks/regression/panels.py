@@ -6,9 +6,8 @@ from scorewatch.counts.scope import Scope
 from scorewatch.stats.arrays import Array, sum_by_key
 from scorewatch.tasks.histograms import split_histogram
 from scorewatch.tasks.panels import ScorePanels, Tolerance
-from scorewatch.tasks.regression.tables import ERRORS, NOT_TOO_LOW, TOO_LOW, error_sizes
+from scorewatch.tasks.regression.tables import ERRORS, NOT_TOO_LOW, OUTCOMES, TOO_LOW, error_sizes
 
-OUTCOME_LEGENDS = (("Predicted too low", "warm"), ("Predicted too high, or exactly", "main"))
 # The curve stops short of the largest errors, which would squeeze the rest against its axis.
 _SHARES = np.linspace(0, 0.99, 199)
 
@@ -18,7 +17,10 @@ def score_panels(scope: Scope) -> ScorePanels | None:
     if not counts.any():
         return None
     sides = {
-        OUTCOME_LEGENDS[side]: (sign * error_sizes(bins[outcomes == side]), counts[outcomes == side])
+        (OUTCOMES[side].title, OUTCOMES[side].tone): (
+            sign * error_sizes(bins[outcomes == side]),
+            counts[outcomes == side],
+        )
         for side, sign in ((TOO_LOW, -1), (NOT_TOO_LOW, 1))
     }
     spread = split_histogram(sides, "Value less label")

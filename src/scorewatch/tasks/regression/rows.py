@@ -5,12 +5,13 @@ import numpy as np
 from scorewatch.intake.batches import Predictions
 from scorewatch.stats import paired
 from scorewatch.stats.arrays import Array
+from scorewatch.tasks.regression.tables import OUTCOMES
 from scorewatch.tasks.row_rules import Answers, RowRules
 
 
 class RegressionRows(RowRules):
     outputs = {"value": "decision"}
-    mistakes = {"below_label": "Predicted too low", "at_or_above_label": "Predicted too high, or exactly"}
+    mistakes = {outcome.name: outcome.title for outcome in OUTCOMES}
     outcomes = {"below_label": "decision < label", "at_or_above_label": "decision >= label"}
 
     def columns(self, batch: Predictions, held: dict[str, Array]) -> dict[str, Array]:

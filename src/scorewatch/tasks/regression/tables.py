@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from scorewatch.counts.schema import Outcome
 from scorewatch.counts.tables import Table
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.exact_sums import DIGITS, PLACES, digits_of, exact_squares
@@ -10,6 +11,10 @@ from scorewatch.tasks.base import Count
 
 # The two outcomes, whose labels may come at different speeds: a delivery that is late is also labelled late.
 TOO_LOW, NOT_TOO_LOW = 0, 1
+OUTCOMES = (
+    Outcome("below_label", "Predicted too low", "warm"),
+    Outcome("at_or_above_label", "Predicted too high, or exactly", "main"),
+)
 # Past this size, a square could overflow.
 LARGEST = 1e100
 # A label nearer to 0 counts as 0 for the relative error, whose square could overflow too.

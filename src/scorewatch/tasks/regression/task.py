@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from scorewatch.config import ModelSettings
+from scorewatch.counts.schema import Schema, Scores
 from scorewatch.counts.scope import Scope
-from scorewatch.counts.tables import Table
 from scorewatch.counts.totals import Totals
 from scorewatch.errors import ConfigError
 from scorewatch.events import shown
 from scorewatch.intake.batches import ABSENT, Labels, Predictions, Refusals
 from scorewatch.stats.arrays import Array
-from scorewatch.stats.grid import DELAY_BINS, RAW_SCORES
+from scorewatch.stats.grid import RAW_SCORES
 from scorewatch.tasks.base import Count, Evaluation, RowCounts, Rows, Task
 from scorewatch.tasks.measures import Measure
 from scorewatch.tasks.panels import ScorePanels
@@ -27,29 +27,22 @@ class Regression(Task):
     output = "value"
     metrics = metrics.SPECS
     alarm_titles = {"error_rise": "Error rose"}
-    held_columns = {"value": np.float64}
-    label_type = np.float64
-    outcomes = ("below_label", "at_or_above_label")
-    outcome_legends = panels.OUTCOME_LEGENDS
-    delay = Table("delay", (2, DELAY_BINS))
-    scores = VALUES
-    score_title = "Value"
-    outputs_name = "values"
+    held_columns = {"value": np.float64, "label": np.float64}
     has_error_rate = False
 
     def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
         super().__init__(settings, classes)
         if settings.classes or settings.missing_label is not None:
             raise ConfigError("a regression model has no classes and no missing_label: remove them")
-        self.is_raw, self.grid = True, RAW_SCORES
 
     @staticmethod
     def is_implied_by(batch: Predictions, settings: ModelSettings) -> bool:
         return batch.value is not None and not math.isnan(batch.value[0])
 
     @property
-    def own_tables(self) -> list[Table]:
-        return [VALUES, ERRORS, tables.SUMS, tables.ZERO_LABELS]
+    def schema(self) -> Schema:
+        own = VALUES, ERRORS, tables.SUMS, tables.ZERO_LABELS
+        return Schema(self.name, tables.OUTCOMES, own, Scores(VALUES, RAW_SCORES, "Value", "values"))
 
     def meaning(self) -> dict[str, object]:
         return {}
@@ -75,7 +68,7 @@ class Regression(Task):
 
     def count_rows(self, rows: Rows, labels: Array | None) -> RowCounts:
         values = rows["value"]
-        counts = [Count(VALUES, self.grid.bins(self.grid.encode(values)))]
+        counts = [Count(VALUES, RAW_SCORES.bins(RAW_SCORES.encode(values)))]
         if labels is None:
             return RowCounts(counts, None)
         outcomes = (values >= labels).astype(np.int64)

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from scorewatch.counts.delays.watermark import watermark_of
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED
 from scorewatch.counts.timeline import DAY, HOUR
-from scorewatch.delays.watermark import watermark_of
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.delay import DelayCurve, Due, labels_to_trust_tail, learn_delay
 from scorewatch.stats.grid import DELAY_BINS, DELAY_EDGES, UNTIMED_BIN
@@ -62,8 +62,8 @@ class LabelDelays:
     """The delay curve of each of a task's outcomes, learned from the slices in a mask."""
 
     def __init__(self, snapshot: Snapshot, ages: Ages, mask: Array) -> None:
-        assert snapshot.task is not None
-        horizon, table = snapshot.settings.horizon_seconds, snapshot.task.delay
+        assert snapshot.schema is not None
+        horizon, table = snapshot.settings.horizon_seconds, snapshot.schema.delay
         self.ages = ages
         self.mask = mask
         self.outcomes = table.size // DELAY_BINS

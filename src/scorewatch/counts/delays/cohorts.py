@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from scipy.special import kl_div
 
+from scorewatch.counts.delays.learned import LabelDelays
 from scorewatch.counts.reader import Entries
 from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED, Table
-from scorewatch.delays.learned import LabelDelays
 from scorewatch.stats.arrays import Array, run_starts
 from scorewatch.stats.delay import Due
 from scorewatch.stats.scan import SOME_EVIDENCE
