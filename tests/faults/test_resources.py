@@ -13,7 +13,7 @@ import pytest
 
 from scorewatch import Monitor
 from scorewatch.events import MAX_BODY_BYTES
-from scorewatch.server.ingest import MAX_BYTES_IN_FLIGHT
+from scorewatch.server.bodies import MAX_BYTES_IN_FLIGHT
 from tests.faults import stream
 from tests.support.servers import Server, run_command, values_of, wait_for
 

@@ -23,7 +23,7 @@ _SHAPES = 'send one event object, an array of them, one a line, or {"columns": {
 
 
 def too_large(what: str) -> TooLarge:
-    return TooLarge(f"{what}: send the events in smaller batches")
+    return TooLarge(f"{what}: send it in smaller batches")
 
 
 def too_many_bytes() -> TooLarge:
@@ -38,12 +38,7 @@ def decode_events(body: bytes) -> Events:
     """Raises InvalidEvent or TooLarge. A line of NDJSON that is no JSON becomes a BadValue in the list."""
     if is_gzip(body):
         body = _gunzip(body)
-    if len(body) > 2 * MAX_CONTAINERS and (
-        _count(body, b"[{") > MAX_CONTAINERS or _count(body, b",") > MAX_VALUES
-    ):
-        raise too_large(
-            f"the body has over {MAX_CONTAINERS:,} objects and arrays, or over {MAX_VALUES:,} values"
-        )
+    check_counts(body)
     try:
         events = _events_of(decode_json(body))
     except BadValue as error:
@@ -52,6 +47,16 @@ def decode_events(body: bytes) -> Events:
     if isinstance(ids, list):
         _check_length(len(ids))
     return events
+
+
+def check_counts(body: bytes) -> None:
+    """Raises TooLarge for JSON that would take too much memory to decode."""
+    if len(body) > 2 * MAX_CONTAINERS and (
+        _count(body, b"[{") > MAX_CONTAINERS or _count(body, b",") > MAX_VALUES
+    ):
+        raise too_large(
+            f"the body has over {MAX_CONTAINERS:,} objects and arrays, or over {MAX_VALUES:,} values"
+        )
 
 
 def _count(body: bytes, signs: bytes) -> int:

@@ -10,12 +10,15 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from starlette.datastructures import QueryParams
 from starlette.types import ASGIApp, Scope
 
 from scorewatch.events import shown
 from scorewatch.server.access import Guard, check_right, readable
+from scorewatch.server.bodies import LimitedBodies
 from scorewatch.server.ingest import IngestRoutes, IngestStats
 from scorewatch.server.investigating import router as investigating_router
+from scorewatch.server.lanes import Lane
 from scorewatch.server.managing import router as managing_router
 from scorewatch.server.openapi import openapi_of, replies
 from scorewatch.server.page import router as page_router
@@ -31,8 +34,10 @@ from scorewatch.service.pacing import Pacer
 # The text format that every version of Prometheus reads.
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # The ends of the routes that take turns. One that streams its answer must not be among them.
-_COSTLY_READS = ("/models", "/alarms", "/report", "/curves", "/history", "/explain", "/compare")
+_COSTLY_READS = ("/models", "/alarms", "/report", "/curves", "/history")
+_ROW_QUERIES = ("/rows", "/export", "/explain", "/compare")
 _PAUSE_FACTOR = 4
+_PROBLEMS_SHOWN = 3
 
 
 def create_app(service: Service, guard: Guard, reloader: Reloader) -> ASGIApp:
@@ -68,14 +73,24 @@ def create_app(service: Service, guard: Guard, reloader: Reloader) -> ASGIApp:
     app.add_middleware(GZipMiddleware, minimum_size=4096, compresslevel=1)
     app.openapi = cache(partial(openapi_of, app, guard.has_tokens))  # type: ignore[method-assign]
     # Scrapes have a queue of their own, so that none waits behind a report. The evaluator pauses for them.
-    queued = ReadQueue(app, _is_costly, Pacer(service.ingest_time, _PAUSE_FACTOR))
+    queued: ASGIApp = ReadQueue(app, _is_costly, Pacer(service.ingest_time, _PAUSE_FACTOR))
     queued = ReadQueue(queued, lambda scope: scope["path"] == "/metrics", Pacer(service.ingest_time, 0))
-    return IngestRoutes(guard.around(queued), guard, writer, stats)
+    queued = Lane(queued, _reads_rows, at_once=1)
+    queued = Lane(queued, lambda scope: scope["path"] == "/v1/backup", at_once=2)
+    queued = Lane(queued, lambda scope: scope["method"] == "POST" and scope["path"].endswith("/erase"), 4)
+    queued = Lane(queued, lambda scope: scope["method"] == "DELETE", at_once=4)
+    return IngestRoutes(guard.around(LimitedBodies(queued)), guard, writer, stats)
+
+
+def _reads_rows(scope: Scope) -> bool:
+    if scope["path"] == "/":
+        return "panel" in QueryParams(scope["query_string"])
+    return scope["method"] == "GET" and bool(scope["path"].endswith(_ROW_QUERIES))
 
 
 def _is_costly(scope: Scope) -> bool:
     if scope["path"] == "/":
-        return not scope["query_string"].startswith(b"asset=")
+        return not scope["query_string"].startswith(b"asset=") and not _reads_rows(scope)
     path: str = scope["path"]
     return path.startswith("/v1/") and path.endswith(_COSTLY_READS)
 
@@ -109,5 +124,11 @@ def _add_operations(app: FastAPI, service: Service, stats: IngestStats) -> None:
 
 def _malformed(_: Request, error: Exception) -> Response:
     assert isinstance(error, RequestValidationError)
-    problems = (f"{shown(problem['loc'][-1])}: {problem['msg']}" for problem in error.errors())
-    return refusal(400, "; ".join(problems))
+    problems = error.errors()[:_PROBLEMS_SHOWN]
+    return refusal(400, "; ".join(f"{_place(own['loc'])}: {own['msg']}" for own in problems))
+
+
+def _place(location: tuple[str | int, ...]) -> str:
+    """Such as 'ids'[7]. After a field's name come a position in a list, and the type that was tried."""
+    name, *within = location[1:] or location
+    return shown(name) + "".join(f"[{part}]" for part in within if isinstance(part, int))

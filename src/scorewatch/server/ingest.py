@@ -1,6 +1,5 @@
 """The two routes that take events. They are plain ASGI: a framework costs more than a small batch."""
 
-import asyncio
 import logging
 import re
 import time
@@ -13,27 +12,21 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from scorewatch.engine.records import ClientDrops
 from scorewatch.errors import InvalidEvent, Overloaded, StorageError
-from scorewatch.events import CLIENT_HEADER, DROPPED_HEADER, MAX_BODY_BYTES, Kind, model_name, shown
+from scorewatch.events import CLIENT_HEADER, DROPPED_HEADER, Kind, model_name, shown
 from scorewatch.export import catalogue
 from scorewatch.export.samples import Samples
-from scorewatch.intake.bodies import too_many_bytes
 from scorewatch.server.access import Guard, Right
+from scorewatch.server.bodies import BodyReader
 from scorewatch.server.parameters import check_query
 from scorewatch.server.replies import STATUS_OF, error_reply, json_reply, refusal
 from scorewatch.server.writer import Writer
 
 log = logging.getLogger("scorewatch")
 
-# Past either of these, a request gets 429.
-MAX_BYTES_IN_FLIGHT = 256 * 2**20
-MAX_REQUESTS_IN_FLIGHT = 4_096
-
 _ROUTE = re.compile(r"/v1/models/(.+)/(predictions|labels)", re.DOTALL)
 _CLIENT, _DROPPED = CLIENT_HEADER.lower().encode(), DROPPED_HEADER.lower().encode()
 _DURATION_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 _SECONDS_BETWEEN_WARNINGS = 60
-# An upload that stalls must give back its share of the room for bodies.
-_READ_TIMEOUT_SECONDS = 60
 _EXPECTED_ERRORS = tuple(STATUS_OF)
 
 
@@ -64,7 +57,7 @@ class IngestRoutes:
         self._guard = guard
         self._writer = writer
         self._stats = stats
-        self._bytes_in_flight = self._requests_in_flight = 0
+        self._bodies = BodyReader()
         self._warned_at = -float("inf")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -74,10 +67,9 @@ class IngestRoutes:
             await self._app(scope, receive, send)
             return
         started = time.perf_counter()
-        chunks: list[bytes] = []
-        self._requests_in_flight += 1
         try:
-            reply = await self._store(route[1], cast(Kind, route[2]), scope, receive, chunks)
+            with self._bodies.holding() as chunks:
+                reply = await self._store(route[1], cast(Kind, route[2]), scope, receive, chunks)
         except _EXPECTED_ERRORS as error:
             reply = error_reply(error)
             if (
@@ -86,9 +78,6 @@ class IngestRoutes:
             ):
                 self._warned_at = started
                 log.warning("events are being turned away: %s", error)
-        finally:
-            self._requests_in_flight -= 1
-            self._bytes_in_flight -= sum(map(len, chunks))
         self._stats.note(reply.status_code, time.perf_counter() - started)
         await reply(scope, receive, send)
 
@@ -106,31 +95,9 @@ class IngestRoutes:
         encoding = headers.get(b"content-encoding", b"identity").lower()
         if encoding not in (b"identity", b"gzip", b"x-gzip"):
             raise InvalidEvent(f"Content-Encoding is {shown(encoding.decode('latin-1'))}: use gzip, or none")
-        if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
-            raise too_many_bytes()
-        await self._read(receive, chunks)
-        reply = await self._writer.post(model, kind, b"".join(chunks), _client_drops(model, headers))
+        body = await self._bodies.read(headers, receive, chunks)
+        reply = await self._writer.post(model, kind, body, _client_drops(model, headers))
         return json_reply(reply._asdict(), 422 if reply.rejected and not reply.accepted else 200)
-
-    async def _read(self, receive: Receive, chunks: list[bytes]) -> None:
-        size, has_more = 0, True
-        while has_more:
-            message = await (asyncio.wait_for(receive(), _READ_TIMEOUT_SECONDS) if chunks else receive())
-            if message["type"] != "http.request":
-                raise InvalidEvent("the connection closed before the whole body came")
-            chunks.append(chunk := message.get("body", b""))
-            size += len(chunk)
-            self._bytes_in_flight += len(chunk)
-            if size > MAX_BODY_BYTES:
-                raise too_many_bytes()
-            if (
-                self._bytes_in_flight > MAX_BYTES_IN_FLIGHT
-                or self._requests_in_flight > MAX_REQUESTS_IN_FLIGHT
-            ):
-                raise Overloaded(
-                    "more events are waiting than the server has room for: send this again shortly"
-                )
-            has_more = message.get("more_body", False)
 
 
 def _client_drops(model: str, headers: dict[bytes, bytes]) -> ClientDrops | None:

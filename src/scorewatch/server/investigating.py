@@ -6,11 +6,12 @@ from fastapi import APIRouter, Response
 from fastapi import Query as Parameter
 from fastapi.responses import StreamingResponse
 from msgspec import Struct
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from scorewatch.events import MAX_BATCH_EVENTS
 from scorewatch.events.queries import listed_ids
 from scorewatch.results import Comparison, Explanation, KeptRow
+from scorewatch.server.bodies import StrictBody
 from scorewatch.server.openapi import replies
 from scorewatch.server.queries import MODEL_PATH, ModelName, QueryDep, ServiceDep
 from scorewatch.server.replies import file_reply, json_reply
@@ -21,10 +22,8 @@ Outcome = Annotated[str | None, Parameter(description="Such as fn, fp or unlabel
 _MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 
 
-class EraseBody(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-    ids: list[str | int] = Field(max_length=MAX_BATCH_EVENTS)
+class EraseBody(StrictBody):
+    ids: list[str | int] = Field(max_length=MAX_BATCH_EVENTS, fail_fast=True)
 
 
 class Erased(Struct):
@@ -68,7 +67,7 @@ def compare(model: ModelName, a: str, b: str, query: QueryDep, service: ServiceD
     return json_reply(Investigation(service, model).compare(query, a, b))
 
 
-@router.post(f"{MODEL_PATH}/erase", responses=replies(Erased, 404))
+@router.post(f"{MODEL_PATH}/erase", responses=replies(Erased, 404, 408, 413, 429))
 def erase(model: ModelName, body: EraseBody, service: ServiceDep) -> Response:
     """Remove these ids' rows from the disk. The counts stay."""
     return json_reply(Erased(Investigation(service, model).erase(listed_ids(body.ids))))

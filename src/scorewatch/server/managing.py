@@ -5,10 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Request, Response
 from fastapi import Query as Parameter
 from msgspec import Struct
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from scorewatch.counts.scope import read_query
 from scorewatch.results import Alarm
+from scorewatch.server.bodies import StrictBody
 from scorewatch.server.openapi import replies
 from scorewatch.server.queries import MODEL_PATH, ModelName, ServiceDep
 from scorewatch.server.replies import json_reply
@@ -17,9 +18,7 @@ router = APIRouter()
 _TIME = "Of the prediction. Epoch seconds or milliseconds, or ISO 8601."
 
 
-class _AlarmFilter(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
+class _AlarmFilter(StrictBody):
     version: str | None = Field(default=None, description="Left out, every version.")
     kind: str | None = Field(default=None, description="Left out, every kind of alarm.")
 
@@ -41,21 +40,21 @@ class Deleted(Struct):
     deleted: int
 
 
-@router.post(f"{MODEL_PATH}/alarms/accept", responses=replies(list[Alarm], 404))
+@router.post(f"{MODEL_PATH}/alarms/accept", responses=replies(list[Alarm], 404, 408, 413, 429))
 def accept_alarms(model: ModelName, service: ServiceDep, body: AcceptBody | None = None) -> Response:
     """Take the present level as the reference, or retire a version. Returns the alarms that cleared."""
     body = body or AcceptBody()
     return json_reply(service.evaluator.accept(model, body.version, body.kind, body.retire))
 
 
-@router.post(f"{MODEL_PATH}/alarms/acknowledge", responses=replies(list[Alarm], 404))
+@router.post(f"{MODEL_PATH}/alarms/acknowledge", responses=replies(list[Alarm], 404, 408, 413, 429))
 def acknowledge(model: ModelName, service: ServiceDep, body: AcknowledgeBody | None = None) -> Response:
     """Stop the paging for alarms that fire, until they worsen. Returns those that were acknowledged."""
     body = body or AcknowledgeBody()
     return json_reply(service.evaluator.acknowledge(model, body.version, body.kind, body.until, body.note))
 
 
-@router.delete(f"{MODEL_PATH}/events", responses=replies(Deleted, 404))
+@router.delete(f"{MODEL_PATH}/events", responses=replies(Deleted, 404, 429))
 def delete_events(
     model: ModelName,
     request: Request,
@@ -72,7 +71,7 @@ def delete_events(
     return json_reply(Deleted(service.delete_events(model, read_query(None, start, end, version))))
 
 
-@router.delete(MODEL_PATH, status_code=204, responses=replies(None, 404))
+@router.delete(MODEL_PATH, status_code=204, responses=replies(None, 404, 429))
 def remove_model(model: ModelName, service: ServiceDep) -> None:
     """Remove a model with all its events, counts and alarms. Its settings stay."""
     service.delete_model(model)

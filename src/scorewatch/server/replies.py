@@ -1,13 +1,17 @@
 """JSON replies, and the status that each error gets."""
 
+import asyncio
 import logging
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack
+import threading
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, ExitStack, suppress
 from typing import BinaryIO
 
 import msgspec
-from starlette.responses import Response, StreamingResponse
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
 from scorewatch.errors import (
     ConfigError,
@@ -43,24 +47,41 @@ STATUS_OF: dict[type[Exception], int] = {
     MemoryError: 503,
 }
 _RETRY_AFTER = {429: "1", 503: "5"}
+_SEND_TIMEOUT_SECONDS = 60
+# In the scope of a request that went through a `Lane`: an event that is set once nobody waits for the answer.
+HUNG_UP = "hung_up"
 
 
 def json_reply(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     return Response(msgspec.json.encode(content), status, headers, "application/json")
 
 
+class _FileReply(Response):
+    def __init__(self, opened: AbstractContextManager[BinaryIO], media_type: str) -> None:
+        with ExitStack() as stack:
+            self._file = stack.enter_context(opened)
+            length = {"Content-Length": str(os.fstat(self._file.fileno()).st_size)}
+            super().__init__(headers=length, media_type=media_type)
+            self._opened = stack.pop_all()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        hung_up, has_more = scope.get(HUNG_UP) or threading.Event(), True
+        # An answer that is left unfinished ends its connection, which tells the client.
+        with self._opened, suppress(TimeoutError):
+            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+            while has_more and not hung_up.is_set():
+                try:
+                    piece = await run_in_threadpool(self._file.read, 2**20)
+                except ValueError:  # Its owner has closed it, as it holds what has since been deleted.
+                    return
+                has_more = bool(piece)
+                async with asyncio.timeout(_SEND_TIMEOUT_SECONDS):
+                    await send({"type": "http.response.body", "body": piece, "more_body": has_more})
+
+
 def file_reply(opened: AbstractContextManager[BinaryIO], media_type: str) -> Response:
-    """The file is closed once it has been sent."""
-    stack = ExitStack()
-    file = stack.enter_context(opened)
-
-    def pieces() -> Iterator[bytes]:
-        with stack:
-            while piece := file.read(2**20):
-                yield piece
-
-    length = {"Content-Length": str(os.fstat(file.fileno()).st_size)}
-    return StreamingResponse(pieces(), headers=length, media_type=media_type)
+    """The file is closed once it has been sent, or its client has hung up or stalled."""
+    return _FileReply(opened, media_type)
 
 
 def refusal(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
