@@ -8,9 +8,11 @@ from scipy.special import expit, ndtr
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
-from scorewatch.stats.confusion import RATES, Confusion
+from scorewatch.stats.confusion import Confusion
 from scorewatch.stats.curves import roc_auc, sketch_of
 from scorewatch.stats.grid import PROBABILITIES
+from scorewatch.tasks.registry import TASKS
+from scorewatch.tasks.specs import spec_of
 from tests.support.monitors import monitor_with, report_of, values
 from tests.support.needs import data_file
 
@@ -166,7 +168,11 @@ def test_intervals_cover_the_truth_93_to_97_percent_of_the_time(size, share, gap
         confusion = Confusion(*np.bincount(2 * (logits >= 0) + labels, minlength=4).tolist())
         sketch = sketch_of(PROBABILITIES.bins(logits.astype(np.float32)), labels, np.ones(size))
         for name, value in truth.items():
-            metric = roc_auc(sketch) if name == "roc_auc" else RATES[name](confusion)
+            metric = (
+                roc_auc(sketch)
+                if name == "roc_auc"
+                else spec_of(TASKS["binary"].metrics, name).formula.of(confusion)
+            )
             covered[name] += metric.low <= value <= metric.high
     coverage = {name: float(hits / runs) for name, hits in covered.items()}
     print(coverage)

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 from scorewatch.analysis.alarms.kinds import GENERAL_KINDS
+from scorewatch.config import ModelSettings
 from scorewatch.page.address import Address
 from scorewatch.page.fleet import fleet_page
 from scorewatch.page.live import model_page
-from scorewatch.tasks.registry import TASKS
+from scorewatch.tasks.registry import TASKS, make_task, task_of
+from scorewatch.tasks.specs import spec_of, title_of
 from tests.support.clock import NEW_YEAR, Clock
 from tests.support.monitors import monitor_with, scrape
 from tests.support.servers import values_of
@@ -65,7 +67,7 @@ def log(monitor, task, right_share, start, labelled=True):
 
 
 def settings_of(task):
-    return {"task": task.name, "costs": {"fn": 9, "fp": 1} if task.spec("cost") else None}
+    return {"task": task.name, "costs": {"fn": 9, "fp": 1} if spec_of(task.metrics, "cost") else None}
 
 
 @pytest.fixture
@@ -79,7 +81,7 @@ def test_each_metric_has_a_spec_and_lies_in_its_range(task, monitor):
     metrics = monitor.report("m").metrics
     assert {key.partition("@")[0] for key in metrics} == {spec.name for spec in task.metrics}
     for key, metric in metrics.items():
-        spec = task.spec(key)
+        spec = spec_of(task.metrics, key)
         assert spec.low <= metric.value <= spec.high, key
         assert ("@" in key) == spec.by_cutoff
 
@@ -87,9 +89,9 @@ def test_each_metric_has_a_spec_and_lies_in_its_range(task, monitor):
 def test_a_worse_model_moves_the_watched_metrics_the_way_their_specs_say(task, monitor):
     log(monitor, task, 0.5, NEW_YEAR - 3600)
     good, bad = (monitor.report("m", start=NEW_YEAR - age, window="1h").metrics for age in (7200, 3600))
-    for measure in monitor._service.snapshot("m").task.measures():
+    for measure in make_task(task.name, ModelSettings()).measures():
         fell = bad[measure.metric].value < good[measure.metric].value
-        assert fell == task.spec(measure.metric).higher_is_better
+        assert fell == spec_of(task.metrics, measure.metric).higher_is_better
 
 
 def test_with_no_label_nothing_is_defined(task):
@@ -112,12 +114,13 @@ def test_a_correction_and_a_restart_leave_no_trace(task, monitor, tmp_path):
 def test_a_fall_alarms_with_the_metrics_own_values(task, monitor):
     assert monitor.alarms() == []
     log(monitor, task, 0.5, NEW_YEAR - 3600)
-    measure = monitor._service.snapshot("m").task.measures()[0]
+    measures = make_task(task.name, ModelSettings()).measures()
+    measure = measures[0]
     (alarm,) = (alarm for alarm in monitor.alarms() if alarm.kind == measure.kind)
     good, bad = (monitor.report("m", start=NEW_YEAR - age, window="1h").metrics for age in (7200, 3600))
     assert alarm.reference == pytest.approx(good[measure.metric].value, rel=0.05)
     assert alarm.value == pytest.approx(bad[measure.metric].value, rel=0.05)
-    assert {own.kind for own in monitor.alarms()} <= {*task.alarm_titles, *GENERAL_KINDS}
+    assert {own.kind for own in monitor.alarms()} <= {*(own.kind for own in measures), *GENERAL_KINDS}
     assert values_of(scrape(monitor), "scorewatch_alarm", model="m", kind=measure.kind) == [1]
     assert alarm in monitor.accept_alarms("m")
     assert monitor.alarms() == []
@@ -130,7 +133,7 @@ def test_a_scrape_has_every_metric(task, monitor):
         labels = {"window": "24h", "basis": "observed"} | ({"k": k} if k else {})
         assert values_of(samples, f"scorewatch_{name}", **labels) == [metric.value]
         by_segment = values_of(samples, f"scorewatch_segment_{name}", **labels)
-        assert len(by_segment) == 2 * task.spec(key).by_segment
+        assert len(by_segment) == 2 * spec_of(task.metrics, key).by_segment
 
 
 def test_the_pages_draw(task, monitor):
@@ -138,7 +141,7 @@ def test_the_pages_draw(task, monitor):
     service = monitor._service
     status = service.evaluator.evaluate("m")
     service.evaluator.find_change_points(status.snapshot)
-    own = status.snapshot.task
+    own = task_of(status.snapshot)
     page = model_page(status, Address("m"))
-    assert all(task.title(key) in page for key in own.headline_metrics)
-    assert task.alarm_titles[own.measures()[0].kind] in fleet_page([status], 1, has_token=False)
+    assert all(title_of(task.metrics, key) in page for key in own.headline_metrics)
+    assert own.measures()[0].title in fleet_page([status], 1, has_token=False)

@@ -9,7 +9,7 @@ from scorewatch.stats.estimates import read_mean
 from scorewatch.stats.intervals import ratio
 from scorewatch.tasks.base import Count, Evaluation, RowCounts, Task
 from scorewatch.tasks.measures import Measure, rate_factors
-from scorewatch.tasks.specs import MetricSpec
+from scorewatch.tasks.specs import MetricSpec, evaluated
 
 # Labelled predictions, the sum of their gaps, and the sum of the squares.
 GAPS = Table("gaps", (3,))
@@ -21,19 +21,22 @@ def _numbers(names):
 
 class Days(Task):
     name = "days"
-    metrics = (MetricSpec("days_off", "Days off", "Mean gap in days", 0, np.inf, False, by_segment=True),)
-    alarm_titles = {"gap_rise": "The gap rose"}  # noqa: RUF012
+    output = "predicted"
+    metrics = (
+        MetricSpec(
+            "days_off",
+            "Days off",
+            "Mean gap in days",
+            0,
+            np.inf,
+            False,
+            by_segment=True,
+            formula=lambda sums: Metric(ratio(sums[1], sums[0])),
+        ),
+    )
     held_columns = {"guess": np.int32, "label": np.int32}  # noqa: RUF012
     schema = Schema(name, (Outcome("scored", "All labels", "main"),), (GAPS,))
     headline_metrics = ("days_off",)
-    has_error_rate = False
-
-    @staticmethod
-    def is_implied_by(batch, settings):
-        return False
-
-    def meaning(self):
-        return {}
 
     def admit_predictions(self, batch, refusals):
         return {"guess": _numbers(batch.predicted)}
@@ -48,11 +51,12 @@ class Days(Task):
         return RowCounts([Count(GAPS, power, gaps**power) for power in range(3)], np.zeros_like(gaps))
 
     def evaluate(self, totals, *, brief=False):
-        count, total, _ = totals.dense(GAPS).tolist()
-        return Evaluation({"days_off": Metric(ratio(total, count))})
+        return Evaluation(evaluated(self.metrics, totals.dense(GAPS).tolist(), brief))
 
     def measures(self):
-        return [Measure("gap_rise", "days_off", self._series, 0.5, to_metric=lambda value: -value)]
+        return [
+            Measure("gap_rise", "The gap rose", "days_off", self._series, 0.5, to_metric=lambda value: -value)
+        ]
 
     def _series(self, grouping):
         weights, _, _ = rate_factors(grouping.cohorts.weights([0]), [0], [])

@@ -4,12 +4,13 @@ import numpy as np
 
 from scorewatch.counts.reference import configured_period, period_before
 from scorewatch.counts.scope import Scope
-from scorewatch.counts.totals import EVERY_STATE
+from scorewatch.counts.totals import EVERY_STATE, PENDING
 from scorewatch.events import iso
 from scorewatch.results import UNDEFINED, Metric, Metrics
 from scorewatch.stats import drift
 from scorewatch.stats.arrays import Array
 from scorewatch.tasks.base import Basis, Task
+from scorewatch.tasks.classes import awaits_silent_class
 
 _JENSEN_SHANNON_BINS = 20
 
@@ -18,7 +19,7 @@ def drift_of(scope: Scope, task: Task) -> Basis:
     """Empty for a task that has no score."""
     if (scores := task.schema.scores) is None:
         return Basis({}, [])
-    mixes = task.class_mixes(scope)
+    mixes = _class_mixes(scope, task)
     metrics = dict.fromkeys(["psi", "jensen_shannon", "ks", *mixes], UNDEFINED)
     if not scope.totals.count(*EVERY_STATE):
         return Basis(metrics, [])
@@ -28,10 +29,24 @@ def drift_of(scope: Scope, task: Task) -> Basis:
     before, after = (part.totals.last_axis(scores.table, *EVERY_STATE) for part in (reference, scope))
     if before.any() and after.any():
         metrics |= _score_distances(before, after)
-    for name, before in task.class_mixes(reference).items():
+    for name, before in _class_mixes(reference, task).items():
         if before.any() and mixes[name].any():
             metrics[name] = Metric(drift.total_variation(before, mixes[name]))
     return Basis(metrics, [note])
+
+
+def _class_mixes(scope: Scope, task: Task) -> dict[str, Array]:
+    """Counts by class, under the key of the measure that compares them. Zeros where unknown."""
+    totals = scope.totals
+    if (counts := task.class_counts(totals, *EVERY_STATE)) is None:
+        return {}
+    labels = counts.actual * (not awaits_silent_class(task.settings, totals))
+    if (
+        totals.count(PENDING)
+        and (share := task.corrected(scope).metrics.get("prevalence", UNDEFINED).value) is not None
+    ):
+        labels = np.array([1 - share, share])
+    return {"predicted_mix": counts.predicted, "label_mix": labels}
 
 
 def reference_of(scope: Scope) -> tuple[Scope | None, str]:

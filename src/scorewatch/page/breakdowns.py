@@ -14,7 +14,7 @@ from scorewatch.counts.totals import Totals
 from scorewatch.page.headlines import best_known, split_key, with_classes
 from scorewatch.results import UNDEFINED, Metric, Metrics
 from scorewatch.tasks.base import Task
-from scorewatch.tasks.specs import MetricSpec
+from scorewatch.tasks.specs import MetricSpec, spec_of
 
 _MOST_VERSIONS = 12
 # Over all of a model's segments.
@@ -77,13 +77,13 @@ class RowOrder:
 
     @property
     def spec(self) -> MetricSpec:
-        spec = self.task.spec(split_key(self.lead)[0])
+        spec = spec_of(self.task.metrics, split_key(self.lead)[0])
         assert spec is not None
         return spec
 
     def direction_of(self, key: str) -> bool | None:
         """Whether higher is better."""
-        spec = self.task.spec(split_key(key)[0])
+        spec = spec_of(self.task.metrics, split_key(key)[0])
         return spec.higher_is_better if spec else None
 
     def row(self, scope: Scope, totals: Totals | None = None) -> Row:

@@ -19,6 +19,7 @@ from scorewatch.page.render import render
 from scorewatch.results import Metrics
 from scorewatch.tasks.base import Task
 from scorewatch.tasks.registry import task_of
+from scorewatch.tasks.specs import spec_of
 
 MODELS_A_PAGE = 25
 _SPARK_POINTS = 24
@@ -98,7 +99,7 @@ def _spark(scope: Scope, task: Task, lead: str) -> str:
     defined = [value for value in values if value is not None]
     if not defined:
         return ""
-    spec = task.spec(lead)
+    spec = spec_of(task.metrics, lead)
     least_range = _LEAST_SPARK_RANGE * ((max(defined) if spec and spec.high > 1 else 0) or 1)
     middle, height = (max(defined) + min(defined)) / 2, max(max(defined) - min(defined), least_range)
     start, end = span_of(scope)

@@ -43,10 +43,11 @@ def _explanation(kept: KeptRows, _: Snapshot, address: Address) -> dict[str, obj
 
 
 def _comparison(kept: KeptRows, snapshot: Snapshot, address: Address) -> dict[str, object]:
-    pooled = replace(address.query(), version=None)
+    pooled, task = replace(address.query(), version=None), task_of(snapshot)
     return {
         "comparison": kept.compare(pooled, address.against or "", address.version or ""),
-        "task": task_of(snapshot),
+        "task": task,
+        "specs": {spec.name: spec for spec in task.metrics} if task else {},
     }
 
 

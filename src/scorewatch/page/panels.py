@@ -12,6 +12,7 @@ from scorewatch.page.headlines import lead_metric, split_key
 from scorewatch.results import Alarm, Metrics, Report
 from scorewatch.tasks.base import Task
 from scorewatch.tasks.panels import Matrix, ScorePanels, commonest_mistake
+from scorewatch.tasks.specs import spec_of
 
 _MOST_CLASS_ROWS = 100
 
@@ -41,8 +42,8 @@ class Panels:
     first_version: FirstVersion
     # The weakest first.
     classes: list[ClassRow]
-    # Whether most of the metrics have a value for each K, and so make a table.
-    by_cutoff: bool
+    # The metrics that have a value for each K, if they are most of all and so make a table.
+    by_cutoff: list[str]
 
 
 def panels_of(
@@ -65,6 +66,7 @@ def panels_of(
     headlines = task.headline_metrics
     # A file may have no times to tell which version is the newest.
     first_version: FirstVersion = "newest" if is_live else "busiest"
+    by_cutoff = [spec.name for spec in task.metrics if spec.by_cutoff]
     return Panels(
         scope,
         report,
@@ -72,20 +74,19 @@ def panels_of(
         whole,
         plotted,
         headlines if first in headlines else [first, *headlines[:-1]],
-        task.matrix(scope, report),
-        task.score_panels(scope),
+        *task.panels(scope, report),
         ranking.segments(scope, whole, most_segments, segment_page),
         ranking.versions(scope, first_version),
         first_version,
         _class_rows(report),
-        2 * sum(spec.by_cutoff for spec in task.metrics) > len(task.metrics),
+        by_cutoff if 2 * len(by_cutoff) > len(task.metrics) else [],
     )
 
 
 def _can_rank(task: Task, report: Report, key: str) -> bool:
     """Whether the metric has a better direction."""
     name, class_name = split_key(key)
-    spec = task.spec(name)
+    spec = spec_of(task.metrics, name)
     if name not in report.metrics or (class_name is not None and not (spec and spec.by_class)):
         raise InvalidQuery(f"metric is {shown(key)}: this model has {', '.join(report.metrics)}")
     if class_name is not None and class_name not in {*task.classes, *report.classes}:

@@ -11,6 +11,7 @@ from scorewatch.page.headlines import split_key
 from scorewatch.page.periods import PlottedPeriod
 from scorewatch.results import UNDEFINED, Alarm, ChangePoint, Metrics
 from scorewatch.tasks.base import Task
+from scorewatch.tasks.specs import spec_of
 
 _MOST_VERSION_MARKS = 6
 _MOST_CHANGE_MARKS = 30
@@ -67,7 +68,7 @@ def time_plot(
         adds_something = any(
             value not in (None, seen) for value, seen in zip(corrected.value, observed.value, strict=True)
         )
-        spec = task.spec(split_key(key)[0])
+        spec = spec_of(task.metrics, split_key(key)[0])
         series[key] = MetricLines(
             wording.metric_name(key, task.name),
             observed,

@@ -10,6 +10,7 @@ from scorewatch.counts.timeline import DAY, HOUR, MINUTE
 from scorewatch.page.headlines import split_key
 from scorewatch.results import Metric
 from scorewatch.tasks.registry import TASKS
+from scorewatch.tasks.specs import title_of
 
 NOT_DEFINED = "—"
 
@@ -52,7 +53,7 @@ def metric_name(key: str, task: str | None = None) -> str:
     if task is None:
         return _DRIFT_NAMES.get(key, words(key))
     metric, class_name = split_key(key)
-    title = TASKS[task].title(metric)
+    title = title_of(TASKS[task].metrics, metric)
     # What follows a comma says how the classes are averaged.
     return title if class_name is None else f"{title.partition(',')[0]} of {class_name}"
 

@@ -4,62 +4,62 @@ import math
 
 import numpy as np
 
-from scorewatch.results import Metric, Metrics
+from scorewatch.results import Metric
 from scorewatch.stats.arrays import Array
-from scorewatch.stats.confusion import Confusion
+from scorewatch.stats.confusion import FN, TP, Ratio
 from scorewatch.stats.curves import Sketch, sketch_of
 from scorewatch.stats.intervals import rate, ratio, unit_mean_of_sums
 
-CLASS_RATES = ("precision", "recall", "f1", "specificity")
 
-
-def class_confusions(actual: Array, predicted: Array, counts: Array) -> dict[int, Confusion]:
-    """Each class against the rest, for the classes that occur as either."""
+def class_confusions(actual: Array, predicted: Array, counts: Array) -> tuple[Array, Array]:
+    """The classes that occur as either, and for each a row of the cells of `Confusion` against the rest."""
     size = int(max(actual.max(initial=-1), predicted.max(initial=-1))) + 1
     right = actual == predicted
     tp = np.bincount(actual[right], counts[right], size)
     fn = np.bincount(actual, counts, size) - tp
     fp = np.bincount(predicted, counts, size) - tp
-    cells = np.stack([counts.sum() - tp - fn - fp, fn, fp, tp], axis=1).astype(np.int64)
-    return {code: Confusion(*cells[code].tolist()) for code in np.flatnonzero(tp + fn + fp).tolist()}
+    codes = np.flatnonzero(tp + fn + fp)
+    return codes, np.stack([counts.sum() - tp - fn - fp, fn, fp, tp], axis=1)[codes].astype(np.float64)
 
 
-def averages(confusions: dict[int, Confusion]) -> Metrics:
-    """Accuracy, MCC, and the macro and weighted rates. In those, a class's undefined rate counts as 0."""
-    tn, fn, fp, tp = np.array(list(confusions.values()), np.float64).reshape(-1, 4).T
+def _class_rates(cells: Array, of: Ratio) -> Array:
+    """In an average, a class's undefined rate counts as 0."""
+    rates: Array = cells @ of.above / np.maximum(cells @ of.below, 1e-300)
+    return rates
+
+
+def macro_average(cells: Array, of: Ratio) -> Metric:
+    # fsum, so that the order of the class codes cannot move the last digit.
+    return Metric(math.fsum(_class_rates(cells, of)) / len(cells) if (cells @ of.below).any() else None)
+
+
+def weighted_average(cells: Array, of: Ratio) -> Metric:
+    support = cells[:, TP] + cells[:, FN]
+    return Metric(ratio(math.fsum(_class_rates(cells, of) * support), float(support.sum())))
+
+
+def accuracy(cells: Array) -> Metric:
+    return rate(float(cells[:, TP].sum()), float(cells[:, [TP, FN]].sum()))
+
+
+def mcc(cells: Array) -> Metric:
+    _, fn, fp, tp = cells.T
     support, flagged = tp + fn, tp + fp
     total, right = float(support.sum()), float(tp.sum())
-    fractions = {
-        "precision": (tp, flagged),
-        "recall": (tp, support),
-        "f1": (2 * tp, flagged + support),
-        "specificity": (tn, tn + fp),
-    }
-    metrics = {"accuracy": rate(right, total)}
-    weighted = {}
-    for name, (hits, trials) in fractions.items():
-        rates = hits / np.maximum(trials, 1)
-        # fsum, so that the order of the class codes cannot move the last digit.
-        metrics[name] = Metric(math.fsum(rates) / len(rates) if trials.any() else None)
-        if name != "specificity":
-            weighted[f"{name}_weighted"] = Metric(ratio(math.fsum(rates * support), total))
     spread = (total**2 - math.fsum(flagged**2)) * (total**2 - math.fsum(support**2))
-    agreement = right * total - math.fsum(flagged * support)
-    return metrics | weighted | {"mcc": Metric(ratio(agreement, math.sqrt(max(spread, 0))))}
+    return Metric(ratio(right * total - math.fsum(flagged * support), math.sqrt(max(spread, 0))))
 
 
-def rank_metrics(ranks: Array, counts: Array, cutoffs: list[int]) -> Metrics:
-    """Top-K accuracy and NDCG from the places of the true class, where 0 stands for none."""
-    total = int(counts.sum())
-    metrics = {}
-    for k in cutoffs:
-        metrics[f"top_k_accuracy@{k}"] = rate(int(counts[(ranks > 0) & (ranks <= k)].sum()), total)
-    for k in cutoffs:
-        within = (ranks > 0) & (ranks <= k)
-        gains = 1 / np.log2(ranks[within] + 1)
-        sums = (float((counts[within] * gains**power).sum()) for power in (1, 2))
-        metrics[f"ndcg@{k}"] = unit_mean_of_sums(total, *sums)
-    return metrics
+def top_k_accuracy(ranks: Array, counts: Array, k: int) -> Metric:
+    """From the places of the true class, where 0 stands for none."""
+    return rate(counts[(ranks > 0) & (ranks <= k)].sum().item(), counts.sum().item())
+
+
+def ndcg(ranks: Array, counts: Array, k: int) -> Metric:
+    within = (ranks > 0) & (ranks <= k)
+    gains = 1 / np.log2(ranks[within] + 1)
+    sums = (float((counts[within] * gains**power).sum()) for power in (1, 2))
+    return unit_mean_of_sums(counts.sum().item(), *sums)
 
 
 def one_against_rest(cells: tuple[Array, ...], counts: Array, support: int, total: int) -> Sketch:

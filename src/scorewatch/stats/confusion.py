@@ -1,7 +1,9 @@
 """The metrics of a two-by-two confusion matrix."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Collection
+from dataclasses import dataclass
+from operator import mul
 from typing import NamedTuple
 
 from scorewatch.results import UNDEFINED, Metric
@@ -24,14 +26,37 @@ class Confusion(NamedTuple):
 TN, FN, FP, TP = range(4)
 
 
-def f1(c: Confusion) -> Metric:
-    # F1 is a rising function of tp / (tp + fp + fn), a plain rate, so that rate's interval carries over.
-    involved = c.tp + c.fp + c.fn
-    if involved == 0:
-        return UNDEFINED
-    low, high = (2 * overlap / (1 + overlap) for overlap in wilson(c.tp / involved, involved))
-    value = 2 * c.tp / (involved + c.tp)
-    return Metric(value, min(low, value), max(high, value))
+@dataclass(frozen=True)
+class Ratio:
+    """A rate, as the weight of each cell of `Confusion` in its numerator and in its denominator."""
+
+    above: tuple[int, ...]
+    below: tuple[int, ...]
+
+    def __call__(self, c: Confusion) -> Metric:
+        return rate(sum(map(mul, c, self.above)), sum(map(mul, c, self.below)))
+
+
+class _F1(Ratio):
+    def __call__(self, c: Confusion) -> Metric:
+        # F1 is a rising function of tp / (tp + fp + fn), a plain rate, so that rate's interval carries over.
+        involved = c.tp + c.fp + c.fn
+        if involved == 0:
+            return UNDEFINED
+        low, high = (2 * overlap / (1 + overlap) for overlap in wilson(c.tp / involved, involved))
+        value = 2 * c.tp / (involved + c.tp)
+        return Metric(value, min(low, value), max(high, value))
+
+
+def share(part: Collection[int], whole: Collection[int]) -> Ratio:
+    """Of some cells, among others that include them."""
+    return Ratio(*(tuple(int(cell in own) for cell in range(4)) for own in (part, whole)))
+
+
+precision = share([TP], [TP, FP])
+recall = share([TP], [TP, FN])
+specificity = share([TN], [TN, FP])
+f1 = _F1((0, 0, 0, 2), (0, 1, 1, 2))
 
 
 def balanced_accuracy(c: Confusion) -> Metric:
@@ -49,23 +74,3 @@ def balanced_accuracy(c: Confusion) -> Metric:
 def mcc(c: Confusion) -> Metric:
     margins = (c.tp + c.fp) * (c.tp + c.fn) * (c.tn + c.fp) * (c.tn + c.fn)
     return Metric(ratio(c.tp * c.tn - c.fp * c.fn, math.sqrt(margins)))
-
-
-RATES: dict[str, Callable[[Confusion], Metric]] = {
-    "accuracy": lambda c: rate(c.tp + c.tn, sum(c)),
-    "precision": lambda c: rate(c.tp, c.tp + c.fp),
-    "recall": lambda c: rate(c.tp, c.tp + c.fn),
-    "f1": f1,
-    "specificity": lambda c: rate(c.tn, c.tn + c.fp),
-    "false_positive_rate": lambda c: rate(c.fp, c.tn + c.fp),
-    "false_negative_rate": lambda c: rate(c.fn, c.tp + c.fn),
-    "negative_predictive_value": lambda c: rate(c.tn, c.tn + c.fn),
-    "false_discovery_rate": lambda c: rate(c.fp, c.tp + c.fp),
-    "false_omission_rate": lambda c: rate(c.fn, c.tn + c.fn),
-    "prevalence": lambda c: rate(c.tp + c.fn, sum(c)),
-    "positive_likelihood_ratio": lambda c: Metric(ratio(c.tp * (c.tn + c.fp), c.fp * (c.tp + c.fn))),
-    "negative_likelihood_ratio": lambda c: Metric(ratio(c.fn * (c.tn + c.fp), c.tn * (c.tp + c.fn))),
-    "diagnostic_odds_ratio": lambda c: Metric(ratio(c.tp * c.tn, c.fp * c.fn)),
-    "balanced_accuracy": balanced_accuracy,
-    "mcc": mcc,
-}

@@ -12,6 +12,9 @@ from scorewatch.stats.arrays import Array
 from scorewatch.stats.estimates import Reader, read_rate
 from scorewatch.stats.scan import TimeSeries
 
+# The kind of a measure in which only change points are looked for.
+NO_ALARM = ""
+
 
 class Grouping(NamedTuple):
     """Where counts go in a time series: each bucket to a period, and each code to a group or to none."""
@@ -63,9 +66,11 @@ def rate_factors(weights: Weights, good: list[int], bad: list[int]) -> tuple[Arr
 
 
 class Measure(NamedTuple):
-    """A metric that an alarm watches. Its time series is higher when the model is better."""
+    """A metric that is followed through time. Its time series is higher when the model is better."""
 
+    # Of the alarm that a fall raises, and its headline.
     kind: str
+    title: str
     # The metric's key in a report.
     metric: str
     build: Callable[[Grouping], TimeSeries]
@@ -77,3 +82,5 @@ class Measure(NamedTuple):
     floor_outcomes: tuple[int, ...] = ()
     # From a value of the time series to the metric, where they differ, as for an error.
     to_metric: Callable[[float], float] = float
+    # The Prometheus alert pages someone, where another is only a warning.
+    is_critical: bool = True

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from string import ascii_uppercase
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -93,6 +94,11 @@ class ScorePanels:
     # What a score is the probability of, such as "positive".
     outcome: str
     tolerance: Tolerance | None = None
+
+
+class TaskPanels(NamedTuple):
+    matrix: Matrix | None = None
+    scores: ScorePanels | None = None
 
 
 def natural_order(name: str) -> tuple[list[str | float], str]:

@@ -1,6 +1,7 @@
 """Change points in each version's error rate and mean score. They mark the history, and page no one."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,9 @@ from scorewatch.stats.changes import find_changes
 from scorewatch.stats.estimates import TRIALS
 from scorewatch.stats.grid import RAW_SCORES
 from scorewatch.tasks.base import Task
+from scorewatch.tasks.measures import Measure
 from scorewatch.tasks.registry import task_of
+from scorewatch.tasks.specs import spec_of
 
 _POINTS_KEPT = 200
 
@@ -40,8 +43,8 @@ class _BucketMeans(NamedTuple):
     scale: float = 1.0
 
 
-def _error_rate(history: ModelHistory, version: str) -> _BucketMeans:
-    series = history.task.success_series(history.every_row(history.cohorts(version)))
+def _error_rate(success: Measure, history: ModelHistory, version: str) -> _BucketMeans:
+    series = success.build(history.every_row(history.cohorts(version)))
     counts = series.sums[:, 0, TRIALS]
     errors = 1 - series.read(series.sums[:, 0]).value
     return _BucketMeans(series.starts, series.ends, counts, errors, errors * (1 - errors))
@@ -61,11 +64,14 @@ def _mean_score(history: ModelHistory, version: str) -> _BucketMeans:
 
 
 def signals_of(task: Task) -> dict[str, Callable[[ModelHistory, str], _BucketMeans]]:
-    signals = {
-        "error_rate": (_error_rate, task.has_error_rate),
-        "mean_score": (_mean_score, task.schema.scores),
-    }
-    return {name: means_of for name, (means_of, applies) in signals.items() if applies}
+    """The error rate is 1 less the accuracy, or else 1 less the first measure that runs from 0 to 1."""
+    shares = [
+        own for own in task.measures() if (spec := spec_of(task.metrics, own.metric)) and spec.high == 1
+    ]
+    signals: dict[str, Callable[[ModelHistory, str], _BucketMeans]] = {}
+    if shares:
+        signals["error_rate"] = partial(_error_rate, min(shares, key=lambda own: own.metric != "accuracy"))
+    return signals | ({"mean_score": _mean_score} if task.schema.scores else {})
 
 
 def search(snapshot: Snapshot, signals: list[Signal]) -> list[Signal]:

@@ -1,6 +1,6 @@
 """The kinds of alarm."""
 
-from scorewatch.tasks.registry import TASKS
+from scorewatch.tasks.registry import alarm_measures
 
 FLOOR, SCORE_DRIFT = "recall_floor", "score_drift"
 LABELS_STALLED, PREDICTIONS_STALLED = "labels_stalled", "predictions_stalled"
@@ -16,8 +16,9 @@ FEATURE_KINDS = {FEATURE_DRIFT: "A feature drifted", FEATURE_MISSING: "A feature
 
 def alarm_titles() -> dict[str, str]:
     """By kind. Falls in performance come first, as drift and stalls at most explain them."""
-    return (
-        {kind: title for task in TASKS.values() for kind, title in task.alarm_titles.items()}
-        | GENERAL_KINDS
-        | FEATURE_KINDS
-    )
+    titles = {}
+    for kind, (measure, _) in alarm_measures().items():
+        titles[kind] = measure.title
+        if measure.floor_outcomes:
+            titles[FLOOR] = "Recall is under its floor"
+    return titles | GENERAL_KINDS | FEATURE_KINDS

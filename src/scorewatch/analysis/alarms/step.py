@@ -29,8 +29,9 @@ from scorewatch.analysis.alarms.state import (
 )
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.results import Alarm
-from scorewatch.tasks.measures import Measure
+from scorewatch.tasks.measures import NO_ALARM, Measure
 from scorewatch.tasks.registry import task_of
+from scorewatch.tasks.specs import title_of
 
 
 class StepResult(NamedTuple):
@@ -92,6 +93,8 @@ def step(snapshot: Snapshot, state: AlarmState, previous: StepResult | None = No
 
 
 def _criteria_by_kind(measure: Measure, snapshot: Snapshot) -> dict[str, Criteria]:
+    if measure.kind == NO_ALARM:
+        return {}
     span, floor = snapshot.baseline_span, snapshot.settings.alarms.recall_floor
     retention = snapshot.settings.retention_seconds
     # A fall must still be allowed to start where its last labels are only now arriving.
@@ -116,7 +119,7 @@ def _performance(working: WorkingState, history: ModelHistory, active: dict[str,
     has_labels = snapshot.feed.labels.newest_time is not None
     alarms = []
     for measure in history.task.measures():
-        title = history.task.title(measure.metric).partition(",")[0]
+        title = title_of(history.task.metrics, measure.metric).partition(",")[0]
         measured = MeasureHistory(history, measure)
         for kind, criteria in _criteria_by_kind(measure, snapshot).items():
             # Alarms outlive their version's counts.

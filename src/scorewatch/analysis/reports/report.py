@@ -1,5 +1,7 @@
 """The report of one model over one range."""
 
+from typing import Protocol, runtime_checkable
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -10,6 +12,7 @@ from scorewatch.counts.scope import Query, Scope, as_datetime, scope_of
 from scorewatch.counts.slices import LEFT_OUT
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS
+from scorewatch.errors import InvalidQuery
 from scorewatch.events import OTHER, iso, shown
 from scorewatch.results import Curves, Report
 from scorewatch.tasks.base import Evaluation
@@ -17,6 +20,11 @@ from scorewatch.tasks.registry import task_of
 from scorewatch.tasks.specs import MOST_EXPORTED_CLASSES
 
 _MOST_LISTED = 6
+
+
+@runtime_checkable
+class _HasCurves(Protocol):
+    def curves(self, scope: Scope) -> Curves: ...
 
 
 def observed_report(scope: Scope) -> Report:
@@ -81,6 +89,11 @@ def curves_of(snapshot: Snapshot, query: Query) -> Curves:
     """Raises InvalidQuery for a task that has none."""
     scope = scope_of(snapshot, query)
     if (task := task_of(snapshot)) is not None:
+        if not isinstance(task, _HasCurves):
+            raise InvalidQuery(
+                f"curves are for binary models, and {shown(snapshot.model)} is {task.name}: "
+                "ask for its report"
+            )
         curves = task.curves(scope)
         return replace(curves, warnings=[*warnings_in(scope), *curves.warnings])
     notes = [*snapshot.notes, "No prediction in this range has both a score and a label."]

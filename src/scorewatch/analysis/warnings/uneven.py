@@ -24,12 +24,10 @@ def uneven_labelling(scope: Scope) -> str | None:
     totals = _finished(scope).totals
     if not (totals.count(OVERDUE) and totals.count(LABELLED)):
         return None
-    by_name = task.decision_counts(totals, LABELLED, OVERDUE)
-    if len(by_name) < 2:
+    finished, with_label = task.class_counts(totals, LABELLED, OVERDUE), task.class_counts(totals, LABELLED)
+    if finished is None or with_label is None or len(codes := np.flatnonzero(finished.predicted)) < 2:
         return None
-    labelled_by_name = task.decision_counts(totals, LABELLED)
-    made = np.array(list(by_name.values()))
-    labelled = np.array([labelled_by_name.get(name, 0) for name in by_name])
+    made, labelled = finished.predicted[codes], with_label.predicted[codes]
     # Row 0 is each decision, and row 1 all the others.
     made, labelled = (np.stack([own, own.sum() - own]) for own in (made, labelled))
     low, high = np.vectorize(wilson)(labelled / made, made * (Z95 / _Z) ** 2)
@@ -38,9 +36,10 @@ def uneven_labelling(scope: Scope) -> str | None:
         return None
     # Of two decisions, each stands out as much as the other: name the later one, which is the positive.
     worst = len(ratios) - 1 - int(ratios[::-1].argmax())
+    name = finished.names[codes[worst]]
     own, others = (labelled / made)[:, worst]
     return (
-        f"Past the horizon, {own:.1%} of the events predicted {shown(list(by_name)[worst])} have a label, "
+        f"Past the horizon, {own:.1%} of the events predicted {shown(name)} have a label, "
         f"against {others:.1%} of the rest, so the labelled ones are no fair sample. If no label means one "
         "class, set `missing_label`. If the score or the decision settles who gets a label, set "
         '`label_sampling = "by_score"`. If some labels are slower, raise `horizon`.'

@@ -12,23 +12,14 @@ from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import LABELLED, UNLABELLED
 from scorewatch.results import UNDEFINED, Metric, Metrics
 from scorewatch.stats.arrays import Array
-from scorewatch.stats.confusion import RATES, Confusion
+from scorewatch.stats.confusion import Confusion
 from scorewatch.stats.correction import CELLS, DRAWS, Cell, OpenCohorts, labels_expected, still_to_come
 from scorewatch.stats.delay import Due
 from scorewatch.tasks.base import Basis
+from scorewatch.tasks.binary.metrics import EARLY_RATES
 from scorewatch.tasks.binary.tables import CONFUSION
 
 _IN_WORDS = ("true negatives", "missed positives", "false positives", "caught positives")
-# Each rate as the weights of the outcomes in its numerator and in its denominator.
-RATE_WEIGHTS = {
-    "accuracy": ((1, 0, 0, 1), (1, 1, 1, 1)),
-    "precision": ((0, 0, 0, 1), (0, 0, 1, 1)),
-    "recall": ((0, 0, 0, 1), (0, 1, 0, 1)),
-    "f1": ((0, 0, 0, 2), (0, 1, 1, 2)),
-    "specificity": ((1, 0, 0, 0), (1, 0, 1, 0)),
-    "false_positive_rate": ((0, 0, 1, 0), (1, 0, 1, 0)),
-    "prevalence": ((0, 1, 0, 1), (1, 1, 1, 1)),
-}
 # An outcome with less than this share of its labels due, and hardly one label, would only echo the history.
 _SMALLEST_SHARE, _FEWEST_LABELS_DUE = 0.05, 0.2
 # With this share of an outcome's labels in the last quarter of the horizon, more probably come after it.
@@ -46,7 +37,7 @@ class _Past(NamedTuple):
 
 
 def corrected_basis(scope: Scope, silent_class: int | None) -> Basis:
-    snapshot, metrics = scope.snapshot, dict.fromkeys([*RATE_WEIGHTS, *Confusion._fields], UNDEFINED)
+    snapshot, metrics = scope.snapshot, dict.fromkeys([*EARLY_RATES, *Confusion._fields], UNDEFINED)
     segments = scope.query.segments
     past = snapshot.derived((_Past, *segments.items()), lambda: _past(snapshot, segments))
     if past is None:
@@ -146,7 +137,7 @@ def _final(counts: Array) -> Metrics:
     """With no label left to wait for, this is the observed basis."""
     confusion = Confusion(*counts.tolist())
     exact = {name: Metric(count, count, count) for name, count in confusion._asdict().items()}
-    return {name: RATES[name](confusion) for name in RATE_WEIGHTS} | exact
+    return {name: formula(confusion) for name, formula in EARLY_RATES.items()} | exact
 
 
 def _summarised(draws: Array, unknown: Array, rng: np.random.Generator) -> Metrics:
@@ -158,7 +149,8 @@ def _summarised(draws: Array, unknown: Array, rng: np.random.Generator) -> Metri
         if not unknown[place]
     }
     propensities = rng.gamma(draws + 0.5)
-    for name, (above, below) in RATE_WEIGHTS.items():
+    for name, rate in EARLY_RATES.items():
+        above, below = rate.above, rate.below
         # Under half a case is no case.
         if not unknown @ below and expected @ below >= 0.5:
             value = (expected @ above) / (expected @ below)

@@ -1,63 +1,194 @@
 """A binary model's metrics, on the observed and the estimated basis."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from scorewatch.config import ModelSettings
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.tables import Table
 from scorewatch.counts.totals import Totals
-from scorewatch.results import UNDEFINED, Metric, Metrics
+from scorewatch.results import UNDEFINED, Metric
 from scorewatch.stats.arrays import Array
-from scorewatch.stats.confusion import RATES, Confusion
+from scorewatch.stats.confusion import (
+    FN,
+    FP,
+    TN,
+    TP,
+    Confusion,
+    Ratio,
+    balanced_accuracy,
+    f1,
+    mcc,
+    precision,
+    recall,
+    share,
+    specificity,
+)
 from scorewatch.stats.curves import Sketch, average_precision, roc_auc, sketch_of
 from scorewatch.stats.intervals import rate, ratio
 from scorewatch.tasks import specs
 from scorewatch.tasks.base import Basis, Evaluation
+from scorewatch.tasks.binary.costs import mean_cost
 from scorewatch.tasks.binary.tables import CALIBRATION, CONFUSION, LOSSES, UNDECIDED
 from scorewatch.tasks.estimated import expected_outcomes
-from scorewatch.tasks.specs import MetricSpec
+from scorewatch.tasks.specs import MetricSpec, evaluated
 
 
-def _spec(name: str, help: str, higher_is_better: bool | None = True, high: float = 1.0) -> MetricSpec:
-    return MetricSpec(name, name.replace("_", " ").capitalize(), help, 0, high, higher_is_better)
+@dataclass
+class Digest:
+    """What the formulas read."""
+
+    totals: Totals
+    confusion: Confusion
+    scores: Table
+    settings: ModelSettings
+
+    @cached_property
+    def sketch(self) -> Sketch:
+        return labelled_sketch(self.totals, self.scores)
+
+    @cached_property
+    def with_score(self) -> float:
+        return float(self.sketch.negatives.sum() + self.sketch.positives.sum())
+
+    def mean(self, total: float) -> Metric:
+        """Of a sum over probabilities."""
+        return (
+            UNDEFINED if self.settings.score_type == "raw" else Metric(ratio(float(total), self.with_score))
+        )
 
 
+@dataclass(frozen=True)
+class OfCells:
+    """A formula of the confusion counts alone. An early one is also on the corrected and estimated bases."""
+
+    of: Callable[[Confusion], Metric]
+    is_early: bool = False
+
+    def __call__(self, digest: Digest) -> Metric:
+        return self.of(digest.confusion)
+
+
+def _early(weights: Ratio) -> OfCells:
+    return OfCells(weights, is_early=True)
+
+
+def _spec(name: str, help: str, formula: Callable[[Digest], Metric | None], **more: Any) -> MetricSpec:
+    return MetricSpec(name, name.replace("_", " ").capitalize(), help, formula=formula, **more)
+
+
+def _calibration_error(digest: Digest) -> Metric:
+    _, positives, score_sums = digest.totals.dense(CALIBRATION).T
+    return digest.mean(np.abs(positives - score_sums).sum())
+
+
+_ALL = TN, FN, FP, TP
 SPECS = (
-    specs.ACCURACY,
-    specs.PRECISION,
-    specs.RECALL,
-    specs.F1,
-    specs.SPECIFICITY,
-    _spec("false_positive_rate", "Share of actual negatives that were flagged", False),
-    _spec("false_negative_rate", "Share of actual positives that were missed", False),
-    _spec("negative_predictive_value", "Share of negative decisions that were right"),
-    _spec("false_discovery_rate", "Share of positive decisions that were wrong", False),
-    _spec("false_omission_rate", "Share of negative decisions that were wrong", False),
-    _spec("prevalence", "Share of labels that are positive", None),
-    _spec("positive_likelihood_ratio", "Recall over the false positive rate", True, math.inf),
-    _spec("negative_likelihood_ratio", "False negative rate over specificity", False, math.inf),
-    _spec("diagnostic_odds_ratio", "Positive over negative likelihood ratio", True, math.inf),
-    _spec("balanced_accuracy", "Mean of recall and specificity"),
-    specs.MCC,
-    specs.ROC_AUC,
-    _spec("average_precision", "Area under the precision-recall curve, in steps"),
-    specs.LOG_LOSS,
-    MetricSpec(
+    specs.ACCURACY.using(_early(share([TP, TN], _ALL))),
+    specs.PRECISION.using(_early(precision)),
+    specs.RECALL.using(_early(recall)),
+    specs.F1.using(_early(f1)),
+    specs.SPECIFICITY.using(_early(specificity)),
+    _spec(
+        "false_positive_rate",
+        "Share of actual negatives that were flagged",
+        _early(share([FP], [TN, FP])),
+        higher_is_better=False,
+    ),
+    _spec(
+        "false_negative_rate",
+        "Share of actual positives that were missed",
+        OfCells(share([FN], [TP, FN])),
+        higher_is_better=False,
+    ),
+    _spec(
+        "negative_predictive_value",
+        "Share of negative decisions that were right",
+        OfCells(share([TN], [TN, FN])),
+    ),
+    _spec(
+        "false_discovery_rate",
+        "Share of positive decisions that were wrong",
+        OfCells(share([FP], [TP, FP])),
+        higher_is_better=False,
+    ),
+    _spec(
+        "false_omission_rate",
+        "Share of negative decisions that were wrong",
+        OfCells(share([FN], [TN, FN])),
+        higher_is_better=False,
+    ),
+    _spec(
+        "prevalence",
+        "Share of labels that are positive",
+        _early(share([TP, FN], _ALL)),
+        higher_is_better=None,
+    ),
+    _spec(
+        "positive_likelihood_ratio",
+        "Recall over the false positive rate",
+        OfCells(lambda c: Metric(ratio(c.tp * (c.tn + c.fp), c.fp * (c.tp + c.fn)))),
+        high=math.inf,
+    ),
+    _spec(
+        "negative_likelihood_ratio",
+        "False negative rate over specificity",
+        OfCells(lambda c: Metric(ratio(c.fn * (c.tn + c.fp), c.tn * (c.tp + c.fn)))),
+        high=math.inf,
+        higher_is_better=False,
+    ),
+    _spec(
+        "diagnostic_odds_ratio",
+        "Positive over negative likelihood ratio",
+        OfCells(lambda c: Metric(ratio(c.tp * c.tn, c.fp * c.fn))),
+        high=math.inf,
+    ),
+    _spec("balanced_accuracy", "Mean of recall and specificity", OfCells(balanced_accuracy)),
+    specs.MCC.using(OfCells(mcc)),
+    specs.ROC_AUC.using(lambda d: roc_auc(d.sketch), needs_histogram=True),
+    _spec(
+        "average_precision",
+        "Area under the precision-recall curve, in steps",
+        lambda d: average_precision(d.sketch),
+        needs_histogram=True,
+    ),
+    specs.LOG_LOSS.using(lambda d: d.mean(d.totals.dense(LOSSES)[0]), needs_histogram=True),
+    _spec(
         "cost",
-        "Cost",
         "Mean cost of a prediction",
-        -math.inf,
-        math.inf,
-        False,
+        lambda d: mean_cost(d.settings.costs, list(d.confusion)) if d.settings.costs else None,
+        low=-math.inf,
+        high=math.inf,
+        higher_is_better=False,
         exports_interval=True,
         by_segment=True,
     ),
-    MetricSpec("brier", "Brier score", "Mean squared error of the probabilities", higher_is_better=False),
-    _spec("calibration_error", "Mean gap between score and positive rate over ten even bins", False),
+    MetricSpec(
+        "brier",
+        "Brier score",
+        "Mean squared error of the probabilities",
+        formula=lambda d: d.mean(d.totals.dense(LOSSES)[1]),
+        higher_is_better=False,
+        needs_histogram=True,
+    ),
+    _spec(
+        "calibration_error",
+        "Mean gap between score and positive rate over ten even bins",
+        _calibration_error,
+        higher_is_better=False,
+        needs_histogram=True,
+    ),
 )
-# Those that the corrected and estimated bases have.
-EARLY_RATES = ("accuracy", "precision", "recall", "f1", "specificity", "false_positive_rate", "prevalence")
+EARLY_RATES = {
+    spec.name: own.of
+    for spec in SPECS
+    if isinstance(own := spec.formula, OfCells) and own.is_early and isinstance(own.of, Ratio)
+}
 # What can be known from the labels of one class alone, by that class.
 _FROM_ONE_CLASS = {
     1: ("recall", "false_negative_rate", "fn", "tp"),
@@ -70,15 +201,14 @@ def labelled_sketch(totals: Totals, scores: Table) -> Sketch:
     return sketch_of(bins, actual, counts)
 
 
-def evaluate(totals: Totals, scores: Table | None, *, is_raw: bool) -> Evaluation:
-    """With no table of `scores`, only the metrics of the confusion counts."""
+def evaluate(totals: Totals, scores: Table, settings: ModelSettings, brief: bool) -> Evaluation:
     cells = totals.dense(CONFUSION)
-    confusion, scored = Confusion(*cells[:UNDECIDED].ravel().tolist()), int(cells.sum())
-    metrics = {name: formula(confusion) for name, formula in RATES.items()}
-    metrics["prevalence"] = rate(int(cells[:, 1].sum()), scored)
-    notes = _undecided_notes(totals)
-    if scores:
-        metrics |= _score_metrics(totals, labelled_sketch(totals, scores), is_raw, notes)
+    confusion = Confusion(*cells[:UNDECIDED].ravel().tolist())
+    digest = Digest(totals, confusion, scores, settings)
+    metrics = evaluated(SPECS, digest, brief)
+    # A prediction with no decision is in no cell, but its label counts here.
+    metrics["prevalence"] = rate(cells[:, 1].sum().item(), cells.sum().item())
+    notes = _undecided_notes(totals) + ([] if brief else _score_notes(digest))
     notes += _why_undefined(cells)
     return Evaluation(metrics, confusion.to_dict(), notes=notes, outcomes=confusion.to_dict())
 
@@ -103,18 +233,13 @@ def _undecided_notes(totals: Totals) -> list[str]:
     return [note] if undecided else []
 
 
-def _score_metrics(totals: Totals, sketch: Sketch, is_raw: bool, notes: list[str]) -> Metrics:
-    with_score = int(sketch.negatives.sum() + sketch.positives.sum())
-    if without_score := totals.count() - with_score:
+def _score_notes(digest: Digest) -> list[str]:
+    notes = []
+    if without_score := digest.totals.count() - int(digest.with_score):
         notes.append(f"{without_score:,} predictions have no score; the score metrics leave them out.")
-    if is_raw:
+    if digest.settings.score_type == "raw":
         notes.append("log_loss, brier and calibration_error need probabilities, and the scores are raw.")
-    log_loss, squared_error = totals.dense(LOSSES).tolist()
-    _, positives, score_sums = totals.dense(CALIBRATION).T
-    gap = float(np.abs(positives - score_sums).sum())
-    sums = {"log_loss": log_loss, "brier": squared_error, "calibration_error": gap}
-    means = {name: UNDEFINED if is_raw else Metric(ratio(total, with_score)) for name, total in sums.items()}
-    return {"roc_auc": roc_auc(sketch), "average_precision": average_precision(sketch)} | means
+    return notes
 
 
 def _why_undefined(cells: Array) -> list[str]:
@@ -138,7 +263,8 @@ def estimated_basis(scope: Scope, scores: Table) -> Basis:
     counts = Confusion(
         *(float(own[decisions == side].sum()) for side in (0, 1) for own in (negatives, positives))
     )
-    metrics = {name: RATES[name](Confusion(*(count * shrinkage for count in counts))) for name in EARLY_RATES}
+    shrunk = Confusion(*(count * shrinkage for count in counts))
+    metrics = {name: formula(shrunk) for name, formula in EARLY_RATES.items()}
     both = np.concatenate([negatives, positives]) * shrinkage
     sketch = sketch_of(np.tile(bins, 2), np.repeat([0, 1], len(bins)), both)
     metrics["prevalence"] = rate(float(sketch.positives.sum()), float(both.sum()))

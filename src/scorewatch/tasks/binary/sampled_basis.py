@@ -13,8 +13,9 @@ from scorewatch.stats.confusion import Confusion
 from scorewatch.stats.correction import DRAWS
 from scorewatch.stats.grid import ScoreGrid
 from scorewatch.tasks.base import Basis
-from scorewatch.tasks.binary.corrected import RATE_WEIGHTS, with_interval
+from scorewatch.tasks.binary.corrected import with_interval
 from scorewatch.tasks.binary.measures import sample_of
+from scorewatch.tasks.binary.metrics import EARLY_RATES
 from scorewatch.tasks.binary.sample import NO_SCORE, Sample
 from scorewatch.tasks.binary.tables import UNDECIDED
 
@@ -43,7 +44,7 @@ def sample_in(scope: Scope, scores: Table) -> Sample | None:
 
 
 def sampled_basis(scope: Scope, scores: Table, grid: ScoreGrid) -> Basis:
-    metrics = dict.fromkeys([*RATE_WEIGHTS, *Confusion._fields], UNDEFINED)
+    metrics = dict.fromkeys([*EARLY_RATES, *Confusion._fields], UNDEFINED)
     notes = [
         "Labels are a sample: the observed metrics are of that sample, and corrected of all predictions."
     ]
@@ -68,7 +69,8 @@ def sampled_basis(scope: Scope, scores: Table, grid: ScoreGrid) -> Basis:
     for place, name in enumerate(Confusion._fields):
         if np.ptp(extremes[:, place]) <= _MOST_UNKNOWN * expected[place] and expected.any():
             metrics[name] = with_interval(expected[place], draws[:, place])
-    for name, (above, below) in RATE_WEIGHTS.items():
+    for name, rate in EARLY_RATES.items():
+        above, below = rate.above, rate.below
         bounds = extremes @ above / np.maximum(extremes @ below, 1e-12)
         if expected @ below >= 0.5 and np.ptp(bounds) <= _MOST_UNKNOWN and (extremes @ below).all():
             metrics[name] = with_interval(

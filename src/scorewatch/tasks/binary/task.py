@@ -9,22 +9,23 @@ from scorewatch.config import ModelSettings, folded
 from scorewatch.counts.schema import Schema, Scores
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.tables import FIXED_POINT, fixed_point
-from scorewatch.counts.totals import EVERY_STATE, PENDING, Totals
+from scorewatch.counts.totals import Totals
 from scorewatch.errors import ConfigError
 from scorewatch.events import BadValue, binary_spelling
 from scorewatch.intake.batches import ABSENT, ClassScores, Labels, Names, Predictions, Refusals
 from scorewatch.results import Curves, ModelWarning, Report
 from scorewatch.stats.arrays import Array, spread
-from scorewatch.stats.confusion import FN, FP, TN, TP, Confusion
+from scorewatch.stats.confusion import FN, FP, TN, TP
 from scorewatch.stats.grid import PROBABILITIES, log_loss, logistic
 from scorewatch.stats.scan import TimeSeries
-from scorewatch.tasks.base import Basis, Count, Evaluation, RowCounts, Rows, Task
-from scorewatch.tasks.binary import codes, metrics, panels, warnings
+from scorewatch.tasks.base import Basis, ClassCounts, Count, Evaluation, RowCounts, Rows, Task
+from scorewatch.tasks.binary import codes, metrics, warnings
 from scorewatch.tasks.binary.corrected import corrected_basis
 from scorewatch.tasks.binary.corrected_curves import corrected_sketch
-from scorewatch.tasks.binary.costs import add_costs, mean_cost, with_cost
+from scorewatch.tasks.binary.costs import add_costs, with_cost
 from scorewatch.tasks.binary.curves import curves_in, missing_labels
 from scorewatch.tasks.binary.measures import auc_series, rate_series, sampled_auc_series, sampled_rate_series
+from scorewatch.tasks.binary.panels import matrix, score_panels
 from scorewatch.tasks.binary.rows import BinaryRows
 from scorewatch.tasks.binary.sampled_basis import sampled_basis
 from scorewatch.tasks.binary.tables import (
@@ -36,8 +37,15 @@ from scorewatch.tasks.binary.tables import (
     UNDECIDED,
     score_table,
 )
-from scorewatch.tasks.measures import Grouping, Measure
-from scorewatch.tasks.panels import Matrix, ScorePanels
+from scorewatch.tasks.checks import checked_probabilities, grid_of, refuse_list_labels, refuse_misfits
+from scorewatch.tasks.classes import (
+    awaits_silent_class,
+    labelled_scope,
+    silent_class_note,
+    tie_places,
+)
+from scorewatch.tasks.measures import NO_ALARM, Grouping, Measure
+from scorewatch.tasks.panels import TaskPanels
 from scorewatch.tasks.two_classes import BinaryClasses
 from scorewatch.tasks.warnings import checked_by_version
 
@@ -46,17 +54,13 @@ _DECILE_EDGES = PROBABILITIES.encode(np.arange(1, DECILES) / DECILES)
 
 class Binary(Task):
     name = "binary"
+    output = "score"
     metrics = metrics.SPECS
-    alarm_titles = {
-        "recall_drop": "Recall fell",
-        "recall_floor": "Recall is under its floor",
-        "precision_drop": "Precision fell",
-        "auc_drop": "ROC AUC fell",
-    }
     held_columns = {"score": np.float32, "decision": np.int8, "label": np.int8}
 
     def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
         super().__init__(settings, classes)
+        self.is_raw, self.grid = settings.score_type == "raw", grid_of(settings)
         self.sides = BinaryClasses(settings, classes)
         self.scores = score_table(self.grid)
         try:
@@ -66,10 +70,6 @@ class Binary(Task):
         except BadValue as error:
             raise ConfigError(str(error)) from None
         self._silent_class = None if missing is None else self.presumed
-
-    @staticmethod
-    def is_implied_by(batch: Predictions, settings: ModelSettings) -> bool:
-        return True
 
     @property
     def schema(self) -> Schema:
@@ -91,7 +91,8 @@ class Binary(Task):
             paired, has_rival, wins = self._read_pairs(batch.scores)
             by_pair = np.isnan(scores) & has_rival & (self.settings.threshold is None)
             scores = np.where(np.isnan(scores), paired, scores)
-        scores = self.checked_scores(scores, "score", refusals)
+        if not self.is_raw:
+            scores = checked_probabilities(scores, "score", refusals)
         limits = [self.settings.threshold_for(version) for version in batch.version.values]
         thresholds = batch.version.translate([np.nan if limit is None else limit for limit in limits], np.nan)
         decisions = (scores >= thresholds).astype(np.int8)
@@ -102,7 +103,7 @@ class Binary(Task):
             logged = batch.predicted.codes != ABSENT
             decisions[logged] = self._sides_of(batch.predicted, "predicted", refusals)[logged]
             unusable &= ~logged
-        self.refuse_misfits(unusable, refusals, "give `score`, the positive class's, or `predicted`")
+        refuse_misfits(self.name, unusable, refusals, "give `score`, the positive class's, or `predicted`")
         return {"score": self.grid.encode(scores), "decision": codes.held_decisions(decisions, batch)}
 
     def _read_pairs(self, given: ClassScores) -> tuple[Array, Array, Array]:
@@ -118,18 +119,18 @@ class Binary(Task):
         names, length = given.classes, len(given.lengths)
         owners, _ = spread(given.lengths)
         sides = names.translate(list(map(is_positive, names.values)), False).astype(np.intp)
-        scores, tie_places = np.full((2, length), np.nan), np.zeros((2, length))
+        scores, places = np.full((2, length), np.nan), np.zeros((2, length))
         scores[sides, owners] = given.scores
-        tie_places[sides, owners] = self.tie_places(names)
+        places[sides, owners] = tie_places(self.settings, names)
         negative, positive = np.where(given.lengths <= 2, scores, np.nan)
         has_rival = ~np.isnan(negative)
-        wins = (positive > negative) | ((positive == negative) & (tie_places[1] < tie_places[0]))
+        wins = (positive > negative) | ((positive == negative) & (places[1] < places[0]))
         # Two logits say something only by their difference.
         with np.errstate(over="ignore"):
             return np.where(has_rival & self.is_raw, positive - negative, positive), has_rival, wins
 
     def admit_labels(self, batch: Labels, refusals: Refusals) -> Array:
-        self.refuse_list_labels(batch, refusals)
+        refuse_list_labels(self.name, batch, refusals)
         return codes.held_labels(self._sides_of(batch.label, "label", refusals), batch)
 
     def _sides_of(self, names: Names, field: str, refusals: Refusals) -> Array:
@@ -168,11 +169,11 @@ class Binary(Task):
         return np.where(np.isnan(scores), codes.decisions_of(rows["decision"]), scores)
 
     def evaluate(self, totals: Totals, *, brief: bool = False) -> Evaluation:
-        result = metrics.evaluate(totals, None if brief else self.scores, is_raw=self.is_raw)
-        if costs := self.settings.costs:
-            result.metrics["cost"] = mean_cost(costs, [result.confusion[name] for name in Confusion._fields])
-        if self.awaits_silent_class(totals):
-            return metrics.of_one_class(result, totals, 1 - self.presumed, self.silent_class_note(totals))
+        result = metrics.evaluate(totals, self.scores, self.settings, brief)
+        if awaits_silent_class(self.settings, totals):
+            return metrics.of_one_class(
+                result, totals, 1 - self.presumed, silent_class_note(self.settings, totals)
+            )
         return result
 
     def corrected(self, scope: Scope) -> Basis:
@@ -192,25 +193,15 @@ class Binary(Task):
         check = partial(warnings.check, self.scores, self.is_raw, self.settings.missing_label)
         return checked_by_version(scope, check)
 
-    def decision_counts(self, totals: Totals, *states: int) -> dict[str, int]:
-        counts = totals.dense(CONFUSION, *states)[:UNDECIDED].sum(axis=1).tolist()
-        return {title: count for title, count in zip(self.sides.titles, counts, strict=True) if count}
-
-    def class_mixes(self, scope: Scope) -> dict[str, Array]:
-        labels = scope.totals.dense(CONFUSION).sum(axis=0) * (not self.awaits_silent_class(scope.totals))
-        if (
-            scope.totals.count(PENDING)
-            and (share := self.corrected(scope).metrics["prevalence"].value) is not None
-        ):
-            labels = np.array([1 - share, share])
-        decided = scope.totals.dense(CONFUSION, *EVERY_STATE)[:UNDECIDED].sum(axis=1)
-        return {"predicted_mix": decided, "label_mix": labels}
+    def class_counts(self, totals: Totals, *states: int) -> ClassCounts:
+        predicted = totals.dense(CONFUSION, *states)[:UNDECIDED].sum(axis=1)
+        return ClassCounts(self.sides.titles, predicted, totals.dense(CONFUSION).sum(axis=0))
 
     def curves(self, scope: Scope) -> Curves:
         expected = None
         if missing_labels(scope):
             expected = corrected_sketch(scope, self.scores, self.corrected(scope).metrics, self._silent_class)
-        curves = curves_in(scope, self.labelled_scope(scope), self.scores, self.grid, expected)
+        curves = curves_in(scope, labelled_scope(scope), self.scores, self.grid, expected)
         if self.settings.costs:
             add_costs(curves, self.settings.costs)
         return curves
@@ -219,13 +210,11 @@ class Binary(Task):
         min_drop = self.settings.alarms.min_drop
         recall, precision = (partial(self._rate_series, [TP], [bad]) for bad in (FN, FP))
         return [
-            Measure("recall_drop", "recall", recall, min_drop, floor_outcomes=(TP, FN)),
-            Measure("precision_drop", "precision", precision, min_drop),
-            Measure("auc_drop", "roc_auc", self._auc_series, min_drop),
+            Measure("recall_drop", "Recall fell", "recall", recall, min_drop, floor_outcomes=(TP, FN)),
+            Measure("precision_drop", "Precision fell", "precision", precision, min_drop),
+            Measure("auc_drop", "ROC AUC fell", "roc_auc", self._auc_series, min_drop, is_critical=False),
+            Measure(NO_ALARM, "", "accuracy", partial(self._rate_series, [TN, TP], [FN, FP]), min_drop),
         ]
-
-    def success_series(self, grouping: Grouping) -> TimeSeries:
-        return self._rate_series([TN, TP], [FN, FP], grouping)
 
     def _rate_series(self, good: list[int], bad: list[int], grouping: Grouping) -> TimeSeries:
         if self.settings.label_sampling:
@@ -241,12 +230,11 @@ class Binary(Task):
     def headline_metrics(self) -> list[str]:
         return ["recall", "precision", "f1", "roc_auc", *["cost"] * bool(self.settings.costs)]
 
-    def matrix(self, scope: Scope, report: Report) -> Matrix | None:
-        return panels.matrix(self.evaluate(scope.totals, brief=True).outcomes, self.sides.titles)
-
-    def score_panels(self, scope: Scope) -> ScorePanels | None:
-        return panels.score_panels(
-            self.labelled_scope(scope), self.curves(scope), self.scores, self.grid, self.sides.titles
+    def panels(self, scope: Scope, report: Report) -> TaskPanels:
+        titles = self.sides.titles
+        return TaskPanels(
+            matrix(self.evaluate(scope.totals, brief=True).outcomes, titles),
+            score_panels(labelled_scope(scope), self.curves(scope), self.scores, self.grid, titles),
         )
 
 

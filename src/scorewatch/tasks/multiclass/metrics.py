@@ -1,17 +1,22 @@
 """A multiclass model's observed metrics."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
 from scorewatch.counts.totals import Totals
 from scorewatch.events import shown
 from scorewatch.results import UNDEFINED, Metric, Metrics
+from scorewatch.stats import classes
 from scorewatch.stats.arrays import Array
-from scorewatch.stats.classes import CLASS_RATES, averages, class_confusions, one_against_rest, rank_metrics
-from scorewatch.stats.confusion import RATES
+from scorewatch.stats.confusion import Confusion, Ratio, f1, precision, recall, specificity
 from scorewatch.stats.curves import roc_auc
 from scorewatch.stats.intervals import ratio
 from scorewatch.tasks import specs
 from scorewatch.tasks.base import Evaluation, Task
+from scorewatch.tasks.checks import grid_of
+from scorewatch.tasks.classes import awaits_silent_class, class_order, silent_class_note
 from scorewatch.tasks.multiclass.tables import (
     AUC_SUPPORT,
     CONFUSION,
@@ -20,94 +25,130 @@ from scorewatch.tasks.multiclass.tables import (
     RANKS,
     class_score_table,
 )
-from scorewatch.tasks.specs import MetricSpec
+from scorewatch.tasks.specs import MetricSpec, evaluated
 
-_AVERAGED = {specs.PRECISION: "precision", specs.RECALL: "recall", specs.F1: "F1"}
+
+class Digest:
+    """What the formulas read."""
+
+    def __init__(self, task: Task, totals: Totals) -> None:
+        self.task, self.totals = task, totals
+        (self.actual, self.predicted), self.counts = totals.cells(CONFUSION)
+        self.codes, self.cells = classes.class_confusions(self.actual, self.predicted, self.counts)
+        (self.ranks,), self.rank_counts = totals.cells(RANKS)
+        self.with_scores = self.rank_counts.sum().item()
+        self.is_raw = task.settings.score_type == "raw"
+
+    @cached_property
+    def areas(self) -> dict[int, Metric] | None:
+        """Each class's AUC. None if some predictions' scores were not kept."""
+        support = self.totals.dense(AUC_SUPPORT)
+        if (total := support.sum().item()) < self.with_scores:
+            return None
+        table, areas = class_score_table(grid_of(self.task.settings)), {}
+        for code in range(len(self.task.classes)) if total else ():
+            cells = self.totals.cells_at(table, code)
+            if support[code] or len(cells.values):
+                areas[code] = roc_auc(classes.one_against_rest(*cells, support[code], total))
+        return areas
+
+
+@dataclass(frozen=True)
+class Macro:
+    """The formula of a rate's mean over the classes. Each class's own is reported too."""
+
+    of: Ratio
+
+    def __call__(self, digest: Digest) -> Metric:
+        return classes.macro_average(digest.cells, self.of)
+
+
+def _weighted(spec: MetricSpec, word: str, of: Ratio) -> MetricSpec:
+    return MetricSpec(
+        f"{spec.name}_weighted",
+        f"{spec.title}, weighted",
+        f"Mean of the classes' {word}, weighted by their labels",
+        formula=lambda d: classes.weighted_average(d.cells, of),
+    )
+
+
+def _log_loss(digest: Digest) -> Metric:
+    total = None if digest.is_raw else float(digest.totals.dense(LOG_LOSS)[0])
+    return Metric(ratio(total, digest.with_scores))
+
+
+def _macro_auc(digest: Digest) -> Metric:
+    defined = [area for area in (digest.areas or {}).values() if area.value is not None]
+    return Metric(
+        ratio(sum(area.value or 0 for area in defined), len(defined)),
+        error_bound=ratio(sum(area.error_bound or 0 for area in defined), len(defined)),
+    )
+
+
 SPECS = (
-    specs.ACCURACY,
-    *(own._replace(title=f"{own.title}, macro", by_class=True) for own in (*_AVERAGED, specs.ROC_AUC)),
-    specs.SPECIFICITY._replace(title="Specificity, macro"),
-    *(
-        MetricSpec(
-            f"{own.name}_weighted",
-            f"{own.title}, weighted",
-            f"Mean of the classes' {word}, weighted by their labels",
-        )
-        for own, word in _AVERAGED.items()
-    ),
-    specs.MCC,
+    specs.ACCURACY.using(lambda d: classes.accuracy(d.cells)),
+    specs.PRECISION.using(Macro(precision), title="Precision, macro", by_class=True),
+    specs.RECALL.using(Macro(recall), title="Recall, macro", by_class=True),
+    specs.F1.using(Macro(f1), title="F1, macro", by_class=True),
+    specs.SPECIFICITY.using(Macro(specificity), title="Specificity, macro"),
+    _weighted(specs.PRECISION, "precision", precision),
+    _weighted(specs.RECALL, "recall", recall),
+    _weighted(specs.F1, "F1", f1),
+    specs.MCC.using(lambda d: classes.mcc(d.cells)),
     MetricSpec(
         "top_k_accuracy",
         "Top-K accuracy",
         "Share of predictions with the true class among the top K",
+        formula=lambda d, k: classes.top_k_accuracy(d.ranks, d.rank_counts, k),
         by_cutoff=True,
         exports_interval=True,
     ),
-    specs.NDCG,
-    specs.LOG_LOSS,
+    specs.NDCG.using(lambda d, k: classes.ndcg(d.ranks, d.rank_counts, k)),
+    specs.LOG_LOSS.using(_log_loss),
+    specs.ROC_AUC.using(_macro_auc, title="ROC AUC, macro", by_class=True, needs_histogram=True),
 )
+_CLASS_RATES = {spec.name: spec.formula.of for spec in SPECS if isinstance(spec.formula, Macro)}
 
 
 def evaluate(task: Task, totals: Totals, brief: bool) -> Evaluation:
-    (actual, predicted), counts = totals.cells(CONFUSION)
-    confusions = class_confusions(actual, predicted, counts)
-    (ranks,), rank_counts = totals.cells(RANKS)
-    with_scores = int(rank_counts.sum())
-    result = Evaluation(averages(confusions) | rank_metrics(ranks, rank_counts, task.settings.cutoffs))
-    correct = int(counts[actual == predicted].sum())
-    result.outcomes = {"correct": correct, "incorrect": int(counts.sum()) - correct}
-    log_loss = None if task.is_raw else float(totals.dense(LOG_LOSS)[0])
-    result.metrics["log_loss"] = Metric(ratio(log_loss, with_scores))
-    if without_scores := int(counts.sum()) - with_scores:
+    digest = Digest(task, totals)
+    actual, predicted, counts = digest.actual, digest.predicted, digest.counts
+    result = Evaluation(evaluated(SPECS, digest, brief, task.settings.cutoffs))
+    scored, correct = counts.sum().item(), counts[actual == predicted].sum().item()
+    result.outcomes = {"correct": correct, "incorrect": scored - correct}
+    if without_scores := scored - digest.with_scores:
         result.notes.append(
             f"{without_scores:,} predictions have no scores; the score metrics leave them out."
         )
     if len(counts) and not np.isin(actual, predicted).any():
         pair = " and ".join(shown(task.classes[codes[0]]) for codes in (actual, predicted))
         result.notes.append(f"No label's class was ever predicted: check spellings such as {pair}.")
-    if task.is_raw:
+    if digest.is_raw:
         result.notes.append("log_loss needs probabilities, and the scores are raw.")
     if not brief:
-        areas = _areas(task, totals, with_scores, result)
-        configured = set(task.settings.classes or ())
-        listed = {
-            *confusions,
-            *areas,
-            *(code for code, name in enumerate(task.classes) if name in configured),
-        }
-        for code in sorted(listed, key=lambda code: task.class_order(task.classes[code])):
-            own = confusions.get(code)
-            rates = {name: RATES[name](own) if own else UNDEFINED for name in CLASS_RATES}
-            support = Metric(own.tp + own.fn if own else 0)
-            result.classes[task.classes[code]] = rates | {
-                "roc_auc": areas.get(code, UNDEFINED),
-                "support": support,
-            }
+        if digest.areas is None:
+            result.notes.append(_why_no_auc(task))
+        result.classes = _by_class(task, digest)
         result.confusion = _named_confusion(task, actual, predicted, counts)
-    if task.awaits_silent_class(totals):
+    if awaits_silent_class(task.settings, totals):
         _hide_silent_class(task, result)
-        result.notes.append(task.silent_class_note(totals))
+        result.notes.append(silent_class_note(task.settings, totals))
     return result
 
 
-def _areas(task: Task, totals: Totals, with_scores: int, result: Evaluation) -> dict[int, Metric]:
-    """Each class's AUC. The macro AUC goes into `result`."""
-    support = totals.dense(AUC_SUPPORT)
-    areas: dict[int, Metric] = {}
-    if support.sum() < with_scores:
-        result.notes.append(_why_no_auc(task))
-    else:
-        table, total = class_score_table(task.grid), int(support.sum())
-        for code in range(len(task.classes)) if total else ():
-            cells = totals.cells_at(table, code)
-            if support[code] or len(cells.values):
-                areas[code] = roc_auc(one_against_rest(*cells, support[code], total))
-    defined = [area for area in areas.values() if area.value is not None]
-    result.metrics["roc_auc"] = Metric(
-        ratio(sum(area.value or 0 for area in defined), len(defined)),
-        error_bound=ratio(sum(area.error_bound or 0 for area in defined), len(defined)),
-    )
-    return areas
+def _by_class(task: Task, digest: Digest) -> dict[str, Metrics]:
+    cells = digest.cells.astype(digest.counts.dtype).tolist()
+    confusions = {code: Confusion(*own) for code, own in zip(digest.codes.tolist(), cells, strict=True)}
+    areas, configured = digest.areas or {}, set(task.settings.classes or ())
+    listed = {*confusions, *areas, *(code for code, name in enumerate(task.classes) if name in configured)}
+    order, by_name = class_order(task.settings), {}
+    for code in sorted(listed, key=lambda code: order(task.classes[code])):
+        own = confusions.get(code, Confusion(0, 0, 0, 0))
+        by_name[task.classes[code]] = {name: of(own) for name, of in _CLASS_RATES.items()} | {
+            "roc_auc": areas.get(code, UNDEFINED),
+            "support": Metric(own.tp + own.fn),
+        }
+    return by_name
 
 
 def _why_no_auc(task: Task) -> str:
@@ -128,8 +169,9 @@ def _named_confusion(task: Task, actual: Array, predicted: Array, counts: Array)
         (task.classes[row], task.classes[column], count)
         for row, column, count in zip(actual.tolist(), predicted.tolist(), counts.tolist(), strict=True)
     ]
+    order = class_order(task.settings)
     matrix: dict[str, dict[str, int]] = {}
-    for row, column, count in sorted(cells, key=lambda cell: tuple(map(task.class_order, cell[:2]))):
+    for row, column, count in sorted(cells, key=lambda cell: tuple(map(order, cell[:2]))):
         cells_of_row = matrix.setdefault(row, {})
         cells_of_row[column] = cells_of_row.get(column, 0) + count
     return matrix

@@ -13,6 +13,8 @@ from scorewatch.stats.curves import flagged_from_top
 from scorewatch.stats.drift import DECILES
 from scorewatch.stats.grid import PROBABILITIES, logistic
 from scorewatch.tasks.base import Task
+from scorewatch.tasks.checks import grid_of
+from scorewatch.tasks.classes import class_order
 from scorewatch.tasks.histograms import histograms_of
 from scorewatch.tasks.multiclass.tables import AUC_SUPPORT, OUTCOMES, RANKS, RIGHT, WRONG, class_score_table
 from scorewatch.tasks.panels import (
@@ -33,7 +35,8 @@ _POINTS_A_CLASS = 300
 
 def _in_order(task: Task, names: Iterable[str]) -> list[str]:
     """The order of the `classes` setting, and else that of the names, with numbers as numbers."""
-    return sorted(names, key=lambda name: (task.class_order(name)[0], natural_order(name)))
+    order = class_order(task.settings)
+    return sorted(names, key=lambda name: (order(name)[0], natural_order(name)))
 
 
 def _worst_classes(report: Report) -> list[str]:
@@ -77,9 +80,12 @@ def score_panels(task: Task, scope: Scope) -> ScorePanels | None:
         (OUTCOMES[own].title, OUTCOMES[own].tone): (bins[right == own], counts[right == own])
         for own in (RIGHT, WRONG)
     }
-    if (spread := histograms_of(task.grid, by_outcome, top.title)) is None:
+    if (spread := histograms_of(top.grid, by_outcome, top.title)) is None:
         return None
-    curves, calibration = _class_curves(task, scope), [] if task.is_raw else _calibration(right, bins, counts)
+    curves, calibration = (
+        _class_curves(task, scope),
+        _calibration(right, bins, counts) if top.grid is PROBABILITIES else [],
+    )
     return ScorePanels(scope, "Confidence when right and wrong", spread, curves, calibration, "right")
 
 
@@ -99,7 +105,7 @@ def _class_curves(task: Task, scope: Scope) -> CurvePanel | None:
     support = scope.totals.dense(AUC_SUPPORT)
     if support.sum() < scope.totals.cells(RANKS).values.sum():
         return None
-    table = class_score_table(task.grid)
+    table = class_score_table(grid_of(task.settings))
     busiest = np.argsort(-support, kind="stable")[:_MOST_CLASS_CURVES].tolist()
     codes = {task.classes[code]: code for code in busiest if support[code]}
     curves = []

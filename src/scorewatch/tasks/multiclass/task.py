@@ -10,7 +10,7 @@ from scorewatch.config import ModelSettings
 from scorewatch.counts.schema import Schema, Scores
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.tables import CLASS_AXIS, Table, fixed_point
-from scorewatch.counts.totals import EVERY_STATE, Totals
+from scorewatch.counts.totals import Totals
 from scorewatch.errors import ConfigError
 from scorewatch.events import MAX_CLASSES, binary_spelling, shown
 from scorewatch.intake.batches import ABSENT, ClassScores, Labels, Names, Predictions, Refusals
@@ -18,11 +18,17 @@ from scorewatch.results import UNDEFINED, ModelWarning, Report
 from scorewatch.stats.arrays import Array, compact, object_array, spread, unpack_lists
 from scorewatch.stats.grid import log_loss, logistic
 from scorewatch.stats.intervals import rate
-from scorewatch.tasks.base import FREE_CLASS, Basis, Count, Evaluation, RowCounts, Rows, Task
+from scorewatch.tasks.base import FREE_CLASS, Basis, ClassCounts, Count, Evaluation, RowCounts, Rows, Task
+from scorewatch.tasks.checks import checked_probabilities, grid_of, refuse_list_labels, refuse_misfits
+from scorewatch.tasks.classes import (
+    labelled_scope,
+    tie_places,
+)
 from scorewatch.tasks.estimated import expected_outcomes
 from scorewatch.tasks.measures import Measure
-from scorewatch.tasks.multiclass import metrics, panels, warnings
+from scorewatch.tasks.multiclass import metrics, warnings
 from scorewatch.tasks.multiclass.measures import accuracy_series, recall_series
+from scorewatch.tasks.multiclass.panels import matrix, score_panels
 from scorewatch.tasks.multiclass.rows import MulticlassRows
 from scorewatch.tasks.multiclass.tables import (
     AUC_SUPPORT,
@@ -38,7 +44,7 @@ from scorewatch.tasks.multiclass.tables import (
     WRONG,
     class_score_table,
 )
-from scorewatch.tasks.panels import Matrix, ScorePanels
+from scorewatch.tasks.panels import TaskPanels
 from scorewatch.tasks.warnings import checked_by_version
 
 # What a prediction's scores are held as, best first.
@@ -50,19 +56,16 @@ class Multiclass(Task):
     name = "multiclass"
     output = "scores"
     metrics = metrics.SPECS
-    alarm_titles = {
-        "accuracy_drop": "Accuracy fell",
-        "recall_drop": "Recall fell",
-        "recall_floor": "Recall is under its floor",
-    }
     held_columns = {"predicted": np.int16, "scores": object, "label": np.int16}
 
     def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
         super().__init__(settings, classes)
+        self.is_raw, self.grid = settings.score_type == "raw", grid_of(settings)
         if settings.classes and settings.missing_label not in (None, *settings.classes):
             raise ConfigError(
                 f"missing_label {shown(settings.missing_label)} is not in classes: use one of them"
             )
+        self._configured = set(settings.classes or ())
         named = [*(settings.classes or ()), *filter(None, [settings.missing_label])]
         self._codes = {name: code for code, name in enumerate(classes) if name != FREE_CLASS}
         self._free_codes = [code for code, name in enumerate(classes) if name == FREE_CLASS][::-1]
@@ -72,21 +75,6 @@ class Multiclass(Task):
         # By (was right, bin of the highest score). With no label and no missing_label, it counts as wrong.
         self.scores = Table("top_scores", (2, self.grid.size))
         self.class_scores = class_score_table(self.grid)
-
-    @staticmethod
-    def is_implied_by(batch: Predictions, settings: ModelSettings) -> bool:
-        if batch.scores is not None and batch.scores.lengths[0]:
-            # A threshold has a meaning only for a binary model.
-            first = [batch.scores.classes.values[code] for code in batch.scores.classes.codes[:2].tolist()]
-            is_pair = batch.scores.lengths[0] == 2 and set(map(binary_spelling, first)) == {False, True}
-            return not (is_pair and settings.threshold is not None and batch.revision >= 2)
-        has_score = batch.score is not None and not math.isnan(batch.score[0])
-        if has_score or batch.predicted is None or batch.predicted.codes[0] == ABSENT:
-            return False
-        names = [batch.predicted.values[code] for code in batch.predicted.in_order_seen()]
-        # Classes 0, 1, 2 or -1, 0, 1 open with a binary spelling as often as not.
-        is_numbered = any(name.isdigit() and binary_spelling(name) is None for name in names)
-        return binary_spelling(names[0]) is None or is_numbered or {"-1", "0"} <= set(names)
 
     @property
     def schema(self) -> Schema:
@@ -153,15 +141,17 @@ class Multiclass(Task):
                 self._respelled(batch.predicted, batch.revision), "predicted", refusals, len(batch)
             )
             predicted = np.where(logged == ABSENT, predicted, logged)
-        self.refuse_misfits(predicted == ABSENT, refusals, "give `scores`, one a class, or `predicted`")
+        refuse_misfits(self.name, predicted == ABSENT, refusals, "give `scores`, one a class, or `predicted`")
         return {"predicted": predicted, "scores": held}
 
     def _rank_scores(self, given: ClassScores, refusals: Refusals, best: Array, held: Array) -> None:
         """Fill in each event's best class, and its scores packed in order."""
         owners, _ = spread(given.lengths)
-        scores = self.checked_scores(given.scores, "a value in scores,", refusals, owners)
+        scores = given.scores
+        if not self.is_raw:
+            scores = checked_probabilities(scores, "a value in scores,", refusals, owners)
         codes = self._coded(given.classes, "a class in scores,", refusals, len(best), owners)
-        tie_order = self.tie_places(given.classes)
+        tie_order = tie_places(self.settings, given.classes)
         starts = np.cumsum(given.lengths) - given.lengths
         for length in compact(given.lengths[given.lengths > 0])[0].tolist():
             events = np.flatnonzero(given.lengths == length)
@@ -175,7 +165,7 @@ class Multiclass(Task):
             held[events] = object_array(packed.view(f"V{length * _HELD_SCORE.itemsize}").ravel().tolist())
 
     def admit_labels(self, batch: Labels, refusals: Refusals) -> Array:
-        self.refuse_list_labels(batch, refusals)
+        refuse_list_labels(self.name, batch, refusals)
         return self._coded(self._respelled(batch.label, batch.revision), "label", refusals, len(batch))
 
     def count_rows(self, rows: Rows, labels: Array | None) -> RowCounts:
@@ -247,23 +237,25 @@ class Multiclass(Task):
     def warnings(self, scope: Scope) -> list[ModelWarning]:
         return checked_by_version(scope, partial(warnings.check, self))
 
-    def decision_counts(self, totals: Totals, *states: int) -> dict[str, int]:
-        counts = totals.last_axis(PREDICTED, *states)
-        return {self.classes[code]: int(counts[code]) for code in np.flatnonzero(counts).tolist()}
-
-    def class_mixes(self, scope: Scope) -> dict[str, Array]:
-        (actual, _), counts = scope.totals.cells(CONFUSION)
-        return {
-            "predicted_mix": scope.totals.last_axis(PREDICTED, *EVERY_STATE),
-            "label_mix": np.bincount(actual, counts, CLASS_AXIS)
-            * (not self.awaits_silent_class(scope.totals)),
-        }
+    def class_counts(self, totals: Totals, *states: int) -> ClassCounts:
+        (actual, _), counts = totals.cells(CONFUSION)
+        return ClassCounts(
+            self.classes, totals.last_axis(PREDICTED, *states), np.bincount(actual, counts, CLASS_AXIS)
+        )
 
     def measures(self) -> list[Measure]:
         silent, min_drop = self.presumed, self.settings.alarms.min_drop
         return [
-            Measure("accuracy_drop", "accuracy", partial(accuracy_series, silent), min_drop),
-            Measure("recall_drop", "recall", partial(recall_series, silent), min_drop, True, (RIGHT, WRONG)),
+            Measure("accuracy_drop", "Accuracy fell", "accuracy", partial(accuracy_series, silent), min_drop),
+            Measure(
+                "recall_drop",
+                "Recall fell",
+                "recall",
+                partial(recall_series, silent),
+                min_drop,
+                True,
+                (RIGHT, WRONG),
+            ),
         ]
 
     @property
@@ -272,8 +264,23 @@ class Multiclass(Task):
         tops = (f"top_k_accuracy@{k}" for k in self.settings.cutoffs if 1 < k < len(self.classes))
         return ["accuracy", "f1", next(tops, "recall"), "roc_auc"]
 
-    def matrix(self, scope: Scope, report: Report) -> Matrix | None:
-        return panels.matrix(self, report) if report.confusion else None
+    def panels(self, scope: Scope, report: Report) -> TaskPanels:
+        return TaskPanels(
+            matrix(self, report) if report.confusion else None, score_panels(self, labelled_scope(scope))
+        )
 
-    def score_panels(self, scope: Scope) -> ScorePanels | None:
-        return panels.score_panels(self, self.labelled_scope(scope))
+
+def shows_many_classes(batch: Predictions, settings: ModelSettings) -> bool:
+    """Whether a classifier's first batch, which is not empty, is that of a multiclass model."""
+    if batch.scores is not None and batch.scores.lengths[0]:
+        # A threshold has a meaning only for a binary model.
+        first = [batch.scores.classes.values[code] for code in batch.scores.classes.codes[:2].tolist()]
+        is_pair = batch.scores.lengths[0] == 2 and set(map(binary_spelling, first)) == {False, True}
+        return not (is_pair and settings.threshold is not None and batch.revision >= 2)
+    has_score = batch.score is not None and not math.isnan(batch.score[0])
+    if has_score or batch.predicted is None or batch.predicted.codes[0] == ABSENT:
+        return False
+    names = [batch.predicted.values[code] for code in batch.predicted.in_order_seen()]
+    # Classes 0, 1, 2 or -1, 0, 1 open with a binary spelling as often as not.
+    is_numbered = any(name.isdigit() and binary_spelling(name) is None for name in names)
+    return binary_spelling(names[0]) is None or is_numbered or {"-1", "0"} <= set(names)

@@ -11,6 +11,7 @@ from scorewatch.counts.totals import EVERY_STATE, Totals
 from scorewatch.events import binary_spelling, shown
 from scorewatch.stats.arrays import Array, run_starts
 from scorewatch.tasks.base import Count, Task
+from scorewatch.tasks.checks import grid_of
 from scorewatch.tasks.multiclass.tables import CONFUSION, PREDICTED, RANKS, TIES, UNSCORED, class_score_table
 from scorewatch.tasks.warnings import LEAST_SHARE_OF_A_CODE, SURE
 
@@ -72,7 +73,7 @@ def _by_name(task: Task, codes: Array, counts: Array) -> Counter[str]:
 
 
 def _scored_classes(task: Task, totals: Totals) -> set[str]:
-    (codes, _, _), _ = totals.cells(class_score_table(task.grid))
+    (codes, _, _), _ = totals.cells(class_score_table(grid_of(task.settings)))
     return {task.classes[code] for code in np.unique(codes).tolist()}
 
 

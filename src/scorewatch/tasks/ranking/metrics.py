@@ -1,50 +1,90 @@
 """A ranker's metrics, query by query."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 
 from scorewatch.intake.batches import JUDGEMENT
+from scorewatch.results import Metric
 from scorewatch.stats.arrays import Array, run_starts, spread, unpack_lists
+from scorewatch.stats.intervals import rate, unit_mean_of_sums
 from scorewatch.tasks import specs
 from scorewatch.tasks.specs import MetricSpec
 
-# Their order is that of the stored sums.
-SPECS = (
-    specs.NDCG,
-    MetricSpec(
-        "hit_rate", "Hit rate", "Share of queries with a relevant item among the top K", by_cutoff=True
-    ),
-    specs.PRECISION._replace(by_cutoff=True),
-    specs.RECALL._replace(by_cutoff=True),
-    MetricSpec("mrr", "MRR", "Mean reciprocal rank of the first relevant item"),
-)
 _ROW_MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
-def query_metrics(rankings: Array, labels: Array, cutoffs: list[int]) -> tuple[Array, dict[str, Array]]:
-    """Each query's number of relevant items, and its value of every metric."""
-    served, served_lengths = unpack_lists(rankings, "<u8")
-    judged, relevant = unpack_lists(labels, JUDGEMENT)
-    served_query, served_place = spread(served_lengths)
-    judged_query, ideal_place = spread(relevant)
-    # As shares of the query's best grade, which comes first, so that no sum can overflow.
-    gains = judged["relevance"] / judged["relevance"][np.arange(len(judged)) - ideal_place]
-    hit, match = _matches(served, served_query, judged["item"], judged_query)
-    hit_query, hit_place = served_query[hit], served_place[hit]
+class Queries:
+    """Rankings beside their judgements. Each method gives a number for every query."""
 
-    def per_query(queries: Array, amounts: Array) -> Array:
-        return np.bincount(queries, amounts, len(rankings)).astype(np.float64)
+    def __init__(self, rankings: Array, labels: Array) -> None:
+        served, served_lengths = unpack_lists(rankings, "<u8")
+        judged, self.relevant = unpack_lists(labels, JUDGEMENT)
+        served_query, served_place = spread(served_lengths)
+        self._judged_query, self._ideal_place = spread(self.relevant)
+        # As shares of the query's best grade, which comes first, so that no sum can overflow.
+        gains = judged["relevance"] / judged["relevance"][np.arange(len(judged)) - self._ideal_place]
+        hit, match = _matches(served, served_query, judged["item"], self._judged_query)
+        self._hit_query, self._hit_place = served_query[hit], served_place[hit]
+        self._earned = gains[match] / np.log2(self._hit_place + 2)
+        self._ideal = gains / np.log2(self._ideal_place + 2)
+        self._hits: dict[int, Array] = {}
 
-    earned, ideal = gains[match] / np.log2(hit_place + 2), gains / np.log2(ideal_place + 2)
-    values = {}
-    for k in cutoffs:
-        hits = per_query(hit_query, hit_place < k)
-        best = per_query(judged_query, ideal * (ideal_place < k))
-        values[f"ndcg@{k}"] = per_query(hit_query, earned * (hit_place < k)) / np.maximum(best, 1)
-        values[f"hit_rate@{k}"] = np.minimum(hits, 1)
-        values[f"precision@{k}"] = hits / k
-        values[f"recall@{k}"] = hits / np.maximum(relevant, 1)
-    values["mrr"] = per_query(hit_query, run_starts(hit_query) / (hit_place + 1))
-    return relevant, values
+    def _summed(self, queries: Array, amounts: Array) -> Array:
+        return np.bincount(queries, amounts, len(self.relevant)).astype(np.float64)
+
+    def hits(self, k: int) -> Array:
+        if k not in self._hits:
+            self._hits[k] = self._summed(self._hit_query, self._hit_place < k)
+        return self._hits[k]
+
+    def ndcg(self, k: int) -> Array:
+        best = self._summed(self._judged_query, self._ideal * (self._ideal_place < k))
+        return self._summed(self._hit_query, self._earned * (self._hit_place < k)) / np.maximum(best, 1)
+
+    def reciprocal_rank(self) -> Array:
+        return self._summed(self._hit_query, run_starts(self._hit_query) / (self._hit_place + 1))
+
+
+@dataclass(frozen=True)
+class Mean:
+    """The formula of a mean over the queries. Their values are summed as they are labelled."""
+
+    per_query: Callable[..., Array]
+    # Each query's value is 0 or 1.
+    is_rate: bool = False
+
+    def __call__(self, count: float, total: float, squares: float) -> Metric:
+        return rate(total, count) if self.is_rate else unit_mean_of_sums(count, total, squares)
+
+
+# Their order is that of the stored sums.
+SPECS = (
+    specs.NDCG.using(Mean(Queries.ndcg)),
+    MetricSpec(
+        "hit_rate",
+        "Hit rate",
+        "Share of queries with a relevant item among the top K",
+        formula=Mean(lambda q, k: np.minimum(q.hits(k), 1), is_rate=True),
+        by_cutoff=True,
+    ),
+    specs.PRECISION.using(Mean(lambda q, k: q.hits(k) / k), by_cutoff=True),
+    specs.RECALL.using(Mean(lambda q, k: q.hits(k) / np.maximum(q.relevant, 1)), by_cutoff=True),
+    MetricSpec(
+        "mrr", "MRR", "Mean reciprocal rank of the first relevant item", formula=Mean(Queries.reciprocal_rank)
+    ),
+)
+
+
+def means_by_key(cutoffs: list[int]) -> dict[str, tuple[Mean, tuple[int, ...]]]:
+    """Each key of a report, with its formula and the K that it takes, if any."""
+    return {
+        f"{spec.name}@{k[0]}" if k else spec.name: (spec.formula, k)
+        for spec in SPECS
+        if isinstance(spec.formula, Mean)
+        for k in ([(k,) for k in cutoffs] if spec.by_cutoff else [()])
+    }
 
 
 def _matches(served: Array, served_query: Array, judged: Array, judged_query: Array) -> tuple[Array, Array]:

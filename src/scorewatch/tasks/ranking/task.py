@@ -11,11 +11,11 @@ from scorewatch.intake.batches import Labels, Predictions, Refusals
 from scorewatch.intake.parse import is_given
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.estimates import read_unit_mean
-from scorewatch.stats.intervals import rate, unit_mean_of_sums
 from scorewatch.stats.scan import TimeSeries
 from scorewatch.tasks.base import Count, Evaluation, RowCounts, Rows, Task
+from scorewatch.tasks.checks import refuse_misfits
 from scorewatch.tasks.measures import Grouping, Measure, rate_factors
-from scorewatch.tasks.ranking.metrics import SPECS, query_metrics
+from scorewatch.tasks.ranking.metrics import SPECS, Queries, means_by_key
 
 # A query's outcome. It is GOOD when its NDCG at the largest K is at least a half; the two may be labelled
 # at different speeds. It is LEFT_OUT when no item is relevant.
@@ -32,24 +32,16 @@ class Ranking(Task):
     name = "ranking"
     output = "ranking"
     metrics = SPECS
-    alarm_titles = {"ndcg_drop": "NDCG fell"}
     held_columns = {"ranking": object, "label": object}
 
     def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
         super().__init__(settings, classes)
         if settings.classes or settings.missing_label is not None:
             raise ConfigError("a ranking model has no classes and no missing_label: remove them")
-        self.metric_names = [
-            *(f"{own.name}@{k}" for own in SPECS if own.by_cutoff for k in settings.cutoffs),
-            "mrr",
-        ]
+        self._means = means_by_key(settings.cutoffs)
         self._main = f"ndcg@{settings.cutoffs[-1]}"
-        # By (POOR or GOOD, position in `metric_names`, sum or sum of squares).
-        self.sums = Table("sums", (2, len(self.metric_names), 2), is_real=True)
-
-    @staticmethod
-    def is_implied_by(batch: Predictions, settings: ModelSettings) -> bool:
-        return batch.ranking is not None and batch.ranking[0] is not None
+        # By (POOR or GOOD, position in `_means`, sum or sum of squares).
+        self.sums = Table("sums", (2, len(self._means), 2), is_real=True)
 
     @property
     def schema(self) -> Schema:
@@ -60,25 +52,26 @@ class Ranking(Task):
 
     def admit_predictions(self, batch: Predictions, refusals: Refusals) -> Rows:
         rankings = np.full(len(batch), None) if batch.ranking is None else batch.ranking
-        self.refuse_misfits(~is_given(rankings), refusals, "give `ranking`, a list of items")
+        refuse_misfits(self.name, ~is_given(rankings), refusals, "give `ranking`, a list of items")
         return {"ranking": rankings}
 
     def admit_labels(self, batch: Labels, refusals: Refusals) -> Array:
         wanted = "give label as a list of relevant items, or as a mapping of item to relevance"
         judgements = np.full(len(batch), None) if batch.judgements is None else batch.judgements
-        self.refuse_misfits(~is_given(judgements), refusals, wanted)
+        refuse_misfits(self.name, ~is_given(judgements), refusals, wanted)
         return judgements
 
     def count_rows(self, rows: Rows, labels: Array | None) -> RowCounts:
         if labels is None:
             return RowCounts([], None)
-        relevant, values = query_metrics(rows["ranking"], labels, self.settings.cutoffs)
+        queries = Queries(rows["ranking"], labels)
+        values = {key: mean.per_query(queries, *k) for key, (mean, k) in self._means.items()}
         is_good = values[self._main] >= 0.5
-        outcomes = np.where(relevant > 0, is_good, LEFT_OUT).astype(np.int64)
-        scored = np.flatnonzero(relevant)
-        first_cells = outcomes[scored] * len(self.metric_names)
+        outcomes = np.where(queries.relevant > 0, is_good, LEFT_OUT).astype(np.int64)
+        scored = np.flatnonzero(queries.relevant)
+        first_cells = outcomes[scored] * len(self._means)
         counts = [Count(QUERIES, outcomes)]
-        for position, name in enumerate(self.metric_names):
+        for position, name in enumerate(self._means):
             for power in (1, 2):
                 index = 2 * (first_cells + position) + power - 1
                 counts.append(Count(self.sums, index, fixed_point(values[name][scored] ** power), scored))
@@ -88,22 +81,22 @@ class Ranking(Task):
         poor, good, left_out = totals.dense(QUERIES).tolist()
         sums = totals.dense(self.sums).sum(axis=0).tolist()
         metrics = {
-            name: rate(total, poor + good)
-            if name.startswith("hit_rate")
-            else unit_mean_of_sums(poor + good, total, squares)
-            for name, (total, squares) in zip(self.metric_names, sums, strict=True)
+            key: mean(poor + good, *own)
+            for (key, (mean, _)), own in zip(self._means.items(), sums, strict=True)
         }
         note = f"Queries with no relevant item are left out of the metrics: {left_out:,} here."
         return Evaluation(metrics, counts={"left_out": left_out}, notes=[note] if left_out else [])
 
     def measures(self) -> list[Measure]:
-        return [Measure("ndcg_drop", self._main, self._ndcg_series, self.settings.alarms.min_drop)]
+        return [
+            Measure("ndcg_drop", "NDCG fell", self._main, self._ndcg_series, self.settings.alarms.min_drop)
+        ]
 
     def _ndcg_series(self, grouping: Grouping) -> TimeSeries:
         trials, errors, _ = rate_factors(grouping.cohorts.weights([POOR, GOOD]), [GOOD], [POOR])
         queries, sums = grouping.entries(QUERIES), grouping.entries(self.sums)
         outcomes, metrics, powers = np.unravel_index(sums.place, self.sums.shape)
-        wanted = metrics == self.metric_names.index(self._main)
+        wanted = metrics == list(self._means).index(self._main)
         sums = sums.where(wanted)
         moments = grouping.summed(sums, trials[sums.row, outcomes[wanted]], powers[wanted], 2)
         return grouping.series(

@@ -11,13 +11,16 @@ from scorewatch.counts.totals import Totals
 from scorewatch.errors import ConfigError
 from scorewatch.events import shown
 from scorewatch.intake.batches import ABSENT, Labels, Predictions, Refusals
+from scorewatch.results import Report
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.grid import RAW_SCORES
 from scorewatch.tasks.base import Count, Evaluation, RowCounts, Rows, Task
+from scorewatch.tasks.checks import refuse_misfits
 from scorewatch.tasks.measures import Measure
-from scorewatch.tasks.panels import ScorePanels
-from scorewatch.tasks.regression import metrics, panels, tables
+from scorewatch.tasks.panels import TaskPanels
+from scorewatch.tasks.regression import metrics, tables
 from scorewatch.tasks.regression.measures import error_series, to_mae
+from scorewatch.tasks.regression.panels import score_panels
 from scorewatch.tasks.regression.rows import RegressionRows
 from scorewatch.tasks.regression.tables import ERRORS, LARGEST, VALUES
 
@@ -26,37 +29,28 @@ class Regression(Task):
     name = "regression"
     output = "value"
     metrics = metrics.SPECS
-    alarm_titles = {"error_rise": "Error rose"}
     held_columns = {"value": np.float64, "label": np.float64}
-    has_error_rate = False
 
     def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
         super().__init__(settings, classes)
         if settings.classes or settings.missing_label is not None:
             raise ConfigError("a regression model has no classes and no missing_label: remove them")
 
-    @staticmethod
-    def is_implied_by(batch: Predictions, settings: ModelSettings) -> bool:
-        return batch.value is not None and not math.isnan(batch.value[0])
-
     @property
     def schema(self) -> Schema:
         own = VALUES, ERRORS, tables.SUMS, tables.ZERO_LABELS
         return Schema(self.name, tables.OUTCOMES, own, Scores(VALUES, RAW_SCORES, "Value", "values"))
 
-    def meaning(self) -> dict[str, object]:
-        return {}
-
     def admit_predictions(self, batch: Predictions, refusals: Refusals) -> Rows:
         values = np.full(len(batch), np.nan) if batch.value is None else batch.value
-        self.refuse_misfits(np.isnan(values), refusals, "give `value`, the predicted number")
+        refuse_misfits(self.name, np.isnan(values), refusals, "give `value`, the predicted number")
         for position in np.flatnonzero(np.abs(values) > LARGEST).tolist():
             refusals.add(position, "score", f"value is {values[position]}: give one within ±{LARGEST:g}")
         return {"value": values}
 
     def admit_labels(self, batch: Labels, refusals: Refusals) -> Array:
         names = batch.label
-        self.refuse_misfits(names.codes == ABSENT, refusals, "give label as one number")
+        refuse_misfits(self.name, names.codes == ABSENT, refusals, "give label as one number")
         numbers = list(map(_number, names.values))
         reasons = {
             code: f"label is {shown(names.values[code])}, and this is a regression model: "
@@ -86,14 +80,14 @@ class Regression(Task):
 
     def measures(self) -> list[Measure]:
         least_fall = math.log1p(self.settings.alarms.min_rise)
-        return [Measure("error_rise", "mae", error_series, least_fall, to_metric=to_mae)]
+        return [Measure("error_rise", "Error rose", "mae", error_series, least_fall, to_metric=to_mae)]
 
     @property
     def headline_metrics(self) -> list[str]:
         return ["mae", "mape", "bias", "r2"]
 
-    def score_panels(self, scope: Scope) -> ScorePanels | None:
-        return panels.score_panels(scope)
+    def panels(self, scope: Scope, report: Report) -> TaskPanels:
+        return TaskPanels(scores=score_panels(scope))
 
 
 def _number(text: str) -> float:
