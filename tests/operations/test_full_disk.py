@@ -1,5 +1,6 @@
 """A server that was stopped on a full disk starts again. The disk is a small one in memory, of its own."""
 
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
@@ -14,10 +15,10 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs unshar
 
 
 @contextmanager
-def small_disk(folder):
+def small_disk(folder, megabytes=6):
     """Gives the command that runs a program with the disk on `folder`, and the disk's path from here."""
     folder.mkdir()
-    script = 'mount -t tmpfs -o size=6m tmpfs "$0" && echo mounted && cat'
+    script = f'mount -t tmpfs -o size={megabytes}m tmpfs "$0" && echo mounted && cat'
     command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, folder]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         if not holder.stdout.readline():
@@ -48,13 +49,39 @@ def test_it_starts_reports_scrapes_and_deletes(tmp_path, end):
         assert stream.found(server.report) == expected
         assert values_of(server.scrape(), "scorewatch_model_info") == [1, 1, 1]
         assert server.request("DELETE", "/v1/models/ranking").status == 204
-        assert server.request("DELETE", "/v1/models/multiclass/events?version=default").status == 200
+        # A part of a model leaves the disk only with a checkpoint, for which there is no room.
+        reply = server.request("DELETE", "/v1/models/multiclass/events?version=default")
+        assert reply.status == 503
+        assert "are deleted from every report, but the store has traces" in reply.json()["detail"]
         expected |= {"ranking": [0, 0, 0], "multiclass": [0, 0, 0]}
         server.kill()
         assert stream.found(server.start().report) == expected
         (disk / "other").unlink()
         event = {"id": "new", "score": 0.5}
         wait_for(lambda: server.post("binary", "predictions", event).status == 200, "room for an event", 10)
+
+
+@pytest.mark.parametrize("config", ["", '[defaults]\nkeep_rows = "30d"\n'], ids=["counts", "rows"])
+def test_deleting_a_model_gives_its_room_back(tmp_path, config):
+    def post(model, number):
+        ids = [f"{number}-{own}" for own in range(2_000)]
+        features = {f"f{name}": list(range(2_000)) for name in range(20)}
+        return server.post(
+            model, "predictions", {"columns": {"id": ids, "score": 0.5, "features": features}}
+        ).status
+
+    with (
+        small_disk(tmp_path / "data", 24) as (enter, disk),
+        Server(tmp_path, config, command=[*enter, *SCOREWATCH]) as server,
+    ):
+        assert post("small", 0) == 200
+        next(number for number in range(500) if post("big", number) != 200)
+        assert server.request("DELETE", "/v1/models/big").status == 204
+        assert shutil.disk_usage(disk).free > 20e6
+        assert [post("small", number) for number in range(1, 6)] == [200] * 5
+        server.kill()
+        assert [own["model"] for own in server.start().get("/v1/models").json()] == ["small"]
+        assert server.report("small")["counts"]["predictions"] == 12_000
 
 
 def test_settings_that_could_not_be_stored_at_the_start_are_stored_before_the_next_event(tmp_path):

@@ -35,11 +35,12 @@ def log_pairs(monitor, period, count=100, label_prefix=""):
     monitor.log_labels("m", ids_of(f"{label_prefix}{period}", count), np.arange(count) % 2)
 
 
-def test_ids_spelled_differently_show_one_of_each_side(monitor):
-    monitor.log_prediction("m", 3, score=0.9)
-    monitor.log_label("m", "3.0", 1)
+def test_ids_spelled_differently_are_described_and_not_shown(monitor):
+    monitor.log_prediction("m", 7654321, score=0.9)
+    monitor.log_label("m", "7654321.0", 1)
     message = warnings_of(monitor)["unmatched_labels"]
-    assert "One has the id '3.0', and a prediction has the id '3'" in message
+    assert "One's id has 7 digits and .0, and a prediction's has 7 digits." in message
+    assert "7654321" not in message
     assert "horizon" not in message
     assert values_of(scrape(monitor), "scorewatch_warning", code="unmatched_labels") == [1]
 
@@ -47,7 +48,7 @@ def test_ids_spelled_differently_show_one_of_each_side(monitor):
 def test_the_warning_outlives_a_restart_and_no_id_is_stored(clock, tmp_path):
     with monitor_with(clock, tmp_path) as monitor:
         log_pairs(monitor, "secret", label_prefix="x")
-        assert "xsecret" in warnings_of(monitor)["unmatched_labels"]
+        assert "characters (digits, lower-case letters, '-')" in warnings_of(monitor)["unmatched_labels"]
     assert not any(b"secret" in path.read_bytes() for path in tmp_path.iterdir())
     with monitor_with(clock, tmp_path) as monitor:
         assert warnings_of(monitor)["unmatched_labels"].startswith("100 of the last 100 labels")

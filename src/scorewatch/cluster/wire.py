@@ -17,7 +17,7 @@ from scorewatch.errors import StorageError
 
 # Raise it with any change, here or in the engine's records and checkpoints, that an older release could
 # not read, and keep reading every older version.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MAGIC = b"\x00sw"
 # Under the 1,000,000 bytes that clients and brokers take by default, with room for a key and headers.
 MESSAGE_BYTES = 900_000

@@ -30,8 +30,8 @@ _Derived = TypeVar("_Derived")
 _SHORT_RANGE = 1 / 8
 
 
-class ExampleIds(NamedTuple):
-    """A label that has met no prediction, and a prediction to compare it with, where they are known."""
+class IdShapes(NamedTuple):
+    """In words, how the ids are spelled of a label that has met no prediction, and of a prediction."""
 
     prediction: str | None = None
     label: str | None = None
@@ -59,7 +59,7 @@ class Snapshot:
     # In time order. Empty for a model that logs no features.
     features: tuple[FeatureBucket, ...] = ()
     limits: Limits = field(default_factory=Limits)
-    example_ids: ExampleIds = field(default_factory=ExampleIds)
+    example_ids: IdShapes = field(default_factory=IdShapes)
     # Shared by the snapshots of all a service's models.
     recent: RecentResults = field(default_factory=RecentResults, repr=False)
 

@@ -183,6 +183,10 @@ class Arena:
     def layout(self) -> ArenaLayout:
         return ArenaLayout(self.top, list(self._held), list(self._free), list(self.added_columns))
 
+    def mark_unsaved(self) -> None:
+        for column in self._columns.values():
+            column.changed[:] = True
+
     def take_changes(self) -> dict[str, Array | None]:
         """Copies of the pages that changed since the last call, and None for the others."""
         pages = {}

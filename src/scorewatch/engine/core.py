@@ -33,7 +33,7 @@ log = logging.getLogger("scorewatch")
 
 class _EngineState(Struct):
     settings: Configure
-    # A model's number names its parts, so that one made again under the same name shares none.
+    # A model's number names its parts. It gets a new one after a deletion, so that the old parts all go.
     numbers: dict[str, int]
     next_number: int
     last_received: float
@@ -125,6 +125,7 @@ class Engine:
             case DeleteEvents() if deletion := self.deletion(record):
                 self._state.last_received = record.received
                 deletion.apply()
+                self._number(record.model)
             case Remove() if self.models.pop(record.model, None):
                 del self._state.numbers[record.model]
         return None
@@ -150,9 +151,12 @@ class Engine:
         has_room = len(self.models) < self._config.limits.models or name in self._config.models
         if name not in self.models and has_room:
             self.models[name] = self._new_model(name)
-            self._state.numbers[name] = self._state.next_number
-            self._state.next_number += 1
+            self._number(name)
         return self.models.get(name)
+
+    def _number(self, name: str) -> None:
+        self._state.numbers[name] = self._state.next_number
+        self._state.next_number += 1
 
     def snapshot(self, name: str, now: float) -> Snapshot:
         if name not in self.models and name not in self._config.models:
@@ -179,6 +183,12 @@ class Engine:
     def discard(self) -> None:
         """Free the memory of a broken engine, before another is loaded."""
         self.models.clear()
+
+
+def saved_prefix(read: ReadPart, model: str) -> str | None:
+    """What the names of a model's parts begin with, in a checkpoint that has it."""
+    number = decode(saved, _EngineState).numbers.get(model) if (saved := read("engine")) else None
+    return None if number is None else f"{number}/"
 
 
 def unknown_model(name: str, known: list[str]) -> UnknownModel:

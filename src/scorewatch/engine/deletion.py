@@ -86,6 +86,7 @@ class Deletion:
         in_use[held["slice"][held.slots()]] = True
         self._slices.free(np.flatnonzero(self._is_chosen & ~in_use).tolist())
         self._mend_feed(buckets)
+        self._store.mark_unsaved()
 
     def _remainder(self, bucket: Bucket) -> Bucket | None:
         if bucket not in self._whole and bucket not in self._split:

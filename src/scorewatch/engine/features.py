@@ -108,6 +108,9 @@ class FeatureCounter:
             if counts.predictions or counts.left_out:
                 yield FeatureBucket(start, start + self._timeline.width_at(start), version, counts)
 
+    def mark_unsaved(self) -> None:
+        self._saved = set()
+
     def take_changes(self) -> Parts:
         """The parts of a checkpoint, with None for those that the last call gave."""
         buckets = self.buckets()

@@ -7,9 +7,10 @@ from collections.abc import Callable
 import numpy as np
 
 from scorewatch.counts.arrivals import Arrivals, Hours, add_arrivals, hour_of
-from scorewatch.counts.snapshot import ExampleIds
+from scorewatch.counts.snapshot import IdShapes
 from scorewatch.engine.join import Join
 from scorewatch.intake.batches import CheckedBatch, Names, Predictions
+from scorewatch.intake.id_shapes import shape_of
 from scorewatch.stats.arrays import Array, sum_by_key
 
 # Labels are counted by class, since losing those of a rare class matters however few they are.
@@ -62,7 +63,7 @@ def note_predictions(join: Join, hours: Hours, id_slots: Array, received: float)
 
 
 class RecentIds:
-    """A few recent ids as text. They are in memory only: all that is stored of an id is its hash."""
+    """The hashes of a few recent ids, with how each is spelled. They are in memory only."""
 
     def __init__(self) -> None:
         self._predictions: deque[tuple[str, int, int]] = deque(maxlen=_EXAMPLES_KEPT)
@@ -81,21 +82,23 @@ class RecentIds:
         else:
             return
         for position in positions[-_EXAMPLES_A_BATCH:].tolist():
-            kept.append((text_of(position), int(batch.id_high[position]), int(batch.id_low[position])))
+            kept.append(
+                (shape_of(text_of(position)), int(batch.id_high[position]), int(batch.id_low[position]))
+            )
 
-    def examples(self, join: Join) -> ExampleIds:
-        """A label that still waits, and a prediction, if possible one that has no label."""
+    def shapes(self, join: Join) -> IdShapes:
+        """Of a label that still waits, and of a prediction, if possible one that has no label."""
         if not (join.waiting_labels and self._labels):
-            return ExampleIds()
+            return IdShapes()
         label = _newest(self._labels, join, lambda slots: join.ids["waiting_mark"][slots] != 0)
         unlabelled = _newest(self._predictions, join, lambda slots: join.ids["label_stamp"][slots] == 0)
-        return ExampleIds(unlabelled or _newest(self._predictions, join, lambda slots: slots != 0), label)
+        return IdShapes(unlabelled or _newest(self._predictions, join, lambda slots: slots != 0), label)
 
 
 def _newest(ids: deque[tuple[str, int, int]], join: Join, fits: Callable[[Array], Array]) -> str | None:
     if not ids:
         return None
-    texts, high, low = zip(*ids, strict=True)
+    shapes, high, low = zip(*ids, strict=True)
     slots = join.index.find(np.array(high, np.uint64), np.array(low, np.uint32))
     found = np.flatnonzero((slots != 0) & fits(slots))
-    return texts[found[-1]] if len(found) else None
+    return shapes[found[-1]] if len(found) else None

@@ -9,10 +9,11 @@ from scorewatch.config import Limits, ModelSettings
 from scorewatch.counts.arrivals import Arrivals, add_arrivals, hour_of
 from scorewatch.counts.feed import Feed, KindFeed, VersionFeed, add_count
 from scorewatch.counts.recent import RecentResults
-from scorewatch.counts.snapshot import ExampleIds, Snapshot
+from scorewatch.counts.snapshot import IdShapes, Snapshot
 from scorewatch.counts.timeline import DAY, MINUTE, Timeline, ages_kept, width_for
 from scorewatch.engine.accumulator import Accumulator
-from scorewatch.engine.checkpoint import Parts, ReadPart, SavedModel, required
+from scorewatch.engine.checkpoint import Parts, ReadPart, SavedModel
+from scorewatch.engine.codec import decode
 from scorewatch.engine.join import UNTIMED, Change, Join, select
 from scorewatch.engine.kept import Kept, kept_labels, kept_predictions
 from scorewatch.engine.matching import RecentIds, class_groups, note_labels, note_predictions
@@ -48,11 +49,9 @@ class Model:
         An `offline` model counts a file. It takes events of any time, and nothing in it ages. Its
         predictions come with `bucket_keys`: small numbers that, instead of their times, choose their buckets.
         """
-        saved = (
-            required(read, "state", SavedModel)
-            if read
-            else SavedModel(Feed(), SliceRegistryState(), [], {}, {})
-        )
+        # A model that was removed after the checkpoint may have been purged from it.
+        state = read("state") if read else None
+        saved = decode(state, SavedModel) if state else SavedModel(Feed(), SliceRegistryState(), [], {}, {})
         self.name, self._offline = name, offline
         self.feed, self.metadata, self.client_drops = saved.feed, saved.metadata, saved.client_drops
         # What the batch in hand adds to the kept rows.
@@ -319,9 +318,9 @@ class Model:
         if isinstance(store, JoinedStore):
             timeline, buckets = store.accumulator.timeline, store.accumulator.buckets()
             features = store.features.buckets()
-            examples = self._recent_ids.examples(store.join)
+            shapes = self._recent_ids.shapes(store.join)
         else:
-            timeline, buckets, features, examples = Timeline().advanced(now, self._ages), (), (), ExampleIds()
+            timeline, buckets, features, shapes = Timeline().advanced(now, self._ages), (), (), IdShapes()
         feed = self.feed.copy()
         feed.held_predictions, feed.waiting_labels = store.held_predictions, store.waiting_labels
         task, slices, metadata = self._known_task(), self.slices.slices, dict(self.metadata)
@@ -339,7 +338,7 @@ class Model:
             held=store.held,
             features=features,
             limits=self._limits,
-            example_ids=examples,
+            example_ids=shapes,
             recent=recent or RecentResults(),
         )
 

@@ -109,6 +109,12 @@ class JoinedStore:
     def release(self, until: float) -> int:
         return self.join.release(until)
 
+    def mark_unsaved(self) -> None:
+        """The next `take_changes` gives every part."""
+        self._saved_buckets = set()
+        for own in (self.join.ids, self.join.predictions, self.features):
+            own.mark_unsaved()
+
     def take_changes(self) -> tuple[SavedStore, Parts]:
         join, counts, buckets = self.join, self.accumulator, self.accumulator.buckets()
         parts: Parts = {

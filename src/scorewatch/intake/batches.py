@@ -11,6 +11,11 @@ from scorewatch.stats.arrays import Array
 
 Cause = Literal["shape", "id", "timestamp", "score", "class", "ranking", "slice", "task", "limit"]
 CAUSES: tuple[Cause, ...] = get_args(Cause)
+# The reasons for these causes may quote an id or a whole event, so only the sender hears them.
+PRIVATE_REASONS = {
+    "id": "the id is missing, too long, or neither text nor a whole number",
+    "shape": "the event is malformed, or has an unknown field or no output; the sender is told which",
+}
 ABSENT = -1
 # Of the rules by which tasks read a batch. A journal replays each batch under the rules that it first met.
 # 2: two-class `scores` with a threshold imply a binary model, True and False are the classes 1 and 0,
@@ -43,12 +48,12 @@ class Refusals(dict[int, Refusal]):
                 )
 
     def tally(self) -> tuple[dict[str, int], dict[str, str]]:
-        """By cause: how many events were refused, and the commonest reason."""
+        """By cause: how many events were refused, and the commonest reason, unless it is private."""
         counts: dict[str, int] = {}
         reasons: dict[str, str] = {}
         for (cause, reason), count in Counter(self.values()).most_common() if self else ():
             counts[cause] = counts.get(cause, 0) + count
-            reasons.setdefault(cause, reason)
+            reasons.setdefault(cause, PRIVATE_REASONS.get(cause, reason))
         return counts, reasons
 
     def kept(self, length: int) -> Array:

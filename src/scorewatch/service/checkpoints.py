@@ -5,17 +5,23 @@ import logging
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
 
 from scorewatch.engine.durable import Checkpoint, DurableEngine
 from scorewatch.errors import StorageError
+from scorewatch.storage.journal import SqliteJournal
 
 log = logging.getLogger("scorewatch")
 
 
 class Checkpointer:
-    """Its methods are called under the engine's lock."""
+    """Its methods, but for `wait`, are called under the engine's lock."""
 
-    def __init__(self, durable: DurableEngine, before_save: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, durable: DurableEngine, journal: SqliteJournal, before_save: Callable[[], None]
+    ) -> None:
+        self._journal = journal
         self._before_save = before_save
         self._durable = durable
         self._thread: threading.Thread | None = None
@@ -26,15 +32,20 @@ class Checkpointer:
         if not (self._thread and self._thread.is_alive()) and self._durable.checkpoint_is_due:
             self.start_now()
 
-    def start_now(self) -> None:
+    def start_now(self) -> Future[None]:
+        """The future ends once the checkpoint is saved and any scrub that was asked for is done."""
         self.wait()
         self._take()
-        self._thread = threading.Thread(target=self._save, name="scorewatch-checkpoint", daemon=True)
+        done: Future[None] = Future()
+        self._thread = threading.Thread(
+            target=self._run, args=[done], name="scorewatch-checkpoint", daemon=True
+        )
         self._thread.start()
+        return done
 
     def wait(self) -> None:
-        if self._thread:
-            self._thread.join()
+        if thread := self._thread:
+            thread.join()
 
     def abandon(self) -> None:
         """Before the engine is loaded again from the store."""
@@ -46,7 +57,7 @@ class Checkpointer:
         self.wait()
         if self._unsaved or self._durable.has_unsaved_records:
             self._take()
-            self._save()
+            self._run(Future())
 
     def _take(self) -> None:
         checkpoint = self._durable.checkpoint()
@@ -54,17 +65,37 @@ class Checkpointer:
             checkpoint.absorb(self._unsaved)
         self._unsaved = checkpoint
 
+    def _run(self, done: Future[None]) -> None:
+        try:
+            self._save()
+        except Exception as error:
+            self.failures += 1
+            log.warning(
+                "a checkpoint failed; nothing is lost, as the journal is kept: %s",
+                error,
+                exc_info=not isinstance(error, StorageError),
+            )
+            done.set_exception(error)
+        else:
+            done.set_result(None)
+
     def _save(self) -> None:
         assert self._unsaved is not None
         try:
             self._before_save()
-            self._durable.journal.save(self._unsaved)
-        except StorageError as error:
-            self.failures += 1
-            log.warning("a checkpoint failed; nothing is lost, as the journal is kept: %s", error)
-        else:
-            self._unsaved = None
-            _give_back_memory()
+            self._journal.save(self._unsaved)
+        except StorageError:
+            # On a full disk, that still gives back the room of a model that was removed.
+            with suppress(StorageError):
+                self._scrub()
+            raise
+        self._unsaved = None
+        _give_back_memory()
+        self._scrub()
+
+    def _scrub(self) -> None:
+        if self._journal.needs_scrub:
+            self._journal.scrub()
 
 
 def _give_back_memory() -> None:

@@ -35,7 +35,7 @@ from scorewatch.service.base import (
     receipt_of,
 )
 from scorewatch.service.clock import SteadyClock
-from scorewatch.service.store import DataFolder
+from scorewatch.service.store import DataFolder, Scrubbed
 
 log = logging.getLogger("scorewatch")
 
@@ -153,12 +153,13 @@ class LocalService(Service):
             self._submit([SetMetadata(model, key, value)])
 
     def remove(self, model: str) -> None:
-        with self._locked() as engine:
+        with self._locked_between_checkpoints() as engine:
             if model not in engine.names():
                 raise unknown_model(model, engine.names())
-            self._submit_deletion(Remove(model))
+            scrubbed = self._submit_deletion(Remove(model))
         self.evaluator.forget(model)
         self._drop_deleted_rows(model)
+        _wait_for(scrubbed, f"model {shown(model)} is deleted")
 
     def delete_events(self, model: str, query: Query) -> int:
         version = query.version
@@ -167,7 +168,7 @@ class LocalService(Service):
             raise InvalidQuery("give version, start or end. To delete every event, delete the model.")
         with (
             self.evaluator.deleting(model, start or 0, math.inf if end is None else end),
-            self._locked() as engine,
+            self._locked_between_checkpoints() as engine,
         ):
             record = DeleteEvents(model, self._clock(), version, start, end)
             known = sorted(engine.snapshot(model, record.received).feed.versions)
@@ -176,17 +177,27 @@ class LocalService(Service):
                     f"model {shown(model)} has no version {shown(version)}: use one of {shown(known)}"
                 )
             deleted = deletion.predictions if (deletion := engine.deletion(record)) else 0
-            self._submit_deletion(record)
+            scrubbed = self._submit_deletion(record)
         self._drop_deleted_rows(model)
         which = [f"version {version!r}"] * (version is not None)
         which += [
             f"{word} {iso(time)}" for word, time in (("from", start), ("up to", end)) if time is not None
         ]
         log.warning("deleted %d predictions of model %r: %s", deleted, model, ", ".join(which))
+        _wait_for(scrubbed, f"{deleted:,} predictions are deleted from every report")
         return deleted
 
-    def _submit_deletion(self, record: Record) -> None:
-        (self._store.submit_deletion if self._store else self._apply_in_memory)(record)
+    def _locked_between_checkpoints(self) -> AbstractContextManager[Engine]:
+        """For work that waits for the checkpoint under way. Events need not wait for it too."""
+        if self._store:
+            self._store.checkpointer.wait()
+        return self._locked()
+
+    def _submit_deletion(self, record: Remove | DeleteEvents) -> Scrubbed | None:
+        if self._store:
+            return self._store.submit_deletion(record)
+        self._apply_in_memory(record)
+        return None
 
     def _drop_deleted_rows(self, model: str) -> None:
         """A full disk does not undo the deletion: it is in the journal, and is tried again."""
@@ -206,11 +217,11 @@ class LocalService(Service):
         rows = self._rows if self._rows.has_kept(model) else self.kept_rows(model)
         with rows.maintenance:
             erased = rows.erase(model, ids)
-            if self._store:
-                with self._locked():
-                    self._store.checkpointer.finish()
-                    self._store.journal.scrub()
             rows.sweep()
+        if self._store:
+            with self._locked_between_checkpoints():
+                scrubbed = self._store.scrub()
+            _wait_for(scrubbed, f"{erased:,} rows are erased")
         return erased
 
     def apply_settings(self, config: Config) -> None:
@@ -251,6 +262,14 @@ class LocalService(Service):
                 self._store.checkpointer.finish()
             self._why_closed = "the monitor is closed: make a new one on the same data_dir"
             self._store.journal.close()
+
+
+def _wait_for(scrubbed: Scrubbed | None, done: str) -> None:
+    try:
+        if scrubbed:
+            scrubbed()
+    except StorageError as error:
+        raise StorageError(f"{done}, but the store has traces until its next checkpoint: {error}") from None
 
 
 def _id_at(table: EventTable, parsed: Parsed, position: int) -> str:

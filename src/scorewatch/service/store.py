@@ -1,20 +1,26 @@
 """A data folder in use: its journal, engine and checkpoints, and what is done when the disk is full."""
 
 import logging
+from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from scorewatch.engine.codec import encode
+from scorewatch.engine.core import saved_prefix
 from scorewatch.engine.durable import DurableEngine
-from scorewatch.engine.records import Configure, Outcome, Record
+from scorewatch.engine.records import ClientDrops, Configure, DeleteEvents, Ingest, Outcome, Record, Remove
 from scorewatch.errors import StorageError
 from scorewatch.rows.store import RowStore
 from scorewatch.service.checkpoints import Checkpointer
-from scorewatch.storage.journal import DiskFull, SqliteJournal
+from scorewatch.storage.database import DiskFull
+from scorewatch.storage.journal import SqliteJournal
 from scorewatch.storage.reserve import SpaceReserve
 
 log = logging.getLogger("scorewatch")
 
 ROWS_FOLDER = "rows"
+# Call it without the lock. It waits until the store has no trace of something, or raises StorageError.
+Scrubbed = Callable[[], object]
 
 
 class DataFolder:
@@ -23,6 +29,8 @@ class DataFolder:
     def __init__(self, folder: Path, checkpoint_bytes: int, clock: Callable[[], float]) -> None:
         self._reserve = SpaceReserve(folder)
         self.journal = SqliteJournal(folder)
+        # The positions of the batches that no checkpoint covers, with their models.
+        self._batches: deque[tuple[int, str]] = deque()
         try:
             self.journal.unpack_attachments()
             self.rows = RowStore(folder / ROWS_FOLDER, clock)
@@ -37,7 +45,7 @@ class DataFolder:
         except BaseException:
             self.journal.close()
             raise
-        self.checkpointer = Checkpointer(self.durable, before_save=self.rows.flush)
+        self.checkpointer = Checkpointer(self.durable, self.journal, before_save=self.rows.flush)
         self.write_failures = 0
         # Settings that are in force and not yet in the journal. They go ahead of the next record.
         self._unstored: list[Record] = []
@@ -45,7 +53,12 @@ class DataFolder:
 
     def _observe(self, position: int, record: Record, outcome: Outcome | None) -> None:
         self.rows.note(position, record, outcome)
-        self.journal.holds_ids |= self.rows.is_used
+        while self._batches and self._batches[0][0] <= self.journal.saved_position:
+            self._batches.popleft()
+        if isinstance(record, Ingest | DeleteEvents):
+            self._batches.append((position, record.model))
+        if isinstance(record, Remove | DeleteEvents):
+            self.journal.scrub_through(position)
 
     def start(self, settings: Configure) -> None:
         """They are written even when unchanged, so that a read-only folder is found out at once."""
@@ -56,8 +69,10 @@ class DataFolder:
             self.durable.engine.apply(settings)
             self._observe(0, settings, None)
             self._unstored = [settings]
+        if self.journal.needs_scrub:
+            self.checkpointer.wait()
 
-    def submit(self, records: Sequence[Record]) -> list[Outcome | None]:
+    def _store(self, records: Sequence[Record]) -> list[Outcome | None]:
         try:
             outcomes = self.durable.submit([*self._unstored, *records], self.checkpointer.abandon)
         except StorageError:
@@ -65,20 +80,47 @@ class DataFolder:
             self._is_short_of_room = True
             raise
         self._unstored = []
-        if self._is_short_of_room:
-            self._is_short_of_room = not self._reserve.refill()
-        self.checkpointer.start_if_due()
         return outcomes[len(outcomes) - len(records) :]
 
-    def submit_deletion(self, record: Record) -> None:
-        """It may use the reserve. A checkpoint follows, as only that frees the room of what is deleted."""
+    def submit(self, records: Sequence[Record]) -> list[Outcome | None]:
+        outcomes = self._store(records)
+        if self._is_short_of_room:
+            self._is_short_of_room = not self._reserve.refill()
+            # One that a kill or a full disk cut short.
+            if self.journal.needs_scrub and not self._is_short_of_room:
+                self.checkpointer.start_now()
+        self.checkpointer.start_if_due()
+        return outcomes
+
+    def submit_deletion(self, record: Remove | DeleteEvents) -> Scrubbed:
+        """It may use the reserve."""
+        self.checkpointer.wait()
+        self._reserve.release()
+        self._store([record])
+        self._is_short_of_room = True
+        is_purged = isinstance(record, Remove) and self._purge(record.model)
+        done = self.checkpointer.start_now()
+        # The other models may have no room for their checkpoint. That does not hold up a purged one.
+        return done.exception if is_purged else done.result
+
+    def _purge(self, model: str) -> bool:
+        """Free a removed model's room at once, as the disk may have none for a checkpoint of the others."""
+        # Like a batch, it makes the model, so a replay meets the same limit on models.
+        stand_in = encode(ClientDrops(model, "", 0))
+        # The newest first, so that a kill half way leaves a history that can be replayed.
+        positions = sorted(
+            (own for own, name in self._batches if name == model and own > self.journal.saved_position),
+            reverse=True,
+        )
         try:
-            self.submit([record])
-        except DiskFull:
-            self._reserve.release()
-            try:
-                self.submit([record])
-            except DiskFull:
-                self.journal.empty_log()
-                self.submit([record])
-        self.checkpointer.start_now()
+            self.journal.purge(
+                dict.fromkeys(positions, stand_in), saved_prefix(self.journal.read_part, model)
+            )
+        except StorageError:
+            return False
+        return True
+
+    def scrub(self) -> Scrubbed:
+        """Of every record so far."""
+        self.journal.scrub_through(self.journal.position)
+        return self.checkpointer.start_now().result

@@ -22,10 +22,6 @@ def attach(copy: sqlite3.Connection, folder: Path, files: Iterable[Path]) -> Non
                     copy.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?)", row)
 
 
-def has_attachments(store: sqlite3.Connection) -> bool:
-    return bool(store.execute("SELECT 1 FROM sqlite_master WHERE name = 'files'").fetchall())
-
-
 def unpack(store: sqlite3.Connection, path: Path) -> None:
     """If it is cut short, the next start does it all again."""
     folders = {path.parent}

@@ -2,7 +2,8 @@
 
 import os
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import msgspec
@@ -12,19 +13,31 @@ from scorewatch.errors import StorageError
 
 # Raise it with any change to the tables, the records or the checkpoint parts that an older release could
 # not read, and keep reading every older version.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 STORE_FILE = "scorewatch.db"
 _APPLICATION_ID = int.from_bytes(b"scwa")
 
+PAGE_BYTES = 16384
+# Has the parts that belong to no model. In the old layout, that of formats 1 and 2, it has them all.
+SHARED_PARTS = "parts"
+
+_JOURNAL = "(position INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, record BLOB NOT NULL, padding BLOB)"
+_PARTS = "(id INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, data BLOB NOT NULL, padding BLOB)"
+# It has a row while the store may hold traces of something deleted.
+_SCRUB = "CREATE TABLE scrub (is_due INTEGER PRIMARY KEY)"
 _SCHEMA = f"""
-PRAGMA page_size = 16384;
+PRAGMA page_size = {PAGE_BYTES};
+PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
-CREATE TABLE journal (position INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, record BLOB NOT NULL);
-CREATE TABLE parts (id INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, data BLOB NOT NULL);
+CREATE TABLE journal {_JOURNAL};
+CREATE TABLE {SHARED_PARTS} {_PARTS};
 CREATE TABLE checkpoint (position INTEGER NOT NULL, checksum INTEGER NOT NULL, manifest BLOB NOT NULL);
-PRAGMA journal_mode = WAL;
+{_SCRUB};
 """
+# A long row fills its last page, unless its length is up to an eighth of a page over a whole number of them.
+# The rest of that page could keep bytes of a deleted row, so such a row is padded.
+_OVERFLOW_BYTES, _PADDING_BYTES, _HEADER_BYTES = PAGE_BYTES - 4, PAGE_BYTES // 7, 96
 
 
 def checksum(data: bytes, row: int) -> int:
@@ -48,19 +61,96 @@ def write_manifest(connection: sqlite3.Connection, position: int, manifest: dict
     )
 
 
+def table_of(part: str) -> str:
+    """A model's parts, whose names begin with its number, have a table that can be dropped whole."""
+    number, is_a_models, _ = part.partition("/")
+    return f"{SHARED_PARTS}_{int(number)}" if is_a_models else SHARED_PARTS
+
+
+def _insert(connection: sqlite3.Connection, table: str, row: int, data: bytes) -> None:
+    pages, rest = divmod(len(data) + _HEADER_BYTES, _OVERFLOW_BYTES)
+    padding = bytes(_PADDING_BYTES) if pages and rest < _PADDING_BYTES else None
+    connection.execute(
+        f"INSERT OR REPLACE INTO {table} VALUES (?, ?, ?, ?)", (row, checksum(data, row), data, padding)
+    )
+
+
+def insert_records(connection: sqlite3.Connection, rows: Iterable[tuple[int, bytes]]) -> None:
+    for position, data in rows:
+        _insert(connection, "journal", position, data)
+
+
+def insert_parts(connection: sqlite3.Connection, rows: Iterable[tuple[str, int, bytes]]) -> None:
+    """Each is a table, a row's id and its data."""
+    for table, row, data in rows:
+        connection.execute(f"CREATE TABLE IF NOT EXISTS {table} {_PARTS}")
+        _insert(connection, table, row, data)
+
+
+def renew_journal(connection: sqlite3.Connection) -> None:
+    """Move the records to a table whose pages never had any other."""
+    connection.execute(f"CREATE TABLE renewed {_JOURNAL}")
+    connection.execute("INSERT INTO renewed SELECT * FROM journal")
+    connection.execute("DROP TABLE journal")
+    connection.execute("ALTER TABLE renewed RENAME TO journal")
+
+
 def create(path: Path) -> None:
-    """Under another name first, so that an empty or partial store can only mean damage."""
     if Path(f"{path}-wal").exists():
         raise damaged(path, "it is gone, but its -wal file is there")
+    with draft_of(path) as draft:
+        # There is always a checkpoint, so that a lost one cannot pass for a new store.
+        write_manifest(draft, 0, {})
+
+
+@contextmanager
+def draft_of(path: Path) -> Iterator[sqlite3.Connection]:
+    """An empty store that takes the name when the block ends, so that a partial one can only mean damage."""
     draft = path.with_suffix(".new")
     draft.unlink(missing_ok=True)
-    with closing(sqlite3.connect(draft)) as connection:
-        connection.executescript(_SCHEMA)
-        # There is always a checkpoint, so that a lost one cannot pass for a new store.
-        with connection:
-            write_manifest(connection, 0, {})
-    draft.replace(path)
+    try:
+        with closing(sqlite3.connect(draft)) as connection:
+            connection.executescript(_SCHEMA)
+            with connection:
+                yield connection
+            connection.execute("PRAGMA journal_mode = WAL")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
     sync_folder(path.parent)
+
+
+def has_old_layout(connection: sqlite3.Connection) -> bool:
+    """It stays in use until there is room to copy it. Its file cannot shrink."""
+    return bool(connection.execute("PRAGMA auto_vacuum").fetchone() == (0,))
+
+
+def copy_rows(
+    old: sqlite3.Connection, new: sqlite3.Connection, parts: Mapping[str, int], position: int
+) -> None:
+    """From the old layout: the checkpoint of these parts, and the records after its position."""
+    write_manifest(new, position, dict(parts))
+    for name, row in parts.items():
+        [(data,)] = old.execute(f"SELECT data FROM {SHARED_PARTS} WHERE id = ?", (row,))
+        insert_parts(new, [(table_of(name), row, data)])
+    insert_records(new, old.execute("SELECT position, record FROM journal WHERE position > ?", (position,)))
+
+
+def prepare_to_write(connection: sqlite3.Connection, log_bytes: int) -> None:
+    """The log is moved into the store whenever it has grown to `log_bytes`."""
+    # FAST zeroes what is deleted only where that takes no further write. Only macOS needs fullfsync.
+    connection.executescript(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
+        f"PRAGMA secure_delete = FAST; PRAGMA wal_autocheckpoint = {log_bytes // PAGE_BYTES};"
+        "PRAGMA journal_size_limit = 33554432;"
+    )
+    # From the first write on, an older release must not open it.
+    if connection.execute("PRAGMA user_version").fetchone() < (3,):
+        with connection:
+            connection.executescript(
+                f"BEGIN; {_SCRUB}; ALTER TABLE journal ADD padding; ALTER TABLE {SHARED_PARTS} ADD padding;"
+                f"PRAGMA user_version = {FORMAT_VERSION};"
+            )
 
 
 def sync_folder(folder: Path) -> None:

@@ -1,158 +1,98 @@
-"""The engine's journal on SQLite. It only reads until the first write, so a refused store stays untouched."""
+"""The engine's journal and checkpoints in a data folder, and the erasing of what was deleted from them.
+
+SQLite leaves copies of deleted rows in free pages, in its log, and even with `secure_delete` in the gaps of
+pages that are still in use. So a scrub drops each table that had such rows, and then gives up the free pages.
+"""
 
 import sqlite3
-import tempfile
 import threading
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import BinaryIO, TypeVar
 
 import msgspec
 from filelock import FileLock, Timeout
 
 from scorewatch.engine.durable import Checkpoint
 from scorewatch.errors import StorageError
-from scorewatch.storage.attachments import attach, has_attachments, unpack
+from scorewatch.storage.attachments import unpack
+from scorewatch.storage.backup import copy_of, remove_leftovers
+from scorewatch.storage.database import Database, DiskFull
 from scorewatch.storage.format import (
-    FORMAT_VERSION,
+    SHARED_PARTS,
     STORE_FILE,
-    check,
-    checksum,
-    create,
     damaged,
-    open_read_only,
+    insert_parts,
+    insert_records,
+    renew_journal,
+    table_of,
     write_manifest,
 )
 
 # A checkpoint goes in transactions of about this size, between which batches are stored.
 _TRANSACTION_BYTES = 2 * 2**20
-_ROWS_A_DELETE = 32
-_BACKUP_PREFIX = "backup-"
-
-
-# SQLite reports a lack of room as one of these, by the file and the call that met it.
-_NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "SQLITE_IOERR_SHMOPEN")
-
-
-class DiskFull(StorageError):
-    """A write failed for lack of room."""
+_ROWS_A_CHANGE = 32
+_Row = TypeVar("_Row")
 
 
 class SqliteJournal:
     def __init__(self, folder: Path) -> None:
         self.path = folder / STORE_FILE
-        self._lock = threading.Lock()
-        # Once this is set, what is deleted is overwritten, so that `scrub` can leave no trace of a record.
-        self.holds_ids = False
-        self._is_writing = self._zeroes_deleted = False
         self._folder_lock = FileLock(folder / "lock", thread_local=False, blocking=False)
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._folder_lock.acquire()
+            remove_leftovers(folder)
         except Timeout:
             raise StorageError(
                 f"the data folder {folder} is in use by another scorewatch: stop it, or use another folder"
             ) from None
         except OSError as error:
             raise StorageError(f"cannot use {folder} as a data folder: {error.strerror}") from None
+        # Held while a backup reads the store, which keeps the log from being emptied.
+        self._copying = threading.Lock()
         try:
+            self._database = Database(self.path)
             self._open()
         except BaseException:
             self.close()
             raise
 
     def _open(self) -> None:
-        try:
-            if not self.path.exists():
-                create(self.path)
-            self._connection = open_read_only(self.path)
-        except (OSError, sqlite3.Error) as error:
-            raise self._unwritable(error) from None
-        check(self._connection, self.path)
-        checkpoints = self._query("SELECT position, checksum, manifest FROM checkpoint")
+        database = self._database
+        checkpoints = database.query("SELECT position, checksum, manifest FROM checkpoint")
         if len(checkpoints) != 1:
             raise damaged(self.path, "its checkpoint is missing")
-        self._manifest: dict[str, int] = msgspec.msgpack.decode(self._verified(*checkpoints[0]))
-        self._saved_position: int = checkpoints[0][0]
-        [(last_record,)] = self._query("SELECT max(position) FROM journal")
-        self.position: int = max(self._saved_position, last_record or 0)
+        self._manifest: dict[str, int] = msgspec.msgpack.decode(database.verified(*checkpoints[0]))
+        self.saved_position: int = checkpoints[0][0]
+        [(last_record,)] = database.query("SELECT max(position) FROM journal")
+        self.position: int = max(self.saved_position, last_record or 0)
+        # Positions: of the last record whose traces must go, and of the last whose traces have.
+        self._to_scrub = self._scrubbed = -1
+        if database.has_old_layout or database.query("SELECT * FROM scrub"):
+            self._to_scrub = self.position
 
-    def _query(self, statement: str, *parameters: object) -> list[Any]:
-        try:
-            with self._lock:
-                return self._connection.execute(statement, parameters).fetchall()
-        except sqlite3.Error as error:
-            raise damaged(self.path, error) from None
-
-    def _verified(self, row: object, expected: object, data: object) -> bytes:
-        if not (isinstance(row, int) and isinstance(data, bytes) and checksum(data, row) == expected):
-            raise damaged(self.path, "a checksum is wrong")
-        return data
-
-    def _blob(self, statement: str, row: int) -> bytes:
-        found = self._query(statement, row)
-        if not found:
-            raise damaged(self.path, "a row is missing")
-        return self._verified(row, *found[0])
+    def _table(self, part: str) -> str:
+        return SHARED_PARTS if self._database.has_old_layout else table_of(part)
 
     def read_part(self, name: str) -> bytes | None:
-        row = self._manifest.get(name)
-        return None if row is None else self._blob("SELECT checksum, data FROM parts WHERE id = ?", row)
+        if (row := self._manifest.get(name)) is None:
+            return None
+        return self._database.blob(f"SELECT checksum, data FROM {self._table(name)} WHERE id = ?", row)
 
     def records(self) -> Iterator[bytes]:
-        for position in range(self._saved_position + 1, self.position + 1):
-            yield self._blob("SELECT checksum, record FROM journal WHERE position = ?", position)
-
-    def _unwritable(self, error: Exception) -> StorageError:
-        is_full = getattr(error, "sqlite_errorname", None) in _NO_ROOM
-        return (DiskFull if is_full else StorageError)(
-            f"cannot write to {self.path} ({error}): free some disk space, or check the folder's permissions"
-        )
-
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock:
-            try:
-                if not self._is_writing:
-                    self._start_writing()
-                if self.holds_ids and not self._zeroes_deleted:
-                    self._connection.execute("PRAGMA secure_delete = ON")
-                    self._zeroes_deleted = True
-                with self._connection:
-                    yield self._connection
-            except (OSError, sqlite3.Error) as error:
-                raise self._unwritable(error) from None
-
-    def _start_writing(self) -> None:
-        self._connection.close()
-        self._connection = sqlite3.connect(self.path, check_same_thread=False)
-        # Some builds zero what is deleted, which would double the writes. Only macOS needs fullfsync.
-        self._connection.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
-            "PRAGMA secure_delete = OFF; PRAGMA wal_autocheckpoint = 512;"
-            "PRAGMA journal_size_limit = 33554432;"
-        )
-        # An older store needs no rewriting. But from the first write on, an older release must not open it.
-        if self._connection.execute("PRAGMA user_version").fetchone() != (FORMAT_VERSION,):
-            self._connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-        for leftover in self.path.parent.glob(f"{_BACKUP_PREFIX}*.tmp*"):
-            leftover.unlink()
-        self._is_writing = True
+        for position in range(self.saved_position + 1, self.position + 1):
+            yield self._database.blob("SELECT checksum, record FROM journal WHERE position = ?", position)
 
     def append(self, records: Sequence[bytes]) -> None:
-        rows = [(row, checksum(data, row), data) for row, data in enumerate(records, self.position + 1)]
-        with self._transaction() as connection:
-            connection.executemany("INSERT OR REPLACE INTO journal VALUES (?, ?, ?)", rows)
-        self.position += len(rows)
-
-    def empty_log(self) -> None:
-        """Move the write-ahead log into the store if there is room, so that its space can be used again."""
-        with suppress(StorageError), self._transaction() as connection:
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        rows = list(enumerate(records, self.position + 1))
+        self._database.write(partial(insert_records, rows=rows), sum(map(len, records)))
+        self.position += len(records)
 
     def retract(self, count: int) -> None:
-        with self._transaction() as connection:
+        with self._database.transaction() as connection:
             connection.execute("DELETE FROM journal WHERE position > ?", (self.position - count,))
         self.position -= count
 
@@ -160,85 +100,111 @@ class SqliteJournal:
         """New parts go beside the old ones, which stay valid until the manifest is replaced."""
         names = checkpoint.names
         manifest = {name: row for name, row in self._manifest.items() if name in names}
-        [(last_row,)] = self._query("SELECT coalesce(max(id), 0) FROM parts")
+        last_row = max(self._manifest.values(), default=0)
         try:
             for group in _in_transactions(checkpoint.changed()):
-                numbered = list(enumerate(group, last_row + 1))
-                rows = [(row, checksum(data, row), data) for row, (_, data) in numbered]
-                with self._transaction() as connection:
-                    connection.executemany("INSERT INTO parts VALUES (?, ?, ?)", rows)
-                manifest |= {name: row for row, (name, _) in numbered}
+                rows = [
+                    (self._table(name), row, data) for row, (name, data) in enumerate(group, last_row + 1)
+                ]
+                self._database.write(partial(insert_parts, rows=rows), sum(len(data) for _, data in group))
+                manifest |= {name: row for row, (name, _) in enumerate(group, last_row + 1)}
                 last_row += len(group)
-            with self._transaction() as connection:
-                write_manifest(connection, checkpoint.position, manifest)
-            self._manifest, self._saved_position = manifest, checkpoint.position
+            self._switch(checkpoint.position, manifest)
         finally:
             # What cannot be deleted now is found again by the next checkpoint.
             with suppress(StorageError):
                 self._delete_unused()
 
+    def _switch(self, position: int, manifest: dict[str, int]) -> None:
+        def switch(connection: sqlite3.Connection) -> None:
+            write_manifest(connection, position, manifest)
+            # Until now, the record of the deletion would have told a restart to scrub.
+            if self.needs_scrub:
+                connection.execute("INSERT OR REPLACE INTO scrub VALUES (1)")
+
+        self._database.write(switch)
+        self._manifest, self.saved_position = manifest, position
+
     def _delete_unused(self) -> None:
-        in_use = set(self._manifest.values())
-        parts = [row for row in self._query("SELECT id FROM parts") if row[0] not in in_use]
-        records = self._query("SELECT position FROM journal WHERE position <= ?", self._saved_position)
-        for statement, rows in (
-            ("DELETE FROM parts WHERE id = ?", parts),
-            ("DELETE FROM journal WHERE position = ?", records),
-        ):
-            for start in range(0, len(rows), _ROWS_A_DELETE):
-                with self._transaction() as connection:
-                    connection.executemany(statement, rows[start : start + _ROWS_A_DELETE])
+        database, in_use = self._database, set(self._manifest.values())
+        needed = {SHARED_PARTS, *map(self._table, self._manifest)}
+        for table in database.tables(f"{SHARED_PARTS}*"):
+            if table in needed:
+                rows = [row for row in database.query(f"SELECT id FROM {table}") if row[0] not in in_use]
+                self._change_rows(f"DELETE FROM {table} WHERE id = ?", rows)
+            else:
+                database.run(f"DROP TABLE {table}")
+        covered = database.query("SELECT position FROM journal WHERE position <= ?", self.saved_position)
+        self._change_rows("DELETE FROM journal WHERE position = ?", covered)
+
+    def _change_rows(self, statement: str, rows: Sequence[tuple[int]]) -> None:
+        self._in_steps(lambda connection, few: connection.executemany(statement, few), rows)
+
+    def _in_steps(
+        self, change: Callable[[sqlite3.Connection, Sequence[_Row]], object], rows: Sequence[_Row]
+    ) -> None:
+        """A few rows at a time, so that it holds up no batch. On a full disk, one at a time."""
+        step = _ROWS_A_CHANGE
+        while rows:
+            try:
+                self._database.write(lambda connection, few=rows[:step]: change(connection, few))  # type: ignore[misc]
+                rows = rows[step:]
+            except DiskFull:
+                if step == 1:
+                    raise
+                step = 1
+
+    def purge(self, records: Mapping[int, bytes], prefix: str | None) -> None:
+        """Replace records, in the given order, and then drop the parts under a prefix. It needs no room.
+
+        No checkpoint may be under way.
+        """
+        self._in_steps(insert_records, list(records.items()))
+        if prefix is not None:
+            kept = {name: row for name, row in self._manifest.items() if not name.startswith(prefix)}
+            self._switch(self.saved_position, kept)
+            self._delete_unused()
+
+    def scrub_through(self, position: int) -> None:
+        """Ask that no trace be left of what was deleted up to this record, nor of the records themselves."""
+        self._to_scrub = max(self._to_scrub, position)
 
     @property
-    def saved_position(self) -> int:
-        return self._saved_position
+    def needs_scrub(self) -> bool:
+        return self._to_scrub > self._scrubbed
 
     def scrub(self) -> None:
-        """Leave no trace of any record in the files. The last checkpoint must cover them all."""
-        if self._saved_position != self.position:
-            raise StorageError(
-                f"a checkpoint of {self.path} failed, so its journal may still have the ids: erase them again"
-            )
-        with self._transaction() as connection:
-            connection.execute("DELETE FROM journal")
-        if self._query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
-            raise StorageError(f"another program is reading {self.path}: stop it, and erase the ids again")
+        """Do what `scrub_through` asked, as far as the last checkpoint allows. None may be under way."""
+        database, covered = self._database, self.saved_position
+        with self._copying:
+            self._delete_unused()
+            if database.has_old_layout:
+                database.upgrade_layout(self._manifest, covered)
+            elif covered >= self._to_scrub:
+                database.write(renew_journal)
+            database.shrink()
+            if not database.empty_log():
+                raise StorageError(f"another program is reading {self.path}: stop it")
+            if covered >= self._to_scrub:
+                database.run("DELETE FROM scrub")
+                self._scrubbed = covered
 
     def unpack_attachments(self) -> None:
         """Put back the files that a backup carries."""
-        if has_attachments(self._connection):
-            self.holds_ids = True
-            with self._transaction() as connection:
+        if self._database.tables("files"):
+            with self._database.transaction() as connection:
                 unpack(connection, self.path)
 
     @property
     def disk_bytes(self) -> int:
-        return sum(path.stat().st_size for path in (self.path, Path(f"{self.path}-wal")) if path.exists())
+        return self._database.disk_bytes
 
-    @contextmanager
-    def backup(self, attachments: AbstractContextManager[list[Path]]) -> Iterator[BinaryIO]:
-        """A consistent copy of the store, as a file that goes afterwards. Writing goes on meanwhile."""
-        with ExitStack() as stack:
-            try:
-                copy = stack.enter_context(
-                    tempfile.NamedTemporaryFile(prefix=_BACKUP_PREFIX, suffix=".tmp", dir=self.path.parent)
-                )
-                with (
-                    attachments as files,
-                    closing(open_read_only(self.path, is_live=True)) as source,
-                    closing(sqlite3.connect(copy.name)) as target,
-                ):
-                    target.execute("PRAGMA journal_mode = OFF")
-                    source.backup(target)
-                    attach(target, self.path.parent, files)
-            except (OSError, sqlite3.Error) as error:
-                raise self._unwritable(error) from None
-            yield cast(BinaryIO, copy.file)
+    def backup(self, attachments: AbstractContextManager[list[Path]]) -> AbstractContextManager[BinaryIO]:
+        return copy_of(self.path, self._copying, attachments)
 
     def close(self) -> None:
-        with self._lock:
-            if hasattr(self, "_connection"):
-                self._connection.close()
+        if hasattr(self, "_database"):
+            self._database.close()
         self._folder_lock.release()
 
 

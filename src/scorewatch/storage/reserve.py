@@ -9,6 +9,10 @@ _LEAST_BYTES, _MOST_BYTES = 2**19, 16 * 2**20
 _SHARE_OF_DISK = 0.02
 
 
+def reserve_bytes(folder: Path) -> int:
+    return int(min(max(shutil.disk_usage(folder).total * _SHARE_OF_DISK, _LEAST_BYTES), _MOST_BYTES))
+
+
 class SpaceReserve:
     """Nothing depends on it, so no failure is an error."""
 
@@ -21,10 +25,9 @@ class SpaceReserve:
         Returns False if it should be tried again later.
         """
         with suppress(OSError):
-            disk = shutil.disk_usage(self._path.parent)
-            size = int(min(max(disk.total * _SHARE_OF_DISK, _LEAST_BYTES), _MOST_BYTES))
+            size = reserve_bytes(self._path.parent)
             if hasattr(os, "posix_fallocate") and self._size() < size:
-                if disk.free < 2 * size:
+                if shutil.disk_usage(self._path.parent).free < 2 * size:
                     return False
                 with self._path.open("ab") as file:
                     os.posix_fallocate(file.fileno(), 0, size)

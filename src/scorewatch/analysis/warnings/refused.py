@@ -3,6 +3,7 @@
 from scorewatch.counts.arrivals import Arrivals, Hours, hour_of
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.timeline import DAY
+from scorewatch.intake.batches import PRIVATE_REASONS
 
 _SHARE, _FEWEST = 0.05, 5
 # On a quiet model, "recent" reaches back until it has this many events.
@@ -19,7 +20,7 @@ def refused_events(snapshot: Snapshot) -> str | None:
         total = refused + max(recent.accepted, 0)
         if refused >= _SHARE * total and refused >= (_FEWEST if feed.stored else 1):
             cause = max(sorted(recent.refused), key=recent.refused.__getitem__)
-            reason = recent.reasons.get(cause, f"their {cause}")
+            reason = (recent.reasons | PRIVATE_REASONS).get(cause, f"their {cause}")
             sentences.append(
                 f"{refused:,} of the last {total:,} {kind} were refused, so the metrics leave them out. "
                 f"The commonest reason: {reason.rstrip('.')}."

@@ -6,7 +6,6 @@ this model's early labels usually do, and not while its predictions are held up.
 
 from scorewatch.counts.arrivals import Arrivals, Hours, hour_of
 from scorewatch.counts.snapshot import Snapshot
-from scorewatch.events import shown
 
 _SHARE, _FEWEST = 0.05, 10
 _DAY_HOURS, _WEEK_HOURS = 24, 168
@@ -71,8 +70,9 @@ def _message(snapshot: Snapshot, day: Arrivals) -> str:
     ]
     prediction, label = snapshot.example_ids
     if label is not None:
-        beside = "" if prediction is None else f", and a prediction has the id {shown(prediction)}"
-        sentences.append(f"One has the id {shown(label)}{beside}.")
+        other = "the same" if prediction == label else prediction
+        beside = f", and a prediction's has {other}" if other else ""
+        sentences.append(f"One's id has {label}{beside}.")
     sentences.append("Check that both sides spell ids alike, and that every prediction is logged.")
     if snapshot.feed.held_predictions < snapshot.feed.predictions.stored:
         sentences.append(
