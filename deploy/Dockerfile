@@ -1,13 +1,13 @@
 # From the repository's root:  docker build --file deploy/Dockerfile --tag scorewatch .
 FROM python:3.11-slim AS build
-# Such as: --build-arg EXTRAS=kafka
+# Beside notify, which is always there. Such as: --build-arg EXTRAS=kafka
 ARG EXTRAS=""
 WORKDIR /build
 COPY pyproject.toml README.md requirements-dev.lock ./
 COPY src src
 # As a constraint, the lock pins the tested versions and installs no development tool.
 RUN python -m venv /opt/scorewatch \
-    && /opt/scorewatch/bin/pip install --no-cache-dir --constraint requirements-dev.lock ".${EXTRAS:+[$EXTRAS]}"
+    && /opt/scorewatch/bin/pip install --no-cache-dir --constraint requirements-dev.lock ".[notify${EXTRAS:+,$EXTRAS}]"
 
 FROM python:3.11-slim
 RUN groupadd --gid 10001 scorewatch \

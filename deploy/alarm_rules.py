@@ -118,7 +118,7 @@ def _alert(kind: Kind, matcher: str) -> dict[str, Any]:
     wait = {"for": "2m"} if kind.is_stall else {}
     return {
         "alert": kind.alert,
-        "expr": f"{HELD}{{{matcher}}} == 1\nunless {ACKNOWLEDGED} == 1\n",
+        "expr": f"{HELD}{{{matcher}}} == 1",
         **wait,
         "labels": {"severity": kind.severity},
         "annotations": _annotations(kind),
@@ -169,7 +169,7 @@ def _further_fall_alerts() -> list[dict[str, Any]]:
     return [
         {
             "alert": worse.alert,
-            "expr": f'{FURTHER}{{kind{matches}"{pages}"}}\nunless ignoring (number) {ACKNOWLEDGED} == 1\n',
+            "expr": f'{FURTHER}{{kind{matches}"{pages}"}}',
             "labels": {"severity": severity},
             "annotations": _annotations(worse),
         }
@@ -188,6 +188,7 @@ def alarm_rules() -> dict[str, Any]:
             "runbook": "docs/runbook.md#scorewatchalarmvanished",
         },
     }
+    # Alertmanager inhibits the alarm's other alerts by this one. Were they to end, it would say "resolved".
     acknowledged = {
         "alert": "ScorewatchAlarmAcknowledged",
         "expr": f"{ACKNOWLEDGED} == 1",
@@ -204,7 +205,7 @@ def alarm_rules() -> dict[str, Any]:
         "groups": [
             {
                 "name": "scorewatch-alarms",
-                "rules": [*_holding_rules(), *alerts, other, *_further_fall_alerts(), vanished, acknowledged],
+                "rules": [*_holding_rules(), acknowledged, *alerts, other, *_further_fall_alerts(), vanished],
             }
         ]
     }

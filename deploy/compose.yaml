@@ -17,7 +17,10 @@ services:
     build:
       context: ..
       dockerfile: deploy/Dockerfile
+    # For the variables that [[notify]] names in url_env.
+    env_file: [{path: .env, required: false}]
     environment:
+      GRAFANA_PASSWORD: ""  # It is in .env too, and is not the server's to know.
       SCOREWATCH_TOKEN: ${SCOREWATCH_TOKEN:?set it in deploy/.env, as docs/deploy.md shows}
       SCOREWATCH_READ_TOKEN: ${SCOREWATCH_READ_TOKEN:-}
       SCOREWATCH_WRITE_TOKEN: ${SCOREWATCH_WRITE_TOKEN:-}

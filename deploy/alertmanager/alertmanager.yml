@@ -1,15 +1,18 @@
 # No one is told of anything until a receiver below has a destination: uncomment one, and fill it in.
 route:
   receiver: ticket
-  group_by: [job, model]
+  # A group for each alarm. In a shared one, another alarm's recovery would close an acknowledged one's incident.
+  group_by: [job, namespace, model, model_version, kind]
   group_wait: 5m
   group_interval: 30m
   repeat_interval: 24h
   routes:
+    - matchers: [alertname="ScorewatchAlarmAcknowledged"]
+      receiver: nobody
   # A group of its own, or a pager would take it for the incident that is already open.
     - matchers: [alertname="ScorewatchFurtherFall", severity="critical"]
       receiver: page
-      group_by: [job, model, alertname, number]
+      group_by: [job, namespace, model, model_version, kind, alertname, number]
       group_wait: 10s
       group_interval: 1m
       repeat_interval: 4h
@@ -24,8 +27,12 @@ route:
       group_interval: 1m
       repeat_interval: 1m
 
-# A cause hides its effect.
 inhibit_rules:
+  # An acknowledged alarm goes on firing, and tells no one.
+  - source_matchers: [alertname="ScorewatchAlarmAcknowledged"]
+    target_matchers: [alertname!="ScorewatchAlarmAcknowledged"]
+    equal: [job, namespace, model, model_version, kind]
+  # A cause hides its effect.
   - source_matchers: [alertname="ScorewatchDown"]
     target_matchers: [alertname="ScorewatchNotScraped"]
   - source_matchers: [alertname="ScorewatchPredictionsStalled"]
@@ -36,6 +43,8 @@ inhibit_rules:
     equal: [job, model, event]
 
 receivers:
+  - name: nobody
+
   - name: page
     # webhook_configs:
     #   - url: https://example.com/page
@@ -49,10 +58,10 @@ receivers:
     # slack_configs:
     #   - api_url: https://example.com/your-slack-webhook
     #     send_resolved: true
-    #     # Slack reads angle brackets in a model's name as a link or a mention.
+    #     # Chat services read these marks in a model's name as a link, a mention or markup.
     #     title: "scorewatch: {{ .Status }}"
     #     fallback: "scorewatch: {{ .Status }}"
-    #     text: "{{ range .Alerts }}{{ .Status }}: {{ .Annotations.summary | reReplaceAll \"[<>]\" \" \" }}\n{{ end }}"
+    #     text: "{{ range .Alerts }}{{ .Status }}: {{ .Annotations.summary | reReplaceAll \"[][<>@*~`|#]\" \" \" }}\n{{ end }}"
 
   # For a service that pages when these calls stop.
   - name: heartbeat

@@ -58,11 +58,14 @@ services:
 
   scorewatch:
     <<: *scorewatch
+    # For the variables that [[notify]] names in url_env.
+    env_file: [{path: .env, required: false}]
     environment:
       <<: *environment
       SCOREWATCH_TOKEN: ${SCOREWATCH_TOKEN:?set it, as docs/kafka.md shows}
       SCOREWATCH_READ_TOKEN: ${SCOREWATCH_READ_TOKEN:-}
       SCOREWATCH_WRITE_TOKEN: ${SCOREWATCH_WRITE_TOKEN:-}
+      SCOREWATCH_URL: ${SCOREWATCH_URL:-http://127.0.0.1:8790}
     ports: ["127.0.0.1:8790:8790"]
 
   # Each gets the image's own anonymous volume for /data, which is only a cache.

@@ -33,6 +33,9 @@ spec:
       containers:
         - name: scorewatch
           image: scorewatch
+          # For the variables that [[notify]] names in url_env.
+          envFrom:
+            - secretRef: {name: scorewatch-notify, optional: true}
           env:
             - name: SCOREWATCH_TOKEN
               valueFrom:

@@ -26,10 +26,16 @@ groups:
     expr: |
       max without (instance, pod) (scorewatch_alarm_further_fall)
       or (last_over_time(model_version_kind_number:scorewatch_alarm_further_fall:held[1h]) and ignoring (number) model_version_kind:scorewatch_alarm:held == 1)
+  - alert: ScorewatchAlarmAcknowledged
+    expr: model_version_kind:scorewatch_alarm:acknowledged == 1
+    labels:
+      severity: none
+    annotations:
+      summary: 'Model {{ printf "%q" $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{
+        end }}: {{ $labels.kind }} is acknowledged. It pages no one, and has not recovered.'
+      runbook: docs/runbook.md#scorewatchalarmacknowledged
   - alert: ScorewatchRecallDrop
-    expr: |
-      model_version_kind:scorewatch_alarm:held{kind="recall_drop"} == 1
-      unless model_version_kind:scorewatch_alarm:acknowledged == 1
+    expr: model_version_kind:scorewatch_alarm:held{kind="recall_drop"} == 1
     labels:
       severity: critical
     annotations:
@@ -49,9 +55,7 @@ groups:
         }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchrecalldrop
   - alert: ScorewatchRecallFloor
-    expr: |
-      model_version_kind:scorewatch_alarm:held{kind="recall_floor"} == 1
-      unless model_version_kind:scorewatch_alarm:acknowledged == 1
+    expr: model_version_kind:scorewatch_alarm:held{kind="recall_floor"} == 1
     labels:
       severity: critical
     annotations:
@@ -72,9 +76,7 @@ groups:
         }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchrecallfloor
   - alert: ScorewatchPrecisionDrop
-    expr: |
-      model_version_kind:scorewatch_alarm:held{kind="precision_drop"} == 1
-      unless model_version_kind:scorewatch_alarm:acknowledged == 1
+    expr: model_version_kind:scorewatch_alarm:held{kind="precision_drop"} == 1
     labels:
       severity: critical
     annotations:
@@ -94,9 +96,7 @@ groups:
         }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchprecisiondrop
   - alert: ScorewatchAccuracyDrop
-    expr: |
-      model_version_kind:scorewatch_alarm:held{kind="accuracy_drop"} == 1
-      unless model_version_kind:scorewatch_alarm:acknowledged == 1
+    expr: model_version_kind:scorewatch_alarm:held{kind="accuracy_drop"} == 1
     labels:
       severity: critical
     annotations:
@@ -116,9 +116,7 @@ groups:
         }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchaccuracydrop
   - alert: ScorewatchNdcgDrop
-    expr: |
-      model_version_kind:scorewatch_alarm:held{kind="ndcg_drop"} == 1
-      unless model_version_kind:scorewatch_alarm:acknowledged == 1
+    expr: model_version_kind:scorewatch_alarm:held{kind="ndcg_drop"} == 1
     labels:
       severity: critical
     annotations:
@@ -138,9 +136,7 @@ groups:
         }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchndcgdrop
   - alert: ScorewatchErrorRise
-    expr: |
-      model_version_kind:scorewatch_alarm:held{kind="error_rise"} == 1
-      unless model_version_kind:scorewatch_alarm:acknowledged == 1
+    expr: model_version_kind:scorewatch_alarm:held{kind="error_rise"} == 1
     labels:
       severity: critical
     annotations:
@@ -160,9 +156,7 @@ groups:
         }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatcherrorrise
   - alert: ScorewatchAucDrop
-    expr: |
-      model_version_kind:scorewatch_alarm:held{kind="auc_drop"} == 1
-      unless model_version_kind:scorewatch_alarm:acknowledged == 1
+    expr: model_version_kind:scorewatch_alarm:held{kind="auc_drop"} == 1
     labels:
       severity: warning
     annotations:
@@ -182,9 +176,7 @@ groups:
         }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchaucdrop
   - alert: ScorewatchScoreDrift
-    expr: |
-      model_version_kind:scorewatch_alarm:held{kind="score_drift"} == 1
-      unless model_version_kind:scorewatch_alarm:acknowledged == 1
+    expr: model_version_kind:scorewatch_alarm:held{kind="score_drift"} == 1
     labels:
       severity: warning
     annotations:
@@ -204,9 +196,7 @@ groups:
         }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchscoredrift
   - alert: ScorewatchFeatureDrift
-    expr: |
-      model_version_kind:scorewatch_alarm:held{kind="feature_drift"} == 1
-      unless model_version_kind:scorewatch_alarm:acknowledged == 1
+    expr: model_version_kind:scorewatch_alarm:held{kind="feature_drift"} == 1
     labels:
       severity: warning
     annotations:
@@ -226,9 +216,7 @@ groups:
         }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchfeaturedrift
   - alert: ScorewatchFeatureMissing
-    expr: |
-      model_version_kind:scorewatch_alarm:held{kind="feature_missing"} == 1
-      unless model_version_kind:scorewatch_alarm:acknowledged == 1
+    expr: model_version_kind:scorewatch_alarm:held{kind="feature_missing"} == 1
     labels:
       severity: warning
     annotations:
@@ -247,9 +235,7 @@ groups:
         }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchfeaturemissing
   - alert: ScorewatchPredictionsStalled
-    expr: |
-      model_version_kind:scorewatch_alarm:held{kind="predictions_stalled"} == 1
-      unless model_version_kind:scorewatch_alarm:acknowledged == 1
+    expr: model_version_kind:scorewatch_alarm:held{kind="predictions_stalled"} == 1
     for: 2m
     labels:
       severity: critical
@@ -270,9 +256,7 @@ groups:
         }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchpredictionsstalled
   - alert: ScorewatchLabelsStalled
-    expr: |
-      model_version_kind:scorewatch_alarm:held{kind="labels_stalled"} == 1
-      unless model_version_kind:scorewatch_alarm:acknowledged == 1
+    expr: model_version_kind:scorewatch_alarm:held{kind="labels_stalled"} == 1
     for: 2m
     labels:
       severity: warning
@@ -293,9 +277,8 @@ groups:
         }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchlabelsstalled
   - alert: ScorewatchOtherAlarm
-    expr: |
-      model_version_kind:scorewatch_alarm:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|auc_drop|score_drift|feature_drift|feature_missing|predictions_stalled|labels_stalled"} == 1
-      unless model_version_kind:scorewatch_alarm:acknowledged == 1
+    expr: model_version_kind:scorewatch_alarm:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|auc_drop|score_drift|feature_drift|feature_missing|predictions_stalled|labels_stalled"}
+      == 1
     labels:
       severity: warning
     annotations:
@@ -315,9 +298,7 @@ groups:
         }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchotheralarm
   - alert: ScorewatchFurtherFall
-    expr: |
-      model_version_kind_number:scorewatch_alarm_further_fall:held{kind=~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|predictions_stalled"}
-      unless ignoring (number) model_version_kind:scorewatch_alarm:acknowledged == 1
+    expr: model_version_kind_number:scorewatch_alarm_further_fall:held{kind=~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|predictions_stalled"}
     labels:
       severity: critical
     annotations:
@@ -337,9 +318,7 @@ groups:
         }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchfurtherfall
   - alert: ScorewatchFurtherFall
-    expr: |
-      model_version_kind_number:scorewatch_alarm_further_fall:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|predictions_stalled"}
-      unless ignoring (number) model_version_kind:scorewatch_alarm:acknowledged == 1
+    expr: model_version_kind_number:scorewatch_alarm_further_fall:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|predictions_stalled"}
     labels:
       severity: warning
     annotations:
@@ -366,11 +345,3 @@ groups:
       summary: 'Model {{ printf "%q" $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{
         end }}: {{ $labels.kind }} ended without a recovery. scorewatch stopped reporting it while it fired.'
       runbook: docs/runbook.md#scorewatchalarmvanished
-  - alert: ScorewatchAlarmAcknowledged
-    expr: model_version_kind:scorewatch_alarm:acknowledged == 1
-    labels:
-      severity: none
-    annotations:
-      summary: 'Model {{ printf "%q" $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{
-        end }}: {{ $labels.kind }} is acknowledged. It pages no one, and has not recovered.'
-      runbook: docs/runbook.md#scorewatchalarmacknowledged

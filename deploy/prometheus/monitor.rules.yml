@@ -30,6 +30,14 @@ groups:
           summary: 'About {{ printf "%.0f" $value }} writes to the store failed in 5 minutes. The disk may be full.'
           runbook: docs/runbook.md#scorewatchstoragefailing
 
+      - alert: ScorewatchNotificationsRefused
+        expr: sum without (instance, pod) (increase(scorewatch_notifications_refused_total[1h])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: 'The receiver {{ printf "%q" $labels.receiver }} refused a notification in the last hour, so no one got it there.'
+          runbook: docs/runbook.md#scorewatchnotificationsrefused
+
       - alert: ScorewatchRequestsTurnedAway
         expr: |
           sum without (instance, pod, status) (rate(scorewatch_ingest_requests_total{status=~"429|503"}[5m]))

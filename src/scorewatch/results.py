@@ -87,6 +87,8 @@ class Report(_Result, frozen=True, kw_only=True):
 class Alarm(_Result, frozen=True, kw_only=True):
     """A firing alarm. `version` is None for one that concerns the whole model.
 
+    `id` stays the same from its firing to its end. If it fires again later, it has a new one.
+
     >>> from scorewatch import Monitor
     >>> monitor = Monitor({"models": {"fraud": {"alarms": {"recall_floor": 0.9}}}})
     >>> monitor.log_predictions("fraud", range(200), score=[0.9, 0.2] * 100)
@@ -95,6 +97,7 @@ class Alarm(_Result, frozen=True, kw_only=True):
     [('recall_floor', 0.5, 0.9)]
     """
 
+    id: str = ""
     model: str
     version: str | None
     kind: str
@@ -133,6 +136,8 @@ class AlarmEvent(_Result, frozen=True, kw_only=True):
     alarm: Alarm
     note: str | None = None
     until: datetime | None = None
+    # By the name of each receiver that refused its notification for good, the reason.
+    undelivered: dict[str, str] = {}
 
     @property
     def model(self) -> str:

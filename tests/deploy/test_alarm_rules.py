@@ -262,9 +262,10 @@ def test_a_link_names_only_what_grafana_can_quote(version, link):
     check(inputs, fires("ScorewatchRecallDrop", 5, labels, summary, "critical", dashboard=link))
 
 
-def test_an_acknowledgement_stops_the_page_even_through_an_outage_until_it_ends():
+def test_an_acknowledgement_stands_beside_the_alert_even_through_an_outage_until_it_ends():
     kind = "recall_drop"
     summary = f'Model "fraud" version "v3": {kind} is acknowledged. It pages no one, and has not recovered.'
+    acknowledged = 'ALERTS{alertname="ScorewatchAlarmAcknowledged"}'
     check(
         [
             series("up", "1x9 0x79 1x20"),
@@ -272,13 +273,12 @@ def test_an_acknowledgement_stops_the_page_even_through_an_outage_until_it_ends(
             series("alarm_acknowledged", "0x4 1x4 stale _x79 1x4 0x4 1x4 stale", **VERSION, kind=kind),
         ],
         only(4, "ScorewatchRecallDrop"),
-        only(5),
+        only(5, "ScorewatchRecallDrop"),
         fires("ScorewatchAlarmAcknowledged", 5, {**JOB, **VERSION, "kind": kind}, summary, "none"),
-        only(85, "ScorewatchDown"),
-        only(94),
-        only(96, "ScorewatchRecallDrop"),
-        only(101),
-        gives('ALERTS{alertname="ScorewatchAlarmAcknowledged"}', 106),
+        only(85, "ScorewatchDown", "ScorewatchRecallDrop"),
+        *(only(minute, "ScorewatchRecallDrop") for minute in (94, 96, 101)),
+        *(gives(f"count({acknowledged})", minute, ("{}", 1)) for minute in (85, 94, 101)),
+        *(gives(acknowledged, minute) for minute in (4, 96, 106)),
     )
 
 

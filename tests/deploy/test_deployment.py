@@ -73,6 +73,21 @@ def test_compose_has_no_default_secret(missing):
         compose_config(DEPLOY / "compose.yaml", **SECRETS | {missing: ""})
 
 
+@pytest.mark.parametrize("folder", [".", "kafka"])
+def test_a_receivers_variable_reaches_the_server_and_no_other_container(folder, tmp_path):
+    shutil.copy(DEPLOY / folder / "compose.yaml", tmp_path)
+    (tmp_path / ".env").write_text("ANY_NAME=pagerduty://key@token/a?region=eu&image=no\n", encoding="utf-8")
+    services = compose_config(tmp_path / "compose.yaml", **SECRETS)["services"]
+    found = {name: own.get("environment", {}).get("ANY_NAME") for name, own in services.items()}
+    assert found == dict.fromkeys(services) | {"scorewatch": "pagerduty://key@token/a?region=eu&image=no"}
+
+
+@pytest.mark.parametrize(("extras", "installed"), [("", ".[notify]"), ("kafka", ".[notify,kafka]")])
+def test_the_image_has_the_notify_extra(extras, installed):
+    argument = instructions("RUN")[0].split()[-1]
+    assert run("/bin/sh", "-c", f"echo {argument}", env={"EXTRAS": extras}).strip() == installed
+
+
 def test_the_compose_services_find_their_files_and_each_other():
     services = check_compose(DEPLOY / "compose.yaml", **SECRETS)["services"]
     written = read_yaml(DEPLOY / "compose.yaml")
@@ -132,6 +147,7 @@ def test_alertmanager_accepts_its_examples_and_routes_by_severity(tmp_path):
         "severity=critical": "page",
         "severity=warning": "ticket",
         "alertname=ScorewatchHeartbeat": "heartbeat",
+        "alertname=ScorewatchAlarmAcknowledged": "nobody",
     }
     for label, receiver in routes.items():
         assert run(amtool, "config", "routes", "test", f"--config.file={shipped}", label).strip() == receiver

@@ -40,6 +40,13 @@ CASES = {
         [("storage_failures_total", 0, 2, {})],
         [("storage_failures_total", 7, 0, {})],
     ),
+    "ScorewatchNotificationsRefused": Case(
+        "warning",
+        {"receiver": "HOOK"},
+        'The receiver "HOOK" refused a notification in the last hour, so no one got it there.',
+        [("notifications_refused_total", 0, 1, {"receiver": "HOOK"})],
+        [("notifications_refused_total", 7, 0, {"receiver": "HOOK"})],
+    ),
     "ScorewatchRequestsTurnedAway": Case(
         "critical",
         {},

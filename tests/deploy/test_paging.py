@@ -55,7 +55,10 @@ def alertmanager_config(webhook):
         route |= {"group_wait": "0s", "group_interval": "1s"}
     config["route"]["routes"][-1]["repeat_interval"] = "1s"
     config["receivers"] = [
-        {"name": receiver["name"], "webhook_configs": [receiver["webhook_configs"][0] | {"url": webhook.url}]}
+        {
+            "name": receiver["name"],
+            "webhook_configs": [own | {"url": webhook.url} for own in receiver.get("webhook_configs", [])],
+        }
         for receiver in config["receivers"]
     ]
     return config
@@ -113,6 +116,13 @@ def test_a_recall_drop_pages_and_only_a_recovery_resolves_it(tmp_path):
         assert float(reference) == pytest.approx(HEALTHY, abs=0.02)
         assert page["annotations"]["dashboard"].startswith("/d/scorewatch-binary?")
 
+        stream.client.acknowledge(MODEL, kind="recall_drop")
+
+        def is_inhibited():
+            (own,) = [own for own in alertmanager.alerts() if own["fingerprint"] == page["fingerprint"]]
+            return own["status"]["inhibitedBy"]
+
+        wait_for(is_inhibited, "the acknowledgement")
         server.kill()
         wait_for(lambda: "not a recovery" in str(alertmanager.alerts()), "the alarm to be held")
         wait_for(after_heartbeats(2), "the heartbeat")
@@ -121,7 +131,9 @@ def test_a_recall_drop_pages_and_only_a_recovery_resolves_it(tmp_path):
         wait_for(
             lambda: prometheus.query('scorewatch_alarm{kind="recall_drop"} == 1'), "the alarm to be back"
         )
+        assert is_inhibited()
         assert received("page", "resolved") == []
+        assert "Acknowledged" not in str(webhook.alerts)
 
         (resolved, *_) = stream.until(HEALTHY, lambda: received("page", "resolved"), "the page to resolve")
         assert resolved["fingerprint"] == page["fingerprint"]
@@ -145,3 +157,23 @@ def test_a_recall_drop_pages_and_only_a_recovery_resolves_it(tmp_path):
             ],
             "a page for the further fall",
         )
+
+
+def test_another_alarms_recovery_does_not_close_an_acknowledged_alarms_incident(tmp_path):
+    def post(name, kind, ends="2100-01-01T00:00:00Z", severity="critical"):
+        labels = {"alertname": name, "severity": severity, "job": "j", "model": "m", "kind": kind}
+        alert = {"labels": labels, "startsAt": "2020-01-01T00:00:00Z", "endsAt": ends}
+        assert server.http.request("POST", f"{server.url}/api/v2/alerts", json=[alert]).status == 200
+
+    def incidents(status):
+        return {own["labels"]["kind"]: own["groupKey"] for own in webhook.alerts if own["status"] == status}
+
+    with Webhook() as webhook, Alertmanager(tmp_path, config=alertmanager_config(webhook)) as server:
+        post("ScorewatchRecallDrop", "recall_drop")
+        post("ScorewatchPrecisionDrop", "precision_drop")
+        wait_for(lambda: len(incidents("firing")) == 2, "two pages")
+        post("ScorewatchAlarmAcknowledged", "recall_drop", severity="none")
+        post("ScorewatchPrecisionDrop", "precision_drop", ends="2020-01-02T00:00:00Z")
+        closed = wait_for(lambda: incidents("resolved"), "the recovery")
+        assert list(closed) == ["precision_drop"]
+        assert incidents("firing")["recall_drop"] not in closed.values()

@@ -28,6 +28,9 @@ def compose_config(file, **env):
     if run(compose, "version", "--short").startswith("1."):
         # Compose 1 is older than these keys, so it checks the rest.
         content.pop("name", None)
+        for service in content["services"].values():
+            paths = [own["path"] for own in service.get("env_file", [])]
+            service["env_file"] = [path for path in paths if (Path(file).parent / path).exists()]
         for secret in content.get("secrets", {}).values():
             if secret.pop("environment", None):
                 secret["file"] = os.devnull

@@ -5,8 +5,10 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
+from requests.adapters import HTTPAdapter
 
-from tests.support.clock import HOUR
+from scorewatch import Monitor
+from tests.support.clock import HOUR, Clock
 from tests.support.servers import wait_for
 
 
@@ -29,11 +31,42 @@ def kinds(alarms):
     return [alarm.kind for alarm in alarms]
 
 
-class Hook:
-    """It refuses connections until `listen`. `statuses` are its first answers, and `gate` holds them back."""
+def notifying(*urls, data_dir=None, clock=None):
+    """A monitor with a recall floor. A URL in capitals is the name of a variable."""
+    notify = [{"url_env" if url.isupper() else "url": url} for url in urls]
+    return Monitor(
+        {"defaults": {"alarms": {"recall_floor": 0.8}}, "notify": notify}, data_dir, clock or Clock()
+    )
 
-    def __init__(self, statuses=()):
+
+def fire(monitor, model="m"):
+    log_hour(monitor, Clock().now, 0.5, model=model, count=400)
+    (alarm,) = monitor.alarms(model)
+    assert alarm.kind == "recall_floor"
+    return alarm
+
+
+def divert(monkeypatch, hook):
+    """Every request that Apprise makes goes to the hook, whatever host it names."""
+    send = HTTPAdapter.send
+
+    def to_the_hook(adapter, request, **options):
+        request.headers["Meant-For"] = request.url
+        request.url = f"http://{hook.address}{request.path_url}"
+        return send(adapter, request, **options | {"proxies": {}})
+
+    monkeypatch.setattr(HTTPAdapter, "send", to_the_hook)
+
+
+class Hook:
+    """It refuses connections until `listen`. `statuses` are its first answers, and `gate` holds them back.
+
+    `answer` gives the later ones, as a status and a text, from the request's path and body.
+    """
+
+    def __init__(self, statuses=(), answer=lambda path, body: (200, "{}")):
         self.received, self.headers, self.statuses, self.gate = [], [], list(statuses), threading.Event()
+        self.attempts = []
         self.gate.set()
         hook = self
 
@@ -41,11 +74,14 @@ class Hook:
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 hook.gate.wait(60)
-                if (status := hook.statuses.pop(0) if hook.statuses else 200) == 200:
+                status, text = (hook.statuses.pop(0), "") if hook.statuses else answer(self.path, body)
+                hook.attempts.append((status, body))
+                if status < 300:
                     hook.headers.append(self.headers)
                     hook.received.append(body)
                 self.send_response(status)
                 self.end_headers()
+                self.wfile.write(text.encode())
 
             def log_message(self, *_):
                 pass
@@ -53,7 +89,8 @@ class Hook:
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler, bind_and_activate=False)
         self._server.server_bind()
         self._is_listening = False
-        self.url = f"http://127.0.0.1:{self._server.server_port}/services/T0/hook-secret"
+        self.address = f"127.0.0.1:{self._server.server_port}"
+        self.url = f"http://{self.address}/services/T0/hook-secret"
 
     def listen(self):
         self._server.server_activate()

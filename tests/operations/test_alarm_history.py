@@ -1,14 +1,17 @@
 """An alarm's life as the history tells it, and what acknowledging does."""
 
 import logging
+import lzma
+import shutil
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
 from scorewatch import Alarm, InvalidQuery, Monitor, UnknownModel
 from scorewatch.notify.history import AlarmHistory, Ending, as_time
-from tests.operations.scenes import kinds, serve
+from tests.operations.scenes import Hook, fire, kinds, notifying, serve
 from tests.support.clock import DAY, HOUR, Clock
 from tests.support.monitors import monitor_with, scrape
 from tests.support.servers import values_of
@@ -150,3 +153,89 @@ def test_a_further_fall_ends_an_acknowledgement():
         serve(monitor, clock, 6, 0.2)
         assert not is_acknowledged(monitor)
         assert statuses(monitor) == ["firing", "acknowledged", "worsened"]
+
+
+def test_an_alarm_keeps_its_id_until_it_ends_and_has_a_new_one_next_time(tmp_path):
+    clock = Clock()
+    with fallen(clock, tmp_path) as monitor:
+        (first,) = monitor.alarms()
+        assert [alarm.id for alarm in monitor.acknowledge("m")] == [first.id]
+    with monitor_with(clock, tmp_path, **QUIET, windows=["2h"]) as monitor:
+        serve(monitor, clock, 6, 0.6)
+        serve(monitor, clock, 6, 0.2)
+        assert [alarm.id for alarm in monitor.accept_alarms("m")] == [first.id]
+        serve(monitor, clock, 12, 0.2)
+        serve(monitor, clock, 6, 0.02)
+        (second,) = monitor.alarms()
+        events = [(event.status, event.alarm.id) for event in monitor.alarm_history()]
+    assert "" != first.id != second.id != ""
+    life = [(status, first.id) for status in ("firing", "acknowledged", "worsened", "accepted")]
+    assert events == [*life, ("firing", second.id)]
+
+
+def test_the_same_events_sent_again_after_a_deletion_are_a_new_incident():
+    monitor = notifying()
+    ids = [fire(monitor).id, fire(monitor, "other").id]
+    monitor.delete_model("m")
+    ids.append(fire(monitor).id)
+    monitor.delete_events("m", version="v1")
+    ids.append(fire(monitor).id)
+    assert len(set(ids)) == 4
+
+
+def test_two_servers_of_the_same_counts_agree_on_the_id_and_another_deployment_does_not(tmp_path):
+    clock = Clock()
+    with monitor_with(clock, tmp_path / "a", **QUIET) as monitor:
+        serve(monitor, clock, 12, 0.9)
+        serve(monitor, clock, 3, 0.6)
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    found = []
+    for name in "ab":
+        clock.now += 2
+        with monitor_with(clock, tmp_path / name, **QUIET) as monitor:
+            found += monitor.alarms()
+    elsewhere = monitor_with(clock := Clock(), **QUIET)
+    elsewhere.log_prediction("m", "first", predicted=0, version="v1", timestamp=clock.now - 7)
+    serve(elsewhere, clock, 12, 0.9)
+    serve(elsewhere, clock, 3, 0.6)
+    (other,) = elsewhere.alarms()
+    assert found[0].since == other.since
+    assert found[0].id == found[1].id != other.id
+
+
+def test_an_incident_that_another_servers_history_lacks_is_ended():
+    def history_of(since):
+        alarm = Alarm(
+            model="m", version="v", kind="k", since=as_time(since), value=0, reference=1, message=""
+        )
+        empty = AlarmHistory(unsent={"hook": ()})
+        return empty.plus(empty.changes(empty.marked([alarm], 0), 9, Ending()))
+
+    ours, theirs = history_of(1), history_of(2)
+    joined = theirs.joined(ours, 10)
+    assert joined.firing == theirs.firing
+    assert [(event.status, {event.alarm.id}) for event in joined.unsent["hook"]] == [
+        ("firing", theirs.ids),
+        ("resolved", ours.ids),
+    ]
+    assert AlarmHistory().joined(ours, 10).firing == ours.firing
+
+
+def test_a_history_of_format_2_gets_ids_and_sends_what_waited(tmp_path, monkeypatch):
+    """While HOOK was down, that release saw the floor fire and recover, then fire beside a drop."""
+    kept = Path(__file__).with_name("alarms-format-2.db.xz")
+    (tmp_path / "scorewatch.db").write_bytes(lzma.decompress(kept.read_bytes()))
+    clock = Clock()
+    clock.now += 24 * HOUR
+    with Hook().listen() as hook:
+        monkeypatch.setenv("HOOK", hook.url)
+        with notifying("HOOK", data_dir=tmp_path, clock=clock) as monitor:
+            drop, floor = (own for own in monitor.alarms() if own.kind.startswith("recall"))
+            assert hook.wait_for(4)[:4] == ["firing", "resolved", "firing", "firing"]
+            ids = [event.alarm.id for event in monitor.alarm_history()]
+        with notifying("HOOK", data_dir=tmp_path, clock=clock) as monitor:
+            assert [event.alarm.id for event in monitor.alarm_history()] == ids
+    assert (drop.acknowledged, floor.acknowledged) == (True, True)
+    assert ids == [ids[0], ids[0], drop.id, floor.id, drop.id, floor.id]
+    assert len(set(ids) - {""}) == 3
+    assert [body["alarm"]["id"] for body in hook.received] == ids[:4]

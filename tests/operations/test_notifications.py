@@ -7,21 +7,10 @@ import time
 import pytest
 
 from scorewatch import Client, ConfigError, Monitor
-from tests.operations.scenes import Hook, kinds, log_hour, serve
+from tests.operations.scenes import Hook, fire, log_hour, notifying, serve
 from tests.support.clock import HOUR, Clock
 from tests.support.monitors import scrape
 from tests.support.servers import Server, run_command, values_of, wait_for
-
-FLOOR = {"alarms": {"recall_floor": 0.8}}
-
-
-def notifying(*urls, data_dir=None, clock=None):
-    return Monitor({"defaults": FLOOR, "notify": [{"url": url} for url in urls]}, data_dir, clock or Clock())
-
-
-def fire(monitor, model="m"):
-    log_hour(monitor, Clock().now, 0.5, model=model)
-    assert kinds(monitor.alarms(model)) == ["recall_floor"]
 
 
 def test_a_recall_drop_arrives_though_the_receiver_was_down_and_the_server_killed(tmp_path):
@@ -74,7 +63,7 @@ def test_a_recall_drop_arrives_though_the_receiver_was_down_and_the_server_kille
 
 def test_a_receiver_that_hangs_or_fails_holds_up_no_other(caplog):
     caplog.set_level(logging.DEBUG)
-    with Hook().listen() as slow, Hook([500, 404]).listen() as flaky, Hook().listen() as good:
+    with Hook().listen() as slow, Hook([500, 429]).listen() as flaky, Hook().listen() as good:
         slow.gate.clear()
         with notifying(slow.url, flaky.url, good.url.replace("//", "//me:secret@")) as monitor:
             fire(monitor)

@@ -130,7 +130,8 @@ class Webhook:
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                alerts.extend({**alert, "receiver": message["receiver"]} for alert in message["alerts"])
+                shared = {key: message[key] for key in ("receiver", "groupKey")}
+                alerts.extend(alert | shared for alert in message["alerts"])
                 self.send_response(200)
                 self.end_headers()
 

@@ -27,6 +27,8 @@ spec:
           envFrom:
             - configMapRef: {name: scorewatch-brokers}
             - secretRef: {name: scorewatch-kafka, optional: true}
+            # For the variables that [[notify]] names in url_env.
+            - secretRef: {name: scorewatch-notify, optional: true}
           env:
             - name: SCOREWATCH_TOKEN
               valueFrom:

@@ -31,10 +31,16 @@ spec:
       expr: |
         max without (instance, pod) (scorewatch_alarm_further_fall)
         or (last_over_time(model_version_kind_number:scorewatch_alarm_further_fall:held[1h]) and ignoring (number) model_version_kind:scorewatch_alarm:held == 1)
+    - alert: ScorewatchAlarmAcknowledged
+      expr: model_version_kind:scorewatch_alarm:acknowledged == 1
+      labels:
+        severity: none
+      annotations:
+        summary: 'Model {{ printf "%q" $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" .
+          }}{{ end }}: {{ $labels.kind }} is acknowledged. It pages no one, and has not recovered.'
+        runbook: docs/runbook.md#scorewatchalarmacknowledged
     - alert: ScorewatchRecallDrop
-      expr: |
-        model_version_kind:scorewatch_alarm:held{kind="recall_drop"} == 1
-        unless model_version_kind:scorewatch_alarm:acknowledged == 1
+      expr: model_version_kind:scorewatch_alarm:held{kind="recall_drop"} == 1
       labels:
         severity: critical
       annotations:
@@ -54,9 +60,7 @@ spec:
           }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchrecalldrop
     - alert: ScorewatchRecallFloor
-      expr: |
-        model_version_kind:scorewatch_alarm:held{kind="recall_floor"} == 1
-        unless model_version_kind:scorewatch_alarm:acknowledged == 1
+      expr: model_version_kind:scorewatch_alarm:held{kind="recall_floor"} == 1
       labels:
         severity: critical
       annotations:
@@ -77,9 +81,7 @@ spec:
           }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchrecallfloor
     - alert: ScorewatchPrecisionDrop
-      expr: |
-        model_version_kind:scorewatch_alarm:held{kind="precision_drop"} == 1
-        unless model_version_kind:scorewatch_alarm:acknowledged == 1
+      expr: model_version_kind:scorewatch_alarm:held{kind="precision_drop"} == 1
       labels:
         severity: critical
       annotations:
@@ -99,9 +101,7 @@ spec:
           }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchprecisiondrop
     - alert: ScorewatchAccuracyDrop
-      expr: |
-        model_version_kind:scorewatch_alarm:held{kind="accuracy_drop"} == 1
-        unless model_version_kind:scorewatch_alarm:acknowledged == 1
+      expr: model_version_kind:scorewatch_alarm:held{kind="accuracy_drop"} == 1
       labels:
         severity: critical
       annotations:
@@ -121,9 +121,7 @@ spec:
           }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchaccuracydrop
     - alert: ScorewatchNdcgDrop
-      expr: |
-        model_version_kind:scorewatch_alarm:held{kind="ndcg_drop"} == 1
-        unless model_version_kind:scorewatch_alarm:acknowledged == 1
+      expr: model_version_kind:scorewatch_alarm:held{kind="ndcg_drop"} == 1
       labels:
         severity: critical
       annotations:
@@ -143,9 +141,7 @@ spec:
           }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchndcgdrop
     - alert: ScorewatchErrorRise
-      expr: |
-        model_version_kind:scorewatch_alarm:held{kind="error_rise"} == 1
-        unless model_version_kind:scorewatch_alarm:acknowledged == 1
+      expr: model_version_kind:scorewatch_alarm:held{kind="error_rise"} == 1
       labels:
         severity: critical
       annotations:
@@ -165,9 +161,7 @@ spec:
           }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatcherrorrise
     - alert: ScorewatchAucDrop
-      expr: |
-        model_version_kind:scorewatch_alarm:held{kind="auc_drop"} == 1
-        unless model_version_kind:scorewatch_alarm:acknowledged == 1
+      expr: model_version_kind:scorewatch_alarm:held{kind="auc_drop"} == 1
       labels:
         severity: warning
       annotations:
@@ -187,9 +181,7 @@ spec:
           }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchaucdrop
     - alert: ScorewatchScoreDrift
-      expr: |
-        model_version_kind:scorewatch_alarm:held{kind="score_drift"} == 1
-        unless model_version_kind:scorewatch_alarm:acknowledged == 1
+      expr: model_version_kind:scorewatch_alarm:held{kind="score_drift"} == 1
       labels:
         severity: warning
       annotations:
@@ -209,9 +201,7 @@ spec:
           }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchscoredrift
     - alert: ScorewatchFeatureDrift
-      expr: |
-        model_version_kind:scorewatch_alarm:held{kind="feature_drift"} == 1
-        unless model_version_kind:scorewatch_alarm:acknowledged == 1
+      expr: model_version_kind:scorewatch_alarm:held{kind="feature_drift"} == 1
       labels:
         severity: warning
       annotations:
@@ -231,9 +221,7 @@ spec:
           }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchfeaturedrift
     - alert: ScorewatchFeatureMissing
-      expr: |
-        model_version_kind:scorewatch_alarm:held{kind="feature_missing"} == 1
-        unless model_version_kind:scorewatch_alarm:acknowledged == 1
+      expr: model_version_kind:scorewatch_alarm:held{kind="feature_missing"} == 1
       labels:
         severity: warning
       annotations:
@@ -252,9 +240,7 @@ spec:
           }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchfeaturemissing
     - alert: ScorewatchPredictionsStalled
-      expr: |
-        model_version_kind:scorewatch_alarm:held{kind="predictions_stalled"} == 1
-        unless model_version_kind:scorewatch_alarm:acknowledged == 1
+      expr: model_version_kind:scorewatch_alarm:held{kind="predictions_stalled"} == 1
       for: 2m
       labels:
         severity: critical
@@ -275,9 +261,7 @@ spec:
           }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchpredictionsstalled
     - alert: ScorewatchLabelsStalled
-      expr: |
-        model_version_kind:scorewatch_alarm:held{kind="labels_stalled"} == 1
-        unless model_version_kind:scorewatch_alarm:acknowledged == 1
+      expr: model_version_kind:scorewatch_alarm:held{kind="labels_stalled"} == 1
       for: 2m
       labels:
         severity: warning
@@ -298,9 +282,8 @@ spec:
           }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchlabelsstalled
     - alert: ScorewatchOtherAlarm
-      expr: |
-        model_version_kind:scorewatch_alarm:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|auc_drop|score_drift|feature_drift|feature_missing|predictions_stalled|labels_stalled"} == 1
-        unless model_version_kind:scorewatch_alarm:acknowledged == 1
+      expr: model_version_kind:scorewatch_alarm:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|auc_drop|score_drift|feature_drift|feature_missing|predictions_stalled|labels_stalled"}
+        == 1
       labels:
         severity: warning
       annotations:
@@ -320,9 +303,7 @@ spec:
           }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchotheralarm
     - alert: ScorewatchFurtherFall
-      expr: |
-        model_version_kind_number:scorewatch_alarm_further_fall:held{kind=~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|predictions_stalled"}
-        unless ignoring (number) model_version_kind:scorewatch_alarm:acknowledged == 1
+      expr: model_version_kind_number:scorewatch_alarm_further_fall:held{kind=~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|predictions_stalled"}
       labels:
         severity: critical
       annotations:
@@ -343,9 +324,7 @@ spec:
           }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchfurtherfall
     - alert: ScorewatchFurtherFall
-      expr: |
-        model_version_kind_number:scorewatch_alarm_further_fall:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|predictions_stalled"}
-        unless ignoring (number) model_version_kind:scorewatch_alarm:acknowledged == 1
+      expr: model_version_kind_number:scorewatch_alarm_further_fall:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|ndcg_drop|error_rise|predictions_stalled"}
       labels:
         severity: warning
       annotations:
@@ -373,14 +352,6 @@ spec:
         summary: 'Model {{ printf "%q" $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" .
           }}{{ end }}: {{ $labels.kind }} ended without a recovery. scorewatch stopped reporting it while it fired.'
         runbook: docs/runbook.md#scorewatchalarmvanished
-    - alert: ScorewatchAlarmAcknowledged
-      expr: model_version_kind:scorewatch_alarm:acknowledged == 1
-      labels:
-        severity: none
-      annotations:
-        summary: 'Model {{ printf "%q" $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" .
-          }}{{ end }}: {{ $labels.kind }} is acknowledged. It pages no one, and has not recovered.'
-        runbook: docs/runbook.md#scorewatchalarmacknowledged
   - name: scorewatch-kafka
     rules:
     - alert: ScorewatchShardStale
@@ -436,6 +407,14 @@ spec:
       annotations:
         summary: About {{ printf "%.0f" $value }} writes to the store failed in 5 minutes. The disk may be full.
         runbook: docs/runbook.md#scorewatchstoragefailing
+    - alert: ScorewatchNotificationsRefused
+      expr: sum without (instance, pod) (increase(scorewatch_notifications_refused_total[1h])) > 0
+      labels:
+        severity: warning
+      annotations:
+        summary: The receiver {{ printf "%q" $labels.receiver }} refused a notification in the last hour, so no
+          one got it there.
+        runbook: docs/runbook.md#scorewatchnotificationsrefused
     - alert: ScorewatchRequestsTurnedAway
       expr: |
         sum without (instance, pod, status) (rate(scorewatch_ingest_requests_total{status=~"429|503"}[5m]))

@@ -18,7 +18,7 @@ def check_config(file: File) -> None:
     """Check a file of settings. Whether it fits the stored counts is known only to a start or a reload."""
     from scorewatch.config import load_config
     from scorewatch.engine.core import configure_record
-    from scorewatch.notify.receivers import receiver_of
+    from scorewatch.notify.receivers import receivers_in
 
     config = load_config(file)
     configure_record(config)
@@ -31,16 +31,17 @@ def check_config(file: File) -> None:
             # A review or a CI job rarely has the secrets.
             print(f"{settings.url_env} is not set here, so its URL was not checked. The server needs it.")
         else:
-            receiver_of(place, settings)
+            receivers_in(place, settings)
     print(f"{file} is valid. Models: {len(config.models)}. Receivers: {len(config.notify)}.")
 
 
 def test_notify(file: File) -> None:
     """Send a test message to each [[notify]] receiver in a file of settings."""
     from scorewatch.config import load_config
+    from scorewatch.notify.attempts import DeliveryError
     from scorewatch.notify.history import as_time
     from scorewatch.notify.messages import Notification
-    from scorewatch.notify.receivers import DeliveryError, receivers_of
+    from scorewatch.notify.receivers import receivers_of
 
     if not (receivers := receivers_of(load_config(file).notify)):
         raise ConfigError(f"{file} has no receiver: add a [[notify]] table with url or url_env")
@@ -51,7 +52,7 @@ def test_notify(file: File) -> None:
     has_failed = False
     for receiver in receivers:
         try:
-            receiver.send(message)
+            receiver.channel.send(message)
             print(f"{receiver.name}: sent")
         except DeliveryError as error:
             print(f"{receiver.name}: failed, as {error}")

@@ -171,6 +171,9 @@ NOTIFICATIONS = _add("notifications_total", "counter", ("receiver",), "Notificat
 NOTIFICATION_FAILURES = _add(
     "notification_failures_total", "counter", ("receiver",), "Attempts to send a notification that failed."
 )
+NOTIFICATIONS_REFUSED = _add(
+    "notifications_refused_total", "counter", ("receiver",), "Notifications that a receiver refused for good."
+)
 NOTIFICATIONS_WAITING = _add("notifications_waiting", "gauge", ("receiver",), "Notifications yet to arrive.")
 
 # Only on Kafka. The last comes from a worker's own port, the others from the server.

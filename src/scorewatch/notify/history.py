@@ -4,9 +4,11 @@ It changes by comparing the alarms that fire now with those that fired before, s
 how they are found. It is stored whole, in one write: an event and the duty to send it cannot part in a crash.
 """
 
+import hashlib
+import itertools
 import math
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -14,6 +16,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from scorewatch.notify.messages import ENDS, notification_id
 from scorewatch.results import Alarm, AlarmEvent
 
 # A model's history is one Kafka message, which must stay under a megabyte.
@@ -24,7 +27,19 @@ AlarmKey = tuple[str | None, ...]
 
 def key_of(alarm: Alarm) -> AlarmKey:
     """What makes two readings the same alarm. Its segment and numbers may change while it fires."""
-    return alarm.version, alarm.kind, alarm.class_name, getattr(alarm, "feature", None)
+    return alarm.version, alarm.kind, alarm.class_name, alarm.feature
+
+
+def new_id(alarm: Alarm, origin: object, taken: Collection[str] = ()) -> str:
+    """Not random, so that two servers of a cluster which find an alarm at once open one incident.
+
+    `origin` tells apart models of one name, such as those of two regions that page the same people.
+    """
+    seeds = (
+        repr((origin, alarm.model, key_of(alarm), alarm.since.timestamp(), n)) for n in itertools.count()
+    )
+    ids = (hashlib.sha256(seed.encode()).hexdigest()[:16] for seed in seeds)
+    return next(id for id in ids if id not in taken)
 
 
 class Ending(NamedTuple):
@@ -49,19 +64,42 @@ class AlarmHistory(Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def decoded(cls, data: bytes | None) -> "AlarmHistory":
-        return cls() if data is None else msgspec.msgpack.decode(zlib.decompress(data), type=cls)
+        return cls() if data is None else _with_ids(msgspec.msgpack.decode(zlib.decompress(data), type=cls))
 
-    def marked(self, alarms: Iterable[Alarm]) -> list[Alarm]:
-        """The alarms, each with `acknowledged` set as it stands."""
-        quiet = {key_of(event.alarm) for event in self.firing if event.status == "acknowledged"}
-        return [replace(alarm, acknowledged=key_of(alarm) in quiet) for alarm in alarms]
+    @property
+    def ids(self) -> set[str]:
+        return {event.alarm.id for event in (*self.events, *self.firing)}
+
+    def marked(self, alarms: Iterable[Alarm], origin: object, taken: Collection[str] = ()) -> list[Alarm]:
+        """The alarms, each with its `id`, and with `acknowledged` set as it stands."""
+        known = {key_of(event.alarm): event.alarm for event in self.firing}
+        return [
+            replace(alarm, id=last.id, acknowledged=last.acknowledged)
+            if (last := known.get(key_of(alarm)))
+            else replace(alarm, id=new_id(alarm, origin, self.ids.union(taken)))
+            for alarm in alarms
+        ]
+
+    def joined(self, earlier: "AlarmHistory", now: float) -> "AlarmHistory":
+        """Another server's history has replaced ours. No incident that only we had opened may stay open."""
+        ids, keys, history = self.ids, {key_of(event.alarm) for event in self.firing}, self
+        for event in earlier.firing:
+            if event.alarm.id in ids:
+                continue
+            if key_of(event.alarm) in keys:
+                note = "Another server announced the same alarm, which goes on."
+                end = AlarmEvent(time=as_time(now), status="resolved", alarm=event.alarm, note=note)
+                history = history.plus([end])
+            else:
+                history = replace(history, firing=(*history.firing, event))
+        return history
 
     def changes(self, alarms: Sequence[Alarm], now: float, ending: Ending) -> list[AlarmEvent]:
-        """The events that lead from this history to `alarms`, which are all that fire."""
+        """The events that lead from this history to `alarms`, which are marked, and all that fire."""
         before, time = {key_of(event.alarm): event for event in self.firing}, as_time(now)
         events = []
-        for alarm in alarms:
-            last = before.pop(key_of(alarm), None)
+        for marked in alarms:
+            alarm, last = replace(marked, acknowledged=False), before.pop(key_of(marked), None)
             if last is None:
                 events.append(AlarmEvent(time=time, status="firing", alarm=alarm))
             elif alarm.escalations > last.alarm.escalations:
@@ -86,31 +124,79 @@ class AlarmHistory(Struct, frozen=True, omit_defaults=True):
         return self if firing == self.firing else replace(self, firing=firing)
 
     def plus(self, events: Sequence[AlarmEvent]) -> "AlarmHistory":
-        firing = {key_of(event.alarm): event for event in (*self.firing, *events)}
+        firing = {event.alarm.id: event for event in (*self.firing, *events)}
         to_send = tuple(event for event in events if event.status != "acknowledged")
         return AlarmHistory(
             (*self.events, *events)[-MOST_EVENTS:],
-            tuple(event for event in firing.values() if event.status not in ("resolved", "accepted")),
+            tuple(event for event in firing.values() if event.status not in ENDS),
             {key: (*own, *to_send)[-MOST_EVENTS:] for key, own in self.unsent.items()},
         )
 
-    def for_receivers(self, keys: Sequence[str]) -> "AlarmHistory":
-        """A new receiver is told what fires now, and nothing of the past."""
-        if self.unsent.keys() == set(keys):
+    def for_receivers(self, names: Mapping[str, str]) -> "AlarmHistory":
+        """`names` is by key. A new receiver is told what fires now, and nothing of the past.
+
+        One whose URL has changed takes over what waited for the old URL, and what that refused of the
+        alarms that still fire.
+        """
+        if self.unsent.keys() == names.keys():
             return self
         paging = tuple(event for event in self.firing if event.status != "acknowledged")
-        return replace(self, unsent={key: self.unsent.get(key, paging) for key in keys})
+        gone, unsent = [key for key in self.unsent if key not in names], {}
+        for key, name in names.items():
+            setting = key.partition("/")[0]
+            old = next((own for own in gone if own.partition("/")[0] == setting), None)
+            if key in self.unsent or old is None:
+                unsent[key] = self.unsent.get(key, paging)
+                continue
+            unsent[key] = (*(event for event in paging if name in event.undelivered), *self.unsent[old])
+            # A key with no channel stood for all the channels of its setting.
+            if old != setting:
+                gone.remove(old)
+        return replace(self, unsent=unsent)
 
-    def delivered(self, key: str, event: AlarmEvent) -> "AlarmHistory":
-        if event not in (own := self.unsent.get(key, ())):
+    def settled(self, key: str, name: str, id: str, refusal: str | None) -> "AlarmHistory":
+        """A receiver has taken the notification with this id, or has refused it for good."""
+        rest = tuple(event for event in self.unsent.get(key, ()) if notification_id(event) != id)
+        if len(rest) == len(self.unsent.get(key, ())):
             return self
-        place = own.index(event)
-        return replace(self, unsent={**self.unsent, key: own[:place] + own[place + 1 :]})
+
+        def noted(event: AlarmEvent) -> AlarmEvent:
+            if not (refusal or name in event.undelivered) or notification_id(event) != id:
+                return event
+            others = {own: reason for own, reason in event.undelivered.items() if own != name}
+            return replace(event, undelivered=others | ({name: refusal} if refusal else {}))
+
+        events, firing = tuple(map(noted, self.events)), tuple(map(noted, self.firing))
+        return AlarmHistory(events, firing, {**self.unsent, key: rest})
 
     def since(self, time: float) -> "AlarmHistory":
         if not self.events or self.events[0].time.timestamp() >= time:
             return self
         return replace(self, events=tuple(event for event in self.events if event.time.timestamp() >= time))
+
+
+def _with_ids(history: AlarmHistory) -> AlarmHistory:
+    """Format 2 stored no ids. An incident is one alarm's events up to its end."""
+    stored = (*itertools.chain(*history.unsent.values()), *history.firing, *history.events)
+    if all(event.alarm.id for event in stored):
+        return history
+    encode = msgspec.msgpack.encode
+    listed = {encode(event) for event in history.events}
+    # What has left the list of events is older than all of it.
+    older = {encode(event): event for event in stored if encode(event) not in listed}
+    opened: dict[AlarmKey, str] = {}
+    ids: dict[bytes, str] = {}
+    for event in (*sorted(older.values(), key=lambda event: event.time), *history.events):
+        key = key_of(event.alarm)
+        if key not in opened:
+            opened[key] = event.alarm.id or new_id(event.alarm, event.time.timestamp(), ids.values())
+        ids[encode(event)] = opened.pop(key) if event.status in ENDS else opened[key]
+
+    def named(events: Iterable[AlarmEvent]) -> tuple[AlarmEvent, ...]:
+        return tuple(replace(own, alarm=replace(own.alarm, id=ids[encode(own)])) for own in events)
+
+    unsent = {key: named(own) for key, own in history.unsent.items()}
+    return AlarmHistory(named(history.events), named(history.firing), unsent)
 
 
 def as_time(seconds: float) -> datetime:

@@ -1,6 +1,5 @@
 """Keeps each model's alarm history with the model, and passes its new events to the log and the notifier."""
 
-import hashlib
 import logging
 import math
 import threading
@@ -9,13 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-import msgspec
 from msgspec.structs import replace
 
 from scorewatch.analysis.alarms.kinds import LABELS_STALLED, PREDICTIONS_STALLED
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.errors import ScorewatchError
-from scorewatch.notify.history import AlarmHistory, Ending, as_time
+from scorewatch.notify.history import MOST_EVENTS, AlarmHistory, Ending, as_time
 from scorewatch.notify.messages import describe, notification_of
 from scorewatch.notify.notifier import Notifier, Unsent
 from scorewatch.results import Alarm, AlarmEvent
@@ -50,6 +48,8 @@ class AlarmLog:
         self._started = -math.inf
         self._store = store
         self._models: dict[str, _ModelLog] = {}
+        # A model may be deleted and its events sent again, which makes the same alarms as new incidents.
+        self._ids_of_deleted: deque[str] = deque(maxlen=MOST_EVENTS)
 
     def start_serving(self, url: str, now: float) -> None:
         self._server_url, self._started = url, now
@@ -64,14 +64,17 @@ class AlarmLog:
         )
 
     def observe(self, snapshot: Snapshot, alarms: Sequence[Alarm], ending: Ending) -> list[Alarm]:
-        """Record how `alarms` differ from the last that were seen. Returns them with `acknowledged` set."""
+        """Record how `alarms` differ from the last that were seen. Returns them as `marked` does."""
         with self._opened(snapshot) as own:
             if (recounted := own.history.recounted(alarms)) is not own.history:
                 own.history, own.is_saved = recounted, False
-            events = own.history.changes(alarms, snapshot.now, ending)
+            # The time of the model's first prediction is the same on every server of a cluster.
+            origin = min((feed.first_time or 0 for feed in snapshot.feed.versions.values()), default=0)
+            taken = self._ids_of_deleted.copy() if alarms else ()
+            events = own.history.changes(own.history.marked(alarms, origin, taken), snapshot.now, ending)
             events = [event for event in events if not self._is_own_downtime(event)]
             self._record(own, snapshot, events, must_store=False)
-            return own.history.marked(alarms)
+            return own.history.marked(alarms, origin, taken)
 
     def acknowledge(
         self, snapshot: Snapshot, alarms: Sequence[Alarm], until: float | None, note: str | None
@@ -86,7 +89,7 @@ class AlarmLog:
     def firing(self, snapshot: Snapshot) -> list[Alarm]:
         """As they were when each last changed."""
         with self._opened(snapshot) as own:
-            return own.history.marked(event.alarm for event in own.history.firing)
+            return [event.alarm for event in own.history.firing]
 
     def events(self, snapshot: Snapshot) -> tuple[AlarmEvent, ...]:
         with self._opened(snapshot) as own:
@@ -97,6 +100,7 @@ class AlarmLog:
         if own := self._models.pop(model, None):
             with own.lock:
                 own.is_removed = True
+                self._ids_of_deleted.extend(own.history.ids)
                 events = own.history.changes([], own.now, Ending(note="The model was deleted."))
                 own.history = own.history.plus(events)
                 self._announce(own, events)
@@ -109,7 +113,9 @@ class AlarmLog:
         with own.lock:
             stored, own.now = snapshot.metadata.get(_METADATA_KEY), snapshot.now
             if hash(stored) not in own.known:
-                own.history, own.is_saved = AlarmHistory.decoded(stored), True
+                found = AlarmHistory.decoded(stored)
+                own.history = found.joined(own.history, snapshot.now)
+                own.is_saved = own.history is found
                 own.known.clear()
                 own.known.append(hash(stored))
                 self._announce(own, [])
@@ -119,7 +125,7 @@ class AlarmLog:
         history = own.history
         # A model that has never had an alarm costs no write.
         if events or history.firing or history.events:
-            history = history.for_receivers(self.notifier.keys)
+            history = history.for_receivers(self.notifier.names)
         if events:
             history = history.plus(events).since(snapshot.now - snapshot.settings.retention_seconds)
         if history is own.history and own.is_saved:
@@ -147,15 +153,13 @@ class AlarmLog:
             log.log(level, "alarm %s", describe(event))
         for key, unsent in own.history.unsent.items():
             for event in unsent:
-                id = hashlib.sha256(msgspec.json.encode(event)).hexdigest()[:24]
-                notification = notification_of(event, id, self._server_url)
-                self.notifier.put(
-                    key, Unsent(own.model, notification, partial(self._confirm, own, key, event))
-                )
+                notification = notification_of(event, self._server_url)
+                settle = partial(self._settle, own, key, notification.id)
+                self.notifier.put(key, Unsent(own.model, notification, settle))
 
-    def _confirm(self, own: _ModelLog, key: str, event: AlarmEvent) -> None:
+    def _settle(self, own: _ModelLog, key: str, id: str, name: str, refusal: str | None) -> None:
         with own.lock:
-            history = own.history.delivered(key, event)
+            history = own.history.settled(key, name, id, refusal)
             if history is not own.history and not own.is_removed:
                 own.history, own.is_saved = history, False
                 self._save(own, history)

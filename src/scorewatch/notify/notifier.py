@@ -1,4 +1,4 @@
-"""Delivers notifications, at least once. Each receiver has a thread, so a slow one holds up nothing else."""
+"""Delivers notifications, at least once. Each channel has a thread, so a slow one holds up nothing else."""
 
 import logging
 import threading
@@ -6,8 +6,9 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from scorewatch.notify.attempts import DeliveryError
 from scorewatch.notify.messages import Notification
-from scorewatch.notify.receivers import DeliveryError, Receiver
+from scorewatch.notify.receivers import Receiver
 
 log = logging.getLogger("scorewatch")
 
@@ -16,16 +17,20 @@ _SECONDS_BETWEEN_WARNINGS = 300
 
 
 class Unsent(NamedTuple):
-    """A notification that a receiver has yet to get. `confirm` records that it arrived."""
+    """A notification that a receiver has yet to get.
+
+    `settle` takes the receiver's name, and None if it arrived or else why it never will.
+    """
 
     model: str
     notification: Notification
-    confirm: Callable[[], None]
+    settle: Callable[[str, str | None], None]
 
 
 class DeliveryStats(NamedTuple):
     sent: int
     failures: int
+    refused: int
     waiting: int
 
 
@@ -37,7 +42,7 @@ class _ReceiverQueue:
         self._changed = threading.Condition()
         # By model, then by id.
         self._waiting: dict[str, dict[str, Unsent]] = {}
-        self._sent = self._failures = self._failures_in_a_row = 0
+        self._sent = self._failures = self._refused = self._failures_in_a_row = 0
         self._warned_at = -float("inf")
         self._is_closed = False
         self._thread = threading.Thread(target=self._run, name="scorewatch-notify", daemon=True)
@@ -50,7 +55,8 @@ class _ReceiverQueue:
 
     def stats(self) -> DeliveryStats:
         with self._changed:
-            return DeliveryStats(self._sent, self._failures, sum(map(len, self._waiting.values())))
+            waiting = sum(map(len, self._waiting.values()))
+            return DeliveryStats(self._sent, self._failures, self._refused, waiting)
 
     def close(self, timeout: float) -> None:
         """Give a receiver that is answering a moment to take what waits."""
@@ -61,17 +67,25 @@ class _ReceiverQueue:
 
     def _run(self) -> None:
         while unsent := self._next():
+            name, refusal = self.receiver.name, None
             try:
-                self.receiver.send(unsent.notification)
+                self.receiver.channel.send(unsent.notification)
             except DeliveryError as error:
-                self._back_off(unsent, error)
-                continue
+                if not error.is_permanent:
+                    self._back_off(unsent, error)
+                    continue
+                refusal = str(error)
+                what = f"the {unsent.notification.status} notification of model {unsent.model!r}"
+                log.error("%s refused %s, so it is not sent again: %s", name, what, refusal)
             try:
-                unsent.confirm()
+                unsent.settle(name, refusal)
             except Exception as error:
                 log.warning("a notification may be sent again, as its delivery was not stored: %s", error)
             with self._changed:
-                self._sent, self._failures_in_a_row = self._sent + 1, 0
+                self._sent += refusal is None
+                self._failures += refusal is not None
+                self._refused += refusal is not None
+                self._failures_in_a_row = 0
                 del self._waiting[unsent.model][unsent.notification.id]
                 self._to_the_back(unsent.model)
 
@@ -98,14 +112,15 @@ class _ReceiverQueue:
 
 
 class Notifier:
-    """Holds nothing durable: after a restart, the caller puts in again what was never confirmed."""
+    """Holds nothing durable: after a restart, the caller puts in again what was never settled."""
 
     def __init__(self) -> None:
         self._queues: dict[str, _ReceiverQueue] = {}
 
     @property
-    def keys(self) -> tuple[str, ...]:
-        return tuple(self._queues)
+    def names(self) -> dict[str, str]:
+        """Of the receivers, by key."""
+        return {key: queue.receiver.name for key, queue in self._queues.items()}
 
     def set_receivers(self, receivers: Sequence[Receiver]) -> None:
         """A receiver that stays keeps its queue and its counts."""

@@ -158,6 +158,7 @@ class Service(ABC):
         for name, stats in self.notifier.stats().items():
             samples.add(catalogue.NOTIFICATIONS, {"receiver": name}, stats.sent)
             samples.add(catalogue.NOTIFICATION_FAILURES, {"receiver": name}, stats.failures)
+            samples.add(catalogue.NOTIFICATIONS_REFUSED, {"receiver": name}, stats.refused)
             samples.add(catalogue.NOTIFICATIONS_WAITING, {"receiver": name}, stats.waiting)
 
     def kept_rows(self, model: str) -> RowStore:
