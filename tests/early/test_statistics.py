@@ -68,6 +68,11 @@ def test_calibration_is_scikit_learns_isotonic_regression():
     assert found.positives == pytest.approx(IsotonicRegression().fit(bins, actual).predict(np.arange(50)))
 
 
+def test_histograms_of_one_shape_are_at_no_distance():
+    for counts in np.random.default_rng(0).integers(1, 100, (50, 10)):
+        assert drift.jensen_shannon(counts, counts * 0.1) == pytest.approx(0, abs=1e-7)
+
+
 def test_distances_match_scipy():
     before, after = np.array([30.0, 50, 15, 5]), np.array([10.0, 40, 30, 40])
     samples = [np.repeat(np.arange(4), counts.astype(int)) for counts in (before, after)]

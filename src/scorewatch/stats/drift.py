@@ -1,6 +1,7 @@
 """Distances between two histograms over the same ordered bins."""
 
 import numpy as np
+from scipy.spatial.distance import jensenshannon
 from scipy.special import rel_entr
 
 from scorewatch.stats.arrays import Array
@@ -45,11 +46,10 @@ def psi_bounds(reference: Array, current: Array) -> tuple[Array, Array]:
 
 
 def jensen_shannon(reference: Array, current: Array) -> float:
-    """The Jensen-Shannon distance in bits: 0 for equal shapes, 1 for disjoint ones."""
-    before, after = _shares(reference), _shares(current)
-    middle = (before + after) / 2
-    divergence = (rel_entr(before, middle) + rel_entr(after, middle)).sum() / (2 * np.log(2))
-    return float(np.sqrt(np.clip(divergence, 0.0, 1.0)))
+    """In bits: 0 for equal shapes, 1 for disjoint ones. Neither histogram may be empty."""
+    # For equal shapes, rounding can leave scipy the root of a number just under 0.
+    with np.errstate(invalid="ignore"):
+        return float(np.nan_to_num(jensenshannon(reference, current, base=2)).clip(max=1))
 
 
 def kolmogorov_smirnov(reference: Array, current: Array) -> float:

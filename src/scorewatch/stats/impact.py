@@ -36,6 +36,6 @@ def shrunk_means(deviations: Array, counts: Array, variance: float) -> Array:
 
 def wasserstein(values: Array, weights: Array, other_weights: Array) -> float:
     """The earth mover's distance between two weightings of the same values."""
-    order = values.argsort()
-    gaps = (weights / weights.sum() - other_weights / other_weights.sum())[order].cumsum()
-    return float(np.abs(gaps[:-1]) @ np.diff(values[order]))
+    from scipy.stats import wasserstein_distance  # Takes most of a second to import.
+
+    return float(wasserstein_distance(values, values, weights, other_weights))
