@@ -2,7 +2,7 @@
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from grafana.frame import assemble, scope_variables
+from grafana.frame import SCORED_TASKS, assemble, scope_variables
 from grafana.panels import COUNT, NUMBER, PER_SECOND, QUANTITY, SHARE, Column, Panel, lines, number, rows
 from grafana.promql import EVERY, alarms, by, current, growth, per_second, variable
 from scorewatch.config import AlarmSettings
@@ -138,7 +138,7 @@ def build() -> Dashboard:
     return assemble(
         "drift",
         "How far one version's scores, classes and features are from its reference period.",
-        scope_variables(tasks="binary|multiclass|regression", bases=("observed", "settled", "corrected")),
+        scope_variables(tasks="|".join(SCORED_TASKS), bases=("observed", "settled", "corrected")),
         {
             "The last $window against the reference": now,
             "Distances": scores,

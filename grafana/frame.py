@@ -5,20 +5,21 @@ from grafana_foundation_sdk.models import dashboard as model
 
 from grafana.panels import DATASOURCE, Panel
 from grafana.promql import EVERY, UNQUOTABLE, alarms, growth, select
+from scorewatch.config import ModelSettings
 from scorewatch.export import catalogue
+from scorewatch.tasks.registry import TASKS, make_task
 
 Variable = dashboard.QueryVariable | dashboard.CustomVariable | dashboard.DatasourceVariable
 
 TITLES = {
     "fleet": "Fleet",
-    "binary": "Binary model",
-    "multiclass": "Multiclass model",
-    "ranking": "Ranking model",
-    "regression": "Regression model",
+    **{task: f"{task.capitalize()} model" for task in TASKS},
     "drift": "Drift",
     "health": "Feed and server",
     "kafka": "Kafka",
 }
+# The tasks whose predictions have a score, which can drift.
+SCORED_TASKS = [task for task in TASKS if make_task(task, ModelSettings()).schema.scores]
 _ANY_TEXT = "(?s:.*)"
 # Grafana offers the data source that is marked as the default only if a dashboard is saved with it.
 _DEFAULT_SOURCE = model.VariableOption(text="default", value="default")
@@ -118,7 +119,8 @@ def url_of(name: str, *carried: str) -> str:
 
 def _links(own: str, is_of_one_model: bool) -> list[dashboard.DashboardLink]:
     """A model is carried only to a dashboard that can show it."""
-    takes_model = {"health"} | (set() if own == "ranking" else {"drift"}) if is_of_one_model else set()
+    can_drift = own in SCORED_TASKS or own not in TASKS
+    takes_model = {"health", *["drift"] * can_drift} if is_of_one_model else set()
     return [
         dashboard.DashboardLink(title)
         .type(model.DashboardLinkType.LINK)

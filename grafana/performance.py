@@ -17,19 +17,12 @@ from grafana.panels import (
     rows,
 )
 from grafana.promql import EVERY, Choice, alarms, by, coverage, current, pooled, select, variable
+from scorewatch.config import ModelSettings
 from scorewatch.export import catalogue
 from scorewatch.export.catalogue import BY_CLASS, BY_SEGMENT, OVERALL, Series
+from scorewatch.tasks.registry import make_task
 
 _PERCENTILES = [f"absolute_error_p{percent}" for percent in (50, 90, 99)]
-_QUANTITIES = ("mae", "rmse", "bias", *_PERCENTILES)
-_TITLES = {
-    "f1": "F1",
-    "mcc": "MCC",
-    "roc_auc": "ROC AUC",
-    "ndcg": "NDCG",
-    "mrr": "MRR",
-    "brier": "Brier score",
-} | {name: catalogue.METRICS[name].title for name in (*_QUANTITIES, "mape", "r2")}
 _NOT_SHARES = ("f1", "mcc", "roc_auc", "average_precision", "log_loss", "brier", "ndcg", "mrr", "r2")
 _FROM_LABELS = ("observed", "settled")
 _SEGMENT = "segment, segment_value, basis"
@@ -40,11 +33,14 @@ _BASIS_NOTE = (
 
 
 def _title(name: str) -> str:
-    return _TITLES.get(name, name.replace("_", " ").capitalize())
+    return catalogue.METRICS[name].title.removesuffix(", macro")
 
 
 def _unit(name: str) -> str:
-    return QUANTITY if name in _QUANTITIES else NUMBER if name in _NOT_SHARES else SHARE
+    if name in _NOT_SHARES:
+        return NUMBER
+    # MAPE has no upper end, but is a fraction of the label.
+    return SHARE if catalogue.METRICS[name].high == 1 or name == "mape" else QUANTITY
 
 
 def _meaning(name: str) -> str:
@@ -73,7 +69,7 @@ def _headline(names: list[str], is_ranking: bool = False) -> list[Panel]:
     for name in names:
         series = OVERALL[name].value
         query = current(series, **_at_k(series, is_ranking))
-        panels.append(number(_title(name), _meaning(name), query, _unit(name), width=3))
+        panels.append(number(_title(name), _meaning(name), query, _unit(name), width=15 // len(names)))
     return [*panels, firing_alarms()]
 
 
@@ -325,3 +321,32 @@ def regression() -> Dashboard:
             "Segments": _segments("mae", ["mape", "bias"]),
         },
     )
+
+
+def general(task: str) -> Dashboard:
+    """From the task's headline metrics and its first measure."""
+    own = make_task(task, ModelSettings())
+    main = own.measures()[0].metric.partition("@")[0]
+    names = list(dict.fromkeys([main, *(key.partition("@")[0] for key in own.headline_metrics)]))
+    by_cutoff = [spec.name for spec in own.metrics if spec.by_cutoff and spec.name in names]
+    variables = scope_variables(tasks=task, bases=_FROM_LABELS)
+    if by_cutoff:
+        cutoffs = select(OVERALL[by_cutoff[0]].value, model_version=EVERY, window=EVERY, basis=EVERY)
+        variables.append(choice("k", cutoffs, "k", highest_first=True))
+    at_k = _at_k(OVERALL[main].value, main in by_cutoff)
+    sections = {
+        "Metrics": [
+            _each_k(name, 24) if name in by_cutoff else _metrics(_title(name), [name], 24) for name in names
+        ],
+        "Late labels": [_each_basis(main, **at_k), _states()],
+        "Versions": [_each_version(main, width=24, **at_k)],
+    }
+    if any(spec.name == main and spec.by_segment for spec in own.metrics):
+        sections["Segments"] = _segments(main, [], is_ranking=main in by_cutoff)
+    return _dashboard(task, variables, _headline([main], is_ranking=main in by_cutoff), sections)
+
+
+def build(task: str) -> Dashboard:
+    """A task gets the general dashboard, unless one is laid out for it here."""
+    laid_out = {own.__name__: own for own in (binary, multiclass, ranking, regression)}
+    return laid_out[task]() if task in laid_out else general(task)

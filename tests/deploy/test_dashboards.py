@@ -26,7 +26,7 @@ def test_no_generated_file_is_stale(package, files):
 
 def test_each_dashboard_is_generated_and_in_the_config_map():
     files = set(GRAFANA.glob("dashboards/*"))
-    assert files == grafana_files().keys()
+    assert {*files, GRAFANA / "kustomization.yaml"} == grafana_files().keys()
     (generator,) = read_yaml(GRAFANA / "kustomization.yaml")["configMapGenerator"]
     assert {GRAFANA / entry.partition("=")[2] for entry in generator["files"]} == files
 
