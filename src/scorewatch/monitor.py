@@ -149,7 +149,7 @@ class Monitor(InvestigationCalls):
         self, model: str, *, version: str | None = None, kind: str | None = None, retire: bool = False
     ) -> list[Alarm]:
         """Take the present level as the reference, or retire a version. Returns the alarms that cleared."""
-        return self._service.evaluator.accept(_model(model, InvalidQuery), version, kind, retire)
+        return self._service.actions.accept(_model(model, InvalidQuery), version, kind, retire)
 
     def acknowledge(
         self,
@@ -165,7 +165,7 @@ class Monitor(InvestigationCalls):
         They stay listed, and their references do not move. Returns those that were acknowledged.
         """
         name, version = _model(model, InvalidQuery), read_query(version=version).version
-        return self._service.evaluator.acknowledge(name, version, kind, until, note)
+        return self._service.actions.acknowledge(name, version, kind, until, note)
 
     def alarm_history(self, model: str | None = None) -> list[AlarmEvent]:
         """Each firing, worsening, acknowledgement, acceptance and end that was seen, the oldest first."""
@@ -232,7 +232,7 @@ class Monitor(InvestigationCalls):
     def collector(self) -> Collector:
         """For any prometheus-client registry. It also starts the background search for change points."""
         self._service.rounds.start()
-        return self._service.collector()
+        return self._service.scrapes.collector()
 
     def close(self, timeout: float | None = None) -> None:
         """Write a checkpoint, and free the data folder. `timeout` is there to match Client, and unused."""

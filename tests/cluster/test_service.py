@@ -68,7 +68,7 @@ class Rig:
 
     def series(self, name):
         registry = CollectorRegistry()
-        registry.register(self.service.collector())
+        registry.register(self.service.scrapes.collector())
         return values_of(samples_of(generate_latest(registry).decode()), f"scorewatch_{name}")
 
     def alarm_kinds(self):

@@ -184,7 +184,7 @@ def test_nothing_is_answered_or_accepted_that_the_brokers_have_not_confirmed(moc
     try:
         with closing(ClusterService(load_config(None), cluster, time.time)) as service:
             assert "waiting for the Kafka brokers" in service.why_not_ready()
-            for ask in (service.snapshots, service.alarms, service.collector().collect):
+            for ask in (service.snapshots, service.alarms, service.scrapes.collector().collect):
                 with pytest.raises(StorageError, match="ask again"):
                     ask()
             assert not is_accepted()

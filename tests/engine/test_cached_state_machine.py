@@ -28,7 +28,7 @@ class Machine(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.clock, self.random, self.batches = Clock(), np.random.default_rng(0), []
-        self.monitor, self.cache = monitor_with(self.clock, **SETTINGS), SeriesCache(text_of)
+        self.monitor, self.cache = monitor_with(self.clock, **SETTINGS), SeriesCache()
         self.predict(4 * DAY, "v1")
         self.label(0, 0.7, 0)
 
@@ -73,12 +73,14 @@ class Machine(RuleBasedStateMachine):
     @invariant()
     def the_cache_is_fresh(self):
         status = self.monitor._service.evaluator.evaluate("m")
-        snapshot, fresh = replace(status.snapshot, recent=RecentResults()), SeriesCache(text_of)
+        snapshot, fresh = replace(status.snapshot, recent=RecentResults()), SeriesCache()
         for cache, own in ((self.cache, status.snapshot), (fresh, snapshot)):
             cache.update_feed(own)
             cache.update_alarms(status)
             cache.update_windows(own)
-        assert list(self.cache.series(snapshot.now)) == list(fresh.series(snapshot.now))
+        assert list(map(text_of, self.cache.parts(snapshot.now))) == list(
+            map(text_of, fresh.parts(snapshot.now))
+        )
         assert list(status.warnings) == warnings_in(current_scope(snapshot))
         assert self.monitor.report("m") == full_report(snapshot, Query())
 

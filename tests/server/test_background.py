@@ -1,8 +1,6 @@
 """A server's scrape hands on text that the background has made ready."""
 
-import gzip
 import threading
-import zlib
 from contextlib import closing
 
 import pytest
@@ -24,7 +22,7 @@ def log(monitor, model, first=0, count=200):
 
 
 def served(monitor):
-    return samples_of(monitor._service.scrape(gzipped=False).decode())
+    return samples_of(monitor._service.scrapes.text().decode())
 
 
 @pytest.fixture
@@ -40,17 +38,15 @@ def monitor(clock, monkeypatch):
         yield monitor
 
 
-def test_the_text_is_what_prometheus_client_writes_and_the_gzip_is_one_member_of_it(monitor, clock):
+def test_the_text_is_what_prometheus_client_writes(monitor, clock):
     registry, service = CollectorRegistry(), monitor._service
     registry.register(monitor.collector())
     for turn in range(3):
         for number in range(40 if turn == 0 else 2):
             log(monitor, f"model-{number}", 200 * turn, count=2)
         log(monitor, "m", 200 * turn)
-        text = service.scrape(gzipped=False)
+        text = service.scrapes.text()
         assert sorted(text.splitlines()) == sorted(generate_latest(registry).splitlines())
-        compressed = service.scrape(gzipped=True)
-        assert gzip.decompress(compressed) == zlib.decompress(compressed, wbits=31) == text
         clock.now += 2 * HOUR
     names = [line.partition(b"{")[0] for line in text.splitlines() if line.startswith(b"scorewatch_recall{")]
     assert b"\n".join(line.partition(b"{")[0] for line in text.splitlines()).count(b"\n".join(names)) == 1

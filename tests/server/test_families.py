@@ -1,5 +1,6 @@
 """The text format allows one family of each name, whichever tasks share the metric."""
 
+import gzip
 import time
 
 from prometheus_client import CollectorRegistry, generate_latest
@@ -26,6 +27,10 @@ def test_a_binary_and_a_ranking_model_share_the_family_of_precision(tmp_path):
             monitor.log_label(model, 1, label)
         registry.register(monitor.collector())
         wait_for(lambda: has_both_models(server.get("/metrics").data.decode()), "both models' series")
-        for scrape in (generate_latest(registry), server.get("/metrics").data):
+        packed = server.http.request(
+            "GET", f"{server.url}/metrics", headers={"Accept-Encoding": "gzip"}, decode_content=False
+        ).data
+        for scrape in (gzip.decompress(packed), generate_latest(registry), server.get("/metrics").data):
             assert has_both_models(scrape.decode())
             assert scrape.count(b"# HELP scorewatch_precision ") == 1
+            assert b"_created" not in scrape

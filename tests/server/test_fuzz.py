@@ -89,7 +89,7 @@ def test_any_body_is_stored_or_refused_and_leaves_a_sound_report(model, posts):
     report = full_report(service.snapshot("m"), Query())
     assert report.counts["predictions"] == stored
     assert all(metric.value is None or metric.value == metric.value for metric in report.metrics.values())
-    assert list(service.collector().collect())
+    assert list(service.scrapes.collector().collect())
 
 
 def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(server, tmp_path):

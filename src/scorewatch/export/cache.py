@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from scorewatch.analysis.status import ModelStatus
 from scorewatch.counts.snapshot import Snapshot
@@ -10,44 +10,46 @@ from scorewatch.export import catalogue
 from scorewatch.export.health import add_alarms, add_feed
 from scorewatch.export.performance import add_performance
 from scorewatch.export.samples import Samples
+from scorewatch.export.text import Text, text_of
 
-_Form = TypeVar("_Form")
+Part = Samples | Text
 
 
-class _Part(NamedTuple, Generic[_Form]):
+class _Kept(NamedTuple):
     # All that the series depend on.
     key: object
-    series: _Form
+    series: Part
     # The latest time at which they were known to be right.
     as_of: float
 
 
 @dataclass
-class _ModelSeries(Generic[_Form]):
+class _ModelSeries:
     """In the order of their cost."""
 
-    feed: _Part[_Form] | None = None
-    alarms: _Part[_Form] | None = None
-    windows: _Part[_Form] | None = None
+    feed: _Kept | None = None
+    alarms: _Kept | None = None
+    windows: _Kept | None = None
 
 
-class SeriesCache(Generic[_Form]):
-    """One thread updates it, and any may read. `convert` turns samples into the form that is kept."""
+class SeriesCache:
+    """One thread at a time updates it, and any may read."""
 
-    def __init__(self, convert: Callable[[Samples], _Form]) -> None:
-        self._convert = convert
-        self._models: dict[str, _ModelSeries[_Form]] = {}
+    def __init__(self) -> None:
+        # A server keeps text, which is ready to send. A collector has to hand on samples.
+        self.keeps_text = False
+        self._models: dict[str, _ModelSeries] = {}
 
-    def _of(self, snapshot: Snapshot) -> _ModelSeries[_Form]:
+    def _of(self, snapshot: Snapshot) -> _ModelSeries:
         return self._models.setdefault(snapshot.model, _ModelSeries())
 
     def _renewed(
-        self, part: _Part[_Form] | None, key: object, as_of: float, add: Callable[[Samples], None]
-    ) -> _Part[_Form]:
+        self, part: _Kept | None, key: object, as_of: float, add: Callable[[Samples], None]
+    ) -> _Kept:
         if part and part.key == key:
             return part._replace(as_of=as_of)
         add(samples := Samples())
-        return _Part(key, self._convert(samples), as_of)
+        return _Kept(key, text_of(samples) if self.keeps_text else samples, as_of)
 
     def update_feed(self, snapshot: Snapshot) -> None:
         own = self._of(snapshot)
@@ -82,7 +84,7 @@ class SeriesCache(Generic[_Form]):
     def names(self) -> set[str]:
         return set(self._models)
 
-    def series(self, now: float) -> Iterator[_Form]:
+    def parts(self, now: float) -> Iterator[Part]:
         """Every model's parts, and last their ages."""
         ages = Samples()
         for model, own in list(self._models.items()):
@@ -92,4 +94,4 @@ class SeriesCache(Generic[_Form]):
                 ages.add(catalogue.ALARMS_AGE, {"model": model}, max(now - alarms.as_of, 0))
                 oldest = min(alarms.as_of, windows.as_of) if windows else None
                 ages.add(catalogue.METRICS_AGE, {"model": model}, oldest and max(now - oldest, 0))
-        yield self._convert(ages)
+        yield ages

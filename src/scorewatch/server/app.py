@@ -1,5 +1,6 @@
 """The ASGI application."""
 
+import gzip
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache, partial
@@ -9,14 +10,14 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import PlainTextResponse
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics, generate_latest
 from starlette.datastructures import QueryParams
 from starlette.types import ASGIApp, Scope
 
 from scorewatch.events import shown
 from scorewatch.server.access import Guard, check_right, readable
 from scorewatch.server.bodies import LimitedBodies
-from scorewatch.server.ingest import IngestRoutes, IngestStats
+from scorewatch.server.ingest import IngestRoutes
 from scorewatch.server.investigating import router as investigating_router
 from scorewatch.server.lanes import Lane
 from scorewatch.server.managing import router as managing_router
@@ -42,7 +43,9 @@ _PROBLEMS_SHOWN = 3
 
 def create_app(service: Service, guard: Guard, reloader: Reloader) -> ASGIApp:
     """All the routes, behind the token check. On shutdown it closes the service."""
-    writer, stats = Writer(service), IngestStats()
+    writer, registry = Writer(service), CollectorRegistry()
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    service.rounds.series.keeps_text = True
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -66,7 +69,7 @@ def create_app(service: Service, guard: Guard, reloader: Reloader) -> ASGIApp:
     app.include_router(managing_router)
     app.include_router(investigating_router)
     app.include_router(page_router)
-    _add_operations(app, service, stats)
+    _add_operations(app, service, registry)
     for kind in STATUS_OF:
         app.add_exception_handler(kind, lambda _, error: error_reply(error))
     app.add_exception_handler(RequestValidationError, _malformed)
@@ -79,7 +82,7 @@ def create_app(service: Service, guard: Guard, reloader: Reloader) -> ASGIApp:
     queued = Lane(queued, lambda scope: scope["path"] == "/v1/backup", at_once=2)
     queued = Lane(queued, lambda scope: scope["method"] == "POST" and scope["path"].endswith("/erase"), 4)
     queued = Lane(queued, lambda scope: scope["method"] == "DELETE", at_once=4)
-    return IngestRoutes(guard.around(LimitedBodies(queued)), guard, writer, stats)
+    return IngestRoutes(guard.around(LimitedBodies(queued)), guard, writer, registry)
 
 
 def _reads_rows(scope: Scope) -> bool:
@@ -95,8 +98,7 @@ def _is_costly(scope: Scope) -> bool:
     return path.startswith("/v1/") and path.endswith(_COSTLY_READS)
 
 
-def _add_operations(app: FastAPI, service: Service, stats: IngestStats) -> None:
-    registry = CollectorRegistry()
+def _add_operations(app: FastAPI, service: Service, registry: CollectorRegistry) -> None:
     ProcessCollector(registry=registry)
 
     @app.get("/metrics", response_class=PlainTextResponse, responses=replies(None))
@@ -104,7 +106,11 @@ def _add_operations(app: FastAPI, service: Service, stats: IngestStats) -> None:
     def metrics(request: Request) -> Response:
         """The series for Prometheus."""
         gzipped = "gzip" in request.headers.get("accept-encoding", "")
-        text = service.scrape(stats.add_samples, gzipped=gzipped, ending=generate_latest(registry))
+        text = service.scrapes.text() + generate_latest(registry)
+        if gzipped:
+            # Here, as the middleware may hold up the event loop for as long as it takes.
+            with service.rounds.standing_by():
+                text = gzip.compress(text, 1)
         headers = {"Vary": "Accept-Encoding"} | ({"Content-Encoding": "gzip"} if gzipped else {})
         return Response(text, headers=headers, media_type=_METRICS_TYPE)
 

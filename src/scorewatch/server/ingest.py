@@ -3,9 +3,9 @@
 import logging
 import re
 import time
-from bisect import bisect_left
 from typing import cast
 
+from prometheus_client import CollectorRegistry, Counter, Histogram
 from starlette.datastructures import QueryParams
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -13,8 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from scorewatch.engine.records import ClientDrops
 from scorewatch.errors import InvalidEvent, Overloaded, StorageError
 from scorewatch.events import CLIENT_HEADER, DROPPED_HEADER, Kind, model_name, shown
-from scorewatch.export import catalogue
-from scorewatch.export.samples import Samples
+from scorewatch.export.catalogue import INGEST_REQUESTS, INGEST_SECONDS
 from scorewatch.server.access import Guard, Right
 from scorewatch.server.bodies import BodyReader
 from scorewatch.server.parameters import check_query
@@ -25,38 +24,25 @@ log = logging.getLogger("scorewatch")
 
 _ROUTE = re.compile(r"/v1/models/(.+)/(predictions|labels)", re.DOTALL)
 _CLIENT, _DROPPED = CLIENT_HEADER.lower().encode(), DROPPED_HEADER.lower().encode()
+_STATUSES = (200, 400, 401, 403, 405, 408, 413, 422, 429, 503)
 _DURATION_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 _SECONDS_BETWEEN_WARNINGS = 60
 _EXPECTED_ERRORS = tuple(STATUS_OF)
 
 
-class IngestStats:
-    def __init__(self) -> None:
-        self._statuses = dict.fromkeys((200, 400, 401, 403, 405, 408, 413, 422, 429, 503), 0)
-        self._durations = [0] * (len(_DURATION_BOUNDS) + 1)
-        self._seconds = 0.0
-
-    def note(self, status: int, seconds: float) -> None:
-        self._statuses[status] += 1
-        self._durations[bisect_left(_DURATION_BOUNDS, seconds)] += 1
-        self._seconds += seconds
-
-    def add_samples(self, samples: Samples) -> None:
-        statuses = {str(status): count for status, count in self._statuses.items()}
-        samples.add_each(catalogue.INGEST_REQUESTS, {}, "status", statuses)
-        samples.add_histogram(
-            catalogue.INGEST_SECONDS, {}, _DURATION_BOUNDS, [*self._durations], self._seconds
-        )
-
-
 class IngestRoutes:
     """ASGI middleware that answers posts of events, and passes on the rest."""
 
-    def __init__(self, app: ASGIApp, guard: Guard, writer: Writer, stats: IngestStats) -> None:
+    def __init__(self, app: ASGIApp, guard: Guard, writer: Writer, registry: CollectorRegistry) -> None:
         self._app = app
         self._guard = guard
         self._writer = writer
-        self._stats = stats
+        requests = Counter(INGEST_REQUESTS.name, INGEST_REQUESTS.help, ["status"], registry=registry)
+        # Each is there at 0 before its first request, or rate() would miss that.
+        self._requests = {status: requests.labels(status) for status in _STATUSES}
+        self._seconds = Histogram(
+            INGEST_SECONDS.name, INGEST_SECONDS.help, registry=registry, buckets=_DURATION_BOUNDS
+        )
         self._bodies = BodyReader()
         self._warned_at = -float("inf")
 
@@ -78,7 +64,8 @@ class IngestRoutes:
             ):
                 self._warned_at = started
                 log.warning("events are being turned away: %s", error)
-        self._stats.note(reply.status_code, time.perf_counter() - started)
+        self._requests[reply.status_code].inc()
+        self._seconds.observe(time.perf_counter() - started)
         await reply(scope, receive, send)
 
     async def _store(

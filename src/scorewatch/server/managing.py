@@ -44,14 +44,14 @@ class Deleted(Struct):
 def accept_alarms(model: ModelName, service: ServiceDep, body: AcceptBody | None = None) -> Response:
     """Take the present level as the reference, or retire a version. Returns the alarms that cleared."""
     body = body or AcceptBody()
-    return json_reply(service.evaluator.accept(model, body.version, body.kind, body.retire))
+    return json_reply(service.actions.accept(model, body.version, body.kind, body.retire))
 
 
 @router.post(f"{MODEL_PATH}/alarms/acknowledge", responses=replies(list[Alarm], 404, 408, 413, 429))
 def acknowledge(model: ModelName, service: ServiceDep, body: AcknowledgeBody | None = None) -> Response:
     """Stop the paging for alarms that fire, until they worsen. Returns those that were acknowledged."""
     body = body or AcknowledgeBody()
-    return json_reply(service.evaluator.acknowledge(model, body.version, body.kind, body.until, body.note))
+    return json_reply(service.actions.acknowledge(model, body.version, body.kind, body.until, body.note))
 
 
 @router.delete(f"{MODEL_PATH}/events", responses=replies(Deleted, 404, 429))

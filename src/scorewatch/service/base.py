@@ -16,20 +16,18 @@ from scorewatch.counts.snapshot import Snapshot
 from scorewatch.engine.records import ClientDrops, Ingest, Outcome
 from scorewatch.errors import InvalidQuery, Rejection, ScorewatchError, StorageError, UnknownModel
 from scorewatch.events import Kind
-from scorewatch.export import catalogue
-from scorewatch.export.collector import MonitorCollector, gathered
 from scorewatch.export.samples import Samples
-from scorewatch.export.text import Exposition, text_of
 from scorewatch.intake.batches import Refusals
 from scorewatch.intake.parse import Parsed
 from scorewatch.intake.table import EventTable
 from scorewatch.notify.receivers import receivers_of
 from scorewatch.results import Alarm, AlarmEvent, History
 from scorewatch.rows.store import RowStore
+from scorewatch.service.actions import Actions
 from scorewatch.service.evaluator import Evaluator
-from scorewatch.service.on_demand import OnDemandSeries
 from scorewatch.service.pacing import BusyTime
 from scorewatch.service.rounds import Rounds
+from scorewatch.service.scrapes import Scrapes
 from scorewatch.stats.arrays import Array
 
 log = logging.getLogger("scorewatch")
@@ -83,7 +81,8 @@ class Service(ABC):
         # The server's writer keeps this, and readers give way by it.
         self.ingest_time = BusyTime()
         self.rounds = Rounds(self.evaluator, self, self.ingest_time)
-        self._exposition = Exposition()
+        self.actions = Actions(self.evaluator)
+        self.scrapes = Scrapes(self, self.evaluator, self.rounds)
 
     @abstractmethod
     def ingest(
@@ -135,7 +134,7 @@ class Service(ABC):
 
     def delete_model(self, model: str) -> None:
         self.remove(model)
-        self.rounds.text.forget([model])
+        self.rounds.series.forget([model])
         log.warning("deleted model %r, with all its events", model)
 
     def alarm_history(self, model: str | None = None) -> list[AlarmEvent]:
@@ -150,16 +149,6 @@ class Service(ABC):
     def history(self, model: str, query: Query, step: object) -> History:
         status = self.evaluator.evaluate(model)
         return history_with_changes(status.snapshot, query, step, status.change_points)
-
-    def _add_shared_samples(self, samples: Samples) -> None:
-        self.add_own_samples(samples)
-        for model, part in sorted(self.evaluator.failing):
-            samples.add(catalogue.EVALUATION_FAILING, {"model": model, "part": part}, 1)
-        for name, stats in self.notifier.stats().items():
-            samples.add(catalogue.NOTIFICATIONS, {"receiver": name}, stats.sent)
-            samples.add(catalogue.NOTIFICATION_FAILURES, {"receiver": name}, stats.failures)
-            samples.add(catalogue.NOTIFICATIONS_REFUSED, {"receiver": name}, stats.refused)
-            samples.add(catalogue.NOTIFICATIONS_WAITING, {"receiver": name}, stats.waiting)
 
     def kept_rows(self, model: str) -> RowStore:
         """Raises InvalidQuery unless this model's rows are kept."""
@@ -207,20 +196,6 @@ class Service(ABC):
             with suppress(UnknownModel):  # It was removed meanwhile.
                 answers.append(ask(name))
         return answers
-
-    def scrape(self, *more: Callable[[Samples], None], gzipped: bool, ending: bytes = b"") -> bytes:
-        """The text that the background has ready, after a short wait for it. It takes no ingest lock."""
-        self.check_readable()
-        self.rounds.refresh(with_windows=True)
-        with self.rounds.standing_by():
-            texts = list(self.rounds.text.series(self.now())) if self.has_all_counts() else []
-            texts.append(text_of(gathered(self._add_shared_samples, *more)))
-            return (self._exposition.gzipped if gzipped else self._exposition.plain)(texts, ending)
-
-    def collector(self) -> MonitorCollector:
-        """It works on the thread that scrapes."""
-        series = OnDemandSeries(self.evaluator, self)
-        return MonitorCollector(lambda _: self.check_readable(), series.add_to, self._add_shared_samples)
 
     def has_all_counts(self) -> bool:
         """Whether the models' series can be trusted now."""

@@ -5,12 +5,12 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Protocol
+from typing import NamedTuple, Protocol
 from weakref import WeakSet
 
 from scorewatch.analysis.alarms import changes
-from scorewatch.analysis.alarms.accept import accept, check_filter
 from scorewatch.analysis.alarms.forgetting import Forgetting, without_versions
+from scorewatch.analysis.alarms.migration import migrated
 from scorewatch.analysis.alarms.state import AlarmState
 from scorewatch.analysis.alarms.step import StepResult, step
 from scorewatch.analysis.status import ModelStatus
@@ -20,8 +20,7 @@ from scorewatch.counts.snapshot import Snapshot
 from scorewatch.errors import StorageError, UnknownModel
 from scorewatch.notify.history import Ending
 from scorewatch.notify.log import AlarmLog
-from scorewatch.results import Alarm, ModelWarning
-from scorewatch.service.acknowledgements import read_note, read_until
+from scorewatch.results import ModelWarning
 from scorewatch.service.metadata import ModelMetadata
 
 log = logging.getLogger("scorewatch")
@@ -57,6 +56,15 @@ class _ModelState:
         # When each code of warning last held.
         self.last_warned: dict[str, float] = {}
         self.deleted_at = -math.inf
+
+
+class Judged(NamedTuple):
+    """A model whose alarms have just been judged, and that nothing else judges meanwhile."""
+
+    status: ModelStatus
+    alarms: AlarmState
+    # Stores another state. It raises if it cannot.
+    store: Callable[[AlarmState], None]
 
 
 class Evaluator:
@@ -103,9 +111,6 @@ class Evaluator:
         model, state = snapshot.model, self._state(snapshot.model)
         with state.lock:
             firing = tuple(self.alarm_log.firing(snapshot))
-            # Format 1 kept no alarm history, so its alarms have to be judged.
-            if not firing and state.metadata.read(snapshot, _ALARMS, AlarmState).firing:
-                return self._evaluate(model, state)[0]
             status = ModelStatus(snapshot, firing, (), (), {}, is_judged=False)
             return self.published.setdefault(model, status) if self._states.get(model) is state else status
 
@@ -114,7 +119,8 @@ class Evaluator:
     ) -> tuple[ModelStatus, AlarmState]:
         snapshot = self._models.snapshot(model)
         before = state.metadata.read(snapshot, _ALARMS, AlarmState)
-        live = without_versions(before, snapshot.settings.shadow_versions)
+        opened = before if state.last_step else migrated(before)
+        live = without_versions(opened, snapshot.settings.shadow_versions)
         if len(live.firing) < len(before.firing):
             ending = Ending(note="Its version is now a shadow.")
         result = state.last_step = step(self._models.for_alarms(snapshot), live, state.last_step)
@@ -155,39 +161,19 @@ class Evaluator:
             state.metadata.update(snapshot.model, _CHANGES, before, after)
         state.searched = WeakSet(closed)
 
-    def accept(self, model: str, version: str | None, kind: str | None, retire: bool) -> list[Alarm]:
-        """Take the present level as the reference, or stop watching a version. Returns what that cleared."""
+    @contextmanager
+    def changing(self, model: str, ending: Ending = _RESOLVED) -> Iterator[Judged]:
+        """Around an operator's action. The model is judged before and after; `ending` is for what it ends."""
         state = self._state(model)
         with state.lock:
-            status, alarms = self._evaluate(model, state)
-            # An operator must hear of it if this cannot be stored.
-            state.metadata.write(_ALARMS, accept(status.snapshot, alarms, version, kind, retire))
-            note = "Its version was retired." if retire else "Its level was accepted."
-            self._evaluate(model, state, Ending("accepted", note))
-        log.info(
-            "%s model %r, version %r, kind %r", "retired" if retire else "accepted", model, version, kind
-        )
-        return _matching(status, version, kind)
-
-    def acknowledge(
-        self, model: str, version: str | None, kind: str | None, until: object, note: object
-    ) -> list[Alarm]:
-        """Stop the paging for what fires now, and change nothing of how it is judged."""
-        state = self._state(model)
-        with state.lock:
-            status, alarms = self._evaluate(model, state)
-            check_filter(status.snapshot, alarms, version, kind)
-            end, chosen = read_until(until, status.snapshot.now), _matching(status, version, kind)
-            acknowledged = self.alarm_log.acknowledge(status.snapshot, chosen, end, read_note(note))
-            self._evaluate(model, state)
-        return acknowledged
+            yield Judged(*self._evaluate(model, state), lambda alarms: state.metadata.write(_ALARMS, alarms))
+            self._evaluate(model, state, ending)
 
     @contextmanager
     def deleting(self, model: str, start: float, end: float) -> Iterator[None]:
         """Around a deletion of events. The alarms and change points that rested on them go too."""
         state = self._state(model)
-        with state.lock:
-            status, alarms = self._evaluate(model, state)
+        with self.changing(model, Ending(note="Its events were deleted.")) as (status, alarms, _):
             yield
             after = self._models.snapshot(model)
             forgetting = Forgetting(status.snapshot, after)
@@ -197,7 +183,6 @@ class Evaluator:
             state.last_step = None
             # A change-point search that is under way must not store what it found in the deleted events.
             state.deleted_at = after.now
-            self._evaluate(model, state, Ending(note="Its events were deleted."))
 
     def forget(self, model: str) -> None:
         """The model was removed."""
@@ -220,7 +205,3 @@ def _current_warnings(snapshot: Snapshot, state: _ModelState) -> tuple[ModelWarn
     state.warnings, state.warnings_key = found, key
     state.last_warned = held | {warning["code"]: snapshot.now for warning in found}
     return found
-
-
-def _matching(status: ModelStatus, version: str | None, kind: str | None) -> list[Alarm]:
-    return [own for own in status.firing if version in (None, own.version) and kind in (None, own.kind)]

@@ -1,16 +1,16 @@
-"""Takes the models through the evaluator in the background, and keeps their text ready for a scrape.
+"""Takes the models through the evaluator in the background, and keeps their series ready for a scrape.
 
-One thread does three kinds of work, the cheapest first:
+One thread goes round a loop:
 
 1. A *sweep* looks at every model. It renews the counters, and notes whose alarms and windows are out of date.
 2. *Alarms* are judged for those models, the one that has waited longest first.
-3. *Windows* are worked out likewise, but only after a scrape has asked for them.
+3. *Windows* are worked out likewise, for a limited time, and only after a scrape has asked for them.
 
 A reader asks for a sweep and waits. If little is then left to do, it waits for that too, so a small server's
 answers are fresh. Otherwise it takes what is ready, and the rest is there for the next.
 """
 
-import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -20,11 +20,8 @@ from typing import Protocol
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.errors import ScorewatchError
 from scorewatch.export.cache import SeriesCache
-from scorewatch.export.text import text_of
 from scorewatch.service.evaluator import Evaluator
 from scorewatch.service.pacing import BusyTime, Pacer
-
-log = logging.getLogger("scorewatch")
 
 # How long a reader waits, on a server of up to _FEW_MODELS and on a larger one. Prometheus gives up at 10 s.
 ROUND_SECONDS, _SHORT_WAIT_SECONDS = 4.0, 0.6
@@ -35,8 +32,6 @@ _GUESSED_SECONDS = 0.03
 _SWEEP_SECONDS = 3.0
 # With no new events only a stall can be news. Looking for one is spread out as models get many.
 _IDLE_SECONDS, _IDLE_SECONDS_A_MODEL = 5.0, 0.04
-# While both wait, alarms get this many seconds for each that windows get.
-_ALARM_SECONDS_PER_WINDOW_SECOND = 2
 _PAUSE_FACTOR = 2
 _SEARCH_REST_SECONDS, _SEARCH_REST_FACTOR = 5.0, 10
 
@@ -67,13 +62,11 @@ class _WorkQueue:
     def seconds_left(self) -> float:
         return sum(self.costs.get(model, _GUESSED_SECONDS) for model in self.waiting)
 
-    def run_next(self) -> float:
-        """Returns the processor time that it took."""
-        model, started = next(iter(self.waiting)), time.thread_time()
-        del self.waiting[model]
+    def run(self, model: str) -> None:
+        started = time.thread_time()
+        self.waiting.pop(model, None)
         self._work(model)
         self.costs[model], self.done_at[model] = time.thread_time() - started, time.monotonic()
-        return self.costs[model]
 
     def keep_only(self, models: set[str]) -> None:
         for table in (self.waiting, self.costs, self.done_at):
@@ -84,7 +77,7 @@ class _WorkQueue:
 class Rounds:
     def __init__(self, evaluator: Evaluator, models: PublishingService, ingest: BusyTime) -> None:
         self._evaluator, self._models = evaluator, models
-        self.text = SeriesCache(text_of)
+        self.series = SeriesCache()
         self._alarms, self._windows = _WorkQueue(self._judge), _WorkQueue(self._work_out_windows)
         self._pacer = Pacer(ingest, _PAUSE_FACTOR)
         # Readers that have asked, each with whether it wants windows; and those that wait for the queues.
@@ -92,8 +85,9 @@ class Rounds:
         self._held: list[threading.Event] = []
         self._swept_at, self._next_answer_at = -_SWEEP_SECONDS, 0.0
         self._has_swept = False
-        self._alarms_credit = 0.0
         self._reading, self._starting = threading.Lock(), threading.Lock()
+        # Held by whichever thread changes the queues and the series.
+        self._working = threading.Lock()
         self._wake = threading.Event()
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
@@ -115,6 +109,18 @@ class Rounds:
         self._asking.append((done := threading.Event(), with_windows))
         self._wake.set()
         done.wait(patience)
+
+    def catch_up(self) -> None:
+        """Do a round on this thread. If it takes too long, the models take turns from call to call."""
+        with self.standing_by(), self._working:
+            deadline, done_at = time.monotonic() + ROUND_SECONDS, self._windows.done_at
+            names = self._sweep(is_asked=True, with_windows=False)
+            # A new model has nothing to repeat, and one of the others moves on however late it is.
+            at_least = len(set(names) - done_at.keys()) + 1
+            for place, model in enumerate(sorted(names, key=lambda name: done_at.get(name, -math.inf))):
+                if place < at_least or time.monotonic() < deadline:
+                    self._alarms.run(model)
+                    self._windows.run(model)
 
     @contextmanager
     def standing_by(self) -> Iterator[None]:
@@ -147,41 +153,50 @@ class Rounds:
     def _evaluate_forever(self) -> None:
         while not self._stopping.is_set():
             self._wake.clear()
-            with self._reading:
-                pass
-            with self._pacer.working():
-                has_worked = self._step()
+            with self._turn():
+                if time.monotonic() - self._swept_at >= _SWEEP_SECONDS and not self._held:
+                    self._sweep(is_asked=False, with_windows=False)
+            started = time.monotonic()
+            self._work_through(self._alarms, math.inf)
+            # On a server that cannot keep up, alarms get two thirds of the time.
+            self._work_through(self._windows, max(_SWEEP_SECONDS, (time.monotonic() - started) / 2))
             if not (self._alarms.waiting or self._windows.waiting):
                 self._release()
-            if not self._held:
-                self._stopping.wait(self._pacer.take_pause())
-            if not has_worked:
-                self._wake.wait(self._swept_at + _SWEEP_SECONDS - time.monotonic())
+                if not self._asking:
+                    self._wake.wait(self._swept_at + _SWEEP_SECONDS - time.monotonic())
         self._held += [done for done, _ in self._asking]
         self._release()
+
+    def _work_through(self, queue: _WorkQueue, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        for model in list(queue.waiting):
+            if self._stopping.is_set() or time.monotonic() > deadline:
+                return
+            with self._turn():
+                if model in queue.waiting:
+                    queue.run(model)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Around each piece of work. Readers come before it, and ingest gets a pause after it."""
+        with self._reading:
+            pass
+        with self._working, self._pacer.working():
+            # Readers in a loop must not keep it sweeping.
+            has_backlog = bool(self._alarms.waiting or self._windows.waiting)
+            if (
+                self._asking
+                and not self._held
+                and (not has_backlog or time.monotonic() >= self._next_answer_at)
+            ):
+                self._answer_readers()
+            yield
+        if not self._held:
+            self._stopping.wait(self._pacer.take_pause())
 
     def _release(self) -> None:
         while self._held:
             self._held.pop().set()
-
-    def _step(self) -> bool:
-        """Do the most urgent piece of work. False if there is none."""
-        since_sweep = time.monotonic() - self._swept_at
-        has_backlog = bool(self._alarms.waiting or self._windows.waiting)
-        # Readers in a loop must not keep it sweeping.
-        may_answer = not has_backlog or time.monotonic() >= self._next_answer_at
-        if self._asking and not self._held and may_answer:
-            self._answer_readers()
-        elif not self._alarms.waiting and not self._held and since_sweep >= _SWEEP_SECONDS:
-            self._sweep(is_asked=False, with_windows=False)
-        elif self._alarms.waiting and (self._alarms_credit >= 0 or not self._windows.waiting):
-            self._alarms_credit -= self._alarms.run_next() * bool(self._windows.waiting)
-        elif self._windows.waiting:
-            earned = _ALARM_SECONDS_PER_WINDOW_SECOND * self._windows.run_next()
-            self._alarms_credit = min(self._alarms_credit + earned, _SWEEP_SECONDS)
-        else:
-            return False
-        return True
 
     def _answer_readers(self) -> None:
         asking = [self._asking.pop() for _ in range(len(self._asking))]
@@ -193,18 +208,19 @@ class Rounds:
         if self._alarms.seconds_left + self._windows.seconds_left > 0.75 * self._patience:
             self._release()
 
-    def _sweep(self, *, is_asked: bool, with_windows: bool) -> None:
-        started = time.monotonic()
+    def _sweep(self, *, is_asked: bool, with_windows: bool) -> list[str]:
+        """Returns the models."""
+        started, names = time.monotonic(), []
         try:
             names = self._models.names()
-            self.text.forget(self.text.names.difference(names))
+            self.series.forget(self.series.names.difference(names))
             for queue in (self._alarms, self._windows):
                 queue.keep_only(set(names))
             idle_seconds = max(_IDLE_SECONDS, _IDLE_SECONDS_A_MODEL * len(names))
             idle_before = started if is_asked and len(names) <= _FEW_MODELS else started - idle_seconds
             for model in names:
-                if self._stopping.is_set():
-                    return
+                if self._stopping.is_set() and not is_asked:
+                    break
                 with self._evaluator.guarded(model, "counters"):
                     self._look_at(model, idle_before, with_windows)
             self._has_swept = True
@@ -212,18 +228,19 @@ class Rounds:
             pass
         finally:
             self._swept_at = time.monotonic()
+        return names
 
     def _look_at(self, model: str, idle_before: float, with_windows: bool) -> None:
         snapshot = self._models.snapshot(model)
         if self._models.has_all_counts():
-            self.text.update_feed(snapshot)
-            if with_windows and not self.text.confirm_windows(snapshot):
+            self.series.update_feed(snapshot)
+            if with_windows and not self.series.confirm_windows(snapshot):
                 self._windows.waiting[model] = None
         # First, so that a model whose stored state cannot be read goes on to fail where that shows.
         if self._alarms.done_at.get(model, idle_before) <= idle_before:
             self._alarms.waiting[model] = None
         status = self._evaluator.published.get(model) or self._evaluator.restore(snapshot)
-        self.text.update_alarms(status)
+        self.series.update_alarms(status)
         if (status.snapshot.content_key, status.snapshot.metadata) != (
             snapshot.content_key,
             snapshot.metadata,
@@ -232,13 +249,13 @@ class Rounds:
 
     def _judge(self, model: str) -> None:
         with self._evaluator.guarded(model, "alarms"):
-            self.text.update_alarms(self._evaluator.evaluate(model))
+            self.series.update_alarms(self._evaluator.evaluate(model))
 
     def _work_out_windows(self, model: str) -> None:
         with self._evaluator.guarded(model, "windows"):
             snapshot = self._models.snapshot(model)
             if self._models.has_all_counts():
-                self.text.update_windows(snapshot)
+                self.series.update_windows(snapshot)
 
     def _search_forever(self) -> None:
         rest = 0.0

@@ -128,10 +128,7 @@ class FallDetector:
             state.firing[subject] = replace(firing, fell_again_at=since)
         value = round(float(fall.run.value), 3) if fall else firing.value
         if last is None:
-            # An alarm that format 1 stored has no announcement, and may have fallen further already.
-            state.announced[listed] = Announcement(
-                subject, now, since, before, firing.value, int(bool(fall) and not is_new)
-            )
+            state.announced[listed] = Announcement(subject, now, since, before, firing.value)
         elif fall or is_new:
             is_deeper = subject == last.subject and value < last.value - self._criteria.min_drop
             # With late labels, a fall elsewhere may have begun before the last one was announced.
