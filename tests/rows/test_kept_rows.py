@@ -168,12 +168,12 @@ def test_rows_expire_from_queries_and_from_the_disk_and_small_files_are_merged(t
             monitor.log_prediction("m", f"day-{day:02}", score=0.5)
             found = monitor.rows("m")
         assert [row["id"] for row in found] == [f"day-{day:02}" for day in range(19, 8, -1)]
-        monitor._service.kept_rows("m").tidy()
+        monitor._service.kept_rows("m").tidy("m")
         assert len(list(tmp_path.rglob("*.parquet"))) < 8
     assert files_with("day-07", tmp_path) == []
     clock.now += 20 * DAY
     with monitor_with(clock, tmp_path) as monitor:
-        monitor._service._rows.tidy()
+        monitor._service._rows.tidy("m")
         assert list(tmp_path.rglob("*.parquet")) == []
 
 

@@ -39,6 +39,11 @@ class FeatureCounter:
         self._oldest_end = min((bucket.end for bucket in buckets), default=2**40)
 
     @property
+    def names(self) -> Collection[str]:
+        """Those that are counted, within the limit."""
+        return self._names
+
+    @property
     def nbytes(self) -> int:
         return sum(bucket.nbytes for bucket in self._buckets)
 

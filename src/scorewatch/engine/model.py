@@ -15,7 +15,7 @@ from scorewatch.engine.accumulator import Accumulator
 from scorewatch.engine.checkpoint import Parts, ReadPart, SavedModel
 from scorewatch.engine.codec import decode
 from scorewatch.engine.join import UNTIMED, Change, Join, select
-from scorewatch.engine.kept import Kept, kept_labels, kept_predictions
+from scorewatch.engine.kept import Counted, Kept, kept_labels, kept_predictions
 from scorewatch.engine.matching import RecentIds, class_groups, note_labels, note_predictions
 from scorewatch.engine.provisional_classes import ProvisionalClasses
 from scorewatch.engine.records import Ingest, Outcome
@@ -233,7 +233,10 @@ class Model:
                     received - self.settings.keep_rows_seconds,
                 )
                 task, slots = store.accumulator.task, id_slots[~repeated]
-                self._kept += kept_predictions(join, task, batch[fresh], rows, slots, first_key, oldest)
+                counted = Counted(store.features.names, self.slices.segment_values)
+                self._kept += kept_predictions(
+                    join, task, batch[fresh], rows, slots, first_key, oldest, counted
+                )
 
     def _placed(self, batch: Predictions, rows: Rows, versions: Array, received: float) -> Rows:
         """Give new predictions their slices, note them in the feed, and count their features."""
@@ -270,8 +273,7 @@ class Model:
         self._provisional.confirm_joined(changes)
         self._provisional.count(labels, received)
         store.accumulator.add(changes)
-        if self.settings.keep_rows:
-            self._kept += kept_labels(store.join, task, id_slots[~repeated])
+        self._kept += kept_labels(store.join, task, id_slots[~repeated])
 
     def count_joined(
         self,

@@ -1,7 +1,7 @@
 """Hands out the codes of versions and slices, within the limits."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from functools import lru_cache
 from itertools import repeat
 from typing import NamedTuple
@@ -81,6 +81,11 @@ class SliceRegistry:
         if self._frozen is None:
             self._frozen = Slices(tuple(self._state.slices), tuple(self._state.versions))
         return self._frozen
+
+    @property
+    def segment_values(self) -> Mapping[str, Container[str]]:
+        """By segment, the values that are counted as themselves."""
+        return self._values
 
     def state(self) -> SliceRegistryState:
         state = self._state

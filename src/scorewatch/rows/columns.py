@@ -2,21 +2,26 @@
 
 A file of predictions has `key`, `id`, `time` (epoch milliseconds), `version`, `level` (the number that impact
 is measured on), the task's `score`, `scores` and `decision`, and a column for each segment and feature. A
-file of labels has `key`, `label`, `label_time` and `untimed`. Of one key's, the highest `position` stands.
+segment has a second, with 1 where the value was counted as `__other__`. A file of labels has `key`, `label`,
+`label_time` and `untimed`. Of one key's, the highest `position` stands.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from scorewatch.engine.kept import KeptLabels, KeptPredictions
-from scorewatch.events import MAX_AHEAD_SECONDS, OTHER
+from scorewatch.events import MAX_AHEAD_SECONDS
 from scorewatch.intake.batches import Names
+from scorewatch.rows.database import gap
+from scorewatch.rows.index import RowKind
 from scorewatch.stats.arrays import Array, object_array
 
-SEGMENT, NUMBER, TEXT = "s_", "n_", "t_"
-PREDICTION_TYPES = {
+# The most that a file holds, in numbers of 8 bytes, so that it is written and rewritten in bounded memory.
+FILE_CELLS = 8_000_000
+SEGMENT, FOLDED, NUMBER, TEXT = "s_", "o_", "n_", "t_"
+_PREDICTION_TYPES = {
     "key": "BIGINT",
     "id": "VARCHAR",
     "time": "BIGINT",
@@ -26,7 +31,7 @@ PREDICTION_TYPES = {
     "scores": "VARCHAR",
     "decision": "DOUBLE",
 }
-LABEL_TYPES = {
+_LABEL_TYPES = {
     "key": "BIGINT",
     "position": "BIGINT",
     "time": "BIGINT",
@@ -34,6 +39,7 @@ LABEL_TYPES = {
     "label_time": "BIGINT",
     "untimed": "BOOLEAN",
 }
+FIXED_TYPES = {"predictions": _PREDICTION_TYPES, "labels": _LABEL_TYPES}
 Columns = dict[str, Array]
 
 
@@ -42,25 +48,47 @@ def column_name(prefix: str, name: str) -> str:
     return prefix + name.encode().hex()
 
 
-def names_among(columns: Sequence[str], *prefixes: str) -> list[str]:
-    """The segments or features that have one of these columns, sorted."""
-    return sorted({bytes.fromhex(column[2:]).decode() for column in columns if column[:2] in prefixes})
+def name_of(column: str) -> str:
+    return bytes.fromhex(column[2:]).decode()
 
 
-def type_of(column: str, fixed: dict[str, str]) -> str:
-    return fixed.get(column) or ("DOUBLE" if column.startswith(NUMBER) else "VARCHAR")
+def type_of(column: str, kind: RowKind) -> str:
+    return FIXED_TYPES[kind].get(column) or ("DOUBLE" if column.startswith((NUMBER, FOLDED)) else "VARCHAR")
 
 
-def prediction_columns(kept: KeptPredictions) -> Columns:
-    keys, batch, held, task = kept
+def cells_a_row(kept: KeptPredictions) -> int:
+    """About the most that one of its rows takes in a file, with text at 8 characters a cell."""
+    batch = kept.batch
+    assert batch.ids is not None
+    features = (batch.features or {}).values()
+    texts = [batch.version, *batch.segments.values(), *(own.texts for own in features if own.texts)]
+    characters = max(map(len, batch.ids)) + sum(max(map(len, own.values), default=0) for own in texts)
+    if scores := batch.scores:
+        characters += int(scores.lengths.max()) * (max(map(len, scores.classes.values), default=0) + 24)
+    return len(_PREDICTION_TYPES) + len(features) + len(texts) + len(batch.segments) + characters // 8
+
+
+def prediction_parts(kept: KeptPredictions) -> Iterator[tuple[Columns, int]]:
+    """A batch in parts that fit a file, each with its cells."""
+    width, places = cells_a_row(kept), np.arange(len(kept.keys))
+    step = max(FILE_CELLS // width, 1)
+    for start in range(0, len(places), step):
+        part = kept.selected((places >= start) & (places < start + step))
+        yield _prediction_columns(part), len(part.keys) * width
+
+
+def _prediction_columns(kept: KeptPredictions) -> Columns:
+    keys, batch, held, task, folded = kept
     assert task.row_rules is not None and batch.ids is not None
     columns = {"key": keys, "id": batch.ids, "time": batch.times, "version": _texts(batch.version)}
     columns |= {"level": task.output_levels(held), **task.row_rules.columns(batch, held)}
-    columns |= {column_name(SEGMENT, name): _texts(values) for name, values in batch.segments.items()}
+    for name, values in batch.segments.items():
+        columns[column_name(SEGMENT, name)] = _texts(values)
+        columns[column_name(FOLDED, name)] = values.translate(folded[name], False).astype(np.float64)
     for name, feature in (batch.features or {}).items():
-        if feature.numbers is not None and name != OTHER:
+        if feature.numbers is not None:
             columns[column_name(NUMBER, name)] = feature.numbers
-        if feature.texts is not None and name != OTHER:
+        if feature.texts is not None:
             columns[column_name(TEXT, name)] = _texts(feature.texts)
     return columns
 
@@ -78,7 +106,25 @@ def label_columns(kept: KeptLabels, position: int, received: float) -> Columns:
     }
 
 
-def stacked(parts: Sequence[Columns]) -> Columns:
+def file_tables(parts: Iterable[tuple[Columns, int]]) -> Iterator[Columns]:
+    """The parts, stacked into tables that each fit a file. The gaps between unlike parts count too."""
+    group: list[Columns] = []
+    names: set[str] = set()
+    rows = text_cells = 0
+    for part, cells in parts:
+        length = len(part["key"])
+        own_text = max(cells - length * len(part), 0)
+        if group and (rows + length) * len(names | part.keys()) + text_cells + own_text > FILE_CELLS:
+            yield _stacked(group)
+            group, names, rows, text_cells = [], set(), 0, 0
+        group.append(part)
+        names |= part.keys()
+        rows, text_cells = rows + length, text_cells + own_text
+    if group:
+        yield _stacked(group)
+
+
+def _stacked(parts: Sequence[Columns]) -> Columns:
     """One table, with NaN or None where a part lacks a column."""
     placed, length = defaultdict(list), 0
     for part in parts:
@@ -90,7 +136,7 @@ def stacked(parts: Sequence[Columns]) -> Columns:
         if len(pieces) == len(parts):
             table[name] = np.concatenate([values for _, values in pieces])
             continue
-        table[name] = np.full(length, None if pieces[0][1].dtype == object else np.nan)
+        table[name] = np.full(length, gap(pieces[0][1]))
         for start, values in pieces:
             table[name][start : start + len(values)] = values
     return table

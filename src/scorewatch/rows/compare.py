@@ -26,8 +26,8 @@ def compare(table: RowTable, scope: Scope, a: str, b: str) -> Comparison:
         f"""CREATE TEMP TABLE pairs AS
         SELECT key, a.label, a.time, a.decision AS decision_a, a.score AS score_a,
             b.decision AS decision_b, b.score AS score_b
-        FROM {table.labelled(table.within(scope, [a]))} AS a
-        JOIN (FROM {table.predictions} WHERE {table.within(scope, [b])}) AS b USING (key)"""
+        FROM {table.labelled(scope, [a])} AS a
+        JOIN {table.predictions(scope, [b])} AS b USING (key)"""
     )
     # Where one class gets no labels, the labels of pending ids are all of the other class.
     usable = "label IS NOT NULL"

@@ -42,7 +42,7 @@ def explain(table: RowTable, scope: Scope) -> Explanation:
         return amended(found, notes=[note])
     reference = replace(reference, start=max(reference.start, table.oldest // 1000))
     before, after = (
-        sample(table, f"{table.predictions} WHERE {table.within(period)}", count, "level")
+        sample(table, f"{table.predictions(period)} WHERE true", count, "level")
         for period, count in ((reference, reference_rows), (scope, rows))
     )
     features, notes = _feature_changes(table, before, after)
@@ -58,7 +58,7 @@ def explain(table: RowTable, scope: Scope) -> Explanation:
 
 
 def _count(table: RowTable, scope: Scope) -> int:
-    return int(table.one_row(f"SELECT count(*) FROM {table.predictions} WHERE {table.within(scope)}")[0])
+    return int(table.one_row(f"SELECT count(*) FROM {table.predictions(scope)}")[0])
 
 
 def _feature_changes(table: RowTable, before: Sample, after: Sample) -> tuple[list[FeatureChange], list[str]]:
@@ -68,6 +68,7 @@ def _feature_changes(table: RowTable, before: Sample, after: Sample) -> tuple[li
     earlier, later = slice(sizes[0]), slice(sizes[0], None)
     sentences, bins = {}, {}
     for name in table.features:
+        table.job.check()
         values = Values.of([before, after], table.column(NUMBER, name), table.column(TEXT, name))
         old, new = (
             Side(FeatureCounts(size, histograms={name: histogram}), size)
@@ -84,6 +85,10 @@ def _feature_changes(table: RowTable, before: Sample, after: Sample) -> tuple[li
                 sentences[name] = f"{clause[0].upper()}{clause[1:]}."
     changed = bins.keys() & sentences.keys()
     notes = [] if changed else ["No feature has changed by more than chance."]
+    if table.extras_of("features"):
+        notes.append(
+            f"The rows have too many features, so only the {len(table.features):,} commonest are read."
+        )
     impacts = {}
     if np.ptp(before["level"]) == 0:
         notes.append("The impact of features is undefined: it needs a score that varies.")

@@ -20,7 +20,11 @@ def sample(table: RowTable, source: str, rows: int, columns: str, with_segments:
     prefixes = (NUMBER, TEXT, SEGMENT) if with_segments else (NUMBER, TEXT)
     named = [column for column in table.columns if column.startswith(prefixes)]
     most = min(_MOST_ROWS, _MOST_CELLS // max(len(named), 1))
-    return table.arrays(f"SELECT {', '.join([columns, *named])} FROM {source} AND {sample_of(rows, most)}")
+    found = table.arrays(
+        f"SELECT {columns}, file, place FROM {source} AND {sample_of(rows, most)} ORDER BY key, version"
+    )
+    files, places = found.pop("file"), found.pop("place")
+    return found | table.gathered(files, places, named)
 
 
 class Values(NamedTuple):

@@ -27,10 +27,9 @@ def error_slices(table: RowTable, reference: Scope, scope: Scope) -> tuple[list[
     """The slices, the surest first, and notes."""
     for name, period in (("earlier", reference), ("later", scope)):
         # The labels are worked out once, as each view is read several times.
-        within = table.within(period)
-        table.connection.execute(f"CREATE TEMP TABLE {name}_labels AS FROM {table.standing_labels(within)}")
+        table.connection.execute(f"CREATE TEMP TABLE {name}_labels AS FROM {table.standing_labels(period)}")
         table.connection.execute(
-            f"CREATE TEMP VIEW {name} AS FROM {table.labelled(within, f'{name}_labels')}"
+            f"CREATE TEMP VIEW {name} AS FROM {table.labelled(period, labels=f'{name}_labels')}"
         )
     summary = "SELECT count(*), count(label), min(time), max(time) FROM"
     old_rows, old_labels, old_first, old_last = table.one_row(f"{summary} earlier")
@@ -75,6 +74,7 @@ def _candidates(
         ("feature", name, table.column(NUMBER, name), table.column(TEXT, name)) for name in table.features
     ]
     for source, name, number, text in columns:
+        table.job.check()
         values = Values.of([before, after], number, text)
         # Cut by the present rows, so that a value which has taken over gets a slice of its own.
         binned = values.binned(slice(count, None), _PARTS if source == "feature" else 50)

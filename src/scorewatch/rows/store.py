@@ -2,48 +2,41 @@
 
 New rows wait in memory, and are written before a query and before each checkpoint. Until then the journal has
 them: a replay hands them over again, and the index says which are in the files already.
+
+That is all that a checkpoint needs, and it reads no file. A deletion only drops files from the index, or
+marks them there. Whatever reads or rewrites files is a job of one model, so its faults stay with that model.
 """
 
 import logging
+import os
 import threading
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import groupby
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
 from scorewatch.config import Config
 from scorewatch.counts.timeline import DAY
-from scorewatch.engine.kept import KeptLabels, KeptPredictions
 from scorewatch.engine.records import Configure, DeleteEvents, Ingest, Outcome, Record, Remove
-from scorewatch.errors import Overloaded, StorageError
-from scorewatch.rows.columns import Columns, label_columns, prediction_columns, stacked
-from scorewatch.rows.database import database, literal
-from scorewatch.rows.folder import INDEX_FILE, RowFile, RowFolder, RowIndex, RowKind
-from scorewatch.stats.arrays import object_array
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from scorewatch.errors import Overloaded, ScorewatchError, StorageError
+from scorewatch.events import printable, shown
+from scorewatch.rows.columns import FILE_CELLS
+from scorewatch.rows.database import Job, database, explained
+from scorewatch.rows.folder import RowFolder
+from scorewatch.rows.index import INDEX_FILE, Deletion, RowFile, RowIndex
+from scorewatch.rows.jobs import Jobs
+from scorewatch.rows.rewriting import SMALL_FILES, Rewriter, is_small
+from scorewatch.rows.waiting import Change, Waiting, deletion_of, tables_of
 
 log = logging.getLogger("scorewatch")
 
-_CELLS_TO_WRITE = 8_000_000
-_LEAST_CELLS_A_BATCH = 1_000
 _TIDY_SECONDS = 600
-_WAIT_SECONDS = 60
-# Files under this many rows are merged once a model has a few of them.
-_SMALL_FILE_ROWS, _SMALL_FILES = 50_000, 8
-
-
-class _Change(NamedTuple):
-    model: str
-    position: int
-    record: Ingest | Remove | DeleteEvents
-    rows: KeptPredictions | KeptLabels | None = None
+_RETRY_SECONDS = 2
+# With more than this waiting, a model whose rows cannot be written takes no events.
+_MOST_WAITING_CELLS = 2 * FILE_CELLS
 
 
 class RowStore:
@@ -53,22 +46,26 @@ class RowStore:
         """With no `path`, the files are in a temporary folder until the store is closed."""
         self._path, self._clock = path, clock
         self._temporary: TemporaryDirectory[str] | None = None
-        self._folder = RowFolder(path) if path and path.is_dir() else None
-        index = self._folder.index if self._folder else RowIndex()
-        self.position, self._kept_for = index.position, dict(index.kept_for)
+        self._changing = threading.RLock()
+        self._folder = RowFolder(path, self._changing) if path and path.is_dir() else None
+        self._at_start = self._index
+        self._heard, self._kept_for = self._index.position, dict(self._index.kept_for)
         self._config = Config()
-        self._waiting: list[_Change] = []
-        self._cells = 0
-        # In the order in which they are taken: long work on the files; one query at a time; the index.
-        self.maintenance, self._reading, self._writing = threading.Lock(), threading.Lock(), threading.RLock()
-        self._wake = threading.Event()
-        self._thread: threading.Thread | None = None
-        self._is_closed = False
+        self._waiting, self._jobs = Waiting(), Jobs()
+        # By model, why its waiting rows could not be written.
+        self._unwritten: dict[str, StorageError] = {}
+        self._wake_writer, self._wake_tidier = threading.Event(), threading.Event()
+        self._threads: list[threading.Thread] = []
+        self._untidy: set[str] = set()
 
     @property
-    def is_used(self) -> bool:
-        """Whether ids may be in the journal."""
-        return bool(self._kept_for) or any(own.keep_rows for _, own in self._config.sections())
+    def _index(self) -> RowIndex:
+        return self._folder.index if self._folder else RowIndex()
+
+    @property
+    def position(self) -> int:
+        """That of the last record that it knows of."""
+        return max([self._heard, *self._at_start.positions.values()])
 
     def wants_ids(self, model: str) -> bool:
         return self._config.model(model).keep_rows is not None
@@ -83,205 +80,311 @@ class RowStore:
             self._kept_for = {
                 name: config.model(name).keep_rows_seconds or own for name, own in self._kept_for.items()
             }
-        if position <= self.position:
+        if position <= self._heard:
             return
-        if isinstance(record, Ingest) and outcome and outcome.kept:
-            if record.model not in self._kept_for:
-                self._kept_for = self._kept_for | {
-                    record.model: self._config.model(record.model).keep_rows_seconds
-                }
-            for rows in outcome.kept:
-                self._waiting.append(_Change(record.model, position, record, rows))
-                width = 10 + len(rows.batch.features or ()) if isinstance(rows, KeptPredictions) else 5
-                self._cells += max(len(rows.keys) * width, _LEAST_CELLS_A_BATCH)
-            if self._cells >= _CELLS_TO_WRITE:
-                self._wake.set()
-        elif isinstance(record, Remove | DeleteEvents) and self.has_kept(record.model):
-            self._waiting.append(_Change(record.model, position, record))
-        self.position = position
+        self._heard = position
+        if not isinstance(record, Ingest | Remove | DeleteEvents):
+            return
+        if position <= self._at_start.positions.get(model := record.model, 0):
+            return
+        if outcome and outcome.kept and self.wants_ids(model) and not self.has_kept(model):
+            self._kept_for = self._kept_for | {model: self._config.model(model).keep_rows_seconds}
+        if not self.has_kept(model):
+            return
+        if isinstance(record, Remove):
+            self._kept_for = {name: own for name, own in self._kept_for.items() if name != model}
+            self._waiting.add(model, [Change(position, record)])
+            self._waiting.forget(model, position - 1)
+        elif isinstance(record, DeleteEvents):
+            self._waiting.add(model, [Change(position, deletion_of(record))])
+        elif outcome and outcome.kept:
+            self._waiting.add(model, [Change(position, rows, record.received) for rows in outcome.kept])
+            if self._waiting.cells >= FILE_CELLS and not self._unwritten:
+                self._wake_writer.set()
+
+    def check_room(self, model: str) -> None:
+        """Raises StorageError if more of this model's rows would only pile up in memory."""
+        if (fault := self._unwritten.get(model)) and self._waiting.cells > _MOST_WAITING_CELLS:
+            raise StorageError(f"model {shown(model)} takes no events until its rows are written: {fault}")
 
     def start(self) -> None:
-        """Write and tidy in the background, from when there is anything to keep."""
-        if self._thread is None and self.is_used:
-            self._thread = threading.Thread(target=self._run, name="scorewatch-rows", daemon=True)
-            self._thread.start()
+        """Write and tidy in the background, from when there is anything to keep. Call it after the replay."""
+        if self._threads or not (self._folder or any(own.keep_rows for _, own in self._config.sections())):
+            return
+        with self._changing:
+            if self._folder:
+                self._folder.clear_leftovers()
+                self._drop(self._waiting.models())
+        for work, name in ((self._keep_writing, "writer"), (self._keep_tidying, "tidier")):
+            self._threads.append(threading.Thread(target=work, name=f"scorewatch-rows-{name}", daemon=True))
+            self._threads[-1].start()
 
-    def _run(self) -> None:
-        while not self._is_closed:
-            try:
-                self.tidy()
-            except StorageError as error:
-                log.warning("kept rows could not be written, and wait in memory: %s", error)
-                self._cells = 0
-            self._wake.wait(_TIDY_SECONDS)
-            self._wake.clear()
+    def _keep_writing(self) -> None:
+        while not self._jobs.are_closed:
+            with _logged("kept rows could not be written, and wait in memory", quiet=bool(self._unwritten)):
+                self.flush()
+            self._wake_writer.wait(_RETRY_SECONDS if self._unwritten else _TIDY_SECONDS)
+            self._wake_writer.clear()
+
+    def _keep_tidying(self) -> None:
+        due = 0.0
+        while not self._jobs.are_closed:
+            if time.monotonic() >= due:
+                self._untidy, due = set(self._kept_for), time.monotonic() + _TIDY_SECONDS
+            while self._untidy and not self._jobs.are_closed:
+                model = self._untidy.pop()
+                with _logged(f"the kept rows of model {shown(model)} could not be tidied"):
+                    self.tidy(model)
+            self._wake_tidier.wait(due - time.monotonic())
+            self._wake_tidier.clear()
 
     def _opened(self) -> RowFolder:
-        if self._folder is None:
-            try:
-                if (path := self._path) is None:
-                    self._temporary = TemporaryDirectory(prefix="scorewatch-rows-")
-                    path = Path(self._temporary.name)
-                path.mkdir(exist_ok=True)
-            except OSError as error:
-                raise StorageError(f"cannot make a folder for the kept rows: {error}") from None
-            self._folder = RowFolder(path)
-        return self._folder
+        if self._folder:
+            return self._folder
+        with self._changing:
+            if self._folder is None:
+                try:
+                    if (path := self._path) is None:
+                        self._temporary = TemporaryDirectory(prefix="scorewatch-rows-")
+                        path = Path(self._temporary.name)
+                    path.mkdir(exist_ok=True)
+                except OSError as error:
+                    raise StorageError(f"cannot make a folder for the kept rows: {error}") from None
+                self._folder = RowFolder(path, self._changing)
+            return self._folder
 
-    def flush(self) -> None:
-        """Write all that waits. Raises StorageError, and then loses nothing."""
-        with self._writing:
-            # All the changes of one record are written together, or a replay would skip some.
-            last = self.position
-            if not (changes := [change for change in self._waiting[:] if change.position <= last]):
-                return
-            self._cells, folder = 0, self._opened()
-            with database(folder.path) as connection:
-                files = list(folder.index.files)
-                for are_rows, group in groupby(changes, lambda change: change.rows is not None):
-                    if are_rows:
-                        files += _written(connection, folder, list(group))
-                        continue
-                    for change in group:
-                        files = _deleted(connection, folder, files, change)
-                folder.save(RowIndex(changes[-1].position, tuple(files), self._kept_for))
-            del self._waiting[: len(changes)]
+    def _drop(self, models: Sequence[str]) -> dict[str, list[Change]]:
+        """Carry out these models' waiting deletions in the index, and give the changes left to write.
 
-    def tidy(self) -> None:
-        """Write what waits, take out the rows that have expired, and merge small files."""
-        with self.maintenance:
-            with self._writing:
-                self.flush()
-                if self._folder is None:
-                    return
-                folder = self._folder
-                if (files := self._tidied(folder)) != list(folder.index.files):
-                    with _as_storage_error(folder):
-                        folder.save(replace(folder.index, files=tuple(files), kept_for=self._kept_for))
-            self.sweep()
+        It needs no room on the disk, and cannot fail. A replay would do it again until the index is saved.
+        """
+        left = {}
+        for model in models:
+            for position, what, _ in (changes := self._waiting.of(model)):
+                if isinstance(what, Deletion) and self._folder:
+                    self._folder.change(self._index.after(model, what))
+                elif isinstance(what, Remove):
+                    if self._folder:
+                        self._folder.change(self._index.without(model))
+                    self._waiting.forget(model, position)
+                    self._unwritten.pop(model, None)
+                    changes = [change for change in changes if change.position > position]
+            if changes:
+                left[model] = changes
+        self._sweep()
+        return left
 
-    def _tidied(self, folder: RowFolder) -> list[RowFile]:
-        groups: dict[tuple[str, RowKind], list[RowFile]] = defaultdict(list)
-        for file in folder.index.files:
-            if file.last >= self.oldest(file.model):
-                groups[file.model, file.kind].append(file)
-        replaced: dict[RowFile, list[RowFile]] = {}
-        for (model, kind), own in groups.items():
-            # A file is rewritten for its oldest rows about once a day, and not every time that one expires.
-            slack = min(DAY, self._kept_for[model]) * 1000
-            jobs = [[file] for file in own if file.first < self.oldest(model) - slack]
-            small = [file for file in own if file.rows < _SMALL_FILE_ROWS and [file] not in jobs]
-            for job in jobs + [small] * (len(small) >= _SMALL_FILES):
-                with database(folder.path) as connection:
-                    select = f"FROM {folder.source(job)} WHERE time >= {self.oldest(model)}"
-                    replaced |= {file: [] for file in job} | {
-                        job[0]: folder.write(connection, model, kind, select)
-                    }
-        live = {file for own in groups.values() for file in own}
-        return [new for file in folder.index.files if file in live for new in replaced.get(file, [file])]
+    def flush(self, model: str | None = None) -> None:
+        """Write all that waits, or all of one model's. Raises StorageError, and then loses nothing."""
+        if model is not None and not self._waiting.of(model):
+            return
+        with self._changing:
+            changes = self._drop(self._waiting.models() if model is None else [model])
+            faults = self._write(changes) if changes else {}
+            if faults and not self._unwritten:
+                self._wake_writer.set()
+            written = changes.keys() - faults.keys()
+            self._unwritten = {
+                name: own for name, own in self._unwritten.items() if name not in written
+            } | faults
+            if faults:
+                raise StorageError(str(next(iter(faults.values()))))
+            if self._folder and model is None:
+                self._save(self._folder)
+
+    def _save(
+        self, folder: RowFolder, files: Sequence[RowFile] = (), positions: Mapping[str, int] = {}
+    ) -> None:
+        index = folder.index
+        # A model that has just been removed stays here for as long as its files are listed.
+        kept_for = dict.fromkeys(positions, 0) | index.kept_for | self._kept_for
+        folder.save(
+            RowIndex((*index.files, *files), kept_for, {**index.positions, **positions}, index.position)
+        )
+
+    def _write(self, changes: dict[str, list[Change]]) -> dict[str, StorageError]:
+        """Returns the faults, by model."""
+        faults: dict[str, StorageError] = {}
+        files: list[RowFile] = []
+        try:
+            folder = self._opened()
+            with database(folder.path, Job("")) as connection:
+                for model, own in changes.items():
+                    try:
+                        with explained(folder.path, job := Job(model)):
+                            files += [folder.add(connection, job, *table) for table in tables_of(own)]
+                    except StorageError as error:
+                        # A copy, as the error's traceback holds the table.
+                        faults[model] = StorageError(str(error))
+                        folder.sweep(job.files)
+            done = {model: own[-1].position for model, own in changes.items() if model not in faults}
+            self._save(folder, files, done)
+            for model, position in done.items():
+                self._waiting.forget(model, position)
+        except StorageError as error:
+            faults = dict.fromkeys(changes, StorageError(str(error)))
+        finally:
+            self._sweep()
+        return faults
+
+    def _sweep(self) -> None:
+        """Delete the unlisted files that no job uses."""
+        if self._folder and self._folder.unlisted:
+            with self._changing:
+                self._folder.sweep(self._jobs.unused(self._folder.unlisted))
 
     def oldest(self, model: str) -> int:
         """The time, in epoch milliseconds, before which the model's rows have expired."""
         seconds = self._kept_for.get(model) or self._config.model(model).keep_rows_seconds
         return int((self._clock() - seconds) * 1000)
 
-    def sweep(self) -> None:
-        """Delete the files that have been replaced, once no query reads them."""
-        with self._reading, self._writing:
-            if self._folder:
-                with _as_storage_error(self._folder):
-                    self._folder.sweep()
+    def _forget_files(self, model: str, goes: Callable[[RowFile], bool]) -> None:
+        """For files that have expired or been given up. They go even if the disk has no room for an index."""
+        if (folder := self._folder) and (
+            going := {file.name for file in folder.index.of(model) if goes(file)}
+        ):
+            with self._changing:
+                files = tuple(file for file in folder.index.files if file.name not in going)
+                with suppress(StorageError):
+                    folder.save(replace(folder.index, files=files))
+                folder.change(replace(folder.index, files=files))
+                self._sweep()
 
     @contextmanager
-    def reading(self, model: str) -> Iterator[tuple[RowFolder, list[RowFile]]]:
-        """A model's files, with all that was logged before the call. They stay until the block ends."""
-        if not self._reading.acquire(timeout=_WAIT_SECONDS):
-            raise Overloaded("another query on the kept rows is still running: ask again shortly")
+    def _using(self, job: Job, files: Sequence[RowFile]) -> Iterator[bool]:
         try:
-            with self._writing:
-                self.flush()
-                folder = self._opened()
-            files = [file for file in folder.index.files if file.model == model]
-            if sum(file.rows < _SMALL_FILE_ROWS for file in files) >= 2 * _SMALL_FILES:
-                self._wake.set()
-            yield folder, files
+            names = {file.name for file in files}
+            listed = self._jobs.use(job, lambda: [own for own in self._index.files if own.name in names])
+            yield len(listed) == len(names)
         finally:
-            self._reading.release()
+            job.files.clear()
+            self._sweep()
+
+    @contextmanager
+    def _rewriting(self, model: str) -> Iterator[Rewriter]:
+        """Raises the first fault, once all else is done."""
+        folder = self._opened()
+        with self._jobs.rewriting(model) as job, database(folder.path, job) as connection:
+            self._forget_files(model, folder.is_given_up)
+            yield (rewriter := Rewriter(folder, connection, job, self._using))
+        if rewriter.faults:
+            raise rewriter.faults[0]
+
+    def tidy(self, model: str) -> None:
+        """Take out the rows that have expired or been deleted, and merge small files."""
+        if not (seconds := self._kept_for.get(model)):
+            return
+        # A file is rewritten for its oldest rows about once a day, and not each time that one expires.
+        oldest, slack = self.oldest(model), min(DAY, seconds) * 1000
+        self._forget_files(model, lambda file: file.last < oldest)
+        files = self._index.of(model)
+        is_due = (file.deleted or file.checksum is None or file.first < oldest - slack for file in files)
+        if any(is_due) or sum(map(is_small, files)) >= SMALL_FILES:
+            with self._rewriting(model) as rewriter:
+                rewriter.purge()
+                rewriter.expire(oldest, slack)
+                rewriter.upgrade()
+                rewriter.merge()
+
+    def upgrade(self, model: str) -> None:
+        """Split the model's files that are too large for an export. The query will meet any fault."""
+        if any(file.checksum is None for file in self._index.of(model)):
+            with suppress(StorageError), self._rewriting(model) as rewriter:
+                rewriter.upgrade()
+
+    def purge(self, model: str, *, is_removed: bool = False) -> None:
+        """After a deletion: leave nothing of the deleted rows on disk.
+
+        It raises StorageError for a file that could not be rewritten. A removed model has none to rewrite.
+        """
+        with self._changing:
+            self._drop([model])
+        self._jobs.end(model, with_rewrites=is_removed)
+        if any(file.deleted for file in self._index.of(model)):
+            try:
+                with self._rewriting(model) as rewriter:
+                    rewriter.purge()
+            finally:
+                self._jobs.end(model)
+        with self._changing, suppress(StorageError):
+            self._sweep()
+            if self._folder:
+                self._save(self._folder)
 
     def erase(self, model: str, ids: Sequence[str]) -> int:
-        """Rewrite the files without these ids' rows, and return how many there were. Hold `maintenance`."""
-        with self._writing:
-            self.flush()
+        """Rewrite the files without these ids' rows, and return how many there were."""
+        count = None
+        try:
+            self.flush(model)
+            with self._rewriting(model) as rewriter:
+                count = rewriter.erase(ids)
+        except StorageError as error:
+            raise StorageError(
+                f"some rows of these ids may remain, so erase them again after this: {error}"
+            ) from None
+        finally:
+            if count != 0:
+                self._jobs.end(model)
+        return count
+
+    def job(self, model: str, abandoned: threading.Event | None) -> AbstractContextManager[Job]:
+        """For a query, and for sending what it found. A deletion of the model's rows ends it."""
+        return self._jobs.query(model, abandoned)
+
+    @contextmanager
+    def reading(self, job: Job) -> Iterator[tuple[RowFolder, list[RowFile]]]:
+        """A model's files, with all that was logged before the call. They stay until the block ends."""
+        with self._jobs.turn(job):
+            self.flush(job.model)
             folder = self._opened()
-            files = list(folder.index.files)
-            if not (own := [file for file in files if (file.model, file.kind) == (model, "predictions")]):
-                return 0
-            with database(folder.path) as connection:
-                connection.register("wanted", {"id": object_array(list(ids))})
-                [(count,)] = connection.execute(
-                    f"CREATE TABLE erased AS SELECT key FROM {folder.source(own)} "
-                    "WHERE id IN (SELECT id::VARCHAR FROM wanted)"
-                ).fetchall()
-                files = folder.without(
-                    connection, files, lambda file: file.model == model, "key IN (FROM erased)"
-                )
-                folder.save(replace(folder.index, files=tuple(files)))
-        return int(count)
+            self._forget_files(job.model, folder.is_given_up)
+            try:
+                yield folder, (files := self._jobs.use(job, lambda: folder.index.of(job.model)))
+            finally:
+                job.files.clear()
+                self._sweep()
+        if sum(map(is_small, files)) >= 2 * SMALL_FILES:
+            self._untidy.add(job.model)
+            self._wake_tidier.set()
 
     @contextmanager
     def unchanging(self) -> Iterator[list[Path]]:
         """The files for a backup. No checkpoint ends meanwhile, so the journal has all that they lack."""
-        with self.maintenance, self._writing:
-            folder = self._folder
-            names = [*(file.name for file in folder.index.files), INDEX_FILE] if folder else []
-            yield [folder.path / name for name in names] if folder and folder.index.position else []
+        with self._changing:
+            paths = []
+            if (folder := self._folder) and (folder.path / INDEX_FILE).exists():
+                for file in folder.index.files:
+                    if os.access(path := folder.path / file.name, os.R_OK) and path.is_file():
+                        paths.append(path)
+                    else:
+                        log.warning("the backup lacks %s, of model %r: it is unreadable", path, file.model)
+                paths.append(folder.path / INDEX_FILE)
+            yield paths
 
     @property
     def disk_bytes(self) -> int:
-        return sum(file.size for file in self._folder.index.files) if self._folder else 0
+        return sum(file.size for file in self._index.files)
 
     def close(self) -> None:
-        self._is_closed = True
-        self._wake.set()
-        if self._thread:
-            self._thread.join()
+        """Stop all jobs. A last checkpoint can still write what waits."""
+        self._jobs.close()
+        self._wake_writer.set()
+        self._wake_tidier.set()
+        for thread in self._threads:
+            thread.join()
         if self._temporary:
             self._temporary.cleanup()
 
 
 @contextmanager
-def _as_storage_error(folder: RowFolder) -> Iterator[None]:
+def _logged(what: str, *, quiet: bool = False) -> Iterator[None]:
+    """No fault may end a thread that all models need."""
     try:
         yield
-    except OSError as error:
-        raise StorageError(f"cannot change the kept rows in {folder.path}: {error.strerror}") from None
-
-
-def _written(connection: "DuckDBPyConnection", folder: RowFolder, changes: list[_Change]) -> list[RowFile]:
-    tables: dict[tuple[str, RowKind], list[Columns]] = defaultdict(list)
-    for model, position, record, rows in changes:
-        if isinstance(rows, KeptPredictions):
-            tables[model, "predictions"].append(prediction_columns(rows))
-        elif rows is not None and isinstance(record, Ingest):
-            tables[model, "labels"].append(label_columns(rows, position, record.received))
-    return [
-        file for owner, parts in tables.items() for file in folder.add(connection, *owner, stacked(parts))
-    ]
-
-
-def _deleted(
-    connection: "DuckDBPyConnection", folder: RowFolder, files: list[RowFile], change: _Change
-) -> list[RowFile]:
-    record = change.record
-    if not isinstance(record, DeleteEvents):
-        return [file for file in files if file.model != change.model]
-    conditions = ["true" if record.version is None else f"version = {literal(record.version)}"]
-    conditions += [
-        f"time {sign} {edge * 1000}"
-        for sign, edge in ((">=", record.start), ("<", record.end))
-        if edge is not None
-    ]
-    owner = (change.model, "predictions")
-    return folder.without(
-        connection, files, lambda file: (file.model, file.kind) == owner, " AND ".join(conditions)
-    )
+    except Overloaded:
+        pass
+    except Exception as error:
+        if not quiet:
+            log.warning(
+                "%s: %s", what, printable(str(error)), exc_info=not isinstance(error, ScorewatchError)
+            )

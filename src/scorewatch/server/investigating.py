@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi import Query as Parameter
 from fastapi.responses import StreamingResponse
 from msgspec import Struct
@@ -14,12 +14,19 @@ from scorewatch.results import Comparison, Explanation, KeptRow
 from scorewatch.server.bodies import StrictBody
 from scorewatch.server.openapi import replies
 from scorewatch.server.queries import MODEL_PATH, ModelName, QueryDep, ServiceDep
-from scorewatch.server.replies import file_reply, json_reply
+from scorewatch.server.replies import HUNG_UP, file_reply, json_reply
 from scorewatch.service.investigation import Investigation
 
 router = APIRouter()
 Outcome = Annotated[str | None, Parameter(description="Such as fn, fp or unlabelled. Left out, every row.")]
 _MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
+
+
+async def _investigation(model: ModelName, service: ServiceDep, request: Request) -> Investigation:
+    return Investigation(service, model, request.scope.get(HUNG_UP))
+
+
+Kept = Annotated[Investigation, Depends(_investigation)]
 
 
 class EraseBody(StrictBody):
@@ -31,11 +38,9 @@ class Erased(Struct):
 
 
 @router.get(f"{MODEL_PATH}/rows", responses=replies(list[KeptRow], 404, 429))
-def rows(
-    model: ModelName, query: QueryDep, service: ServiceDep, outcome: Outcome = None, limit: int = 1000
-) -> Response:
+def rows(kept: Kept, query: QueryDep, outcome: Outcome = None, limit: int = 1000) -> Response:
     """The newest kept predictions, with their features and labels."""
-    return json_reply(Investigation(service, model).rows(query, outcome, limit))
+    return json_reply(kept.rows(query, outcome, limit))
 
 
 @router.get(
@@ -45,29 +50,28 @@ def rows(
     | replies(None, 404, 429),
 )
 def export(
-    model: ModelName,
+    kept: Kept,
     query: QueryDep,
-    service: ServiceDep,
     outcome: Outcome = None,
     format: Literal["csv", "parquet"] = "csv",
 ) -> Response:
     """All the chosen rows, as a file."""
-    return file_reply(Investigation(service, model).exported(query, outcome, format), _MEDIA_TYPES[format])
+    return file_reply(kept.exported(query, outcome, format), _MEDIA_TYPES[format])
 
 
 @router.get(f"{MODEL_PATH}/explain", responses=replies(Explanation, 404, 429))
-def explain(model: ModelName, query: QueryDep, service: ServiceDep) -> Response:
+def explain(kept: Kept, query: QueryDep) -> Response:
     """The likeliest cause, and where the extra errors lie. With no range, since the alarm began."""
-    return json_reply(Investigation(service, model).explain(query))
+    return json_reply(kept.explain(query))
 
 
 @router.get(f"{MODEL_PATH}/compare", responses=replies(Comparison, 404, 429))
-def compare(model: ModelName, a: str, b: str, query: QueryDep, service: ServiceDep) -> Response:
+def compare(kept: Kept, a: str, b: str, query: QueryDep) -> Response:
     """Version b less version a, on the ids that both scored."""
-    return json_reply(Investigation(service, model).compare(query, a, b))
+    return json_reply(kept.compare(query, a, b))
 
 
 @router.post(f"{MODEL_PATH}/erase", responses=replies(Erased, 404, 408, 413, 429))
-def erase(model: ModelName, body: EraseBody, service: ServiceDep) -> Response:
+def erase(kept: Kept, body: EraseBody) -> Response:
     """Remove these ids' rows from the disk. The counts stay."""
-    return json_reply(Erased(Investigation(service, model).erase(listed_ids(body.ids))))
+    return json_reply(Erased(kept.erase(listed_ids(body.ids))))

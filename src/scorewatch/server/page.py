@@ -15,7 +15,7 @@ from scorewatch.page.kept_rows import kept_rows_panel
 from scorewatch.page.live import model_page
 from scorewatch.server.access import may_manage, readable
 from scorewatch.server.queries import ServiceDep
-from scorewatch.server.replies import refusal
+from scorewatch.server.replies import HUNG_UP, refusal
 from scorewatch.service.investigation import Investigation
 
 router = APIRouter(include_in_schema=False)
@@ -41,7 +41,8 @@ def page(request: Request, service: ServiceDep) -> Response:
         if address.model is not None and address.panel is not None:
             if not may_manage(request):
                 return _html(problem_page("Not allowed", "Kept rows need the token with every right."), 403)
-            kept, snapshot = Investigation(service, address.model), service.snapshot(address.model)
+            kept = Investigation(service, address.model, request.scope.get(HUNG_UP))
+            snapshot = service.snapshot(address.model)
             return _html(kept_rows_panel(address.panel, kept, snapshot, address))
         if address.model is not None:
             status = service.evaluator.evaluate(address.model)

@@ -1,28 +1,29 @@
 """The questions that kept rows answer, for the server and `Monitor` alike."""
 
+import math
 import os
 import shutil
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
 from scorewatch.analysis.alarms.kinds import LABELS_STALLED, PREDICTIONS_STALLED
 from scorewatch.counts.scope import Query, Scope, read_query, scope_of
 from scorewatch.errors import InvalidQuery
-from scorewatch.events import model_name, name_text, shown
+from scorewatch.events import model_name, name_text
 from scorewatch.events.queries import asking, export_format, listed_ids
 from scorewatch.results import Comparison, Explanation, KeptRow
 from scorewatch.rows.compare import compare
-from scorewatch.rows.database import SCRATCH_PREFIX
+from scorewatch.rows.database import Job, scratch_path
 from scorewatch.rows.explain import explain
 from scorewatch.rows.listing import export_rows, listed_rows
-from scorewatch.rows.table import QUERY_SECONDS, RowTable, open_table
+from scorewatch.rows.store import RowStore
+from scorewatch.rows.table import QUERY_SECONDS, RowTable, open_table, rules_of
 from scorewatch.service.base import Service
-from scorewatch.tasks.registry import task_of
 
 Time = float | str | datetime
 EXPORT_SECONDS = 600
@@ -31,19 +32,31 @@ EXPORT_SECONDS = 600
 class Investigation:
     """Of one model. Each method raises InvalidQuery if its rows are not kept, and says how to keep them."""
 
-    def __init__(self, service: Service, model: str) -> None:
-        self._service, self._model = service, model
+    def __init__(self, service: Service, model: str, abandoned: threading.Event | None = None) -> None:
+        """A query stops once `abandoned` is set."""
+        self._service, self._model, self._abandoned = service, model, abandoned
+
+    def _store(self) -> RowStore:
+        snapshot = self._service.snapshot(self._model)
+        store = self._service.kept_rows(self._model)
+        rules_of(snapshot)
+        return store
+
+    @contextmanager
+    def _table(
+        self, store: RowStore, job: Job, query: Query, seconds: float
+    ) -> Iterator[tuple[RowTable, Scope]]:
+        with open_table(store, job, lambda: self._service.snapshot(self._model), seconds) as table:
+            yield table, scope_of(table.snapshot, query)
 
     @contextmanager
     def _opened(self, query: Query, seconds: float = QUERY_SECONDS) -> Iterator[tuple[RowTable, Scope]]:
-        snapshot = self._service.snapshot(self._model)
-        store = self._service.kept_rows(self._model)
-        if (task := task_of(snapshot)) is None:
-            raise InvalidQuery(f"model {shown(self._model)} has no predictions yet: log some first")
-        if (rules := task.row_rules) is None:
-            raise InvalidQuery(f"a {task.name} model keeps no rows: use its report, by segment or version")
-        with open_table(store, snapshot, rules, seconds) as table:
-            yield table, scope_of(snapshot, query)
+        store = self._store()
+        with (
+            store.job(self._model, self._abandoned) as job,
+            self._table(store, job, query, seconds) as opened,
+        ):
+            yield opened
 
     def rows(self, query: Query, outcome: str | None, limit: int) -> list[KeptRow]:
         with self._opened(query) as (table, scope):
@@ -52,15 +65,23 @@ class Investigation:
     @contextmanager
     def exported(self, query: Query, outcome: str | None, format: str) -> Iterator[BinaryIO]:
         """A file that has no name any more, so a slow reader holds up nothing."""
-        with ExitStack() as stack:
-            with self._opened(query, EXPORT_SECONDS) as (table, scope):
-                folder = TemporaryDirectory(
-                    prefix=SCRATCH_PREFIX, dir=table.folder, ignore_cleanup_errors=True
-                )
-                with folder as scratch:
-                    export_rows(table, scope, outcome, format, path := Path(scratch, "export"))
-                    file = stack.enter_context(path.open("rb"))
-            yield file
+        store = self._store()
+        store.upgrade(self._model)
+        with store.job(self._model, self._abandoned) as job, ExitStack() as stack:
+            with (
+                self._table(store, job, query, EXPORT_SECONDS) as (table, scope),
+                scratch_path(table.folder.path) as scratch,
+            ):
+                scratch.mkdir()
+                export_rows(table, scope, outcome, format, path := scratch / "export")
+                file = stack.enter_context(path.open("rb"))
+            job.result, job.deadline = file, math.inf
+            job.check()
+            try:
+                yield file
+            except ValueError:  # A deletion has closed the file.
+                job.check()
+                raise
 
     def explain(self, query: Query) -> Explanation:
         if (query.window, query.start, query.end) == (None, None, None):

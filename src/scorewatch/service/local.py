@@ -5,7 +5,7 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -113,8 +113,9 @@ class LocalService(Service):
                 model, kind, _ = submissions[place]
                 try:
                     check_room(model, kind, held, self._limits)
+                    self._rows.check_room(model)
                     records[place] = ingest_record(model, now, parsed)
-                except Overloaded as error:
+                except (Overloaded, StorageError) as error:
                     results[place] = error
             news = [report for report in drops if _is_news(engine, report)]
             outcomes = self._submit([*records.values(), *news]) if records or news else []
@@ -158,7 +159,7 @@ class LocalService(Service):
                 raise unknown_model(model, engine.names())
             scrubbed = self._submit_deletion(Remove(model))
         self.evaluator.forget(model)
-        self._drop_deleted_rows(model)
+        self._rows.purge(model, is_removed=True)
         _wait_for(scrubbed, f"model {shown(model)} is deleted")
 
     def delete_events(self, model: str, query: Query) -> int:
@@ -178,13 +179,17 @@ class LocalService(Service):
                 )
             deleted = deletion.predictions if (deletion := engine.deletion(record)) else 0
             scrubbed = self._submit_deletion(record)
-        self._drop_deleted_rows(model)
         which = [f"version {version!r}"] * (version is not None)
         which += [
             f"{word} {iso(time)}" for word, time in (("from", start), ("up to", end)) if time is not None
         ]
         log.warning("deleted %d predictions of model %r: %s", deleted, model, ", ".join(which))
-        _wait_for(scrubbed, f"{deleted:,} predictions are deleted from every report")
+        done = f"{deleted:,} predictions are deleted from every report"
+        try:
+            self._rows.purge(model)
+        except StorageError as error:
+            raise StorageError(f"{done} and query, but a file may still have their rows: {error}") from None
+        _wait_for(scrubbed, done)
         return deleted
 
     def _locked_between_checkpoints(self) -> AbstractContextManager[Engine]:
@@ -199,12 +204,6 @@ class LocalService(Service):
         self._apply_in_memory(record)
         return None
 
-    def _drop_deleted_rows(self, model: str) -> None:
-        """A full disk does not undo the deletion: it is in the journal, and is tried again."""
-        if self._rows.has_kept(model):
-            with suppress(StorageError):
-                self._rows.tidy()
-
     def kept_rows(self, model: str) -> RowStore:
         if not self._rows.wants_ids(model):
             raise InvalidQuery(
@@ -215,9 +214,7 @@ class LocalService(Service):
 
     def erase_rows(self, model: str, ids: list[str]) -> int:
         rows = self._rows if self._rows.has_kept(model) else self.kept_rows(model)
-        with rows.maintenance:
-            erased = rows.erase(model, ids)
-            rows.sweep()
+        erased = rows.erase(model, ids)
         if self._store:
             with self._locked_between_checkpoints():
                 scrubbed = self._store.scrub()
