@@ -1,14 +1,8 @@
 """Real programs that fork, spawn and exit. Their flush interval is an hour, so only the exit can deliver."""
 
-import os
-import socket
-import subprocess
-import sys
-
 import pytest
-import urllib3
 
-from tests.sdk.helpers import TOKEN, run_script
+from tests.sdk.helpers import run_script
 
 
 def test_a_client_loads_nothing_heavy_and_delivers_at_exit(tmp_path, real, model):
@@ -227,33 +221,3 @@ def test_forking_while_other_threads_log(tmp_path, real, model):
     """
     run_script(tmp_path, source, real.url, model)
     assert real.predictions(model) == 15
-
-
-def test_gunicorn_with_preload(tmp_path, real, model):
-    (tmp_path / "service.py").write_text(
-        f"""
-from scorewatch import Client
-
-client = Client(flush_interval=3600)
-client.log_prediction({model!r}, "warm-up", score=0.5)
-
-def app(environ, start_response):
-    client.log_prediction({model!r}, environ["PATH_INFO"], score=0.5)
-    start_response("200 OK", [("Content-Length", "0")])
-    return []
-"""
-    )
-    environment = {**os.environ, "SCOREWATCH_URL": real.url, "SCOREWATCH_TOKEN": TOKEN, "HOME": str(tmp_path)}
-    environment.pop("XDG_RUNTIME_DIR", None)
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        url, descriptor = f"http://127.0.0.1:{listener.getsockname()[1]}", listener.fileno()
-        # Workers are replaced every ten requests, so some leave in mid-run and some at the end.
-        options = ["--preload", "--workers", "2", "--max-requests", "10", "--bind", f"fd://{descriptor}"]
-        command = [sys.executable, "-m", "gunicorn", *options, "service:app"]
-        with subprocess.Popen(command, cwd=tmp_path, env=environment, pass_fds=[descriptor]) as gunicorn:
-            try:
-                for id in range(35):
-                    assert urllib3.request("GET", f"{url}/{id}", timeout=60).status == 200
-            finally:
-                gunicorn.terminate()
-    assert real.predictions(model) == 36

@@ -1,5 +1,6 @@
 """What a test needs from outside the checkout. Its absence skips the test, but fails it in CI."""
 
+import importlib.util
 import os
 import shutil
 from pathlib import Path
@@ -22,6 +23,11 @@ def program(*names):
         if path := shutil.which(name):
             return path
     return missing(f"{names[0]} is not installed")
+
+
+def module(name):
+    """The name of a Python module that can be imported or run."""
+    return name if importlib.util.find_spec(name) else missing(f"{name} is not installed")
 
 
 def data_file(name):

@@ -16,10 +16,10 @@ from scorewatch.events import Kind, shown
 from scorewatch.events.columns import line_up
 from scorewatch.events.fields import Label, Prediction
 from scorewatch.results import Alarm, Report
-from scorewatch.sdk import columns, rows
+from scorewatch.sdk import columns, rows, uwsgi_host
 from scorewatch.sdk.delivery import ClientSettings, Delivery
 from scorewatch.sdk.investigation import Investigations
-from scorewatch.sdk.lifecycle import CLOSE_SECONDS, watch_child_exit
+from scorewatch.sdk.lifecycle import CLOSE_SECONDS, halt_if_ending
 from scorewatch.sdk.operations import Operations
 from scorewatch.sdk.outbox import MAX_MODELS, SMALL_ROW, EventQueue, Stats
 from scorewatch.sdk.rows import encode
@@ -56,6 +56,7 @@ class Client(Operations, Investigations):
         timeout: The seconds that a request may take to connect, and then to be answered.
         spool_dir: A folder where events wait for the server, so that they outlive outages and this process.
         spool_max_bytes: The bound on that folder, over all the processes that share it.
+        shutdown_hooks: Send what is queued before a stop signal or `os._exit` ends the process.
     """
 
     def __init__(
@@ -70,6 +71,7 @@ class Client(Operations, Investigations):
         timeout: float = 10.0,
         spool_dir: str | os.PathLike[str] | None = None,
         spool_max_bytes: int = 2**30,
+        shutdown_hooks: bool = True,
     ) -> None:
         server = Transport(url, token)
         self._settings = ClientSettings(
@@ -82,6 +84,7 @@ class Client(Operations, Investigations):
             timeout=_within("timeout", timeout, 0.001, 86_400),
             spool_dir=None if spool_dir is None else Path(spool_dir).expanduser().absolute(),
             spool_max_bytes=int(_within("spool_max_bytes", spool_max_bytes, 1024, 2**60)),
+            shutdown_hooks=bool(shutdown_hooks),
         )
         self._begin()
         _clients.add(self)
@@ -93,12 +96,26 @@ class Client(Operations, Investigations):
             self._delivery.start()
 
     def _begin(self) -> None:
-        self._delivery = delivery = Delivery(self._settings)
-        # Strict calls find no queue here, and so always take the path that checks.
-        self._predictions = {} if self._settings.strict else delivery.outbox.predictions
-        self._labels = {} if self._settings.strict else delivery.outbox.labels
+        self._last_delivery = delivery = Delivery(self._settings)
+        # A call that finds no queue here takes the path that checks, and that starts the threads.
+        self._predictions: dict[str, EventQueue] = {}
+        self._labels: dict[str, EventQueue] = {}
         # Not at exit, where it would close the client ahead of the program's own exit handlers.
         weakref.finalize(self, setattr, delivery, "abandoned", True).atexit = False
+
+    def _renew(self) -> None:
+        """The queued events are the parent's to send, and its locks may be held by threads that are gone."""
+        inherited = self._last_delivery
+        # Kept, as freeing it would run finalizers that take those locks.
+        _parents_deliveries.append(inherited)
+        self._begin()
+        self._last_delivery.outbox.closed = inherited.outbox.closed
+
+    @property
+    def _delivery(self) -> Delivery:  # type: ignore[override]
+        if self._last_delivery.started and self._last_delivery.was_forked():
+            self._renew()
+        return self._last_delivery
 
     def log_prediction(
         self,
@@ -286,13 +303,14 @@ class Client(Operations, Investigations):
         delivery = self._delivery
         if not delivery.started:
             delivery.start()
-        name = events.model_name(model)
-        if name not in delivery.outbox.labels:
-            watch_child_exit()
-        return delivery.outbox.queue(name, kind)
+        # The quick path has no time to look for a fork that Python was not told of.
+        if not self._settings.strict and not uwsgi_host.is_master():
+            self._predictions, self._labels = delivery.outbox.predictions, delivery.outbox.labels
+        return delivery.outbox.queue(events.model_name(model), kind)
 
     def _put(self, queue: EventQueue | None, row: bytes) -> None:
-        outbox = self._delivery.outbox
+        halt_if_ending()
+        outbox = self._last_delivery.outbox
         if queue:
             outbox.put_row(queue, row)
         else:
@@ -333,8 +351,10 @@ class Client(Operations, Investigations):
                     handled += len(refused)
                     rejected += refused if self._settings.strict else []
                 for batch in batches:
+                    halt_if_ending()
                     outbox.put_batch(queue, batch, _MAX_WAIT_IN_TIMEOUTS * self._settings.timeout)
                     handled += batch.events
+                    self._delivery.send_if_held()
         except ServerError as error:
             message = (
                 f"the last {table.length - handled:,} of {table.length:,} {kind} were not queued: {error}"
@@ -353,8 +373,8 @@ class Client(Operations, Investigations):
 
     def _warn_if_closed(self) -> None:
         """After `close` no thread is left to write the warnings."""
-        if self._delivery.outbox.closed:
-            self._delivery.outbox.notices.write()
+        if self._last_delivery.outbox.closed:
+            self._last_delivery.outbox.notices.write()
 
 
 def _within(name: str, value: Any, low: float, high: float) -> float:
@@ -378,13 +398,8 @@ def _unpickled(settings: ClientSettings) -> Client:
 
 
 def _renew_after_fork() -> None:
-    """The queued events are the parent's to send, and its locks may be held by threads that are not here."""
     for client in list(_clients):
-        inherited = client._delivery
-        # Kept, as freeing it would run finalizers that take those locks.
-        _parents_deliveries.append(inherited)
-        client._begin()
-        client._delivery.outbox.closed = inherited.outbox.closed
+        client._renew()
 
 
 if hasattr(os, "register_at_fork"):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from scorewatch.sdk import lifecycle
+from scorewatch.sdk import lifecycle, uwsgi_host
 from scorewatch.sdk.outbox import EventQueue, Outbox, Wakeup
 from scorewatch.sdk.sender import Sender
 from scorewatch.sdk.transport import Tokens, Transport, is_temporary
@@ -34,6 +34,7 @@ class ClientSettings:
     timeout: float
     spool_dir: Path | None
     spool_max_bytes: int
+    shutdown_hooks: bool
 
 
 class Delivery:
@@ -46,7 +47,10 @@ class Delivery:
         self.abandoned = False
         self._settings = settings
         self._process = os.getpid()
-        self._sender: Sender | None = None
+        self._sender = Sender(self.outbox, self.transport, secrets.token_hex(16))
+        self._threads: list[threading.Thread] = []
+        # Set while events wait in uWSGI's master, for the first of its workers that uses the client.
+        self._baton: uwsgi_host.Baton | None = None
         self._spool: Spool | None = None
         self._lost_at_last_flush = 0
         # When the last finished search for other clients' folders began, and when a flush last asked for one.
@@ -54,17 +58,24 @@ class Delivery:
         self._next_search = 0.0
         self._finished = threading.Event()
 
-    def start(self) -> None:
+    def start(self, *, even_before_fork: bool = False) -> None:
         with self.outbox.changed:
             if self.started or self.outbox.closed:
                 return
+            if uwsgi_host.is_loading() and not even_before_fork:
+                self._baton = self._baton or uwsgi_host.Baton()
+                lifecycle.close_at_exit(self, hooks=False)
+                return
+            if not (self._baton and self._baton.take()):
+                self.outbox.clear()
+                self._sender = Sender(self.outbox, self.transport, secrets.token_hex(16))
+            self._process, sender = os.getpid(), self._sender
             self.started = True
-            client_id = secrets.token_hex(16)
             if root := self._settings.spool_dir:
                 from scorewatch.sdk.spool import Spool
 
-                self._spool = Spool(root, self._settings.spool_max_bytes, client_id, self.outbox)
-            self._sender = sender = Sender(self.outbox, self.transport, client_id, self._spool)
+                self._spool = Spool(root, self._settings.spool_max_bytes, sender.client_id, self.outbox)
+                sender.spool = self._spool
             sender_wakeup = self.outbox.new_wakeup()
             try:
                 self._spawn("sender", lambda: self._keep_sending(sender, sender_wakeup))
@@ -77,20 +88,31 @@ class Delivery:
                 self.outbox.close()
                 self._finish()
                 return
-        lifecycle.close_at_exit(self)
+        lifecycle.close_at_exit(self, hooks=self._settings.shutdown_hooks and not uwsgi_host.is_master())
+
+    def send_if_held(self) -> bool:
+        """Where no thread may start yet, the caller's own gives the queued events one try."""
+        if self.started or not self._baton:
+            return False
+        self.outbox.release_all()
+        self._sender.skip_backoff()
+        while self._sender.send_round() <= 0:
+            pass
+        return True
 
     def flush(self, timeout: float | None, *, retries_once: bool = False) -> bool:
         began = time.monotonic()
         outbox = self.outbox
-        if self._settings.spool_dir:
+        if self._settings.spool_dir or self._baton:
             self.start()
+        if self.send_if_held():
+            timeout = 0
         with outbox.changed:
             lost_before = self._lost_at_last_flush
             outbox.release_all()
             goals = {queue: (queue.entered, queue.losses.total) for queue in outbox.queues()}
             self._flushed_at = max(self._flushed_at, began)
-            if self._sender:
-                self._sender.skip_backoff()
+            self._sender.skip_backoff()
             outbox.wake_threads()
 
             def has_searched() -> bool:
@@ -121,6 +143,8 @@ class Delivery:
 
     def close(self, timeout: float | None) -> None:
         try:
+            if self._baton:
+                self.start(even_before_fork=True)
             if self.started and not self.outbox.closed:
                 # With a spool nothing is gained by waiting out a failing server.
                 self.flush(timeout, retries_once=self._spool is not None)
@@ -129,6 +153,8 @@ class Delivery:
             if self._spool:
                 self._finished.wait(_SPOOL_GRACE_SECONDS)
             self._finish()
+            for thread in self._threads if uwsgi_host.is_loading() else ():
+                thread.join(0.1)
 
     def _finish(self) -> None:
         self.outbox.drop_unsent()
@@ -141,18 +167,20 @@ class Delivery:
         def run() -> None:
             work()
             # Python has forgotten such a thread, and would print a traceback if it ended.
-            while self._was_forked():
+            while self.was_forked():
                 time.sleep(3600)
 
-        threading.Thread(target=run, name=f"scorewatch-{job}", daemon=True).start()
+        thread = threading.Thread(target=run, name=f"scorewatch-{job}", daemon=True)
+        thread.start()
+        self._threads.append(thread)
 
-    def _was_forked(self) -> bool:
+    def was_forked(self) -> bool:
         """gevent's threads go on in a child, where they must leave the parent's events and files alone."""
         return os.getpid() != self._process
 
     def _keep_sending(self, sender: Sender, wakeup: Wakeup) -> None:
         outbox = self.outbox
-        while not outbox.closed and not self._was_forked():
+        while not outbox.closed and not self.was_forked():
             try:
                 outbox.tick()
                 self._inherit()
@@ -179,7 +207,7 @@ class Delivery:
                 self.outbox.changed.notify_all()
 
     def _keep_saving(self, spool: "Spool", wakeup: Wakeup, sender_wakeup: Wakeup) -> None:
-        while not self.outbox.closed and not self._was_forked():
+        while not self.outbox.closed and not self.was_forked():
             try:
                 self.outbox.tick()
                 if spool.save():
@@ -187,7 +215,7 @@ class Delivery:
             except Exception as error:
                 self.outbox.notices.add("spool", f"the spool met {error!r}, and will try again")
             wakeup.wait(self.outbox.until_tick())
-        if self._was_forked():
+        if self.was_forked():
             return
         try:
             spool.close()

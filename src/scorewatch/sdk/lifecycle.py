@@ -1,56 +1,159 @@
-"""Closing every client when the process ends, in each of the ways that Python lets us see."""
+"""Closing every client when the process ends, in each of the ways that Python lets us see.
+
+    a return or an exception          atexit
+    a stop signal's default action    `signals`
+    os._exit, as in forked workers    a wrapper around it, as nothing runs after its call
+
+A host's own signal handler is left in place: whatever it does, it ends in one of those three.
+"""
 
 import atexit
+import functools
 import os
-import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Protocol
+from typing import NoReturn, Protocol
 
-if TYPE_CHECKING:
-    from multiprocessing.util import Finalize
+from scorewatch.sdk import signals
+from scorewatch.sdk.outbox import Outbox
 
 CLOSE_SECONDS = 5.0
+# The end of that time is for the spool, and for saying what was lost.
+_WIND_UP_SECONDS = 0.5
 
 
 class Closable(Protocol):
+    outbox: Outbox
+
+    def flush(self, timeout: float | None, *, retries_once: bool = False) -> bool: ...
+
     def close(self, timeout: float | None) -> None: ...
 
 
-_open: set[Closable] = set()
-_child_finalizer: "Finalize | None" = None
-_signal_pipe: tuple[int, int] | None = None
+class _Process:
+    """What a forked child must not inherit."""
+
+    def __init__(self) -> None:
+        self.pid = os.getpid()
+        # Each open client, and whether it wants the hooks.
+        self.open: dict[Closable, bool] = {}
+        # Once the process has begun to end: the call that will end it, and by when.
+        self.leave: Callable[[], object] | None = None
+        self.deadline: float | None = None
+        self.has_sent = False
 
 
-def close_at_exit(delivery: Closable) -> None:
-    _open.add(delivery)
-    watch_child_exit()
+_process = _Process()
 
 
-def watch_child_exit() -> None:
-    """Called again at a model's first event: a client made while a child starts up is too early for this."""
-    global _child_finalizer
-    if "multiprocessing.util" not in sys.modules:
-        return
-    import multiprocessing.util
+def _current() -> _Process:
+    global _process
+    if _process.pid != os.getpid():
+        _process = _Process()
+    return _process
 
-    if not (_child_finalizer and _child_finalizer.still_active()):
-        # A forked child leaves by os._exit, which skips atexit but not these.
-        _child_finalizer = multiprocessing.util.Finalize(None, _close_in_child, exitpriority=-100)
-    if multiprocessing.current_process().daemon and os.name == "posix":
-        _close_on_sigterm()
+
+def close_at_exit(delivery: Closable, *, hooks: bool) -> None:
+    _current().open[delivery] = hooks
+    if hooks:
+        _wrap_exit()
+        signals.watch(_end, CLOSE_SECONDS)
 
 
 def forget(delivery: Closable) -> None:
-    _open.discard(delivery)
+    process = _current()
+    if process.open.pop(delivery, False) and process.deadline is None:
+        signals.rest_unless(lambda: any(list(process.open.values())))
+
+
+def halt_if_ending() -> None:
+    """Without the hooks the process would be gone by now. So every logging call that returned is sent."""
+    if _process.leave and _process.pid == os.getpid():
+        signals.halt(CLOSE_SECONDS + 1)
+
+
+def _send_rest(deliveries: list[Closable], deadline: float, *, closes: bool = True) -> None:
+    for delivery in deliveries:  # All at once, so that one silent server does not use up the others' time.
+        delivery.outbox.release_all()
+        delivery.outbox.wake_threads()
+    for delivery in deliveries:
+        left = max(deadline - _WIND_UP_SECONDS - time.monotonic(), 0.05)
+        with suppress(Exception):
+            delivery.close(left) if closes else delivery.flush(left, retries_once=True)
+
+
+def _end(leave: Callable[[], object], closes: bool) -> None:
+    """Send what is queued, and `leave` within CLOSE_SECONDS. Of two ways to end, the first stands."""
+    process = _current()
+    is_first, leave = process.leave is None, process.leave or leave
+    process.leave = leave
+    process.deadline = deadline = process.deadline or time.monotonic() + CLOSE_SECONDS
+    deliveries = [delivery for delivery, hooks in list(process.open.items()) if hooks]
+
+    def send() -> None:
+        try:
+            for delivery in deliveries:
+                delivery.outbox.lock_every_append()
+            _send_rest(deliveries, deadline, closes=closes)
+        finally:
+            process.has_sent = True
+
+    try:
+        if is_first:
+            process.has_sent = False
+            # On another thread, as a log handler may block it, and a signal handler must not interrupt it.
+            try:
+                with suppress(SystemExit, KeyboardInterrupt):
+                    threading.Thread(target=send, name="scorewatch-exit", daemon=True).start()
+            except RuntimeError:
+                send()
+        while not process.has_sent and time.monotonic() < deadline:
+            with suppress(SystemExit, KeyboardInterrupt):
+                _lend_locks(deliveries)
+                time.sleep(0.002)
+    finally:
+        if not closes:  # The host's handler comes next, and the program's exit handlers may still log.
+            process.leave = None
+        leave()
+
+
+def _lend_locks(deliveries: list[Closable]) -> None:
+    """A host's signal handler may call os._exit while its thread is in the middle of a logging call."""
+    for delivery in deliveries:
+        with suppress(RuntimeError):  # This thread does not hold it.
+            delivery.outbox.changed.wait(0.05)
+
+
+@functools.cache
+def _wrap_exit() -> None:
+    leave = os._exit
+
+    @functools.wraps(leave)
+    def _exit(status: int) -> NoReturn:
+        process = _current()
+        has_work = any(list(process.open.values())) or process.leave
+        gevent = sys.modules.get("gevent")
+        if has_work and gevent and isinstance(gevent.getcurrent(), gevent.hub.Hub):
+            # A signal handler has interrupted the event loop, which cannot wait, and must run for us to send.
+            gevent.spawn(_exit, status)
+            raise SystemExit(status)
+        try:
+            if has_work:
+                _end(lambda: leave(status), True)
+        finally:
+            leave(status)
+
+    os._exit = _exit
 
 
 def _close_all() -> None:
-    deadline = time.monotonic() + CLOSE_SECONDS
-    for delivery in list(_open):
-        delivery.close(max(deadline - time.monotonic(), 0.2))
+    process = _current()
+    _send_rest(list(process.open), process.deadline or time.monotonic() + CLOSE_SECONDS)
+    # A signal that came meanwhile decides the exit status.
+    halt_if_ending()
 
 
 class _ExitHandler:
@@ -64,81 +167,5 @@ class _ExitHandler:
         _close_all()
 
 
-def _close_in_child() -> None:
-    import multiprocessing
-
-    if multiprocessing.parent_process() is None:
-        return
-    # multiprocessing waits for the child's own threads only after this, and they may still be logging.
-    others = [
-        each for each in threading.enumerate() if not each.daemon and each is not threading.main_thread()
-    ]
-
-    def close_after_them() -> None:
-        for thread in others:
-            thread.join()
-        _close_all()
-
-    if others:
-        threading.Thread(target=close_after_them, name="scorewatch-exit", daemon=False).start()
-    else:
-        _close_all()
-
-
-def _close_on_sigterm() -> None:
-    """Leaving `with Pool()` ends its workers by SIGTERM, a moment after their last task.
-
-    A thread does the closing, woken through the wake-up descriptor. A Python handler alone would not do: one
-    that comes due just as the worker starts to wait for a task never runs, and the pool would hang.
-    """
-    global _signal_pipe
-    if threading.current_thread() is not threading.main_thread():
-        return
-    if _signal_pipe or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        return
-    reader, writer = os.pipe()
-    os.set_blocking(writer, False)
-    if (taken := signal.set_wakeup_fd(writer, warn_on_full_buffer=False)) != -1:
-        signal.set_wakeup_fd(taken)
-        os.close(reader)
-        os.close(writer)
-        return
-    _signal_pipe = reader, writer
-    threading.Thread(target=_await_sigterm, args=(reader,), name="scorewatch-sigterm", daemon=True).start()
-    signal.signal(signal.SIGTERM, _on_sigterm)
-
-
-def _on_sigterm(number: int, _frame: object) -> None:
-    # In case an event loop has since taken over the wake-up descriptor.
-    if _signal_pipe:
-        with suppress(OSError):
-            os.write(_signal_pipe[1], bytes([number]))
-
-
-def _await_sigterm(reader: int) -> None:
-    while received := os.read(reader, 64):
-        if signal.SIGTERM in received and signal.getsignal(signal.SIGTERM) is _on_sigterm:
-            try:
-                _close_all()
-            finally:
-                os._exit(128 + signal.SIGTERM)
-
-
-def _forget_parent() -> None:
-    global _child_finalizer, _signal_pipe
-    _open.clear()
-    _child_finalizer = None
-    if _signal_pipe:
-        if (current := signal.set_wakeup_fd(-1)) != _signal_pipe[1]:
-            signal.set_wakeup_fd(current)
-        if signal.getsignal(signal.SIGTERM) is _on_sigterm:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        for descriptor in _signal_pipe:
-            os.close(descriptor)
-        _signal_pipe = None
-
-
 # Registered on import, so that it runs after the exit handlers of the program, which may still log.
 atexit.register(_ExitHandler())
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_parent)

@@ -109,6 +109,7 @@ class Outbox:
         self._flush_interval = flush_interval
         self._next_tick = time.monotonic() + flush_interval
         self._wakeups: list[Wakeup] = []
+        self._locks_appends = False
         self._sent = self._rejected = self._dropped = 0
 
     def queues(self) -> list[EventQueue]:
@@ -135,6 +136,18 @@ class Outbox:
     def disinherit(self, queues: list[EventQueue]) -> None:
         with self.changed:
             self._inherited = [queue for queue in self._inherited if queue not in queues]
+
+    def clear(self) -> None:
+        """Forget everything, as it is another process's to send and to count."""
+        with self.changed:
+            self.predictions.clear()
+            self.labels.clear()
+            self.notices = RateLimitedLog()
+            self._sent = self._rejected = self._dropped = 0
+
+    def lock_every_append(self) -> None:
+        self._locks_appends = True
+        self.release_all()
 
     def stats(self) -> Stats:
         with self.changed:
@@ -300,8 +313,9 @@ class Outbox:
     def _seal(self, queue: EventQueue) -> None:
         # The list is trimmed, not replaced: another thread may be about to append to it.
         while rows := queue.rows[: self.batch_size]:
+            batch = of_rows(rows)
             del queue.rows[: len(rows)]
-            self._append(queue, of_rows(rows))
+            self._append(queue, batch)
             if len(rows) < self.batch_size:
                 break
 
@@ -312,6 +326,5 @@ class Outbox:
         queue.held_bytes += len(batch.body)
 
     def _measure_room(self, queue: EventQueue) -> None:
-        # No wakeup means no thread yet, and the locked path is the one that starts it.
-        is_open = self._wakeups and not self.closed and queue.held_bytes < MAX_QUEUE_BYTES
+        is_open = not self.closed and not self._locks_appends and queue.held_bytes < MAX_QUEUE_BYTES
         queue.unlocked_rows = min(self.batch_size - 1, self._max_queue - queue.held_events) if is_open else 0

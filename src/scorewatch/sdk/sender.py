@@ -33,11 +33,11 @@ class _Progress:
 
 
 class Sender:
-    def __init__(self, outbox: Outbox, transport: Transport, client_id: str, spool: "Spool | None") -> None:
+    def __init__(self, outbox: Outbox, transport: Transport, client_id: str) -> None:
+        self.client_id = client_id
+        self.spool: Spool | None = None
         self._outbox = outbox
         self._transport = transport
-        self._client_id = client_id
-        self._spool = spool
         self._progress: WeakKeyDictionary[EventQueue, _Progress] = WeakKeyDictionary()
         self._skips_backoff = False
 
@@ -67,8 +67,8 @@ class Sender:
     def _pick_up(self, queue: EventQueue, progress: _Progress) -> bool:
         """Whether the queue has a request to make. With no batch, the request only reports drops."""
         if not progress.pieces:
-            if self._spool:
-                found = self._spool.next_batch(queue)
+            if self.spool:
+                found = self.spool.next_batch(queue)
             else:
                 found = (batch, False) if (batch := self._outbox.take(queue)) else None
             if found:
@@ -79,7 +79,7 @@ class Sender:
     def _send(self, queue: EventQueue, progress: _Progress) -> None:
         piece = progress.pieces[0] if progress.pieces else EMPTY
         lost = queue.losses.total
-        headers = {CLIENT_HEADER: queue.losses.client_id or self._client_id, DROPPED_HEADER: str(lost)}
+        headers = {CLIENT_HEADER: queue.losses.client_id or self.client_id, DROPPED_HEADER: str(lost)}
         began = time.monotonic()
         try:
             receipt = self._transport.post(queue.model, queue.kind, piece, headers)
@@ -107,8 +107,8 @@ class Sender:
             )
 
     def _finish(self, queue: EventQueue, progress: _Progress) -> None:
-        if self._spool and progress.spooled:
-            self._spool.delivered(queue)
+        if self.spool and progress.spooled:
+            self.spool.delivered(queue)
         else:
             self._outbox.free(queue, progress.batch)
         progress.batch = EMPTY

@@ -107,7 +107,7 @@ def _authorization(token: str) -> dict[str, str]:
 
 
 class Transport:
-    """An HTTP client. Thread-safe, not fork-safe. It follows no redirect, which could leak the token."""
+    """An HTTP client. Threads may share it. It follows no redirect, which could leak the token."""
 
     def __init__(
         self, url: str | None = None, token: str | Tokens | None = None, *, timeout: float = 10.0
@@ -117,7 +117,8 @@ class Transport:
         _check_url(self.url)
         self._timeout = timeout
         self._proxy = proxy_for(self.url)
-        self._pool = connection_pool(self._proxy, maxsize=8, retries=False, timeout=timeout)
+        # By process, as a forked child must not speak on its parent's connections.
+        self._pools: dict[int, urllib3.PoolManager] = {}
 
     def request(
         self, method: str, path: str, *, query: Query = (), body: object = None, shape: Any = Any
@@ -199,7 +200,14 @@ class Transport:
 
     def close(self) -> None:
         """Let go of the connections. A later request opens a new one."""
-        self._pool.clear()
+        self._pool().clear()
+
+    def _pool(self) -> urllib3.PoolManager:
+        if (process := os.getpid()) not in self._pools:
+            self._pools[process] = connection_pool(
+                self._proxy, maxsize=8, retries=False, timeout=self._timeout
+            )
+        return self._pools[process]
 
     def _open(
         self,
@@ -212,7 +220,7 @@ class Transport:
         preload: bool = True,
     ) -> urllib3.BaseHTTPResponse:
         def attempt() -> urllib3.BaseHTTPResponse:
-            return self._pool.urlopen(
+            return self._pool().urlopen(
                 method,
                 self.url + path + (f"?{urlencode(query)}" if query else ""),
                 body=body,
