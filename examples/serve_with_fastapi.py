@@ -8,8 +8,6 @@ It needs scorewatch-client, fastapi, uvicorn and scikit-learn. SCOREWATCH_URL an
 the server. The model is a toy, fitted to the Wisconsin breast cancer data that comes with scikit-learn.
 """
 
-from contextlib import asynccontextmanager
-
 from fastapi import FastAPI
 from pydantic import BaseModel
 from sklearn.datasets import load_breast_cancer
@@ -20,16 +18,7 @@ from scorewatch import Client
 data = load_breast_cancer()
 classifier = LogisticRegression().fit(data.data[:, :2], data.target_names[data.target] == "malignant")
 client = Client()
-
-
-@asynccontextmanager
-async def lifespan(app):
-    yield
-    # uvicorn ends without running exit handlers, so what is still queued must be sent here.
-    client.close()
-
-
-app = FastAPI(lifespan=lifespan)
+app = FastAPI()
 
 
 class Case(BaseModel):
