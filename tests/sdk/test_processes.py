@@ -38,16 +38,19 @@ def test_an_exit_handler_may_flush_and_then_log(tmp_path, real, model):
     assert real.predictions(model) == 4
 
 
-def test_a_client_first_used_by_the_last_exit_handler_delivers(tmp_path, real, model):
+@pytest.mark.parametrize("earlier", [0, 3])
+def test_an_exit_handler_that_runs_after_the_clients_own_may_log(tmp_path, real, model, earlier):
     source = """
         import atexit, sys
         import scorewatch
 
-        atexit.register(lambda: client.log_prediction(sys.argv[1], 1, score=0.5))
+        atexit.register(lambda: client.log_prediction(sys.argv[1], "last", score=0.5))
         client = scorewatch.Client(flush_interval=3600)
+        for id in range(int(sys.argv[2])):
+            client.log_prediction(sys.argv[1], id, score=0.5)
     """
-    assert run_script(tmp_path, source, real.url, model) == ("", "")
-    assert real.predictions(model) == 1
+    assert run_script(tmp_path, source, real.url, model, earlier) == ("", "")
+    assert real.predictions(model) == earlier + 1
 
 
 def test_a_signal_handler_can_close_while_its_thread_holds_a_log_handler(tmp_path, real, model):

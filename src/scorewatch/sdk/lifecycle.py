@@ -149,23 +149,24 @@ def _wrap_exit() -> None:
     os._exit = _exit
 
 
-def _close_all() -> None:
-    process = _current()
-    _send_rest(list(process.open), process.deadline or time.monotonic() + CLOSE_SECONDS)
-    # A signal that came meanwhile decides the exit status.
-    halt_if_ending()
-
-
 class _ExitHandler:
     """Python frees its exit handlers once all have run, and while threads still work."""
 
+    seconds_left = CLOSE_SECONDS
+
     def __call__(self) -> None:
-        _close_all()
+        deadline = _current().deadline or time.monotonic() + CLOSE_SECONDS
+        deliveries = list(_current().open)
+        _send_rest(deliveries, deadline, closes=False)
+        # A later handler may still log. But a loss is best told now, before logging shuts down.
+        _send_rest([delivery for delivery in deliveries if delivery.outbox.has_work()], deadline)
+        self.seconds_left = deadline - time.monotonic()
 
     def __del__(self) -> None:
-        # For a client that was first used by a later handler.
-        _close_all()
+        _send_rest(list(_current().open), time.monotonic() + self.seconds_left)
+        # A signal that came meanwhile decides the exit status.
+        halt_if_ending()
 
 
-# Registered on import, so that it runs after the exit handlers of the program, which may still log.
+# Registered on import, so that it runs after most of the program's exit handlers.
 atexit.register(_ExitHandler())
