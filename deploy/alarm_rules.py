@@ -1,9 +1,12 @@
-"""The Prometheus rules that carry scorewatch's alarms to Alertmanager. A new kind of alarm is a row here."""
+"""The Prometheus rules that carry scorewatch's alarms to Alertmanager."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from grafana.promql import UNQUOTABLE
+from scorewatch.analysis.alarms.kinds import FLOOR
 from scorewatch.export import catalogue
+from scorewatch.tasks.registry import alarm_measures
 
 UP = "job:scorewatch_up:max"
 REPORTED = "model_version_kind:scorewatch_alarm:max"
@@ -33,15 +36,24 @@ class Kind(NamedTuple):
         return self.name.endswith("_stalled")
 
 
+def _falls() -> Iterator[Kind]:
+    """Those of the tasks' measures."""
+    for name, (measure, spec) in alarm_measures().items():
+        title = spec.title.partition(",")[0]
+        metric = title if title.isupper() else title.lower()
+        yield Kind(
+            name,
+            "critical" if measure.is_critical else "warning",
+            f"{metric} {'fell' if spec.higher_is_better else 'rose'}",
+            format=_NUMBER if spec.high == 1 else 'printf "%.6g"',
+        )
+        if measure.floor_outcomes:
+            yield Kind(FLOOR, "critical", f"{metric} is too low", ("at", "against a floor of"))
+
+
 _SILENCE = ("for", "against a limit of")
 KINDS = (
-    Kind("recall_drop", "critical", "recall fell"),
-    Kind("recall_floor", "critical", "recall is too low", ("at", "against a floor of")),
-    Kind("precision_drop", "critical", "precision fell"),
-    Kind("accuracy_drop", "critical", "accuracy fell"),
-    Kind("ndcg_drop", "critical", "NDCG fell"),
-    Kind("error_rise", "critical", "MAE rose", format='printf "%.6g"'),
-    Kind("auc_drop", "warning", "ROC AUC fell"),
+    *sorted(dict.fromkeys(_falls()), key=lambda kind: kind.severity),
     Kind("score_drift", "warning", "the scores drifted", ("to a PSI of", "against a limit of")),
     Kind("feature_drift", "warning", "an input drifted", ("to a PSI of", "against a limit of")),
     Kind("feature_missing", "warning", "the share of missing values rose"),
