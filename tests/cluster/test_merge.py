@@ -261,7 +261,7 @@ def test_an_unconfigured_model_is_binary_on_every_shard():
     assert {at: refusal.cause for at, refusal in refusals.items()} == {40: "task", 41: "task"}
     cluster.work()
     snapshot = cluster.snapshot("m")
-    assert (snapshot.task.name, snapshot.notes, snapshot.feed.predictions.stored) == ("binary", (), 40)
+    assert (snapshot.schema.task, snapshot.notes, snapshot.feed.predictions.stored) == ("binary", (), 40)
     assert snapshot.feed.predictions.refused == {"task": 2}
 
 

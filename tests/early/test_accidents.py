@@ -27,6 +27,7 @@ from scorewatch.counts.scope import read_query, scope_of
 from scorewatch.engine.records import Ingest
 from scorewatch.intake.parse import parse
 from scorewatch.intake.table import table_of
+from scorewatch.tasks.registry import task_of
 from tests.early.scenes import LATE, QUICK, at, replayed, scene
 
 RATES = ("recall", "precision", "f1", "accuracy", "specificity", "false_positive_rate", "prevalence")
@@ -139,7 +140,7 @@ def with_one_more_event(replay, rng):
 
 
 def corrected_rates(snapshot):
-    metrics = snapshot.task.corrected(scope_of(snapshot, read_query("30m"))).metrics
+    metrics = task_of(snapshot).corrected(scope_of(snapshot, read_query("30m"))).metrics
     return {name: metrics[name].value for name in RATES}
 
 

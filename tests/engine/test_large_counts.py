@@ -12,6 +12,7 @@ from scorewatch.counts import totals
 from scorewatch.counts.packing import packed
 from scorewatch.counts.scope import Query, scope_of
 from scorewatch.counts.steps import read_step
+from scorewatch.tasks.registry import task_of
 from tests.support.clock import DAY, Clock
 from tests.support.monitors import monitor_with
 
@@ -55,7 +56,7 @@ def test_a_multiclass_model_keeps_half_the_bytes_and_its_auc_in_every_view(tmp_p
         assert_auc(point.metrics, days == day)
     by_shop = segment_totals(scope_of(snapshot, Query()), "shop", list(map(str, range(SHOPS))))
     for shop in (0, 11, 4):
-        assert_auc(snapshot.task.evaluate(by_shop[str(shop)]).metrics, shops == shop)
+        assert_auc(task_of(snapshot).evaluate(by_shop[str(shop)]).metrics, shops == shop)
     # Unpacked, a score takes 8 bytes for its key and 1 for its count.
     assert sum(bucket.nbytes for bucket in snapshot.buckets) < 4.5 * scores.size
 

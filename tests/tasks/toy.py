@@ -42,7 +42,7 @@ class Days(Task):
         return {"guess": _numbers(batch.predicted)}
 
     def admit_labels(self, batch, refusals):
-        return _numbers(batch.label)
+        return batch.numbers.astype(np.int32)
 
     def count_rows(self, rows, labels):
         if labels is None:

@@ -112,7 +112,8 @@ def _nothing(batch: Predictions | Labels) -> Predictions | Labels:
 def _pruned(batch: Predictions | Labels) -> Predictions | Labels:
     """Without the names that only the other events of the original batch use."""
     if isinstance(batch, Labels):
-        return replace(batch, label=_used(batch.label))
+        lists = batch.lists and replace(batch.lists, names=_used(batch.lists.names))
+        return replace(batch, names=batch.names and _used(batch.names), lists=lists)
     scores = batch.scores
     return replace(
         batch,

@@ -9,7 +9,7 @@ import numpy as np
 from scorewatch.counts.arrivals import Arrivals, Hours, add_arrivals, hour_of
 from scorewatch.counts.snapshot import IdShapes
 from scorewatch.engine.join import Join
-from scorewatch.intake.batches import CheckedBatch, Names, Predictions
+from scorewatch.intake.batches import CheckedBatch, Labels, Predictions
 from scorewatch.intake.id_shapes import shape_of
 from scorewatch.stats.arrays import Array, sum_by_key
 
@@ -20,12 +20,13 @@ _HOUR_CYCLE = 4096
 _EXAMPLES_A_BATCH, _EXAMPLES_KEPT = 8, 32
 
 
-def class_groups(names: Names, labels: Array) -> Array:
+def class_groups(batch: Labels, labels: Array) -> Array:
     """Each label's group, the same on every shard. `labels` is as its task holds them."""
     if labels.dtype == np.int8:
         return labels.clip(0, _CLASS_GROUPS - 1)
     if labels.dtype.kind != "i":
         return np.zeros(len(labels), np.int8)
+    names = batch.as_names()
     return names.translate([zlib.crc32(name.encode()) % _CLASS_GROUPS for name in names.values], 0)
 
 

@@ -268,7 +268,7 @@ class Model:
         labels = labels[good]
         repeated, changes = store.join.add_labels(id_slots, batch, labels)
         outcome.duplicates[good] = repeated
-        groups = class_groups(batch.label, labels)[~repeated]
+        groups = class_groups(batch, labels)[~repeated]
         note_labels(store.join, self.feed.labels.hours, id_slots[~repeated], groups, received)
         self._provisional.confirm_joined(changes)
         self._provisional.count(labels, received)

@@ -60,9 +60,10 @@ class ProvisionalClasses:
         labels = task.admit_labels(batch, refusals)
         if task.classes != known and batch.revision >= 2:
             learned, kept = set(task.classes).difference(known), refusals.kept(len(batch))
-            values = dict(zip(batch.label.codes[kept].tolist(), labels[kept].tolist(), strict=True))
+            names = batch.as_names()
+            values = dict(zip(names.codes[kept].tolist(), labels[kept].tolist(), strict=True))
             for code, value in values.items():
-                if (name := batch.label.values[code]) in learned:
+                if (name := names.values[code]) in learned:
                     self._by_value[value] = ProvisionalClass(name)
                     self._by_name[folded(name)].add(value)
         return labels

@@ -4,10 +4,11 @@ from collections import Counter
 from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import astuple
 
-from scorewatch.stats.arrays import Array
+from scorewatch.events import class_name
+from scorewatch.stats.arrays import Array, compact
 
 Cause = Literal["shape", "id", "timestamp", "score", "class", "ranking", "slice", "task", "limit"]
 CAUSES: tuple[Cause, ...] = get_args(Cause)
@@ -99,6 +100,22 @@ class ClassScores(Struct):
         return ClassScores(self.lengths[mask], self.classes[pairs], self.scores[pairs])
 
 
+class NamedLists(Struct):
+    """Every event's distinct names, end to end, each with a number: 1 for those of a plain list."""
+
+    # A list may be empty, so a length of 0 does not say that there is none.
+    is_given: Array
+    lengths: Array
+    names: Names
+    # None where all are 1.
+    numbers: Array | None
+
+    def __getitem__(self, mask: Array) -> "NamedLists":
+        own = np.repeat(mask, self.lengths)
+        numbers = None if self.numbers is None else self.numbers[own]
+        return NamedLists(self.is_given[mask], self.lengths[mask], self.names[own], numbers)
+
+
 class FeatureColumn(Struct, omit_defaults=True):
     """Each event has a number, a category, or neither. A gap in `numbers` is NaN."""
 
@@ -153,14 +170,27 @@ class Predictions(CheckedBatch, tag="predictions"):
     ids: Array | None = None
 
 
-# What a ranking's label is packed as: the relevant items, most relevant first.
-JUDGEMENT = np.dtype([("item", "<u8"), ("relevance", "<f8")])
-
-
 class Labels(CheckedBatch, tag="labels"):
-    """Each event has a class or a number in `label`, a byte string of JUDGEMENT in `judgements`, or both."""
+    """What each label was: a number, a name, or a list or mapping of names. A task reads the kind it needs.
 
-    label: Names
+    A batch has `numbers` only if all its labels are numbers. A list of one, such as ["cat"], is a name too.
+    """
+
+    names: Names | None = field(name="label")
     untimed: Array
-    judgements: Array | None = None
+    # Integers keep their type, as float64 would round a long one to another class.
+    numbers: Array | None = None
+    lists: NamedLists | None = None
     revision: int = 1
+    # Formats 1 and 2 had this for `lists`. It has no names to get back: only a ranking can use its hashes.
+    judgements: Array | None = None
+
+    def as_names(self) -> Names:
+        """As classes. A list has none."""
+        if self.numbers is None:
+            return self.names or Names([], np.full(len(self), ABSENT))
+        if self.numbers.dtype.kind == "f":
+            distinct, codes = np.unique(self.numbers, return_inverse=True)
+        else:
+            distinct, codes = compact(self.numbers.astype(np.int64))
+        return Names([class_name(number, "label") for number in distinct.tolist()], codes)

@@ -1,6 +1,6 @@
-"""Readers of the fields that hold a list for each event: class scores, rankings and relevance."""
+"""Readers of the fields that hold a list for each event: class scores, rankings and labels."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import chain
 from typing import Any
 
@@ -21,10 +21,10 @@ from scorewatch.events import (
 )
 from scorewatch.events.columns import Column, Constant
 from scorewatch.events.containers import as_mapping, listed, ranking_items, relevance_by_item, scores_row
-from scorewatch.intake.batches import ABSENT, JUDGEMENT, ClassScores, Names, Refusals
-from scorewatch.intake.fields import FieldReader, encoded_ids, numbers_of
+from scorewatch.intake.batches import ABSENT, ClassScores, NamedLists, Names, Refusals
+from scorewatch.intake.fields import FieldReader, distinct_values, encoded_ids, numbers_of
 from scorewatch.intake.table import MOST_REPEATED_VALUES
-from scorewatch.stats.arrays import Array, spread
+from scorewatch.stats.arrays import Array, object_array, spread
 
 
 def class_scores(reader: FieldReader, column: Column, names: list[str] | None) -> ClassScores:
@@ -89,18 +89,23 @@ def _refuse_repeated_classes(refusals: Refusals, owners: Array, classes: Names) 
             refusals.add(position, "class", f"scores names the class {shown(name)} twice: give it once")
 
 
-def _item_hashes(items: Any, field: str) -> list[int]:
+def _item_names(items: Any, field: str) -> list[bytes]:
+    """As UTF-8."""
     if len(items) > MAX_RANKING_LENGTH:
         raise BadValue(f"{field} has {len(items):,} items: cut it to {MAX_RANKING_LENGTH:,}")
-    encoded = encoded_ids(list(items)) or [id_text(item, f"an item in {field}").encode() for item in items]
-    return list(map(xxh3_64_intdigest, encoded))
+    return encoded_ids(list(items)) or [id_text(item, f"an item in {field}").encode() for item in items]
 
 
-def packed_ranking(value: Any) -> bytes | None:
+def item_hashes(names: list[str]) -> Array:
+    """As those of a ranking."""
+    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, names)), "<u8", len(names))
+
+
+def _packed_ranking(value: Any) -> bytes | None:
     """The hashes of a ranking's items, best first. None if the event has no ranking."""
     if (items := ranking_items(value)) is None:
         return None
-    hashes = _item_hashes(items, "ranking")
+    hashes = list(map(xxh3_64_intdigest, _item_names(items, "ranking")))
     if len(set(hashes)) < len(hashes):
         # A repeated item fills its place but earns nothing, or NDCG could pass 1.
         first = {item: place for place, item in reversed(list(enumerate(hashes)))}
@@ -108,21 +113,32 @@ def packed_ranking(value: Any) -> bytes | None:
     return np.array(hashes, "<u8").tobytes()
 
 
-def packed_judgements(value: Any) -> bytes | None:
-    """None for a label that is a class. Equal judgements pack to equal bytes, whatever their order."""
-    if (by_item := relevance_by_item(value)) is not None:
-        value, grades = by_item, [finite_number(grade, "a relevance in label") for grade in by_item.values()]
-    elif (value := listed(value)) is not None:
-        grades = [1.0] * len(value)
-    else:
-        return None
-    judged = dict(zip(_item_hashes(value, "label"), grades, strict=True))
-    relevant = sorted(((grade, item) for item, grade in judged.items() if grade > 0), reverse=True)
-    return np.array([(item, grade) for grade, item in relevant], JUDGEMENT).tobytes()
-
-
-def packed_column(reader: FieldReader, column: Column, pack: Any) -> list[bytes | None]:
-    packed: list[bytes | None] = reader.each(column, pack, "ranking", None)
+def rankings(reader: FieldReader, column: Column) -> Array:
+    packed = reader.each(column, _packed_ranking, "ranking", None)
     if isinstance(column, Constant) and packed and packed[0]:
         _check_repeats(len(packed[0]) // 8 * reader.length)
-    return packed
+    return object_array(packed)
+
+
+def numbers_by_name(label: Any) -> dict[bytes, float] | None:
+    """Of a mapping or a list. None for a label that is neither."""
+    if (by_item := relevance_by_item(label)) is not None:
+        numbers = [finite_number(number, "a relevance in label") for number in by_item.values()]
+        return dict(zip(_item_names(by_item, "label"), numbers, strict=True))
+    return None if (items := listed(label)) is None else dict.fromkeys(_item_names(items, "label"), 1.0)
+
+
+def named_lists(
+    reader: FieldReader, column: Column, read: Callable[[Any], dict[bytes, float] | None]
+) -> NamedLists:
+    found = reader.each(column, read, "ranking", None)
+    if isinstance(column, Constant) and found and found[0]:
+        _check_repeats(len(found[0]) * reader.length)
+    lengths = np.array([len(own or ()) for own in found], np.int16)
+    given = list(filter(None, found))
+    flat = list(chain.from_iterable(given))
+    distinct, codes = distinct_values(flat, len(flat))
+    names = Names(list(map(bytes.decode, distinct)), codes.astype(np.min_scalar_type(-len(distinct) - 1)))
+    numbers = np.fromiter(chain.from_iterable(map(dict.values, given)), np.float64, len(flat))
+    is_given = np.array([own is not None for own in found], bool)
+    return NamedLists(is_given, lengths, names, None if (numbers == 1).all() else numbers)

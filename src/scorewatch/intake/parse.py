@@ -22,7 +22,7 @@ from scorewatch.events.fields import NO_OUTPUT
 from scorewatch.intake.batches import ABSENT, REVISION, Labels, Names, Predictions, Refusals
 from scorewatch.intake.features import read_features
 from scorewatch.intake.fields import FieldReader
-from scorewatch.intake.lists import class_scores, packed_column, packed_judgements, packed_ranking
+from scorewatch.intake.lists import class_scores, named_lists, numbers_by_name, rankings
 from scorewatch.intake.table import EventTable
 from scorewatch.stats.arrays import Array, object_array
 
@@ -77,7 +77,7 @@ def _predictions(
         batch.scores = class_scores(reader, columns["scores"], table.classes)
         has_output |= batch.scores.lengths > 0
     if "ranking" in columns:
-        batch.ranking = object_array(packed_column(reader, columns["ranking"], packed_ranking))
+        batch.ranking = rankings(reader, columns["ranking"])
         has_output |= is_given(batch.ranking)
     if table.features and table.length:
         batch.features = read_features(table.features, table.length)
@@ -100,24 +100,51 @@ def _versions(reader: FieldReader, column: Column) -> Names:
 
 def _labels(reader: FieldReader, table: EventTable, id_high: Array, id_low: Array, times: Array) -> Labels:
     column = table.columns.get("label", _NOTHING)
-    judgements = None
-    judged = np.zeros(table.length, bool)
-    if _holds_lists(column):
-        judgements = object_array(packed_column(reader, column, _judgements))
-        judged = is_given(judgements)
-        column = list(map(_class_in, as_list(column, table.length)))
-    label = reader.names(column, partial(class_name, field="label"), "class")
+    names, lists = None, None
+    if (numbers := _numbers_in(column, table.length)) is not None:
+        has_label = ~np.isnan(numbers)
+    else:
+        if _holds_lists(column):
+            lists = named_lists(reader, column, _list_in)
+            column = list(map(_class_in, as_list(column, table.length)))
+        names = reader.names(column, partial(class_name, field="label"), "class")
+        has_label = (names.codes != ABSENT) | (lists.is_given if lists else False)
     reader.refusals.add(
-        np.flatnonzero((label.codes == ABSENT) & ~judged),
+        np.flatnonzero(~has_label),
         "class",
         "label is missing or null: send the event once its label is known",
     )
     untimed = reader.flags(table.columns.get("untimed"), "untimed")
-    return Labels(id_high, id_low, times, label, untimed, judgements)
+    return Labels(id_high, id_low, times, names, untimed, numbers, lists)
+
+
+def _numbers_in(column: Column, length: int) -> Array | None:
+    """The column, with NaN in its gaps, if it has only finite numbers that one type holds exactly."""
+    if isinstance(column, np.ndarray) and column.dtype != object:
+        numbers = column
+    else:
+        values = as_list(column, length)
+        kinds = set(map(type, values))
+        if not kinds <= {int, float, type(None)}:
+            return None
+        try:
+            numbers = np.array(values, np.int64 if kinds == {int} else np.float64)
+        except OverflowError:
+            return None
+        if int in kinds and len(kinds) > 1 and (np.abs(numbers) >= 2**53).any():
+            return None
+    if numbers.ndim != 1 or not len(numbers):
+        return None
+    if numbers.dtype.kind == "f":
+        # Adding 0 turns -0.0 into 0.0.
+        return None if np.isinf(numbers).any() else numbers.astype(np.float64) + 0.0
+    if numbers.dtype.kind not in "iu" or (largest := max(int(numbers.max()), -int(numbers.min()))) >= 2**63:
+        return None
+    return numbers.astype(np.min_scalar_type(-largest - 1))
 
 
 def _class_in(label: Any) -> Any:
-    """A list of one, such as [1], is both a class and a list of relevant items. The model's task chooses."""
+    """A list of one, such as [1], is both a name and a list. The model's task chooses."""
     if type(label) is not list and not is_column(label):
         return None if isinstance(label, Mapping) else label
     if not isinstance(label, Sized) or len(label) != 1 or relevance_by_item(label) is not None:
@@ -128,9 +155,9 @@ def _class_in(label: Any) -> Any:
         return None
 
 
-def _judgements(label: Any) -> bytes | None:
+def _list_in(label: Any) -> dict[bytes, float] | None:
     try:
-        return packed_judgements(label)
+        return numbers_by_name(label)
     except BadValue:
         if _class_in(label) is None:
             raise

@@ -4,7 +4,7 @@ import numpy as np
 
 from scorewatch.config import ModelSettings
 from scorewatch.events import SCORE_OVERSHOOT
-from scorewatch.intake.batches import ABSENT, Labels, Refusals
+from scorewatch.intake.batches import ABSENT, Labels, Names, Refusals
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.grid import PROBABILITIES, RAW_SCORES, ScoreGrid
 
@@ -36,7 +36,7 @@ def refuse_misfits(task: str, misfits: Array, refusals: Refusals, wanted: str) -
     )
 
 
-def refuse_list_labels(task: str, batch: Labels, refusals: Refusals) -> None:
-    refuse_misfits(
-        task, batch.label.codes == ABSENT, refusals, "give label as one class, not as a list or mapping"
-    )
+def class_labels(task: str, batch: Labels, refusals: Refusals) -> Names:
+    names = batch.as_names()
+    refuse_misfits(task, names.codes == ABSENT, refusals, "give label as one class, not as a list or mapping")
+    return names

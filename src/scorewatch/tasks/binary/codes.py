@@ -7,7 +7,7 @@ with them. This is stored format. Read held columns through `decisions_of` and `
 import numpy as np
 
 from scorewatch.counts.tables import Table
-from scorewatch.intake.batches import Labels, Names, Predictions
+from scorewatch.intake.batches import Names, Predictions
 from scorewatch.stats.arrays import Array
 from scorewatch.tasks.base import Count
 
@@ -32,9 +32,9 @@ def held_decisions(decisions: Array, batch: Predictions) -> Array:
     return (decisions + 4 * (spelling + 1)).astype(np.int8)
 
 
-def held_labels(actuals: Array, batch: Labels) -> Array:
+def held_labels(actuals: Array, names: Names, revision: int) -> Array:
     """A label that was spelled -1 is held 2 lower."""
-    return actuals if batch.revision < 2 else actuals - 2 * _is_spelled(batch.label, -1).astype(np.int8)
+    return actuals if revision < 2 else actuals - 2 * _is_spelled(names, -1).astype(np.int8)
 
 
 def decisions_of(held: Array) -> Array:

@@ -37,7 +37,7 @@ from scorewatch.tasks.binary.tables import (
     UNDECIDED,
     score_table,
 )
-from scorewatch.tasks.checks import checked_probabilities, grid_of, refuse_list_labels, refuse_misfits
+from scorewatch.tasks.checks import checked_probabilities, class_labels, grid_of, refuse_misfits
 from scorewatch.tasks.classes import (
     awaits_silent_class,
     labelled_scope,
@@ -130,8 +130,8 @@ class Binary(Task):
             return np.where(has_rival & self.is_raw, positive - negative, positive), has_rival, wins
 
     def admit_labels(self, batch: Labels, refusals: Refusals) -> Array:
-        refuse_list_labels(self.name, batch, refusals)
-        return codes.held_labels(self._sides_of(batch.label, "label", refusals), batch)
+        names = class_labels(self.name, batch, refusals)
+        return codes.held_labels(self._sides_of(names, "label", refusals), names, batch.revision)
 
     def _sides_of(self, names: Names, field: str, refusals: Refusals) -> Array:
         sides = [0] * len(names.values)

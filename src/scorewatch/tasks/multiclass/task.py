@@ -19,7 +19,7 @@ from scorewatch.stats.arrays import Array, compact, object_array, spread, unpack
 from scorewatch.stats.grid import log_loss, logistic
 from scorewatch.stats.intervals import rate
 from scorewatch.tasks.base import FREE_CLASS, Basis, ClassCounts, Count, Evaluation, RowCounts, Rows, Task
-from scorewatch.tasks.checks import checked_probabilities, grid_of, refuse_list_labels, refuse_misfits
+from scorewatch.tasks.checks import checked_probabilities, class_labels, grid_of, refuse_misfits
 from scorewatch.tasks.classes import (
     labelled_scope,
     tie_places,
@@ -165,8 +165,8 @@ class Multiclass(Task):
             held[events] = object_array(packed.view(f"V{length * _HELD_SCORE.itemsize}").ravel().tolist())
 
     def admit_labels(self, batch: Labels, refusals: Refusals) -> Array:
-        refuse_list_labels(self.name, batch, refusals)
-        return self._coded(self._respelled(batch.label, batch.revision), "label", refusals, len(batch))
+        names = class_labels(self.name, batch, refusals)
+        return self._coded(self._respelled(names, batch.revision), "label", refusals, len(batch))
 
     def count_rows(self, rows: Rows, labels: Array | None) -> RowCounts:
         predicted = rows["predicted"].astype(np.int64)

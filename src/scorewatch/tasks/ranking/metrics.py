@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scorewatch.intake.batches import JUDGEMENT
 from scorewatch.results import Metric
 from scorewatch.stats.arrays import Array, run_starts, spread, unpack_lists
 from scorewatch.stats.intervals import rate, unit_mean_of_sums
 from scorewatch.tasks import specs
+from scorewatch.tasks.ranking.judgements import JUDGEMENT
 from scorewatch.tasks.specs import MetricSpec
 
 _ROW_MIX = np.uint64(0x9E3779B97F4A7C15)

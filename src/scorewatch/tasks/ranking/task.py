@@ -15,6 +15,7 @@ from scorewatch.stats.scan import TimeSeries
 from scorewatch.tasks.base import Count, Evaluation, RowCounts, Rows, Task
 from scorewatch.tasks.checks import refuse_misfits
 from scorewatch.tasks.measures import Grouping, Measure, rate_factors
+from scorewatch.tasks.ranking.judgements import packed_judgements
 from scorewatch.tasks.ranking.metrics import SPECS, Queries, means_by_key
 
 # A query's outcome. It is GOOD when its NDCG at the largest K is at least a half; the two may be labelled
@@ -57,7 +58,9 @@ class Ranking(Task):
 
     def admit_labels(self, batch: Labels, refusals: Refusals) -> Array:
         wanted = "give label as a list of relevant items, or as a mapping of item to relevance"
-        judgements = np.full(len(batch), None) if batch.judgements is None else batch.judgements
+        judgements = packed_judgements(batch.lists) if batch.lists else batch.judgements
+        if judgements is None:
+            judgements = np.full(len(batch), None)
         refuse_misfits(self.name, ~is_given(judgements), refusals, wanted)
         return judgements
 

@@ -49,16 +49,20 @@ class Regression(Task):
         return {"value": values}
 
     def admit_labels(self, batch: Labels, refusals: Refusals) -> Array:
-        names = batch.label
-        refuse_misfits(self.name, names.codes == ABSENT, refusals, "give label as one number")
-        numbers = list(map(_number, names.values))
-        reasons = {
-            code: f"label is {shown(names.values[code])}, and this is a regression model: "
-            f"give a number within ±{LARGEST:g}"
-            for code in np.flatnonzero(~(np.abs(numbers) <= LARGEST)).tolist()
-        }
-        refusals.add_by_code(names.codes, "class", reasons)
-        return names.translate(numbers, math.nan)
+        if batch.numbers is not None:
+            numbers, names = batch.numbers.astype(np.float64), None
+        else:
+            names = batch.as_names()
+            refuse_misfits(self.name, names.codes == ABSENT, refusals, "give label as one number")
+            numbers = names.translate(list(map(_number, names.values)), 0.0)
+        for position in np.flatnonzero(~(np.abs(numbers) <= LARGEST)).tolist():
+            label = names.values[names.codes[position]] if names else float(numbers[position])
+            refusals.add(
+                position,
+                "class",
+                f"label is {shown(label)}, and this is a regression model: give a number within ±{LARGEST:g}",
+            )
+        return numbers
 
     def count_rows(self, rows: Rows, labels: Array | None) -> RowCounts:
         values = rows["value"]
