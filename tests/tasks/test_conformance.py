@@ -1,6 +1,9 @@
 """What every task must do. A new one needs only its traffic here."""
 
+import inspect
+import re
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -75,6 +78,15 @@ def monitor(task, tmp_path):
     with closing(monitor_with(Clock(NEW_YEAR), data_dir=tmp_path, **settings_of(task))) as monitor:
         log(monitor, task, 0.9, NEW_YEAR - 7200)
         yield monitor
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_a_task_imports_no_other(name):
+    files = Path(inspect.getfile(TASKS[name])).parent.glob("*.py")
+    imported = re.findall(
+        r"scorewatch\.tasks(?:\.| import )(\w+)", "".join(own.read_text("utf-8") for own in files)
+    )
+    assert TASKS.keys() & imported == {name}
 
 
 def test_each_metric_has_a_spec_and_lies_in_its_range(task, monitor):

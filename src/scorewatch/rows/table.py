@@ -32,6 +32,7 @@ from scorewatch.rows.folder import Damaged, Layout, RowFolder
 from scorewatch.rows.index import Deletion, RowFile, RowKind
 from scorewatch.rows.store import RowStore
 from scorewatch.stats.arrays import Array
+from scorewatch.tasks.registry import task_of
 from scorewatch.tasks.row_rules import RowRules
 
 if TYPE_CHECKING:
@@ -243,13 +244,11 @@ def sample_of(rows: int, most: int) -> str:
 
 
 def rules_of(snapshot: Snapshot) -> RowRules:
-    if snapshot.task is None:
+    if (task := task_of(snapshot)) is None:
         raise InvalidQuery(f"model {shown(snapshot.model)} has no predictions yet: log some first")
-    if snapshot.task.row_rules is None:
-        raise InvalidQuery(
-            f"a {snapshot.task.name} model keeps no rows: use its report, by segment or version"
-        )
-    return snapshot.task.row_rules
+    if task.row_rules is None:
+        raise InvalidQuery(f"a {task.name} model keeps no rows: use its report, by segment or version")
+    return task.row_rules
 
 
 @contextmanager

@@ -22,6 +22,7 @@ from scorewatch.notify.history import Ending
 from scorewatch.notify.log import AlarmLog
 from scorewatch.results import ModelWarning
 from scorewatch.service.metadata import ModelMetadata
+from scorewatch.tasks.registry import task_of
 
 log = logging.getLogger("scorewatch")
 
@@ -129,7 +130,7 @@ class Evaluator:
         state.last_firing = {key: time for key, time in firing.items() if time > snapshot.now - _LISTED_AFTER}
 
         signals = state.metadata.read(snapshot, _CHANGES, list[changes.Signal])
-        names = changes.signals_of(snapshot.task) if snapshot.task else ()
+        names = changes.signals_of(task) if (task := task_of(snapshot)) else ()
         counts = {
             (version, name): 0 for version, _ in result.watched if version is not None for name in names
         }
