@@ -9,7 +9,7 @@ import secrets
 import shutil
 import threading
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -220,15 +220,6 @@ class RowFolder:
         self.sweep([_INDEX_DRAFT])
         for path in self.path.glob(f"{SCRATCH_PREFIX}*"):
             shutil.rmtree(path, ignore_errors=True)
-
-
-@contextmanager
-def noting(faults: list[StorageError]) -> Iterator[None]:
-    """For work on many files or models, of which one's fault must not stop the rest."""
-    try:
-        yield
-    except StorageError as error:
-        faults.append(error)
 
 
 def quoted(columns: Collection[str]) -> str:

@@ -20,7 +20,7 @@ from scorewatch.rows.table import Given, RowTable
 from scorewatch.stats.arrays import object_array
 
 MOST_ROWS = 100_000
-_MOST_CELLS, _FIXED_CELLS = 10_000_000, 8
+_MOST_CELLS, _USUAL_ROWS = 10_000_000, 1_000
 # DuckDB's least and usual numbers of rows in a Parquet file's row group, which it holds whole in memory.
 _LEAST_GROUP, _USUAL_GROUP = 2_048, 122_880
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -37,7 +37,7 @@ def _chosen(table: RowTable, scope: Scope, outcome: str | None, columns: Sequenc
 
 def listed_rows(table: RowTable, scope: Scope, outcome: str | None, limit: int) -> list[KeptRow]:
     """The newest first."""
-    most = min(MOST_ROWS, _MOST_CELLS // (len(table.columns) + _FIXED_CELLS))
+    most = max(min(MOST_ROWS, table.rows_within(_MOST_CELLS, len(table.columns) + 8)), _USUAL_ROWS)
     if type(limit) is not int or not 1 <= limit <= most:
         raise InvalidQuery(f"limit is {shown(limit)}: give 1 to {most:,}, or export the rows to a file")
     result = table.connection.execute(

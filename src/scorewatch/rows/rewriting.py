@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from scorewatch.errors import StorageError
 from scorewatch.events.protocol import MAX_FEATURES
-from scorewatch.rows.columns import FILE_CELLS, Columns
+from scorewatch.rows.columns import FILE_CELLS, FIXED_TYPES, FOLDED, SEGMENT, Columns
 from scorewatch.rows.database import Job, arrays, explained
-from scorewatch.rows.folder import Damaged, Layout, RowFolder, noting
+from scorewatch.rows.folder import Damaged, Layout, RowFolder, quoted
 from scorewatch.rows.index import RowFile, RowKind
 from scorewatch.stats.arrays import object_array
 
@@ -53,15 +53,14 @@ class Rewriter:
 
     def _step(self, files: Sequence[RowFile], work: Callable[..., None], *arguments: object) -> None:
         self._job.check()
-        with (
-            noting(self.faults),
-            explained(self._folder.path, self._job),
-            self._using(self._job, files) as listed,
-        ):
-            if listed:
-                for file in files:
-                    self._layout(file)
-                work(files, *arguments)
+        try:
+            with explained(self._folder.path, self._job), self._using(self._job, files) as are_listed:
+                if are_listed:
+                    for file in files:
+                        self._layout(file)
+                    work(files, *arguments)
+        except StorageError as error:
+            self.faults.append(StorageError(str(error)))
 
     def _layout(self, file: RowFile) -> Layout:
         return self._folder.layout(self._connection, file)
@@ -148,10 +147,21 @@ class Rewriter:
         elif len(files) == 1 and rows == first.rows:
             new = [replace(first, checksum=layout.checksum, text_bytes=layout.text_bytes, deleted=())]
         else:
-            select = f"FROM {folder.source(files, 'union_by_name')} WHERE {stays}"
+            columns = quoted(self._columns_left(first, stays)) if first.deleted else "*"
+            select = f"SELECT {columns} FROM {folder.source(files, 'union_by_name')} WHERE {stays}"
             new = [folder.write(connection, self._job, first.kind, select)]
         if new != list(files):
             self._replace(files, new)
+
+    def _columns_left(self, file: RowFile, stays: str) -> list[str]:
+        """The features and segments that only deleted rows had go with them."""
+        columns, source = self._layout(file).columns, self._folder.source([file])
+        [counts] = self._connection.execute(
+            f"SELECT count(COLUMNS(*)) FROM {source} WHERE {stays}"
+        ).fetchall()
+        filled = {name for name, count in zip(columns, counts, strict=True) if count}
+        filled |= FIXED_TYPES[file.kind].keys()
+        return [name for name in columns if name.replace(FOLDED, SEGMENT) in filled]
 
     def _parts(self, file: RowFile, stays: str) -> Iterator[Columns]:
         layout, source = self._layout(file), self._folder.source([file], "file_row_number")

@@ -19,7 +19,7 @@ def sample(table: RowTable, source: str, rows: int, columns: str, with_segments:
     """`source` is SQL that ends in a condition, and has that many rows."""
     prefixes = (NUMBER, TEXT, SEGMENT) if with_segments else (NUMBER, TEXT)
     named = [column for column in table.columns if column.startswith(prefixes)]
-    most = min(_MOST_ROWS, _MOST_CELLS // max(len(named), 1))
+    most = min(_MOST_ROWS, table.rows_within(_MOST_CELLS, len(named)))
     found = table.arrays(
         f"SELECT {columns}, file, place FROM {source} AND {sample_of(rows, most)} ORDER BY key, version"
     )

@@ -35,8 +35,8 @@ log = logging.getLogger("scorewatch")
 
 _TIDY_SECONDS = 600
 _RETRY_SECONDS = 2
-# With more than this waiting, a model whose rows cannot be written takes no events.
-_MOST_WAITING_CELLS = 2 * FILE_CELLS
+# With more than this waiting, a model's events wait for its rows to be written, or are refused if that fails.
+_MOST_WAITING_CELLS, _MOST_UNWRITABLE_CELLS = 8 * FILE_CELLS, 2 * FILE_CELLS
 
 
 class RowStore:
@@ -103,8 +103,11 @@ class RowStore:
                 self._wake_writer.set()
 
     def check_room(self, model: str) -> None:
-        """Raises StorageError if more of this model's rows would only pile up in memory."""
-        if (fault := self._unwritten.get(model)) and self._waiting.cells > _MOST_WAITING_CELLS:
+        """Before a batch. Raises StorageError if more of this model's rows would only pile up in memory."""
+        if self._waiting.cells > _MOST_WAITING_CELLS and model not in self._unwritten:
+            with suppress(StorageError):
+                self.flush(model)
+        if (fault := self._unwritten.get(model)) and self._waiting.cells > _MOST_UNWRITABLE_CELLS:
             raise StorageError(f"model {shown(model)} takes no events until its rows are written: {fault}")
 
     def start(self) -> None:

@@ -93,6 +93,10 @@ class RowTable:
         texts = (own.text_bytes // 8 // self._files[name].rows for name, own in self.layouts.items())
         return len(FIXED_TYPES["predictions"]) + len(self.columns) + max(texts, default=0)
 
+    def rows_within(self, values: int, columns: int) -> int:
+        """How many rows of so many columns have that many values, or fewer where their text is long."""
+        return values // max(columns, self.cells_a_row // 4, 1)
+
     def column(self, prefix: str, name: str) -> str | None:
         """The stored column of a segment or a feature, if any row has it."""
         column = column_name(prefix, name)

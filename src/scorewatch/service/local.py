@@ -102,6 +102,7 @@ class LocalService(Service):
         for place, (model, kind, table) in enumerate(submissions):
             try:
                 if table.length:
+                    self._rows.check_room(model)
                     batches[place] = parse(kind, table, arrived, keep_ids=self._rows.wants_ids(model))
             except ScorewatchError as error:
                 results[place] = error
@@ -113,9 +114,8 @@ class LocalService(Service):
                 model, kind, _ = submissions[place]
                 try:
                     check_room(model, kind, held, self._limits)
-                    self._rows.check_room(model)
                     records[place] = ingest_record(model, now, parsed)
-                except (Overloaded, StorageError) as error:
+                except Overloaded as error:
                     results[place] = error
             news = [report for report in drops if _is_news(engine, report)]
             outcomes = self._submit([*records.values(), *news]) if records or news else []
