@@ -10,13 +10,14 @@ import pytest
 
 from scorewatch.analysis.alarms.kinds import GENERAL_KINDS
 from scorewatch.config import ModelSettings
+from scorewatch.counts.scope import Query, scope_of
 from scorewatch.page.address import Address
 from scorewatch.page.fleet import fleet_page
 from scorewatch.page.live import model_page
 from scorewatch.tasks.registry import TASKS, make_task, task_of
 from scorewatch.tasks.specs import spec_of, title_of
 from tests.support.clock import NEW_YEAR, Clock
-from tests.support.monitors import monitor_with, scrape
+from tests.support.monitors import monitor_with, scrape, values
 from tests.support.servers import values_of
 from tests.tasks.toy import Days
 
@@ -86,7 +87,7 @@ def test_a_task_imports_no_other(name):
     imported = re.findall(
         r"scorewatch\.tasks(?:\.| import )(\w+)", "".join(own.read_text("utf-8") for own in files)
     )
-    assert TASKS.keys() & imported == {name}
+    assert imported and TASKS.keys() & imported <= {name}
 
 
 def test_each_metric_has_a_spec_and_lies_in_its_range(task, monitor):
@@ -157,3 +158,7 @@ def test_the_pages_draw(task, monitor):
     page = model_page(status, Address("m"))
     assert all(title_of(task.metrics, key) in page for key in own.headline_metrics)
     assert own.measures()[0].title in fleet_page([status], 1, has_token=False)
+    # The page ranks segments by a brief evaluation whenever that has the chosen metric.
+    totals = scope_of(status.snapshot, Query()).totals
+    brief, full = (values(own.evaluate(totals, brief=is_brief).metrics) for is_brief in (True, False))
+    assert brief.items() <= full.items()
