@@ -3,29 +3,31 @@
 import os
 import time
 import weakref
-from collections.abc import Callable, Mapping
-from datetime import datetime, timedelta
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from prometheus_client.registry import Collector
 
 from scorewatch.analysis.reports.report import curves_of, full_report
 from scorewatch.analysis.reports.summary import summary_of
 from scorewatch.config import ConfigSource, load_config
-from scorewatch.counts.scope import read_query
-from scorewatch.errors import InvalidEvent, InvalidQuery, Rejection, ScorewatchError
+from scorewatch.counts.scope import Query, read_query
+from scorewatch.errors import InvalidEvent, Rejection, ScorewatchError
 from scorewatch.events import BadValue, Kind, model_name
+from scorewatch.events.fields import fields_in
 from scorewatch.intake.table import Events, table_of
-from scorewatch.results import Alarm, AlarmEvent, Curves, History, Models, Report
-from scorewatch.service.base import Submission
-from scorewatch.service.investigation import InvestigationCalls
+from scorewatch.sdk import routes
+from scorewatch.sdk.calls import Calls, Time
+from scorewatch.sdk.routes import Filters, Route
+from scorewatch.service.base import Service, Submission
+from scorewatch.service.investigation import Investigation
 from scorewatch.service.local import LocalService
 
-Time = float | str | datetime
+_PIECE_BYTES = 2**20
 
 
-class Monitor(InvestigationCalls):
+class Monitor(Calls):
     """The engine that the server runs, with the methods of a Client. It is safe across threads.
 
     `config` is a TOML file or a dict of the same shape. With no `data_dir`, all is kept in memory.
@@ -67,43 +69,21 @@ class Monitor(InvestigationCalls):
         timestamp: Time | None = None,
     ) -> None:
         """Log one prediction: any of `score`, `scores` (by class), `predicted`, `ranking` and `value`."""
-        outputs = _given(score=score, scores=scores, predicted=predicted, ranking=ranking, value=value)
-        context = _given(version=version, segments=segments, features=features, timestamp=timestamp)
-        self._log(model, "predictions", [{"id": id, **outputs, **context}])
+        self._log(model, "predictions", [_given(**fields_in(locals(), "predictions")) | {"id": id}])
 
     def log_label(self, model: str, id: Any, label: Any, *, timestamp: Time | None = None) -> None:
         """Log the truth for one id, before or after its prediction. A later one corrects it."""
         self._log(model, "labels", [_given(id=id, label=label, timestamp=timestamp)])
 
-    def log_predictions(
-        self,
-        model: str,
-        ids: Any,
-        *,
-        score: Any = None,
-        scores: Any = None,
-        classes: Any = None,
-        predicted: Any = None,
-        ranking: Any = None,
-        value: Any = None,
-        version: Any = None,
-        segments: Any = None,
-        features: Any = None,
-        timestamp: Any = None,
-    ) -> None:
-        """Log columns: lists, arrays, or pandas or polars series. One value stands for a whole column."""
-        outputs = _given(score=score, scores=scores, predicted=predicted, ranking=ranking, value=value)
-        context = _given(version=version, segments=segments, features=features, timestamp=timestamp)
-        self._log(model, "predictions", {"id": ids, "classes": classes, **outputs, **context})
-
-    def log_labels(
-        self, model: str, ids: Any, labels: Any, *, timestamp: Any = None, untimed: bool = False
-    ) -> None:
-        """Log columns of labels. `untimed` says that their times tell nothing of how late labels come."""
-        self._log(model, "labels", _given(id=ids, label=labels, timestamp=timestamp, untimed=untimed or None))
+    def _log_table(self, model: Any, kind: Kind, given: dict[str, Any]) -> None:
+        self._log(model, kind, _given(**given))
 
     def _log(self, model: str, kind: Kind, events: Events) -> None:
-        name, table = _model(model, InvalidEvent), table_of(kind, events)
+        try:
+            name = model_name(model)
+        except BadValue as error:
+            raise InvalidEvent(str(error)) from None
+        table = table_of(kind, events)
         rejected: list[Rejection] = []
         offset = 0
         for part in table.parts():
@@ -123,111 +103,12 @@ class Monitor(InvestigationCalls):
             )
             raise InvalidEvent((summary if table.length > 1 else "") + first["reason"], rejected)
 
+    def _answer(self, route: Route[Any], model: str | None, filters: Filters, **arguments: Any) -> Any:
+        return _ANSWERS[route](self._service, model, read_query(*filters), **arguments)
+
     def flush(self, timeout: float | None = None) -> bool:
         """Always True: nothing waits, as each logging call stores its own events."""
         return True
-
-    def report(
-        self,
-        model: str,
-        *,
-        window: str | timedelta | None = None,
-        start: Time | None = None,
-        end: Time | None = None,
-        version: Any = None,
-        segments: Mapping[str, Any] | None = None,
-    ) -> Report:
-        """With no range it covers all that is retained; with no version it pools them."""
-        query = read_query(window, start, end, version, segments)
-        return full_report(self._service.snapshot(_model(model, InvalidQuery)), query)
-
-    def alarms(self, model: str | None = None) -> list[Alarm]:
-        """The alarms that fire, judged on all that was logged up to this call."""
-        return self._service.alarms(None if model is None else _model(model, InvalidQuery))
-
-    def accept_alarms(
-        self, model: str, *, version: str | None = None, kind: str | None = None, retire: bool = False
-    ) -> list[Alarm]:
-        """Take the present level as the reference, or retire a version. Returns the alarms that cleared."""
-        return self._service.actions.accept(_model(model, InvalidQuery), version, kind, retire)
-
-    def acknowledge(
-        self,
-        model: str,
-        *,
-        version: Any = None,
-        kind: str | None = None,
-        until: Time | timedelta | None = None,
-        note: str | None = None,
-    ) -> list[Alarm]:
-        """Stop the paging for alarms that fire, until they worsen or `until`: a time, or such as "4h".
-
-        They stay listed, and their references do not move. Returns those that were acknowledged.
-        """
-        name, version = _model(model, InvalidQuery), read_query(version=version).version
-        return self._service.actions.acknowledge(name, version, kind, until, note)
-
-    def alarm_history(self, model: str | None = None) -> list[AlarmEvent]:
-        """Each firing, worsening, acknowledgement, acceptance and end that was seen, the oldest first."""
-        return self._service.alarm_history(None if model is None else _model(model, InvalidQuery))
-
-    def models(self) -> Models:
-        """Every model that has had an event or is configured."""
-        return Models(map(summary_of, self._service.snapshots()))
-
-    def history(
-        self,
-        model: str,
-        *,
-        step: str | timedelta | None = None,
-        window: str | timedelta | None = None,
-        start: Time | None = None,
-        end: Time | None = None,
-        version: Any = None,
-        segments: Mapping[str, Any] | None = None,
-    ) -> History:
-        """Metrics by prediction time, with a point for each `step`, such as "1d".
-
-        >>> monitor = Monitor()
-        >>> monitor.log_predictions("fraud", [1, 2], score=[0.9, 0.2])
-        >>> monitor.log_labels("fraud", [1, 2], 1)
-        >>> monitor.history("fraud", step="1d").to_frame()["recall"].tolist()
-        [0.5]
-        """
-        query = read_query(window, start, end, version, segments)
-        return self._service.history(_model(model, InvalidQuery), query, step)
-
-    def curves(
-        self,
-        model: str,
-        *,
-        window: str | timedelta | None = None,
-        start: Time | None = None,
-        end: Time | None = None,
-        version: Any = None,
-        segments: Mapping[str, Any] | None = None,
-    ) -> Curves:
-        """A binary model's ROC and precision-recall curves, with the confusion counts at each threshold."""
-        query = read_query(window, start, end, version, segments)
-        return curves_of(self._service.snapshot(_model(model, InvalidQuery)), query)
-
-    def delete_events(
-        self, model: str, *, version: Any = None, start: Time | None = None, end: Time | None = None
-    ) -> int:
-        """Delete a version, or the predictions from `start` up to `end`, with their labels.
-
-        Returns how many predictions went.
-
-        >>> monitor = Monitor()
-        >>> monitor.log_predictions("fraud", [1, 2, 3], score=0.9, version=["v1", "typo", "typo"])
-        >>> monitor.delete_events("fraud", version="typo"), monitor.report("fraud").versions
-        (2, ['v1'])
-        """
-        return self._service.delete_events(_model(model, InvalidQuery), read_query(None, start, end, version))
-
-    def delete_model(self, model: str) -> None:
-        """Delete all of a model's events, counts and alarms. Its next event makes it anew."""
-        self._service.delete_model(_model(model, InvalidQuery))
 
     def collector(self) -> Collector:
         """For any prometheus-client registry. It also starts the background search for change points."""
@@ -238,19 +119,34 @@ class Monitor(InvestigationCalls):
         """Write a checkpoint, and free the data folder. `timeout` is there to match Client, and unused."""
         self._service.close()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
 
 def _given(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _model(name: object, error_type: Callable[[str], Exception]) -> str:
-    try:
-        return model_name(name)
-    except BadValue as error:
-        raise error_type(str(error)) from None
+def _exported(
+    service: Service, model: str, query: Query, outcome: str | None, format: str
+) -> Iterator[bytes]:
+    with Investigation(service, model).exported(query, outcome, format) as file:
+        while piece := file.read(_PIECE_BYTES):
+            yield piece
+
+
+# What the server does for each route.
+_ANSWERS: dict[Route[Any], Callable[..., Any]] = {
+    routes.MODELS: lambda service, *_: list(map(summary_of, service.snapshots())),
+    routes.ALARMS: lambda service, model, _: service.alarms(model),
+    routes.ALARM_HISTORY: lambda service, model, _: service.alarm_history(model),
+    routes.REPORT: lambda service, model, query: full_report(service.snapshot(model), query),
+    routes.HISTORY: lambda service, model, query, step: service.history(model, query, step),
+    routes.CURVES: lambda service, model, query: curves_of(service.snapshot(model), query),
+    routes.ACCEPT: lambda service, model, _, **body: service.actions.accept(model, **body),
+    routes.ACKNOWLEDGE: lambda service, model, _, **body: service.actions.acknowledge(model, **body),
+    routes.DELETE_EVENTS: lambda service, model, query: {"deleted": service.delete_events(model, query)},
+    routes.DELETE_MODEL: lambda service, model, _: service.delete_model(model),
+    routes.ROWS: lambda service, model, query, **rest: Investigation(service, model).rows(query, **rest),
+    routes.EXPORT: _exported,
+    routes.EXPLAIN: lambda service, model, query: Investigation(service, model).explain(query),
+    routes.COMPARE: lambda service, model, query, a, b: Investigation(service, model).compare(query, a, b),
+    routes.ERASE: lambda service, model, _, ids: {"erased": Investigation(service, model).erase(ids)},
+}

@@ -25,15 +25,29 @@ ODD_VALUES = [
 GOOD = {"scores": {"scores": {"a": 0.5, "0": 0.2, "1": 0.3}}, "ranking": {"ranking": ["a"]}}
 
 
-@pytest.mark.parametrize(
-    "name", ["log_prediction", "log_label", "log_predictions", "log_labels", "report", "alarms"]
-)
+@pytest.mark.parametrize("name", ["log_prediction", "log_label"])
 def test_the_same_arguments(name):
     def arguments(owner):
         parameters = inspect.signature(getattr(owner, name)).parameters.values()
         return [(each.name, each.kind, each.default) for each in parameters]
 
     assert arguments(Client) == arguments(Monitor)
+
+
+def test_every_field_of_the_schema_is_an_argument_and_is_sent(client, proxy, real, model):
+    """The quick path of log_prediction is written out by hand, so a new field could be left out of it."""
+    schemas = real.get("/openapi.json").json()["components"]["schemas"]
+    fields = set(schemas["Prediction"]["properties"])
+    assert fields == set(inspect.signature(Client.log_prediction).parameters) - {"self", "model"}
+    columns = set(schemas["PredictionColumns"]["properties"]) - {"id"}
+    assert columns == set(inspect.signature(Client.log_predictions).parameters) - {"self", "model", "ids"}
+    event = {"id": "a", "score": 0.1, "value": 0.2, "predicted": "p", "version": "v", "timestamp": 3.5}
+    event |= {"scores": {"p": 1.0}, "ranking": ["r"], "segments": {"s": "t"}, "features": {"f": 4.5}}
+    assert set(event) == fields
+    for _ in ("the first call, which checks", "the quick path"):
+        client.log_prediction(model, **event)
+    client.flush()
+    assert proxy.requests[0].json == [event, event]
 
 
 @pytest.mark.parametrize(

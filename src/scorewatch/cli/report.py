@@ -24,7 +24,7 @@ def report(
     from rich.console import Console
 
     from scorewatch.cli.tables import print_report
-    from scorewatch.results import Report
+    from scorewatch.results import Alarm, Report
     from scorewatch.sdk.transport import Transport, model_path
 
     given = [("window", window), ("start", start), ("end", end), ("version", model_version)]
@@ -35,7 +35,6 @@ def report(
     if as_json:
         print(json.dumps(found.to_dict(), indent=2))
         return
-    alarms = [
-        own for own in server.alarms(model) if model_version is None or own.version in (None, model_version)
-    ]
+    firing = server.request("GET", "/v1/alarms", query=[("model", model)], shape=list[Alarm])
+    alarms = [own for own in firing if model_version is None or own.version in (None, model_version)]
     print_report(found, Console(), alarms)

@@ -9,7 +9,7 @@ from typing import Any
 
 from scorewatch.errors import InvalidEvent
 from scorewatch.events.containers import column_names, exact_ids, is_column, is_unordered, listed
-from scorewatch.events.fields import FIELDS, OTHER, Kind
+from scorewatch.events.fields import FIELDS, OTHER, Kind, fields_of
 from scorewatch.events.protocol import MAX_CLASSES
 from scorewatch.events.values import (
     BadValue,
@@ -24,7 +24,8 @@ from scorewatch.events.values import (
 # A list, an array or a data frame with an entry for each event, or a Constant.
 Column = Any
 # A label of shape (n, 1) is left to the task, as for a ranking it names one relevant item a query.
-_ONE_VALUE_FIELDS = {"id", "score", "predicted", "value"}
+_ONE_VALUE_FIELDS = fields_of("id", "number", "class")
+_ID_FIELDS = fields_of("id", "ranking")
 _ROWS_CHECKED = 1000
 _UNEQUAL = "{name} has {values} values for {ids} ids"
 
@@ -99,7 +100,7 @@ def _line_up(kind: Kind, given: dict[str, Any], unequal: str) -> AlignedColumns:
     columns = {name: _column(values, name) for name, values in given.items()}
     for name in columns.keys() & _ONE_VALUE_FIELDS:
         columns[name] = _flattened(columns[name], name)
-    for name in columns.keys() & {"id", "ranking"}:
+    for name in columns.keys() & _ID_FIELDS:
         columns[name] = exact_ids(columns[name])
     table = AlignedColumns(len(columns["id"]), columns, features=features)
     for name in names or ():
@@ -119,18 +120,18 @@ def _feature_columns(given: dict[str, Any]) -> dict[Any, Column]:
     """Takes `features` out of `given` if it is a mapping of columns or a data frame, and not one an event."""
     features: Any = given.get("features")
     if isinstance(features, Mapping):
-        named = list(features.items())
+        pairs = list(features.items())
     elif (
         names := column_names(features) or getattr(getattr(features, "dtype", None), "names", None)
     ) is None:
         return {}
     elif hasattr(features, "iloc"):
-        named = [(name, _nth(features, position)) for position, name in enumerate(names)]
+        pairs = [(name, _nth(features, position)) for position, name in enumerate(names)]
     else:
-        named = [(name, features[name]) for name in names]
+        pairs = [(name, features[name]) for name in names]
     del given["features"]
     columns: dict[Any, Column] = {}
-    for name, values in named:
+    for name, values in pairs:
         column = Constant(values) if is_unordered(values) else _column(values, "features")
         columns[OTHER if name in columns else name] = column
     return columns

@@ -1,11 +1,14 @@
 """The fields of a prediction and of a label. This is the only list of them.
 
-The SDK encodes these structs, the intake accepts their field names, and the OpenAPI schema is made from them.
+A field is one line here: its type in JSON, and its form, which says how its values are read. The SDK's
+readers and checks, the intake's field names, the OpenAPI schema and the file flags are made from that.
 """
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, get_args
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from scorewatch.events.protocol import MAX_ID_LENGTH, MAX_NAME_LENGTH
 
@@ -20,35 +23,61 @@ DEFAULT_VERSION = "default"
 # The name that stands for all the versions, segments or values past a limit.
 OTHER = "__other__"
 
+# A new field of one of these forms needs no new reader.
+Form = Literal[
+    "id", "number", "class", "name", "time", "flag", "scores", "ranking", "segments", "features", "truth"
+]
+
+
+@dataclass(frozen=True)
+class Field:
+    form: Form
+    # Whether it holds what a model answered. A prediction needs at least one such.
+    is_output: bool = False
+
 
 class Prediction(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     """It needs one of `score` (binary), `scores` (by class), `predicted`, `ranking` and `value`."""
 
-    id: Id
-    score: float | None = None
-    scores: dict[str, float] | None = None
-    predicted: Name | None = None
-    ranking: list[Id] | None = None
-    version: Name | None = None
-    segments: dict[str, Name | None] | None = None
-    timestamp: Time | None = None
-    value: float | None = None
-    features: dict[str, Feature] | None = None
+    # Client.log_prediction gives these by position, so a new one goes last.
+    id: Annotated[Id, Field("id")]
+    score: Annotated[float | None, Field("number", is_output=True)] = None
+    scores: Annotated[dict[str, float] | None, Field("scores", is_output=True)] = None
+    predicted: Annotated[Name | None, Field("class", is_output=True)] = None
+    ranking: Annotated[list[Id] | None, Field("ranking", is_output=True)] = None
+    version: Annotated[Name | None, Field("name")] = None
+    segments: Annotated[dict[str, Name | None] | None, Field("segments")] = None
+    timestamp: Annotated[Time | None, Field("time")] = None
+    value: Annotated[float | None, Field("number", is_output=True)] = None
+    features: Annotated[dict[str, Feature] | None, Field("features")] = None
 
 
 class Label(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     """`label` is a class or a number; for a ranking, item to relevance, or a list of the relevant items."""
 
-    id: Id
-    label: Truth
-    timestamp: Time | None = None
-    untimed: Annotated[bool, Meta(description="Its time says nothing of how late labels come.")] = False
+    id: Annotated[Id, Field("id")]
+    label: Annotated[Truth, Field("truth")]
+    timestamp: Annotated[Time | None, Field("time")] = None
+    untimed: Annotated[
+        bool, Meta(description="Its time says nothing of how late labels come."), Field("flag")
+    ] = False
 
 
-FIELDS: dict[Kind, tuple[str, ...]] = {
-    "predictions": Prediction.__struct_fields__,
-    "labels": Label.__struct_fields__,
+EVENTS: dict[Kind, type[Prediction] | type[Label]] = {"predictions": Prediction, "labels": Label}
+FIELDS: dict[Kind, dict[str, Field]] = {
+    kind: {each.name: get_args(each.type)[-1] for each in structs.fields(event)}
+    for kind, event in EVENTS.items()
 }
-# The fields that hold what a model answered. A prediction needs at least one.
-OUTPUTS = ("score", "scores", "predicted", "ranking", "value")
+FORMS = {name: field.form for fields in FIELDS.values() for name, field in fields.items()}
+OUTPUTS = tuple(name for name, field in FIELDS["predictions"].items() if field.is_output)
 NO_OUTPUT = f"{', '.join(OUTPUTS[:-1])} and {OUTPUTS[-1]} are all missing or null: give one of them"
+
+
+def fields_of(*forms: Form) -> tuple[str, ...]:
+    """The fields of these forms."""
+    return tuple(name for name, form in FORMS.items() if form in forms)
+
+
+def fields_in(arguments: Mapping[str, Any], kind: Kind) -> dict[str, Any]:
+    """Those of a call's arguments that are fields."""
+    return {name: arguments[name] for name in FIELDS[kind] if name in arguments}

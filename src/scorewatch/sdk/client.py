@@ -5,28 +5,23 @@ import os
 import weakref
 from collections.abc import Mapping
 from dataclasses import asdict
-from datetime import datetime, timedelta
 from pathlib import Path
 from time import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from scorewatch import events
 from scorewatch.errors import ConfigError, InvalidEvent, Rejection, ServerError
 from scorewatch.events import Kind, shown
 from scorewatch.events.columns import line_up
-from scorewatch.events.fields import Label, Prediction
-from scorewatch.results import Alarm, Report
-from scorewatch.sdk import columns, rows, uwsgi_host
+from scorewatch.events.fields import Label, Prediction, fields_in
+from scorewatch.sdk import columns, routes, rows, uwsgi_host
+from scorewatch.sdk.calls import Calls
 from scorewatch.sdk.delivery import ClientSettings, Delivery
-from scorewatch.sdk.investigation import Investigations
 from scorewatch.sdk.lifecycle import CLOSE_SECONDS, halt_if_ending
-from scorewatch.sdk.operations import Operations
 from scorewatch.sdk.outbox import MAX_MODELS, SMALL_ROW, EventQueue, Stats
+from scorewatch.sdk.routes import Filters, Route
 from scorewatch.sdk.rows import encode
-from scorewatch.sdk.transport import Transport, checking_arguments, model_path, report_query
-
-if TYPE_CHECKING:
-    from typing import Self
+from scorewatch.sdk.transport import Transport
 
 # How long a plural call waits for room behind a failing server, in units of `timeout`.
 _MAX_WAIT_IN_TIMEOUTS = 30
@@ -35,7 +30,7 @@ _TOO_MANY_MODELS = (
 )
 
 
-class Client(Operations, Investigations):
+class Client(Calls):
     """Sends predictions and labels to a scorewatch server, in batches, from a background thread.
 
     One client serves any number of threads and asyncio tasks, and may be made before a fork.
@@ -112,7 +107,7 @@ class Client(Operations, Investigations):
         self._last_delivery.outbox.closed = inherited.outbox.closed
 
     @property
-    def _delivery(self) -> Delivery:  # type: ignore[override]
+    def _delivery(self) -> Delivery:
         if self._last_delivery.started and self._last_delivery.was_forked():
             self._renew()
         return self._last_delivery
@@ -173,15 +168,7 @@ class Client(Operations, Investigations):
             else:
                 self._put(queue, row)
             return
-        outputs = {
-            "score": score,
-            "scores": scores,
-            "predicted": predicted,
-            "ranking": ranking,
-            "value": value,
-        }
-        context = {"version": version, "segments": segments, "features": features, "timestamp": timestamp}
-        self._log_checked(model, "predictions", {"id": id, **outputs, **context}, now)
+        self._log_checked(model, "predictions", fields_in(locals(), "predictions"), now)
 
     def log_label(self, model: str, id: Any, label: Any, *, timestamp: Any = None) -> None:
         """Queue the true answer for one id. Never waits, and raises only when `strict`."""
@@ -205,43 +192,6 @@ class Client(Operations, Investigations):
             return
         self._log_checked(model, "labels", {"id": id, "label": label, "timestamp": timestamp}, now)
 
-    def log_predictions(
-        self,
-        model: str,
-        ids: Any,
-        *,
-        score: Any = None,
-        scores: Any = None,
-        classes: Any = None,
-        predicted: Any = None,
-        ranking: Any = None,
-        value: Any = None,
-        version: Any = None,
-        segments: Any = None,
-        features: Any = None,
-        timestamp: Any = None,
-    ) -> None:
-        """Queue many predictions, waiting for room. Each argument is a column, or one value for all.
-
-        Raises InvalidEvent if the columns do not line up, and ServerError if no room comes.
-        """
-        outputs = {
-            "score": score,
-            "scores": scores,
-            "predicted": predicted,
-            "ranking": ranking,
-            "value": value,
-        }
-        context = {"version": version, "segments": segments, "features": features, "timestamp": timestamp}
-        self._log_table(model, "predictions", {"id": ids, "classes": classes, **outputs, **context})
-
-    def log_labels(
-        self, model: str, ids: Any, labels: Any, *, timestamp: Any = None, untimed: bool = False
-    ) -> None:
-        """Queue many labels, as `log_predictions` does. `untimed` keeps them out of the learned delays."""
-        given = {"id": ids, "label": labels, "timestamp": timestamp, "untimed": bool(untimed) or None}
-        self._log_table(model, "labels", given)
-
     def flush(self, timeout: float | None = 30.0) -> bool:
         """Wait until the server has all that was logged before this call.
 
@@ -257,47 +207,14 @@ class Client(Operations, Investigations):
     def stats(self) -> Stats:
         return self._delivery.outbox.stats()
 
-    def report(
-        self,
-        model: str,
-        *,
-        window: str | timedelta | None = None,
-        start: datetime | str | float | None = None,
-        end: datetime | str | float | None = None,
-        version: Any = None,
-        segments: Mapping[str, Any] | None = None,
-    ) -> Report:
-        """The model's metrics, from what the server has now. Call `flush` first to include queued events."""
-        with checking_arguments():
-            path, query = model_path(model, "report"), report_query(window, start, end, version, segments)
-        report: Report = self._delivery.transport.request("GET", path, query=query, shape=Report)
-        return report
-
-    def alarms(self, model: str | None = None) -> list[Alarm]:
-        """The alarms that are firing, for one model or for all."""
-        return self._delivery.transport.alarms(model)
-
-    def accept_alarms(
-        self, model: str, *, version: str | None = None, kind: str | None = None, retire: bool = False
-    ) -> list[Alarm]:
-        """Take the present level as the reference, or retire a version. Returns the alarms that cleared."""
-        with checking_arguments():
-            path = model_path(model, "alarms/accept")
-        body = {"version": events.plain(version), "kind": events.plain(kind), "retire": bool(retire)}
-        cleared: list[Alarm] = self._delivery.transport.request("POST", path, body=body, shape=list[Alarm])
-        return cleared
-
-    def __enter__(self) -> "Self":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def __repr__(self) -> str:
         return f"Client({self._settings.url!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (self._settings,)
+
+    def _answer(self, route: Route[Any], model: str | None, filters: Filters, **arguments: Any) -> Any:
+        return routes.request(self._delivery.transport, route, model, filters, **arguments)
 
     def _queue(self, model: Any, kind: Kind) -> EventQueue | None:
         delivery = self._delivery

@@ -9,7 +9,7 @@ from scorewatch.events import FIELDS, Kind
 from scorewatch.events.columns import AlignedColumns, Column, Constant, as_list
 from scorewatch.events.containers import listed, scores_row
 from scorewatch.events.features import feature_name
-from scorewatch.events.fields import Label, Prediction
+from scorewatch.events.fields import EVENTS, FORMS
 from scorewatch.events.protocol import MAX_FEATURES
 from scorewatch.events.times import datetime_column_seconds
 from scorewatch.sdk import rows
@@ -101,15 +101,14 @@ def _events(kind: Kind, columns: dict[str, Any], part: AlignedColumns) -> Iterat
             columns[field] = by_name(columns[field], zip(*map(each, columns[field].values()), strict=True))
     if part.classes and isinstance(columns["scores"], list):
         columns["scores"] = by_name(part.classes, columns["scores"])
-    columns.setdefault("untimed", False)
-    event = Prediction if kind == "predictions" else Label
-    return map(event, *(each(columns.get(field)) for field in FIELDS[kind]))
+    given = (columns.get(field, False if FORMS[field] == "flag" else None) for field in FIELDS[kind])
+    return map(EVENTS[kind], *map(each, given))
 
 
 def _column(part: AlignedColumns, column: Column, field: str, now: float) -> Any:
     read = (lambda value, _: rows.moment(value, now)) if field == "timestamp" else rows.READERS[field]
     # In a request, a list always has an entry for each event.
-    if isinstance(column, Constant) and field not in ("ranking", "label"):
+    if isinstance(column, Constant) and FORMS[field] not in ("ranking", "truth"):
         return read(column.value, field)
     values = _values(column, field, part.length)
     if field == "scores" and part.classes:

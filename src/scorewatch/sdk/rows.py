@@ -24,7 +24,7 @@ from scorewatch.events.containers import (
     relevance_by_item,
 )
 from scorewatch.events.features import feature_mapping, feature_name, feature_value
-from scorewatch.events.fields import NO_OUTPUT, Label, Prediction
+from scorewatch.events.fields import FORMS, NO_OUTPUT, Form, Label, Prediction
 from scorewatch.events.protocol import MAX_FEATURES, MAX_NAME_LENGTH
 
 encode = msgspec.json.Encoder().encode
@@ -174,21 +174,21 @@ def outcome(value: Any, field: str = "label") -> Any:
     return column(listed(value) or [], name, f"an item of {field}")
 
 
-# For each field, what makes one of its values fit for JSON.
-READERS: dict[str, Callable[[Any, str], Any]] = {
+_READERS_BY_FORM: dict[Form, Callable[[Any, str], Any]] = {
     "id": identifier,
-    "score": output,
+    "number": output,
+    "class": decision,
+    "name": name,
+    "time": lambda value, _: moment(value, None),
+    "flag": lambda value, _: bool(value),
     "scores": class_scores,
-    "predicted": decision,
     "ranking": ranked_items,
-    "version": name,
     "segments": segment_values,
     "features": feature_values,
-    "timestamp": lambda value, _: moment(value, None),
-    "value": output,
-    "label": outcome,
-    "untimed": lambda value, _: bool(value),
+    "truth": outcome,
 }
+# For each field, what makes one of its values fit for JSON.
+READERS = {field: _READERS_BY_FORM[form] for field, form in FORMS.items()}
 
 
 def _mapping(value: Any, field: str, meaning: str, read: Callable[[Any, str], Any]) -> dict[str, Any]:
@@ -205,25 +205,25 @@ def _mapping(value: Any, field: str, meaning: str, read: Callable[[Any, str], An
 
 def _check(event: Prediction | Label) -> None:
     """Raise for what any server would refuse, whatever the model's settings."""
-    events.id_text(event.id)
-    events.epoch_milliseconds(event.timestamp)
-    if isinstance(event, Label):
-        if isinstance(event.label, dict):
-            _check_numbers(event.label.values(), "a value of label")
-        elif not isinstance(event.label, list):
-            events.name_text(event.label, "label")
-        return
-    if all(getattr(event, field) is None for field in OUTPUTS):
-        raise BadValue(NO_OUTPUT)
-    for field, number in (("score", event.score), ("value", event.value)):
-        if number is not None:
-            _check_numbers([number], field)
-    _check_numbers((event.scores or {}).values(), "a value of scores")
-    for field, value in (("version", event.version), ("predicted", event.predicted)):
-        if value is not None:
+    for field, value in zip(event.__struct_fields__, msgspec.structs.astuple(event), strict=True):
+        form = FORMS[field]
+        if form == "id":
+            events.id_text(value, field)
+        elif value is None and form != "truth":
+            continue
+        elif form == "time":
+            events.epoch_milliseconds(value, field)
+        elif form == "number":
+            _check_numbers([value], field)
+        elif form in ("scores", "truth") and isinstance(value, dict):
+            _check_numbers(value.values(), f"a value of {field}")
+        elif form in ("class", "name", "truth") and not isinstance(value, list):
             events.name_text(value, field)
-    for item in event.ranking or ():
-        events.id_text(item, "an item of ranking")
+        elif form == "ranking":
+            for item in value:
+                events.id_text(item, f"an item of {field}")
+    if isinstance(event, Prediction) and all(getattr(event, field) is None for field in OUTPUTS):
+        raise BadValue(NO_OUTPUT)
 
 
 def _check_numbers(values: Iterable[Any], field: str) -> None:

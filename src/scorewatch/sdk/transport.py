@@ -6,8 +6,7 @@ import os
 import random
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from datetime import datetime, timedelta, timezone
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
@@ -18,8 +17,7 @@ from urllib3.exceptions import HTTPError, LocationParseError, NewConnectionError
 
 from scorewatch import events
 from scorewatch.errors import ConfigError, InvalidQuery, Rejection, ServerError, UnknownModel
-from scorewatch.events import BadValue, Kind, shown
-from scorewatch.results import Alarm
+from scorewatch.events import Kind
 from scorewatch.sdk.batch import Batch, halves
 from scorewatch.sdk.proxies import connection_pool, proxy_for
 
@@ -64,15 +62,6 @@ def backoff(failures: int) -> float:
 
 def retry_after(error: ServerError) -> float:
     return error.retry_after if isinstance(error, ErrorReply) else 0.0
-
-
-@contextmanager
-def checking_arguments() -> Iterator[None]:
-    """Raises InvalidQuery for a bad argument of a call that reads or manages."""
-    try:
-        yield
-    except BadValue as error:
-        raise InvalidQuery(str(error)) from None
 
 
 def model_path(model: object, route: str) -> str:
@@ -121,17 +110,21 @@ class Transport:
         self._pools: dict[int, urllib3.PoolManager] = {}
 
     def request(
-        self, method: str, path: str, *, query: Query = (), body: object = None, shape: Any = Any
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Query = (),
+        body: object = None,
+        shape: Any = Any,
+        min_timeout: float = 0,
     ) -> Any:
         """The JSON reply, as `shape`. Raises UnknownModel for 404, InvalidQuery for 400, else ServerError."""
-        response = self._open(method, path, query, None if body is None else msgspec.json.encode(body))
+        encoded = None if body is None else msgspec.json.encode(body)
+        response = self._open(method, path, query, encoded, min_timeout=min_timeout)
         if response.status < 300:
             return self._decode(response, shape) if response.status != 204 else None
         raise self._refusal(response)
-
-    def with_timeout(self, seconds: float) -> "Transport":
-        """Another, to the same server."""
-        return Transport(self.url, self.tokens, timeout=max(seconds, self._timeout))
 
     def _refusal(self, response: urllib3.BaseHTTPResponse) -> Exception:
         refusal = self._error_reply(response)
@@ -180,9 +173,9 @@ class Transport:
             duplicates = first.duplicates + second.duplicates
         return IngestReply(first.accepted + second.accepted, first.rejected + later, duplicates)
 
-    def stream(self, path: str, *, query: Query = ()) -> Iterator[bytes]:
+    def stream(self, path: str, *, query: Query = (), min_timeout: float = 0) -> Iterator[bytes]:
         """The body of a GET, in pieces. Raises as `request` does, and ServerError if it is cut short."""
-        response = self._open("GET", path, query, None, preload=False)
+        response = self._open("GET", path, query, None, preload=False, min_timeout=min_timeout)
         try:
             if response.status != 200:
                 raise self._refusal(response)
@@ -192,21 +185,13 @@ class Transport:
         finally:
             response.close()
 
-    def alarms(self, model: str | None = None) -> list[Alarm]:
-        with checking_arguments():
-            query = [] if model is None else [("model", events.model_name(model))]
-        alarms: list[Alarm] = self.request("GET", "/v1/alarms", query=query, shape=list[Alarm])
-        return alarms
-
     def close(self) -> None:
         """Let go of the connections. A later request opens a new one."""
         self._pool().clear()
 
     def _pool(self) -> urllib3.PoolManager:
         if (process := os.getpid()) not in self._pools:
-            self._pools[process] = connection_pool(
-                self._proxy, maxsize=8, retries=False, timeout=self._timeout
-            )
+            self._pools[process] = connection_pool(self._proxy, maxsize=8, retries=False)
         return self._pools[process]
 
     def _open(
@@ -218,7 +203,10 @@ class Transport:
         headers: Mapping[str, str] | None = None,
         *,
         preload: bool = True,
+        min_timeout: float = 0,
     ) -> urllib3.BaseHTTPResponse:
+        timeout = max(self._timeout, min_timeout)
+
         def attempt() -> urllib3.BaseHTTPResponse:
             return self._pool().urlopen(
                 method,
@@ -226,6 +214,7 @@ class Transport:
                 body=body,
                 headers={**_HEADERS, **_authorization(self.tokens.other), **(headers or {})},
                 redirect=False,
+                timeout=timeout,
                 preload_content=preload,
             )
 
@@ -239,7 +228,7 @@ class Transport:
             if isinstance(error, NewConnectionError):
                 cause = self._safe(str(error.__cause__ or error))
             elif isinstance(error, urllib3.exceptions.TimeoutError):
-                cause = f"no reply in {self._timeout:g} s"
+                cause = f"no reply in {timeout:g} s"
             else:
                 cause = self._safe(str(error))
             raise ServerError(
@@ -314,30 +303,3 @@ def seconds_until(header: str) -> float:
         except ValueError:
             return 0.0
     return min(seconds, _LONGEST_RETRY_AFTER) if seconds > 0 else 0.0
-
-
-def duration_text(value: object, field: str) -> str:
-    if isinstance(value, timedelta):
-        value = value.total_seconds()
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    return f"{value:.0f}s" if is_number else events.name_text(value, field)
-
-
-def report_query(
-    window: object, start: object, end: object, version: object, segments: Mapping[str, object] | None
-) -> Query:
-    query = []
-    if window is not None:
-        query.append(("window", duration_text(window, "window")))
-    for field, value in (("start", start), ("end", end)):
-        if value is not None:
-            moment = datetime.fromtimestamp(events.epoch_milliseconds(value, field) / 1000, timezone.utc)
-            query.append((field, moment.isoformat(timespec="milliseconds")))
-    if version is not None:
-        query.append(("version", events.name_text(version, "version")))
-    if segments is not None and not isinstance(segments, Mapping):
-        raise BadValue(f"segments is {shown(segments)}: give a mapping of name to value")
-    for name, value in (segments or {}).items():
-        escaped = events.name_text(name, "segment name").replace("\\", "\\\\").replace(":", "\\:")
-        query.append(("segment", f"{escaped}:{events.segment_value(value, 'segment value')}"))
-    return query

@@ -1,6 +1,6 @@
 """The OpenAPI schema. Replies are msgspec types and events skip FastAPI, so both are described here."""
 
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from fastapi import FastAPI
@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from scorewatch.errors import Rejection
 from scorewatch.events import MAX_BATCH_EVENTS, MAX_NAME_LENGTH, Kind
-from scorewatch.events.fields import Feature, Id, Label, Name, Prediction, Time, Truth
+from scorewatch.events.fields import EVENTS, FORMS, Feature, Form, Id, Name, Truth
 from scorewatch.server.access import PROBES
 
 _REFERENCE = "#/components/schemas/{name}"
@@ -23,31 +23,28 @@ _ERRORS = {
     429: "There is no room now. Send it again after `Retry-After`.",
     503: "The store cannot be used now. Send it again after `Retry-After`.",
 }
+# How a column of each form is written. Any other is a list of the field's values, or one value for all.
+_COLUMNS: dict[Form, Any] = {
+    "id": list[Id],
+    "scores": list[dict[str, float] | list[float] | None] | dict[str, float] | None,
+    "ranking": list[list[Id] | None] | None,
+    "segments": dict[str, list[Name | None] | Name | None] | None,
+    "features": dict[str, list[Feature] | Feature] | None,
+    "truth": list[Truth] | Name | dict[str, float],
+}
 
 
-class PredictionColumns(Struct, forbid_unknown_fields=True):
-    """Lists of one length; a single value stands for a whole column. `classes` heads rows of `scores`."""
-
-    id: list[Id]
-    score: list[float | None] | float | None = None
-    scores: list[dict[str, float] | list[float] | None] | dict[str, float] | None = None
-    classes: list[Name] | None = None
-    predicted: list[Name | None] | Name | None = None
-    ranking: list[list[Id] | None] | None = None
-    value: list[float | None] | float | None = None
-    version: list[Name | None] | Name | None = None
-    segments: dict[str, list[Name | None] | Name | None] | None = None
-    timestamp: list[Time | None] | Time | None = None
-    features: dict[str, list[Feature] | Feature] | None = None
-
-
-class LabelColumns(Struct, forbid_unknown_fields=True):
-    """Lists of one length. A single value stands for a whole column."""
-
-    id: list[Id]
-    label: list[Truth] | Name | dict[str, float]
-    timestamp: list[Time | None] | Time | None = None
-    untimed: list[bool] | bool = False
+def _columns(kind: Kind) -> type[Struct]:
+    columns: list[Any] = []
+    description = "Lists of one length. A single value stands for a whole column."
+    for field in msgspec.structs.fields(EVENTS[kind]):
+        form, value = FORMS[field.name], get_args(field.type)[0]
+        columns.append((field.name, _COLUMNS.get(form) or list[value] | value, field.default))  # type: ignore[valid-type]
+        if form == "scores":
+            columns.append(("classes", list[Name] | None, None))
+            description += f" `classes` heads rows of `{field.name}`."
+    name = f"{EVENTS[kind].__name__}Columns"
+    return msgspec.defstruct(name, columns, namespace={"__doc__": description}, forbid_unknown_fields=True)
 
 
 class IngestResponse(Struct):
@@ -83,7 +80,8 @@ def replies(shape: Any, *errors: int) -> dict[int | str, dict[str, Any]]:
     return {**({} if shape is None else {200: _json("The answer.", shape)}), **problems}
 
 
-def _ingest_operation(kind: Kind, event: type[Struct], columns: type[Struct]) -> dict[str, Any]:
+def _ingest_operation(kind: Kind) -> dict[str, Any]:
+    event, columns = EVENTS[kind], _columns(kind)
     bodies = [
         _schema(event),
         {"type": "array", "items": _schema(event), "maxItems": MAX_BATCH_EVENTS},
@@ -124,10 +122,7 @@ def openapi_of(app: FastAPI, has_token: bool) -> dict[str, Any]:
             if path in PROBES:
                 operation["security"] = []
     schema["paths"] = {
-        "/v1/models/{model}/predictions": {
-            "post": _ingest_operation("predictions", Prediction, PredictionColumns)
-        },
-        "/v1/models/{model}/labels": {"post": _ingest_operation("labels", Label, LabelColumns)},
+        **{f"/v1/models/{{model}}/{kind}": {"post": _ingest_operation(kind)} for kind in EVENTS},
         **schema["paths"],
     }
     own = {

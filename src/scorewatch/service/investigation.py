@@ -1,21 +1,15 @@
 """The questions that kept rows answer, for the server and `Monitor` alike."""
 
 import math
-import os
-import shutil
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from datetime import datetime, timedelta
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from scorewatch.analysis.alarms.kinds import LABELS_STALLED, PREDICTIONS_STALLED
-from scorewatch.counts.scope import Query, Scope, read_query, scope_of
+from scorewatch.counts.scope import Query, Scope, scope_of
 from scorewatch.errors import InvalidQuery
-from scorewatch.events import model_name, name_text
-from scorewatch.events.queries import asking, export_format, listed_ids
 from scorewatch.results import Comparison, Explanation, KeptRow
 from scorewatch.rows.compare import compare
 from scorewatch.rows.database import Job, scratch_path
@@ -25,7 +19,6 @@ from scorewatch.rows.store import RowStore
 from scorewatch.rows.table import QUERY_SECONDS, RowTable, open_table, rules_of
 from scorewatch.service.base import Service
 
-Time = float | str | datetime
 EXPORT_SECONDS = 600
 
 
@@ -115,94 +108,3 @@ class Investigation:
     def erase(self, ids: list[str]) -> int:
         self._service.snapshot(self._model)
         return self._service.erase_rows(self._model, ids)
-
-
-class InvestigationCalls:
-    """The Monitor's calls on kept rows. They need the model's `keep_rows` setting."""
-
-    _service: Service
-
-    def _investigation(self, model: str) -> Investigation:
-        with asking():
-            return Investigation(self._service, model_name(model))
-
-    def rows(
-        self,
-        model: str,
-        *,
-        outcome: str | None = None,
-        limit: int = 1000,
-        window: str | timedelta | None = None,
-        start: Time | None = None,
-        end: Time | None = None,
-        version: Any = None,
-        segments: Mapping[str, Any] | None = None,
-    ) -> list[KeptRow]:
-        """The newest predictions, with their features and labels. `outcome` is "fn", "fp" and so on.
-
-        >>> from scorewatch import Monitor
-        >>> with Monitor({"models": {"fraud": {"keep_rows": "30d"}}}) as monitor:
-        ...     monitor.log_predictions("fraud", ["a", "b"], score=[0.9, 0.2], features={"age": [30, 41]})
-        ...     monitor.log_labels("fraud", ["a", "b"], [1, 1])
-        ...     [(row["id"], row["features"]) for row in monitor.rows("fraud", outcome="fn")]
-        [('b', {'age': 41.0})]
-        """
-        return self._investigation(model).rows(
-            read_query(window, start, end, version, segments), outcome, limit
-        )
-
-    def export(
-        self,
-        model: str,
-        path: str | os.PathLike[str],
-        *,
-        outcome: str | None = None,
-        window: str | timedelta | None = None,
-        start: Time | None = None,
-        end: Time | None = None,
-        version: Any = None,
-        segments: Mapping[str, Any] | None = None,
-    ) -> None:
-        """Write all the chosen rows to a file whose name ends in .csv or .parquet."""
-        query = read_query(window, start, end, version, segments)
-        with (
-            self._investigation(model).exported(query, outcome, export_format(path)) as source,
-            Path(path).open("wb") as target,
-        ):
-            shutil.copyfileobj(source, target)
-
-    def explain(
-        self,
-        model: str,
-        *,
-        window: str | timedelta | None = None,
-        start: Time | None = None,
-        end: Time | None = None,
-        version: Any = None,
-        segments: Mapping[str, Any] | None = None,
-    ) -> Explanation:
-        """Which feature most likely moved the score, and where the extra errors lie.
-
-        With no range it covers the time since the model's alarm began.
-        """
-        return self._investigation(model).explain(read_query(window, start, end, version, segments))
-
-    def compare(
-        self,
-        model: str,
-        a: Any,
-        b: Any,
-        *,
-        window: str | timedelta | None = None,
-        start: Time | None = None,
-        end: Time | None = None,
-        segments: Mapping[str, Any] | None = None,
-    ) -> Comparison:
-        """Version b less version a, on the ids that both scored."""
-        with asking():
-            a, b = name_text(a, "version a"), name_text(b, "version b")
-        return self._investigation(model).compare(read_query(window, start, end, None, segments), a, b)
-
-    def erase(self, model: str, ids: Any) -> int:
-        """Remove these ids' rows from the disk, and return how many there were. The counts stay."""
-        return self._investigation(model).erase(listed_ids(ids))
