@@ -16,6 +16,7 @@ from scorewatch.cluster.settings import cluster_of
 from scorewatch.config import load_config
 from scorewatch.counts.scope import Query
 from scorewatch.service.investigation import Investigation
+from tests.rows.disk import files_with
 from tests.support.clock import DAY, HOUR, NEW_YEAR, Clock
 from tests.support.monitors import monitor_with
 from tests.support.servers import Server, run_command
@@ -85,19 +86,6 @@ def log_some(targets, draw, now, count=150):
         }
         for target in targets:
             target.log_prediction("m", id, **fields)
-
-
-def files_with(text, folder):
-    """Parquet is compressed, so it is read as well as searched."""
-    return [
-        path.name
-        for path in folder.rglob("*")
-        if path.is_file()
-        and (
-            text.encode() in path.read_bytes()
-            or (path.suffix == ".parquet" and text in pd.read_parquet(path).to_csv())
-        )
-    ]
 
 
 def test_rows_equal_the_reference_through_kills_a_backup_and_an_erasure(tmp_path):
