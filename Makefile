@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BROKER := $(if $(and $(shell command -v java),$(shell command -v mvn)),.venv/kafka/fetched)
 WITH_BROKER := $(BIN)/python -m tests.cluster.broker
 
-.PHONY: demo test test-slow test-client lint bench broker check-grafana generate lock
+.PHONY: demo test test-slow test-client test-lowest lint bench broker check-grafana generate lock
 
 demo: .venv/runtime-installed
 	$(BIN)/scorewatch demo $(ARGS)
@@ -24,6 +24,9 @@ test-slow: .venv/dev-installed $(BROKER)
 OLD_PYTHON ?= python3.10
 test-client: .venv/dev-installed
 	bash client/test $(BIN)/python $(OLD_PYTHON)
+
+test-lowest: .venv/dev-installed
+	$(BIN)/python -m tests.project.lowest $(OLD_PYTHON) $(ARGS)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

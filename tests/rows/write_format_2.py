@@ -1,4 +1,4 @@
-"""Writes the data folders with kept rows of format 2. It needs that release, 2560c9b: never write them again."""
+"""Wrote the data folders with kept rows of format 2, under the release 2560c9b. Never write them again."""
 
 import json
 import tarfile
