@@ -6,6 +6,7 @@ import resource
 import socket
 import sys
 import threading
+import time
 from contextlib import ExitStack
 
 import psutil
@@ -77,6 +78,38 @@ def test_the_largest_bodies_are_refused_or_stored_under_a_cap_on_memory(tmp_path
         assert statuses == [status for status, _ in bodies]
         assert stream.post(server, 1).status == 200
         assert stream.found(server.report) == stream.expected(2)
+
+
+@only_linux
+def test_a_backfill_of_sparse_features_is_stored_or_refused_and_the_server_starts_in_the_same_memory(
+    tmp_path,
+):
+    def backfill(model, days, versions, features):
+        count, now = days * versions, int(time.time())
+        columns = {
+            "id": list(range(count)),
+            "score": 0.5,
+            "timestamp": [now - number % days * 86_400 for number in range(count)],
+            "version": [f"v{number // days}" for number in range(count)],
+            "features": {f"f{name}": 1 for name in range(features)},
+        }
+        return server.post(model, "predictions", {"columns": columns})
+
+    with Server(tmp_path) as server:
+        assert backfill("first", 1, 1, 1).status == 200
+        server.scrape()
+        cap = psutil.Process(server.process.pid).memory_info().data + 350 * 2**20
+        limit(server, resource.RLIMIT_DATA, cap)
+        # At 900 bytes a value, this would need a gigabyte.
+        assert backfill("fits", 365, 6, 500).status == 200
+        reply = backfill("too large", 365, 60, 500)
+        assert (reply.status, "MB of memory" in reply.json()["detail"]) == (413, True)
+        assert "16,000,000" in backfill("past the limit", 365, 100, 500).json()["detail"]
+        server.kill()
+        server.command = ["prlimit", f"--data={cap}", *server.command]
+        server.start()
+        assert [own["model"] for own in server.get("/v1/models").json()] == ["first", "fits"]
+        assert len(server.report("fits")["features"]) == 500
 
 
 def test_overload_gives_429_with_retry_after_and_passes(tmp_path):

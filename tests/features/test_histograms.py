@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import jensenshannon
 from scipy.stats import ks_2samp
 
-from scorewatch.stats import histograms
+from scorewatch.stats import histogram_arrays, histograms
 from tests.support.clock import DAY, Clock
 from tests.support.monitors import monitor_with, values
 
@@ -91,16 +91,21 @@ def test_merging_equals_counting_at_once(seed, wild, distinct):
     codes, scores = random.integers(0, distinct, len(numbers)), random.random(len(numbers))
     names = [f"c{code}" for code in range(distinct)]
 
-    def histogram(rows):
-        bounds = np.array([0, len(scores[rows])])
-        return histograms.of_values(numbers[rows], names, codes[rows], scores[rows], bounds)[0]
+    def counted(rows, groups=None):
+        groups = np.zeros(len(scores[rows]), int) if groups is None else groups
+        return histogram_arrays.counted(
+            groups, groups.max() + 1, numbers[rows], names, codes[rows], scores[rows]
+        )
 
-    first, second, third = map(histogram, np.split(random.permutation(len(numbers)), [100, 500]))
-    whole = histogram(slice(None))
-    same_bins(histograms.merged([histograms.merged([third, first]), second]), whole)
-    stretches = histograms.of_values(numbers, names, codes, scores, np.array([0, 5, 5, 400, len(numbers)]))
-    same_bins(stretches[2], histogram(slice(5, 400)))
-    same_bins(histograms.merged(stretches), whole)
+    def merged(*parts):
+        return histogram_arrays.merged(parts, [np.zeros(len(part), int) for part in parts], 1)
+
+    first, second, third = map(counted, np.split(random.permutation(len(numbers)), [100, 500]))
+    whole = counted(slice(None))[0]
+    same_bins(merged(merged(third, first), second)[0], whole)
+    stretches = counted(slice(None), np.repeat([0, 2, 3], [5, 395, len(numbers) - 400]))
+    same_bins(stretches[2], counted(slice(5, 400))[0])
+    same_bins(merged(stretches)[0], whole)
     assert len(whole.numbers) <= histograms.MOST_NUMBER_BINS
     assert len(whole.categories) <= histograms.MOST_CATEGORIES
 

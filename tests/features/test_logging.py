@@ -111,6 +111,24 @@ def test_absent_is_missing_and_duplicates_count_once():
     assert values(monitor.report("m").features["age"])["missing_rate"] == 0.75
 
 
+def test_a_large_sparse_batch_keeps_every_feature(logger):
+    random = np.random.default_rng(0)
+    chosen = random.integers(0, 100, (60_000, 3)) + np.array([0, 100, 200])
+    rows = [{f"f{first}": 0.5, f"f{second}": 2, f"f{third}": "x"} for first, second, third in chosen.tolist()]
+    logger.log_predictions("m", range(len(rows)), score=0.5, features=rows)
+    logger.flush()
+    features = logger.report("m").features
+    found = [features[f"f{place}"]["missing_rate"].value for place in range(300)]
+    assert found == pytest.approx(1 - np.bincount(chosen.ravel()) / len(rows))
+
+
+def test_a_known_feature_is_counted_beside_any_number_of_commoner_new_ones():
+    monitor, many = monitor_with(), {f"new{place}": 1 for place in range(700)}
+    monitor.log_prediction("m", 0, score=0.5, features={"age": 10})
+    monitor.log_predictions("m", [1, 2, 3], score=0.5, features=[many, many, many | {"age": 30}])
+    assert values(monitor.report("m").features["age"])["mean"] == 20
+
+
 def test_features_past_the_limit_are_left_out_and_series_are_capped():
     monitor = monitor_with()
     for id in range(3):

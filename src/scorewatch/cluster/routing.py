@@ -13,13 +13,12 @@ from scorewatch.engine.model import refuse_times
 from scorewatch.engine.records import Ingest
 from scorewatch.errors import ConfigError
 from scorewatch.events import Kind
-from scorewatch.intake.batches import ABSENT, Labels, Names, Predictions, Refusals
+from scorewatch.intake.batches import Labels, Predictions, Refusals
+from scorewatch.intake.names import ABSENT
 from scorewatch.intake.parse import parse
 from scorewatch.intake.table import EventTable
 from scorewatch.stats.arrays import Array, compact
 from scorewatch.tasks.registry import DEFAULT_TASK, make_task
-
-_NAMES_NOT_WORTH_PRUNING = 16
 
 
 class Routed(NamedTuple):
@@ -112,26 +111,16 @@ def _nothing(batch: Predictions | Labels) -> Predictions | Labels:
 def _pruned(batch: Predictions | Labels) -> Predictions | Labels:
     """Without the names that only the other events of the original batch use."""
     if isinstance(batch, Labels):
-        lists = batch.lists and replace(batch.lists, names=_used(batch.lists.names))
-        return replace(batch, names=batch.names and _used(batch.names), lists=lists)
-    scores = batch.scores
+        lists = batch.lists and replace(batch.lists, names=batch.lists.names.pruned())
+        return replace(batch, names=batch.names and batch.names.pruned(), lists=lists)
+    scores, features = batch.scores, batch.features
+    if features and (texts := features.cells.texts):
+        features = replace(features, cells=replace(features.cells, texts=texts.pruned()))
     return replace(
         batch,
-        version=_used(batch.version),
-        segments={name: _used(column) for name, column in batch.segments.items()},
-        predicted=batch.predicted and _used(batch.predicted),
-        scores=scores and replace(scores, classes=_used(scores.classes)),
-        features=batch.features
-        and {
-            name: replace(own, texts=own.texts and _used(own.texts)) for name, own in batch.features.items()
-        },
+        version=batch.version.pruned(),
+        segments={name: column.pruned() for name, column in batch.segments.items()},
+        predicted=batch.predicted and batch.predicted.pruned(),
+        scores=scores and replace(scores, classes=scores.classes.pruned()),
+        features=features,
     )
-
-
-def _used(names: Names) -> Names:
-    if len(names.values) <= _NAMES_NOT_WORTH_PRUNING:
-        return names
-    used = compact(names.codes[names.codes != ABSENT].astype(np.int64))[0]
-    new_codes = np.full(len(names.values) + 1, ABSENT, names.codes.dtype)
-    new_codes[used] = np.arange(len(used))
-    return Names([names.values[code] for code in used.tolist()], new_codes[names.codes])

@@ -4,16 +4,21 @@ They are apart from the other counts, as labels never change them. They carry th
 codes, so any two add up, whichever engine made them.
 """
 
+import sys
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import count, groupby
 from typing import Any, TypeVar
 
+import numpy as np
 from msgspec import Struct
 
 from scorewatch.counts.timeline import DAY, HOUR, Timeline
-from scorewatch.stats.histograms import FeatureHistogram, merged
+from scorewatch.stats.histogram_arrays import Histograms, from_list, merged
+from scorewatch.stats.histograms import FeatureHistogram
 
 # A sum over many buckets may have this many times the bins of a stored histogram.
 _ROOM_IN_A_SUM = 8
@@ -21,6 +26,40 @@ _ROOM_IN_A_SUM = 8
 _STRETCHES = (8 * DAY, DAY, HOUR)
 _serials = count()
 _Cached = TypeVar("_Cached")
+
+
+class NamedHistograms(Mapping[str, FeatureHistogram]):
+    """By feature. `names` is sorted."""
+
+    __slots__ = ("arrays", "names")
+
+    def __init__(self, names: Iterable[str], arrays: Histograms) -> None:
+        self.names, self.arrays = _shared(tuple(names)), arrays
+
+    @staticmethod
+    def of(histograms: Mapping[str, FeatureHistogram]) -> "NamedHistograms":
+        if isinstance(histograms, NamedHistograms):
+            return histograms
+        names = sorted(histograms)
+        return NamedHistograms(names, from_list([histograms[name] for name in names]))
+
+    def __getitem__(self, name: str) -> FeatureHistogram:
+        place = bisect_left(self.names, name)
+        if self.names[place : place + 1] != (name,):
+            raise KeyError(name)
+        return self.arrays[place]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+@lru_cache(maxsize=256)
+def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Thousands of buckets have the same names."""
+    return tuple(map(sys.intern, names))
 
 
 class FeatureCounts(Struct, frozen=True):
@@ -41,11 +80,20 @@ class FeatureCounts(Struct, frozen=True):
         return variance if variance > 1e-13 * mean_square else 0.0
 
 
+class _StoredCounts(Struct):
+    predictions: int
+    score_sum: float
+    score_squares: float
+    # The mapping is format 2.
+    histograms: tuple[Sequence[str], Histograms] | dict[str, FeatureHistogram]
+    left_out: int
+
+
 class StoredFeatures(Struct):
     start: int
     end: int
     version: str
-    counts: FeatureCounts
+    counts: _StoredCounts
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,30 +121,45 @@ class FeatureBucket:
 
     @property
     def nbytes(self) -> int:
-        return self.cached("nbytes", 0, lambda: sum(own.nbytes for own in self.counts.histograms.values()))
+        return NamedHistograms.of(self.counts.histograms).arrays.nbytes
 
     def stored(self) -> StoredFeatures:
-        return StoredFeatures(self.start, self.end, self.version, self.counts)
+        own, named = self.counts, NamedHistograms.of(self.counts.histograms)
+        counts = _StoredCounts(
+            own.predictions, own.score_sum, own.score_squares, (named.names, named.arrays), own.left_out
+        )
+        return StoredFeatures(self.start, self.end, self.version, counts)
 
     @staticmethod
     def restored(stored: StoredFeatures) -> "FeatureBucket":
-        return FeatureBucket(stored.start, stored.end, stored.version, stored.counts)
+        own, saved = stored.counts, stored.counts.histograms
+        named = NamedHistograms.of(saved) if isinstance(saved, dict) else NamedHistograms(*saved)
+        counts = FeatureCounts(own.predictions, own.score_sum, own.score_squares, named, own.left_out)
+        return FeatureBucket(stored.start, stored.end, stored.version, counts)
 
 
 def added(parts: Sequence[FeatureCounts], room: int = 1) -> FeatureCounts:
     if len(parts) == 1:
         return parts[0]
-    by_name = defaultdict(list)
-    for part in parts:
-        for name, histogram in part.histograms.items():
-            by_name[name].append(histogram)
     return FeatureCounts(
         sum(part.predictions for part in parts),
         sum(part.score_sum for part in parts),
         sum(part.score_squares for part in parts),
-        {name: merged(own, room) for name, own in by_name.items()},
+        _merged_by_name([NamedHistograms.of(part.histograms) for part in parts if part.histograms], room),
         sum(part.left_out for part in parts),
     )
+
+
+def _merged_by_name(parts: list[NamedHistograms], room: int) -> Mapping[str, FeatureHistogram]:
+    if len(parts) <= 1:
+        return parts[0] if parts else {}
+    each = {id(part.names): part.names for part in parts}
+    place_of = {name: place for place, name in enumerate(sorted(set().union(*each.values())))}
+    groups = {key: np.array([place_of[name] for name in names]) for key, names in each.items()}
+    arrays = merged(
+        [part.arrays for part in parts], [groups[id(part.names)] for part in parts], len(place_of), room
+    )
+    return NamedHistograms(place_of, arrays)
 
 
 def regrouped(buckets: Iterable[FeatureBucket], timeline: Timeline) -> tuple[FeatureBucket, ...]:

@@ -1,35 +1,42 @@
 """Counts the features of new predictions. They wait only until many have come or someone reads."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from scorewatch.counts.features import FeatureBucket, FeatureCounts, regrouped
+from scorewatch.counts.features import FeatureBucket, FeatureCounts, NamedHistograms, regrouped
 from scorewatch.counts.timeline import Timeline
 from scorewatch.engine.checkpoint import Parts
 from scorewatch.events import OTHER
 from scorewatch.events.protocol import MAX_FEATURES
-from scorewatch.intake.batches import ABSENT, FeatureColumn, Names, Predictions
-from scorewatch.stats.arrays import Array, compact, run_starts
-from scorewatch.stats.histograms import of_values
+from scorewatch.intake.feature_values import Features, joined_cells
+from scorewatch.intake.names import Names
+from scorewatch.stats.arrays import Array, compact
+from scorewatch.stats.histogram_arrays import counted
 
-_VALUES_TO_COUNT = 1_000_000
+# Counting takes about 100 bytes a value while it runs, so a larger batch is counted in pieces.
+_VALUES_TO_COUNT = 500_000
 _BATCHES_TO_COUNT = 200
 
 
 class _Waiting(NamedTuple):
+    """All but `features` have a value for each prediction."""
+
     seconds: Array
     scores: Array
-    columns: dict[str, FeatureColumn]
+    versions: Names
+    # Whether it had a feature past the limit, or with no usable name.
+    left_out: Array
+    features: Features
 
 
 class FeatureCounter:
     def __init__(self, timeline: Timeline, buckets: Iterable[FeatureBucket] = ()) -> None:
         self._timeline = timeline
-        self._waiting: dict[str, list[_Waiting]] = defaultdict(list)
-        self._values = self._batches = 0
+        self._waiting: list[_Waiting] = []
+        self._values = 0
         self._set_buckets(tuple(buckets))
         self._saved = set(self._buckets)
 
@@ -47,35 +54,29 @@ class FeatureCounter:
     def nbytes(self) -> int:
         return sum(bucket.nbytes for bucket in self._buckets)
 
-    def add(self, batch: Predictions, seconds: Array, scores: Array) -> None:
-        """For predictions that are no duplicates, with the time and one finite score of each."""
-        columns, seconds = self._within_limit(batch.features or {}), seconds.astype(np.int64)
-        versions = compact(batch.version.codes.astype(np.int64))[0].tolist()
-        for code in versions:
-            own = slice(None) if len(versions) == 1 else batch.version.codes == code
-            cut = columns if len(versions) == 1 else {name: column[own] for name, column in columns.items()}
-            self._waiting[batch.version.values[code]].append(_Waiting(seconds[own], scores[own], cut))
-        self._values += len(batch) * len(columns)
-        self._batches += len(versions)
+    def add(self, features: Features, versions: Names, seconds: Array, scores: Array) -> None:
+        """For predictions that are no duplicates, with one finite score each."""
+        features, left_out = self._within_limit(features)
+        batch = _Waiting(seconds.astype(np.int64), scores, versions, left_out, features)
         self._oldest_end = min(self._oldest_end, int(seconds.min()))
-        if self._values >= _VALUES_TO_COUNT or self._batches >= _BATCHES_TO_COUNT:
-            self._flush()
+        for piece in _pieces(batch):
+            self._waiting.append(piece)
+            self._values += max(piece.features.cell_count, len(piece.seconds))
+            if self._values >= _VALUES_TO_COUNT or len(self._waiting) >= _BATCHES_TO_COUNT:
+                self._flush()
 
-    def _within_limit(self, columns: dict[str, FeatureColumn]) -> dict[str, FeatureColumn]:
-        """The features past the limit become one column, OTHER, that only marks whose they were."""
-        if self._names.issuperset(columns):
-            return columns
-        kept, left_out = {}, []
-        for name, column in columns.items():
-            if name != OTHER and len(self._names) < MAX_FEATURES and column.present.any():
-                self._names.add(name)
-            if name in self._names:
-                kept[name] = column
-            else:
-                left_out.append(column.present)
-        if left_out:
-            kept[OTHER] = FeatureColumn(np.where(np.any(left_out, axis=0), 0.0, np.nan))
-        return kept
+    def _within_limit(self, features: Features) -> tuple[Features, Array]:
+        """With a mask of the predictions that had others too."""
+        left_out = np.zeros(features.events, bool)
+        if self._names.issuperset(features.names):
+            return features, left_out
+        owners, present = features.by_name(np.arange(len(features), dtype=np.int32)), features.cells.present
+        in_use = (features.names[place] for place in compact(owners[present])[0].tolist())
+        new = (name for name in in_use if name not in self._names and name != OTHER)
+        self._names.update(list(islice(new, max(MAX_FEATURES - len(self._names), 0))))
+        if (is_extra := np.array([name not in self._names for name in features.names])).any():
+            left_out[features.by_event(np.arange(features.events))[present & is_extra[owners]]] = True
+        return features.only(self._names), left_out
 
     def advance(self, timeline: Timeline, drop_until: float) -> None:
         """Widen the buckets that have aged, and drop those that end by `drop_until`."""
@@ -95,23 +96,10 @@ class FeatureCounter:
         return self._buckets
 
     def _flush(self) -> None:
-        waiting, self._waiting = self._waiting, defaultdict(list)
-        self._values = self._batches = 0
-        new = [own for version, parts in waiting.items() for own in self._counted(version, _joined(parts))]
-        if new:
+        waiting, self._waiting, self._values = self._waiting, [], 0
+        if waiting and (new := list(_buckets_of(waiting, self._timeline))):
             # The new ones go first, as the first of a group keeps the group's sum, and these are let go.
             self._buckets = regrouped([*new, *self._buckets], self._timeline)
-
-    def _counted(self, version: str, rows: _Waiting) -> Iterable[FeatureBucket]:
-        starts = self._timeline.bucket_starts(rows.seconds)
-        if (starts[1:] < starts[:-1]).any():
-            order = starts.argsort(kind="stable")
-            starts, columns = starts[order], {name: column[order] for name, column in rows.columns.items()}
-            rows = _Waiting(rows.seconds[order], rows.scores[order], columns)
-        firsts = np.flatnonzero(run_starts(starts))
-        for start, counts in zip(starts[firsts].tolist(), _counts_of(rows, firsts), strict=True):
-            if counts.predictions or counts.left_out:
-                yield FeatureBucket(start, start + self._timeline.width_at(start), version, counts)
 
     def mark_unsaved(self) -> None:
         self._saved = set()
@@ -127,53 +115,57 @@ class FeatureCounter:
         return parts
 
 
-def _joined(parts: list[_Waiting]) -> _Waiting:
-    if len(parts) == 1:
-        return parts[0]
-    lengths, nothing = [len(part.seconds) for part in parts], FeatureColumn()
-    columns = {
-        name: _joined_column([part.columns.get(name, nothing) for part in parts], lengths)
-        for name in dict.fromkeys(name for part in parts for name in part.columns)
-    }
-    seconds, scores = (np.concatenate([part[place] for part in parts]) for place in (0, 1))
-    return _Waiting(seconds, scores, columns)
+def _pieces(batch: _Waiting) -> Iterator[_Waiting]:
+    """Few buckets are in more than one."""
+    if (count := min(batch.features.cell_count // _VALUES_TO_COUNT, len(batch.seconds))) < 2:
+        yield batch
+        return
+    for events in np.array_split(np.lexsort((batch.seconds, batch.versions.codes)), count):
+        mask = np.zeros(len(batch.seconds), bool)
+        mask[events] = True
+        yield _Waiting._make(own[mask] for own in batch)
 
 
-def _joined_column(parts: list[FeatureColumn], lengths: list[int]) -> FeatureColumn:
-    column, sized = FeatureColumn(), list(zip(parts, lengths, strict=True))
-    if any(part.numbers is not None for part in parts):
-        column.numbers = np.concatenate(
-            [np.full(length, np.nan) if part.numbers is None else part.numbers for part, length in sized]
-        )
-    if any(part.texts is not None for part in parts):
-        known: dict[str, int] = {}
-        codes = [
-            np.full(length, ABSENT)
-            if part.texts is None
-            else part.texts.translate([known.setdefault(text, len(known)) for text in part.texts.values])
-            for part, length in sized
-        ]
-        column.texts = Names(list(known), np.concatenate(codes))
-    return column
+def _buckets_of(parts: list[_Waiting], timeline: Timeline) -> Iterator[FeatureBucket]:
+    versions = sorted({name for part in parts for name in part.versions.values})
+    names = sorted({name for part in parts for name in part.features.names})
+    version_code, name_code = ({name: code for code, name in enumerate(own)} for own in (versions, names))
+    seconds, scores = (
+        np.concatenate([own.seconds for own in parts]),
+        np.concatenate([own.scores for own in parts]),
+    )
+    codes = np.concatenate(
+        [own.versions.translate(list(map(version_code.get, own.versions.values))) for own in parts]
+    )
+    keys, bucket_of_event = compact(timeline.bucket_starts(seconds) * len(versions) + codes)
 
+    firsts = np.cumsum([0, *(len(part.seconds) for part in parts)]).tolist()
+    each = [part.features for part in parts]
+    cells = joined_cells([own.cells for own in each], [own.cell_count for own in each])
+    events = np.concatenate(
+        [own.by_event(np.arange(own.events) + first) for own, first in zip(each, firsts, strict=False)]
+    )
+    owners = np.concatenate(
+        [own.by_name(np.array([name_code[name] for name in own.names], np.intp)) for own in each]
+    )
+    if not (present := cells.present if len(events) else np.zeros(0, bool)).all():
+        cells, events, owners = cells[present], events[present], owners[present]
+    pairs, groups = compact((bucket_of_event * len(names))[events] + owners)
+    texts, text_codes = (cells.texts.values, cells.texts.codes) if cells.texts else ([], None)
+    histograms = counted(groups, len(pairs), cells.numbers, texts, text_codes, scores[events])
 
-def _counts_of(rows: _Waiting, firsts: Array) -> Iterable[FeatureCounts]:
-    """For each stretch of rows, given where they begin."""
-    bounds, histograms = np.append(firsts, len(rows.scores)), {}
-    has_any, left_out = np.zeros((2, len(rows.scores)), bool)
-    for name, column in rows.columns.items():
-        if name == OTHER:
-            left_out = column.present
+    has_any = np.zeros(len(scores), bool)
+    has_any[events] = True
+    left_out, scores = np.concatenate([own.left_out for own in parts]), scores * has_any
+    sums = (np.bincount(bucket_of_event, own).tolist() for own in (has_any, scores, scores**2, left_out))
+    bounds = pairs.searchsorted(np.arange(len(keys) + 1) * len(names)).tolist()
+    for key, low, high, count, score_sum, squares, left in zip(
+        keys.tolist(), bounds, bounds[1:], *sums, strict=False
+    ):
+        if not (count or left):
             continue
-        has_any |= column.present
-        names, codes = (column.texts.values, column.texts.codes) if column.texts else ([], None)
-        histograms[name] = of_values(column.numbers, names, codes, rows.scores, bounds)
-    scores = rows.scores * has_any
-    sums = (np.add.reduceat(own, firsts).tolist() for own in (has_any * 1, scores, scores**2, left_out * 1))
-    for place, (count, score_sum, score_squares, left) in enumerate(zip(*sums, strict=True)):
-        filled = {
-            name: own[place]
-            for name, own in histograms.items()
-            if own[place].numbers or own[place].categories
-        }
-        yield FeatureCounts(count, score_sum, score_squares, filled, left)
+        own_names = map(names.__getitem__, (pairs[low:high] % max(len(names), 1)).tolist())
+        named = NamedHistograms(own_names, histograms.between(low, high)) if count else {}
+        start, version = divmod(key, len(versions))
+        counts = FeatureCounts(int(count), score_sum, squares, named, int(left))
+        yield FeatureBucket(start, start + timeline.width_at(start), versions[version], counts)

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from scorewatch.engine.join import UNTIMED, Join, select
 from scorewatch.events import OTHER
-from scorewatch.intake.batches import ABSENT, Names, Predictions
+from scorewatch.intake.batches import Predictions
+from scorewatch.intake.names import ABSENT, Names
 from scorewatch.stats.arrays import Array
 from scorewatch.tasks.base import Rows, Task
 
@@ -78,7 +79,7 @@ def kept_predictions(
 
 def _within_limits(batch: Predictions, counted: Counted) -> Predictions:
     """The segments past the limit become one, as in the counts."""
-    features = {name: own for name, own in (batch.features or {}).items() if name in counted.features}
+    features = batch.features and batch.features.only(counted.features)
     segments = {name: own for name, own in batch.segments.items() if name in counted.segments}
     past = [own.codes != ABSENT for name, own in batch.segments.items() if name not in segments]
     if past and (is_past := np.any(past, axis=0)).any():

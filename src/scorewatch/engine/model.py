@@ -241,7 +241,8 @@ class Model:
     def _placed(self, batch: Predictions, rows: Rows, versions: Array, received: float) -> Rows:
         """Give new predictions their slices, note them in the feed, and count their features."""
         if batch.features and isinstance(store := self.store, JoinedStore):
-            store.features.add(batch, rows["time"], store.accumulator.task.output_levels(rows))
+            levels = store.accumulator.task.output_levels(rows)
+            store.features.add(batch.features, batch.version, rows["time"], levels)
         codes, positions = compact(versions)
         for position, code in enumerate(codes.tolist()):
             times = batch.times if len(codes) == 1 else batch.times[positions == position]

@@ -15,7 +15,8 @@ from scorewatch.counts.feed import VersionFeed
 from scorewatch.counts.slices import Slice, Slices
 from scorewatch.engine.version_reserve import VersionReserve
 from scorewatch.events import MAX_SEGMENT_NAMES, OTHER, shown
-from scorewatch.intake.batches import ABSENT, Names, Predictions, Refusals
+from scorewatch.intake.batches import Predictions, Refusals
+from scorewatch.intake.names import ABSENT, Names
 from scorewatch.stats.arrays import Array
 from scorewatch.tasks.base import Rows
 

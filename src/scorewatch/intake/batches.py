@@ -8,6 +8,8 @@ from msgspec import Struct, field
 from msgspec.structs import astuple
 
 from scorewatch.events import class_name
+from scorewatch.intake.feature_values import FeatureColumn, Features
+from scorewatch.intake.names import ABSENT, Names
 from scorewatch.stats.arrays import Array, compact
 
 Cause = Literal["shape", "id", "timestamp", "score", "class", "ranking", "slice", "task", "limit"]
@@ -17,7 +19,6 @@ PRIVATE_REASONS = {
     "id": "the id is missing, too long, or neither text nor a whole number",
     "shape": "the event is malformed, or has an unknown field or no output; the sender is told which",
 }
-ABSENT = -1
 # Of the rules by which tasks read a batch. A journal replays each batch under the rules that it first met.
 # 2: two-class `scores` with a threshold imply a binary model, True and False are the classes 1 and 0,
 # and a binary model holds whether a class was spelled -1.
@@ -64,30 +65,6 @@ class Refusals(dict[int, Refusal]):
         return mask
 
 
-class Names(Struct):
-    """A column of text: each event's code is a position in `values`, or ABSENT."""
-
-    values: list[str]
-    codes: Array
-
-    def __getitem__(self, mask: Array) -> "Names":
-        return Names(self.values, self.codes[mask])
-
-    def translate(self, codes: list[Any], absent: Any = ABSENT) -> Array:
-        """The column, with each of `values` replaced by its entry in `codes`."""
-        translated: Array = np.array([*codes, absent])[self.codes]
-        return translated
-
-    def in_order_seen(self, mask: Array | None = None) -> list[int]:
-        """The codes that events use, by first use."""
-        codes = self.codes if mask is None else self.codes[mask]
-        first_use = np.full(len(self.values) + 1, len(codes))
-        np.minimum.at(first_use, codes, np.arange(len(codes)))
-        used = np.flatnonzero(first_use[:-1] < len(codes))
-        ordered: list[int] = used[np.argsort(first_use[used])].tolist()
-        return ordered
-
-
 class ClassScores(Struct):
     """Every event's (class, score) pairs, end to end. An event with none has a length of 0."""
 
@@ -114,22 +91,6 @@ class NamedLists(Struct):
         own = np.repeat(mask, self.lengths)
         numbers = None if self.numbers is None else self.numbers[own]
         return NamedLists(self.is_given[mask], self.lengths[mask], self.names[own], numbers)
-
-
-class FeatureColumn(Struct, omit_defaults=True):
-    """Each event has a number, a category, or neither. A gap in `numbers` is NaN."""
-
-    numbers: Array | None = None
-    texts: Names | None = None
-
-    def __getitem__(self, chosen: Array | slice) -> "FeatureColumn":
-        return FeatureColumn(*(None if part is None else part[chosen] for part in astuple(self)))
-
-    @property
-    def present(self) -> Array:
-        """A mask of the events that have a value."""
-        has_number = False if self.numbers is None else ~np.isnan(self.numbers)
-        return np.asarray(has_number if self.texts is None else has_number | (self.texts.codes != ABSENT))
 
 
 class CheckedBatch(Struct):
@@ -165,9 +126,16 @@ class Predictions(CheckedBatch, tag="predictions"):
     ranking: Array | None = None
     value: Array | None = None
     revision: int = 1
-    features: dict[str, FeatureColumn] | None = None
+    # Format 2 had a column for each name here. It is read once, into `features`.
+    columns_of_format_2: dict[str, FeatureColumn] | None = field(default=None, name="features")
     # As text, only for a model that keeps rows.
     ids: Array | None = None
+    features: Features | None = field(default=None, name="feature_values")
+
+    def __post_init__(self) -> None:
+        if self.columns_of_format_2:
+            self.features = Features.of_columns(self.columns_of_format_2, len(self))
+            self.columns_of_format_2 = None
 
 
 class Labels(CheckedBatch, tag="labels"):

@@ -1,68 +1,106 @@
 """Reads the features of a batch. A bad feature never refuses its prediction."""
 
 import struct
-from collections import Counter
-from collections.abc import Collection
-from itertools import chain
+from collections.abc import Collection, Mapping
+from itertools import chain, compress
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
+from scorewatch.errors import TooLarge
 from scorewatch.events import OTHER, name_text
 from scorewatch.events.columns import Column, Constant, as_list
-from scorewatch.events.features import UNREADABLE, feature_mapping, feature_name, feature_value
-from scorewatch.events.protocol import MAX_FEATURES
-from scorewatch.intake.batches import ABSENT, FeatureColumn, Names, Predictions
+from scorewatch.events.features import feature_mapping, feature_name, feature_value
+from scorewatch.intake.batches import Predictions
+from scorewatch.intake.feature_values import FeatureColumn, Features, joined_cells
 from scorewatch.intake.fields import distinct_values
+from scorewatch.intake.names import ABSENT, Names
 from scorewatch.stats.arrays import Array
 
-# Sparse rows become dense columns, of at most this many cells in all.
-_MOST_CELLS = 16_000_000
+# Only values that each stand for a whole column can come to this many in one request.
+MOST_FEATURE_VALUES = 16_000_000
+# Shorter columns are quicker to read as one list.
+_LONG_COLUMN = 32
 
 
-def split_features(rows: list[Any]) -> dict[Any, Column]:
-    """Turn one mapping a prediction into one column a feature."""
+def features_of_rows(rows: list[Any]) -> Features | None:
+    """From one mapping a prediction. None if no feature has a value."""
     if set(map(type, rows)) != {dict}:
         rows = list(map(feature_mapping, rows))
     elif len(rows[0]) > 1 and len(set(map(len, rows))) == 1:
         try:
             cells = list(chain.from_iterable(map(itemgetter(*rows[0]), rows)))
-            return {name: cells[place :: len(rows[0])] for place, name in enumerate(rows[0])}
         except KeyError:
             pass
-    uses = Counter(chain.from_iterable(rows))
-    names = [name for name, _ in uses.most_common(min(MAX_FEATURES, _MOST_CELLS // max(len(rows), 1)))]
-    columns = {name: [row.get(name) for row in rows] for name in names}
-    if len(names) < len(uses):
-        kept = set(names) - {OTHER}
-        columns[OTHER] = [None if kept.issuperset(row) else UNREADABLE for row in rows]
-    return dict(columns)
+        else:
+            columns = {name: cells[place :: len(rows[0])] for place, name in enumerate(rows[0])}
+            return features_of_columns(columns, len(rows))
+    values = list(chain.from_iterable(row.values() for row in rows))
+    given, owners = distinct_values(list(chain.from_iterable(rows)), len(values))
+    events = np.repeat(np.arange(len(rows), dtype=np.int32), list(map(len, rows)))
+    if (found := _read(values, len(values))) is None:
+        return None
+    # The commonest come first, and so get the last places under the limit.
+    sizes = np.bincount(owners)
+    by_size = np.argsort(-sizes, kind="stable")
+    order = by_size.argsort().astype(np.min_scalar_type(len(given)))[owners].argsort(kind="stable")
+    names = _names([given[place] for place in by_size.tolist()])
+    return Features(len(rows), names, found[order], sizes[by_size], events[order])
 
 
-def read_features(columns: dict[Any, Column], length: int) -> dict[str, FeatureColumn] | None:
+def features_of_columns(columns: Mapping[Any, Column], length: int) -> Features | None:
     """None if no feature has a value."""
-    features: dict[str, FeatureColumn] = {}
-    for given, column in columns.items():
-        name = feature_name(given)
-        if name in features or len(features) >= min(MAX_FEATURES, _MOST_CELLS // length):
-            name = OTHER
-        if name not in features and (found := _read(column, length)):
-            features[name] = found
-    return features or None
+    if (values := len(columns) * length) > MOST_FEATURE_VALUES:
+        raise TooLarge(
+            f"the features come to {values:,} values, and a request may have {MOST_FEATURE_VALUES:,}: "
+            "send smaller batches"
+        )
+    names = _names(list(columns))
+    if length < _LONG_COLUMN:
+        cells = _read(list(chain.from_iterable(as_list(own, length) for own in columns.values())), values)
+        return Features(length, names, cells) if cells else None
+    read = [
+        (name, cells)
+        for name, own in zip(names, columns.values(), strict=True)
+        if (cells := _read(own, length))
+    ]
+    if not read:
+        return None
+    return Features(
+        length, [name for name, _ in read], joined_cells([own for _, own in read], [length] * len(read))
+    )
+
+
+def _names(given: list[Any]) -> list[str]:
+    """A second spelling of a name, such as 1 beside "1", is as unusable as a name that is no text."""
+    names, seen = list(map(feature_name, given)), set()
+    for place, name in enumerate(names):
+        if name in seen:
+            names[place] = OTHER
+        seen.add(name)
+    return names
 
 
 def _read(column: Column, length: int) -> FeatureColumn | None:
     if (numbers := _plain_numbers(column)) is not None:
         if not (is_finite := np.isfinite(numbers)).all():
-            return FeatureColumn(np.where(is_finite, numbers, np.nan)) if is_finite.any() else None
-        return FeatureColumn(numbers)
+            numbers = np.where(is_finite, numbers, np.nan)
+        return FeatureColumn(numbers) if is_finite.any() else None
+    floats = None
+    if type(column) is list and float in (kinds := list(map(type, column))):
+        # Floats are nearly all distinct, so they do not go the slow way, value by value.
+        is_float = np.array([kind is float for kind in kinds])
+        floats = np.fromiter(compress(column, is_float.tolist()), np.float64)
+        column = [None if kind is float else value for value, kind in zip(column, kinds, strict=True)]
     distinct, positions = distinct_values(column, length)
     values = list(map(feature_value, distinct))
     found = FeatureColumn()
-    if any(type(value) is float for value in values):
+    if floats is not None or any(type(value) is float for value in values):
         found.numbers = np.array([value if type(value) is float else np.nan for value in values])[positions]
+        if floats is not None:
+            found.numbers[is_float] = np.where(np.isfinite(floats), floats, np.nan)
     known: dict[str, int] = {}
     codes = [known.setdefault(value, len(known)) if type(value) is str else ABSENT for value in values]
     if known:
@@ -93,21 +131,15 @@ def _plain_numbers(column: Column) -> Array | None:
 
 def with_categories(batch: Predictions, names: Collection[str]) -> Predictions:
     """With the numbers of these features as text."""
-    if not (names and batch.features):
+    if not (names and (features := batch.features)) or (given := features.cells.numbers) is None:
         return batch
-    features = {name: _as_text(own) if name in names else own for name, own in batch.features.items()}
-    return replace(batch, features=features)
-
-
-def _as_text(column: FeatureColumn) -> FeatureColumn:
-    if column.numbers is None:
-        return column
-    is_number = ~np.isnan(column.numbers)
-    numbers, positions = np.unique(column.numbers[is_number], return_inverse=True)
-    texts = column.texts or Names([], np.full(len(is_number), ABSENT))
+    chosen = features.by_name(np.array([name in names for name in features.names])) & ~np.isnan(given)
+    numbers, positions = np.unique(given[chosen], return_inverse=True)
+    texts = features.cells.texts or Names([], np.full(len(given), ABSENT))
     known = {text: code for code, text in enumerate(texts.values)}
     spelled = (name_text(own, "feature") for own in numbers.tolist())
-    translation = np.array([known.setdefault(text, len(known)) for text in spelled], np.int64)
-    codes = texts.codes.astype(np.int64)
-    codes[is_number] = translation[positions]
-    return FeatureColumn(None, Names(list(known), codes))
+    translation = np.array([known.setdefault(text, len(known)) for text in spelled], np.int32)
+    codes = texts.codes.astype(np.int32)
+    codes[chosen] = translation[positions]
+    cells = FeatureColumn(np.where(chosen, np.nan, given), Names(list(known), codes))
+    return replace(batch, features=replace(features, cells=cells))

@@ -20,7 +20,8 @@ from scorewatch.events import (
 from scorewatch.events.columns import Column, Constant, as_list
 from scorewatch.events.containers import only_member
 from scorewatch.events.times import is_valid_time, to_milliseconds
-from scorewatch.intake.batches import ABSENT, Cause, Names, Refusals
+from scorewatch.intake.batches import Cause, Refusals
+from scorewatch.intake.names import ABSENT, Names
 from scorewatch.stats.arrays import Array, compact
 
 _Value = TypeVar("_Value")

@@ -21,8 +21,9 @@ from scorewatch.events import (
 )
 from scorewatch.events.columns import Column, Constant
 from scorewatch.events.containers import as_mapping, listed, ranking_items, relevance_by_item, scores_row
-from scorewatch.intake.batches import ABSENT, ClassScores, NamedLists, Names, Refusals
+from scorewatch.intake.batches import ClassScores, NamedLists, Refusals
 from scorewatch.intake.fields import FieldReader, distinct_values, encoded_ids, numbers_of
+from scorewatch.intake.names import ABSENT, Names
 from scorewatch.intake.table import MOST_REPEATED_VALUES
 from scorewatch.stats.arrays import Array, object_array, spread
 

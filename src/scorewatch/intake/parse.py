@@ -19,10 +19,11 @@ from scorewatch.events import (
 from scorewatch.events.columns import Column, Constant, as_list
 from scorewatch.events.containers import is_column, only_member, relevance_by_item
 from scorewatch.events.fields import NO_OUTPUT
-from scorewatch.intake.batches import ABSENT, REVISION, Labels, Names, Predictions, Refusals
-from scorewatch.intake.features import read_features
+from scorewatch.intake.batches import REVISION, Labels, Predictions, Refusals
+from scorewatch.intake.features import features_of_columns, features_of_rows
 from scorewatch.intake.fields import FieldReader
 from scorewatch.intake.lists import class_scores, named_lists, numbers_by_name, rankings
+from scorewatch.intake.names import ABSENT, Names
 from scorewatch.intake.table import EventTable
 from scorewatch.stats.arrays import Array, object_array
 
@@ -79,8 +80,10 @@ def _predictions(
     if "ranking" in columns:
         batch.ranking = rankings(reader, columns["ranking"])
         has_output |= is_given(batch.ranking)
-    if table.features and table.length:
-        batch.features = read_features(table.features, table.length)
+    if "features" in columns and table.length:
+        batch.features = features_of_rows(columns["features"])
+    elif table.features and table.length:
+        batch.features = features_of_columns(table.features, table.length)
     reader.refusals.add(np.flatnonzero(~has_output), "shape", NO_OUTPUT)
     return batch
 

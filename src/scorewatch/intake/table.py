@@ -19,7 +19,6 @@ from scorewatch.events import (
 from scorewatch.events.columns import AlignedColumns, Column, Constant, as_list, line_up, unknown_field
 from scorewatch.events.containers import as_mapping, column_names
 from scorewatch.intake.batches import Refusals
-from scorewatch.intake.features import split_features
 
 # One list or mapping may stand for a whole column up to this many values, which bounds a small body's memory.
 MOST_REPEATED_VALUES = 2_000_000
@@ -37,7 +36,12 @@ class EventTable(AlignedColumns):
         """The table in pieces, for a call too large to be one journal record."""
         repeated = (column.value for column in self.columns.values() if isinstance(column, Constant))
         width = max(len(own) for own in (self.classes or [""], *repeated) if isinstance(own, Sized))
-        width = max(width, len(self.features))
+        rows = self.columns.get("features", ())
+        width = max(
+            width,
+            len(self.features),
+            sum(len(row) for row in rows if isinstance(row, Sized)) // max(len(rows), 1),
+        )
         most_events = max(min(MAX_BATCH_EVENTS, MOST_REPEATED_VALUES // width), 1)
         if self.length <= most_events:
             yield self
@@ -61,8 +65,6 @@ def _from_rows(kind: Kind, rows: list[Any]) -> EventTable:
         names = set().union(*rows)
     table.columns = {name: [row.get(name) for row in rows] for name in names | {"id"}}
     _split_segments(table, table.columns.pop("segments", []))
-    if "features" in table.columns:
-        table.features = split_features(table.columns.pop("features"))
     return table
 
 
@@ -122,7 +124,7 @@ def _from_columns(kind: Kind, given: Mapping[str, Any]) -> EventTable:
         {name: _array_or_list(column) for name, column in lined_up.features.items()},
     )
     if "features" in table.columns:
-        table.features = split_features(as_list(table.columns.pop("features"), table.length))
+        table.columns["features"] = as_list(table.columns["features"], table.length)
     if "segments" in table.columns:
         _split_segments(table, as_list(table.columns.pop("segments"), table.length))
     return table

@@ -13,7 +13,7 @@ import numpy as np
 
 from scorewatch.engine.kept import KeptLabels, KeptPredictions
 from scorewatch.events import MAX_AHEAD_SECONDS
-from scorewatch.intake.batches import Names
+from scorewatch.intake.names import Names
 from scorewatch.rows.database import gap
 from scorewatch.rows.index import RowKind
 from scorewatch.stats.arrays import Array, object_array
@@ -60,12 +60,14 @@ def cells_a_row(kept: KeptPredictions) -> int:
     """About the most that one of its rows takes in a file, with text at 8 characters a cell."""
     batch = kept.batch
     assert batch.ids is not None
-    features = (batch.features or {}).values()
-    texts = [batch.version, *batch.segments.values(), *(own.texts for own in features if own.texts)]
-    characters = max(map(len, batch.ids)) + sum(max(map(len, own.values), default=0) for own in texts)
+    features = batch.features
+    texts = [batch.version.values, *(own.values for own in batch.segments.values())]
+    if features and features.cells.texts:
+        texts += [own.texts.values for _, own in features.items() if own.texts]
+    characters = max(map(len, batch.ids)) + sum(max(map(len, own), default=0) for own in texts)
     if scores := batch.scores:
         characters += int(scores.lengths.max()) * (max(map(len, scores.classes.values), default=0) + 24)
-    return len(_PREDICTION_TYPES) + len(features) + len(texts) + len(batch.segments) + characters // 8
+    return len(_PREDICTION_TYPES) + len(features or ()) + len(texts) + len(batch.segments) + characters // 8
 
 
 def prediction_parts(kept: KeptPredictions) -> Iterator[tuple[Columns, int]]:
@@ -85,7 +87,7 @@ def _prediction_columns(kept: KeptPredictions) -> Columns:
     for name, values in batch.segments.items():
         columns[column_name(SEGMENT, name)] = _texts(values)
         columns[column_name(FOLDED, name)] = values.translate(folded[name], False).astype(np.float64)
-    for name, feature in (batch.features or {}).items():
+    for name, feature in batch.features.items() if batch.features else ():
         if feature.numbers is not None:
             columns[column_name(NUMBER, name)] = feature.numbers
         if feature.texts is not None:

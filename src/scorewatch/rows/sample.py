@@ -9,7 +9,8 @@ from scorewatch.rows.columns import NUMBER, SEGMENT, TEXT
 from scorewatch.rows.table import RowTable, sample_of
 from scorewatch.stats.arrays import Array, object_array
 from scorewatch.stats.binning import number_cuts
-from scorewatch.stats.histograms import FeatureHistogram, of_values
+from scorewatch.stats.histogram_arrays import of_values
+from scorewatch.stats.histograms import FeatureHistogram
 
 _MOST_ROWS, _MOST_CELLS = 100_000, 2_500_000
 Sample = dict[str, Array]

@@ -17,7 +17,7 @@ from scorewatch.engine.admission import Held, check_room
 from scorewatch.engine.core import Engine, configure_record, unknown_model
 from scorewatch.engine.durable import CHECKPOINT_BYTES
 from scorewatch.engine.records import ClientDrops, DeleteEvents, Outcome, Record, Remove, SetMetadata
-from scorewatch.errors import InvalidQuery, Overloaded, ScorewatchError, StorageError
+from scorewatch.errors import InvalidQuery, Overloaded, ScorewatchError, StorageError, TooLarge
 from scorewatch.events import id_text, iso, shown
 from scorewatch.events.columns import Constant
 from scorewatch.export import catalogue
@@ -35,6 +35,7 @@ from scorewatch.service.base import (
     receipt_of,
 )
 from scorewatch.service.clock import SteadyClock
+from scorewatch.service.memory import MemoryGate
 from scorewatch.service.store import DataFolder, Scrubbed
 
 log = logging.getLogger("scorewatch")
@@ -54,7 +55,7 @@ class LocalService(Service):
         self._lock = threading.Lock()
         self._process = os.getpid()
         self._why_closed: str | None = None
-        self._in_memory = Engine()
+        self._in_memory, self._memory = Engine(), MemoryGate()
         self._store = None if data_dir is None else DataFolder(data_dir, checkpoint_bytes, clock)
         self._rows = self._store.rows if self._store else RowStore(None, clock)
         try:
@@ -108,14 +109,15 @@ class LocalService(Service):
                 results[place] = error
         with self._locked() as engine:
             now = self._clock()
-            held = self._held(now)
+            held, promised = self._held(now), 0
             records: dict[int, Record] = {}
             for place, parsed in batches.items():
                 model, kind, _ = submissions[place]
                 try:
                     check_room(model, kind, held, self._limits)
+                    promised += self._memory.admit(parsed.batch, promised) if self._store else 0
                     records[place] = ingest_record(model, now, parsed)
-                except Overloaded as error:
+                except (Overloaded, TooLarge) as error:
                     results[place] = error
             news = [report for report in drops if _is_news(engine, report)]
             outcomes = self._submit([*records.values(), *news]) if records or news else []

@@ -4,7 +4,8 @@ import numpy as np
 
 from scorewatch.config import ModelSettings
 from scorewatch.events import SCORE_OVERSHOOT
-from scorewatch.intake.batches import ABSENT, Labels, Names, Refusals
+from scorewatch.intake.batches import Labels, Refusals
+from scorewatch.intake.names import ABSENT, Names
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.grid import PROBABILITIES, RAW_SCORES, ScoreGrid
 

@@ -6,7 +6,7 @@ from scorewatch.config import ModelSettings
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.totals import PENDING, Totals
 from scorewatch.events import shown
-from scorewatch.intake.batches import Names
+from scorewatch.intake.names import Names
 from scorewatch.stats.arrays import Array
 
 

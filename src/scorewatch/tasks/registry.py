@@ -7,7 +7,8 @@ from scorewatch.config import ModelSettings
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.errors import ConfigError
 from scorewatch.events import is_missing, shown
-from scorewatch.intake.batches import ABSENT, ClassScores, Names, Predictions
+from scorewatch.intake.batches import ClassScores, Predictions
+from scorewatch.intake.names import ABSENT, Names
 from scorewatch.stats.arrays import Array
 from scorewatch.tasks.base import Task
 from scorewatch.tasks.binary.task import Binary

@@ -7,7 +7,8 @@ with them. This is stored format. Read held columns through `decisions_of` and `
 import numpy as np
 
 from scorewatch.counts.tables import Table
-from scorewatch.intake.batches import Names, Predictions
+from scorewatch.intake.batches import Predictions
+from scorewatch.intake.names import Names
 from scorewatch.stats.arrays import Array
 from scorewatch.tasks.base import Count
 

@@ -12,7 +12,8 @@ from scorewatch.counts.tables import FIXED_POINT, fixed_point
 from scorewatch.counts.totals import Totals
 from scorewatch.errors import ConfigError
 from scorewatch.events import BadValue, binary_spelling
-from scorewatch.intake.batches import ABSENT, ClassScores, Labels, Names, Predictions, Refusals
+from scorewatch.intake.batches import ClassScores, Labels, Predictions, Refusals
+from scorewatch.intake.names import ABSENT, Names
 from scorewatch.results import Curves, ModelWarning, Report
 from scorewatch.stats.arrays import Array, spread
 from scorewatch.stats.confusion import FN, FP, TN, TP

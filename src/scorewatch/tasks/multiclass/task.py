@@ -13,7 +13,8 @@ from scorewatch.counts.tables import CLASS_AXIS, Table, fixed_point
 from scorewatch.counts.totals import Totals
 from scorewatch.errors import ConfigError
 from scorewatch.events import MAX_CLASSES, binary_spelling, shown
-from scorewatch.intake.batches import ABSENT, ClassScores, Labels, Names, Predictions, Refusals
+from scorewatch.intake.batches import ClassScores, Labels, Predictions, Refusals
+from scorewatch.intake.names import ABSENT, Names
 from scorewatch.results import UNDEFINED, ModelWarning, Report
 from scorewatch.stats.arrays import Array, compact, object_array, spread, unpack_lists
 from scorewatch.stats.grid import log_loss, logistic

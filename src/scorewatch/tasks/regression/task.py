@@ -10,7 +10,8 @@ from scorewatch.counts.scope import Scope
 from scorewatch.counts.totals import Totals
 from scorewatch.errors import ConfigError
 from scorewatch.events import shown
-from scorewatch.intake.batches import ABSENT, Labels, Predictions, Refusals
+from scorewatch.intake.batches import Labels, Predictions, Refusals
+from scorewatch.intake.names import ABSENT
 from scorewatch.results import Report
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.grid import RAW_SCORES
