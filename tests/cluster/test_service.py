@@ -36,7 +36,7 @@ def brokers():
 
 class Rig:
     def __init__(self, brokers):
-        config = load_config(CONFIG | {"kafka": {"prefix": secrets.token_hex(4)}})
+        self.config = config = load_config(CONFIG | {"kafka": {"prefix": secrets.token_hex(4)}})
         self.clock, self.topics = Clock(), create_on_mock(cluster_of(config, brokers, creates_topics=False))
         self.shards, self.producer = (
             MemoryCluster(CONFIG, self.clock, SHARDS),
@@ -108,6 +108,15 @@ def test_alarms_neither_start_nor_end_while_a_shard_is_stale(rig):
     assert (rig.series("shard_up"), rig.series("predictions_total")) == ([0, 1, 1, 1], [400])
     rig.publish()
     assert "predictions_stalled" in rig.alarm_kinds()
+
+
+def test_every_server_gives_an_alarm_the_same_id(rig):
+    rig.add(list(range(400)))
+    rig.publish()
+    with closing(ClusterService(rig.config, rig.topics, rig.clock)) as other:
+        wait_for(lambda: not other.why_not_ready(), "the second server")
+        ((first,), (second,)) = rig.service.alarms(), other.alarms()
+    assert first.id == second.id != ""
 
 
 def test_the_limits_on_models_and_held_events_are_told_to_the_sender(rig):

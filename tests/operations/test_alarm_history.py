@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from scorewatch import Alarm, InvalidQuery, Monitor, UnknownModel
 from scorewatch.notify.history import AlarmHistory, Ending, as_time
+from tests.formats.write_store import CONFIG, KEPT
 from tests.operations.scenes import Hook, fire, kinds, notifying, serve
 from tests.support.clock import DAY, HOUR, Clock
 from tests.support.monitors import monitor_with, scrape
@@ -239,3 +240,19 @@ def test_a_history_of_format_2_gets_ids_and_sends_what_waited(tmp_path, monkeypa
     assert ids == [ids[0], ids[0], drop.id, floor.id, drop.id, floor.id]
     assert len(set(ids) - {""}) == 3
     assert [body["alarm"]["id"] for body in hook.received] == ids[:4]
+
+
+def test_a_fall_that_format_1_stored_pages_again_only_when_it_falls_further(tmp_path):
+    (tmp_path / "scorewatch.db").write_bytes(lzma.decompress((KEPT / "format-1.db.xz").read_bytes()))
+
+    def drops():
+        return [
+            own for own in monitor.alarms("falling") if (own.version, own.kind) == ("firing", "recall_drop")
+        ]
+
+    with Monitor(CONFIG, tmp_path, clock := Clock()) as monitor:
+        (first,) = drops()
+        serve(monitor, clock, 3, 0.3, model="falling", version="firing")
+        assert [(own.id, own.escalations) for own in drops()] == [(first.id, 0)]
+        serve(monitor, clock, 4, 0.05, model="falling", version="firing")
+        assert [(own.id, own.escalations) for own in drops()] == [(first.id, 1)]

@@ -145,11 +145,18 @@ def test_the_test_message(tmp_path):
     assert (result.returncode, hook.wait_for(1)) == (1, ["test"])
 
 
-def test_a_reload_adds_a_receiver(tmp_path):
+def test_a_reload_adds_receivers_and_the_history_tells_of_a_refusal(tmp_path):
     floor = "[defaults.alarms]\nrecall_floor = 0.8\n"
-    with Hook().listen() as hook, Server(tmp_path, floor) as server:
+    with Hook().listen() as hook, Hook([410]).listen() as gone, Server(tmp_path, floor) as server:
         with Client(server.url) as client:
             log_hour(client, time.time(), 0.5)
-        (tmp_path / "scorewatch.toml").write_text(f'{floor}[[notify]]\nurl = "{hook.url}"\n')
+            assert client.flush()
+            (alarm,) = client.alarms()
+        receivers = "".join(f'[[notify]]\nurl = "{own.url}"\n' for own in (hook, gone))
+        (tmp_path / "scorewatch.toml").write_text(floor + receivers)
         server.process.send_signal(signal.SIGHUP)
         assert hook.wait_for(1) == ["firing"]
+        assert hook.received[0]["alarm"]["id"] == server.get("/v1/alarms").json()[0]["id"] == alarm.id != ""
+        wait_for(lambda: server.get("/v1/alarms/history").json()[0]["undelivered"], "the refusal")
+        printed = run_command("alarms", "--history", "--url", server.url).stdout
+        assert printed.splitlines()[1] == "    Not delivered to notify.2, as it answered 410"

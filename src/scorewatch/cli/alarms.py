@@ -30,7 +30,11 @@ def alarms(
     if as_json:
         print(json.dumps([x.to_dict() for x in events] + [x.to_dict() for x in firing], indent=2))
     elif history:
-        lines = [f"{iso(event.time.timestamp())}  {describe(event)}" for event in events]
+        lines = [
+            f"{iso(event.time.timestamp())}  {describe(event)}"
+            + "".join(f"\n    Not delivered to {name}, as {why}" for name, why in event.undelivered.items())
+            for event in events
+        ]
         print("\n".join(lines) or "No alarm has fired.")
     else:
         print_alarms(firing, Console())
