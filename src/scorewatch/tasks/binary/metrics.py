@@ -158,16 +158,6 @@ SPECS = (
         needs_histogram=True,
     ),
     specs.LOG_LOSS.using(lambda d: d.mean(d.totals.dense(LOSSES)[0]), needs_histogram=True),
-    _spec(
-        "cost",
-        "Mean cost of a prediction",
-        lambda d: mean_cost(d.settings.costs, list(d.confusion)) if d.settings.costs else None,
-        low=-math.inf,
-        high=math.inf,
-        higher_is_better=False,
-        exports_interval=True,
-        by_segment=True,
-    ),
     MetricSpec(
         "brier",
         "Brier score",
@@ -182,6 +172,16 @@ SPECS = (
         _calibration_error,
         higher_is_better=False,
         needs_histogram=True,
+    ),
+    _spec(
+        "cost",
+        "Mean cost of a prediction",
+        lambda d: mean_cost(d.settings.costs, list(d.confusion)) if d.settings.costs else None,
+        low=-math.inf,
+        high=math.inf,
+        higher_is_better=False,
+        exports_interval=True,
+        by_segment=True,
     ),
 )
 EARLY_RATES = {
