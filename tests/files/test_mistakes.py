@@ -92,7 +92,7 @@ UNUSABLE = {
     "misspelt column": ("score,label\n0.9,1\n", ["--label", "lable"], "no column 'lable'"),
     "misspelt class": ("score,label\n0.9,sick\n0.1,ok\n", ["--positive", "sik"], "'sick', 'ok'"),
     "misspelt encoding": ("score,label\n0.9,1\n", ["--encoding", "hex"], "not a text encoding"),
-    "regression": ("pred,label\n1.5,1.7\n2.5,2.2\n3.1,3.3\n4.4,4.1\n", [], "--value 'pred'"),
+    "regression": ("score,label\n1.5,1.7\n2.5,2.2\n3.1,3.3\n4.4,4.1\n", [], "--value 'score'"),
     "no times": ("score,label\n0.9,1\n", ["--every", "1d"], "--timestamp"),
     "bad duration": ("score,label\n0.9,1\n", ["--every", "daily"], "such as"),
     "bad threshold": ("score,label\n0.9,1\n", ["--threshold", "50"], "threshold"),

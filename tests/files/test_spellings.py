@@ -5,13 +5,10 @@ import gzip
 import io
 import json
 import lzma
-from datetime import UTC, datetime
 
 import pandas as pd
 import polars as pl
 import pytest
-
-from scorewatch.files.columns.times import NO_TIME, parse_time
 
 CLEAN = """id,timestamp,city,score,label
 007,2024-03-11 10:00:00,Köln,0.91,1
@@ -167,15 +164,18 @@ def test_an_accent_far_down_a_file(evaluate, write):
         "1709649000000000",
     ],
 )
-def test_spellings_of_one_moment(text):
-    assert parse_time(text, None) == datetime(2024, 3, 5, 14, 30, tzinfo=UTC).timestamp() * 1000
+def test_spellings_of_one_moment(evaluate, write, text):
+    assert (
+        evaluate(write(f'timestamp,score,label\n"{text}",0.9,1\n')).report["start"] == "2024-03-05T14:30:00Z"
+    )
 
 
 @pytest.mark.parametrize(
     "text", ["14:30", "2024-02-30", "2024-03-05 25:00", "2024-03-05 14:30 CST", "1969-12-31", "12.5", "soon"]
 )
-def test_what_is_no_moment(text):
-    assert parse_time(text, "dmy") == NO_TIME
+def test_what_is_no_moment(evaluate, write, text):
+    path = write("timestamp,score,label\n" + "2024-03-05,0.9,1\n" * 2 + f"{text},0.9,1\n")
+    assert evaluate(path).refused_rows == [4]
 
 
 def test_day_and_month_are_not_swapped(evaluate, write):

@@ -54,9 +54,13 @@ def test_hotel_prices_by_segment_and_month(evaluate, run, write):
     assert f"{by_quarter[1]:.4f}" in run("evaluate", *arguments).out
 
 
-def test_prices_under_a_usual_name_lead_to_the_flag(either, write):
-    path = write(ROWS.rename(columns={"estimate": "y_pred"}).to_csv(index=False))
-    assert either(path, *either(path).failed("amounts").ways_out[0])["mae"] == MAE
+def test_prices_under_a_usual_name(either, write):
+    rows = ROWS.rename(columns={"estimate": "y_pred", "label": "y_true"})
+    assert either(write(rows.to_csv(index=False)))["mae"] == MAE
+    # Whole numbers may be classes.
+    path = write(rows.round().to_csv(index=False))
+    found = either(path, *either(path).failed("amounts").ways_out[0])["mae"]
+    assert found == pytest.approx((rows.y_pred.round() - rows.y_true.round()).abs().mean())
 
 
 def test_a_column_called_value_needs_no_flag_unless_there_is_a_score(evaluate, write):

@@ -17,7 +17,7 @@ File = Annotated[
     str,
     typer.Argument(
         metavar="FILE",
-        help="CSV, TSV, JSON, JSON Lines, Parquet or a TREC run, or a folder of parts; - for stdin.",
+        help="CSV, TSV, JSON, JSON Lines, Parquet, Excel or a TREC run, or a folder of parts; - for stdin.",
     ),
 ]
 LabelFile = Annotated[
@@ -81,6 +81,9 @@ def _options(
     date_order: Annotated[_DateOrder | None, _flag("--date-order", "How to read 01/02/2026.", None)] = None,
     decimal: Annotated[_Decimal | None, _flag("--decimal", "The decimal mark.", None)] = None,
     encoding: Annotated[str | None, _flag("--encoding", "Such as cp1252 or gb18030.", "NAME")] = None,
+    sheets: Annotated[
+        list[str] | None, _flag("--sheet", "The sheet of a workbook. A second is for --labels.", "NAME")
+    ] = None,
 ) -> FileOptions:
     given = dict(locals())
     if score and score_prefix:
@@ -88,7 +91,7 @@ def _options(
     if value and {score, score_prefix, predicted} - {None, "", value}:
         raise typer.BadParameter("--value is a model's only output: leave out --score and --predicted")
     given |= {name: value.value for name, value in given.items() if isinstance(value, StrEnum)}
-    given |= {name: tuple(given[name] or ()) for name in ("id", "label_id", "segments", "features")}
+    given |= {name: tuple(given[name] or ()) for name in ("id", "label_id", "segments", "features", "sheets")}
     given["k"] = _cutoffs(k or [])
     return FileOptions(**given)
 

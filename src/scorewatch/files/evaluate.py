@@ -24,11 +24,10 @@ from scorewatch.counts.totals import Totals
 from scorewatch.engine.model import Model
 from scorewatch.errors import ConfigError
 from scorewatch.events import OTHER, shown
+from scorewatch.files.checks import check_labels_meet
 from scorewatch.files.chunks import Chunker, round_step
-from scorewatch.files.columns.times import NO_TIME
 from scorewatch.files.counting import LogCounter
 from scorewatch.files.findings import FileError, Findings, Progress, counted
-from scorewatch.files.id_checks import check_labels_meet
 from scorewatch.files.log import Log, open_log
 from scorewatch.files.options import FileOptions
 from scorewatch.results import Report
@@ -91,9 +90,9 @@ def evaluate_files(
     options = options.over(output, settings.classes or (), settings.positive, settings.score_type)
     now = math.floor(time.time())
     with open_log(sources, options, findings, needs_both=True) as log:
-        if step and not log.main.times:
+        if step and not log.main.roles.timestamp:
             raise FileError(
-                f"--every needs times, and {log.main.staged.name} has no column of them by a usual name: "
+                f"--every needs times, and {log.main.name} has no column of them by a usual name: "
                 "name one with --timestamp, or cut by rows with --chunk"
             )
         if always_chunk and not chunk_rows and not step:
@@ -108,14 +107,10 @@ def evaluate_files(
 
 def _size_to_draw(log: Log) -> tuple[int | None, Step | None]:
     first = last = 0
-    if reader := log.main.times:
-        times = np.concatenate(
-            [reader.read(block)[:: len(block.rows) // 1000 + 1] for block in log.main.staged.blocks(100_000)]
-        )
-        if len(times := times[times != NO_TIME]):
-            # A few stray dates, such as 1970, must not set the scale.
-            first, last = np.quantile(times, [0.005, 0.995], method="nearest")
-    rows = log.main.event_count
+    if len(times := log.main.all_times()):
+        # A few stray dates, such as 1970, must not set the scale.
+        first, last = np.quantile(times, [0.005, 0.995], method="nearest")
+    rows = log.readers[0].event_count
     if last > first:
         most = min(_PERIODS_TO_DRAW, max(rows // _FEWEST_ROWS_TO_DRAW, 10))
         return None, round_step((last - first) / 1000, most)
@@ -142,7 +137,7 @@ def settings_for(log: Log, settings: ModelSettings, options: FileOptions) -> Mod
 
 def _account(log: Log, snapshot: Snapshot, chunker: Chunker) -> None:
     """Say what became of the events that are in no count."""
-    findings, feed, staged = log.findings, snapshot.feed, log.main.staged
+    findings, feed, staged = log.findings, snapshot.feed, log.main.table
     if not snapshot.buckets:
         raise FileError(f"no row of {staged.name} has a usable prediction.{findings.first_refusal()}")
     if log.main.ids and (repeats := feed.predictions.duplicates):
@@ -154,16 +149,14 @@ def _account(log: Log, snapshot: Snapshot, chunker: Chunker) -> None:
     if revised := sum(sum(version.revised.values()) for version in feed.versions.values()):
         findings.note(f"A later label for the same id corrected {counted(revised, 'outcome')}.")
     if feed.waiting_labels:
-        check_labels_meet(
-            log.main, log.readers[-1], must=not scope_of(snapshot, Query()).totals.count(LABELLED)
-        )
+        check_labels_meet(log.main, log.labels, must=not scope_of(snapshot, Query()).totals.count(LABELLED))
     log.check_refusals()
     if chunker.step and chunker.without_time:
         findings.note(
             f"{counted(chunker.without_time, 'prediction')} with no time: in the total, but in no period."
         )
     for segment, column in log.main.roles.segments.items():
-        if not log.main.ids_repeat and (gaps := staged.one("count(*)", f"{staged.field(column)} IS NULL")[0]):
+        if not log.main.ids_repeat and (gaps := staged.count(f"{column.text} IS NULL")):
             findings.note(
                 f"{counted(gaps, 'row')} with no {shown(segment)}: in the total, but in no segment."
             )

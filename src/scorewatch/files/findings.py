@@ -37,6 +37,7 @@ class Findings:
     examples: list[RefusedRow] = field(default_factory=list)
     # Called with each warning as it is found, since the rest is told only at the end.
     on_warning: Callable[[ModelWarning], None] = lambda _: None
+    _refused_rows: dict[str, bytearray] = field(default_factory=dict)
 
     def warn(self, code: str, message: str) -> None:
         self.warnings.append(ModelWarning(code=code, message=message))
@@ -51,6 +52,12 @@ class Findings:
             self.notes.append(text)
 
     def refuse(self, file: str, row: int, reason: str) -> None:
+        """A row that is read again is counted once."""
+        known = self._refused_rows.setdefault(file, bytearray())
+        known.extend(bytes(max(row + 1 - len(known), 0)))
+        if known[row]:
+            return
+        known[row] = True
         self.refused += 1
         refusal = RefusedRow(file, int(row), reason)
         if len(self.examples) < MAX_EXAMPLES or refusal < self.examples[-1]:

@@ -67,16 +67,15 @@ class LoadedLog:
         halved: bool,
     ) -> Iterator[Monitor]:
         with open_log(sources, options, findings, needs_both=False) as log:
-            if not log.main.times and (self.start, self.end) != (None, None):
+            if not log.main.roles.timestamp and (self.start, self.end) != (None, None):
                 raise FileError(
-                    f"--start and --end need times, and {log.main.staged.name} has none: "
-                    "name them with --timestamp"
+                    f"--start and --end need times, and {log.main.name} has none: name them with --timestamp"
                 )
             first_place = 0
             if halved and (middle := _middle_time(log)) is not None:
                 self.start = middle
             elif halved:
-                first_place = log.main.event_count // 2
+                first_place = log.readers[0].event_count // 2
                 findings.note(f"The first {first_place:,} rows are the reference for the others.")
             settings = replace(settings_for(log, ModelSettings(), options), keep_rows="7d")
             with Monitor(Config({self.name: settings}), clock=lambda: _NOW) as monitor:
@@ -129,10 +128,7 @@ def _logged(events: FileEvents, findings: Findings, log: Any, *arguments: Any, *
 
 def _middle_time(log: Log) -> int | None:
     """None unless there are times on both sides of it."""
-    if not (reader := log.main.times):
-        return None
-    times = np.concatenate([reader.read(block) for block in log.main.staged.blocks(100_000)])
-    times = np.sort(times[times != NO_TIME])
+    times = np.sort(log.main.all_times())
     return int(times[len(times) // 2]) if len(times) and times[0] < times[len(times) // 2] else None
 
 

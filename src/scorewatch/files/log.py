@@ -3,27 +3,28 @@
 import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
 
-from scorewatch.files import id_checks, names
+from scorewatch.files import checks
 from scorewatch.files.batches import RowBatch
-from scorewatch.files.columns import checks
 from scorewatch.files.columns.classes import ClassCoding
 from scorewatch.files.columns.joins import id_like
-from scorewatch.files.columns.meaning import StagedFile, of_classes, of_rankings, of_values, output_of_roles
+from scorewatch.files.columns.outputs import LabelValues
 from scorewatch.files.columns.roles import ColumnRoles, choose
+from scorewatch.files.fields import of_classes, of_rankings, of_values
 from scorewatch.files.findings import FileError, Findings, Progress, counted
 from scorewatch.files.long_form import LongFormReader
 from scorewatch.files.options import FileOptions
-from scorewatch.files.readers import SourceColumn, SourceTable, StagedTable
+from scorewatch.files.readers import Table
+from scorewatch.files.readers.database import connect, make_room
 from scorewatch.files.readers.formats import open_table
-from scorewatch.files.readers.table import connect, make_room
-from scorewatch.files.readers.unpack import STDIN, names_of
-from scorewatch.files.rows import EventReader, RowReader
+from scorewatch.files.readers.unpack import STDIN, names_of, unpack
+from scorewatch.files.rows import RowReader
+from scorewatch.files.staged import StagedFile
 
 _FEW_REFUSED = 0.01
 
@@ -32,32 +33,38 @@ _FEW_REFUSED = 0.01
 class Log:
     """An open log: a reader for each of its files, and what their classes mean."""
 
-    main: EventReader
-    label_file: EventReader | None
+    readers: list[RowReader | LongFormReader]
     coding: ClassCoding
     findings: Findings
 
     @property
-    def readers(self) -> list[EventReader]:
-        return [self.main, self.label_file] if self.label_file else [self.main]
+    def main(self) -> StagedFile:
+        return self.readers[0].file
+
+    @property
+    def labels(self) -> StagedFile:
+        return self.readers[-1].file
+
+    @property
+    def rows(self) -> int:
+        return sum(reader.file.table.rows for reader in self.readers)
 
     @property
     def is_joined(self) -> bool:
         """Whether each label is on its prediction's row, and no id is on two."""
-        return self.label_file is None and not self.main.ids_repeat
+        return self.labels is self.main and not self.main.ids_repeat
 
     def batches(self, progress: Progress, with_ids: bool = True) -> Iterator[RowBatch]:
         """In the order of the files. A time is epoch milliseconds, or NO_TIME where its cell is empty."""
-        done, total = 0, sum(reader.staged.rows for reader in self.readers)
+        done = 0
         for reader in self.readers:
             for batch in reader.batches(with_ids):
                 yield batch
                 done += batch.rows_read
-                progress(done, total)
+                progress(done, self.rows)
 
     def check_refusals(self) -> None:
-        refused, rows = self.findings.refused, sum(reader.staged.rows for reader in self.readers)
-        if refused > _FEW_REFUSED * rows:
+        if (refused := self.findings.refused) > _FEW_REFUSED * self.rows:
             message = f"{counted(refused, 'row')} could not be used, so the rest may not be typical."
             self.findings.warn("refused_events", message + self.findings.first_refusal())
 
@@ -76,10 +83,11 @@ def open_log(
     with TemporaryDirectory(prefix="scorewatch-") as scratch, closing(connect(Path(scratch))) as database:
         copies = {str(Path(scratch) / f"file{index}"): name for index, name in enumerate(names_of(sources))}
         try:
-            tables = [
-                open_table(source, name, Path(copy), database, options, findings)
-                for source, (copy, name) in zip(sources, copies.items(), strict=True)
-            ]
+            tables = []
+            sheets = options.sheets[:1] + options.sheets[-1:] or (None, None)
+            for source, (copy, name), sheet in zip(sources, copies.items(), sheets, strict=False):
+                file = unpack(source, name, Path(copy), options.encoding, sheet, findings)
+                tables.append(open_table(file, database, options.named_columns(), findings))
             yield _read(tables, options, findings, needs_both)
         except duckdb.Error as error:
             raise FileError(_explained(error, copies)) from None
@@ -105,47 +113,71 @@ def _explained(error: duckdb.Error, copies: dict[str, str]) -> str:
     return f"{' or '.join(culprits)} cannot be read ({cause}): {advice}"
 
 
-def _read(tables: list[SourceTable], options: FileOptions, findings: Findings, needs_both: bool) -> Log:
+def _read(tables: list[Table], options: FileOptions, findings: Findings, needs_both: bool) -> Log:
     table, is_alone = tables[0], len(tables) == 1
     make_room(table.database, sum(len(each.columns) for each in tables))
-    all_roles = choose(tables, options, findings)
+    all_roles = choose(tables, options)
     roles = all_roles[0]
-    checks.check_roles(tables, all_roles, options, needs_both)
-    output = output_of_roles(table, roles, options)
-    if output == "ranking":
-        checks.check_labels_are_items(tables[-1], all_roles[-1])
-    id_columns = id_like(table) if not needs_both and not options.id else []
-    files = []
-    for own_table, own in zip(tables, all_roles, strict=True):
-        # Ids go to a server, join two files, or gather a query. Otherwise they matter only if they repeat.
-        spare_id = own.id if needs_both and is_alone and not own.item else None
-        columns = replace(own, id=None).columns() if spare_id else own.columns()
-        files.append(StagedFile(StagedTable(own_table, columns, findings, spare_id), own))
-    findings.taken += [f"{file.table.name}: {file.roles}" for file in files]
-    if not is_alone and not roles.id:
-        _pair_by_position(files[0].table, files[1].table, findings)
-    interpret = {"ranking": of_rankings, "value": of_values}.get(output or "", of_classes)
-    meaning = interpret(files[0], files[-1], options)
+    if is_alone and needs_both and roles.outputs and not roles.label:
+        _check_labels_may_lack(table, roles, options)
+    _check_outputs(table, roles, may_lack=is_alone and not needs_both)
+    output = _output(table, roles, options)
+    findings.taken += [f"{own.name}: {columns}" for own, columns in zip(tables, all_roles, strict=True)]
+    files = [
+        StagedFile(own, columns, options, output, needs_ids=not (needs_both and is_alone))
+        for own, columns in zip(tables, all_roles, strict=True)
+    ]
+    if not is_alone and not roles.key:
+        _pair_by_position(table, tables[1], findings)
+    fields = {"ranking": of_rankings, "value": of_values}.get(output or "", of_classes)(
+        files[0], files[-1], options
+    )
     readers = [
         LongFormReader(file, options)
         if file.roles.item
-        else RowReader(file, options, meaning, table.file.digest, takes_lone_labels=not needs_both)
+        else RowReader(file, fields, table.file.digest, takes_lone_labels=not needs_both)
         for file in files
     ]
-    id_checks.check_unique(readers[0], readers[-1], _other_key_columns(tables, roles), bool(options.id))
+    checks.check_unique(files[0], files[-1], is_named=bool(options.id))
     if is_alone and not needs_both and "" not in options.id:
-        id_checks.warn_of_invented_ids(readers[0], id_columns)
-    return Log(readers[0], None if is_alone else readers[1], meaning.coding, findings)
+        checks.warn_of_invented_ids(files[0], [] if options.id else id_like(table))
+    return Log(readers, fields.coding, findings)
 
 
-def _other_key_columns(tables: list[SourceTable], roles: ColumnRoles) -> list[SourceColumn]:
-    """The time, and with a file of labels any other column, that is in every file."""
-    others = [each for each in tables[0].columns if len(tables) > 1 and each not in roles.columns()]
-    shared = {column.name for column in tables[-1].columns} - {names.ROW_NAMES}
-    return [each for each in (roles.timestamp, *others) if each and each.name in shared and each != roles.id]
+def _check_labels_may_lack(table: Table, roles: ColumnRoles, options: FileOptions) -> None:
+    """With no labels a report has only drift, so it takes features or a flag to ask for one."""
+    if not roles.features and options.label != "":
+        raise FileError(
+            f"{table.name} has no column of labels by a usual name: name a file of them with --labels, or "
+            f"give --label one of {table.listing()}. If there are none, pass --label ''"
+        )
+    table.findings.note(f"{table.name} has no labels by a usual name. --label or --labels names them.")
 
 
-def _pair_by_position(first: StagedTable, second: StagedTable, findings: Findings) -> None:
+def _check_outputs(table: Table, roles: ColumnRoles, *, may_lack: bool) -> None:
+    if not roles.outputs and not (may_lack and (roles.label or roles.item)):
+        raise FileError(
+            f"{table.name} has no column of scores or predictions by a usual name: give --score, "
+            f"--score-prefix, --predicted or --value one of {table.listing()}"
+        )
+    if not roles.outputs and not roles.key:
+        raise FileError(
+            f"{table.name} has labels, but no id or prediction by a usual name: give --id, --score or "
+            f"--predicted one of {table.listing()}"
+        )
+
+
+def _output(table: Table, roles: ColumnRoles, options: FileOptions) -> str | None:
+    """The field that the model answers in, where the roles show it. Classes take more telling."""
+    if roles.outputs or roles.item:
+        return "ranking" if roles.item or roles.ranking else "value" if roles.value else None
+    # Labels that are sent on their own, perhaps before the server knows the model.
+    if roles.label and any(text[0] in "[{" for text in table.sample(roles.label)):
+        return "ranking"
+    return options.output or ("value" if LabelValues(table, roles.label).are_amounts else None)
+
+
+def _pair_by_position(first: Table, second: Table, findings: Findings) -> None:
     if first.rows != second.rows or findings.refused:
         raise FileError(
             f"{first.name} has {first.rows:,} readable rows and {second.name} has {second.rows:,}, so they "

@@ -8,71 +8,62 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scorewatch.events import shown
+from scorewatch.events import binary_spelling, shown
 from scorewatch.files.batches import FileEvents, RowBatch, objects
 from scorewatch.files.columns import cells
-from scorewatch.files.columns.meaning import StagedFile
-from scorewatch.files.columns.numbers import GradeColumn, NumberColumn
 from scorewatch.files.columns.times import NO_TIME
 from scorewatch.files.findings import counted
 from scorewatch.files.options import FileOptions
-from scorewatch.files.readers import RowBlock
-from scorewatch.files.rows import EventReader
+from scorewatch.files.readers import Block
+from scorewatch.files.staged import StagedFile
 
 _BATCH_ROWS = 50_000
 _FEW_TIES = 0.05
 
 
-class LongFormReader(EventReader):
+class LongFormReader:
     def __init__(self, file: StagedFile, options: FileOptions) -> None:
-        super().__init__(file, options)
-        staged, roles = file
-        assert self.ids and roles.item
-        self._query, self._item = self.ids, roles.item
-        order = roles.rank or roles.score
-        self._order = NumberColumn(staged, order, options) if order else None
-        self._relevance = GradeColumn(staged, roles.label, options) if roles.label else None
+        assert file.ids and file.roles.item
+        self.file, self._query, self._item = file, file.ids, file.roles.item
+        self._order = file.roles.rank or file.roles.score
+        if self._order:
+            file.numbers.check(self._order, "--rank or --score")
         self._unserved = self._top_places = self._tied_places = 0
         self._depth = max(options.k, default=10)
         # The queries whose rows do not make one whole list, by what is wrong with them.
         self._odd: dict[str, list[str]] = defaultdict(list)
-        self.event_count = staged.group_by(self._query.sql)
-
-    @property
-    def ids_repeat(self) -> bool:
-        # A query is one event, unless several versions have ranked it.
-        return self.roles.version is not None
+        self.event_count = file.table.group_by(self._query.sql)
 
     def batches(self, with_ids: bool = True) -> Iterator[RowBatch]:
-        name, note = self.staged.name, self.staged.findings.note
-        yield from map(self._batch, self.staged.blocks(_BATCH_ROWS))
+        name, note = self.file.name, self.file.table.findings.note
+        yield from map(self._batch, self.file.table.blocks(_BATCH_ROWS))
         for what, queries in self._odd.items():
             note(f"{name} has {counted(len(queries), 'ranking')}, first {shown(queries[0])}, {what}")
         if self._unserved:
             rows = counted(self._unserved, "row")
             note(f"{name} has {rows} with a relevance but no score or rank, taken as judged but not served.")
         if self._tied_places > _FEW_TIES * self._top_places:
-            self.staged.findings.warn(
+            self.file.table.findings.warn(
                 "tied_scores",
                 f"In {name}, {self._tied_places / self._top_places:.0%} of the first {self._depth} places "
                 "tie with the next item's score. Ties go by item name, so the names help to decide the "
                 "metrics. Give the order that was served with --rank, or scores with more digits.",
             )
 
-    def _batch(self, block: RowBlock) -> RowBatch:
-        queries, texts = block.texts(self._query.sql), block.texts(self.staged.text(self._item))
+    def _batch(self, block: Block) -> RowBatch:
+        queries, texts = block.texts(self._query.sql), block.texts(self._item.text)
         items = [text and cells.name(text) for text in texts]
         for index in (at for at, pair in enumerate(zip(queries, items, strict=True)) if None in pair):
             block.refuse(index, self._item if queries[index] else self._query.column, None, "give it a value")
         # The score, or minus the rank. It is NaN for an item that was not served.
         priority = np.full(len(items), np.nan)
         if self._order:
-            priority = self._order.read(block) * (-1 if self.roles.rank else 1)
-        context = self.context(block)
+            priority = self.file.numbers.read(self._order, block) * (-1 if self.file.roles.rank else 1)
+        context = self.file.context(block)
         relevance, label_times = self._judgements(block, np.isnan(priority), context.get("timestamp"))
         is_good = ~np.isin(np.arange(len(items)), list(block.bad))
         places = block.fetch("group_number")[0]
-        rows = FileEvents(self.staged.name, {"id": objects(queries)}, block.rows, places)
+        rows = FileEvents(self.file.name, {"id": objects(queries)}, block.rows, places)
 
         versions = np.broadcast_to(context.get("version", ""), len(items)).tolist()
         served = _groups(list(zip(queries, versions, strict=True)), is_good & ~np.isnan(priority))
@@ -80,7 +71,7 @@ class LongFormReader(EventReader):
         keys = list(zip(priority.tolist(), items, strict=True))
         rankings = [self._ranking(queries[own[0]], [keys[at] for at in own]) for own in served]
         predictions.columns["ranking"] = objects(rankings)
-        if self.times:
+        if "timestamp" in context:
             times = (set(context["timestamp"][own].tolist()) - {NO_TIME} for own in served)
             predictions.columns["timestamp"] = np.array(
                 [min(own, default=NO_TIME) for own in times], np.int64
@@ -97,21 +88,27 @@ class LongFormReader(EventReader):
         return RowBatch(predictions, labels, len(items))
 
     def _judgements(
-        self, block: RowBlock, unserved: NDArray[np.bool_], row_times: NDArray[Any] | None
+        self, block: Block, unserved: NDArray[np.bool_], row_times: NDArray[Any] | None
     ) -> tuple[NDArray[np.float64], list[int]]:
         """Each row's relevance, or NaN, and its label's time. Reports the block's bad rows."""
         # A bad label costs its row only the label: without its item, those below would move up.
         judging = block.with_own_refusals()
         # A list of items with no relevance beside them is a list of the relevant ones.
         relevance = np.full(len(unserved), np.nan if self._order else 1.0)
-        if self._relevance:
-            relevance = self._relevance.read(judging)
-        times = self.label_times(judging, row_times, unserved).get("timestamp", NO_TIME)
+        if label := self.file.roles.label:
+            relevance = self.file.numbers.read(label, judging)
+            # A column of clicks has true and false.
+            texts = judging.texts(label.text) if judging.bad else []
+            for index in list(judging.bad):
+                if (side := binary_spelling(texts[index] or "")) is not None:
+                    relevance[index] = side
+                    del judging.bad[index]
+        times = self.file.label_times(judging, row_times, unserved).get("timestamp", NO_TIME)
         relevance[list(judging.bad)] = np.nan
         block.bad |= {at: why for at, why in judging.bad.items() if unserved[at]}
         if self._order:
             for index in np.flatnonzero(unserved & np.isnan(relevance)).tolist():
-                block.refuse(index, self._order.column, None, "give it a number")
+                block.refuse(index, self._order, None, "give it a number")
             self._unserved += len(set(np.flatnonzero(unserved).tolist()) - set(block.bad))
         block.report(judging.bad | block.bad)
         return relevance, np.broadcast_to(times, len(unserved)).tolist()
@@ -121,13 +118,13 @@ class LongFormReader(EventReader):
         priorities, items = zip(*sorted(served, reverse=True), strict=True)
         top = priorities[: self._depth + 1]
         self._top_places += len(top) - 1
-        self._tied_places += 0 if self.roles.rank else len(top) - len(set(top))
-        if len(set(items)) < len(items) or (self.roles.rank and len(set(priorities)) < len(items)):
+        self._tied_places += 0 if self.file.roles.rank else len(top) - len(set(top))
+        if len(set(items)) < len(items) or (self.file.roles.rank and len(set(priorities)) < len(items)):
             self._odd[
-                f"where an item or a rank comes twice. If column {self.roles.id} is shared by several lists, "
-                "they were merged into one: name a column that tells them apart with --id."
+                f"where an item or a rank comes twice. If column {self._query.column} is shared by "
+                "several lists, they were merged into one: name a column that tells them apart with --id."
             ].append(query)
-        elif self.roles.rank and -priorities[-1] > len(items):
+        elif self.file.roles.rank and -priorities[-1] > len(items):
             self._odd[
                 "whose ranks skip a place. The items below moved up: give a row for every item served."
             ].append(query)

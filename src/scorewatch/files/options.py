@@ -34,6 +34,8 @@ class FileOptions:
     date_order: DateOrder | None = None
     decimal: Literal["point", "comma"] | None = None
     encoding: str | None = None
+    # Of a workbook: the first is the log's, and the last that of the labels.
+    sheets: tuple[str, ...] = ()
     # Not flags, but what a configuration or a server knows of the model: the output that its task takes.
     output: str | None = None
     known_classes: tuple[str, ...] = ()

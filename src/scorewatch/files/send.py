@@ -10,17 +10,15 @@ from scorewatch.config import ModelSettings, same_binary_class
 from scorewatch.errors import ServerError
 from scorewatch.events import Kind, binary_spelling, shown
 from scorewatch.files.batches import Columns, FileEvents, is_given, objects, with_gaps
+from scorewatch.files.checks import check_labels_meet
+from scorewatch.files.columns.classes import implied_output
 from scorewatch.files.columns.times import NO_TIME
-from scorewatch.files.findings import FileError, Findings, Progress
-from scorewatch.files.id_checks import check_labels_meet
+from scorewatch.files.findings import FileError, Findings, Progress, counted
 from scorewatch.files.log import Log, open_log
 from scorewatch.files.options import FileOptions
-from scorewatch.files.replaced import replaced_labels
-from scorewatch.intake.parse import parse
-from scorewatch.intake.table import table_of
 from scorewatch.sdk.batch import Batch
 from scorewatch.sdk.transport import Transport, model_path
-from scorewatch.tasks.registry import implied_task, output_of, task_taking
+from scorewatch.tasks.registry import output_of, task_taking
 
 TRAINING_VERSION = "training"
 _EVENTS_A_REQUEST = 5000
@@ -71,16 +69,16 @@ def send_files(
     with open_log(sources, options, findings, needs_both=False) as log:
         if known.positive is None and listed is not None:
             log.coding.spell_as_numbers()
-        if log.label_file:
-            check_labels_meet(log.main, log.label_file)
-        replaced = replaced_labels(log.readers[-1])
+        if log.labels is not log.main:
+            check_labels_meet(log.main, log.labels)
+        replaced = _replaced_labels(log)
         sender = _Uploader(log, options, known, transport)
         try:
             for batch in log.batches(progress):
                 if reference_time is not None:
                     sender.post("predictions", _as_training_data(batch.predictions, reference_time))
                     continue
-                if log.label_file and batch.labels.file == log.label_file.staged.name != log.main.staged.name:
+                if batch.labels.file != log.main.name:
                     sender.check_something_was_stored()
                 labels = batch.labels_of(sender.post("predictions", batch.predictions))
                 sender.post("labels", labels[~np.isin(labels.places, replaced)])
@@ -111,6 +109,27 @@ def _server_models(
             ) from None
     findings.note("The model's settings were not checked, as this token may not read them.")
     return None
+
+
+def _replaced_labels(log: Log) -> list[int]:
+    """The places of the labels that a later row overrules by its place alone.
+
+    A server cannot tell those from new corrections, so sending them again would revise its counts each time.
+    """
+    file = log.labels
+    if not file.roles.label or file.roles.item or not file.ids_repeat:
+        return []
+    parts = []
+    for labels in (batch.labels for batch in log.readers[-1].batches()):
+        times = labels.columns.get("timestamp", np.full(len(labels), NO_TIME)).tolist()
+        keys = map(hash, zip(labels.columns["id"], times, strict=True))
+        values = (hash(repr(label)) for label in labels.columns["label"].tolist())
+        parts.append([np.fromiter(keys, np.int64), np.fromiter(values, np.int64), labels.places])
+    keys_of, values_of, places = np.concatenate(parts, axis=1)[:, ::-1]
+    _, last, group = np.unique(keys_of, return_index=True, return_inverse=True)
+    if replaced := list(places[values_of != values_of[last][group]]):
+        log.findings.note(f"{file.name}: a later row replaces {counted(len(replaced), 'label')}.")
+    return replaced
 
 
 def _as_training_data(events: FileEvents, time: int) -> FileEvents:
@@ -196,18 +215,18 @@ class _Uploader:
         """A new model takes its task from its first prediction, which may look binary by chance."""
         if self._known.task:
             return
-        task = task_taking(self._log.coding.output)
-        batch: Any = parse("predictions", table_of("predictions", columns), 0).batch
-        if len(batch) and (implied := implied_task(batch, ModelSettings())) != task:
+        task, implied = task_taking(self._log.coding.output), implied_output(columns, ModelSettings())
+        if implied not in (None, self._log.coding.output):
             raise FileError(
-                f"{self._log.main.staged.name} is {task}, but the server would take its first rows for "
-                f'{implied}: set task = "{task}" for the model {shown(self._known.model)} in its settings'
+                f"{self._log.main.name} is {task}, but the server would take its first rows for "
+                f'{task_taking(implied or "")}: set task = "{task}" for the model '
+                f"{shown(self._known.model)} in its settings"
             )
 
     def check_something_was_stored(self) -> None:
         if not self.stored:
             raise FileError(
-                f"nothing of {self._log.main.staged.name} was stored.{self._log.findings.first_refusal()}"
+                f"nothing of {self._log.main.name} was stored.{self._log.findings.first_refusal()}"
             )
 
 

@@ -1,90 +1,25 @@
-"""What kind of model a file is of, and what the values in its class columns mean."""
+"""The columns of classes: their gaps, which class is the positive one, and the task that the engine sees."""
 
-import math
-import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from scorewatch.config import ModelSettings, same_binary_class
 from scorewatch.events import MAX_CLASSES, BadValue, binary_spelling, shown
 from scorewatch.files.columns import cells
-from scorewatch.files.columns.numbers import is_no_value, loose_number
-from scorewatch.files.findings import FileError, Findings, counted
+from scorewatch.files.columns.categories import Categories, note_near_twins
+from scorewatch.files.columns.numbers import numbers_in
+from scorewatch.files.findings import FileError, counted
 from scorewatch.files.options import FileOptions
-from scorewatch.files.readers import RowBlock, SourceColumn, StagedTable
+from scorewatch.files.readers import Column
+from scorewatch.files.readers.database import is_no_value
+from scorewatch.intake.parse import parse
+from scorewatch.intake.table import table_of
+from scorewatch.tasks.registry import implied_task, output_of
 from scorewatch.tasks.two_classes import BinaryClasses
 
 # These stand for a gap in one file, and for North America or "no damage" in another.
 _MAY_BE_CLASSES = {"na", "n/a", "none"}
-_IF_A_GAP = "If it means no value, leave those cells empty."
-
-
-class CategoryColumn:
-    """Reads a column of few distinct values, each of which is cleaned once."""
-
-    def __init__(self, staged: StagedTable, column: SourceColumn, *, are_classes: bool = True) -> None:
-        # Version 2.0 is not version 2.
-        self._clean = cells.name if are_classes or column.is_number else cells.trimmed
-        self.staged = staged
-        self.column = column
-        self._text = staged.text(column)
-        query = staged.select(f"{self._text}, count(*)", f"{self._text} IS NOT NULL")
-        found = staged.database.execute(
-            f"{query} GROUP BY 1 ORDER BY min(rowid) LIMIT {MAX_CLASSES + 1}"
-        ).fetchall()
-        self.is_complete = len(found) <= MAX_CLASSES
-        self.meanings: dict[str, Any] = {text: self._clean(text) or None for text, _ in found}
-        # Names that refuse their row, each with the way out.
-        self.unusable: dict[str, str] = {}
-        self._rows: dict[str, int] = dict(found)
-        self._type = f"{staged.table}_{staged.field(column)}"
-        if self.is_complete and found:
-            query = f"CREATE TYPE IF NOT EXISTS {self._type} AS ENUM (SELECT unnest(?))"
-            staged.database.execute(query, [list(self.meanings)])
-
-    def counts(self) -> Counter[str]:
-        counts: Counter[str] = Counter()
-        for text, name in self.meanings.items():
-            if name is not None:
-                counts[name] += self._rows[text]
-        return counts
-
-    def cite(self, name: str) -> str | None:
-        texts = [text for text, meaning in self.meanings.items() if meaning == name]
-        return self.staged.cite(self.column, f"{self._text} = ?", texts[:1]) if texts else None
-
-    def rename(self, renamed: dict[str, Any]) -> None:
-        self.meanings = {text: renamed.get(name, name) for text, name in self.meanings.items()}
-
-    def respell_as_typed(self) -> None:
-        """Spell booleans and whole numbers as Parquet and the SDK do, or a server would see two values."""
-        counts = self.counts()
-        if all(name.casefold() in ("true", "false") for name in counts):
-            self.rename({name: name.casefold() for name in counts})
-        # A data frame writes whole numbers as 7.0 once one of them is missing.
-        elif counts.total() < self.staged.rows and all(cells.name(name) != name for name in counts):
-            self.rename({name: cells.name(name) for name in counts})
-
-    def read(self, block: RowBlock) -> NDArray[Any]:
-        if not self.is_complete or not self.meanings:
-            return np.array([text and self._clean(text) for text in block.texts(self._text)], object)
-        (codes,) = block.fetch(f"coalesce(enum_code({self._text}::{self._type})::INTEGER, -1)")
-        values = np.array([*self.meanings.values(), None], object)
-        if self.unusable:
-            texts = list(self.meanings)
-            refused = [code for code, name in enumerate(values) if name in self.unusable]
-            for index in np.flatnonzero(np.isin(codes, refused)).tolist():
-                block.refuse(index, self.column, texts[codes[index]], self.unusable[values[codes[index]]])
-        is_whole = np.array([type(value) is int for value in values])
-        # The engine is fastest on numbers.
-        if is_whole[codes].all():
-            values = np.where(is_whole, values, 0).astype(np.int64)
-        named: NDArray[Any] = values[codes]
-        return named
 
 
 @dataclass
@@ -98,62 +33,162 @@ class ClassCoding:
     negative: str | None = None
     # Of a binary model: whether each name is the positive class, and the columns that hold the names.
     sides: dict[str, bool] = field(default_factory=dict)
-    columns: list[CategoryColumn] = field(default_factory=list)
+    columns: list[Categories] = field(default_factory=list)
 
     def spell_as_numbers(self) -> None:
+        # A -1 stays, so that the counts can tell it from a 0.
+        numbers = {name: -1 if name == "-1" and not side else int(side) for name, side in self.sides.items()}
         for column in self.columns:
-            # A -1 stays, so that the counts can tell it from a 0.
-            column.rename(
-                {name: -1 if name == "-1" and not side else int(side) for name, side in self.sides.items()}
-            )
+            column.rename(numbers)
 
 
-def decide(
-    columns: list[CategoryColumn],
+def implied_output(columns: dict[str, Any], settings: ModelSettings) -> str | None:
+    """That of the task which the engine would give a model whose first predictions these are."""
+    batch: Any = parse("predictions", table_of("predictions", columns), 0).batch
+    return output_of(implied_task(batch, settings)) if len(batch) else None
+
+
+def class_coding(
+    predicted: Categories | None,
+    label: Categories | None,
     scored: list[str],
-    *,
-    score: SourceColumn | None,
-    has_predicted: bool,
+    score: Column | None,
     options: FileOptions,
-    findings: Findings,
 ) -> ClassCoding:
-    """`columns` are the predicted classes, then the labels. `scored` classes have a score of their own."""
-    positive, declared, has_score = options.positive, options.output, score is not None
+    """`scored` are the classes that have a score of their own, and `score` is a column of one score a row."""
+    columns = [column for column in (predicted, label) if column]
     for column in columns:
         if not column.is_complete:
             raise FileError(
-                f"{column.staged.name}: column {column.column} has over {MAX_CLASSES:,} distinct values, "
+                f"{column.table.name}: column {column.column} has over {MAX_CLASSES:,} distinct values, "
                 "too many for classes: name the right columns with --label and --predicted, or numbers "
                 "with --value"
             )
-    # Labels that are sent on their own have no predictions to be compared with.
-    speaks_for_model = has_predicted or (declared == "scores" and not scored)
-    _clear_gaps(columns, [*scored, *options.known_classes], speaks_for_model, positive, findings)
+    _clear_gaps(columns, {*scored, *options.known_classes}, predicted, options)
     counts: Counter[str] = sum((column.counts() for column in columns), Counter())
-    if positive is not None:
-        return _named_binary(columns, counts, scored, cells.name(positive), options.positive_source)
-    outputs = scored or (list(columns[0].counts()) if has_predicted else [])
-    if not (outputs or has_score or has_predicted or declared):
-        # Labels ahead of their model. Its predictions will show whether "yes" is 1 or one class of many.
-        return ClassCoding("scores")
-    if declared != "scores" and _is_binary(counts, outputs, has_score):
-        coding = _binary(columns, counts, None, None)
-        coding.spell_as_numbers()
-        return coding
-    kinds = {name.casefold() for name in counts}
-    if declared == "score" or (has_score and declared is None and not (has_predicted and len(kinds) > 2)):
-        raise FileError(_which_is_positive(columns, counts, score))
-    note_near_twins([*counts, *scored], "classes", findings)
+    output = "score" if options.positive else options.output or _output(predicted, counts, scored, score)
+    if output == "score":
+        return _binary(columns, counts, scored, score, options)
+    if columns:
+        note_near_twins([*counts, *scored], "classes", columns[0].table.findings)
     _check_classes_meet(columns, counts, scored)
-    if scored and (unscored := sorted(counts.keys() - set(scored))):
-        findings.note(f"{_cite(columns, unscored[0])}, a class that was not found among the scores.")
     return ClassCoding("scores")
 
 
-def _check_classes_meet(columns: list[CategoryColumn], counts: Counter[str], scored: list[str]) -> None:
+def _output(
+    predicted: Categories | None, counts: Counter[str], scored: list[str], score: Column | None
+) -> str | None:
+    """The engine goes by a model's first events, so it is shown events that stand for the whole file."""
+    if scored:
+        events: dict[str, Any] = {"id": [0], "scores": [dict.fromkeys(scored, 0.0)]}
+    elif predicted and not (score and len(set(map(str.casefold, counts))) <= 2):
+        names = [name for name, _ in predicted.counts().most_common()]
+        if not score:
+            # Beside a score, a rare odd name is a slip. With classes alone, it is one of them.
+            names.sort(key=lambda name: binary_spelling(name) is not None)
+            names += [name for name in counts if name not in names]
+        events = {"id": list(range(len(names))), "predicted": names}
+    else:
+        # Labels ahead of their model stay as they are: its predictions will show what "yes" is.
+        return "score" if score else None
+    # A threshold says that scores for 0 and 1 are one binary score, as they are in any file.
+    return implied_output(events, ModelSettings(threshold=0.5))
+
+
+def _clear_gaps(
+    columns: list[Categories], known: set[str], predicted: Categories | None, options: FileOptions
+) -> None:
+    """In untyped text, words for "no value" become empty cells, unless the model uses one as a class."""
+    seen = [set(column.counts()) for column in columns]
+    plain = {name for own in seen for name in own if not is_no_value(name)}
+    guessed: set[str] = set()
+    if any(binary_spelling(name) is None for name in plain):
+        if predicted or options.output == "scores":
+            # No tool writes a gap as "none" in small letters.
+            guessed = seen[0] & {"none", *(seen[1] if len(seen) == 2 else ())}
+        if options.positive and all(same_binary_class(name, options.positive) for name in plain):
+            known = known | {"none", "None", "NONE"}
+    for column in (each for each in columns if each.column.type != "string"):
+        for name, rows in column.counts().items():
+            may_be_class = name.casefold() in _MAY_BE_CLASSES
+            if not is_no_value(name) or (may_be_class and name in (*known, options.positive)):
+                continue
+            if may_be_class and name in guessed:
+                reading = "a class. If it means no value, leave those cells empty."
+            else:
+                reading = f"an empty cell ({counted(rows, 'row')})."
+            column.table.findings.note(f"{column.cite(name)}, which was read as {reading}")
+            column.rename({} if may_be_class and name in guessed else {name: None})
+
+
+def _binary(
+    columns: list[Categories],
+    counts: Counter[str],
+    scored: list[str],
+    score: Column | None,
+    options: FileOptions,
+) -> ClassCoding:
+    positive, source = options.positive and cells.name(options.positive), options.positive_source
+    if positive and len(scored) > 2:
+        raise FileError(f"{source} is for two classes, and there are scores for {len(scored)}: leave it out")
+    found = [*(name for name, _ in counts.most_common()), *scored]
+    # The engine would take the first other name, but a slip in row 1 must not become the negative class.
+    others = [name for name in dict.fromkeys(found) if positive and not same_binary_class(name, positive)]
+    named = [name for name in others if binary_spelling(name) is None]
+    negative = next(iter(others if positive and positive.isdigit() else named), None)
+    if positive and binary_spelling(positive) is not None:
+        negative = None
+        if named and named == others and len(named) < len(set(found)):
+            # Beside a positive 1, the engine takes only a spelling of 0, where the file may have 2.
+            opposite = "0" if binary_spelling(positive) else "1"
+            counts[opposite] = counts.pop(named[0], 0)
+            for column in columns:
+                column.rename({named[0]: opposite})
+    reading = BinaryClasses(ModelSettings(positive=positive), [negative] if negative else [])
+    coding = ClassCoding("score", positive, negative, columns=columns)
+    advice = f"give {shown(positive)} or {shown(negative)}" if negative else "give 1/0, true/false or yes/no"
+    for name in counts:
+        try:
+            coding.sides[name] = reading.is_positive(name, "class")
+        except BadValue:
+            for column in columns:
+                column.unusable[name] = advice
+    if not positive:
+        # With one side only, a common other name is no slip: the classes may be 1 and 2.
+        least = 0.5 if len(set(coding.sides.values())) == 2 else 0.9
+        if sum(counts[name] for name in coding.sides) < least * counts.total():
+            raise FileError(_which_is_positive(columns, counts, score))
+        coding.spell_as_numbers()
+    elif (
+        len(coding.sides) < len(counts) and not any(coding.sides.values()) and (negative or not coding.sides)
+    ):
+        listed = ", ".join(map(shown, others[:10]))
+        raise FileError(
+            f"{source} is {shown(positive)}, which is not among the classes: give one of {listed}"
+        )
+    return coding
+
+
+def _which_is_positive(columns: list[Categories], counts: Counter[str], score: Column | None) -> str:
+    names = [name for name, _ in counts.most_common()]
+    cited = _cite(columns, next(name for name in names if binary_spelling(name) is None))
+    # A third name that is rare may be a slip, which refuses only its own row.
+    kinds = len({name.casefold() for name in names})
+    if kinds > 3 or (kinds == 3 and counts[names[2]] > max(1, counts.total() / 20)):
+        are_numbers = len(numbers_in(columns[0].table, names)) > len(names) / 2
+        amounts = f"pass --value {score} if they are amounts; or " if are_numbers and score else ""
+        return (
+            f"{cited}, one of {len(names):,} different labels, but there is only one score a row: "
+            f"{amounts}name the predicted class with --predicted, or one score a class with --score-prefix"
+        )
+    choices = " or ".join(f"--positive {shown(name)}" for name in names[:2])
+    return f"{cited}, and nothing says which class a high score stands for: pass {choices}"
+
+
+def _check_classes_meet(columns: list[Categories], counts: Counter[str], scored: list[str]) -> None:
     """Stop where the outputs and the labels name the classes differently, as no prediction would be right."""
-    is_numbered = set(scored) == set(map(str, range(len(scored))))
-    is_from_one = bool(scored) and is_numbered and "0" not in counts and str(len(scored)) in counts
+    is_numbered = bool(scored) and set(scored) == set(map(str, range(len(scored))))
+    is_from_one = is_numbered and "0" not in counts and str(len(scored)) in counts
     if is_from_one or (scored and counts and not counts.keys() & set(scored)):
         cited = _cite(columns, str(len(scored)) if is_from_one else next(iter(counts)))
         raise FileError(
@@ -167,126 +202,10 @@ def _check_classes_meet(columns: list[CategoryColumn], counts: Counter[str], sco
             f"the predicted classes {shown(list(seen[0]))} and the labels {shown(list(seen[1]))} have no "
             f"name in common: write them alike, or pass --value {columns[0].column} if they are amounts"
         )
+    if scored and (unscored := sorted(counts.keys() - set(scored))):
+        note = f"{_cite(columns, unscored[0])}, a class that was not found among the scores."
+        columns[0].table.findings.note(note)
 
 
-def _clear_gaps(
-    columns: list[CategoryColumn],
-    known: list[str],
-    speaks_for_model: bool,
-    positive: str | None,
-    findings: Findings,
-) -> None:
-    """Words for "no value" become empty cells, unless the model itself uses one as a class.
-
-    `speaks_for_model` is said of the first column.
-    """
-    seen = [set(column.counts()) for column in columns]
-    everything = set().union(*seen)
-    words = {name for name in everything if is_no_value(name)}
-    unsure = {name for name in words if name.casefold() in _MAY_BE_CLASSES}
-    plain = everything - words
-    kept = unsure & {*known, positive}
-    if any(binary_spelling(name) is None for name in plain):
-        if speaks_for_model:
-            # No tool writes a gap as "none" in small letters.
-            guessed = unsure & seen[0] & {"none", *(seen[1] if len(seen) == 2 else ())}
-            for name in sorted(guessed - kept):
-                findings.note(f"{columns[0].cite(name)}, which was read as a class. {_IF_A_GAP}")
-            kept |= guessed
-        if positive is not None and all(same_binary_class(name, positive) for name in plain):
-            kept |= {name for name in unsure if name.casefold() == "none"}
-    for column in columns:
-        for name, rows in column.counts().items():
-            if name in words - kept:
-                findings.note(
-                    f"{column.cite(name)}, which was read as an empty cell ({counted(rows, 'row')})."
-                )
-        column.rename(dict.fromkeys(words - kept))
-
-
-def _is_binary(counts: Counter[str], outputs: list[str], has_score: bool) -> bool:
-    spelled = {name: rows for name, rows in counts.items() if binary_spelling(name) is not None}
-    numbers = {float(name) for name in [*counts, *outputs] if name.lstrip("-").isdecimal()}
-    if has_score and all(binary_spelling(name) is not None for name in outputs):
-        # With one side only, a common other name is no slip: the classes may be 1 and 2.
-        has_both = len(set(map(binary_spelling, spelled))) == 2
-        return sum(spelled.values()) >= counts.total() * (0.5 if has_both else 0.9)
-    if not numbers <= {0, 1} and not numbers <= {-1, 1}:
-        return False
-    return all(binary_spelling(name) is not None for name in outputs or counts) or (
-        has_score and sum(spelled.values()) >= 0.9 * counts.total()
-    )
-
-
-def _binary(
-    columns: list[CategoryColumn], counts: Counter[str], positive: str | None, negative: str | None
-) -> ClassCoding:
-    reading = BinaryClasses(ModelSettings(positive=positive), [negative] if negative else [])
-    coding = ClassCoding("score", positive, negative, columns=columns)
-    advice = f"give {shown(positive)} or {shown(negative)}" if negative else "give 1/0, true/false or yes/no"
-    for name in counts:
-        try:
-            coding.sides[name] = reading.is_positive(name, "class")
-        except BadValue:
-            for column in columns:
-                column.unusable[name] = advice
-    return coding
-
-
-def _named_binary(
-    columns: list[CategoryColumn], counts: Counter[str], scored: list[str], positive: str, source: str
-) -> ClassCoding:
-    if len(scored) > 2:
-        raise FileError(f"{source} is for two classes, and there are scores for {len(scored)}: leave it out")
-    found = [*(name for name, _ in counts.most_common()), *scored]
-    # The engine would take the first other name, but a slip in row 1 must not become the negative class.
-    others = [name for name in found if not same_binary_class(name, positive)]
-    named = [name for name in others if binary_spelling(name) is None]
-    is_spelled = binary_spelling(positive) is not None
-    if is_spelled and named and len(named) == len(others) < len(found):
-        # Beside a positive 1, the engine takes only a spelling of 0, where the file may have 2.
-        opposite = "0" if binary_spelling(positive) else "1"
-        for column in columns:
-            column.rename({named[0]: opposite})
-        counts = sum((column.counts() for column in columns), Counter())
-    negative = None if is_spelled else next(iter(others if positive.isdigit() else named), None)
-    coding = _binary(columns, counts, positive, negative)
-    is_plain_negative = is_spelled and coding.sides
-    if len(coding.sides) < len(counts) and not any(coding.sides.values()) and not is_plain_negative:
-        listed = ", ".join(map(shown, list(dict.fromkeys(others))[:10]))
-        raise FileError(
-            f"{source} is {shown(positive)}, which is not among the classes: give one of {listed}"
-        )
-    return coding
-
-
-def _cite(columns: list[CategoryColumn], name: str) -> str:
+def _cite(columns: list[Categories], name: str) -> str:
     return next(filter(None, (column.cite(name) for column in reversed(columns))), "the classes have names")
-
-
-def _which_is_positive(
-    columns: list[CategoryColumn], counts: Counter[str], score: SourceColumn | None
-) -> str:
-    names = [name for name, _ in counts.most_common()]
-    first = next((name for name in names if binary_spelling(name) is None), "")
-    cited = _cite(columns, first)
-    are_numbers = all(math.isfinite(loose_number(name)) for name in names)
-    # A third name that is rare may be a slip, which refuses only its own row.
-    kinds = len({name.casefold() for name in names})
-    if kinds > 3 or (kinds == 3 and counts[names[2]] > max(1, counts.total() / 20)):
-        amounts = f"pass --value {score} if they are amounts; or " if are_numbers and score else ""
-        return (
-            f"{cited}, one of {len(names):,} different labels, but there is only one score a row: "
-            f"{amounts}name the predicted class with --predicted, or one score a class with --score-prefix"
-        )
-    choices = " or ".join(f"--positive {shown(name)}" for name in names[:2])
-    return f"{cited}, and nothing says which class a high score stands for: pass {choices}"
-
-
-def note_near_twins(names: list[str], what: str, findings: Findings) -> None:
-    first: dict[str, str] = {}
-    for name in names:
-        folded = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-        if (twin := first.setdefault(folded, name)) != name:
-            findings.note(f"The {what} {shown(twin)} and {shown(name)} look alike, but count as two.")
-            return

@@ -1,6 +1,5 @@
-"""Columns of features. A text file has no types, so a column's first values say whether it holds numbers."""
+"""Columns of features. A type is believed; without one, the first values say whether they are numbers."""
 
-import math
 import re
 from typing import Any
 
@@ -8,37 +7,49 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scorewatch.files.batches import objects
-from scorewatch.files.columns.classes import CategoryColumn
-from scorewatch.files.columns.numbers import NumberColumn, is_no_value, loose_number
-from scorewatch.files.options import FileOptions
-from scorewatch.files.readers import RowBlock, SourceColumn, StagedTable
+from scorewatch.files.columns import cells
+from scorewatch.files.columns.categories import Categories
+from scorewatch.files.columns.numbers import Numbers, numbers_in
+from scorewatch.files.readers import Block, Column, Table
+from scorewatch.files.readers.database import is_no_value
 
 
-class FeatureReader:
+def is_numeric(table: Table, column: Column) -> bool:
+    if column.type != "text":
+        return column.type == "number"
+    sample = table.sample(column)
+    # A leading zero marks a code, such as a postcode.
+    is_code = any(re.fullmatch(r"0\d+", text) for text in sample)
+    return not is_code and len(numbers_in(table, sample)) >= len(sample) / 2
+
+
+def _category(text: str) -> str | None:
+    # No tool writes a gap as "none" in small letters.
+    return None if is_no_value(text) and text != "none" else cells.trimmed(text)
+
+
+class Features:
     """No value refuses its row. Text among numbers stays text, as it would from the SDK."""
 
-    def __init__(self, staged: StagedTable, columns: dict[str, SourceColumn], options: FileOptions) -> None:
-        self._staged = staged
-        self._numbers: dict[str, NumberColumn] = {}
-        self._categories: dict[str, CategoryColumn] = {}
-        for name, column in columns.items():
-            given = [text for text in staged.sample(column) if not is_no_value(text)]
-            # A leading zero marks a code, such as a postcode.
-            is_code = any(re.fullmatch(r"0\d+", text) for text in given)
-            if not is_code and 2 * sum(math.isnan(loose_number(text)) for text in given) <= len(given):
-                self._numbers[name] = NumberColumn(staged, column, options)
-            else:
-                own = self._categories[name] = CategoryColumn(staged, column, are_classes=False)
-                own.rename({text: None for text in own.counts() if is_no_value(text) and text != "none"})
-                own.respell_as_typed()
+    def __init__(self, table: Table, columns: dict[str, Column], numbers: Numbers) -> None:
+        self._numbers = numbers
+        self._numeric = {name: each for name, each in columns.items() if is_numeric(table, each)}
+        self._strings = {name: each for name, each in columns.items() if each.type == "string"}
+        self._categories = {
+            name: Categories(table, each, _category).with_types()
+            for name, each in columns.items()
+            if name not in self._numeric | self._strings
+        }
 
-    def read(self, block: RowBlock) -> dict[str, NDArray[Any]]:
+    def read(self, block: Block) -> dict[str, NDArray[Any]]:
         features = {name: column.read(block) for name, column in self._categories.items()}
-        fetched = block.fetch(*(column.sql for column in self._numbers.values())) if self._numbers else []
-        for (name, column), raw in zip(self._numbers.items(), fetched, strict=True):
-            odd = block.with_own_refusals()
-            features[name] = column.read(odd, raw)
-            if words := [at for at in odd.bad if np.isnan(features[name][at])]:
-                features[name] = objects(features[name].tolist())
-                features[name][words] = objects(block.texts(self._staged.text(column.column)))[words]
+        features |= {name: objects(block.texts(column.field)) for name, column in self._strings.items()}
+        odd = block.with_own_refusals()
+        found = self._numbers.read_all(list(self._numeric.values()), odd)
+        for (name, column), numbers in zip(self._numeric.items(), found, strict=True):
+            features[name] = numbers
+            if unread := [at for at in odd.bad if np.isnan(numbers[at])]:
+                texts = block.texts(column.text)
+                features[name] = objects(numbers.tolist())
+                features[name][unread] = [None if is_no_value(texts[at]) else texts[at] for at in unread]
         return features

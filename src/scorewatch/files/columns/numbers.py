@@ -1,129 +1,125 @@
-"""Columns of numbers, with a decimal point or a decimal comma."""
+"""Numbers as people and spreadsheets write them, read by DuckDB."""
 
-import math
-import re
-import unicodedata
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scorewatch.events import SCORE_OVERSHOOT, binary_spelling
 from scorewatch.files.batches import with_gaps
 from scorewatch.files.findings import FileError
-from scorewatch.files.options import FileOptions
-from scorewatch.files.readers import RowBlock, SourceColumn, StagedTable
+from scorewatch.files.readers import Block, Column, Table
+from scorewatch.files.readers.database import in_ascii, let, literal
 
-NO_VALUE = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"}
-# Beyond this share, scores outside 0 to 1 are not slips, and the rest would give a biased result.
-_STRAY_SHARE = 0.01
+# By the decimal mark. India groups by hundreds above the thousand.
+_DIGITS = {
+    ".": r"(?:[1-9]\d{0,2}(?:,\d\d)*(?:[, ']\d{3})+(?:\.\d*)?|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)",
+    ",": r"(?:[1-9]\d{0,2}(?:[. ']\d{3})+(?:,\d*)?|(?:\d+,?\d*|,\d+)(?:[eE][-+]?\d+)?)",
+}
+_OTHER = {".": ",", ",": "."}
+_CURRENCY = r" *(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|[元円]) *"
+_ADVICE = "give a finite number"
 
 
-def is_no_value(text: str | None) -> bool:
-    """An empty cell, or one of the words that R, pandas, Excel and databases write for one."""
-    return text is None or text.strip().casefold() in NO_VALUE
+def _bare(text: str) -> str:
+    return f"trim(regexp_replace({in_ascii(text)}, '{_CURRENCY}', ' '))"
 
 
-def parse_number(text: str, decimal: str = ".") -> float:
-    """A number as people write it: grouped, as a percentage, in full-width digits. NaN if it is none."""
-    text = unicodedata.normalize("NFKC", text).strip().replace("\u2212", "-")
-    group = "," if decimal == "." else "."
-    if re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+(?:[{decimal}]\d*)?", text):
-        text = re.sub(f"[{group} ']", "", text)
-    scale = "e-2" if text.endswith("%") else ""
+def _fits(bare: str, mark: str) -> str:
+    """Accounts write a negative number as (45.5) or 45.5-."""
+    digits = _DIGITS[mark]
+    form = rf"[-+]? ?{digits} ?%?|\( ?{digits} ?%? ?\)|{digits} ?-"
+    return f"regexp_full_match({bare}, {literal(form)})"
+
+
+def number_sql(text: str, mark: str = ".") -> str:
+    """A cell that is a number with only one of the marks has that one. `mark` settles those such as 1,200."""
+
+    def reading(own: str) -> str:
+        digits = f"regexp_replace(bare, '^[-(]|[-)%]$|[{_OTHER[own]} ''%]', '', 'g')"
+        scaled = f"replace({digits}, ',', '.') || CASE WHEN contains(bare, '%') THEN 'e-2' ELSE '' END"
+        return f"WHEN {_fits('bare', own)} THEN try_cast({scaled} AS DOUBLE)"
+
+    sign = "CASE WHEN regexp_matches(bare, '^[-(]|-$') THEN -1 ELSE 1 END"
+    written = let("bare", _bare(text), f"{sign} * CASE {reading(mark)} {reading(_OTHER[mark])} END")
+    plain = text if mark == "." else f"CASE WHEN NOT contains({text}, '.') THEN replace({text}, ',', '.') END"
+    return f"CASE WHEN {text} IS NOT NULL THEN coalesce(try_cast({plain} AS DOUBLE), {written}) END"
+
+
+def numbers_in(table: Table, texts: list[str]) -> list[float]:
+    """Those of some cells that are numbers, for telling what a column holds."""
     try:
-        return float(text.removesuffix("%").rstrip().replace(decimal, ".") + scale)
+        return [float(text) for text in texts]
     except ValueError:
-        return math.nan
+        return [number for number in table.convert(number_sql("cell"), texts) if number is not None]
 
 
-def loose_number(text: str) -> float:
-    """A number with either decimal mark, for telling what a column holds."""
-    number = parse_number(text, ",") if "," in text else math.nan
-    return parse_number(text) if math.isnan(number) else number
+def holds_numbers(table: Table, column: Column, *, probabilities: bool = False) -> bool:
+    sample = table.sample(column)
+    good = [each for each in numbers_in(table, sample) if not probabilities or 0 <= each <= 1.001]
+    return len(good) > len(sample) * (0.9 if probabilities else 0.5)
 
 
-class NumberColumn:
-    """Reads one column. DuckDB converts the plain cells, and Python the few others."""
+class Numbers:
+    """Reads a staged file's columns of numbers, all with one decimal mark."""
 
-    def __init__(
-        self, staged: StagedTable, column: SourceColumn, options: FileOptions, *, fractions: bool = False
-    ) -> None:
-        """`fractions` says that no value reaches a thousand, so that a comma can only be a decimal mark."""
-        self.column = column
-        self._staged = staged
-        self._fractions = fractions
-        self._text = staged.text(column)
-        self._parse: Callable[[str], float] = loose_number if fractions else parse_number
-        self.sql = field = staged.field(column)
-        if column.is_number:
-            return
-        if fractions:
-            field = f"replace({field}, ',', '.')"
-        elif options.decimal == "comma" or (not options.decimal and self._has_decimal_comma()):
-            self._parse = partial(parse_number, decimal=",")
-            field = f"CASE WHEN NOT contains({field}, '.') THEN replace({field}, ',', '.') END"
-        self.sql = f"try_cast({field} AS DOUBLE)"
+    def __init__(self, table: Table, columns: Iterable[Column], decimal: str | None) -> None:
+        self._table = table
+        self._untyped = [column for column in columns if column.type != "number"]
+        self._mark = {"point": ".", "comma": ","}[decimal] if decimal else self._only_mark()
 
-    def _has_decimal_comma(self) -> bool:
-        def cite(mark: str, pattern: str, unless: str = "") -> str | None:
-            where = f"contains({self._text}, '{mark}') AND regexp_full_match({self._text}, '{pattern}')"
-            return self._staged.cite(
-                self.column, f"{where} AND NOT regexp_full_match({self._text}, '{unless}')"
+    def _only_mark(self) -> str:
+        def cite(mark: str, *, fits_other: bool) -> str | None:
+            for column in self._untyped:
+                fits = f"{_fits('bare', mark)} AND {_fits('bare', _OTHER[mark])} = {fits_other}"
+                # 1,200 fits both marks, and 1,200,300 only the point, though it has none.
+                has_mark = f"contains({column.text}, '{mark if fits_other else ','}')"
+                has_mark += "" if fits_other else f" OR contains({column.text}, '.')"
+                where = f"CASE WHEN {has_mark} THEN {let('bare', _bare(column.text), fits)} END"
+                if cited := self._table.cite(column, where):
+                    return cited
+            return None
+
+        # Semicolons part the cells where the comma is the decimal mark, even if no cell has one.
+        commas = " OR ".join(f"contains({column.text}, ',')" for column in self._untyped)
+        if not commas or not (self._table.separator == ";" or self._table.fetch("1", commas, "LIMIT 1")):
+            return "."
+        shown = {mark: cited for mark in _DIGITS if (cited := cite(mark, fits_other=False))}
+        if len(shown) != 1 and (unclear := cite(",", fits_other=True) or cite(".", fits_other=True)):
+            why = f"the file has both marks ({'; '.join(shown.values())})" if shown else "no cell shows which"
+            raise FileError(
+                f"{unclear}, where the mark may be for decimals or thousands, and {why}: say which is the "
+                "decimal mark with --decimal comma or --decimal point"
             )
+        return next(iter(shown), ".")
 
-        def decimal(mark: str, other: str) -> str | None:
-            grouped = rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+"
-            return cite(mark, rf"[-+]?[\d{other} ]*[{mark}]\d+([eE][-+]?\d+)? ?%?", grouped)
+    def sql(self, column: Column) -> str:
+        if column.type == "number":
+            return f"try_cast({column.field} AS DOUBLE)"
+        return number_sql(column.text, self._mark)
 
-        if not (comma := cite(",", r"[-+]?[\d., ]*\d([eE][-+]?\d+)? ?%?")):
-            return False
-        if decimal(",", "."):
-            return True
-        if decimal(".", ","):
-            return False
-        raise FileError(
-            f"{comma}, where the comma may mark decimals or thousands: "
-            "say which is the decimal mark with --decimal comma or --decimal point"
+    def check(self, column: Column, flag: str) -> None:
+        self._table.check_readable(
+            column, number_sql("cell"), f"{_ADVICE}, or name another column with {flag}"
         )
 
-    def check_probabilities(self) -> None:
-        if not self._fractions:
-            return
-        outside = f"isfinite({self.sql}) AND abs({self.sql} - 0.5) > {0.5 + SCORE_OVERSHOOT}"
-        strays, numbers = self._staged.one(f"count(*) FILTER ({outside}), count({self.sql})")
-        if strays > max(1, numbers * _STRAY_SHARE):
-            raise FileError(
-                f"{self._staged.cite(self.column, outside)}, and {strays:,} of its {numbers:,} values are "
-                'not probabilities: pass --score-type raw (the setting is score_type = "raw"), or name '
-                "another column with --score"
-            )
-
-    def read(self, block: RowBlock, fetched: NDArray[Any] | None = None) -> NDArray[np.float64]:
+    def read_all(self, columns: Sequence[Column], block: Block) -> list[NDArray[np.float64]]:
         """NaN for an empty cell. Any other that is no finite number refuses its row."""
-        fetched = block.fetch(self.sql)[0] if fetched is None else fetched
-        numbers: NDArray[np.float64] = np.ma.filled(fetched.astype(np.float64), np.nan)
-        odd = np.flatnonzero(~np.isfinite(numbers)).tolist()
-        texts = block.texts(self._text) if odd else []
-        for index in odd:
-            text = texts[index]
-            if text is not None and not is_no_value(text):
-                numbers[index] = self._parse(text)
-                if not math.isfinite(numbers[index]):
-                    block.refuse(index, self.column, text, "give a finite number")
-        return numbers
+        found = []
+        # The full rule is slow to plan, so a column is read by it only where a cast leaves cells unread.
+        casts = (
+            self.sql(each) if self._mark == "," else f"try_cast({each.field} AS DOUBLE)" for each in columns
+        )
+        for column, numbers in zip(columns, block.fetch(*casts) if columns else (), strict=True):
+            if np.ma.is_masked(numbers):
+                (numbers,) = block.fetch(self.sql(column))
+            found.append(np.ma.filled(numbers, np.nan))
+            block.refuse_unread(column, ~np.isfinite(found[-1]), _ADVICE)
+        return found
 
-    def read_with_gaps(self, block: RowBlock) -> NDArray[Any]:
-        numbers = self.read(block)
+    def read(self, column: Column, block: Block) -> NDArray[np.float64]:
+        return self.read_all([column], block)[0]
+
+    def read_with_gaps(self, column: Column, block: Block) -> NDArray[Any]:
+        numbers = self.read(column, block)
         return with_gaps(numbers, np.isnan(numbers))
-
-
-class GradeColumn(NumberColumn):
-    """Relevance, which a column of clicks gives as true and false."""
-
-    def __init__(self, staged: StagedTable, column: SourceColumn, options: FileOptions) -> None:
-        super().__init__(staged, column, options)
-        number = self._parse
-        self._parse = lambda text: number(text) if (side := binary_spelling(text)) is None else float(side)

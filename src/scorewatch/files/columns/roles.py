@@ -7,53 +7,57 @@ from fnmatch import fnmatchcase
 from scorewatch.events import binary_spelling, shown
 from scorewatch.events.protocol import MAX_FEATURES
 from scorewatch.files import names
-from scorewatch.files.columns import joins, outputs
+from scorewatch.files.columns import cells, joins, outputs
+from scorewatch.files.columns.numbers import holds_numbers
 from scorewatch.files.columns.picker import ColumnPicker
-from scorewatch.files.findings import FileError, Findings
+from scorewatch.files.findings import FileError
 from scorewatch.files.options import FileOptions
-from scorewatch.files.readers import SourceColumn, SourceTable
+from scorewatch.files.readers import Column, Table
 
+_GRADES = {*"012345", "True", "False"}
 _OUTPUTS = ("score", "scores", "value", "ranking", "rank", "predicted")
-_ROLES = ("id", "item", *_OUTPUTS, "classes", "label", "timestamp", "label_timestamp", "version")
+_ROLES = ("item", *_OUTPUTS, "classes", "label", "timestamp", "label_timestamp", "version")
 
 
 @dataclass
 class ColumnRoles:
-    """With `item`, the file is a ranking in long form, one row a query and item, and `id` is the query."""
+    """With `item`, the file is a ranking in long form, one row a query and item, and `key` is the query."""
 
-    id: SourceColumn | None = None
-    item: SourceColumn | None = None
-    rank: SourceColumn | None = None
-    ranking: SourceColumn | None = None
-    score: SourceColumn | None = None
+    # The columns of the id.
+    key: list[Column] = field(default_factory=list)
+    item: Column | None = None
+    rank: Column | None = None
+    ranking: Column | None = None
+    score: Column | None = None
     # All of a row's scores in one cell, as a mapping or a list; and the names of that list's classes.
-    scores: SourceColumn | None = None
-    classes: SourceColumn | None = None
-    class_scores: dict[str, SourceColumn] = field(default_factory=dict)
-    predicted: SourceColumn | None = None
-    value: SourceColumn | None = None
-    label: SourceColumn | None = None
-    timestamp: SourceColumn | None = None
-    label_timestamp: SourceColumn | None = None
-    version: SourceColumn | None = None
+    scores: Column | None = None
+    classes: Column | None = None
+    class_scores: dict[str, Column] = field(default_factory=dict)
+    predicted: Column | None = None
+    value: Column | None = None
+    label: Column | None = None
+    timestamp: Column | None = None
+    label_timestamp: Column | None = None
+    version: Column | None = None
     version_name: str | None = None
-    segments: dict[str, SourceColumn] = field(default_factory=dict)
-    features: dict[str, SourceColumn] = field(default_factory=dict)
+    segments: dict[str, Column] = field(default_factory=dict)
+    features: dict[str, Column] = field(default_factory=dict)
 
     @property
-    def outputs(self) -> list[SourceColumn]:
+    def outputs(self) -> list[Column]:
         """The columns that hold what the model answered, the main one first."""
         return [*self.class_scores.values(), *filter(None, (getattr(self, role) for role in _OUTPUTS))]
 
-    def by_role(self) -> dict[str, SourceColumn]:
+    def by_role(self) -> dict[str, Column]:
         return {role: column for role in _ROLES if (column := getattr(self, role))}
 
-    def columns(self) -> list[SourceColumn]:
+    def columns(self, *, with_key: bool = True) -> list[Column]:
         groups = (self.by_role(), self.class_scores, self.segments, self.features)
-        return [column for group in groups for column in group.values()]
+        return [column for group in groups for column in group.values()] + self.key * with_key
 
     def __str__(self) -> str:
-        parts = [f"{role.replace('_', ' ')} = {column}" for role, column in self.by_role().items()]
+        parts = [f"id = {' + '.join(map(str, self.key))}"] if self.key else []
+        parts += [f"{role.replace('_', ' ')} = {column}" for role, column in self.by_role().items()]
         for role in ("class_scores", "segments", "features"):
             if own := list(map(str, getattr(self, role).values())):
                 parts.append(
@@ -65,21 +69,23 @@ class ColumnRoles:
         return "; ".join(parts)
 
 
-def choose(tables: list[SourceTable], options: FileOptions, findings: Findings) -> list[ColumnRoles]:
+def choose(tables: list[Table], options: FileOptions) -> list[ColumnRoles]:
     """The roles in a file of predictions and, if there is a second table, in the file of its labels."""
     table, has_label_file = tables[0], len(tables) > 1
     # A part of a key may be the time or a segment as well.
     reserved = [*options.id[: len(options.id) == 1], *options.prediction_columns]
-    picker = ColumnPicker(table, reserved + ([] if has_label_file else options.label_columns), findings)
+    picker = ColumnPicker(table, reserved + ([] if has_label_file else options.label_columns))
     roles = _long_form(picker, options) or ColumnRoles(ranking=outputs.take_ranking(picker, options))
     ranked = bool(roles.item or roles.ranking) or options.output == "ranking"
     id_names = names.ID + (names.QUERY + names.USER if ranked else ())
     given_id = options.id if has_label_file else options.id or options.label_id
-    roles.id = roles.id or joins.take_id(picker, given_id, "--id", id_names)
+    roles.key = roles.key or picker.key(given_id, "--id", id_names)
     if has_label_file:
         labels = _label_file(tables[1], picker, roles, ranked, options)
         if own := picker.candidates(names.LABEL):
-            findings.note(f"{table.name}: column {own[0]} was not used, as the labels come from --labels.")
+            table.findings.note(
+                f"{table.name}: column {own[0]} was not used, as the labels come from --labels."
+            )
     else:
         labels = roles
         _take_label(picker, roles, ranked, options, names.LABEL_TIMESTAMP)
@@ -89,7 +95,7 @@ def choose(tables: list[SourceTable], options: FileOptions, findings: Findings) 
     else:
         roles.version = picker.take(options.version, "--model-version", names.VERSION)
     if not roles.item and not roles.ranking:
-        found = outputs.take_outputs(picker, lambda: outputs.classes_in(tables[-1], labels.label), options)
+        found = outputs.take_outputs(picker, outputs.LabelValues(tables[-1], labels.label), options)
         vars(roles).update(found)
     if not roles.outputs and not has_label_file:
         _as_lone_labels(picker, roles, given_id, options)
@@ -99,14 +105,19 @@ def choose(tables: list[SourceTable], options: FileOptions, findings: Findings) 
         roles.segments = {own: each for own, each in roles.segments.items() if each != column}
         roles.segments[name.strip().removeprefix("segments.")] = column
     roles.features = _features(picker, roles, options.features)
+    if roles.item or roles.ranking or not roles.outputs:
+        _check_relevance(tables[-1], labels, options)
     return [roles, labels][: len(tables)]
 
 
-def _features(picker: ColumnPicker, roles: ColumnRoles, given: tuple[str, ...]) -> dict[str, SourceColumn]:
+def _features(picker: ColumnPicker, roles: ColumnRoles, given: tuple[str, ...]) -> dict[str, Column]:
     """A pattern passes over the columns with another role, such as the label, and those that hold fields."""
     table = picker.table
-    found: list[SourceColumn | None] = []
-    others = {each.name for each in (*roles.by_role().values(), *roles.outputs)} | {names.ROW_NAMES, ""}
+    found: list[Column | None] = []
+    others = {each.name for each in (*roles.key, *roles.by_role().values(), *roles.outputs)} | {
+        names.ROW_NAMES,
+        "",
+    }
     others |= {each.name.rpartition(".")[0] for each in table.columns}
     for pattern in given:
         if re.search(r"[*?]", pattern):
@@ -135,8 +146,8 @@ def _long_form(picker: ColumnPicker, options: FileOptions) -> ColumnRoles | None
     if not (options.item or (options.item is None and is_usual and not options.value)):
         return None
     roles = ColumnRoles(item=picker.take(options.item, "--item", names.ITEM))
-    roles.id = joins.take_id(picker, options.id, "--id", names.LIST + names.USER + names.ID)
-    if not roles.id:
+    roles.key = picker.key(options.id, "--id", names.LIST + names.USER + names.ID)
+    if not roles.key:
         raise picker.lacks("column for the query that each row's item belongs to", "--id")
     if not options.score:
         roles.rank = picker.take(options.rank, "--rank", names.RANK)
@@ -152,7 +163,7 @@ def _take_label(
     roles.label = picker.take(options.label, "--label", tiers)
     if roles.label and options.label is None and not ranked:
         # A less usual name is a rival only if its column holds the same classes, in other rows.
-        def classes(column: SourceColumn) -> list[str | bool]:
+        def classes(column: Column) -> list[str | bool]:
             return [
                 text if (side := binary_spelling(text)) is None else side
                 for text in picker.table.sample(column)
@@ -166,22 +177,19 @@ def _take_label(
 
 
 def _label_file(
-    table: SourceTable, main: ColumnPicker, predictions: ColumnRoles, ranked: bool, options: FileOptions
+    table: Table, main: ColumnPicker, predictions: ColumnRoles, ranked: bool, options: FileOptions
 ) -> ColumnRoles:
     key = options.label_id or options.id
-    picker, roles = ColumnPicker(table, [*key, *options.label_columns], main.findings), ColumnRoles()
+    picker, roles = ColumnPicker(table, [*key, *options.label_columns]), ColumnRoles()
     if ranked and options.item != "":
         name = options.item or (predictions.item and predictions.item.name)
         same = table.find(name) if isinstance(name, str) else None
         roles.item = picker.only([same] if same else picker.candidates(names.ITEM), "--item")
     _take_label(picker, roles, ranked, options, names.LABEL_TIMESTAMP + names.TIMESTAMP)
     tiers = (names.LIST + names.USER if ranked else ()) + names.ID
-    predictions.id, roles.id = joins.join_columns(main, picker, predictions.id, tiers, options) or (
-        None,
-        None,
-    )
-    if predictions.id and roles.id and not (predictions.item or roles.item):
-        joins.check_no_rival(main.table, table, (predictions.id, roles.id), options)
+    predictions.key, roles.key = joins.join_keys(main, picker, predictions.key, tiers, options)
+    if len(roles.key) == 1 and not (predictions.item or roles.item):
+        joins.check_no_rival(main.table, table, (predictions.key[0], roles.key[0]), options)
     if roles.label or roles.item:
         return roles
     # The one column that is left is the label, unless its name is that of an id or an output.
@@ -197,11 +205,35 @@ def _as_lone_labels(
     picker: ColumnPicker, roles: ColumnRoles, given_id: tuple[str, ...], options: FileOptions
 ) -> None:
     """With no predictions at hand, nothing but the names can show which column joins the labels."""
-    if roles.id and roles.label and not roles.item and not given_id:
-        is_own = joins.counts_rows(picker.table, roles.id)
+    if roles.key and roles.label and not roles.item and not given_id:
+        is_own = joins.counts_rows(picker.table, roles.key[0])
         others = [each for each in joins.id_like(picker.table) if each in picker.free]
         picker.only(
-            [roles.id, *(each for each in others if is_own or names.key(each.name) in names.ANY_ID)], "--id"
+            [*roles.key, *(each for each in others if is_own or names.key(each.name) in names.ANY_ID)], "--id"
         )
     if roles.timestamp in map(picker.table.find, given_id) and options.timestamp is None:
         roles.timestamp = None  # In a key it is the prediction's time, which would teach a delay of 0.
+
+
+def _check_relevance(table: Table, roles: ColumnRoles, options: FileOptions) -> None:
+    """Stop where grades would be read as items, or where they would be overlooked."""
+    if roles.label and not roles.item:
+        sample = [text for text in table.sample(roles.label) if text.startswith("[")]
+        lists = {text: [cells.name(item) for item in cells.listed_items([text])] for text in sample}
+        repeating = [text for text, items in lists.items() if len(set(items)) < len(items)]
+        if repeating and all(_GRADES.issuperset(items) for items in lists.values()):
+            raise FileError(
+                f"{table.name}: column {roles.label} has {shown(repeating[0])}, which looks like one grade "
+                "a rank: give the relevant items, each once, or a mapping of item to relevance"
+            )
+    if not roles.item or roles.label or roles.outputs or options.label is not None:
+        return
+    for column in table.columns:
+        if not column.name or column in roles.columns() or names.key(column.name).endswith("id"):
+            continue
+        sample = table.sample(column)
+        if holds_numbers(table, column) or (sample and None not in map(binary_spelling, sample)):
+            raise FileError(
+                f"{table.name}: column {column} may be the relevance: pass --label {column} if it is, or "
+                "--label '' if every item in the file is relevant"
+            )

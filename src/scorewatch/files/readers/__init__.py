@@ -1,6 +1,5 @@
-"""Open a file of any format as a table. Nothing here knows what a column means."""
+"""Open a file of any format, or a data frame, as a table. Nothing here knows what a column means."""
 
-from scorewatch.files.readers.staging import RowBlock, StagedTable
-from scorewatch.files.readers.table import SourceColumn, SourceTable
+from scorewatch.files.readers.table import Block, Column, Table
 
-__all__ = ["RowBlock", "SourceColumn", "SourceTable", "StagedTable"]
+__all__ = ["Block", "Column", "Table"]

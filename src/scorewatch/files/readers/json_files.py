@@ -2,31 +2,26 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from scorewatch.events.protocol import MAX_FEATURES
 from scorewatch.files import names
-from scorewatch.files.findings import FileError
-from scorewatch.files.readers.table import (
-    Database,
-    SourceColumn,
-    SourceTable,
-    literal,
-    path_literal,
-    text_column,
-)
-from scorewatch.files.readers.unpack import ScratchFile
+from scorewatch.files.findings import FileError, Findings
+from scorewatch.files.readers.database import Database, let, literal, make_room, path_literal
+from scorewatch.files.readers.table import BROKEN, DATA, Column, ColumnType, Table
+from scorewatch.files.readers.unpack import Unpacked
 
+_TYPES: dict[type, ColumnType] = {str: "string", int: "number", float: "number"}
 _MAX_DEPTH = 3
 # An object with more keys than this is a mapping of classes or items, not a group of columns.
 MAX_NESTED_KEYS = 50
 
 
-def open_json(file: ScratchFile, head: str, database: Database) -> SourceTable:
+def open_json(file: Unpacked, head: str, database: Database, findings: Findings) -> Table:
     lines = [line for line in head.split("\n", 20)[:20] if line.strip()]
     if head[0] == "[":
         shape = "array"
@@ -35,57 +30,61 @@ def open_json(file: ScratchFile, head: str, database: Database) -> SourceTable:
     else:
         shape = _rewrite_document(file)
     by_line = shape == "newline_delimited"
-    source = (
+    records = (
         f"read_json_objects({path_literal(file.path)}, format = '{shape}', ignore_errors = {by_line}, "
         "hive_partitioning = false, maximum_object_size = 4000000)"
     )
-    paths = dict.fromkeys(
-        path
-        for (record,) in database.execute(f"SELECT json(json) FROM {source} LIMIT 200").fetchall()
-        for path in _paths(json.loads(record or "null"), ())
-    )
+    types: dict[tuple[str, ...], set[ColumnType]] = defaultdict(set)
+    for (record,) in database.execute(f"SELECT json(json) FROM {records} LIMIT 200").fetchall():
+        for path, value in _fields(json.loads(record or "null"), ()):
+            types[path] |= set() if value is None else {_TYPES.get(type(value), "text")}
+    make_room(database, len(types))
     # A key may first appear on the last line, as a label does in a log of events.
-    keys = database.execute(f"SELECT DISTINCT unnest(json_keys(json)) FROM {source} ORDER BY 1 LIMIT 20000")
-    paths.update(dict.fromkeys((key,) for (key,) in keys.fetchall()))
+    keys = database.execute(f"SELECT DISTINCT unnest(json_keys(json)) FROM {records} ORDER BY 1 LIMIT 20000")
+    paths = list(dict.fromkeys([*types, *keys.fetchall()]))
     if not paths:
         raise FileError(f'{file.name} has no records: give JSON objects such as {{"score": 0.9, "label": 1}}')
-    return SourceTable(
+    # One call for all fields, as each call parses the record.
+    cells = f"json_extract_string(json, [{', '.join(map(_pointer, paths))}])"
+    table = Table(
         file,
         database,
-        [text_column(".".join(path), f"json_extract_string(json, {_pointer(path)})") for path in paths],
-        source,
-        is_broken="json IS NULL OR NOT starts_with(json, '{')",
+        findings,
+        f"(SELECT starts_with(json, '{{') AS is_object, {cells} AS cells FROM {records})",
+        row_kind=f"CASE WHEN is_object THEN {DATA} ELSE {BROKEN} END",
         unread_rows=lambda: _blank_lines(file.path) if by_line else [],
     )
+    for place, path in enumerate(paths, 1):
+        table.add(".".join(path), f"cells[{place}]", types[path].pop() if len(types[path]) == 1 else "text")
+    return table
 
 
-def with_nested_fields(table: SourceTable, wanted: list[str]) -> SourceTable:
+def add_nested_fields(table: Table, wanted: list[str]) -> Table:
     """Add a column for each dotted name that reaches into JSON, and each field of "NAME.*" and `segments`."""
     parents = [name.removesuffix(".*") for name in ("segments.*", *wanted) if name.endswith(".*")]
     wanted = [name for name in wanted if "*" not in name]
-    for parent, sql in (
-        (each.name, f"{each.sql}::VARCHAR") for each in table.columns if each.name in parents
-    ):
-        keys = f"DISTINCT unnest(CASE WHEN json_valid({sql}) THEN json_keys({sql}) END)"
-        wanted += sorted(f"{parent}.{key}" for (key,) in table.rows([keys], "true", MAX_FEATURES + 1))
-    added: dict[str, SourceColumn] = {}
+    for parent in (each for each in table.columns if each.name in parents):
+        keys = f"DISTINCT unnest(CASE WHEN json_valid({parent.text}) THEN json_keys({parent.text}) END)"
+        wanted += sorted(
+            f"{parent.name}.{key}" for (key,) in table.fetch(keys, "true", f"LIMIT {MAX_FEATURES + 1}")
+        )
     for name in wanted:
         if not table.find(name) and (column := _nested_column(table, name)):
-            added.setdefault(names.key(name), column)
             # A list beside a list of scores may name their classes.
-            parent = name.rpartition(".")[0]
-            if table.sample(column)[0][0] == "[" and (whole := _nested_column(table, parent)):
+            parent_name = name.rpartition(".")[0]
+            if table.sample(column)[0][0] == "[" and (whole := _nested_column(table, parent_name)):
                 beside = re.findall(r"""["'](\w+)["']:\s*\[""", table.sample(whole)[0])
-                wanted += {f"{parent}.{key}" for key in beside} - set(wanted)
-    return replace(table, columns=[*table.columns, *added.values()]) if added else table
+                wanted += {f"{parent_name}.{key}" for key in beside} - set(wanted)
+            table.columns.append(column)
+    return table
 
 
-def _nested_column(table: SourceTable, name: str) -> SourceColumn | None:
+def _nested_column(table: Table, name: str) -> Column | None:
     """From the longest start of the name that is a column. None if no row has that field."""
     path = ["segments", name[9:]] if name.startswith("segments.") else re.split(r"[.\[\]]+", name.rstrip("]"))
     for depth in range(len(path), 0, -1):
         if parent := table.find(".".join(path[:depth])):
-            column = text_column(name, reduce(_field, path[depth:], f"{parent.sql}::VARCHAR"))
+            column = table.derived(name, reduce(_field, path[depth:], parent.text))
             return column if table.sample(column) else None
     return None
 
@@ -98,7 +97,7 @@ def _field(document: str, key: str) -> str:
     field = (
         f"CASE WHEN json_valid(doc) THEN coalesce(json_extract_string(doc, {_pointer((key,))}), {inner}) END"
     )
-    return f"list_transform(list_transform([{document}], lambda cell: {as_json}), lambda doc: {field})[1]"
+    return let("doc", let("cell", document, as_json), field)
 
 
 def _blank_lines(path: Path) -> list[int]:
@@ -114,18 +113,18 @@ def _is_json(text: str) -> bool:
     return True
 
 
-def _paths(value: Any, parent: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+def _fields(value: Any, parent: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
     if isinstance(value, dict) and len(parent) < _MAX_DEPTH and (not parent or len(value) <= MAX_NESTED_KEYS):
         for key, child in value.items():
-            yield (*parent, key)
-            yield from _paths(child, (*parent, key))
+            yield (*parent, key), child
+            yield from _fields(child, (*parent, key))
 
 
 def _pointer(path: tuple[str, ...]) -> str:
     return literal("".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path))
 
 
-def _rewrite_document(file: ScratchFile) -> str:
+def _rewrite_document(file: Unpacked) -> str:
     """Rewrite one JSON object that holds a table as a record a line, and say which shape the file now has."""
     try:
         document = json.loads(file.path.read_bytes())

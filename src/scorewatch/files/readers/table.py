@@ -1,105 +1,85 @@
-"""A file as DuckDB reads it, before any column has a role."""
+"""A file as a table. Columns are looked at in place; those in use are staged and read in blocks."""
 
-import glob
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field
-from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-import duckdb
+import numpy as np
+from numpy.typing import NDArray
 
 from scorewatch.events import MAX_CLASSES, shown
 from scorewatch.files import names
-from scorewatch.files.findings import FileError
-from scorewatch.files.readers.unpack import ScratchFile
+from scorewatch.files.findings import FileError, Findings, counted
+from scorewatch.files.readers.database import Database, id_hash, is_no_value, trimmed
+from scorewatch.files.readers.unpack import Unpacked
 
-Database = duckdb.DuckDBPyConnection
+# A cell of "text" may be anything, as in CSV. The other types are what a typed source says, and are believed.
+ColumnType = Literal["text", "string", "number"]
+# What a row is.
+DATA, BLANK, HEADER, REORDERED_HEADER, BROKEN, TOTAL = range(6)
 
 _SAMPLE_ROWS = 200
-_MEGABYTES = 160
-_MEGABYTES_A_COLUMN = 2
-
-
-def connect(folder: Path) -> Database:
-    """A database that spills into `folder`, so that memory does not grow with the file."""
-    database = duckdb.connect(
-        config={
-            "temp_directory": str(folder / "spill"),
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "python_enable_replacements": False,
-            "memory_limit": f"{_MEGABYTES}MB",
-            "threads": 2,
-        }
-    )
-    database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    # The tables live for seconds: compressing them would cost more than it saves.
-    database.execute("SET force_compression = 'uncompressed'")
-    # Every reader relies on the order of rows. This turns a long IN list into a join, which may lose it.
-    database.execute("SET disabled_optimizers = 'in_clause'")
-    return database
-
-
-def make_room(database: Database, columns: int) -> None:
-    """DuckDB keeps a few blocks in memory for each column that it writes."""
-    database.execute(f"SET memory_limit = '{_MEGABYTES + _MEGABYTES_A_COLUMN * columns}MB'")
-
-
-def literal(text: str) -> str:
-    """Text as an SQL string."""
-    return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
-
-
-def path_literal(path: Path) -> str:
-    return literal(glob.escape(str(path)))
+_HASHES_IN_MEMORY = 3_000_000
+_TOTAL_WORDS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "合计", "总计", "合計", "總計"}
 
 
 @dataclass(frozen=True)
-class SourceColumn:
-    """`sql` gives text without outer spaces, and NULL for an empty cell; or a number, if `is_number`."""
+class Column:
+    """`field` is its name in SQL."""
 
     name: str
-    sql: str
-    is_number: bool = False
+    field: str
+    type: ColumnType
+
+    @property
+    def text(self) -> str:
+        """SQL for a cell as text without outer spaces, or NULL if it is empty."""
+        return trimmed(self.field) if self.type == "string" else f"{self.field}::VARCHAR"
 
     def __str__(self) -> str:
         return shown(self.name)
 
 
-def text_column(name: str, sql: str) -> SourceColumn:
-    return SourceColumn(name.strip(), f"nullif(trim({sql}), '')")
+@dataclass(eq=False)
+class Table:
+    """`reader` is a FROM clause that passes over broken rows, and `checked_reader` one that records them."""
 
-
-@dataclass
-class SourceTable:
-    """A file with names for its columns, and the SQL that reads it."""
-
-    file: ScratchFile
+    file: Unpacked
     database: Database
-    columns: list[SourceColumn]
-    # FROM clauses: one that passes over broken rows, to look at values, and one that records them.
-    source: str
-    checked_source: str = ""
-    # Conditions on a row of the source.
-    is_blank: str = "false"
-    is_header: str = "false"
-    is_reordered_header: str = "false"
-    is_broken: str = "false"
+    findings: Findings
+    reader: str
+    checked_reader: str = ""
+    row_kind: str = str(DATA)
+    separator: str = ""
     # The number of the first data row, and the later numbers that the reader yields no row for.
     first_row: int = 1
     unread_rows: Callable[[], Sequence[int]] = tuple
-    _values: dict[SourceColumn, list[str]] = field(default_factory=dict)
+    columns: list[Column] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.name = self.file.name
+        self.rows = 0
+        self.staged = ""
+        self._expressions: dict[str, str] = {}
+        self._samples: dict[Column, list[str]] = {}
+        # SQL for a row's place among those that the reader yielded.
+        self.place = self._block_key = "rowid"
+
+    def add(self, name: str, sql: str, type: ColumnType = "text") -> None:
+        self.columns.append(self.derived(name, sql, type))
+
+    def derived(self, name: str, sql: str, type: ColumnType = "text") -> Column:
+        """A column that is not among the file's own. `sql` may use the fields of earlier ones."""
+        column = Column(name.strip(), f"c{len(self._expressions)}", type)
+        self._expressions[column.field] = trimmed(sql) if type == "text" else sql
+        return column
 
     @property
-    def name(self) -> str:
-        return self.file.name
-
-    @property
-    def row_names(self) -> SourceColumn | None:
+    def row_names(self) -> Column | None:
         return self.columns[0] if self.columns[0].name == names.ROW_NAMES else None
 
-    def find(self, name: str) -> SourceColumn | None:
+    def find(self, name: str) -> Column | None:
         """The column with that name; failing that, with that name but for case and punctuation."""
         for form in (str.strip, names.key):
             matches = [column for column in self.columns if form(name) and form(column.name) == form(name)]
@@ -113,30 +93,189 @@ class SourceTable:
         listed = ", ".join(map(str, self.columns[:30]))
         return listed + (f" and {len(self.columns) - 30} more" if len(self.columns) > 30 else "")
 
-    def sample(self, column: SourceColumn) -> list[str]:
-        """The column's first values."""
-        if not self._first_rows.get(column):
-            self._first_rows[column] = self._select(f"{column.sql}::VARCHAR", column, _SAMPLE_ROWS)
-        return self._first_rows[column]
+    def _source(self, reader: str) -> str:
+        fields = ", ".join(f"{sql} AS {name}" for name, sql in self._expressions.items())
+        return f"(SELECT {fields}, ({self.row_kind})::TINYINT AS kind FROM {reader})"
 
-    @cached_property
-    def _first_rows(self) -> dict[SourceColumn, list[str]]:
-        # One query for all, as there may be a column for each of a thousand classes.
-        what = [f"{column.sql}::VARCHAR" for column in self.columns]
-        rows = self.rows(what, "true", _SAMPLE_ROWS)
-        return {column: [row[at] for row in rows if row[at]] for at, column in enumerate(self.columns)}
+    def select(self, what: str, where: str = "true") -> str:
+        return (
+            f"SELECT {what} FROM {self.staged or self._source(self.reader)} WHERE kind = {DATA} AND ({where})"
+        )
 
-    def values(self, column: SourceColumn) -> list[str]:
+    def fetch(self, what: str, where: str = "true", rest: str = "", *parameters: Any) -> list[Any]:
+        return self.database.execute(f"{self.select(what, where)} {rest}", parameters).fetchall()
+
+    def count(self, where: str = "true") -> int:
+        return int(self.fetch("count(*)", where)[0][0])
+
+    def sample(self, column: Column) -> list[str]:
+        """The column's first values, but for the words that stand for none."""
+        if not self._samples and not self.staged:
+            # One query for all, as there may be a column for each of a thousand classes.
+            rows = self.fetch(", ".join(each.text for each in self.columns), "true", f"LIMIT {_SAMPLE_ROWS}")
+            self._samples = {
+                each: [row[at] for row in rows if row[at]] for at, each in enumerate(self.columns)
+            }
+        if not self._samples.get(column) and (not self.staged or column in self.staged_columns):
+            rows = self.fetch(column.text, f"{column.text} IS NOT NULL", f"LIMIT {_SAMPLE_ROWS}")
+            self._samples[column] = [text for (text,) in rows]
+        return [text for text in self._samples.get(column, ()) if not is_no_value(text)]
+
+    def convert(self, sql: str, texts: list[str]) -> list[Any]:
+        """What an expression of `cell` makes of each text."""
+        query = f"SELECT {sql} FROM unnest(?::VARCHAR[]) AS cells(cell)"
+        return [value for (value,) in self.database.execute(query, [texts]).fetchall()]
+
+    def values(self, column: Column) -> list[str]:
         """The column's distinct values; only some of them if they are too many to be classes."""
-        if column not in self._values:
-            self._values[column] = sorted(
-                self._select(f"DISTINCT {column.sql}::VARCHAR", column, MAX_CLASSES)
+        rows = self.fetch(f"DISTINCT {column.text}", "true", f"LIMIT {MAX_CLASSES}")
+        return sorted(text for (text,) in rows if not is_no_value(text))
+
+    def stage(self, columns: Sequence[Column], spare_id: Column | None = None) -> None:
+        """Copy the columns in use, so that all of one can be judged before any row counts.
+
+        `spare_id` is copied only if it repeats: unique ids are most of a file, and join nothing.
+        """
+        self.sample(self.columns[0])  # The columns that are not copied keep their first values.
+        self.staged, self.staged_columns = f"staged_{self.file.path.stem}", set(columns)
+        self._load(self.checked_reader or self.reader, spare_id)
+        if spare_id and spare_id not in columns and self.repeats("id_hash"):
+            self.staged_columns.add(spare_id)
+            self._load(self.reader, None)
+        unread = np.unique(np.asarray(self.unread_rows(), np.int64)) - self.first_row
+        self._read_before_gap = unread - np.arange(len(unread))
+        self._set_aside()
+        self.rows = self.count()
+        self.file.path.unlink(missing_ok=True)
+        if not self.rows:
+            raise FileError(
+                f"{self.name} has no data rows: check the export that made it.{self.findings.first_refusal()}"
             )
-        return self._values[column]
 
-    def _select(self, what: str, column: SourceColumn, limit: int) -> list[str]:
-        return [value for (value,) in self.rows([what], f"{column.sql} IS NOT NULL", limit)]
+    def _load(self, reader: str, hashed_id: Column | None) -> None:
+        first = self.columns[0].text
+        fields = [column.field for column in self.staged_columns] + ["kind"]
+        # A total's caption is in the first column, which may have no role.
+        if self.columns[0] not in self.staged_columns:
+            fields.append(f"CASE WHEN strlen({first}) < 12 THEN {first} END AS {self.columns[0].field}")
+        if hashed_id:
+            fields.append(f"{id_hash(hashed_id.text)} AS id_hash")
+        self.database.execute(f"DROP TABLE IF EXISTS {self.staged}")
+        self.database.execute(
+            f"CREATE TABLE {self.staged} AS SELECT {', '.join(fields)} FROM {self._source(reader)}"
+        )
 
-    def rows(self, what: list[str], where: str, limit: int, parameters: Sequence[Any] = ()) -> list[Any]:
-        query = f"SELECT {', '.join(what)} FROM {self.source} WHERE ({where}) AND NOT ({self.is_header})"
-        return self.database.execute(f"{query} LIMIT {limit}", parameters).fetchall()
+    def repeats(self, hashes: str) -> bool:
+        """Whether two rows share a hash. Two ids that do so by chance only take the slower way."""
+        parts = self.count() // _HASHES_IN_MEMORY + 1
+        for part in range(parts):
+            query = self.select(f"{hashes} AS hashes", f"{hashes} % {parts} = {part}")
+            found = np.sort(np.asarray(self.database.execute(query).fetchnumpy()["hashes"]))
+            if (found[1:] == found[:-1]).any():
+                return True
+        return False
+
+    def _set_aside(self) -> None:
+        """Account for the rows that are not data."""
+        odd = self.database.execute(
+            f"SELECT rowid, kind FROM {self.staged} WHERE kind > {BLANK}"
+        ).fetchnumpy()
+        rows = self.row_numbers(odd["rowid"])
+        if len(reordered := rows[odd["kind"] == REORDERED_HEADER]):
+            raise FileError(
+                f"{self.name}, row {reordered[0]} has the header again, with its columns in another order: "
+                "give each part as a file of its own, or export them in one order"
+            )
+        for row in rows[odd["kind"] == BROKEN]:
+            self.findings.refuse(self.name, row, "this is not one JSON object: mend or remove it")
+        if len(headers := rows[odd["kind"] == HEADER]):
+            times = counted(len(headers), "time")
+            self.findings.note(
+                f"{self.name} repeats its header {times}, first in row {headers[0]}: left out."
+            )
+        first, last = self.columns[0].text, f"rowid = {self.fetch('max(rowid)')[0][0] or 0}"
+        for place, word in self.fetch(f"rowid, {first}", last) if self.separator else ():
+            is_total = (word or "").casefold().rstrip(":") in _TOTAL_WORDS
+            if is_total and len(self.fetch("1", f"{first} = ?", "LIMIT 2", word)) == 1:
+                self.database.execute(f"UPDATE {self.staged} SET kind = {TOTAL} WHERE {last}")
+                row = self.row_numbers(place)
+                self.findings.note(f"{self.name}, row {row} starts with {shown(word)}: left out as a total.")
+
+    def cite(self, column: Column, where: str, *parameters: Any) -> str | None:
+        """The start of a message about the first staged cell of a column that meets a condition."""
+        for place, text in self.fetch(f"{self.place}, {column.text}", where, "LIMIT 1", *parameters):
+            return f"{self.name}, row {self.row_numbers(place)}: column {column} is {shown(text)}"
+        return None
+
+    def check_readable(self, column: Column, sql: str, advice: str) -> None:
+        """Stop if `sql`, an expression of `cell`, is NULL for most of a column's first values."""
+        sample = self.sample(column)
+        unread = [
+            text for text, value in zip(sample, self.convert(sql, sample), strict=True) if value is None
+        ]
+        if len(unread) > len(sample) / 2:
+            cited = self.cite(column, f"{column.text} = ?", unread[0])
+            raise FileError(f"{cited}, and most of its first cells cannot be read: {advice}")
+
+    def row_numbers(self, places: NDArray[Any] | int) -> NDArray[np.int64]:
+        gaps = np.searchsorted(self._read_before_gap, places, side="right")
+        return np.asarray(places + gaps + self.first_row, np.int64)
+
+    def group_by(self, key: str) -> int:
+        """Bring each key's rows together, and number the groups as they first appear. Returns how many."""
+        rows = self.select(f"*, rowid AS place, min(rowid) OVER (PARTITION BY {key}) AS first")
+        self.database.execute(
+            f"CREATE TABLE {self.staged}_grouped AS SELECT *, dense_rank() OVER (ORDER BY first) - 1 AS "
+            f"group_number, rank() OVER (ORDER BY first) - 1 AS group_start FROM ({rows}) "
+            f"ORDER BY first, place; DROP TABLE {self.staged}"
+        )
+        self.staged, self.place, self._block_key = f"{self.staged}_grouped", "place", "group_start"
+        return int(self.fetch("max(group_number) + 1")[0][0])
+
+    def blocks(self, size: int) -> Iterator["Block"]:
+        """Of about `size` staged rows each. No group is cut in two."""
+        for start in range(0, self.fetch("max(rowid)")[0][0] + 1, size):
+            block = Block(self, f"{self._block_key} BETWEEN {start} AND {start + size - 1}")
+            if len(block.rows):
+                yield block
+
+
+class Block:
+    """Consecutive data rows, with the reason for each one that turns out to be unusable."""
+
+    def __init__(self, table: Table, where: str) -> None:
+        self._table = table
+        self._where = where
+        self.rows = table.row_numbers(self.fetch(table.place)[0])
+        self.bad: dict[int, str] = {}
+
+    def with_own_refusals(self) -> "Block":
+        """The same rows, with a separate record of the bad ones."""
+        other = copy(self)
+        other.bad = {}
+        return other
+
+    def fetch(self, *expressions: str) -> list[NDArray[Any]]:
+        """An array for each expression; a masked one if it has a NULL."""
+        what = ", ".join(f"{expression} AS v{index}" for index, expression in enumerate(expressions))
+        found = self._table.database.execute(self._table.select(what, self._where)).fetchnumpy()
+        return [np.asanyarray(values) for values in found.values()]
+
+    def texts(self, expression: str) -> list[str | None]:
+        texts: list[str | None] = self.fetch(expression)[0].tolist()
+        return texts
+
+    def refuse(self, index: int, column: Column, text: str | None, advice: str) -> None:
+        value = "empty" if text is None else shown(text)
+        self.bad.setdefault(index, f"column {column} is {value}: {advice}")
+
+    def refuse_unread(self, column: Column, is_unread: NDArray[np.bool_], advice: str) -> None:
+        """Of the cells that gave no value, refuse those that are not empty."""
+        texts = self.texts(column.text) if is_unread.any() else []
+        for index in np.flatnonzero(is_unread).tolist():
+            if not is_no_value(texts[index]):
+                self.refuse(index, column, texts[index], advice)
+
+    def report(self, reasons: dict[int, str]) -> None:
+        for index, reason in reasons.items():
+            self._table.findings.refuse(self._table.name, self.rows[index], reason)

@@ -1,6 +1,7 @@
-"""Turn what a user has (compressed, piped, in any encoding) into a scratch file of Parquet or UTF-8."""
+"""Turn a file (compressed, piped, a workbook, in any encoding) into a scratch file of Parquet or UTF-8."""
 
 import bz2
+import csv
 import gzip
 import lzma
 import math
@@ -11,6 +12,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,15 +31,14 @@ _COMPRESSED: dict[bytes, Callable[..., Any]] = {
     b"\xfd7zXZ": lzma.open,
 }
 _UNREADABLE = {
-    b"PK\x03\x04": "a zip archive or an Excel workbook: unzip it, or save the sheet as CSV",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook: save the sheet as CSV",
     b"\x28\xb5\x2f\xfd": "compressed with zstd: pipe it in, as in `zstdcat FILE | scorewatch evaluate -`",
     b"ARROW1": "an Arrow file: save it as Parquet",
 }
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 gb18030 cp932 cp949 big5 cp1251"
 
 
-class ScratchFile(NamedTuple):
+class Unpacked(NamedTuple):
     """`digest` is of the content, so it survives compression, re-encoding and a change of line ends."""
 
     name: str
@@ -59,7 +60,9 @@ def names_of(sources: list[str]) -> list[str]:
     return [name.encode(errors="replace").decode() for name in found]
 
 
-def unpack(source: str, name: str, target: Path, encoding: str | None, findings: Findings) -> ScratchFile:
+def unpack(
+    source: str, name: str, target: Path, encoding: str | None, sheet: str | None, findings: Findings
+) -> Unpacked:
     try:
         if source != STDIN and Path(source).is_dir():
             return _join_parts(name, Path(source), target, encoding, findings)
@@ -67,6 +70,8 @@ def unpack(source: str, name: str, target: Path, encoding: str | None, findings:
         head = _head(path)
         if head.startswith(b"PAR1") and b"\x15" in head[4:6]:
             return _link_parquet(name, path, target)
+        if head.startswith(_WORKBOOKS):
+            path, encoding = _sheet_as_csv(name, path, target.with_suffix(".sheet"), sheet), "utf_8"
         for mark, what in _UNREADABLE.items():
             if head.startswith(mark):
                 raise FileError(f"{name} is {what}")
@@ -86,9 +91,7 @@ def unpack(source: str, name: str, target: Path, encoding: str | None, findings:
         ) from None
 
 
-def _join_parts(
-    name: str, folder: Path, target: Path, encoding: str | None, findings: Findings
-) -> ScratchFile:
+def _join_parts(name: str, folder: Path, target: Path, encoding: str | None, findings: Findings) -> Unpacked:
     """A folder as Spark writes it, where a name that starts with "_" or "." is not data."""
     if any((folder / log).exists() for log in ("_delta_log", ".hoodie", "metadata/version-hint.text")):
         raise FileError(f"{name} is a versioned table, which keeps deleted rows too: export it as Parquet")
@@ -100,7 +103,7 @@ def _join_parts(
     with target.open("wb") as whole:
         for path in paths:
             own = f"{name}/{path.relative_to(folder).as_posix()}"
-            parts.append(unpack(str(path), own, scratch, encoding, findings))
+            parts.append(unpack(str(path), own, scratch, encoding, None, findings))
             with scratch.open("rb") as stream:
                 line = b"PAR1" if parts[-1].parquet_parts else stream.readline()
                 header = (first or b"") if not line.strip() else b"" if line.startswith(b"{") else line
@@ -118,7 +121,7 @@ def _join_parts(
         findings.note(f"{name}: the names of its subfolders were not read, as they are for Parquet parts.")
     digest = xxhash.xxh3_64_hexdigest("".join(part.digest for part in parts).encode())
     quirks = any(part.has_blank_lines for part in parts), any(part.escapes_quotes for part in parts)
-    return ScratchFile(name, target, digest, tuple(paths) if first == b"PAR1" else (), *quirks)
+    return Unpacked(name, target, digest, tuple(paths) if first == b"PAR1" else (), *quirks)
 
 
 def _rereadable(source: str, spool: Path) -> Path:
@@ -157,7 +160,7 @@ def _blocks(path: Path, mode: str = "rb", **how: Any) -> Iterator[Any]:
             yield block + stream.readline()
 
 
-def _link_parquet(name: str, path: Path, target: Path) -> ScratchFile:
+def _link_parquet(name: str, path: Path, target: Path) -> Unpacked:
     # Windows lets few users make links.
     if sys.platform == "win32":
         shutil.copyfile(path, target)
@@ -166,7 +169,45 @@ def _link_parquet(name: str, path: Path, target: Path) -> ScratchFile:
     digest = xxhash.xxh3_64()
     for block in _blocks(target):
         digest.update(block)
-    return ScratchFile(name, target, digest.hexdigest(), (target,))
+    return Unpacked(name, target, digest.hexdigest(), (target,))
+
+
+def _sheet_as_csv(name: str, path: Path, spool: Path, wanted: str | None) -> Path:
+    """A sheet is laid out by hand, with titles and totals, so it is read as the text file of it would be."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        with path.open("rb") as stream:
+            book = CalamineWorkbook.from_filelike(stream)
+        visible = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
+        sheets = {
+            own: book.get_sheet_by_name(own, load_merged_cells=False)
+            for own in book.sheet_names
+            if own == wanted or not wanted
+        }
+    except CalamineError:
+        raise FileError(
+            f"{name} is a zip archive or a damaged workbook: unzip it, or save the sheet as CSV"
+        ) from None
+    filled = [own for own, sheet in sheets.items() if sheet.height and (wanted or own in visible)]
+    if len(filled) != 1:
+        problem = f"no sheet {shown(wanted)} with rows" if wanted else f"{len(filled)} sheets with rows"
+        choices = " or ".join(f"--sheet {shown(own)}" for own in filled or book.sheet_names)
+        raise FileError(f"{name} has {problem}: pass {choices}. A second --sheet is for --labels")
+    with spool.open("w", encoding="utf-8", newline="") as stream:
+        csv.writer(stream).writerows(
+            map(_cell, row) for row in sheets[filled[0]].to_python(skip_empty_area=False)
+        )
+    return spool
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    # A spreadsheet keeps 15 digits, so a longer number is left in the form that shows it was rounded.
+    if isinstance(value, float) and value.is_integer():
+        return int(value) if abs(value) < 1e15 else f"{value:.15e}"
+    return value
 
 
 def _sample(path: Path) -> bytes:
@@ -206,7 +247,7 @@ def _encoding_of(name: str, path: Path, given: str | None, findings: Findings) -
     return best.encoding if best else "utf_8"
 
 
-def _copy_text(name: str, path: Path, target: Path, encoding: str, findings: Findings) -> ScratchFile:
+def _copy_text(name: str, path: Path, target: Path, encoding: str, findings: Findings) -> Unpacked:
     """Write UTF-8 with a line feed after each line, and without byte-order marks or padding NULs."""
     digest, lines, has_blank_lines, escapes_quotes, is_damaged = xxhash.xxh3_64(), 0, False, False, False
     with target.open("wb") as copy:
@@ -226,4 +267,4 @@ def _copy_text(name: str, path: Path, target: Path, encoding: str, findings: Fin
             escapes_quotes |= b"\\" in block and bool(re.search(rb'\\"[^,;\t|\n"]', block))
             digest.update(block)
             copy.write(block)
-    return ScratchFile(name, target, digest.hexdigest(), (), has_blank_lines, escapes_quotes)
+    return Unpacked(name, target, digest.hexdigest(), (), has_blank_lines, escapes_quotes)

@@ -1,0 +1,83 @@
+"""A staged file, with readers of what any event may have: its id, time, version, segments and features."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scorewatch.files.batches import Columns
+from scorewatch.files.columns import cells
+from scorewatch.files.columns.categories import Categories, note_near_twins
+from scorewatch.files.columns.features import Features, is_numeric
+from scorewatch.files.columns.ids import Ids
+from scorewatch.files.columns.numbers import Numbers
+from scorewatch.files.columns.roles import ColumnRoles
+from scorewatch.files.columns.times import NO_TIME, Times
+from scorewatch.files.options import FileOptions
+from scorewatch.files.readers import Block, Column, Table
+
+
+class StagedFile:
+    """Without `needs_ids`, unique ids are left out, as each row then stands alone."""
+
+    def __init__(
+        self, table: Table, roles: ColumnRoles, options: FileOptions, output: str | None, *, needs_ids: bool
+    ) -> None:
+        self.table, self.roles, self.name = table, roles, table.name
+        spare_id = roles.key[0] if len(roles.key) == 1 and not needs_ids and not roles.item else None
+        table.stage(roles.columns(with_key=not spare_id), spare_id)
+        key = [column for column in roles.key if column in table.staged_columns]
+        numeric = [roles.score, roles.value, roles.rank, *roles.class_scores.values()]
+        numeric += [roles.label] if output == "value" or roles.item else []
+        numeric += [column for column in roles.features.values() if is_numeric(table, column)]
+        self.numbers = Numbers(table, filter(None, numeric), options.decimal)
+        timed = {"--timestamp": roles.timestamp, "--label-timestamp": roles.label_timestamp}
+        dated = key if len(key) > 1 else []
+        self.times = Times(
+            table, {flag: own for flag, own in timed.items() if own}, dated, options.date_order
+        )
+        self.ids = Ids(table, key, self.times, are_queries=bool(roles.item)) if key else None
+        self._version = roles.version and self._names(roles.version)
+        self._segments = {name: self._names(column).with_types() for name, column in roles.segments.items()}
+        for segment in self._segments.values():
+            note_near_twins(segment.counts(), "segment values", table.findings)
+        self._features = Features(table, roles.features, self.numbers)
+        # SQL conditions on a row.
+        self.has_prediction = " OR ".join(f"{each.text} IS NOT NULL" for each in roles.outputs[:3]) or "false"
+        self.has_label = f"{roles.label.text} IS NOT NULL" if roles.label else str(bool(roles.item))
+
+    def _names(self, column: Column) -> Categories:
+        # As text, version 2.0 is not version 2.
+        return Categories(self.table, column, cells.name if column.type == "number" else cells.trimmed)
+
+    @property
+    def ids_repeat(self) -> bool:
+        # In long form a query is one event, unless several versions have ranked it.
+        return self.roles.version is not None if self.roles.item else bool(self.ids and self.ids.repeats)
+
+    def all_times(self) -> NDArray[np.int64]:
+        """Of the rows that have one, in epoch milliseconds."""
+        if not (column := self.roles.timestamp):
+            return np.empty(0, np.int64)
+        times = np.concatenate([self.times.read(column, block) for block in self.table.blocks(100_000)])
+        return np.extract(times != NO_TIME, times)
+
+    def context(self, block: Block) -> Columns:
+        columns: Columns = {}
+        if self.roles.timestamp:
+            columns["timestamp"] = self.times.read(self.roles.timestamp, block)
+        if self._version or self.roles.version_name:
+            columns["version"] = self._version.read(block) if self._version else self.roles.version_name
+        if self._segments:
+            columns["segments"] = {name: segment.read(block) for name, segment in self._segments.items()}
+        if self.roles.features:
+            columns["features"] = self._features.read(block)
+        return columns
+
+    def label_times(self, block: Block, row_times: NDArray[Any] | None, alone: NDArray[Any]) -> Columns:
+        """A label without a time of its own takes its row's, but only if it is `alone` in that row."""
+        times = self.times.read(self.roles.label_timestamp, block) if self.roles.label_timestamp else None
+        if row_times is not None and alone.any():
+            own = NO_TIME if times is None else times
+            times = np.where(alone & (own == NO_TIME), row_times, own)
+        return {"untimed": True} if times is None else {"timestamp": times, "untimed": times == NO_TIME}
