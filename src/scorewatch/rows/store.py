@@ -34,7 +34,7 @@ from scorewatch.rows.waiting import Change, Waiting, deletion_of, tables_of
 log = logging.getLogger("scorewatch")
 
 _TIDY_SECONDS = 600
-_RETRY_SECONDS = 2
+_RETRY_SECONDS = 5
 # With more than this waiting, a model's events wait for its rows to be written, or are refused if that fails.
 _MOST_WAITING_CELLS, _MOST_UNWRITABLE_CELLS = 8 * FILE_CELLS, 2 * FILE_CELLS
 
@@ -163,6 +163,8 @@ class RowStore:
         """
         left = {}
         for model in models:
+            # A save that failed at its very end has still listed its files.
+            self._waiting.forget(model, self._index.positions.get(model, 0))
             for position, what, _ in (changes := self._waiting.of(model)):
                 if isinstance(what, Deletion) and self._folder:
                     self._folder.change(self._index.after(model, what))
@@ -182,14 +184,12 @@ class RowStore:
         if model is not None and not self._waiting.of(model):
             return
         with self._changing:
-            changes = self._drop(self._waiting.models() if model is None else [model])
+            changes = self._drop(models := self._waiting.models() if model is None else [model])
             faults = self._write(changes) if changes else {}
             if faults and not self._unwritten:
                 self._wake_writer.set()
-            written = changes.keys() - faults.keys()
-            self._unwritten = {
-                name: own for name, own in self._unwritten.items() if name not in written
-            } | faults
+            others = {name: own for name, own in self._unwritten.items() if name not in models}
+            self._unwritten = others | faults
             if faults:
                 raise StorageError(str(next(iter(faults.values()))))
             if self._folder and model is None:
@@ -212,6 +212,7 @@ class RowStore:
         try:
             folder = self._opened()
             with database(folder.path, Job("")) as connection:
+                folder.path.mkdir(exist_ok=True)
                 for model, own in changes.items():
                     try:
                         with explained(folder.path, job := Job(model)):
@@ -243,9 +244,8 @@ class RowStore:
 
     def _forget_files(self, model: str, goes: Callable[[RowFile], bool]) -> None:
         """For files that have expired or been given up. They go even if the disk has no room for an index."""
-        if (folder := self._folder) and (
-            going := {file.name for file in folder.index.of(model) if goes(file)}
-        ):
+        going = {file.name for file in self._index.of(model) if goes(file)}
+        if going and (folder := self._folder):
             with self._changing:
                 files = tuple(file for file in folder.index.files if file.name not in going)
                 with suppress(StorageError):
@@ -303,7 +303,7 @@ class RowStore:
         with self._changing:
             self._drop([model])
         self._jobs.end(model, with_rewrites=is_removed)
-        if any(file.deleted for file in self._index.of(model)):
+        if self._folder and self.has_kept(model) and not is_removed:
             try:
                 with self._rewriting(model) as rewriter:
                     rewriter.purge()
