@@ -1,5 +1,6 @@
-"""The settings, and how they are read from a TOML file or a dict."""
+"""The settings, and how they are read from a TOML file, a folder of them, or a dict."""
 
+import fnmatch
 import logging
 import math
 import os
@@ -9,6 +10,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 from difflib import get_close_matches
+from functools import cache
+from itertools import combinations, product
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -168,6 +171,24 @@ class NotifySettings(Struct, frozen=True):
         return f"NotifySettings(url_env={self.url_env!r})"
 
 
+class TeamSettings(Struct, frozen=True):
+    """In `models`, `*` stands for any text. The tokens are in the variables that it names."""
+
+    models: Annotated[tuple[Annotated[str, Meta(min_length=1)], ...], Meta(min_length=1)]
+    token_env: str | None = None
+    write_token_env: str | None = None
+    notify: tuple[NotifySettings, ...] = ()
+
+    def owns(self, model: str) -> bool:
+        return _matcher(self.models).match(model) is not None
+
+
+@cache
+def _matcher(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    only_stars = (re.sub(r"[?\[]", r"[\g<0>]", pattern) for pattern in patterns)
+    return re.compile("|".join(map(fnmatch.translate, only_stars)))
+
+
 class Config(Struct, frozen=True):
     models: dict[str, ModelSettings] = {}
     limits: Limits = Limits()
@@ -175,8 +196,12 @@ class Config(Struct, frozen=True):
     kafka: dict[str, Any] = {}
     # For the models that are not in `models`. Those that are have it merged in already.
     defaults: ModelSettings | None = None
-    # Never stored either.
+    # These two are never stored either.
     notify: tuple[NotifySettings, ...] = ()
+    teams: dict[str, TeamSettings] = {}
+
+    def team_of(self, model: str) -> str | None:
+        return next((name for name, team in self.teams.items() if team.owns(model)), None)
 
     def model(self, name: str) -> ModelSettings:
         return self.models.get(name) or self.defaults or _BUILT_IN
@@ -198,18 +223,105 @@ def load_config(source: ConfigSource) -> Config:
     """Read and check the settings. Raises ConfigError, with the place of the mistake."""
     if isinstance(source, Config):
         return source
-    top = _known_keys(_read(source), Config, "the configuration")
-    shared = _table(top.get("defaults", {}), "defaults")
-    with _settings_of("defaults"):
+    if source is None or isinstance(source, Mapping):
+        return _config_of({"": source or {}})
+    return parse_config(read_config(source))
+
+
+def read_config(path: str | os.PathLike[str]) -> dict[str, str]:
+    """The text of a file, or of each TOML file in and under a folder, by its path."""
+    texts = {}
+    try:
+        for file in _toml_files(Path(path)) if Path(path).is_dir() else [Path(path)]:
+            content = file.read_bytes()
+            is_utf16 = content[:2] in (b"\xff\xfe", b"\xfe\xff")
+            texts[str(file)] = content.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"cannot read the configuration {error.filename}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{file} is not UTF-8: save it in that encoding") from None
+    if not texts:
+        raise ConfigError(f"the folder {path} has no .toml file: put the settings there, or name another")
+    return texts
+
+
+def _toml_files(folder: Path) -> Iterator[Path]:
+    for entry in sorted(folder.iterdir()):
+        # Editors keep hidden copies, and so does a mounted ConfigMap.
+        if entry.name.startswith("."):
+            continue
+        if entry.is_dir():
+            yield from _toml_files(entry)
+        elif entry.suffix.lower() == ".toml":
+            yield entry
+
+
+def parse_config(texts: Mapping[str, str]) -> Config:
+    """From what `read_config` gives."""
+    files = {}
+    for name, text in texts.items():
+        try:
+            files[name] = tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            raise ConfigError(f"{name} is not valid TOML: {error}") from None
+    return _config_of(files)
+
+
+def _config_of(files: Mapping[str, Mapping[str, Any]]) -> Config:
+    for file, table in files.items():
+        _known_keys(table, Config, file if len(files) > 1 else "the configuration")
+    top = _merged(files)
+    with _naming(files, ("defaults",)), _settings_of("defaults"):
+        shared = _table(top.get("defaults", {}), "defaults")
         defaults = _model_settings(shared, "defaults") if shared else None
-    models = {}
+    models, teams = {}, {}
     for name, section in _table(top.get("models", {}), "models").items():
         place = f"models.{name}"
-        with _settings_of(place, has_defaults=bool(shared)):
+        with _naming(files, ("models", name)), _settings_of(place, has_defaults=bool(shared)):
             models[_exact_name(name)] = _model_settings(_over(shared, section, place), place)
-    limits = read_section(top.get("limits", {}), Limits, "limits")
-    kafka = _table(top.get("kafka", {}), "kafka")
-    return Config(models, limits, kafka, defaults, _notify_settings(top.get("notify", [])))
+    for name, section in _table(top.get("teams", {}), "teams").items():
+        with _naming(files, ("teams", name)), _settings_of("teams"):
+            teams[name_text(name, "a team's name")] = _team_settings(section, f"teams.{name}")
+    _check_claims(teams, files)
+    with _naming(files, ("limits",)):
+        limits = read_section(top.get("limits", {}), Limits, "limits")
+    with _naming(files, ("notify",)):
+        notify = _notify_settings(top.get("notify", []), "notify")
+    return Config(models, limits, _table(top.get("kafka", {}), "kafka"), defaults, notify, teams)
+
+
+def _merged(tables: Mapping[str, Mapping[str, Any]], place: str = "") -> dict[str, Any]:
+    """`tables` is by file. Several may add to one table, but no value may replace another."""
+    merged = {}
+    for key in dict.fromkeys(key for table in tables.values() for key in table):
+        values = {file: table[key] for file, table in tables.items() if key in table}
+        if len(values) == 1:
+            (merged[key],) = values.values()
+        elif all(isinstance(value, Mapping) for value in values.values()):
+            merged[key] = _merged(values, f"{place}{key}.")
+        else:
+            hint = " [[notify]] gets every team's alarms; a team's own go in [[teams.NAME.notify]]."
+            raise ConfigError(
+                f"{place}{key} is set in {' and in '.join(values)}: keep it in one file."
+                + hint * (f"{place}{key}" == "notify")
+            )
+    return merged
+
+
+@contextmanager
+def _naming(files: Mapping[str, Mapping[str, Any]], *places: tuple[str, ...]) -> Iterator[None]:
+    """In a folder, a ConfigError is made to name the files that set these places."""
+
+    def has(table: object, keys: tuple[str, ...]) -> bool:
+        return not keys or (isinstance(table, Mapping) and keys[0] in table and has(table[keys[0]], keys[1:]))
+
+    try:
+        yield
+    except ConfigError as error:
+        if len(files) == 1:
+            raise
+        names = [file for file, table in files.items() if any(has(table, keys) for keys in places)]
+        raise ConfigError(f"{' and '.join(names)}: {error}") from None
 
 
 @contextmanager
@@ -238,17 +350,51 @@ def _over(defaults: Mapping[str, Any], section: object, place: str) -> dict[str,
     return {**defaults, **own, "alarms": alarms}
 
 
-def _notify_settings(sections: object) -> tuple[NotifySettings, ...]:
+def _notify_settings(sections: object, place: str) -> tuple[NotifySettings, ...]:
     # A mistaken value may be the secret URL, so none is quoted.
+    head = f"[[{place}]]"
     if not isinstance(sections, list | tuple) or not all(isinstance(own, Mapping) for own in sections):
-        raise ConfigError("notify is a list of tables: head each with [[notify]], and give it url or url_env")
-    found = tuple(read_section(own, NotifySettings, "notify") for own in sections)
+        raise ConfigError(f"{place} is a list of tables: head each with {head}, and give it url or url_env")
+    found = tuple(read_section(own, NotifySettings, place) for own in sections)
     for own in found:
         if bool(own.url) == bool(own.url_env):
-            raise ConfigError("each [[notify]] needs either url or url_env: give one of them")
+            raise ConfigError(f"each {head} needs either url or url_env: give one of them")
         if own.url_env and not re.fullmatch(r"\w+", own.url_env):
-            raise ConfigError("url_env in [[notify]] is the name of a variable: for the URL itself, use url")
+            raise ConfigError(f"url_env in {head} is the name of a variable: for the URL itself, use url")
     return found
+
+
+def _team_settings(section: object, place: str) -> TeamSettings:
+    table = _known_keys(section, TeamSettings, place)
+    if not isinstance(table.get("models"), list | tuple) or not table["models"]:
+        raise ConfigError(f'{place} needs a list of its models, such as models = ["fraud", "risk-*"]')
+    notify = _notify_settings(table.pop("notify", []), f"{place}.notify")
+    team = read_section(table, TeamSettings, place)
+    for key in ("token_env", "write_token_env"):
+        if (variable := getattr(team, key)) is not None and not re.fullmatch(r"[^\W\d]\w*", variable):
+            raise ConfigError(f"{key} in {place} is the name of a variable: put the token itself in that")
+    return msgspec.structs.replace(team, notify=notify)
+
+
+def _check_claims(teams: Mapping[str, TeamSettings], files: Mapping[str, Mapping[str, Any]]) -> None:
+    """No name may fit two teams, whether or not a model has it yet."""
+    for (first, ours), (second, theirs) in combinations(teams.items(), 2):
+        for one, other in product(ours.models, theirs.models):
+            if ours.owns(name := _name_for_both(one, other)) and theirs.owns(name):
+                with _naming(files, ("teams", first), ("teams", second)):
+                    raise ConfigError(
+                        f"teams {shown(first)} and {shown(second)} both claim a model named {shown(name)}: "
+                        f"narrow {shown(one)} or {shown(other)}, or remove one"
+                    )
+
+
+def _name_for_both(one: str, other: str) -> str:
+    """A name that fits both patterns, if any does."""
+    if "*" not in one or "*" not in other:
+        return other if "*" in one else one
+    ours, theirs = one.split("*"), other.split("*")
+    start, end = max(ours[0], theirs[0], key=len), max(ours[-1], theirs[-1], key=len)
+    return "".join([start, *ours[1:-1], *theirs[1:-1], end])
 
 
 def read_section(section: object, shape: type[_Section], place: str) -> _Section:
@@ -256,21 +402,6 @@ def read_section(section: object, shape: type[_Section], place: str) -> _Section
         return msgspec.convert(_known_keys(section, shape, place), shape)
     except msgspec.ValidationError as error:
         raise ConfigError(f"in {place}: {str(error).replace('$.', '')}") from None
-
-
-def _read(source: str | os.PathLike[str] | Mapping[str, Any] | None) -> Mapping[str, Any]:
-    if source is None or isinstance(source, Mapping):
-        return source or {}
-    try:
-        content = Path(source).read_bytes()
-        is_utf16 = content[:2] in (b"\xff\xfe", b"\xfe\xff")
-        return tomllib.loads(content.decode("utf-16" if is_utf16 else "utf-8-sig"))
-    except OSError as error:
-        raise ConfigError(f"cannot read the configuration {source}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{source} is not UTF-8: save it in that encoding") from None
-    except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"{source} is not valid TOML: {error}") from None
 
 
 def _table(section: object, place: str) -> dict[str, Any]:

@@ -30,7 +30,7 @@ _PIECE_BYTES = 2**20
 class Monitor(Calls):
     """The engine that the server runs, with the methods of a Client. It is safe across threads.
 
-    `config` is a TOML file or a dict of the same shape. With no `data_dir`, all is kept in memory.
+    `config` is a TOML file or folder, or a dict of its shape. With no `data_dir`, all is kept in memory.
     A logging call returns once its good events are stored, and then raises InvalidEvent for the others.
 
     >>> with Monitor() as monitor:
@@ -50,7 +50,7 @@ class Monitor(Calls):
         self._service = LocalService(settings, None if data_dir is None else Path(data_dir), clock)
         # Or the background would go on judging a monitor that was dropped unclosed, and keep its memory.
         weakref.finalize(self, self._service.rounds.ask_to_stop)
-        if settings.notify:
+        if self._service.notifier.stats():
             self._service.rounds.start()
 
     def log_prediction(

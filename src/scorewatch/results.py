@@ -115,6 +115,8 @@ class Alarm(_Result, frozen=True, kw_only=True):
     reference_end: datetime | None = None
     # Someone has taken it on, so it pages no one for now.
     acknowledged: bool = False
+    # The team that owns the model now.
+    team: str | None = None
 
 
 class AlarmEvent(_Result, frozen=True, kw_only=True):

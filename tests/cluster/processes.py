@@ -123,11 +123,12 @@ class RunningCluster(ExitStack):
         prefix=None,
         command=SCOREWATCH,
         shards=SHARDS,
+        variables=None,
     ):
         super().__init__()
         self._folder, self.workers, self._started = Path(folder), [], 0
         self.brokers, self._listener, self.command = brokers, listener, command
-        self._creates_topics, self._shards = creates_topics, shards
+        self._creates_topics, self._shards, self._variables = creates_topics, shards, variables or {}
         self.prefix = prefix or f"test-{secrets.token_hex(4)}"
         # The mock's rebalances take a second less than a session. Kafka allows none under 6 s.
         session = 6000 if brokers else 4000
@@ -148,7 +149,12 @@ class RunningCluster(ExitStack):
             self._arguments = ["--kafka", self._listener or self.brokers]
             self._arguments += [] if self._creates_topics else ["--no-create-topics"]
             self.server = Server(
-                self._folder / "server", self.config, arguments=self._arguments, command=self.command
+                self._folder / "server",
+                self.config,
+                self._variables.get("SCOREWATCH_TOKEN"),
+                self._arguments,
+                self.command,
+                self._variables,
             )
             self.config_file = self.server.folder / "scorewatch.toml"
             self.topics = topics_of(self.brokers, self.prefix, self._shards)

@@ -27,6 +27,7 @@ NEEDS = {
     "POST /v1/models/{model}/alarms/acknowledge": "full",
     "DELETE /v1/models/{model}/events": "full",
     "POST /v1/config/reload": "full",
+    "POST /v1/config/check": "full",
     "GET /v1/models/{model}/rows": "full",
     "GET /v1/models/{model}/export": "full",
     "GET /v1/models/{model}/explain": "full",

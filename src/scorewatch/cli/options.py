@@ -12,7 +12,12 @@ DEFAULT_DATA_DIR = Path("scorewatch-data")
 
 ConfigFile = Annotated[
     Path | None,
-    typer.Option("--config", envvar="SCOREWATCH_CONFIG", metavar="FILE", help="A TOML file of settings."),
+    typer.Option(
+        "--config",
+        envvar="SCOREWATCH_CONFIG",
+        metavar="PATH",
+        help="A TOML file of settings, or a folder of them.",
+    ),
 ]
 DataDir = Annotated[
     Path,

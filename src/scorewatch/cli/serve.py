@@ -35,7 +35,7 @@ def serve(
     """Run the server. With SCOREWATCH_TOKEN set, every route but the probes needs a token.
 
     SCOREWATCH_READ_TOKEN may only read, and SCOREWATCH_WRITE_TOKEN may only send events.
-    SIGHUP reloads the settings.
+    A team's tokens reach only its models. SIGHUP reloads the settings.
     """
     if hasattr(signal, "SIGHUP"):
         # Until the imports are done. The file has not been read yet, so there is nothing to reload.
@@ -56,7 +56,8 @@ def serve(
         raise ConfigError("--no-create-topics is for a cluster: add --kafka BROKERS, or leave it out")
     log, reloader = start_logging(), Reloader(config)
     reloader.listen_for_sighup()
-    settings, guard = load_config(config), Guard()
+    settings = load_config(config)
+    guard = Guard(config=settings)
     with bind(host, port, is_open=not (guard.has_tokens or no_auth)) as listener:
         if kafka is None:
             service: Service = LocalService(settings, data_dir, time.time)

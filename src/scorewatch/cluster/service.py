@@ -52,7 +52,7 @@ class ClusterService(Service):
         self._merging = threading.Lock()
         self._recent = RecentResults()
         self._frozen: dict[str, Snapshot] = {}
-        self.notifier.set_receivers(receivers_of(config.notify))
+        self._set_teams(config, receivers_of(config))
         self._reader = ClusterReader(cluster, self._stopping)
         self._reader.start()
 
@@ -222,12 +222,16 @@ class ClusterService(Service):
             "retire the version or list it in shadow_versions, or delete the model and send its history again"
         )
 
-    def apply_settings(self, config: Config) -> None:
-        if replace(config, notify=()) != replace(self._config, notify=()):
+    def check_settings(self, config: Config) -> list[str]:
+        if replace(config, notify=(), teams={}) != replace(self._config, notify=(), teams={}):
             raise ConfigError(
-                "on Kafka a reload can change only [[notify]], as each worker reads the rest at its start: "
-                "restart the workers and the servers with the new file"
+                "on Kafka a reload can change only [[notify]] and [teams], as each worker reads the rest at "
+                "its start: restart the workers and the servers with the new settings"
             )
+        return []
+
+    def apply_settings(self, config: Config) -> None:
+        self.check_settings(config)
 
     def backup(self) -> AbstractContextManager[BinaryIO]:
         raise InvalidQuery("on Kafka the data is in the topics: back up the brokers' disks (docs/kafka.md)")

@@ -56,6 +56,10 @@ class Samples:
             own.append((f"{series.name}_bucket", {**labels, "le": floatToGoString(bound)}, count))  # type: ignore[no-untyped-call]
         own += [(f"{series.name}_count", labels, sum(counts)), (f"{series.name}_sum", labels, total)]
 
+    def label_all(self, label: str, value: str) -> None:
+        for own in self.by_series.values():
+            own[:] = [(name, {**labels, label: value}, number) for name, labels, number in own]
+
     def extend(self, other: "Samples") -> None:
         for series, own in other.by_series.items():
             self.by_series[series] += own

@@ -11,6 +11,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from scorewatch.analysis.alarms.kinds import LABELS_STALLED, PREDICTIONS_STALLED
+from scorewatch.config import Config
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.errors import ScorewatchError
 from scorewatch.notify.history import MOST_EVENTS, AlarmHistory, Ending, as_time
@@ -43,6 +44,8 @@ class AlarmLog:
 
     def __init__(self, store: Callable[[str, str, bytes], None]) -> None:
         self.notifier = Notifier()
+        # Looked up whenever an alarm is handed out, as a reload may give its model to another team.
+        self.team_of: Callable[[str], str | None] = Config().team_of
         # Where the page is, for links. None for a Monitor.
         self._server_url: str | None = None
         self._started = -math.inf
@@ -53,6 +56,9 @@ class AlarmLog:
 
     def start_serving(self, url: str, now: float) -> None:
         self._server_url, self._started = url, now
+
+    def _with_team(self, alarm: Alarm) -> Alarm:
+        return replace(alarm, team=self.team_of(alarm.model))
 
     def _is_own_downtime(self, event: AlarmEvent) -> bool:
         """A server's own downtime is a silence too, which its clients need a moment to end."""
@@ -74,7 +80,7 @@ class AlarmLog:
             events = own.history.changes(own.history.marked(alarms, origin, taken), snapshot.now, ending)
             events = [event for event in events if not self._is_own_downtime(event)]
             self._record(own, snapshot, events, must_store=False)
-            return own.history.marked(alarms, origin, taken)
+            return list(map(self._with_team, own.history.marked(alarms, origin, taken)))
 
     def acknowledge(
         self, snapshot: Snapshot, alarms: Sequence[Alarm], until: float | None, note: str | None
@@ -89,11 +95,13 @@ class AlarmLog:
     def firing(self, snapshot: Snapshot) -> list[Alarm]:
         """As they were when each last changed."""
         with self._opened(snapshot) as own:
-            return [event.alarm for event in own.history.firing]
+            return [self._with_team(event.alarm) for event in own.history.firing]
 
     def events(self, snapshot: Snapshot) -> tuple[AlarmEvent, ...]:
         with self._opened(snapshot) as own:
-            return own.history.since(snapshot.now - snapshot.settings.retention_seconds).events
+            events = own.history.since(snapshot.now - snapshot.settings.retention_seconds).events
+        team = self.team_of(snapshot.model)
+        return tuple(replace(event, alarm=replace(event.alarm, team=team)) for event in events)
 
     def forget(self, model: str) -> None:
         """The model is gone. Its alarms' ends are sent, but from memory, as there is nowhere to keep them."""
@@ -125,7 +133,7 @@ class AlarmLog:
         history = own.history
         # A model that has never had an alarm costs no write.
         if events or history.firing or history.events:
-            history = history.for_receivers(self.notifier.names)
+            history = history.for_receivers(self.notifier.names(self.team_of(own.model)))
         if events:
             history = history.plus(events).since(snapshot.now - snapshot.settings.retention_seconds)
         if history is own.history and own.is_saved:
@@ -151,9 +159,10 @@ class AlarmLog:
         for event in events:
             level = logging.WARNING if event.status in ("firing", "worsened") else logging.INFO
             log.log(level, "alarm %s", describe(event))
-        for key, unsent in own.history.unsent.items():
-            for event in unsent:
-                notification = notification_of(event, self._server_url)
+        for key in self.notifier.names(self.team_of(own.model)):
+            for event in own.history.unsent.get(key, ()):
+                owned = replace(event, alarm=self._with_team(event.alarm))
+                notification = notification_of(owned, self._server_url)
                 settle = partial(self._settle, own, key, notification.id)
                 self.notifier.put(key, Unsent(own.model, notification, settle))
 

@@ -117,10 +117,10 @@ class Notifier:
     def __init__(self) -> None:
         self._queues: dict[str, _ReceiverQueue] = {}
 
-    @property
-    def names(self) -> dict[str, str]:
-        """Of the receivers, by key."""
-        return {key: queue.receiver.name for key, queue in self._queues.items()}
+    def names(self, team: str | None) -> dict[str, str]:
+        """Of the receivers that get this team's alarms, by key."""
+        receivers = (queue.receiver for queue in self._queues.values())
+        return {own.key: own.name for own in receivers if own.teams & {None, team}}
 
     def set_receivers(self, receivers: Sequence[Receiver]) -> None:
         """A receiver that stays keeps its queue and its counts."""
@@ -139,8 +139,10 @@ class Notifier:
         if queue := self._queues.get(key):
             queue.put(unsent)
 
-    def stats(self) -> dict[str, DeliveryStats]:
-        return {queue.receiver.name: queue.stats() for queue in self._queues.values()}
+    def stats(self, team: str | None = None) -> dict[str, DeliveryStats]:
+        """By name. With a team, only of the receivers that get nothing but its alarms."""
+        queues = (queue for queue in self._queues.values() if team is None or queue.receiver.teams == {team})
+        return {queue.receiver.name: queue.stats() for queue in queues}
 
     def close(self, timeout: float = 2) -> None:
         deadline = time.monotonic() + timeout

@@ -2,10 +2,10 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from scorewatch.config import NotifySettings
+from scorewatch.config import Config, NotifySettings
 from scorewatch.errors import ConfigError
 from scorewatch.events import printable
 from scorewatch.notify.attempts import without_library_logs
@@ -21,15 +21,24 @@ class Receiver(NamedTuple):
     name: str
     key: str
     channel: Channel
+    # The teams whose alarms it gets. None stands for the top level, which gets all.
+    teams: frozenset[str | None]
 
 
-def receivers_in(place: int, settings: NotifySettings) -> list[Receiver]:
-    """For the n-th [[notify]], from 1. Raises ConfigError if its URL is missing or cannot be used."""
-    name = printable(settings.url_env or f"notify.{place}")
+def notify_settings(config: Config) -> Iterator[tuple[str | None, int, NotifySettings]]:
+    """Each with its team, and its place from 1."""
+    lists = [(None, config.notify), *((name, team.notify) for name, team in config.teams.items())]
+    return ((team, place, own) for team, listed in lists for place, own in enumerate(listed, 1))
+
+
+def receivers_in(team: str | None, place: int, settings: NotifySettings) -> list[Receiver]:
+    """Raises ConfigError if its URL is missing or cannot be used."""
+    table = "notify" if team is None else f"teams.{team}.notify"
+    name = printable(settings.url_env or f"{table}.{place}")
     url = (settings.url or os.environ.get(settings.url_env or "", "")).strip()
     if not url:
         raise ConfigError(
-            f"[[notify]] has url_env = {name!r}, and that variable is not set: set it to the URL"
+            f"[[{table}]] has url_env = {name!r}, and that variable is not set: set it to the URL"
         )
     if "://" not in url:
         raise ConfigError(f"the URL of {name} has no scheme: start it with https://")
@@ -40,14 +49,20 @@ def receivers_in(place: int, settings: NotifySettings) -> list[Receiver]:
             name if len(channels) == 1 else f"{name}#{number}",
             f"{_digest(settings.url_env or url)[:16]}/{_digest(channel.address)[:8]}",
             channel,
+            frozenset([team]),
         )
         for number, channel in enumerate(channels, 1)
     ]
 
 
-def receivers_of(settings: Sequence[NotifySettings]) -> list[Receiver]:
-    found = [receiver for place, own in enumerate(settings, 1) for receiver in receivers_in(place, own)]
-    return list({receiver.key: receiver for receiver in found}.values())
+def receivers_of(config: Config) -> list[Receiver]:
+    """One that is listed several times gets each alarm once."""
+    found: dict[str, Receiver] = {}
+    for listed in notify_settings(config):
+        for receiver in receivers_in(*listed):
+            first = found.get(receiver.key, receiver)
+            found[receiver.key] = first._replace(teams=first.teams | receiver.teams)
+    return list(found.values())
 
 
 def _apprise_channels(name: str, url: str) -> list[Channel]:

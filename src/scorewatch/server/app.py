@@ -14,8 +14,9 @@ from prometheus_client import CollectorRegistry, ProcessCollector, disable_creat
 from starlette.datastructures import QueryParams
 from starlette.types import ASGIApp, Scope
 
+from scorewatch.errors import UnknownModel
 from scorewatch.events import shown
-from scorewatch.server.access import Guard, check_right, readable
+from scorewatch.server.access import Guard, by_team, check_right, model_asked, no_such_model, readable
 from scorewatch.server.bodies import LimitedBodies
 from scorewatch.server.ingest import IngestRoutes
 from scorewatch.server.investigating import router as investigating_router
@@ -24,9 +25,10 @@ from scorewatch.server.managing import router as managing_router
 from scorewatch.server.openapi import openapi_of, replies
 from scorewatch.server.page import router as page_router
 from scorewatch.server.parameters import check_parameters
+from scorewatch.server.queries import AudienceDep
 from scorewatch.server.read_queue import ReadQueue
 from scorewatch.server.reloading import Reloader
-from scorewatch.server.replies import STATUS_OF, error_reply, json_reply, refusal
+from scorewatch.server.replies import AUDIENCE, STATUS_OF, error_reply, json_reply, refusal
 from scorewatch.server.routes import router
 from scorewatch.server.writer import Writer
 from scorewatch.service.base import Service
@@ -64,14 +66,14 @@ def create_app(service: Service, guard: Guard, reloader: Reloader) -> ASGIApp:
         dependencies=[Depends(check_right), Depends(check_parameters)],
     )
     app.state.service, app.state.reloader = service, reloader
-    reloader.attach(service)
+    reloader.attach(service, guard)
     app.include_router(router)
     app.include_router(managing_router)
     app.include_router(investigating_router)
     app.include_router(page_router)
     _add_operations(app, service, registry)
     for kind in STATUS_OF:
-        app.add_exception_handler(kind, lambda _, error: error_reply(error))
+        app.add_exception_handler(kind, _refused)
     app.add_exception_handler(RequestValidationError, _malformed)
     app.add_middleware(GZipMiddleware, minimum_size=4096, compresslevel=1)
     app.openapi = cache(partial(openapi_of, app, guard.has_tokens))  # type: ignore[method-assign]
@@ -103,10 +105,11 @@ def _add_operations(app: FastAPI, service: Service, registry: CollectorRegistry)
 
     @app.get("/metrics", response_class=PlainTextResponse, responses=replies(None))
     @readable
-    def metrics(request: Request) -> Response:
+    @by_team
+    def metrics(request: Request, audience: AudienceDep) -> Response:
         """The series for Prometheus."""
         gzipped = "gzip" in request.headers.get("accept-encoding", "")
-        text = service.scrapes.text() + generate_latest(registry)
+        text = service.scrapes.text(audience) + (generate_latest(registry) if audience.team is None else b"")
         if gzipped:
             # Here, as the middleware may hold up the event loop for as long as it takes.
             with service.rounds.standing_by():
@@ -115,17 +118,22 @@ def _add_operations(app: FastAPI, service: Service, registry: CollectorRegistry)
         return Response(text, headers=headers, media_type=_METRICS_TYPE)
 
     @app.get("/healthz", responses={400: replies(None)[400]})
-    @readable
     async def healthz() -> Response:
         """200 while the process answers."""
         return json_reply({"status": "ok"})
 
     @app.get("/readyz", responses={status: replies(None)[status] for status in (400, 503)})
-    @readable
     async def readyz() -> Response:
         """200 once the stored state is loaded."""
         reason = service.why_not_ready()
         return json_reply({"status": "ready"}) if reason is None else refusal(503, reason)
+
+
+def _refused(request: Request, error: Exception) -> Response:
+    # The service's own words list the models that there are.
+    if isinstance(error, UnknownModel) and (audience := request.scope[AUDIENCE]).team is not None:
+        error = no_such_model(audience, model_asked(request) or "")
+    return error_reply(error, request.scope)
 
 
 def _malformed(_: Request, error: Exception) -> Response:

@@ -74,7 +74,7 @@ class LimitedBodies:
             try:
                 check_counts(body := await self._reader.read(headers, receive, chunks))
             except tuple(STATUS_OF) as error:
-                await error_reply(error)(scope, receive, send)
+                await error_reply(error, scope)(scope, receive, send)
                 return
             unread: list[Message] = [{"type": "http.request", "body": body}]
 

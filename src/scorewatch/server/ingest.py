@@ -1,6 +1,5 @@
 """The two routes that take events. They are plain ASGI: a framework costs more than a small batch."""
 
-import logging
 import re
 import time
 from typing import cast
@@ -14,19 +13,16 @@ from scorewatch.engine.records import ClientDrops
 from scorewatch.errors import InvalidEvent, Overloaded, StorageError
 from scorewatch.events import CLIENT_HEADER, DROPPED_HEADER, Kind, model_name, shown
 from scorewatch.export.catalogue import INGEST_REQUESTS, INGEST_SECONDS
-from scorewatch.server.access import Guard, Right
+from scorewatch.server.access import Guard, Right, check_writable
 from scorewatch.server.bodies import BodyReader
 from scorewatch.server.parameters import check_query
-from scorewatch.server.replies import STATUS_OF, error_reply, json_reply, refusal
+from scorewatch.server.replies import AUDIENCE, STATUS_OF, error_reply, json_reply, refusal, turned_away
 from scorewatch.server.writer import Writer
-
-log = logging.getLogger("scorewatch")
 
 _ROUTE = re.compile(r"/v1/models/(.+)/(predictions|labels)", re.DOTALL)
 _CLIENT, _DROPPED = CLIENT_HEADER.lower().encode(), DROPPED_HEADER.lower().encode()
 _STATUSES = (200, 400, 401, 403, 405, 408, 413, 422, 429, 503)
 _DURATION_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
-_SECONDS_BETWEEN_WARNINGS = 60
 _EXPECTED_ERRORS = tuple(STATUS_OF)
 
 
@@ -44,7 +40,6 @@ class IngestRoutes:
             INGEST_SECONDS.name, INGEST_SECONDS.help, registry=registry, buckets=_DURATION_BOUNDS
         )
         self._bodies = BodyReader()
-        self._warned_at = -float("inf")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         route = _ROUTE.fullmatch(scope["path"]) if scope["type"] == "http" else None
@@ -57,13 +52,9 @@ class IngestRoutes:
             with self._bodies.holding() as chunks:
                 reply = await self._store(route[1], cast(Kind, route[2]), scope, receive, chunks)
         except _EXPECTED_ERRORS as error:
-            reply = error_reply(error)
-            if (
-                isinstance(error, StorageError | Overloaded)
-                and started - self._warned_at > _SECONDS_BETWEEN_WARNINGS
-            ):
-                self._warned_at = started
-                log.warning("events are being turned away: %s", error)
+            reply = error_reply(error, scope)
+            if isinstance(error, StorageError | Overloaded):
+                turned_away.log(error)
         self._requests[reply.status_code].inc()
         self._seconds.observe(time.perf_counter() - started)
         await reply(scope, receive, send)
@@ -79,6 +70,7 @@ class IngestRoutes:
         if scope["query_string"]:
             check_query(QueryParams(scope["query_string"]), {}, takes_body=True)
         model = model_name(name)
+        check_writable(scope[AUDIENCE], model)
         encoding = headers.get(b"content-encoding", b"identity").lower()
         if encoding not in (b"identity", b"gzip", b"x-gzip"):
             raise InvalidEvent(f"Content-Encoding is {shown(encoding.decode('latin-1'))}: use gzip, or none")

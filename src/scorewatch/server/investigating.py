@@ -1,4 +1,4 @@
-"""The routes on kept rows. They give away ids, so each needs the token with every right."""
+"""The routes on kept rows. They give away ids, so the read token opens none."""
 
 from typing import Annotated, Literal
 
@@ -11,6 +11,7 @@ from pydantic import Field
 from scorewatch.events import MAX_BATCH_EVENTS
 from scorewatch.events.queries import listed_ids
 from scorewatch.results import Comparison, Explanation, KeptRow
+from scorewatch.server.access import operable
 from scorewatch.server.bodies import StrictBody
 from scorewatch.server.openapi import replies
 from scorewatch.server.queries import MODEL_PATH, ModelName, QueryDep, ServiceDep
@@ -38,6 +39,7 @@ class Erased(Struct):
 
 
 @router.get(f"{MODEL_PATH}/rows", responses=replies(list[KeptRow], 404, 429))
+@operable
 def rows(kept: Kept, query: QueryDep, outcome: Outcome = None, limit: int = 1000) -> Response:
     """The newest kept predictions, with their features and labels."""
     return json_reply(kept.rows(query, outcome, limit))
@@ -49,6 +51,7 @@ def rows(kept: Kept, query: QueryDep, outcome: Outcome = None, limit: int = 1000
     responses={200: {"content": {media_type: {} for media_type in _MEDIA_TYPES.values()}}}
     | replies(None, 404, 429),
 )
+@operable
 def export(
     kept: Kept,
     query: QueryDep,
@@ -60,12 +63,14 @@ def export(
 
 
 @router.get(f"{MODEL_PATH}/explain", responses=replies(Explanation, 404, 429))
+@operable
 def explain(kept: Kept, query: QueryDep) -> Response:
     """The likeliest cause, and where the extra errors lie. With no range, since the alarm began."""
     return json_reply(kept.explain(query))
 
 
 @router.get(f"{MODEL_PATH}/compare", responses=replies(Comparison, 404, 429))
+@operable
 def compare(kept: Kept, a: str, b: str, query: QueryDep) -> Response:
     """Version b less version a, on the ids that both scored."""
     return json_reply(kept.compare(query, a, b))

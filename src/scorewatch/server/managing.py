@@ -1,4 +1,4 @@
-"""The routes that answer alarms, delete, and reload the settings. Each needs the full token."""
+"""The routes that answer alarms, delete, and reload the settings."""
 
 from typing import Annotated
 
@@ -9,6 +9,7 @@ from pydantic import Field
 
 from scorewatch.counts.scope import read_query
 from scorewatch.results import Alarm
+from scorewatch.server.access import operable
 from scorewatch.server.bodies import StrictBody
 from scorewatch.server.openapi import replies
 from scorewatch.server.queries import MODEL_PATH, ModelName, ServiceDep
@@ -34,6 +35,18 @@ class AcknowledgeBody(_AlarmFilter):
     note: str | None = Field(default=None, description="For the history.")
 
 
+class CheckBody(StrictBody):
+    files: dict[str, str] | None = Field(
+        default=None, description="The text of each TOML file, by name. Left out, the server's own files."
+    )
+
+
+class Checked(Struct):
+    """A reload would be taken. `warnings` says what it would discard."""
+
+    warnings: list[str]
+
+
 class Deleted(Struct):
     """The number of predictions that were deleted."""
 
@@ -41,6 +54,7 @@ class Deleted(Struct):
 
 
 @router.post(f"{MODEL_PATH}/alarms/accept", responses=replies(list[Alarm], 404, 408, 413, 429))
+@operable
 def accept_alarms(model: ModelName, service: ServiceDep, body: AcceptBody | None = None) -> Response:
     """Take the present level as the reference, or retire a version. Returns the alarms that cleared."""
     body = body or AcceptBody()
@@ -48,6 +62,7 @@ def accept_alarms(model: ModelName, service: ServiceDep, body: AcceptBody | None
 
 
 @router.post(f"{MODEL_PATH}/alarms/acknowledge", responses=replies(list[Alarm], 404, 408, 413, 429))
+@operable
 def acknowledge(model: ModelName, service: ServiceDep, body: AcknowledgeBody | None = None) -> Response:
     """Stop the paging for alarms that fire, until they worsen. Returns those that were acknowledged."""
     body = body or AcknowledgeBody()
@@ -79,6 +94,12 @@ def remove_model(model: ModelName, service: ServiceDep) -> None:
 
 @router.post("/v1/config/reload", responses=replies(dict[str, str]))
 def reload_config(request: Request) -> Response:
-    """Read the file of settings again, as SIGHUP does. With a mistake in it, nothing changes."""
+    """Read the settings again, as SIGHUP does. With a mistake in them, nothing changes."""
     request.app.state.reloader.reload()
     return json_reply({"status": "reloaded"})
+
+
+@router.post("/v1/config/check", responses=replies(Checked, 408, 413, 429))
+def check_config(request: Request, body: CheckBody | None = None) -> Response:
+    """Whether a reload with these settings would be taken. It changes nothing."""
+    return json_reply(Checked(request.app.state.reloader.check(body.files if body else None)))

@@ -13,8 +13,8 @@ from scorewatch.page.address import read_address
 from scorewatch.page.fleet import fleet_page, problem_page
 from scorewatch.page.kept_rows import kept_rows_panel
 from scorewatch.page.live import model_page
-from scorewatch.server.access import may_manage, readable
-from scorewatch.server.queries import ServiceDep
+from scorewatch.server.access import by_team, may_operate, readable
+from scorewatch.server.queries import AudienceDep, ServiceDep
 from scorewatch.server.replies import HUNG_UP, refusal
 from scorewatch.service.investigation import Investigation
 
@@ -32,31 +32,36 @@ _PAGE_HEADERS = {
 
 @router.get("/")
 @readable
-def page(request: Request, service: ServiceDep) -> Response:
+@by_team
+def page(request: Request, service: ServiceDep, audience: AudienceDep) -> Response:
     asked = request.query_params
     if "asset" in asked:
         return _asset(asked["asset"], request)
     try:
         address = read_address(asked.multi_items(), read_segments(asked.getlist("segment")))
+        if address.model is not None and not audience.sees(address.model):
+            raise UnknownModel
         if address.model is not None and address.panel is not None:
-            if not may_manage(request):
-                return _html(problem_page("Not allowed", "Kept rows need the token with every right."), 403)
+            if not may_operate(request):
+                return _html(
+                    problem_page("Not allowed", "Kept rows need a team's token, or the full one."), 403
+                )
             kept = Investigation(service, address.model, request.scope.get(HUNG_UP))
             snapshot = service.snapshot(address.model)
             return _html(kept_rows_panel(address.panel, kept, snapshot, address))
         if address.model is not None:
             status = service.evaluator.evaluate(address.model)
             history = service.evaluator.alarm_log.events(status.snapshot)
-            return _html(model_page(status, address, history, may_manage=may_manage(request)))
+            return _html(model_page(status, address, history, may_manage=may_operate(request)))
         # A browser sends credentials only where it was asked for them.
         has_token = "authorization" in request.headers
-        return _html(fleet_page(service.statuses(), address.page_number or 1, has_token=has_token))
+        return _html(fleet_page(service.statuses(audience), address.page_number or 1, has_token=has_token))
     except UnknownModel:
-        alike = get_close_matches(asked["model"], service.names(), cutoff=0.5)
+        alike = get_close_matches(asked["model"], [*filter(audience.sees, service.names())], cutoff=0.5)
         detail = f"There is no model {shown(asked['model'])}. A model is made by its first prediction."
         return _html(problem_page("No such model", detail, alike), 404)
     except InvalidQuery as error:
-        own = {asked.get("model", "")} & {*service.names()}
+        own = {asked.get("model", "")} & {*filter(audience.sees, service.names())}
         return _html(problem_page("This link is wrong", str(error), own), 400)
 
 

@@ -9,6 +9,8 @@ from starlette.convertors import PathConvertor, register_url_convertor
 from scorewatch.counts.scope import Query, read_query
 from scorewatch.events import MAX_NAME_LENGTH
 from scorewatch.events.queries import read_segments
+from scorewatch.server.replies import AUDIENCE
+from scorewatch.service.audience import Audience
 from scorewatch.service.base import Service
 
 
@@ -41,6 +43,12 @@ async def _service(request: Request) -> Service:
     return service
 
 
+async def _audience(request: Request) -> Audience:
+    audience: Audience = request.scope[AUDIENCE]
+    return audience
+
+
+AudienceDep = Annotated[Audience, Depends(_audience)]
 QueryDep = Annotated[Query, Depends(_query)]
 ServiceDep = Annotated[Service, Depends(_service)]
 ModelName = Annotated[str, Path(min_length=1, max_length=MAX_NAME_LENGTH)]

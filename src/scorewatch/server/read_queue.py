@@ -13,6 +13,7 @@ from typing import Any
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from scorewatch.server.replies import AUDIENCE
 from scorewatch.service.pacing import Pacer
 
 # The next read starts beside one that has taken this long, so that one slow page holds up no other for long.
@@ -43,7 +44,8 @@ class ReadQueue:
             await self._app(scope, receive, send)
             return
         headers = tuple(pair for pair in scope["headers"] if pair[0] in _HEADERS)
-        key = scope.get("raw_path") or scope["path"], scope["query_string"], headers
+        # A reload may change what a token sees while an equal request waits.
+        key = scope.get("raw_path") or scope["path"], scope["query_string"], headers, scope.get(AUDIENCE)
         read = self._waiting.get(key) or self._waiting.setdefault(key, _Read(scope))
         read.clients += 1
         if self._turns is None or self._turns.done():

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import threading
+import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack, suppress
 from typing import BinaryIO
@@ -24,6 +25,7 @@ from scorewatch.errors import (
     UnknownModel,
 )
 from scorewatch.events import BadValue
+from scorewatch.service.audience import EVERY_MODEL
 
 log = logging.getLogger("scorewatch")
 
@@ -50,6 +52,12 @@ _RETRY_AFTER = {429: "1", 503: "5"}
 _SEND_TIMEOUT_SECONDS = 60
 # In the scope of a request that went through a `Lane`: an event that is set once nobody waits for the answer.
 HUNG_UP = "hung_up"
+# In the scope of a request that `Guard` has seen: whose models its token may know of.
+AUDIENCE = "audience"
+_SHARED_FAULTS = {
+    429: "the server has no room for this now: send it again shortly",
+    503: "the server cannot use its store now: send this again later",
+}
 
 
 def json_reply(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -89,7 +97,22 @@ def refusal(status: int, detail: str, headers: Mapping[str, str] | None = None) 
     return json_reply({"detail": detail}, status, {**retry, **(headers or {})})
 
 
-def error_reply(error: Exception) -> Response:
+class _TurnedAway:
+    """Logs at most one cause a minute."""
+
+    def __init__(self) -> None:
+        self._logged_at = -float("inf")
+
+    def log(self, error: Exception) -> None:
+        if (now := time.monotonic()) - self._logged_at > 60:
+            self._logged_at = now
+            log.warning("requests are being turned away: %s", error)
+
+
+turned_away = _TurnedAway()
+
+
+def error_reply(error: Exception, scope: Scope) -> Response:
     """For an instance of one of STATUS_OF."""
     status = next(status for kind, status in STATUS_OF.items() if isinstance(error, kind))
     if isinstance(error, MemoryError):
@@ -97,4 +120,8 @@ def error_reply(error: Exception) -> Response:
         return refusal(status, "the server is out of memory: send this again later")
     if isinstance(error, TimeoutError):
         return refusal(status, "the rest of the body did not come: send it again")
+    if status in _SHARED_FAULTS and scope.get(AUDIENCE, EVERY_MODEL).team is not None:
+        # The cause lies in what all teams share, and may name another's model or tell its size.
+        turned_away.log(error)
+        return refusal(status, f"{_SHARED_FAULTS[status]}. If it lasts, the server's log has the cause")
     return refusal(status, str(error))

@@ -9,9 +9,9 @@ from fastapi.responses import StreamingResponse
 from scorewatch.analysis.reports.report import curves_of, full_report
 from scorewatch.analysis.reports.summary import summary_of
 from scorewatch.results import Alarm, AlarmEvent, Curves, History, ModelSummary, Report
-from scorewatch.server.access import readable
+from scorewatch.server.access import by_team, readable
 from scorewatch.server.openapi import replies
-from scorewatch.server.queries import MODEL_PATH, ModelName, QueryDep, ServiceDep
+from scorewatch.server.queries import MODEL_PATH, AudienceDep, ModelName, QueryDep, ServiceDep
 from scorewatch.server.replies import file_reply, json_reply
 
 router = APIRouter()
@@ -19,23 +19,26 @@ router = APIRouter()
 
 @router.get("/v1/models", responses=replies(list[ModelSummary]))
 @readable
-def list_models(service: ServiceDep) -> Response:
+@by_team
+def list_models(service: ServiceDep, audience: AudienceDep) -> Response:
     """Every model that has had an event or is configured."""
-    return json_reply([summary_of(snapshot) for snapshot in service.snapshots()])
+    return json_reply([summary_of(snapshot) for snapshot in service.snapshots(audience)])
 
 
 @router.get("/v1/alarms", responses=replies(list[Alarm], 404))
 @readable
-def list_alarms(service: ServiceDep, model: str | None = None) -> Response:
+@by_team
+def list_alarms(service: ServiceDep, audience: AudienceDep, model: str | None = None) -> Response:
     """The alarms that fire now."""
-    return json_reply(service.alarms(model))
+    return json_reply(service.alarms(model, audience))
 
 
 @router.get("/v1/alarms/history", responses=replies(list[AlarmEvent], 404))
 @readable
-def alarm_history(service: ServiceDep, model: str | None = None) -> Response:
+@by_team
+def alarm_history(service: ServiceDep, audience: AudienceDep, model: str | None = None) -> Response:
     """Each firing, worsening, acknowledgement, acceptance and end, the oldest first."""
-    return json_reply(service.alarm_history(model))
+    return json_reply(service.alarm_history(model, audience))
 
 
 @router.get(f"{MODEL_PATH}/report", responses=replies(Report, 404))

@@ -20,10 +20,11 @@ from scorewatch.export.samples import Samples
 from scorewatch.intake.batches import Refusals
 from scorewatch.intake.parse import Parsed
 from scorewatch.intake.table import EventTable
-from scorewatch.notify.receivers import receivers_of
+from scorewatch.notify.receivers import Receiver, receivers_of
 from scorewatch.results import Alarm, AlarmEvent, History
 from scorewatch.rows.store import RowStore
 from scorewatch.service.actions import Actions
+from scorewatch.service.audience import EVERY_MODEL, Audience
 from scorewatch.service.evaluator import Evaluator
 from scorewatch.service.pacing import BusyTime
 from scorewatch.service.rounds import Rounds
@@ -113,6 +114,10 @@ class Service(ABC):
         """Returns how many predictions went. Raises UnknownModel or InvalidQuery."""
 
     @abstractmethod
+    def check_settings(self, config: Config) -> list[str]:
+        """Raises if they cannot take effect. Returns what they would discard."""
+
+    @abstractmethod
     def apply_settings(self, config: Config) -> None:
         """Raises, and changes nothing, if they cannot take effect."""
 
@@ -128,8 +133,12 @@ class Service(ABC):
 
     def reconfigure(self, config: Config) -> None:
         """Take new settings while running: all of them, or on an error none."""
-        receivers = receivers_of(config.notify)
+        receivers = receivers_of(config)
         self.apply_settings(config)
+        self._set_teams(config, receivers)
+
+    def _set_teams(self, config: Config, receivers: Sequence[Receiver]) -> None:
+        self.evaluator.alarm_log.team_of = self.rounds.series.team_of = config.team_of
         self.notifier.set_receivers(receivers)
 
     def delete_model(self, model: str) -> None:
@@ -137,13 +146,13 @@ class Service(ABC):
         self.rounds.series.forget([model])
         log.warning("deleted model %r, with all its events", model)
 
-    def alarm_history(self, model: str | None = None) -> list[AlarmEvent]:
+    def alarm_history(self, model: str | None = None, audience: Audience = EVERY_MODEL) -> list[AlarmEvent]:
         """Up to this call, the oldest first."""
 
         def events_of(name: str) -> tuple[AlarmEvent, ...]:
             return self.evaluator.alarm_log.events(self.evaluator.evaluate(name).snapshot)
 
-        each = self._of_each_model(events_of) if model is None else [events_of(model)]
+        each = self._of_each_model(events_of, audience) if model is None else [events_of(model)]
         return sorted((event for own in each for event in own), key=lambda event: event.time)
 
     def history(self, model: str, query: Query, step: object) -> History:
@@ -167,14 +176,14 @@ class Service(ABC):
         if reason := self.why_not_ready():
             raise StorageError(reason)
 
-    def snapshots(self) -> list[Snapshot]:
-        return self._of_each_model(self.snapshot)
+    def snapshots(self, audience: Audience = EVERY_MODEL) -> list[Snapshot]:
+        return self._of_each_model(self.snapshot, audience)
 
-    def alarms(self, model: str | None = None) -> list[Alarm]:
+    def alarms(self, model: str | None = None, audience: Audience = EVERY_MODEL) -> list[Alarm]:
         """Judged on all that was logged up to this call."""
         if model is not None:
             return list(self.evaluator.evaluate(model).firing)
-        return [alarm for firing in self._of_each_model(self._firing_or_last) for alarm in firing]
+        return [alarm for firing in self._of_each_model(self._firing_or_last, audience) for alarm in firing]
 
     def _firing_or_last(self, model: str) -> tuple[Alarm, ...]:
         """One model that cannot be judged must not hide the others' alarms."""
@@ -183,16 +192,17 @@ class Service(ABC):
         snapshot = self.snapshot(model)
         return (self.evaluator.published.get(model) or self.evaluator.restore(snapshot)).firing
 
-    def statuses(self) -> list[ModelStatus]:
+    def statuses(self, audience: Audience = EVERY_MODEL) -> list[ModelStatus]:
         """As last published, after a short wait for the evaluator."""
         self.check_readable()
         self.rounds.refresh(with_windows=False)
-        return [status for name in self.names() if (status := self.evaluator.published.get(name))]
+        names = filter(audience.sees, self.names())
+        return [status for name in names if (status := self.evaluator.published.get(name))]
 
-    def _of_each_model(self, ask: Callable[[str], _Answer]) -> list[_Answer]:
+    def _of_each_model(self, ask: Callable[[str], _Answer], audience: Audience) -> list[_Answer]:
         self.check_readable()
         answers = []
-        for name in self.names():
+        for name in filter(audience.sees, self.names()):
             with suppress(UnknownModel):  # It was removed meanwhile.
                 answers.append(ask(name))
         return answers

@@ -50,7 +50,7 @@ class LocalService(Service):
         checkpoint_bytes: int = CHECKPOINT_BYTES,
     ) -> None:
         super().__init__()
-        settings, receivers = configure_record(config), receivers_of(config.notify)
+        settings, receivers = configure_record(config), receivers_of(config)
         self._limits = config.limits
         self._lock = threading.Lock()
         self._process = os.getpid()
@@ -66,7 +66,7 @@ class LocalService(Service):
                 self._store.journal.close()
             raise
         self._clock = SteadyClock(clock, self._engine.last_received)
-        self.notifier.set_receivers(receivers)
+        self._set_teams(config, receivers)
         self._rows.start()
 
     @contextmanager
@@ -222,6 +222,12 @@ class LocalService(Service):
                 scrubbed = self._store.scrub()
             _wait_for(scrubbed, f"{erased:,} rows are erased")
         return erased
+
+    def check_settings(self, config: Config) -> list[str]:
+        settings = configure_record(config)
+        with self._locked() as engine:
+            engine.check_settings(settings)
+        return []
 
     def apply_settings(self, config: Config) -> None:
         settings = configure_record(config)
