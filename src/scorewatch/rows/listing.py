@@ -21,8 +21,8 @@ from scorewatch.stats.arrays import object_array
 
 MOST_ROWS = 100_000
 _MOST_CELLS, _USUAL_ROWS = 10_000_000, 1_000
-# DuckDB's least and usual numbers of rows in a Parquet file's row group, which it holds whole in memory.
-_LEAST_GROUP, _USUAL_GROUP = 2_048, 122_880
+# DuckDB's usual number of rows in a Parquet file's row group, which it holds whole in memory.
+_USUAL_GROUP = 122_880
 _EPOCH = datetime.fromtimestamp(0, UTC)
 # A spreadsheet would run text that starts so as a formula, unless it is just a number.
 _FORMULA, _PLAIN_NUMBER = r"^\s*[=+\-@＝＋－＠]|^[\t\r\n]", r"[+\-]?[0-9]+(\.[0-9]+)?"
@@ -122,7 +122,7 @@ def export_rows(table: RowTable, scope: Scope, outcome: str | None, format: str,
         f"SET threads = {min(max(group // _USUAL_GROUP, 1), MOST_THREADS)};"
         "SET disabled_optimizers = 'join_order,build_side_probe_side'"
     )
-    options = "" if is_csv else f", ROW_GROUP_SIZE {min(max(group, _LEAST_GROUP), _USUAL_GROUP)}"
+    options = "" if is_csv else f", ROW_GROUP_SIZE {min(max(group, 1), _USUAL_GROUP)}"
     table.connection.execute(
         f"COPY (SELECT {chosen} FROM {source}) TO {literal(path)[1:-1]} (FORMAT {format}{options})"
     )
@@ -138,7 +138,7 @@ def _tabulate_extras(table: RowTable, scope: Scope) -> None:
     for file in table.files(scope):
         if table.extras.isdisjoint(table.layouts[file.name].columns):
             continue
-        for places in np.array_split(np.arange(file.rows), -(-file.rows // _LEAST_GROUP)):
+        for places in np.array_split(np.arange(file.rows), -(-file.rows // _USUAL_ROWS)):
             files = object_array([file.name] * len(places))
             given = table.given(files, places, table.extras)
             texts = {
