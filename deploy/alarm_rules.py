@@ -156,10 +156,15 @@ def _holding_rules() -> list[dict[str, str]]:
         {
             "record": ABANDONED,
             "expr": f"{was_firing}\n"
-            f"unless present_over_time({REPORTED}[15m])\n"
+            f"unless ignoring (team) present_over_time({REPORTED}[15m])\n"
             f"unless on (job, namespace) min_over_time({UP}[15m]) == 0\n",
         },
-        {"record": HELD, "expr": f"{REPORTED}\nor 0 * {ABANDONED}\nor {was_firing}\n"},
+        {
+            # An alarm that is reported for another team has moved there, and ends for the team before.
+            "record": HELD,
+            "expr": f"{REPORTED}\nor 0 * {ABANDONED}\n"
+            f"or 0 * ({was_firing} and ignoring (team) {REPORTED})\nor {was_firing}\n",
+        },
         {
             # Held too, or an outage would page again for what someone has taken on.
             "record": ACKNOWLEDGED,
@@ -192,7 +197,7 @@ def _further_fall_alerts() -> list[dict[str, Any]]:
 def alarm_rules() -> dict[str, Any]:
     vanished = {
         "alert": "ScorewatchAlarmVanished",
-        "expr": f"max_over_time({ABANDONED}[6h]) unless {REPORTED}",
+        "expr": f"max_over_time({ABANDONED}[6h]) unless ignoring (team) {REPORTED}",
         "labels": {"severity": "warning"},
         "annotations": {
             "summary": _SUBJECT + ": {{ $labels.kind }} ended without a recovery. "

@@ -9,6 +9,19 @@ route:
   routes:
     - matchers: [alertname="ScorewatchAlarmAcknowledged"]
       receiver: nobody
+  # One team's alerts: copy this for each. With `continue`, the general receivers below get them too.
+    - matchers: [team="risk"]
+      receiver: risk-ticket
+      continue: true
+      routes:
+        - matchers: [severity="critical"]
+          receiver: risk-page
+          group_wait: 10s
+          group_interval: 1m
+          repeat_interval: 4h
+          routes:
+            - matchers: [alertname="ScorewatchFurtherFall"]
+              group_by: [job, namespace, model, model_version, kind, alertname, number]
   # A group of its own, or a pager would take it for the incident that is already open.
     - matchers: [alertname="ScorewatchFurtherFall", severity="critical"]
       receiver: page
@@ -26,6 +39,8 @@ route:
       group_wait: 0s
       group_interval: 1m
       repeat_interval: 1m
+  # The rest. An alert that a team's route took would not fall back to the top.
+    - receiver: ticket
 
 inhibit_rules:
   # An acknowledged alarm goes on firing, and tells no one.
@@ -62,6 +77,10 @@ receivers:
     #     title: "scorewatch: {{ .Status }}"
     #     fallback: "scorewatch: {{ .Status }}"
     #     text: "{{ range .Alerts }}{{ .Status }}: {{ .Annotations.summary | reReplaceAll \"[][<>@*~`|#]\" \" \" }}\n{{ end }}"
+
+  # They take the same destinations as the two above.
+  - name: risk-page
+  - name: risk-ticket
 
   # For a service that pages when these calls stop.
   - name: heartbeat

@@ -11,12 +11,13 @@ groups:
   - record: model_version_kind:scorewatch_alarm:abandoned
     expr: |
       last_over_time(model_version_kind:scorewatch_alarm:held[1h]) == 1
-      unless present_over_time(model_version_kind:scorewatch_alarm:max[15m])
+      unless ignoring (team) present_over_time(model_version_kind:scorewatch_alarm:max[15m])
       unless on (job, namespace) min_over_time(job:scorewatch_up:max[15m]) == 0
   - record: model_version_kind:scorewatch_alarm:held
     expr: |
       model_version_kind:scorewatch_alarm:max
       or 0 * model_version_kind:scorewatch_alarm:abandoned
+      or 0 * (last_over_time(model_version_kind:scorewatch_alarm:held[1h]) == 1 and ignoring (team) model_version_kind:scorewatch_alarm:max)
       or last_over_time(model_version_kind:scorewatch_alarm:held[1h]) == 1
   - record: model_version_kind:scorewatch_alarm:acknowledged
     expr: |
@@ -338,7 +339,7 @@ groups:
         }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchfurtherfall
   - alert: ScorewatchAlarmVanished
-    expr: max_over_time(model_version_kind:scorewatch_alarm:abandoned[6h]) unless model_version_kind:scorewatch_alarm:max
+    expr: max_over_time(model_version_kind:scorewatch_alarm:abandoned[6h]) unless ignoring (team) model_version_kind:scorewatch_alarm:max
     labels:
       severity: warning
     annotations:

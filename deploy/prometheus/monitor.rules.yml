@@ -101,7 +101,8 @@ groups:
         expr: |
           (
             model_event_reason:scorewatch_refused_events:max
-            - last_over_time(model_event_reason:scorewatch_refused_events:max[1d] offset 15m) >= 0
+            - ignoring (team) group_left ()
+            max without (team) (last_over_time(model_event_reason:scorewatch_refused_events:max[1d] offset 15m)) >= 0
             or model_event_reason:scorewatch_refused_events:max
             and on (job, namespace) max_over_time(job:scorewatch_up:max[1d] offset 16m) == 1
           ) > 0
@@ -115,7 +116,8 @@ groups:
         expr: |
           (
             model:scorewatch_client_dropped_events:max
-            - last_over_time(model:scorewatch_client_dropped_events:max[1d] offset 15m) >= 0
+            - ignoring (team) group_left ()
+            max without (team) (last_over_time(model:scorewatch_client_dropped_events:max[1d] offset 15m)) >= 0
             or model:scorewatch_client_dropped_events:max
             and on (job, namespace) max_over_time(job:scorewatch_up:max[1d] offset 16m) == 1
           ) > 0

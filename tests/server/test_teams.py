@@ -134,7 +134,7 @@ def test_check_config_asks_whether_a_reload_would_be_taken(server, tmp_path):
     taken = check("[models.risk-checked]\nthreshold = 0.3\n[models.risk-planned]")
     assert (taken.returncode, "would take" in taken.stdout) == (0, True)
     assert "risk-planned" not in server.get("/v1/models").data.decode()
-    refused = check('[models.risk-checked]\npositive = "yes"')
+    refused = check('[models.risk-checked]\ntask = "regression"')
     assert (refused.returncode, "would refuse" in refused.stderr, "risk-checked" in refused.stderr) == (
         1,
         True,

@@ -16,12 +16,13 @@ spec:
     - record: model_version_kind:scorewatch_alarm:abandoned
       expr: |
         last_over_time(model_version_kind:scorewatch_alarm:held[1h]) == 1
-        unless present_over_time(model_version_kind:scorewatch_alarm:max[15m])
+        unless ignoring (team) present_over_time(model_version_kind:scorewatch_alarm:max[15m])
         unless on (job, namespace) min_over_time(job:scorewatch_up:max[15m]) == 0
     - record: model_version_kind:scorewatch_alarm:held
       expr: |
         model_version_kind:scorewatch_alarm:max
         or 0 * model_version_kind:scorewatch_alarm:abandoned
+        or 0 * (last_over_time(model_version_kind:scorewatch_alarm:held[1h]) == 1 and ignoring (team) model_version_kind:scorewatch_alarm:max)
         or last_over_time(model_version_kind:scorewatch_alarm:held[1h]) == 1
     - record: model_version_kind:scorewatch_alarm:acknowledged
       expr: |
@@ -345,7 +346,7 @@ spec:
           }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchfurtherfall
     - alert: ScorewatchAlarmVanished
-      expr: max_over_time(model_version_kind:scorewatch_alarm:abandoned[6h]) unless model_version_kind:scorewatch_alarm:max
+      expr: max_over_time(model_version_kind:scorewatch_alarm:abandoned[6h]) unless ignoring (team) model_version_kind:scorewatch_alarm:max
       labels:
         severity: warning
       annotations:
@@ -473,7 +474,8 @@ spec:
       expr: |
         (
           model_event_reason:scorewatch_refused_events:max
-          - last_over_time(model_event_reason:scorewatch_refused_events:max[1d] offset 15m) >= 0
+          - ignoring (team) group_left ()
+          max without (team) (last_over_time(model_event_reason:scorewatch_refused_events:max[1d] offset 15m)) >= 0
           or model_event_reason:scorewatch_refused_events:max
           and on (job, namespace) max_over_time(job:scorewatch_up:max[1d] offset 16m) == 1
         ) > 0
@@ -487,7 +489,8 @@ spec:
       expr: |
         (
           model:scorewatch_client_dropped_events:max
-          - last_over_time(model:scorewatch_client_dropped_events:max[1d] offset 15m) >= 0
+          - ignoring (team) group_left ()
+          max without (team) (last_over_time(model:scorewatch_client_dropped_events:max[1d] offset 15m)) >= 0
           or model:scorewatch_client_dropped_events:max
           and on (job, namespace) max_over_time(job:scorewatch_up:max[1d] offset 16m) == 1
         ) > 0

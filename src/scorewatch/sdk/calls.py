@@ -145,17 +145,29 @@ class Calls(ABC):
         return self._call(routes.ALARM_HISTORY, model)
 
     def accept_alarms(
-        self, model: str, *, version: str | None = None, kind: str | None = None, retire: bool = False
+        self,
+        model: str,
+        *,
+        id: str | None = None,
+        version: str | None = None,
+        kind: str | None = None,
+        retire: bool = False,
     ) -> list[Alarm]:
         """Take the present level as the reference, or retire a version. Returns the alarms that cleared."""
         return self._call(
-            routes.ACCEPT, model, version=_version(version), kind=plain(kind), retire=bool(retire)
+            routes.ACCEPT,
+            model,
+            id=plain(id),
+            version=_version(version),
+            kind=plain(kind),
+            retire=bool(retire),
         )
 
     def acknowledge(
         self,
         model: str,
         *,
+        id: str | None = None,
         version: Any = None,
         kind: str | None = None,
         until: Time | timedelta | None = None,
@@ -163,10 +175,10 @@ class Calls(ABC):
     ) -> list[Alarm]:
         """Stop the paging for alarms that fire, until they worsen or `until`: a time, or such as "4h".
 
-        They stay listed, and their references do not move. Returns those that were acknowledged.
+        `id` names one alarm. They stay listed, and their references do not move. Returns them.
         """
         body = {"version": _version(version), "kind": plain(kind), "until": until, "note": plain(note)}
-        return self._call(routes.ACKNOWLEDGE, model, **body)
+        return self._call(routes.ACKNOWLEDGE, model, id=plain(id), **body)
 
     def delete_events(
         self, model: str, *, version: Any = None, start: Time | None = None, end: Time | None = None
@@ -201,7 +213,7 @@ class Calls(ABC):
     ) -> list[KeptRow]:
         """The newest predictions, with their features and labels. `outcome` is "fn", "fp" and so on.
 
-        Like `export`, `explain`, `compare` and `erase`, it needs `keep_rows`, and the token with every right.
+        Like `export`, `explain` and `compare`, it needs `keep_rows`, and the team's token or the full one.
 
         >>> from scorewatch import Monitor
         >>> with Monitor({"models": {"fraud": {"keep_rows": "30d"}}}) as monitor:

@@ -20,6 +20,7 @@ _TIME = "Of the prediction. Epoch seconds or milliseconds, or ISO 8601."
 
 
 class _AlarmFilter(StrictBody):
+    id: str | None = Field(default=None, description="Of one alarm that fires.")
     version: str | None = Field(default=None, description="Left out, every version.")
     kind: str | None = Field(default=None, description="Left out, every kind of alarm.")
 
@@ -58,7 +59,7 @@ class Deleted(Struct):
 def accept_alarms(model: ModelName, service: ServiceDep, body: AcceptBody | None = None) -> Response:
     """Take the present level as the reference, or retire a version. Returns the alarms that cleared."""
     body = body or AcceptBody()
-    return json_reply(service.actions.accept(model, body.version, body.kind, body.retire))
+    return json_reply(service.actions.accept(model, body.version, body.kind, body.retire, body.id))
 
 
 @router.post(f"{MODEL_PATH}/alarms/acknowledge", responses=replies(list[Alarm], 404, 408, 413, 429))
@@ -66,7 +67,9 @@ def accept_alarms(model: ModelName, service: ServiceDep, body: AcceptBody | None
 def acknowledge(model: ModelName, service: ServiceDep, body: AcknowledgeBody | None = None) -> Response:
     """Stop the paging for alarms that fire, until they worsen. Returns those that were acknowledged."""
     body = body or AcknowledgeBody()
-    return json_reply(service.actions.acknowledge(model, body.version, body.kind, body.until, body.note))
+    return json_reply(
+        service.actions.acknowledge(model, body.version, body.kind, body.until, body.note, body.id)
+    )
 
 
 @router.delete(f"{MODEL_PATH}/events", responses=replies(Deleted, 404, 429))

@@ -23,28 +23,40 @@ class Actions:
     def __init__(self, evaluator: Evaluator) -> None:
         self._evaluator = evaluator
 
-    def accept(self, model: str, version: str | None, kind: str | None, retire: bool) -> list[Alarm]:
+    def accept(
+        self, model: str, version: str | None, kind: str | None, retire: bool, id: str | None
+    ) -> list[Alarm]:
         """Take the present level as the reference, or stop watching a version. Returns what that cleared."""
         note = "Its version was retired." if retire else "Its level was accepted."
         with self._evaluator.changing(model, Ending("accepted", note)) as (status, alarms, store):
-            store(accept(status.snapshot, alarms, version, kind, retire))
-        log.info(
-            "%s model %r, version %r, kind %r", "retired" if retire else "accepted", model, version, kind
-        )
-        return _matching(status, version, kind)
+            if retire and id is not None:
+                raise InvalidQuery("retire clears every alarm of a version: give version, and leave id out")
+            chosen = _matching(status, version, kind, id)
+            only = None if id is None else chosen[0]
+            store(accept(status.snapshot, alarms, version, kind, retire, only))
+        done = "retired" if retire else "accepted"
+        log.info("%s model %r, version %r, kind %r, alarm %r", done, model, version, kind, id)
+        return chosen
 
     def acknowledge(
-        self, model: str, version: str | None, kind: str | None, until: object, note: object
+        self, model: str, version: str | None, kind: str | None, until: object, note: object, id: str | None
     ) -> list[Alarm]:
         """Stop the paging for what fires now, and change nothing of how it is judged."""
         with self._evaluator.changing(model) as (status, alarms, _):
             check_filter(status.snapshot, alarms, version, kind)
-            end, chosen = _read_until(until, status.snapshot.now), _matching(status, version, kind)
+            end, chosen = _read_until(until, status.snapshot.now), _matching(status, version, kind, id)
             return self._evaluator.alarm_log.acknowledge(status.snapshot, chosen, end, _read_note(note))
 
 
-def _matching(status: ModelStatus, version: str | None, kind: str | None) -> list[Alarm]:
-    return [own for own in status.firing if version in (None, own.version) and kind in (None, own.kind)]
+def _matching(status: ModelStatus, version: str | None, kind: str | None, id: str | None) -> list[Alarm]:
+    found = [own for own in status.firing if version in (None, own.version) and kind in (None, own.kind)]
+    if id is not None and not (found := [own for own in found if own.id == id]):
+        narrowed = " with that version and kind" * ((version, kind) != (None, None))
+        raise InvalidQuery(
+            f"model {shown(status.snapshot.model)} has no firing alarm {shown(id)}{narrowed}: it may have "
+            "ended, so list the alarms again"
+        )
+    return found
 
 
 def _read_until(until: object, now: float) -> float | None:

@@ -8,6 +8,7 @@ from scorewatch.analysis.alarms.state import Acceptance, AlarmState, Firing, Sub
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.errors import InvalidQuery
 from scorewatch.events import MAX_AHEAD_SECONDS, shown
+from scorewatch.results import Alarm
 from scorewatch.tasks.registry import task_of
 
 # These have no level to move, so accepting one silences it until it clears.
@@ -15,7 +16,12 @@ _MUTED_WHEN_ACCEPTED = (FLOOR, LABELS_STALLED, PREDICTIONS_STALLED)
 
 
 def accept(
-    snapshot: Snapshot, state: AlarmState, version: str | None, kind: str | None, retire: bool
+    snapshot: Snapshot,
+    state: AlarmState,
+    version: str | None,
+    kind: str | None,
+    retire: bool,
+    only: Alarm | None = None,
 ) -> AlarmState:
     """Take the level of what is firing as the reference, or stop judging what a version has predicted."""
     check_filter(snapshot, state, version, kind, retire)
@@ -26,6 +32,7 @@ def accept(
         firing
         for firing in state.firing
         if version in (None, firing.subject.version) and kind in (None, firing.subject.kind)
+        if only is None or _is_listed_as(firing.subject, only)
     ]
     for firing in sorted(chosen, key=lambda firing: firing.level_since or firing.since):
         subject, until = firing.subject, _last_prediction(snapshot, firing.subject.version)
@@ -41,6 +48,10 @@ def accept(
     if retire and version is not None:
         working.retired[version] = _last_prediction(snapshot, version)
     return working.state(forget_before=0)
+
+
+def _is_listed_as(subject: Subject, alarm: Alarm) -> bool:
+    return subject.listed_as == Subject(alarm.kind, alarm.version, None, alarm.class_name, alarm.feature)
 
 
 def _last_prediction(snapshot: Snapshot, version: str | None) -> float:
