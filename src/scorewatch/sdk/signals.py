@@ -68,7 +68,9 @@ class _Watch:
         is_uwsgis = native not in (signal.SIG_DFL, signal.SIG_IGN) and uwsgi_host.ends_at_once(number)
         if not is_default and not is_uwsgis:
             return
-        self.disarm(number)
+        # faulthandler may still think that it is installed, from before a host took the signal over.
+        faulthandler.unregister(number)
+        _set_native_handler(number, native)
         holds_main = False
         if is_default:
             with suppress(ValueError):  # This is not the main thread.
@@ -78,11 +80,9 @@ class _Watch:
         self._armed[number] = _native_handler(number), native
 
     def disarm(self, number: int) -> None:
-        if number in self._armed:
-            handler = self._armed[number][1] if self._is_armed(number) else _native_handler(number)
-            del self._armed[number]
+        if self._is_armed(number):
             faulthandler.unregister(number)
-            _set_native_handler(number, handler)
+            _set_native_handler(number, self._armed.pop(number)[1])
 
     def wake(self, number: int) -> None:
         with suppress(OSError):
