@@ -220,3 +220,61 @@ def test_a_terminated_multiprocessing_child(tmp_path, real, model):
     """)
     assert run_script(tmp_path, source, real.url, model) == (f"{-TERM}\n", "")
     assert real.predictions(model) == 40
+
+
+def test_a_handler_may_interrupt_os_exit_at_any_line(tmp_path, real, model):
+    """Celery's pool signals a child just as it leaves. Its handler restores the default, and exits."""
+    source = START + textwrap.dedent("""
+        import scorewatch.sdk.client
+
+        def clean_up(*_):
+            signal.signal(SIGTERM, SIG_DFL)
+            sys.exit(1)
+
+        def signal_at(line):
+            def trace(frame, event, _):
+                if event == "line" and next(lines) == line:
+                    signal.raise_signal(SIGTERM)
+                return trace
+
+            lines = iter(range(10**9))
+            sys.settrace(trace)
+
+        for line in range(40):
+            if not os.fork():
+                try:
+                    log([line])
+                    signal.signal(SIGTERM, clean_up)
+                    signal_at(line * (1 + line // 20))
+                    os._exit(0)
+                finally:
+                    os._exit(0)
+            assert os.wait()[1] == 0
+    """)
+    run_script(tmp_path, source, real.url, model)
+    assert real.predictions(model) == 40
+
+
+def test_a_second_signal_may_come_as_the_default_is_restored(tmp_path, real, model):
+    source = START + textwrap.dedent("""
+        import scorewatch.sdk.client
+
+        for line in range(40):
+            def trace(frame, event, _):
+                if event == "line" and next(lines) == line:
+                    os.kill(os.getpid(), SIGTERM)
+                return trace
+
+            if not os.fork():
+                log([line])
+                signal.signal(SIGTERM, lambda *_: None)
+                lines = iter(range(10**9))
+                sys.settrace(trace)
+                signal.signal(SIGTERM, SIG_DFL)
+                sys.settrace(None)
+                os.kill(os.getpid(), SIGTERM)
+                time.sleep(600)
+            assert os.wait()[1] == SIGTERM
+    """)
+    run_script(tmp_path, source, real.url, model)
+    assert real.predictions(model) == 40

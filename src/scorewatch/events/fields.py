@@ -1,7 +1,7 @@
 """The fields of a prediction and of a label. This is the only list of them.
 
 A field is one line here: its type in JSON, and its form, which says how its values are read. The SDK's
-readers and checks, the intake's field names, the OpenAPI schema and the file flags are made from that.
+readers and checks, the intake's field names and the OpenAPI schema are made from that.
 """
 
 from collections.abc import Mapping

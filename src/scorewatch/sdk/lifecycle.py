@@ -7,11 +7,13 @@
 A host's own signal handler is left in place: whatever it does, it ends in one of those three.
 """
 
+import _thread
 import atexit
 import functools
+import math
+import operator
 import os
 import sys
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -43,6 +45,7 @@ class _Process:
         # Once the process has begun to end: the call that will end it, and by when.
         self.leave: Callable[[], object] | None = None
         self.deadline: float | None = None
+        self.turn = _thread.allocate_lock()
         self.has_sent = False
 
 
@@ -86,38 +89,36 @@ def _send_rest(deliveries: list[Closable], deadline: float, *, closes: bool = Tr
 
 
 def _end(leave: Callable[[], object], closes: bool) -> None:
-    """Send what is queued, and `leave` within CLOSE_SECONDS. Of two ways to end, the first stands."""
+    """Send what is queued, and `leave` within CLOSE_SECONDS. Of two ways to end, the first stands.
+
+    A host's signal handler may raise at any line of this, so it must be safe to begin again.
+    """
     process = _current()
-    is_first, leave = process.leave is None, process.leave or leave
-    process.leave = leave
-    process.deadline = deadline = process.deadline or time.monotonic() + CLOSE_SECONDS
+    leave = process.leave = process.leave or leave
+    deadline = process.deadline = process.deadline or time.monotonic() + CLOSE_SECONDS
     deliveries = [delivery for delivery, hooks in list(process.open.items()) if hooks]
 
     def send() -> None:
-        try:
-            for delivery in deliveries:
-                delivery.outbox.lock_every_append()
-            _send_rest(deliveries, deadline, closes=closes)
-        finally:
-            process.has_sent = True
-
-    try:
-        if is_first:
-            process.has_sent = False
-            # On another thread, as a log handler may block it, and a signal handler must not interrupt it.
+        if process.turn.acquire(blocking=False):
             try:
-                with suppress(SystemExit, KeyboardInterrupt):
-                    threading.Thread(target=send, name="scorewatch-exit", daemon=True).start()
-            except RuntimeError:
-                send()
-        while not process.has_sent and time.monotonic() < deadline:
-            with suppress(SystemExit, KeyboardInterrupt):
-                _lend_locks(deliveries)
-                time.sleep(0.002)
-    finally:
-        if not closes:  # The host's handler comes next, and the program's exit handlers may still log.
-            process.leave = None
-        leave()
+                for delivery in deliveries:
+                    delivery.outbox.lock_every_append()
+                _send_rest(deliveries, deadline, closes=closes)
+            finally:
+                process.has_sent = True
+
+    # On another thread, as a log handler may block it, and a signal handler must not interrupt it.
+    # Not a threading.Thread, whose start takes locks that an interruption would leave held.
+    try:
+        _thread.start_new_thread(send, ())
+    except RuntimeError:
+        send()
+    while not process.has_sent and time.monotonic() < deadline:
+        _lend_locks(deliveries)
+        time.sleep(0.002)
+    if not closes:  # The host's handler comes next, and the program's exit handlers may still log.
+        process.leave = None
+    leave()
 
 
 def _lend_locks(deliveries: list[Closable]) -> None:
@@ -133,18 +134,20 @@ def _wrap_exit() -> None:
 
     @functools.wraps(leave)
     def _exit(status: int) -> NoReturn:
-        process = _current()
-        has_work = any(list(process.open.values())) or process.leave
+        process, status = _current(), operator.index(status)
+        has_work = any(list(process.open.values())) or process.leave is not None
         gevent = sys.modules.get("gevent")
         if has_work and gevent and isinstance(gevent.getcurrent(), gevent.hub.Hub):
             # A signal handler has interrupted the event loop, which cannot wait, and must run for us to send.
             gevent.spawn(_exit, status)
             raise SystemExit(status)
-        try:
-            if has_work:
+        while has_work:
+            try:
                 _end(lambda: leave(status), True)
-        finally:
-            leave(status)
+                break
+            except BaseException:  # From a signal handler. The caller relies on this call never to return.
+                has_work = time.monotonic() < (process.deadline or math.inf)
+        leave(status)
 
     os._exit = _exit
 

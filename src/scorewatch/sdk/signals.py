@@ -59,25 +59,42 @@ class _Watch:
             os.set_blocking(writer, False)
         threading.Thread(target=self._wait, name="scorewatch-signals", daemon=True).start()
 
+    @property
+    def replaces_default(self) -> bool:
+        # The kernel ignores a default action for a container's first process.
+        return self.is_wanted and self.pid != 1
+
     def arm(self, number: int) -> None:
         native = _native_handler(number)
-        if not self.is_wanted or self._is_armed(number):
+        if native == signal.SIG_IGN or self._is_armed(number):
             return
-        # The kernel ignores a default action for a container's first process.
-        is_default = native == signal.SIG_DFL and self.pid != 1
-        is_uwsgis = native not in (signal.SIG_DFL, signal.SIG_IGN) and uwsgi_host.ends_at_once(number)
-        if not is_default and not is_uwsgis:
+        if native == signal.SIG_DFL and self.replaces_default:
+            with suppress(ValueError):  # This is not the main thread.
+                self.install(number, signal.SIG_DFL, _install)
+                return
+        elif native == signal.SIG_DFL or not (self.is_wanted and uwsgi_host.ends_at_once(number)):
             return
-        # faulthandler may still think that it is installed, from before a host took the signal over.
+        # faulthandler may still think that it is installed, from before the signal was taken over from C.
         faulthandler.unregister(number)
         _set_native_handler(number, native)
-        holds_main = False
-        if is_default:
-            with suppress(ValueError):  # This is not the main thread.
-                _install(number, _hold_main_thread)
-                holds_main = True
-        faulthandler.register(number, self._pipes[number][1], all_threads=False, chain=holds_main)
-        self._armed[number] = _native_handler(number), native
+        self._register(number, native, chain=False)
+
+    def install(self, number: int, handler: Any, install: Callable[[int, Any], Any]) -> Any:
+        """`signal.signal`, with ours for the default. At no moment is the real default in force."""
+        is_ours = handler == signal.SIG_DFL and self.replaces_default
+        handler = _hold_main_thread if is_ours else handler
+        previous = install(number, handler)
+        if self._armed.pop(number, None) or is_ours:
+            faulthandler.unregister(number)
+            # Again, as that may have put back the handler that faulthandler once found.
+            install(number, handler)
+            if is_ours:
+                self._register(number, signal.SIG_DFL, chain=True)
+        return previous
+
+    def _register(self, number: int, replaced: int, *, chain: bool) -> None:
+        faulthandler.register(number, self._pipes[number][1], all_threads=False, chain=chain)
+        self._armed[number] = _native_handler(number), replaced
 
     def disarm(self, number: int) -> None:
         if self._is_armed(number):
@@ -191,10 +208,9 @@ def _wrap_signal_module() -> None:
     @functools.wraps(install)
     def install_and_arm(signalnum: Any, handler: Any) -> Any:
         with _lock:
-            previous = install(signalnum, _disguised(handler))
             if signalnum in _STOPS and (own := _own_watch()):
-                own.arm(signalnum)
-        return _disguised(previous)
+                return _disguised(own.install(signalnum, _disguised(handler), install))
+            return _disguised(install(signalnum, _disguised(handler)))
 
     signal.signal = install_and_arm
     signal.getsignal = functools.wraps(installed)(lambda signalnum: _disguised(installed(signalnum)))
