@@ -314,3 +314,24 @@ def test_a_repeated_id_is_found_among_broken_rows(evaluate, write):
     assert result.report["confusion"] == {"tn": 2, "fp": 0, "fn": 0, "tp": 1}
     assert (result.refused_rows, result.report["counts"]["refused"]) == ([3], 1)
     assert "first '42' in row 7" in result.err
+
+
+@pytest.mark.parametrize("two_files", [False, True])
+def test_late_labels_are_corrected_as_of_the_files_last_event(evaluate, write, two_files):
+    random, day = np.random.default_rng(0), 86_400
+    made = 1_500_000_000 + random.uniform(0, 90 * day, 30_000)
+    label = random.random(len(made)) < 0.3
+    caught = label & (random.random(len(made)) < 0.6)
+    # A miss shows only after weeks, which is longer than the default horizon.
+    came = made + np.where(
+        label & ~caught, random.uniform(0, 40 * day, len(made)), random.uniform(0, day, len(made))
+    )
+    rows = pd.DataFrame({"id": range(len(made)), "timestamp": made, "score": 0.1 + 0.8 * caught})
+    labels = pd.DataFrame({"id": rows.id, "label": label * 1, "label_time": came})[came < made.max()]
+    files = [write((rows if two_files else rows.merge(labels, how="left")).to_parquet())]
+    result = evaluate(
+        *files, *["--labels", write(labels.to_parquet(), "labels")] * two_files, "--chunk", 9000
+    )
+    truth, corrected = metrics.recall_score(label, caught), result.report["corrected"]["recall"]
+    assert result["recall"] > truth + 0.04
+    assert corrected["low"] < truth < corrected["high"] < corrected["low"] + 0.04

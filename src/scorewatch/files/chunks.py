@@ -1,7 +1,7 @@
 """Cut a log into chunks of rows or of time.
 
-The engine keeps one bucket of counts for each key that it is given. Each chunk gets two keys: one for its
-predictions that are past the horizon, and one for the rest.
+The engine counts by time, so a chunk's predictions are dated to a day of its own, and the buckets get their
+real times back afterwards. A chunk has two such days: one for what is past the horizon, and one for the rest.
 """
 
 from collections import defaultdict
@@ -17,7 +17,7 @@ from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.scope import as_datetime
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.steps import Step
-from scorewatch.counts.timeline import DAY, HOUR, MINUTE
+from scorewatch.counts.timeline import DAY, HOUR, MINUTE, Timeline
 from scorewatch.files.batches import FileEvents
 from scorewatch.files.columns.times import NO_TIME
 from scorewatch.files.findings import FileError
@@ -47,7 +47,7 @@ def _period_starts(step: Step, seconds: NDArray[np.int64]) -> NDArray[np.int64]:
 
 @dataclass
 class _KeyRange:
-    """What has been given one key. `times` are its first and last, in epoch milliseconds, if it has any."""
+    """What is dated to day `key`. `times` are its first and last, in epoch milliseconds, if it has any."""
 
     key: int
     last_place: int = 0
@@ -73,7 +73,8 @@ class Chunker:
         self._spans: dict[int, dict[int, _KeyRange]] = defaultdict(dict)
         self._by_key: list[_KeyRange] = []
 
-    def bucket_keys(self, predictions: FileEvents) -> NDArray[np.int64]:
+    def dates(self, predictions: FileEvents) -> NDArray[np.int64]:
+        """In epoch milliseconds."""
         places = predictions.places
         times = predictions.columns.get("timestamp", np.full(len(places), NO_TIME))
         is_timed = times != NO_TIME
@@ -89,7 +90,7 @@ class Chunker:
             span.last_place, keys[members] = int(places[members[-1]]), span.key
             if len(own := times[members[is_timed[members]]]):
                 span.times = min([int(own.min()), *span.times]), max([int(own.max()), *span.times])
-        return keys
+        return keys * (DAY * 1000)
 
     def _span(self, chunk: int, is_recent: int) -> _KeyRange:
         if is_recent not in self._spans[chunk]:
@@ -123,7 +124,7 @@ def _by_key(counted: Snapshot) -> dict[int, list[Any]]:
     by_key: dict[int, list[Any]] = defaultdict(list)
     for buckets in (counted.buckets, counted.features):
         for bucket in buckets:
-            by_key[bucket.start].append(bucket)
+            by_key[bucket.start // DAY].append(bucket)
     return by_key
 
 
@@ -142,5 +143,5 @@ def _counts(
         tuple(each for each in dated if isinstance(each, Bucket) is wanted) for wanted in (True, False)
     )
     times = [as_datetime(edge) for own in ranges.values() for edge in own]
-    snapshot = replace(counted, buckets=buckets, features=features)
+    snapshot = replace(counted, buckets=buckets, features=features, timeline=Timeline())
     return ChunkCounts(title, snapshot, min(times, default=None), max(times, default=None), rows)

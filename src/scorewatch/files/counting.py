@@ -1,79 +1,96 @@
-"""Feed a log's batches to one model of the engine, and trace its refusals back to rows."""
+"""Play a log into one model of the engine, as a server's requests would, and trace refusals back to rows."""
 
-from dataclasses import dataclass
+import dataclasses
+import math
+from collections.abc import Callable
 
 import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
 
+from scorewatch.config import Limits, ModelSettings
+from scorewatch.counts.snapshot import Snapshot
 from scorewatch.engine.model import Model
 from scorewatch.engine.records import Ingest
 from scorewatch.events import Kind
-from scorewatch.files.batches import FileEvents, RowBatch
-from scorewatch.files.chunks import Chunker
+from scorewatch.events.times import LATEST_MILLISECONDS
+from scorewatch.files.batches import FileEvents
 from scorewatch.files.columns.times import NO_TIME
-from scorewatch.files.findings import Findings, Progress
+from scorewatch.files.findings import Progress
 from scorewatch.files.log import Log
-from scorewatch.intake.batches import Labels, Predictions, Refusals
+from scorewatch.intake.batches import Refusals
 from scorewatch.intake.parse import parse
 from scorewatch.intake.table import table_of
 
+# A file may be of any age, and its labels may come at any distance from their predictions.
+FOREVER = "73000d"
+# Seen from here, no event is ahead of its time.
+END_OF_TIME = LATEST_MILLISECONDS // 1000
+# Odd, so that multiplying by it scatters row numbers and keeps them apart.
+_SCATTER = np.uint64(0x9E3779B97F4A7C15)
 
-@dataclass
+# Gives the time, in epoch milliseconds, under which each prediction is counted.
+Dating = Callable[[FileEvents], NDArray[np.int64]]
+
+
 class LogCounter:
-    model: Model
-    chunker: Chunker
-    findings: Findings
-    now: float
+    """All of the log arrives at one moment, `clock`, so nothing ages on the way.
 
-    def count(self, log: Log, progress: Progress) -> None:
-        for batch in log.batches(progress, with_ids=not log.is_joined):
-            (self._add_joined if log.is_joined else self._add)(batch)
+    With `dating`, the log's own times only settle which label stands.
+    """
 
-    def _add(self, batch: RowBatch) -> None:
-        """Through the join, which holds every id."""
-        kept = self._ingest("predictions", batch.predictions)
-        self._ingest("labels", batch.labels_of(kept))
+    def __init__(
+        self,
+        log: Log,
+        name: str,
+        settings: ModelSettings,
+        limits: Limits,
+        clock: int,
+        dating: Dating | None = None,
+    ) -> None:
+        self._log, self._settings, self._clock, self._dating = log, settings, clock, dating
+        self._model = Model(name, replace(settings, horizon=FOREVER, retention=FOREVER), limits)
+        # The time of the log's last event, in epoch milliseconds.
+        self.newest = NO_TIME
 
-    def _add_joined(self, batch: RowBatch) -> None:
-        """Rows with unique ids and their own labels need no join, and so no memory."""
-        if not len(batch.predictions):
-            return
-        predictions, events = self._parse("predictions", batch.predictions)
-        labels, label_events = self._parse("labels", batch.labels_of(events))
-        assert isinstance(predictions, Predictions) and isinstance(labels, Labels)
-        has_label = np.isin(events.places, label_events.places, kind="table")
-        refusals, label_refusals = self.model.count_joined(
-            predictions, labels, has_label, self.now, self.chunker.bucket_keys(events)
-        )
-        self._refuse(events, refusals)
-        owners = np.flatnonzero(has_label)
-        own = {at: refusal for at, refusal in label_refusals.items() if owners[at] not in refusals}
-        self._refuse(label_events, Refusals(own))
+    def count(self, progress: Progress) -> Snapshot:
+        for batch in self._log.batches(progress, with_ids=not self._log.is_joined):
+            if self._log.is_joined:
+                # With its label there first, a prediction is counted once, and not again when it is labelled.
+                self._ingest("labels", batch.labels)
+                self._ingest("predictions", batch.predictions)
+                # No later row has one of these ids, so memory need not grow with the file.
+                self._model.store.release(math.inf)
+            else:
+                self._ingest("labels", batch.labels_of(self._ingest("predictions", batch.predictions)))
+        return dataclasses.replace(self._model.snapshot(self._clock), settings=self._settings)
 
     def _ingest(self, kind: Kind, events: FileEvents) -> FileEvents:
         """Returns the events that were not refused."""
         if not len(events):
             return events
-        batch, events = self._parse(kind, events)
-        keys = self.chunker.bucket_keys(events) if kind == "predictions" else None
-        return self._refuse(
-            events, self.model.ingest(Ingest(self.model.name, self.now, batch), keys).refusals
-        )
-
-    def _parse(self, kind: Kind, events: FileEvents) -> tuple[Predictions | Labels, FileEvents]:
         columns = {"id": events.places} | events.columns
-        if (times := columns.get("timestamp")) is not None:
-            # As on a server, an event with no time has that of its arrival.
-            columns["timestamp"] = np.where(times == NO_TIME, int(self.now * 1000), times).astype("M8[ms]")
-        if kind == "labels":
-            # A label's time settles which of two stands. A file's report has no use for its delay.
+        times = columns.get("timestamp", np.full(len(events), NO_TIME))
+        self.newest = max(self.newest, int(times.max()))
+        # As on a server, a label with no time has that of its arrival. A prediction with none is old.
+        times = np.where(times == NO_TIME, self._clock * 1000 - 1 if kind == "labels" else 0, times)
+        if self._dating and kind == "labels":
             columns["untimed"] = np.ones(len(events), bool)
-        table = table_of(kind, columns)
+        table = table_of(kind, columns | {"timestamp": times.astype("M8[ms]")})
         if "id" not in events.columns:
             del table.columns["id"]
-        parsed = parse(kind, table, self.now)
-        return parsed.batch, self._refuse(events, parsed.refusals)
+        batch, _, refusals = parse(kind, table, self._clock)
+        events = self._without(events, refusals)
+        if "id" not in events.columns:
+            # A row's place joins its label to it, and is much quicker than an id to hash.
+            batch.id_high = events.places.astype(np.uint64) * _SCATTER | np.uint64(1 << 63)
+        if self._dating and kind == "predictions":
+            batch.times = self._dating(events)
+        return self._without(
+            events, self._model.ingest(Ingest(self._model.name, self._clock, batch)).refusals
+        )
 
-    def _refuse(self, events: FileEvents, refusals: Refusals) -> FileEvents:
+    def _without(self, events: FileEvents, refusals: Refusals) -> FileEvents:
         for position, refusal in refusals.items():
-            self.findings.refuse(events.file, int(events.rows[position]), refusal.reason)
+            self._log.findings.refuse(events.file, int(events.rows[position]), refusal.reason)
         return events[refusals.kept(len(events))]

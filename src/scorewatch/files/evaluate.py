@@ -20,24 +20,23 @@ from scorewatch.counts.scope import Query, Scope, scope_of
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.steps import Step
 from scorewatch.counts.tables import LABELLED
+from scorewatch.counts.timeline import DAY
 from scorewatch.counts.totals import Totals
-from scorewatch.engine.model import Model
 from scorewatch.errors import ConfigError
 from scorewatch.events import OTHER, shown
 from scorewatch.files.checks import check_labels_meet
 from scorewatch.files.chunks import Chunker, round_step
-from scorewatch.files.counting import LogCounter
+from scorewatch.files.counting import END_OF_TIME, FOREVER, LogCounter
 from scorewatch.files.findings import FileError, Findings, Progress, counted
 from scorewatch.files.log import Log, open_log
 from scorewatch.files.options import FileOptions
 from scorewatch.results import Report
+from scorewatch.stats.grid import DELAY_BINS, DELAY_EDGES, UNTIMED_BIN
 from scorewatch.tasks.registry import output_of, task_taking
 
 _PERIODS_TO_DRAW = 100
 _CHUNKS_TO_DRAW = 20
 _FEWEST_ROWS_TO_DRAW = 100
-# A file may be of any age.
-_FOREVER = "73000d"
 
 
 class Chunk(NamedTuple):
@@ -98,11 +97,40 @@ def evaluate_files(
         if always_chunk and not chunk_rows and not step:
             chunk_rows, step = _size_to_draw(log)
         chunker = Chunker(chunk_rows, step, now - settings.horizon_seconds)
-        model = Model(name, settings_for(log, settings, options), config.limits, offline=True)
-        LogCounter(model, chunker, findings, now).count(log, progress)
-        snapshot = model.snapshot(now)
+        settings = settings_for(log, settings, options)
+        counter = LogCounter(log, name, settings, config.limits, END_OF_TIME, chunker.dates)
+        snapshot = counter.count(progress)
         _account(log, snapshot, chunker)
-    return _reports(snapshot, chunker, findings)
+        found = _reports(dataclasses.replace(snapshot, now=now), chunker, findings)
+        counts, timed = found.report.counts, found.snapshot if settings.label_sampling else None
+        has_delays = log.main.roles.timestamp and log.labels.roles.label_timestamp
+        if has_delays and counts["labelled"] < counts["predictions"] and not timed:
+            # Chunks hide how old each prediction was, so the log is played again by its own times.
+            counter = LogCounter(log, name, settings, config.limits, counter.newest // 1000 + 1)
+            timed = _as_exported(counter.count(progress), now)
+    return _with_corrected(found, timed)
+
+
+def _as_exported(snapshot: Snapshot, today: float) -> Snapshot:
+    """The counts at the log's last moment, when its newest predictions were still waiting for labels."""
+    assert snapshot.schema
+    settings = snapshot.settings
+    totals = scope_of(snapshot, Query()).totals
+    delays = totals.dense(snapshot.schema.delay, LABELLED).reshape(-1, DELAY_BINS).sum(axis=0)[:UNTIMED_BIN]
+    if settings.missing_label is None and delays.any():
+        # A file shows how late its labels can be, so no prediction younger than that is finished.
+        longest = DELAY_EDGES[min(np.flatnonzero(delays)[-1] + 1, UNTIMED_BIN - 1)]
+        if longest > settings.horizon_seconds:
+            settings = replace(settings, horizon=f"{math.ceil(longest / DAY)}d")
+    return dataclasses.replace(snapshot, settings=settings, now=min(snapshot.now, today))
+
+
+def _with_corrected(found: FileReport, snapshot: Snapshot | None) -> FileReport:
+    if not (snapshot and snapshot.task):
+        return found
+    corrected, report = snapshot.task.corrected(scope_of(snapshot, Query())), found.report
+    report = replace(report, corrected=corrected.metrics, notes=report.notes + corrected.notes)
+    return dataclasses.replace(found, report=report)
 
 
 def _size_to_draw(log: Log) -> tuple[int | None, Step | None]:
@@ -122,7 +150,7 @@ def settings_for(log: Log, settings: ModelSettings, options: FileOptions) -> Mod
     task = settings.declared_task if options.output == coding.output else task_taking(coding.output)
     given: dict[str, Any] = msgspec.to_builtins(settings) | {
         "task": task,
-        "retention": _FOREVER,
+        "retention": FOREVER,
         "reference": None,
     }
     flags = {"positive": coding.positive, "threshold": options.threshold, "score_type": options.score_type}
@@ -173,7 +201,7 @@ def _reports(counted: Snapshot, chunker: Chunker, findings: Findings) -> FileRep
     by_code = {each["code"]: each for each in (*warnings_in(scope_of(snapshot, Query())), *findings.warnings)}
     if snapshot.settings.missing_label is None and not snapshot.settings.label_sampling:
         # Where silence means nothing, a prediction with no label in the file is pending at any age.
-        settings = replace(snapshot.settings, horizon=_FOREVER)
+        settings = replace(snapshot.settings, horizon=FOREVER)
         counted, snapshot = (dataclasses.replace(each, settings=settings) for each in (counted, snapshot))
 
     scope = scope_of(snapshot, Query())
@@ -206,9 +234,6 @@ def _reports(counted: Snapshot, chunker: Chunker, findings: Findings) -> FileRep
         notes=[pooled] * (len(whole.versions) > 1) + whole.notes,
         warnings=list(by_code.values()),
     )
-    if snapshot.settings.label_sampling and snapshot.task:
-        corrected = snapshot.task.corrected(scope)
-        whole = replace(whole, corrected=corrected.metrics, notes=whole.notes + corrected.notes)
     return FileReport(snapshot, whole, chunks, segments, by_version, findings)
 
 

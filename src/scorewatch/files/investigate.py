@@ -19,6 +19,7 @@ from scorewatch.counts.timeline import DAY
 from scorewatch.errors import InvalidEvent
 from scorewatch.files.batches import FileEvents
 from scorewatch.files.columns.times import NO_TIME
+from scorewatch.files.counting import END_OF_TIME
 from scorewatch.files.evaluate import settings_for
 from scorewatch.files.findings import FileError, Findings, Progress
 from scorewatch.files.log import Log, open_log
@@ -26,8 +27,7 @@ from scorewatch.files.options import FileOptions
 from scorewatch.monitor import Monitor
 from scorewatch.results import Comparison, Explanation
 
-_NOW = 4_000_000_000
-_BEFORE, _AFTER = _NOW - 3 * DAY, _NOW - DAY
+_BEFORE, _AFTER = END_OF_TIME - 3 * DAY, END_OF_TIME - DAY
 
 
 @dataclass
@@ -78,7 +78,7 @@ class LoadedLog:
                 first_place = log.readers[0].event_count // 2
                 findings.note(f"The first {first_place:,} rows are the reference for the others.")
             settings = replace(settings_for(log, ModelSettings(), options), keep_rows="7d")
-            with Monitor(Config({self.name: settings}), clock=lambda: _NOW) as monitor:
+            with Monitor(Config({self.name: settings}), clock=lambda: END_OF_TIME) as monitor:
                 for batch in log.batches(progress):
                     kept = self._log_predictions(monitor, batch.predictions, first_place, findings)
                     self._log_labels(monitor, batch.labels_of(kept), findings)
@@ -105,7 +105,7 @@ class LoadedLog:
     def _log_labels(self, monitor: Monitor, events: FileEvents, findings: Findings) -> None:
         if len(events):
             times = events.columns.get("timestamp", np.full(len(events), NO_TIME))
-            stamps = np.where(times == NO_TIME, _NOW * 1000, times).astype("M8[ms]")
+            stamps = np.where(times == NO_TIME, END_OF_TIME * 1000 - 1, times).astype("M8[ms]")
             ids, labels = events.columns["id"], events.columns["label"]
             _logged(
                 events, findings, monitor.log_labels, self.name, ids, labels, timestamp=stamps, untimed=True

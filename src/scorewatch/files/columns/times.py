@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import product
 from typing import get_args
 
 import numpy as np
@@ -87,6 +88,22 @@ def _valid(milliseconds: str) -> str:
     return let("ms", milliseconds, f"CASE WHEN ms BETWEEN 0 AND {LATEST_MILLISECONDS - 1} THEN ms END")
 
 
+def _shortcuts(text: str, order: str | None) -> list[str]:
+    """SQL that reads one usual spelling many times faster than `time_sql` does, and is NULL for others."""
+    number = f"try_cast({text} AS DOUBLE)"
+    date = {"dmy": "%d/%m/%Y", "mdy": "%m/%d/%Y"}.get(order or "", "%Y/%m/%d")
+    clocks = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+    forms = [date.replace("/", mark) + clock for mark, clock in product("/.-", clocks)]
+    return [
+        f"CASE WHEN regexp_full_match({text}, '{_ISO}') "
+        f"THEN epoch_us(try_cast({text} AS TIMESTAMPTZ)) // 1000 END",
+        f"CASE WHEN {number} BETWEEN 1e8 AND 1e10 "
+        f"THEN floor({number} * 1000 + {FLOAT_SLACK_MILLISECONDS})::BIGINT END",
+        f"CASE WHEN {number} BETWEEN 1e12 AND 1e13 THEN floor({number})::BIGINT END",
+        *(_valid(f"epoch_ms(try_strptime({text}, '{form}'))") for form in forms),
+    ]
+
+
 def holds_dates(table: Table, column: Column) -> bool:
     """Whether a column named like a time has dates, readable or not, rather than durations or steps."""
     sample = table.sample(column)
@@ -107,22 +124,30 @@ class Times:
         self._table = table
         self._dated = [each for each in key if any(re.match(_FULL_DATE, own) for own in table.sample(each))]
         self._order = order or self._only_order([*by_flag.values(), *self._dated])
-        self._sql = {}
-        for flag, column in by_flag.items():
-            text = column.text
-            # As epoch seconds, 2026013114 would be in 2034. It is a date only if all of its column is.
-            misfit = f"regexp_matches({text}, '^\\d') AND NOT starts_with({text}, '20') OR "
-            misfit += f"regexp_matches({text}, '^\\d') AND {time_sql(text, None, has_hours=True)} IS NULL"
-            may_have_hours = re.fullmatch(r"20\d{8}(\d\d)?(\.0)?", "".join(table.sample(column)[:1]))
-            has_hours = bool(may_have_hours) and not table.cite(column, misfit)
-            self._sql[column] = time_sql(text, self._order, has_hours=has_hours)
-            zones = "; a zone is an offset, UTC or a name such as Europe/Paris, but no abbreviation"
-            advice = f"{_ADVICE}{zones}. To do without these times, pass {flag} ''"
-            table.check_readable(column, _valid(time_sql("cell", self._order, has_hours=has_hours)), advice)
-            for first in table.sample(column)[:1]:
-                if re.fullmatch(r"\d{5}([.,]\d+)?", first):
-                    cited = table.cite(column, f"{text} = ?", first)
-                    table.findings.note(f"{cited}: such numbers were read as a spreadsheet's days.")
+        self._sql = {column: self._reading(column, flag) for flag, column in by_flag.items()}
+
+    def _reading(self, column: Column, flag: str) -> str:
+        table, text, first = self._table, column.text, "".join(self._table.sample(column)[:1])
+        # As epoch seconds, 2026013114 would be in 2034. It is a date only if all of its column is.
+        fits = f"starts_with({text}, '20') AND {time_sql(text, None, has_hours=True)} IS NOT NULL"
+        may_have_hours = bool(re.fullmatch(r"20\d{8}(\d\d)?(\.0)?", first))
+        has_hours = may_have_hours and not table.cite(
+            column, rf"regexp_matches({text}, '^\d') AND NOT ({fits})"
+        )
+        of_cell, of_text = (time_sql(each, self._order, has_hours=has_hours) for each in ("cell", text))
+        zones = "a zone is an offset, UTC or a name such as Europe/Paris, but no abbreviation"
+        table.check_readable(
+            column, _valid(of_cell), f"{_ADVICE}; {zones}. To do without these times, pass {flag} ''"
+        )
+        if re.fullmatch(r"\d{5}([.,]\d+)?", first):
+            cited = table.cite(column, f"{text} = ?", first)
+            table.findings.note(f"{cited}: such numbers were read as a spreadsheet's days.")
+        ((time, *quick),) = table.convert(
+            f"[{', '.join([of_cell, *_shortcuts('cell', self._order)])}]", [first]
+        )
+        if time is None or time not in quick:
+            return of_text
+        return f"coalesce({_shortcuts(text, self._order)[quick.index(time)]}, {of_text})"
 
     def _only_order(self, columns: list[Column]) -> DateOrder | None:
         """The one order of day, month and year that fits every date."""
