@@ -230,16 +230,17 @@ def load_config(source: ConfigSource) -> Config:
 
 def read_config(path: str | os.PathLike[str]) -> dict[str, str]:
     """The text of a file, or of each TOML file in and under a folder, by its path."""
+    from charset_normalizer import from_bytes
+
     texts = {}
     try:
         for file in _toml_files(Path(path)) if Path(path).is_dir() else [Path(path)]:
-            content = file.read_bytes()
-            is_utf16 = content[:2] in (b"\xff\xfe", b"\xfe\xff")
-            texts[str(file)] = content.decode("utf-16" if is_utf16 else "utf-8-sig")
+            readings = from_bytes(file.read_bytes(), cp_isolation=["utf_8", "utf_16"], threshold=math.inf)
+            if (text := readings.best()) is None:
+                raise ConfigError(f"{file} is not UTF-8: save it in that encoding")
+            texts[str(file)] = str(text)
     except OSError as error:
         raise ConfigError(f"cannot read the configuration {error.filename}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{file} is not UTF-8: save it in that encoding") from None
     if not texts:
         raise ConfigError(f"the folder {path} has no .toml file: put the settings there, or name another")
     return texts
