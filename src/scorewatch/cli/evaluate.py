@@ -118,8 +118,9 @@ def _print(evaluation: "FileReport", as_json: bool, chunk_header: str | None) ->
     from rich.console import Console
 
     from scorewatch.cli.tables import number, print_report, print_table, print_warnings
+    from scorewatch.tasks.registry import task_of
 
-    report, task = evaluation.report, evaluation.snapshot.task
+    report, task = evaluation.report, task_of(evaluation.snapshot)
     if as_json:
         print_warnings(report.warnings, Console(stderr=True))
         print(msgspec.json.format(json.dumps(evaluation.to_dict(with_chunks=bool(chunk_header)))))

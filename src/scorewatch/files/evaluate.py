@@ -32,7 +32,7 @@ from scorewatch.files.log import Log, open_log
 from scorewatch.files.options import FileOptions
 from scorewatch.results import Report
 from scorewatch.stats.grid import DELAY_BINS, DELAY_EDGES, UNTIMED_BIN
-from scorewatch.tasks.registry import output_of, task_taking
+from scorewatch.tasks.registry import output_of, task_of, task_taking
 
 _PERIODS_TO_DRAW = 100
 _CHUNKS_TO_DRAW = 20
@@ -126,9 +126,9 @@ def _as_exported(snapshot: Snapshot, today: float) -> Snapshot:
 
 
 def _with_corrected(found: FileReport, snapshot: Snapshot | None) -> FileReport:
-    if not (snapshot and snapshot.task):
+    if not (snapshot and (task := task_of(snapshot))):
         return found
-    corrected, report = snapshot.task.corrected(scope_of(snapshot, Query())), found.report
+    corrected, report = task.corrected(scope_of(snapshot, Query())), found.report
     report = replace(report, corrected=corrected.metrics, notes=report.notes + corrected.notes)
     return dataclasses.replace(found, report=report)
 
@@ -239,8 +239,9 @@ def _reports(counted: Snapshot, chunker: Chunker, findings: Findings) -> FileRep
 
 def _part(snapshot: Snapshot, whole: Report, totals: Totals, versions: list[str]) -> Report:
     """The report of some of a file's predictions. Warnings are given once, for the whole file."""
-    assert snapshot.task
-    found = snapshot.task.evaluate(totals)
+    task = task_of(snapshot)
+    assert task
+    found = task.evaluate(totals)
     own = {name: getattr(found, name) for name in ("confusion", "metrics", "classes", "notes")}
     return replace(whole, counts=totals.event_counts() | found.counts, versions=versions, **own)
 
