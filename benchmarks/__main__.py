@@ -16,6 +16,7 @@ NAMES = (
     "many_classes",
     "steady",
     "evaluate_file",
+    "send_sql",
     "features",
     "cluster",
     "cluster_faults",

@@ -1,6 +1,6 @@
 # From the repository's root:  docker build --file deploy/Dockerfile --tag scorewatch .
 FROM python:3.11-slim AS build
-# Beside notify, which is always there. Such as: --build-arg EXTRAS=kafka
+# Beside notify, which is always there. Such as: --build-arg EXTRAS=kafka,sql
 ARG EXTRAS=""
 WORKDIR /build
 COPY pyproject.toml README.md requirements-dev.lock ./

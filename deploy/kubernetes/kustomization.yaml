@@ -4,6 +4,8 @@ kind: Kustomization
 resources:
   - statefulset.yaml
   - service.yaml
+  # For labels from a database: see docs/databases.md.
+  # - labels.cronjob.yaml
 configMapGenerator:
   - name: scorewatch
     files: [scorewatch.toml]

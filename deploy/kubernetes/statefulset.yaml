@@ -33,7 +33,7 @@ spec:
       containers:
         - name: scorewatch
           image: scorewatch
-          # For the variables that [[notify]] names in url_env.
+          # For the variables that the settings name, as url_env and token_env do.
           envFrom:
             - secretRef: {name: scorewatch-notify, optional: true}
           env:

@@ -53,7 +53,8 @@ def alertmanager_config(webhook):
     config = alertmanager_with_examples()
     for route in (config["route"], *config["route"]["routes"]):
         route |= {"group_wait": "0s", "group_interval": "1s"}
-    config["route"]["routes"][-1]["repeat_interval"] = "1s"
+        if route["receiver"] == "heartbeat":
+            route["repeat_interval"] = "1s"
     config["receivers"] = [
         {
             "name": receiver["name"],

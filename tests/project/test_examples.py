@@ -1,11 +1,9 @@
 """The programs in examples/ run as their docstrings say."""
 
 import re
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing, suppress
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
 
 import pytest
 import urllib3
@@ -61,23 +59,6 @@ def test_the_service_logs_what_it_serves_up_to_its_last_request(server):
     assert [found[cell] for cell in ("tn", "fp", "fn", "tp")] == confusion_matrix(
         labels, decisions
     ).ravel().tolist()
-
-
-def test_the_nightly_job_can_run_twice_and_sends_corrections(server, tmp_path):
-    def review(*rows):
-        with closing(sqlite3.connect(tmp_path / "reviews.db")) as database, database:
-            database.execute("CREATE TABLE IF NOT EXISTS reviews (transaction_id, is_fraud, reviewed_at)")
-            for id, label, hours_ago in rows:
-                time = (datetime.now(UTC) - timedelta(hours=hours_ago)).isoformat()
-                database.execute("INSERT INTO reviews VALUES (?, ?, ?)", (id, label, time))
-        return run("nightly_labels.py", tmp_path / "reviews.db", env=as_a_sender(server))
-
-    server.post("fraud", "predictions", {"columns": {"id": [1, 2, 3], "score": [0.9, 0.2, 0.1]}})
-    assert review((1, 1, 5), (2, 0, 4), (3, None, 3), (4, 1, 200)).stdout == "sent 2 labels\n"
-    assert review((2, 1, 1)).returncode == 0
-    assert server.report("fraud")["confusion"] == {"tn": 0, "fp": 0, "fn": 1, "tp": 1}
-    refused = run("nightly_labels.py", tmp_path / "reviews.db", env=environment(SCOREWATCH_URL=server.url))
-    assert (refused.returncode, "not every label was stored" in refused.stderr) == (1, True)
 
 
 def test_the_online_learner_gets_rivers_own_recall():

@@ -2,11 +2,12 @@
 
 import json
 from contextlib import closing
+from functools import partial
 from typing import Annotated
 
 import typer
 
-from scorewatch.cli.file_options import File, LabelFile, narrated, with_file_options
+from scorewatch.cli.file_options import LabelFile, narrated, with_file_options
 from scorewatch.cli.options import ServerUrl
 from scorewatch.events import epoch_milliseconds, iso, model_name, printable, shown
 from scorewatch.files.findings import counted
@@ -18,9 +19,26 @@ _DAY = 86_400
 @with_file_options
 def send(
     options: FileOptions,
-    file: File,
     model: Annotated[str, typer.Option("--model", metavar="NAME", help="The model that the events are of.")],
+    file: Annotated[
+        str | None, typer.Argument(metavar="[FILE]", help="Any that evaluate reads, or - for stdin.")
+    ] = None,
     labels: LabelFile = None,
+    sql: Annotated[
+        str | None, typer.Option("--sql", metavar="QUERY", help="Send this query's rows in place of a file.")
+    ] = None,
+    database_env: Annotated[
+        str | None,
+        typer.Option("--database-env", metavar="NAME", help="The variable that has the database's URL."),
+    ] = None,
+    lookback: Annotated[
+        str | None,
+        typer.Option(
+            "--lookback",
+            metavar="DURATION",
+            help="The query's :since is now less this. Default: all history.",
+        ),
+    ] = None,
     reference: Annotated[
         str | None,
         typer.Option(
@@ -31,21 +49,31 @@ def send(
     ] = None,
     url: ServerUrl = None,
 ) -> None:
-    """Send a log file of predictions, labels or both to a server.
+    """Send predictions, labels or both to a server, from a log file or a database.
 
     Columns are found by their usual names. A flag names another, and '' names none.
     """
+    from scorewatch.config import duration_seconds
     from scorewatch.files.send import send_files
+    from scorewatch.files.send_query import send_query
     from scorewatch.sdk.transport import Transport
 
+    if file is not None and (sql, database_env, lookback) == (None, None, None):
+        send_rows = partial(send_files, [file, *filter(None, [labels])])
+    elif sql and database_env and (file, labels) == (None, None):
+        seconds = None if lookback is None else duration_seconds(lookback, "--lookback")
+        send_rows = partial(send_query, sql, database_env, seconds)
+    else:
+        raise typer.BadParameter(
+            "give either FILE and perhaps --labels, or --sql and --database-env and perhaps --lookback"
+        )
     model = model_name(model)
     day = None if reference is None else epoch_milliseconds(reference, "--reference") // 1000 // _DAY * _DAY
     with (
         closing(Transport(url, timeout=60)) as transport,
         narrated(with_warnings=True) as (findings, progress),
     ):
-        sent = send_files(
-            [file, *filter(None, [labels])],
+        sent = send_rows(
             options,
             findings,
             progress,

@@ -5,6 +5,8 @@ DEFAULT_URL = "http://127.0.0.1:8790"
 # A client names itself and its running total of lost events, so that a retry reports no loss twice.
 CLIENT_HEADER = "Scorewatch-Client"
 DROPPED_HEADER = "Scorewatch-Dropped"
+# A scheduled job says that a run has ended, and how many seconds it looks back: 0 for all history.
+RUN_HEADER = "Scorewatch-Run"
 
 MAX_BODY_BYTES = 64 * 2**20
 MAX_BATCH_EVENTS = 100_000

@@ -58,8 +58,12 @@ def send_files(
     model: str,
     transport: Transport,
     reference_time: int | None = None,
+    is_scheduled: bool = False,
 ) -> SendResult:
-    """With a `reference_time`, in epoch milliseconds, the rows are training data."""
+    """With a `reference_time`, in epoch milliseconds, the rows are training data.
+
+    With `is_scheduled`, later runs will send some of the same rows among others.
+    """
     listed = _server_models(transport, options, findings)
     known = next((each for each in listed or () if each.model == model), _ServerModel(model))
     _check_flags(options, known, findings)
@@ -72,6 +76,7 @@ def send_files(
         if log.labels is not log.main:
             check_labels_meet(log.main, log.labels)
         replaced = _replaced_labels(log)
+        unrepeatable = _unrepeatable_rows(log) if is_scheduled else []
         sender = _Uploader(log, options, known, transport)
         try:
             for batch in log.batches(progress):
@@ -80,7 +85,8 @@ def send_files(
                     continue
                 if batch.labels.file != log.main.name:
                     sender.check_something_was_stored()
-                labels = batch.labels_of(sender.post("predictions", batch.predictions))
+                predictions = batch.predictions[~np.isin(batch.predictions.rows, unrepeatable)]
+                labels = batch.labels_of(sender.post("predictions", predictions))
                 sender.post("labels", labels[~np.isin(labels.places, replaced)])
         except ServerError:
             if sender.stored:
@@ -130,6 +136,24 @@ def _replaced_labels(log: Log) -> list[int]:
     if replaced := list(places[values_of != values_of[last][group]]):
         log.findings.note(f"{file.name}: a later row replaces {counted(len(replaced), 'label')}.")
     return replaced
+
+
+def _unrepeatable_rows(log: Log) -> list[int]:
+    """Refuses the predictions that a later run could count again, as they lack an id or a time."""
+    file, time = log.main, log.main.roles.timestamp
+    if not file.roles.outputs:
+        return []
+    if not (file.ids and time):
+        what, flag = ("time", "--timestamp") if file.ids else ("id", "--id")
+        raise FileError(
+            f"{file.name} has predictions with no {what}, which the next run would count again: "
+            f"select one, or give {flag} one of {file.table.listing()}"
+        )
+    lacking = f"({file.has_prediction}) AND ({file.ids.sql} IS NULL OR {time.text} IS NULL)"
+    rows = [int(file.table.row_numbers(place)) for (place,) in file.table.fetch(file.table.place, lacking)]
+    for row in rows:
+        log.findings.refuse(file.name, row, "it has no id or no time, so the next run would count it again")
+    return rows
 
 
 def _as_training_data(events: FileEvents, time: int) -> FileEvents:

@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from scorewatch.engine.records import ClientDrops
 from scorewatch.errors import InvalidEvent, Overloaded, StorageError
 from scorewatch.events import CLIENT_HEADER, DROPPED_HEADER, Kind, model_name, shown
+from scorewatch.events.protocol import RUN_HEADER
 from scorewatch.export.catalogue import INGEST_REQUESTS, INGEST_SECONDS
 from scorewatch.server.access import Guard, Right, check_writable
 from scorewatch.server.bodies import BodyReader
@@ -21,6 +22,7 @@ from scorewatch.server.writer import Writer
 
 _ROUTE = re.compile(r"/v1/models/(.+)/(predictions|labels)", re.DOTALL)
 _CLIENT, _DROPPED = CLIENT_HEADER.lower().encode(), DROPPED_HEADER.lower().encode()
+_RUN = RUN_HEADER.lower().encode()
 _STATUSES = (200, 400, 401, 403, 405, 408, 413, 422, 429, 503)
 _DURATION_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 _EXPECTED_ERRORS = tuple(STATUS_OF)
@@ -76,6 +78,8 @@ class IngestRoutes:
             raise InvalidEvent(f"Content-Encoding is {shown(encoding.decode('latin-1'))}: use gzip, or none")
         body = await self._bodies.read(headers, receive, chunks)
         reply = await self._writer.post(model, kind, body, _client_drops(model, headers))
+        if (lookback := headers.get(_RUN, b"")).isdigit() and len(lookback) <= 12:
+            await self._writer.note_run(model, kind, int(lookback))
         return json_reply(reply._asdict(), 422 if reply.rejected and not reply.accepted else 200)
 
 

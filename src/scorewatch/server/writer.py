@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from scorewatch.analysis.alarms.scheduled import Runs, runs_key, runs_of
 from scorewatch.engine.records import ClientDrops
-from scorewatch.errors import Rejection, ScorewatchError
+from scorewatch.errors import Rejection, ScorewatchError, UnknownModel
 from scorewatch.events import OTHER, Kind
 from scorewatch.intake.bodies import decode_events, is_gzip
 from scorewatch.intake.table import table_of
@@ -63,6 +64,18 @@ class Writer:
         if self._task is None:
             self._task = loop.create_task(self._drain())
         return request.future
+
+    async def note_run(self, model: str, kind: Kind, lookback: int) -> None:
+        """A scheduled job has sent all that it has."""
+
+        def store() -> None:
+            try:
+                runs = runs_of(self._service.snapshot(model), kind)
+            except UnknownModel:  # A cluster may not have counted the model's first events yet.
+                runs = Runs()
+            self._service.set_metadata(model, runs_key(kind), runs.with_run(self._service.now(), lookback))
+
+        await asyncio.get_running_loop().run_in_executor(self._thread, store)
 
     async def _drain(self) -> None:
         try:

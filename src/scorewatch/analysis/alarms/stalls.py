@@ -8,8 +8,13 @@ from msgspec.structs import replace
 
 from scorewatch.analysis.alarms.history import ModelHistory
 from scorewatch.analysis.alarms.kinds import LABELS_STALLED, PREDICTIONS_STALLED
+from scorewatch.analysis.alarms.scheduled import Runs, runs_of
 from scorewatch.analysis.alarms.state import Firing, Silence, Subject, WorkingState
+from scorewatch.counts.arrivals import hour_of
+from scorewatch.counts.feed import KindFeed
 from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED
+from scorewatch.counts.timeline import DAY
+from scorewatch.events import Kind
 from scorewatch.stats.arrays import Array
 
 # A silence counts once this many events are missing from it. By chance that happens once in 500 million.
@@ -18,6 +23,10 @@ _TIMES_USUAL_GAP = 1.5
 _SHORTEST_SECONDS = 30
 _FEWEST_EVENTS = 50
 _SILENCES_KEPT = 30
+# For a job with no lookback whose schedule is not known yet: long enough for a weekly one.
+_FIRST_WAIT = 8 * DAY
+# Runs keep a schedule once this many gaps in a row are about equal. Trials by hand seldom are.
+_EQUAL_GAPS, _GAP_SPREAD = 3, 1.25
 
 
 def usual_gap(starts: Array, ends: Array) -> float:
@@ -45,6 +54,22 @@ def usual_wait(silences: Sequence[Silence], last_received: float) -> float:
     if len(starts) < 2:
         return 0.0
     return usual_gap(np.array([ends[-1], *starts[::-1]]), np.array(ends[::-1]))
+
+
+def wait_between_runs(runs: Runs, feed: KindFeed) -> float:
+    """The silence that a scheduled job explains. None, if the feed has gone on without it."""
+    if not runs.times:
+        return 0.0
+    last_hour = hour_of(runs.times[-1])
+    if sum(own.accepted for hour, own in feed.hours.items() if hour > last_hour) >= _FEWEST_EVENTS:
+        return 0.0
+    # A longer wait than the lookback loses events, so no schedule has one.
+    longest, times = runs.lookback or _FIRST_WAIT, np.array(runs.times)
+    gaps = np.diff(times)[-_EQUAL_GAPS:]
+    is_regular = len(gaps) == _EQUAL_GAPS and _SHORTEST_SECONDS < gaps.max() <= _GAP_SPREAD * gaps.min()
+    if is_regular or times[-1] - times[0] > longest:
+        return _TIMES_USUAL_GAP * usual_gap(times, times)
+    return longest
 
 
 class StallDetector:
@@ -79,7 +104,9 @@ class StallDetector:
         known = self._state.silences.get(kind, ())
         if self._snapshot.now - last > by_timestamps and not (known and known[-1].end is None):
             self._state.silences[kind] = (*known, Silence(last))[-_SILENCES_KEPT:]
-        return max(by_timestamps, _TIMES_USUAL_GAP * usual_wait(known, last))
+        events: Kind = "labels" if kind == LABELS_STALLED else "predictions"
+        scheduled = wait_between_runs(runs_of(self._snapshot, events), getattr(self._snapshot.feed, events))
+        return max(by_timestamps + scheduled, _TIMES_USUAL_GAP * usual_wait(known, last))
 
     def _fire(
         self, subject: Subject, since: float, allowed_silence: float, last_received: float | None

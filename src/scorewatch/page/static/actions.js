@@ -27,8 +27,8 @@
     const reply = await fetch(url, { ...request, body: JSON.stringify({ ...filter, ...fields }) }).catch(() => null);
     if (!reply) return "The server did not answer, so this may not have been done.";
     const answer = await reply.json().catch(() => null);
-    if (!reply.ok || !Array.isArray(answer)) return `Not done: ${answer?.detail ?? `the server answers with status ${reply.status}`}.`;
-    return answer.length ? "" : "The alarm no longer fires.";
+    if (reply.ok && Array.isArray(answer)) return "";
+    return `Not done: ${answer?.detail ?? `the server answers with status ${reply.status}`}.`;
   }
 
   document.addEventListener("submit", async (event) => {

@@ -1,0 +1,63 @@
+"""Post a query's rows to a server. It keeps no state: runs overlap, and the join counts each event once."""
+
+import time
+from datetime import UTC, datetime
+
+from scorewatch.errors import ConfigError, ServerError
+from scorewatch.events import Kind, iso
+from scorewatch.events.protocol import RUN_HEADER
+from scorewatch.files.findings import Findings, Progress
+from scorewatch.files.options import FileOptions
+from scorewatch.files.send import SendResult, send_files
+from scorewatch.sdk.batch import EMPTY
+from scorewatch.sdk.transport import Transport
+
+
+def send_query(
+    query: str,
+    variable: str,
+    lookback: int | None,
+    options: FileOptions,
+    findings: Findings,
+    progress: Progress,
+    *,
+    model: str,
+    transport: Transport,
+    reference_time: int | None = None,
+) -> SendResult:
+    """`variable` names the one that has the database's URL. `lookback` is in seconds."""
+    try:
+        from scorewatch.files.readers.sql import SINCE, query_result
+    except ImportError:
+        raise ConfigError("--sql needs the sql extra: in a clone, run `pip install '.[sql]'`") from None
+    if lookback and not SINCE.search(query):
+        raise ConfigError("--lookback sets :since, which the query lacks: add `where COLUMN > :since` to it")
+    since = max(int(time.time()) - lookback, 0) if lookback else 0
+    # A wrong address or token should show before the warehouse has done the work.
+    transport.post(model, "labels", EMPTY)
+    with query_result(query, variable, datetime.fromtimestamp(since, UTC)) as folder:
+        if folder is None:
+            findings.note(
+                f"The query gave no rows{f', with :since at {iso(since)}' * bool(SINCE.search(query))}."
+            )
+            return SendResult()
+        sent = send_files(
+            [str(folder)],
+            options,
+            findings,
+            progress,
+            model=model,
+            transport=transport,
+            reference_time=reference_time,
+            is_scheduled=reference_time is None,
+        )
+    kinds: tuple[Kind, ...] = ("predictions", "labels") if reference_time is None else ()
+    for kind in kinds:
+        if getattr(sent, kind).new or getattr(sent, kind).known:
+            try:
+                transport.post(model, kind, EMPTY, {RUN_HEADER: str(lookback or 0)})
+            except ServerError as error:
+                findings.note(
+                    f"All was stored, but the wait for the next run may be taken for a stall: {error}"
+                )
+    return sent
