@@ -20,6 +20,7 @@ from scorewatch.errors import (
 from scorewatch.results import Alarm, AlarmEvent, Curves, History, Metric, ModelSummary, Report
 
 if TYPE_CHECKING:
+    from scorewatch.cli.frames import evaluate
     from scorewatch.monitor import Monitor
     from scorewatch.sdk.client import Client
 
@@ -42,14 +43,19 @@ __all__ = [
     "StorageError",
     "TooLarge",
     "UnknownModel",
+    "evaluate",
 ]
 
 # Loaded on first use, so that a serving process with only a Client never imports numpy.
-_LAZY = {"Client": "scorewatch.sdk.client", "Monitor": "scorewatch.monitor"}
+_LAZY = {
+    "Client": "scorewatch.sdk.client",
+    "Monitor": "scorewatch.monitor",
+    "evaluate": "scorewatch.cli.frames",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name == "Monitor":
+    if name in ("Monitor", "evaluate"):
         import_module("scorewatch.installation").require_full_install(name)
     if name in _LAZY:
         return getattr(import_module(_LAZY[name]), name)

@@ -9,7 +9,7 @@ import msgspec
 import typer
 
 from scorewatch.cli.file_options import File, LabelFile, narrated, with_file_options
-from scorewatch.config import Config, load_config
+from scorewatch.config import Config, ConfigSource, load_config
 from scorewatch.errors import ConfigError
 from scorewatch.events import model_name, printable, shown
 from scorewatch.files.findings import FileError
@@ -17,6 +17,8 @@ from scorewatch.files.options import FileOptions
 from scorewatch.results import Report
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
     from scorewatch.files.evaluate import FileReport
 
 _DRIFT_COLUMNS = ("impact", "psi", "missing_rate")
@@ -53,6 +55,9 @@ def evaluate(
 
     Columns are found by their usual names. A flag names another, and '' names none.
     """
+    from rich.console import Console
+
+    from scorewatch.cli.tables import print_warnings
     from scorewatch.counts.steps import read_step
     from scorewatch.files.evaluate import evaluate_files
 
@@ -64,7 +69,7 @@ def evaluate(
         and any(Path(each).exists() and html.samefile(each) for each in (file, labels or file))
     ):
         raise typer.BadParameter("that would overwrite the log: name another file", param_hint="--html")
-    name, loaded = _model(file, config, model)
+    name, loaded = model_in(file, config, model)
     with narrated(with_warnings=False) as (findings, progress):
         evaluation = evaluate_files(
             [file, *filter(None, [labels])],
@@ -79,13 +84,17 @@ def evaluate(
         )
         # Before anything is printed, which ends the command if its reader has gone, as in `| head`.
         if html:
-            _write_page(evaluation, name, html)
+            write_page(evaluation, name, html)
     if html:
         typer.echo(printable(f"Wrote {html}"), err=True)
-    _print(evaluation, as_json, "rows" if chunk else "from (UTC)" if every else None)
+    if as_json:
+        print_warnings(evaluation.report.warnings, Console(stderr=True))
+        print(msgspec.json.format(json.dumps(evaluation.to_dict(with_chunks=bool(chunk or every)))))
+    else:
+        print_evaluation(evaluation, Console(), "rows" if chunk else "from (UTC)" if every else None)
 
 
-def _write_page(evaluation: "FileReport", title: str, path: Path) -> None:
+def write_page(evaluation: "FileReport", title: str, path: Path) -> None:
     from scorewatch.page.report import render_report
 
     page = render_report(evaluation, title)
@@ -95,7 +104,8 @@ def _write_page(evaluation: "FileReport", title: str, path: Path) -> None:
         raise FileError(f"cannot write {path} ({error.strerror}): give --html another path") from None
 
 
-def _model(file: str, config: Path | None, model: str | None) -> tuple[str, Config]:
+def model_in(file: str, config: ConfigSource, model: str | None) -> tuple[str, Config]:
+    """The model's name, and the settings."""
     name = None if model is None else model_name(model)
     if config is None:
         stem = Path(file).name.split(".")[0].encode(errors="replace").decode()
@@ -114,18 +124,11 @@ def _model(file: str, config: Path | None, model: str | None) -> tuple[str, Conf
     return name, settings
 
 
-def _print(evaluation: "FileReport", as_json: bool, chunk_header: str | None) -> None:
-    from rich.console import Console
-
-    from scorewatch.cli.tables import number, print_report, print_table, print_warnings
+def print_evaluation(evaluation: "FileReport", console: "Console", chunk_header: str | None) -> None:
+    from scorewatch.cli.tables import number, print_report, print_table
     from scorewatch.tasks.registry import task_of
 
     report, task = evaluation.report, task_of(evaluation.snapshot)
-    if as_json:
-        print_warnings(report.warnings, Console(stderr=True))
-        print(msgspec.json.format(json.dumps(evaluation.to_dict(with_chunks=bool(chunk_header)))))
-        return
-    console = Console()
     print_report(report, console)
     assert task
     wanted = {*task.headline_metrics, *(spec.name for spec in task.metrics if spec.by_segment)}

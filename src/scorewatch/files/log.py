@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import duckdb
 
@@ -22,7 +23,7 @@ from scorewatch.files.options import FileOptions
 from scorewatch.files.readers import Table
 from scorewatch.files.readers.database import connect, make_room
 from scorewatch.files.readers.formats import open_table
-from scorewatch.files.readers.unpack import STDIN, names_of, unpack
+from scorewatch.files.readers.unpack import STDIN, names_of
 from scorewatch.files.rows import RowReader
 from scorewatch.files.staged import StagedFile
 
@@ -71,29 +72,29 @@ class Log:
 
 @contextmanager
 def open_log(
-    sources: list[str], options: FileOptions, findings: Findings, *, needs_both: bool
+    sources: list[Any], options: FileOptions, findings: Findings, *, needs_both: bool
 ) -> Iterator[Log]:
     """Raises FileError before any batch if a file is unreadable or ambiguous.
 
-    `sources` are the log and, if it has one, its file of labels.
+    `sources` are the log and, if it has one, its labels: each a path or a data frame.
     `needs_both` is for a report. Without it, predictions or labels alone will do, and all ids are kept.
     """
-    if sources == [STDIN, STDIN]:
+    if [each for each in sources if isinstance(each, str)] == [STDIN, STDIN]:
         raise FileError("only one file can come from standard input: save the other, and give its path")
     with TemporaryDirectory(prefix="scorewatch-") as scratch, closing(connect(Path(scratch))) as database:
         copies = {str(Path(scratch) / f"file{index}"): name for index, name in enumerate(names_of(sources))}
         try:
-            tables = []
             sheets = options.sheets[:1] + options.sheets[-1:] or (None, None)
-            for source, (copy, name), sheet in zip(sources, copies.items(), sheets, strict=False):
-                file = unpack(source, name, Path(copy), options.encoding, sheet, findings)
-                tables.append(open_table(file, database, options.named_columns(), findings))
+            tables = [
+                open_table(source, name, Path(copy), sheet, database, options, findings)
+                for source, (copy, name), sheet in zip(sources, copies.items(), sheets, strict=False)
+            ]
             yield _read(tables, options, findings, needs_both)
         except duckdb.Error as error:
             raise FileError(_explained(error, copies)) from None
         except RecursionError:
             raise FileError(
-                f"{sources[0]} is nested too deeply to be a log: give one flat record an event"
+                f"{names_of(sources)[0]} is nested too deeply to be a log: give one flat record an event"
             ) from None
         except RuntimeError as error:
             if str(error) == "Query interrupted":  # What DuckDB makes of Ctrl-C.

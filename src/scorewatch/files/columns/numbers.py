@@ -73,8 +73,8 @@ class Numbers:
             for column in self._untyped:
                 fits = f"{_fits('bare', mark)} AND {_fits('bare', _OTHER[mark])} = {fits_other}"
                 # 1,200 fits both marks, and 1,200,300 only the point, though it has none.
-                has_mark = f"contains({column.text}, '{mark if fits_other else ','}')"
-                has_mark += "" if fits_other else f" OR contains({column.text}, '.')"
+                twice = f"{column.text} LIKE '%{_OTHER[mark]}%{_OTHER[mark]}%'"
+                has_mark = f"contains({column.text}, '{mark}')" + f" OR {twice}" * (not fits_other)
                 where = f"CASE WHEN {has_mark} THEN {let('bare', _bare(column.text), fits)} END"
                 if cited := self._table.cite(column, where):
                     return cited
@@ -111,7 +111,7 @@ class Numbers:
             self.sql(each) if self._mark == "," else f"try_cast({each.field} AS DOUBLE)" for each in columns
         )
         for column, numbers in zip(columns, block.fetch(*casts) if columns else (), strict=True):
-            if np.ma.is_masked(numbers):
+            if column.type != "number" and np.ma.is_masked(numbers):
                 (numbers,) = block.fetch(self.sql(column))
             found.append(np.ma.filled(numbers, np.nan))
             block.refuse_unread(column, ~np.isfinite(found[-1]), _ADVICE)

@@ -109,9 +109,11 @@ def holds_dates(table: Table, column: Column) -> bool:
     sample = table.sample(column)
     numbers = [text for text in sample if re.fullmatch(r"[-+]?[\d]*[.,]?\d+([eE][-+]?\d+)?", text)]
     if len(numbers) > len(sample) / 2:
+        unread = table.convert(_valid(time_sql("cell", None)), numbers).count(None)
         # Durations and counters may stray into the range of spreadsheet days, but seldom stay within it.
-        return table.convert(_valid(time_sql("cell", None)), numbers).count(None) <= len(numbers) / 10
-    dated = [text for text in sample if re.search(r"(?<![.\d])(19|20)\d\d|\d[-/. ]\w+[-/. ]\d", text)]
+        are_short = all(len(re.split("[.,]", text)[0]) < 8 for text in numbers)
+        return unread <= len(numbers) / (100 if are_short else 2)
+    dated = [text for text in sample if re.search(r"(?<![.\d])(19|20)\d\d|\d[-/. ](?!day)\w+[-/. ]\d", text)]
     return len(dated) > len(sample) / 2
 
 

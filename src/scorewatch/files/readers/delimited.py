@@ -146,8 +146,8 @@ def _has_row_names(header: list[str], rows: list[list[str]], is_sure: bool) -> b
     Between commas, the extra cell may instead be half of a number such as 0,9. R quotes its header.
     """
     are_longer = bool(rows) and all(_filled(row) == len(header) + 1 for row in rows)
-    is_named = names.is_id_like(header[0])
-    return is_sure and are_longer and not is_named and len({row[0] for row in rows}) == len(rows)
+    firsts = {row[0] for row in rows if re.fullmatch(r"[1-9]\d*|.*[^\W\d].*", row[0])}
+    return is_sure and are_longer and not names.is_id_like(header[0]) and len(firsts) == len(rows)
 
 
 def _is_data(rows: list[list[str]], index: int) -> bool:

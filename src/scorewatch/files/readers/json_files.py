@@ -59,7 +59,7 @@ def open_json(file: Unpacked, head: str, database: Database, findings: Findings)
     return table
 
 
-def add_nested_fields(table: Table, wanted: list[str]) -> Table:
+def add_nested_fields(table: Table, wanted: list[str]) -> None:
     """Add a column for each dotted name that reaches into JSON, and each field of "NAME.*" and `segments`."""
     parents = [name.removesuffix(".*") for name in ("segments.*", *wanted) if name.endswith(".*")]
     wanted = [name for name in wanted if "*" not in name]
@@ -76,7 +76,6 @@ def add_nested_fields(table: Table, wanted: list[str]) -> Table:
                 beside = re.findall(r"""["'](\w+)["']:\s*\[""", table.sample(whole)[0])
                 wanted += {f"{parent_name}.{key}" for key in beside} - set(wanted)
             table.columns.append(column)
-    return table
 
 
 def _nested_column(table: Table, name: str) -> Column | None:

@@ -3,7 +3,8 @@
 import base64
 from typing import Any
 
-from scorewatch.files.findings import Findings
+from scorewatch.files import names
+from scorewatch.files.findings import FileError, Findings
 from scorewatch.files.readers.database import Database, literal, path_literal
 from scorewatch.files.readers.json_files import MAX_NESTED_KEYS
 from scorewatch.files.readers.table import Table
@@ -18,10 +19,32 @@ def open_parquet(file: Unpacked, database: Database, findings: Findings) -> Tabl
         f"read_parquet([{', '.join(map(path_literal, file.parquet_parts))}], union_by_name = true, "
         f"hive_partitioning = {file.path not in file.parquet_parts}, hive_types_autocast = false)"
     )
-    return open_typed(file, database, findings, reader, _duration_units(file, database))
+    return _open_typed(file, database, findings, reader, _duration_units(file, database))
 
 
-def open_typed(
+def open_frame(frame: Any, file: Unpacked, database: Database, findings: Findings) -> Table:
+    if hasattr(frame, "to_frame"):  # A series, as of labels.
+        frame = frame.to_frame()
+    if hasattr(frame, "reset_index"):
+        # As in its CSV file, a pandas index is a column.
+        index = [name or names.ROW_NAMES for name in frame.index.names]
+        is_known = len(set(index) - set(frame.columns)) < len(index)
+        frame = frame.reset_index(drop=is_known, names=index).rename(columns=str)
+        for name, kind in frame.dtypes.items():
+            # DuckDB has no type for the bins of pandas.cut, or for periods.
+            if str(kind.categories.dtype if kind == "category" else kind).startswith(("interval", "period")):
+                frame[name] = frame[name].astype(object).map(str, na_action="ignore")
+        # DuckDB would tell the type of a column of objects from a sample, which may be all None.
+        database.execute(f"SET pandas_analyze_sample = {len(frame) + 1}")
+    elif not hasattr(frame, "__arrow_c_stream__"):
+        raise FileError(
+            f"{file.name} is a {type(frame).__name__}: give a pandas, polars or Arrow table, or a path"
+        )
+    database.register(file.path.stem, frame)
+    return _open_typed(file, database, findings, file.path.stem, {})
+
+
+def _open_typed(
     file: Unpacked, database: Database, findings: Findings, reader: str, durations: dict[str, int]
 ) -> Table:
     """`durations` has the columns of whole numbers that count parts of a second, and how many make one."""
@@ -67,7 +90,16 @@ def _duration_units(file: Unpacked, database: Database) -> dict[str, int]:
                 found |= units(each.fields, f"{parent}{each.name}.")
         return found
 
-    query = f"SELECT value FROM parquet_kv_metadata({path_literal(file.parquet_parts[0])})"
-    for (schema,) in database.execute(f"{query} WHERE key = 'ARROW:schema'").fetchall():
-        return units(nanoarrow.ArrayStream.from_readable(base64.b64decode(schema)).schema.fields, "")
-    return {}
+    paths = ", ".join(map(path_literal, file.parquet_parts))
+    query = f"SELECT DISTINCT value FROM parquet_kv_metadata([{paths}])"
+    schemas = database.execute(f"{query} WHERE key = 'ARROW:schema'").fetchall()
+    streams = (nanoarrow.ArrayStream.from_readable(base64.b64decode(schema)) for (schema,) in schemas)
+    try:
+        found = {unit for stream in streams for unit in units(stream.schema.fields, "").items()}
+    except RuntimeError as error:
+        raise FileError(
+            f"{file.name} has a column of a type that is not read ({error}): leave it out"
+        ) from None
+    if len(dict(found)) < len(found):
+        raise FileError(f"{file.name} has parts whose durations are in different units: export them in one")
+    return dict(found)

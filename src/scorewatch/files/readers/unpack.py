@@ -50,12 +50,13 @@ class Unpacked(NamedTuple):
     escapes_quotes: bool = False
 
 
-def names_of(sources: list[str]) -> list[str]:
-    """What to call a log and its file of labels. Reports are passed around, so a name has no folder."""
-    found = [
-        "standard input" if source == STDIN else Path(os.path.abspath(source)).name  # noqa: PTH100
-        for source in sources
-    ]
+def names_of(sources: list[Any]) -> list[str]:
+    """What to call a log and its labels. Reports are passed around, so a name has no folder."""
+
+    def name_of(source: str) -> str:
+        return "standard input" if source == STDIN else Path(os.path.abspath(source)).name  # noqa: PTH100
+
+    found = [name_of(source) if isinstance(source, str) else "the frame" for source in sources]
     found[1:] = [f"{name} (labels)" if name == found[0] else name for name in found[1:]]
     return [name.encode(errors="replace").decode() for name in found]
 
@@ -207,7 +208,12 @@ def _cell(value: Any) -> Any:
     # A spreadsheet keeps 15 digits, so a longer number is left in the form that shows it was rounded.
     if isinstance(value, float) and value.is_integer():
         return int(value) if abs(value) < 1e15 else f"{value:.15e}"
-    return value
+    # With a fourth decimal, 1.125 cannot pass for a thousand.
+    return (
+        f"{value}0"
+        if isinstance(value, float) and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", str(value))
+        else value
+    )
 
 
 def _sample(path: Path) -> bytes:
