@@ -232,7 +232,7 @@ def test_uwsgi_stopped_in_mid_request(host, tmp_path, real, model):
 @pytest.mark.parametrize(
     ("made", "options"),
     [
-        ("and used at import", "--max-tasks-per-child 15"),
+        ("and used at import", "--max-tasks-per-child 9"),
         pytest.param("at import", "--max-tasks-per-child 5", marks=slow),
         pytest.param("at startup", "--max-tasks-per-child 5", marks=slow),
         pytest.param("at import", "", marks=slow),

@@ -1,6 +1,7 @@
 """Scripts that a signal ends. Each stores its 40 events, and exits as it would with no client."""
 
 import signal
+import sys
 import textwrap
 
 import pytest
@@ -277,4 +278,25 @@ def test_a_second_signal_may_come_as_the_default_is_restored(tmp_path, real, mod
             assert os.wait()[1] == SIGTERM
     """)
     run_script(tmp_path, source, real.url, model)
+    assert real.predictions(model) == 40
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a parent-death signal")
+def test_a_child_that_asked_to_be_killed_with_its_parent(tmp_path, real, model):
+    """As a Celery child does. The kernel kills it when the thread that forked it ends."""
+    source = START + textwrap.dedent("""
+        import ctypes
+
+        def fork():
+            reader, writer = os.pipe()
+            if not os.fork():
+                ctypes.CDLL(None).prctl(1, ctypes.c_ulong(signal.SIGKILL))
+                log(); os.write(writer, b"!"); time.sleep(600)
+            os.read(reader, 1)
+
+        (thread := threading.Thread(target=fork)).start()
+        thread.join()
+        print(os.wait()[1])
+    """)
+    assert run_script(tmp_path, source, real.url, model)[0] == "9\n"
     assert real.predictions(model) == 40

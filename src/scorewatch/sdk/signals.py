@@ -22,7 +22,7 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any
 
-from scorewatch.sdk import uwsgi_host
+from scorewatch.sdk import parent_death, uwsgi_host
 
 try:
     import ctypes
@@ -35,6 +35,7 @@ try:
     _STOPS: tuple[int, ...] = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 except (ImportError, AttributeError):  # Windows, or a Python built without ctypes
     _STOPS = ()
+_ALL = (*_STOPS, parent_death.STAND_IN) if _STOPS and parent_death.STAND_IN else _STOPS
 
 # How soon a handler that was changed from C is noticed.
 _CHECK_SECONDS = 0.5
@@ -52,7 +53,8 @@ class _Watch:
         self.seconds = seconds
         self.is_wanted = False
         self._end = end
-        self._pipes = {number: os.pipe() for number in _STOPS}
+        self.numbers = _STOPS
+        self._pipes = {number: os.pipe() for number in _ALL}
         # By signal: our handler's address, and that of the one that it stands in for.
         self._armed: dict[int, tuple[int, int]] = {}
         for _, writer in self._pipes.values():
@@ -119,11 +121,11 @@ class _Watch:
                     self._pass_on(ready[0][0].data)
                     break
                 with _lock:
-                    for number in _STOPS:
+                    for number in self.numbers:
                         self.arm(number)
         with _lock:
             self.is_wanted = False
-            for number in _STOPS if self.pid == os.getpid() else ():
+            for number in _ALL if self.pid == os.getpid() else ():
                 self.disarm(number)
         # gevent's threads go on in a child, where Python would print a traceback if one ended.
         while self.pid != os.getpid():
@@ -153,15 +155,19 @@ def watch(end: End, seconds: float) -> None:
             _wrap_signal_module()
             if _watch:
                 _watch.is_wanted = True
-                for number in _STOPS:
+                if is_doomed := parent_death.is_sigkill():
+                    _watch.numbers = _ALL
+                for number in _watch.numbers:
                     _watch.arm(number)
+                if is_doomed:
+                    parent_death.use_stand_in()
 
 
 def rest_unless(is_needed: Callable[[], bool]) -> None:
     with _lock:
         if (own := _own_watch()) and not is_needed():
             own.is_wanted = False
-            for number in _STOPS:
+            for number in _ALL:
                 own.disarm(number)
 
 
@@ -177,7 +183,7 @@ def _own_watch() -> _Watch | None:
 
 def _raise_with(handler: int, number: int) -> None:
     _set_native_handler(number, handler)
-    os.kill(os.getpid(), number)
+    os.kill(os.getpid(), signal.SIGKILL if number == parent_death.STAND_IN else number)
 
 
 def _hold_main_thread(number: int, frame: FrameType | None) -> None:
@@ -230,7 +236,7 @@ def _unblock() -> None:
 def _in_child() -> None:
     global _lock, _watch
     _lock, inherited, _watch = RLock(), _watch, None
-    for number in _STOPS:
+    for number in _ALL:
         if inherited:
             inherited.disarm(number)
         if _installed(number) is _hold_main_thread and not _native_handler(number):
