@@ -87,7 +87,9 @@ def test_durations_are_seconds(evaluate, write):
 def test_typed_text_is_what_the_client_sends(send, server, write, saved):
     features = pd.DataFrame({"region": ["NA", "EU", "None", " x"], "code": ["101", "205", "101", "7"]})
     content = getattr(features.assign(score=0.5), saved)()
-    assert send(saved, write(content), "--feature", "*", "--id", "").code == 0
+    assert (
+        "'code' has its numbers as strings" in send(saved, write(content), "--feature", "*", "--id", "").err
+    )
     with Client(server.url, token=TOKEN) as client:
         client.log_predictions(f"{saved} live", list(range(4)), score=0.5, features=features)
         assert client.flush()

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scorewatch.files.batches import objects
 from scorewatch.files.columns import cells
 from scorewatch.files.columns.categories import Categories
-from scorewatch.files.columns.numbers import Numbers, numbers_in
+from scorewatch.files.columns.numbers import Numbers, holds_numbers, numbers_in
 from scorewatch.files.readers import Block, Column, Table
 from scorewatch.files.readers.database import is_no_value
 
@@ -35,6 +35,10 @@ class Features:
         self._numbers = numbers
         self._numeric = {name: each for name, each in columns.items() if is_numeric(table, each)}
         self._strings = {name: each for name, each in columns.items() if each.type == "string"}
+        for column in (each for each in self._strings.values() if holds_numbers(table, each)):
+            table.findings.note(
+                f"{table.name}: column {column} has its numbers as strings, so they are categories."
+            )
         self._categories = {
             name: Categories(table, each, _category).with_types()
             for name, each in columns.items()
