@@ -145,7 +145,7 @@ def _server() -> list[Panel]:
         ),
         each(
             "Held events",
-            "The share of limits.held_events in use.",
+            "The share of limits.disk that the held ids take.",
             select(catalogue.HELD_SHARE),
             SHARE,
             limit=0.8,

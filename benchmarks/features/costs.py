@@ -101,7 +101,7 @@ def memory():
             "m", np.arange(2000) + 2000 * part, score=0.5, features=features, timestamp=clock.now - age
         )
     counted = traced(monitor)
-    monitor._service._engine.models["m"].store.features.delete(["default"], range(2**32))
+    monitor._service._engine.models["m"].counters.features.delete(["default"], range(2**32))
     print(f"The counts of {FEATURES} features for 400 days: {(counted - traced(monitor)) / 1e6:.0f} MB")
     tracemalloc.stop()
 

@@ -42,6 +42,7 @@ Cutoff = Annotated[int, Meta(ge=1, le=MAX_RANKING_LENGTH)]
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION = re.compile(r"([0-9]{1,10}(?:\.[0-9]{1,9})?) ?([smhdw])")
+_SIZE = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,9})?) ?([KMGT])(I?)B?")
 _LONGEST_SECONDS = 200 * 365 * 86400
 
 
@@ -59,6 +60,16 @@ def duration_seconds(value: object, field: str) -> int:
             f"{field} is {shown(value)}: give a duration from 1s to 200 years, such as 90s, 15m, 24h or 7d"
         )
     return round(seconds)
+
+
+def size_bytes(value: str | None, field: str) -> int | None:
+    """From text such as "512MB", or "2Gi" as Kubernetes writes it."""
+    if value is None:
+        return None
+    match = _SIZE.fullmatch(value.strip().upper())
+    if not match or not float(match[1]):
+        raise BadValue(f"{field} is {shown(value)}: give a size with its unit, such as 512MB or 2GiB")
+    return math.ceil(float(match[1]) * math.pow(1024 if match[3] else 1000, "KMGT".index(match[2]) + 1))
 
 
 def folded(name: str) -> str:
@@ -113,6 +124,7 @@ class ModelSettings(Struct, frozen=True):
     costs: Costs | None = None
     shadow_versions: tuple[str, ...] = ()
     label_sampling: Literal["by_score"] | None = None
+    repeated_ids: Literal["first", "each"] | None = None
 
     @property
     def horizon_seconds(self) -> int:
@@ -151,14 +163,28 @@ class ModelSettings(Struct, frozen=True):
 
 
 class Limits(Struct, frozen=True):
-    """`models` and `held_events` are for the whole monitor, the others for each model."""
+    """`models`, `held_events`, `memory` and `disk` are for the whole monitor, the others for each model."""
 
     models: Annotated[int, Meta(ge=1)] = 1_000
     versions: Annotated[int, Meta(ge=1, le=1_000_000)] = 2_000
     segment_values: Annotated[int, Meta(ge=1)] = 1_000
     slices: Annotated[int, Meta(ge=1, le=1_000_000)] = 50_000
-    held_events: Annotated[int, Meta(ge=1, le=1_000_000_000)] = 100_000_000
+    held_events: Annotated[int, Meta(ge=1)] | None = None
     class_score_megabytes: Annotated[int, Meta(ge=1)] = 2_000
+    memory: str | None = None
+    disk: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("memory", "disk"):
+            size_bytes(getattr(self, name), name)
+
+    @property
+    def memory_bytes(self) -> int | None:
+        return size_bytes(self.memory, "memory")
+
+    @property
+    def disk_bytes(self) -> int | None:
+        return size_bytes(self.disk, "disk")
 
 
 class NotifySettings(Struct, frozen=True):

@@ -15,6 +15,11 @@ class _Limit(NamedTuple):
     used: int
 
 
+def total_memory() -> int:
+    """In bytes: the container's, or else the machine's."""
+    return min([int(psutil.virtual_memory().total), *(own.total for own in _cgroup_limits())])
+
+
 def free_memory() -> int:
     """In bytes, under the tightest limit."""
     return min(total - used for total, used in _limits())

@@ -14,7 +14,6 @@ from scorewatch.cluster.settings import cluster_of
 from scorewatch.cluster.wire import FORMAT_VERSION, ShardMessage, packed, unpacked
 from scorewatch.config import load_config
 from scorewatch.engine.records import ClientDrops
-from scorewatch.errors import Overloaded
 from scorewatch.intake.table import table_of
 from scorewatch.service.base import Submission
 from tests.cluster.in_memory import MemoryCluster
@@ -24,7 +23,7 @@ from tests.support.servers import samples_of, values_of, wait_for
 
 CONFIG = {
     "models": {"m": {"alarms": {"stall_after": "10m", "recall_floor": 0.9}}},
-    "limits": {"models": 1, "held_events": 150},
+    "limits": {"models": 1, "held_events": 150, "disk": "1MB"},
 }
 
 
@@ -119,15 +118,15 @@ def test_every_server_gives_an_alarm_the_same_id(rig):
     assert first.id == second.id != ""
 
 
-def test_the_limits_on_models_and_held_events_are_told_to_the_sender(rig):
+def test_the_limit_on_models_is_told_to_the_sender_and_that_on_disk_to_prometheus(rig):
     rig.add(list(range(400)))
     rig.publish()
     assert rig.ingest("m").rejected == []
     assert "limits.models" in rig.ingest("another").rejected[0]["reason"]
     rig.add(list(range(400, 800)))
     rig.publish()
-    assert isinstance(rig.ingest("m"), Overloaded)
-    assert rig.series("held_limit_used_ratio")[0] > 1
+    assert rig.ingest("m").rejected == []
+    assert 0 < rig.series("held_limit_used_ratio")[0] < 1
 
 
 def test_a_clients_drops_are_forwarded_when_they_are_news(rig):

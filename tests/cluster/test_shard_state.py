@@ -51,6 +51,20 @@ def uninterrupted(log):
     return counted(shard)
 
 
+def test_a_new_owner_has_the_old_ids_that_were_on_the_last_ones_disk():
+    cluster = MemoryCluster({"limits": {"memory": "1MB"}}, clock := Clock(), 1, checkpoint_bytes=500_000)
+    for day in range(10):
+        cluster.send("m", "predictions", {"id": list(range(day * 10_000, (day + 1) * 10_000)), "score": 0.9})
+        cluster.work()
+        clock.now += 20 * DAY
+    cluster.load(0)
+    cluster.send("m", "labels", {"id": list(range(100_000)), "label": 1})
+    cluster.send("m", "predictions", {"id": [0], "score": 0.9, "timestamp": NEW_YEAR})
+    cluster.work()
+    counts = full_report(cluster.snapshot("m"), Query()).counts
+    assert (counts["predictions"], counts["labelled"]) == (100_000, 100_000)
+
+
 def test_uncommitted_writes_that_a_later_recovery_applies_do_no_harm(log):
     state, first = loaded()
     commit(first, log[:20])

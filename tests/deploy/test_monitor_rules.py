@@ -71,7 +71,7 @@ CASES = {
     "ScorewatchHeldLimitNear": Case(
         "warning",
         {},
-        "85% of limits.held_events is in use. At 100%, predictions are turned away.",
+        "85% of limits.disk is in use. At 100%, the oldest predictions can no longer be labelled.",
         [("held_limit_used_ratio", 0.85, 0, {})],
         [("held_limit_used_ratio", 0.75, 0, {})],
     ),

@@ -1,6 +1,5 @@
 """No single event, and no ordinary accident, moves a corrected number or silences an alarm."""
 
-import copy
 from dataclasses import replace
 
 import numpy as np
@@ -24,9 +23,13 @@ from benchmarks.early_warning.streams import (
 from scorewatch.analysis.alarms.state import AlarmState
 from scorewatch.analysis.alarms.step import step
 from scorewatch.counts.scope import read_query, scope_of
+from scorewatch.engine.checkpoint import opened, take_changes
+from scorewatch.engine.durable import Checkpoint
+from scorewatch.engine.ingest import ingest
 from scorewatch.engine.records import Ingest
 from scorewatch.intake.parse import parse
 from scorewatch.intake.table import table_of
+from scorewatch.runs.space import RunSpace
 from scorewatch.tasks.registry import task_of
 from tests.early.scenes import LATE, QUICK, at, replayed, scene
 
@@ -119,7 +122,10 @@ def test_a_flipped_stretch_that_is_sent_again_leaves_no_alarm(seed):
 
 def with_one_more_event(replay, rng):
     """The snapshot of a copy of the model that got a random prediction, label, or both."""
-    model = copy.deepcopy(replay.monitor._service._engine.models[MODEL])
+    original, space = replay.monitor._service._engine.models[MODEL], RunSpace()
+    original.saved.clear()
+    parts = dict(Checkpoint(0, take_changes(original), space).changed(with_files=True))
+    model = opened(MODEL, original.settings, original.limits, space, parts.get)
     back = rng.choice([-HOUR, MINUTE, HOUR, DAY, 399 * DAY], 2) * rng.random(2)
     known = rng.random() < 0.5
     id = int(rng.integers(replay.stream.times.searchsorted(replay.now))) if known else "stray"
@@ -135,7 +141,9 @@ def with_one_more_event(replay, rng):
     }
     for kind in (["predictions"], ["labels"], list(events))[rng.integers(3)]:
         batch = parse(kind, table_of(kind, [events[kind]]), replay.now).batch
-        assert not model.ingest(Ingest(MODEL, replay.now, batch)).refusals
+        assert {own.cause for own in ingest(model, Ingest(MODEL, replay.now, batch)).refusals.values()} <= {
+            "repeat"
+        }
     return model.snapshot(replay.now)
 
 

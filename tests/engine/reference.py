@@ -1,68 +1,141 @@
 """The event rules, one event at a time and in plain Python. It shares no code with the engine."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from fractions import Fraction
 
 from tests.support.clock import DAY, HOUR
 
 
+@dataclass(eq=False)
+class Case:
+    """The predictions of one id that share a label."""
+
+    start: int
+    by_version: dict = field(default_factory=dict)
+
+
+@dataclass
+class Label:
+    time: int
+    value: object
+    case: Case | None = None
+
+
 @dataclass
 class Held:
-    since: int
-    label: object = None
-    label_time: int | None = None
-    predictions: dict = field(default_factory=dict)
+    cases: list = field(default_factory=list)
+    # In the order in which they came.
+    labels: list = field(default_factory=list)
+    waiting_since: int | None = None
+
+    def case_at(self, time):
+        earlier = [case for case in self.cases if case.start <= time]
+        by_start = max if earlier else min
+        return by_start(earlier or self.cases, key=lambda case: case.start, default=None)
 
 
 class Reference:
-    def __init__(self, horizon, retention, missing_label):
+    def __init__(self, horizon, retention, missing_label, repeated_ids=None):
         self.horizon, self.retention, self.missing_label = horizon, retention, missing_label
-        self.held = {}
+        self.repeated_ids, self.gap = repeated_ids, 0 if repeated_ids == "each" else horizon
+        self.held = defaultdict(Held)
         self.predictions = []
-        self.orphans = self.duplicates = 0
+        self.orphans = self.duplicates = self.longest_offset = 0
+        self.has_counted = False
 
     def advance(self, now):
-        for id, held in list(self.held.items()):
-            if held.since + self.horizon <= now:
-                self.orphans += not held.predictions
-                del self.held[id]
+        oldest = now - self.retention
+        oldest = (oldest // DAY * DAY if self.has_counted else oldest) - self.longest_offset
+        for held in self.held.values():
+            if held.waiting_since is not None and held.waiting_since + self.horizon <= now:
+                self.orphans, held.waiting_since = self.orphans + 1, None
+            held.cases = [case for case in held.cases if case.start >= oldest]
+            held.labels = [
+                own for own in held.labels if max(own.time, own.case.start if own.case else 0) >= oldest
+            ]
 
-    def predict(self, now, event):
+    def predict(self, now, event, output):
         """False if the event is refused."""
-        if event["timestamp"] < now - self.retention:
+        time, version, held = event["timestamp"], event["version"], self.held[str(event["id"])]
+        if time < now - self.retention:
             return False
-        held = self.held.setdefault(str(event["id"]), Held(now))
-        if event["version"] in held.predictions:
-            self.duplicates += 1
-        else:
-            held.predictions[event["version"]] = event
-            self.predictions.append((event, held))
+        self.has_counted = True
+        earlier = [case.by_version[version] for case in held.cases if version in case.by_version]
+        nearest = min(earlier, key=lambda own: (abs(own["timestamp"] - time), own["timestamp"]), default=None)
+        if nearest and abs(nearest["timestamp"] - time) <= self.gap:
+            is_duplicate = self.repeated_ids == "first" or nearest[output] == event[output]
+            self.duplicates += is_duplicate
+            return is_duplicate
+        open_cases = [
+            own for own in held.cases if abs(own.start - time) <= self.gap and version not in own.by_version
+        ]
+        case = min(open_cases, key=lambda own: (abs(own.start - time), own.start), default=None)
+        if case is None:
+            held.cases.append(case := Case(time))
+            for label in held.labels:
+                is_free = label.case is None or label.case.start > label.time
+                if (held.case_at(label.time) is case and (is_free or time <= label.time)) or (
+                    label.case and label.case.start == time
+                ):
+                    label.case = case
+        case.by_version[version], held.waiting_since = event, None
+        self.longest_offset = max(self.longest_offset, abs(time - case.start))
+        self.predictions.append((event, held, case))
         return True
 
     def label(self, now, event):
-        if event["timestamp"] < now - self.retention:
+        time, held = event["timestamp"], self.held[str(event["id"])]
+        if time < now - self.retention:
             return False
-        held = self.held.setdefault(str(event["id"]), Held(now))
-        if held.label_time is None or event["timestamp"] >= held.label_time:
-            held.label, held.label_time = event["label"], event["timestamp"]
+        if not held.cases and not any(own.case is None for own in held.labels):
+            held.waiting_since = now
+        held.labels.append(Label(time, event["label"], held.case_at(time)))
         return True
+
+    def delete(self, version, start, end):
+        """Returns the predictions that went."""
+        going = [
+            own
+            for own in self.predictions
+            if version in (None, own[0]["version"]) and start <= own[0]["timestamp"] < end
+        ]
+        self.predictions = [own for own in self.predictions if not any(own is other for other in going)]
+        for event, held, case in going:
+            del case.by_version[event["version"]]
+            if case in held.cases and not case.by_version:
+                held.cases.remove(case)
+                held.labels *= bool(held.cases)
+        return [event for event, _, _ in going]
+
+    def label_of(self, held, case):
+        """The latest of the case's own. With "each", one that has none takes a later case's."""
+        cases = [case]
+        if self.repeated_ids == "each":
+            cases += sorted(
+                {own.case for own in held.labels if own.case and own.case.start > case.start},
+                key=lambda own: own.start,
+            )
+        for one in cases:
+            if labels := [own for own in held.labels if own.case and own.case.start == one.start]:
+                return max(reversed(labels), key=lambda own: own.time)
+        return None
 
     def outcome(self, now, start=0, version=None, segments=None):
         """The counts by state, and the (prediction, label) pairs that are scored."""
         counts = Counter(predictions=0, labelled=0, defaulted=0, pending=0, expired=0)
         pairs = []
-        for event, held in self.predictions:
+        for event, held, case in self.predictions:
             time = event["timestamp"]
             is_retained = time // DAY * DAY + DAY > now - self.retention
             in_slice = version in (None, event["version"]) and segments in (None, event["segments"])
             if not (is_retained and in_slice and time >= start):
                 continue
             counts["predictions"] += 1
-            if held.label_time is not None:
+            if label := self.label_of(held, case):
                 counts["labelled"] += 1
-                pairs.append((event, held.label))
+                pairs.append((event, label.value))
             elif time >= (now - self.horizon) // HOUR * HOUR:
                 counts["pending"] += 1
             elif self.missing_label is None:

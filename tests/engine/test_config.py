@@ -89,13 +89,13 @@ def test_the_way_out_that_a_refusal_names_works(tmp_path):
         assert monitor.report("m").counts["predictions"] == 2
 
 
-def test_a_forgotten_configuration_discards_nothing_and_a_shorter_horizon_warns(tmp_path, caplog):
-    with monitor_with(data_dir=tmp_path, horizon="30d") as monitor:
+def test_a_forgotten_configuration_discards_nothing_and_a_shorter_retention_warns(tmp_path, caplog):
+    with monitor_with(data_dir=tmp_path, retention="900d") as monitor:
         monitor.log_prediction("m", 1, score=0.9)
-    with pytest.raises(ConfigError, match="horizon of model 'm' falls from 30d to 7d"):
+    with pytest.raises(ConfigError, match="retention of model 'm' falls from 900d to 400d"):
         Monitor(data_dir=tmp_path)
-    monitor_with(data_dir=tmp_path, horizon=DAY).close()
-    assert "falls from 30d to 86400s" in caplog.text
+    monitor_with(data_dir=tmp_path, retention=10 * DAY).close()
+    assert "falls from 900d to 864000s" in caplog.text
 
 
 def test_two_named_classes_need_positive_before_a_score_is_taken():

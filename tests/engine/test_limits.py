@@ -1,11 +1,9 @@
 """Past a limit comes a clear refusal or __other__, and the totals stay right."""
 
 import numpy as np
-import pytest
 
-from scorewatch import Monitor, Overloaded
+from scorewatch import Monitor
 from scorewatch.events import MAX_CLASSES, MAX_RANKING_LENGTH, MAX_SEGMENT_NAMES
-from tests.support.clock import DAY, Clock
 from tests.support.monitors import monitor_with, reason_for, scrape
 from tests.support.servers import values_of
 
@@ -57,12 +55,9 @@ def test_versions_models_classes_and_rankings_are_refused():
     assert monitor.report("a").counts["predictions"] == 2
 
 
-def test_at_the_limit_of_held_events_labels_still_join_and_room_comes_back():
-    monitor = monitor_with(clock := Clock(), limits={"held_events": 100}, horizon="1d")
-    monitor.log_predictions("m", range(100), score=0.9)
-    with pytest.raises(Overloaded, match=r"limits\.held_events"):
-        monitor.log_prediction("m", "more", score=0.9)
-    monitor.log_labels("m", range(100), 1)
-    clock.now += DAY
-    monitor.log_prediction("m", "more", score=0.9)
-    assert (predictions_in(monitor), monitor.report("m").confusion["tp"]) == (101, 100)
+def test_past_held_events_ids_go_to_disk_and_nothing_is_turned_away(tmp_path):
+    with monitor_with(data_dir=tmp_path, limits={"held_events": 100}) as monitor:
+        monitor.log_predictions("m", range(101), score=0.9)
+        assert list(tmp_path.glob("join/*"))
+        monitor.log_labels("m", range(100), 1)
+        assert (predictions_in(monitor), monitor.report("m").confusion["tp"]) == (101, 100)

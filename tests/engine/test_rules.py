@@ -67,14 +67,15 @@ def test_with_missing_label_only_recall_is_defined_while_predictions_are_pending
     assert monitor.report("m", window="24h").settled["precision"].value == 0.5
 
 
-def test_a_label_after_the_horizon_is_an_orphan():
+def test_a_label_after_the_horizon_counts_and_one_that_meets_nothing_is_an_orphan():
     monitor = monitor_with(clock := Clock(), horizon="1d")
     monitor.log_prediction("m", "a", score=0.9)
     clock.now += 2 * DAY
-    monitor.log_label("m", "a", 1)
+    assert monitor.report("m").counts["expired"] == 1
+    monitor.log_labels("m", ["a", "b"], 1)
     assert values_of(scrape(monitor), "scorewatch_waiting_labels") == [1]
     clock.now += 2 * DAY
-    assert monitor.report("m").counts["expired"] == 1
+    assert monitor.report("m").counts["labelled"] == 1
     assert values_of(scrape(monitor), "scorewatch_orphan_labels_total") == [1]
 
 

@@ -1,4 +1,4 @@
-"""The engine against a reference, under any order, repetition, correction, clock advance and restart."""
+"""The engine against a reference, under any order, repeat, correction, deletion, clock step and restart."""
 
 import os
 import shutil
@@ -45,7 +45,7 @@ VERSIONS = st.sampled_from(["v1", "v2", "v3"])
 SEGMENTS = st.sampled_from([{"country": "DE"}, {"country": "FR"}])
 
 
-def machine_for(task, missing_label, declared):
+def machine_for(task, missing_label, declared, repeated_ids, limits):
     output, outputs, labels, answers = TASKS[task]
     predictions = st.fixed_dictionaries(
         {"id": IDS, output: outputs, "version": VERSIONS, "segments": SEGMENTS, "age": AGES}
@@ -56,7 +56,7 @@ def machine_for(task, missing_label, declared):
             super().__init__()
             self.clock, self.folder = Clock(), Path(tempfile.mkdtemp())
             self.restarts, self.sent = 0, []
-            self.reference = reference.Reference(HORIZON, RETENTION, missing_label)
+            self.reference = reference.Reference(HORIZON, RETENTION, missing_label, repeated_ids)
             self.open()
 
         def open(self):
@@ -68,11 +68,15 @@ def machine_for(task, missing_label, declared):
                 retention="20d",
                 missing_label=missing_label,
                 k=[2],
+                repeated_ids=repeated_ids,
+                limits=limits,
             )
 
         def send(self, kind, events):
             self.sent.append((kind, events))
-            play = self.reference.label if kind == "labels" else self.reference.predict
+            play = (
+                self.reference.label if kind == "labels" else partial(self.reference.predict, output=output)
+            )
             expected = [index for index, event in enumerate(events) if not play(self.clock.now, event)]
             columns = {name: [event[name] for event in events] for name in events[0]}
             refused = []
@@ -109,6 +113,27 @@ def machine_for(task, missing_label, declared):
         def wait(self, seconds):
             self.clock.now += seconds
             self.reference.advance(self.clock.now)
+            if self.sent:
+                self.monitor.report("m")
+
+        @precondition(lambda self: self.sent)
+        @rule()
+        def jump_ahead_and_back(self):
+            self.monitor.report("m")
+            self.clock.now += 500 * DAY
+            assert self.monitor.report("m").counts["predictions"] == 0
+            self.clock.now -= 500 * DAY
+
+        @precondition(lambda self: self.reference.predictions)
+        @rule(
+            which=st.integers(0, 50), by_version=st.booleans(), seconds=st.sampled_from([1, HOUR, 30 * DAY])
+        )
+        def delete(self, which, by_version, seconds):
+            event = self.reference.predictions[which % len(self.reference.predictions)][0]
+            if (start := event["timestamp"]) >= self.clock.now - RETENTION:
+                version = event["version"] if by_version else None
+                deleted = self.monitor.delete_events("m", version=version, start=start, end=start + seconds)
+                assert deleted == len(self.reference.delete(version, start, start + seconds))
 
         @rule(is_clean=st.booleans())
         def restart(self, is_clean):
@@ -148,9 +173,7 @@ def machine_for(task, missing_label, declared):
             try:
                 self.compare()
                 samples = scrape(self.monitor)
-                assert values_of(samples, "scorewatch_orphan_labels_total")[0] >= self.reference.orphans
-                if declared:
-                    assert values_of(samples, "scorewatch_orphan_labels_total") == [self.reference.orphans]
+                assert values_of(samples, "scorewatch_orphan_labels_total") == [self.reference.orphans]
                 duplicates = values_of(samples, "scorewatch_duplicates_total", event="prediction")
                 assert duplicates == [self.reference.duplicates]
             finally:
@@ -160,24 +183,31 @@ def machine_for(task, missing_label, declared):
     return Machine
 
 
+# Every row goes to disk at once.
+ON_DISK = {"memory": "1kB"}
+
+
 @pytest.mark.parametrize(
-    ("task", "missing_label", "declared"),
+    ("task", "missing_label", "declared", "repeated_ids", "limits"),
     [
-        ("binary", None, False),
-        ("binary", 0, True),
-        ("multiclass", None, False),
-        ("multiclass", "a", True),
-        ("ranking", None, False),
-        ("regression", None, False),
+        ("binary", None, False, None, ON_DISK),
+        ("binary", 0, True, "each", {"held_events": 4}),
+        ("multiclass", None, False, "first", ON_DISK),
+        ("multiclass", "a", True, None, {}),
+        ("ranking", None, False, None, ON_DISK),
+        ("regression", None, False, "each", ON_DISK),
     ],
 )
-def test_the_engine_agrees_with_the_reference(task, missing_label, declared, monkeypatch):
+@pytest.mark.parametrize("examples", [6, pytest.param(60, marks=pytest.mark.slow)])
+def test_the_engine_agrees_with_the_reference(
+    task, missing_label, declared, repeated_ids, limits, examples, monkeypatch
+):
     # A checkpoint every few records, so that restarts meet checkpoints and journals in every mix.
     monkeypatch.setattr(monitor, "LocalService", partial(LocalService, checkpoint_bytes=30_000))
     run_state_machine_as_test(
-        seed(1)(machine_for(task, missing_label, declared)),
+        seed(1)(machine_for(task, missing_label, declared, repeated_ids, limits)),
         settings=settings(
-            max_examples=int(os.environ.get("STATE_MACHINE_EXAMPLES", 30)),
+            max_examples=int(os.environ.get("STATE_MACHINE_EXAMPLES", examples)),
             stateful_step_count=40,
             deadline=None,
             database=None,

@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
 import urllib3
 
 from scorewatch import Client
@@ -32,9 +33,12 @@ class Sender(threading.Thread):
                 self.acknowledged = number + 1
 
 
-def test_sigkill_at_fifty_seeded_moments(tmp_path):
-    server, mark, chance = Server(tmp_path, stream.CONFIG), tmp_path / "in-checkpoint", random.Random(1)
-    script = [sys.executable, Path(__file__).with_name("forking_server.py"), mark]
+@pytest.mark.parametrize("work", ["checkpoint", "move", "merge"])
+@pytest.mark.parametrize("kills", [6, pytest.param(50, marks=pytest.mark.slow)])
+def test_sigkill_at_seeded_moments(tmp_path, work, kills):
+    config = stream.CONFIG + '[limits]\nmemory = "200kB"\n' * (work != "checkpoint")
+    server, mark, chance = Server(tmp_path, config), tmp_path / "at-work", random.Random(1)
+    script = [sys.executable, Path(__file__).with_name("forking_server.py"), mark, work]
     with server.log_file.open("wb") as log:
         server.process = parent = subprocess.Popen(
             [*script, *server.command[len(SCOREWATCH) :]],
@@ -44,9 +48,9 @@ def test_sigkill_at_fifty_seeded_moments(tmp_path):
             text=True,
             env=environment(),
         )
-    acknowledged = kills_in_checkpoints = 0
+    acknowledged = kills_at_work = 0
     with parent:
-        for moment in range(51):
+        for moment in range(kills + 1):
             print(file=parent.stdin, flush=True)
             child = int(parent.stdout.readline())
             try:
@@ -56,7 +60,11 @@ def test_sigkill_at_fifty_seeded_moments(tmp_path):
                     stream.expected(acknowledged),
                     stream.expected(acknowledged + 1),
                 )
-                if moment == 50:
+                if moment == kills:
+                    # Every id is still known.
+                    assert {stream.post(server, own).json()["duplicates"] for own in range(acknowledged)} == {
+                        stream.SIZE
+                    }
                     break
                 sender = Sender(server, max(acknowledged - 2, 0))
                 wait_for(
@@ -65,19 +73,20 @@ def test_sigkill_at_fifty_seeded_moments(tmp_path):
                     pause=0.001,
                 )
                 if moment % 2:
-                    wait_for(mark.exists, "a checkpoint", pause=0)
-                time.sleep(chance.uniform(0, 0.003 if moment % 2 else 0.03))
+                    wait_for(mark.exists, f"a {work}", pause=0)
+                if moment % 4 != 1:
+                    time.sleep(chance.uniform(0, 0.003 if moment % 2 else 0.03))
             finally:
                 os.kill(child, signal.SIGKILL)
                 parent.stdout.readline()
             sender.join()
             assert sender.statuses == {200}
             acknowledged = sender.acknowledged
-            kills_in_checkpoints += mark.exists()
+            kills_at_work += mark.exists()
             mark.unlink(missing_ok=True)
             server.http.clear()
-    print(f"{acknowledged} batches; {kills_in_checkpoints} of the kills fell in a checkpoint")
-    assert kills_in_checkpoints >= 5
+    print(f"{acknowledged} batches; {kills_at_work} of the kills fell in a {work}")
+    assert kills_at_work >= kills // 10
 
 
 def test_sigterm_answers_what_it_has_and_exits_with_0(tmp_path):

@@ -113,8 +113,7 @@ def test_a_backfill_of_sparse_features_is_stored_or_refused_and_the_server_start
 
 
 def test_overload_gives_429_with_retry_after_and_passes(tmp_path):
-    config = stream.CONFIG + f"[limits]\nheld_events = {2 * stream.SIZE}\n"
-    with Server(tmp_path, config) as server:
+    with Server(tmp_path, stream.CONFIG) as server:
         with ExitStack() as uploads:
             # Uploads that stall one byte short of their end fill the room for bodies exactly.
             size = MAX_BYTES_IN_FLIGHT // 8
@@ -128,11 +127,6 @@ def test_overload_gives_429_with_retry_after_and_passes(tmp_path):
             assert server.post("m", "labels", []).headers["Retry-After"] == "1"
             assert server.get("/healthz").status == 200
         wait_for(lambda: server.post("m", "labels", []).status == 200, "room")
-
-        replies = [stream.post(server, number) for number in range(5)]
-        assert [reply.status for reply in replies] == [200, 200, 200, 200, 429]
-        assert "limits.held_events" in replies[-1].json()["detail"]
-        assert stream.found(server.report) == stream.expected(4)
 
 
 def test_a_backup_under_load_restores_whole(tmp_path):

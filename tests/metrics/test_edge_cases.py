@@ -7,9 +7,12 @@ import pytest
 from scorewatch.analysis.reports.report import full_report
 from scorewatch.config import Limits, ModelSettings
 from scorewatch.counts.scope import Query
-from scorewatch.engine.model import Model
+from scorewatch.engine.checkpoint import opened
+from scorewatch.engine.ingest import ingest
+from scorewatch.engine.records import Ingest
 from scorewatch.intake.parse import parse
 from scorewatch.intake.table import table_of
+from scorewatch.runs.space import RunSpace
 from tests.support.clock import NEW_YEAR
 from tests.support.monitors import monitor_with, reason_for, report_of, scrape, values
 from tests.support.needs import ROOT
@@ -38,17 +41,18 @@ def test_a_broken_detector_only_looks_accurate():
 
 
 def report_of_many(*groups):
-    """From (count, predicted, label) triples. They skip the join, where so many would take a gigabyte."""
-    model = Model("m", ModelSettings(), Limits())
+    """From (count, predicted, label) triples. One event of each is joined, and counted many times."""
+    model = opened("m", ModelSettings(), Limits(), RunSpace())
     for count, predicted, label in groups:
-        ids = np.arange(min(count, 2**16))
-        predictions = parse(
-            "predictions", table_of("predictions", {"id": ids, "predicted": predicted}), NEW_YEAR
-        ).batch
-        labels = parse("labels", table_of("labels", {"id": ids, "label": label}), NEW_YEAR).batch
-        for start in range(0, count, len(ids)):
-            part = ids < count - start
-            model.count_joined(predictions[part], labels[part], part[part], NEW_YEAR)
+        for kind, event in (("predictions", {"predicted": predicted}), ("labels", {"label": label})):
+            ingest(
+                model, Ingest("m", NEW_YEAR, parse(kind, table_of(kind, [event | {"id": 1}]), NEW_YEAR).batch)
+            )
+        [[change]] = model.join.as_counted(0, NEW_YEAR + 1, lambda rows: np.ones(1, bool))
+        model.join.clear()
+        for start in range(1, count, 2**16):
+            rows = {name: own.repeat(min(count - start, 2**16)) for name, own in change.rows.items()}
+            model.counters.outcomes.add([change._replace(rows=rows)])
     return full_report(model.snapshot(NEW_YEAR), Query())
 
 

@@ -100,7 +100,7 @@ def test_it_is_as_if_they_never_came_and_they_can_come_again(task, name, tmp_pat
 
 def test_counts_whose_ids_are_gone_go_only_by_whole_buckets():
     traffic, clock = Traffic("binary"), Clock(NOW)
-    monitor = Monitor(CONFIG, clock=clock)
+    monitor = Monitor(CONFIG | {"limits": {"memory": "1kB", "disk": "1kB"}}, clock=clock)
     traffic.send(monitor, traffic.served)
     clock.now += 30 * DAY
     before = monitor.report("m").counts["predictions"]

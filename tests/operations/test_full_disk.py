@@ -84,6 +84,23 @@ def test_deleting_a_model_gives_its_room_back(tmp_path, config):
         assert server.report("small")["counts"]["predictions"] == 12_000
 
 
+def test_ids_that_cannot_move_to_a_full_disk_are_not_lost(tmp_path):
+    config = stream.CONFIG + '[limits]\nmemory = "1kB"\ndisk = "1GB"\n'
+    with (
+        small_disk(tmp_path / "data") as (enter, disk),
+        Server(tmp_path, config, command=[*enter, *SCOREWATCH]) as server,
+    ):
+        (disk / "other").write_bytes(bytes(3 * 2**20))
+        stored = fill(server)
+        server.kill()
+        with suppress(OSError), (disk / "other").open("ab", buffering=0) as other:
+            while other.write(bytes(4096)):
+                pass
+        assert stream.found(server.start().report) == stream.expected(stored)
+        (disk / "other").unlink()
+        assert {stream.post(server, number).json()["duplicates"] for number in range(stored)} == {stream.SIZE}
+
+
 def test_settings_that_could_not_be_stored_at_the_start_are_stored_before_the_next_event(tmp_path):
     with Server(tmp_path, "[models.m]\nthreshold = 0.1\n") as server:
         server.post("m", "predictions", {"id": 1, "score": 0.5})

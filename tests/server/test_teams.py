@@ -1,6 +1,7 @@
 """A team's tokens reach its own models, and cannot learn of any other."""
 
 import json
+import resource
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -100,19 +101,19 @@ def test_a_reload_gives_a_model_to_another_team(server):
 
 
 def test_a_fault_of_the_whole_server_tells_a_team_nothing(tmp_path):
-    with Server(tmp_path, TEAMS + "[limits]\nheld_events = 10", FULL, variables=VARIABLES) as server:
-        for model, count in (("fraud", 9), ("zebra-large", 500)):
-            assert (
-                server.post(model, "predictions", {"columns": {"id": [*range(count)], "score": 0.5}}).status
-                == 200
-            )
+    with Server(tmp_path, TEAMS, FULL, variables=VARIABLES) as server:
+        assert (
+            server.post("fraud", "predictions", {"columns": {"id": [*range(9)], "score": 0.5}}).status == 200
+        )
+        # No file may grow past this, which a write meets just as it meets a full disk.
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (20_000, resource.RLIM_INFINITY))
         route = "POST /v1/models/fraud/predictions"
-        assert "zebra-large" in ask(server, FULL, route)[2]
+        assert str(server.data_dir) in ask(server, FULL, route)[2]
         status, headers, text = ask(server, RISK, route)
-        assert (status, headers["retry-after"]) == (429, "1")
-        assert "zebra" not in text
+        assert (status, headers["retry-after"]) == (503, "5")
+        assert "scorewatch.db" not in text
         assert not any(map(str.isdigit, text))
-        assert "zebra-large" in server.log
+        assert "scorewatch.db" in server.log
 
 
 def test_taking_away_the_last_token_does_not_open_the_server(tmp_path):

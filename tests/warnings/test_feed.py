@@ -66,8 +66,8 @@ def test_unmatched_labels_end_a_day_after_the_ids_are_mended(monitor, clock):
 
 
 @pytest.mark.parametrize(("count", "prevalence"), [(2_000, 0.3), (10_000, 0.01), (100, 0.2)])
-def test_misses_that_are_labelled_after_the_horizon(monitor, clock, count, prevalence):
-    random, late = np.random.default_rng(1), {day: [] for day in range(60)}
+def test_misses_that_are_labelled_after_the_horizon_count(monitor, clock, count, prevalence):
+    random, late, caught = np.random.default_rng(1), {day: [] for day in range(60)}, 0
     for day in range(30):
         ids, actual = np.arange(count) + day * count, random.random(count) < prevalence
         missed = actual & (random.random(count) < 0.3)
@@ -76,9 +76,11 @@ def test_misses_that_are_labelled_after_the_horizon(monitor, clock, count, preva
         for id in ids[missed].tolist():
             late[day + random.integers(10, 21)].append(id)
         monitor.log_labels("m", late[day], 1)
+        caught += np.count_nonzero(actual & ~missed)
         clock.now += DAY
-    assert monitor.report("m").metrics["recall"].value == 1
-    assert "after the horizon of 7d" in warnings_of(monitor)["unmatched_labels"]
+    confusion = monitor.report("m").confusion
+    assert (confusion["tp"], confusion["fn"]) == (caught, sum(len(late[day]) for day in range(30)))
+    assert "unmatched_labels" not in warnings_of(monitor)
 
 
 def test_a_few_strays_are_no_warning(monitor, clock):

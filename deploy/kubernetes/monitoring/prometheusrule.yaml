@@ -461,8 +461,8 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: '{{ humanizePercentage $value }} of limits.held_events is in use. At 100%, predictions are turned
-          away.'
+        summary: '{{ humanizePercentage $value }} of limits.disk is in use. At 100%, the oldest predictions can
+          no longer be labelled.'
         runbook: docs/runbook.md#scorewatchheldlimitnear
   - name: scorewatch-feed
     rules:

@@ -18,6 +18,7 @@ def summed_feed(feeds: Sequence[Feed]) -> Feed:
         predictions=_kind([feed.predictions for feed in feeds]),
         labels=_kind([feed.labels for feed in feeds]),
         versions={name: _version(versions[name]) for name in sorted(versions)},
+        forgotten_before=max((feed.forgotten_before for feed in feeds), default=0),
         orphans=sum(feed.orphans for feed in feeds),
         dropped_by_clients=sum(feed.dropped_by_clients for feed in feeds),
         delay_counts=list(map(sum, zip(*(feed.delay_counts for feed in feeds), strict=True))),

@@ -135,7 +135,7 @@ class StateJournal:
     def save(self, checkpoint: Checkpoint) -> None:
         root, old = self.root, self._manifest
         parts = {name: blob for name, blob in old.parts.items() if name in checkpoint.parts}
-        parts |= {name: self._add_part(data) for name, data in checkpoint.changed()}
+        parts |= {name: self._add_part(data) for name, data in checkpoint.changed(with_files=True)}
         garbage = [
             *([] if root.is_swept else old.garbage),
             *sorted(set(old.parts.values()) - set(parts.values())),

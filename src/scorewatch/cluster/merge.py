@@ -72,7 +72,6 @@ class ModelMerger:
             self._name,
             self._settings,
             now,
-            self._task,
             self._task.schema if self._task else None,
             timeline,
             buckets,

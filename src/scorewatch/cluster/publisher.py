@@ -55,7 +55,13 @@ class Publisher:
         reference = self._blob(tuple(models.items()), lambda: models)
         root = shard.root
         head = Head(
-            self._writer, root.offset, root.clock, shard.held, root.lost_messages, reference, root.checksum
+            self._writer,
+            root.offset,
+            root.clock,
+            root.lost_messages,
+            reference,
+            root.checksum,
+            shard.engine.disk_share,
         )
         self._send(wire.head_key(self._index), packed(head))
         for source in self._sent.keys() - self._in_use.keys():

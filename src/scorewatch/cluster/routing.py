@@ -9,7 +9,7 @@ from xxhash import xxh32_intdigest
 
 from scorewatch.cluster.wire import MESSAGE_BYTES, packed
 from scorewatch.config import ModelSettings
-from scorewatch.engine.model import refuse_times
+from scorewatch.engine.admission import refuse_times
 from scorewatch.engine.records import Ingest
 from scorewatch.errors import ConfigError
 from scorewatch.events import Kind

@@ -1,7 +1,6 @@
 """The server's side of a cluster. It forwards events and merges counts, and keeps nothing on disk."""
 
 import dataclasses
-import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -21,7 +20,7 @@ from scorewatch.config import Config
 from scorewatch.counts.recent import RecentResults
 from scorewatch.counts.scope import Query
 from scorewatch.counts.snapshot import Snapshot
-from scorewatch.engine.admission import Held, check_room, one_model_too_many
+from scorewatch.engine.admission import one_model_too_many
 from scorewatch.engine.core import unknown_model
 from scorewatch.engine.records import ClientDrops, Remove
 from scorewatch.errors import ConfigError, InvalidQuery, ScorewatchError, StorageError
@@ -83,7 +82,6 @@ class ClusterService(Service):
         (model, kind, table), limits = submission, self._config.limits
         if table.length == 0:
             return Routed([], Refusals())
-        check_room(model, kind, self._held_in_fullest_shard(), limits, " in one shard")
         if self._is_one_too_many(model):
             return Routed([], one_model_too_many(model, table.length, limits))
         return route(model, kind, table, self._config.model(model), now, shards)
@@ -116,23 +114,6 @@ class ClusterService(Service):
         """Raises StorageError while only part of the counts topic is read, as totals would then fall."""
         self.check_readable()
         return self._reader.counts.shards
-
-    def _most_held(self) -> int:
-        shards = {} if self.why_not_ready() else self._reader.counts.shards
-        return max((counts.head.held for counts in shards.values()), default=0)
-
-    def _held_in_fullest_shard(self) -> dict[str, Held]:
-        """By model. It is empty while there is room for all."""
-        if self._most_held() < self._config.limits.held_events:
-            return {}
-        fullest = max(self._reader.counts.shards.values(), key=lambda counts: counts.head.held)
-        feeds = {name: own.feed for name, own in fullest.models.items()}
-        events = {name: own.held_predictions + own.waiting_labels for name, own in feeds.items()}
-        # A shard publishes only the total of what long score lists add, so that is shared out evenly.
-        scale = fullest.head.held / max(sum(events.values()), 1)
-        return {
-            name: Held(math.ceil(scale * events[name]), own.waiting_labels) for name, own in feeds.items()
-        }
 
     def _model_by_shard(self, model: str, shards: dict[int, ShardCounts]) -> dict[int, ShardModel]:
         return {
@@ -252,7 +233,10 @@ class ClusterService(Service):
         for shard, counts in shards.items():
             samples.add(catalogue.SHARD_AGE, {"shard": str(shard)}, max(now - counts.head.clock, 0))
             samples.add(catalogue.SHARD_LOST, {"shard": str(shard)}, counts.head.lost_messages)
-        samples.add(catalogue.HELD_SHARE, {}, self._most_held() / self._config.limits.held_events)
+        shards = {} if self.why_not_ready() else self._reader.counts.shards
+        samples.add(
+            catalogue.HELD_SHARE, {}, max((own.head.disk_share for own in shards.values()), default=0)
+        )
         if stats := self._reader.queue_stats:
             samples.add(catalogue.DEAD_LETTERS, {}, stats.dead_letters)
             for (topic, partition), lag in stats.lag.items():

@@ -13,12 +13,15 @@ from scorewatch.engine.core import Engine, configure_record
 from scorewatch.engine.durable import CHECKPOINT_BYTES, DurableEngine
 from scorewatch.engine.records import Configure, Ingest
 from scorewatch.errors import ConfigError
+from scorewatch.runs.space import RunSpace
 from scorewatch.service.clock import SteadyClock
 
 log = logging.getLogger("scorewatch")
 
 # A segment's values are folded after the merge. A shard's own limit is wider, and only guards its memory.
 _LIMIT_FACTOR = 4
+# A run of the join goes to the changelog in one transaction, which is held in memory.
+_LARGEST_RUN = 128 * 2**20
 
 Messages = Iterable[tuple[int, bytes | None]]
 # Takes the offset and value of a message that cannot be used, and the reason.
@@ -42,7 +45,9 @@ class Shard:
                 f"the shards topic had {self.root.shards} partitions and now has {shards}, so labels would "
                 "miss their predictions. Start afresh under another kafka.prefix."
             )
-        self._durable = DurableEngine(self.journal, checkpoint_bytes)
+        self._durable = DurableEngine(
+            self.journal, RunSpace(None, _LARGEST_RUN, 1 / shards), checkpoint_bytes
+        )
         settings = shard_settings(config)
         if settings != self.engine.settings:
             self.engine.check_settings(settings)
@@ -60,6 +65,8 @@ class Shard:
             self.root.lost_messages += offset - self.root.offset - 1
             self._apply(offset, value, discard)
             self.root.offset, self.root.checksum = offset, checksum(value or b"")
+            if records := self.engine.to_forget():
+                self._durable.submit(records)
             if self._durable.checkpoint_is_due:
                 self.journal.save(self._durable.checkpoint())
         self.journal.write_root()
@@ -108,4 +115,4 @@ class Shard:
 
     @property
     def held(self) -> int:
-        return sum(model.store.held for model in self.engine.models.values())
+        return sum(model.join.held_predictions for model in self.engine.models.values())

@@ -109,12 +109,13 @@ class Head(Struct):
     # In the shards topic: the counts are of all its messages up to this one.
     offset: int
     clock: float
-    held: int
     lost_messages: int
     # A dict of model name to the reference of its ModelBlob.
     models: int
     # Of the message at `offset`. Format 1 has none.
     checksum: int | None = None
+    # How much of its limit on disk the shard's join has.
+    disk_share: float = 0
 
 
 class ModelBlob(Struct):

@@ -58,6 +58,8 @@ class Feed(Struct):
     waiting_labels: int = 0
     # See `label_times.py`.
     label_times: bytes = b""
+    # The ids of predictions made before this epoch second were let go early, for lack of disk.
+    forgotten_before: int = 0
 
     def copy(self) -> "Feed":
         """It shares nothing that changes."""

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -21,9 +21,6 @@ from scorewatch.counts.tables import Table
 from scorewatch.counts.timeline import HOUR, Timeline
 from scorewatch.counts.totals import Sums
 from scorewatch.stats.arrays import Array
-
-if TYPE_CHECKING:
-    from scorewatch.tasks.base import Task
 
 _Derived = TypeVar("_Derived")
 # A range with under this fraction of the buckets is quicker to unpack alone.
@@ -43,7 +40,6 @@ class Snapshot:
     settings: ModelSettings
     now: float
     # None until the model has an event that shows it.
-    task: "Task | None"
     schema: Schema | None
     timeline: Timeline
     # In time order. A stretch with no predictions has no bucket.
@@ -54,12 +50,10 @@ class Snapshot:
     metadata: Mapping[str, bytes] = field(default_factory=dict)
     # Said in every report, such as that a shard is missing.
     notes: tuple[str, ...] = ()
-    # How much the model counts against limits.held_events.
-    held: int = 0
     # In time order. Empty for a model that logs no features.
     features: tuple[FeatureBucket, ...] = ()
     limits: Limits = field(default_factory=Limits)
-    example_ids: IdShapes = field(default_factory=IdShapes)
+    id_shapes: IdShapes = field(default_factory=IdShapes)
     # Shared by the snapshots of all a service's models.
     recent: RecentResults = field(default_factory=RecentResults, repr=False)
 

@@ -37,9 +37,10 @@ class Timeline(Struct, frozen=True):
 
     since: tuple[int, ...] = (0,) * (len(WIDTHS) - 1)
 
-    def advanced(self, now: float, ages: list[int]) -> "Timeline":
+    def advanced(self, now: float, ages: list[int], aged_to: float | None = None) -> "Timeline":
+        """Buckets widen only as far as `aged_to` says, while a jump of the clock is in doubt."""
         # An unused width starts past any time that is accepted, but not never: a new setting may want it.
-        starts = (now - age if age else now + 2 * HOUR for age in ages)
+        starts = ((aged_to or now) - age if age else now + 2 * HOUR for age in ages)
         since = tuple(int(start // wider * wider) for start, wider in zip(starts, WIDTHS[1:], strict=True))
         # Buckets never narrow, except that a clock which ran ahead must not leave the future coarse too.
         latest = int(now + 2 * HOUR) // DAY * DAY + DAY

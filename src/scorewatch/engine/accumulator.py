@@ -10,8 +10,9 @@ from scorewatch.counts.feed import DELAY_BOUNDS, Feed, VersionFeed, add_count
 from scorewatch.counts.label_times import merged
 from scorewatch.counts.tables import EVENTS, LABELLED, PLANES, UNLABELLED, Run, Table, narrow_run
 from scorewatch.counts.timeline import Timeline
-from scorewatch.engine.join import UNTIMED, Change, select
+from scorewatch.engine.join import UNTIMED, Change
 from scorewatch.engine.slice_registry import SliceRegistry, marginal_columns
+from scorewatch.runs.columns import joined, select
 from scorewatch.stats.arrays import Array, compact, sum_by_key
 from scorewatch.stats.grid import DELAY_BINS, UNTIMED_BIN, delay_bins
 from scorewatch.tasks.base import Count, Rows, Task
@@ -107,7 +108,7 @@ class Accumulator:
             self._feed.label_times = merged([self._feed.label_times], np.concatenate(first_labels))
         additions: dict[Table, list[tuple[Array, Array, Array]]] = defaultdict(list)
         for (plane, sign, _), parts in waiting.items():
-            rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+            rows = joined(parts)
             rows = select(rows, rows["time"] >= self.dropped_before)
             if len(rows["time"]):
                 self._count(rows, plane, sign, additions)

@@ -1,53 +1,33 @@
-"""The limits on a whole monitor, for one engine and for a cluster alike."""
-
-from collections.abc import Mapping
-from typing import NamedTuple
+"""The checks that one engine and a cluster's routers make alike."""
 
 import numpy as np
 
-from scorewatch.config import Limits
-from scorewatch.errors import Overloaded
-from scorewatch.events import Kind, shown
-from scorewatch.intake.batches import Refusals
-
-# Labels mostly meet a held prediction and take no room, so they go on a while after predictions stop.
-_SHARE_OF_LIMIT: dict[Kind, float] = {"predictions": 1.0, "labels": 1.1}
-# While one model holds this share of the limit, the others go on until a quarter more is held.
-_DOMINANT, _HEADROOM = 2 / 3, 0.25
+from scorewatch.config import Limits, ModelSettings
+from scorewatch.events import MAX_AHEAD_SECONDS, iso, shown
+from scorewatch.intake.batches import CheckedBatch, Refusals
 
 
-class Held(NamedTuple):
-    """What one model counts against the limit, and how much of that is labels with no prediction."""
+def refuse_times(
+    batch: CheckedBatch,
+    received: float,
+    settings: ModelSettings,
+    refusals: Refusals,
+    aged_to: int | None = None,
+) -> None:
+    """Refuse the events that are older than the retention, or over an hour ahead.
 
-    events: int = 0
-    waiting_labels: int = 0
-
-
-def check_room(model: str, kind: Kind, by_model: Mapping[str, Held], limits: Limits, where: str = "") -> None:
-    """Raises Overloaded if the model may not add to what is held.
-
-    If one model has taken most of the limit, those with less than an equal share go on. As its events expire
-    they take the room, so that one model's flood cannot stop the rest.
+    `aged_to` is the second by which ages are measured, if the clock has jumped past it.
     """
-    limit, held = limits.held_events, sum(own.events for own in by_model.values())
-    allowed = limit * _SHARE_OF_LIMIT[kind]
-    if held < allowed:
-        return
-    own = by_model.get(model, Held())
-    share = limit / len({model, *(name for name, other in by_model.items() if other.events)})
-    is_modest = own.events < share
-    if kind == "labels":
-        is_modest |= own.waiting_labels < (allowed / limit - 1) * share - 0.5
-    # What one large batch took beyond the limit does not use up the others' headroom.
-    largest = max(by_model, key=lambda name: by_model[name].events)
-    excess = max(by_model[largest].events - limit, 0) if largest != model else 0
-    headroom = limit * _HEADROOM if by_model[largest].events >= limit * _DOMINANT else 0
-    if not is_modest or held - excess >= allowed + headroom:
-        raise Overloaded(
-            f"{held:,} events are held{where}, and limits.held_events is {limit:,}. Model {shown(largest)} "
-            f"holds the most, {by_model[largest].events:,}: send this later, raise the limit, or shorten a "
-            "horizon"
+    now = received if aged_to is None or received < aged_to + 1 else aged_to
+    too_old = batch.times < (now - settings.retention_seconds) * 1000
+    too_new = batch.times > (received + MAX_AHEAD_SECONDS) * 1000
+    for position in np.flatnonzero(too_old | too_new).tolist():
+        why = (
+            f"is older than the retention of {settings.retention}: raise this model's `retention` to load it"
+            if too_old[position]
+            else f"is over an hour ahead of the monitor's {iso(received)}: check the clock and the time zone"
         )
+        refusals.add(position, "timestamp", f"timestamp {iso(batch.times[position] / 1000)} {why}")
 
 
 def one_model_too_many(model: str, events: int, limits: Limits) -> Refusals:

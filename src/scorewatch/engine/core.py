@@ -1,34 +1,43 @@
 """All models, changed only by records."""
 
 import logging
+import math
 
-import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
-from scorewatch.config import Config, Limits, duration_seconds
+from scorewatch.config import Config, Limits
 from scorewatch.counts.recent import RecentResults
 from scorewatch.counts.snapshot import Snapshot
+from scorewatch.engine import totals
 from scorewatch.engine.admission import one_model_too_many
-from scorewatch.engine.checkpoint import Parts, ReadPart, within
+from scorewatch.engine.checkpoint import Parts, ReadPart, opened, take_changes, within
 from scorewatch.engine.codec import decode
 from scorewatch.engine.deletion import Deletion
+from scorewatch.engine.disk_limit import disk_limit, past_the_limit
+from scorewatch.engine.ingest import ingest
 from scorewatch.engine.model import Model
 from scorewatch.engine.records import (
     ClientDrops,
     Configure,
     DeleteEvents,
+    Forget,
     Ingest,
     Outcome,
     Record,
     Remove,
     SetMetadata,
 )
-from scorewatch.engine.stores import JoinedStore
 from scorewatch.errors import ConfigError, UnknownModel
 from scorewatch.events import shown
+from scorewatch.machine import total_memory
+from scorewatch.runs.space import RunSpace
 from scorewatch.tasks.registry import make_task
 
 log = logging.getLogger("scorewatch")
+
+# Of limits.memory, the program takes about this much. Counts, requests and reports need a share of the rest.
+_PROGRAM_BYTES, _JOIN_SHARE = 256 * 2**20, 0.6
 
 
 class _EngineState(Struct):
@@ -37,6 +46,11 @@ class _EngineState(Struct):
     numbers: dict[str, int]
     next_number: int
     last_received: float
+
+
+def join_memory(limits: Limits) -> float:
+    memory = limits.memory_bytes or total_memory() / 2
+    return _JOIN_SHARE * max(memory - _PROGRAM_BYTES, memory / 8)
 
 
 def configure_record(config: Config) -> Configure:
@@ -56,20 +70,25 @@ class Engine:
     It is not safe across threads.
     """
 
-    def __init__(self, read: ReadPart = lambda name: None) -> None:
+    def __init__(self, space: RunSpace, read: ReadPart = lambda name: None) -> None:
         """From the parts of a checkpoint, or empty if there is none."""
         saved = read("engine")
         state = (
             _EngineState(Configure({}, Limits()), {}, 0, 0) if saved is None else decode(saved, _EngineState)
         )
         self._state = state
-        self._config = state.settings.config
+        self.space, self._files_judged = space, -1
+        self._use(state.settings)
         self.models = {
             name: self._new_model(name, within(read, f"{number}/")) for name, number in state.numbers.items()
         }
         self._recent = RecentResults()
         # Set if a record was only half applied.
         self.why_broken: str | None = None
+
+    def _use(self, settings: Configure) -> None:
+        self._state.settings, self._config, self._files_judged = settings, settings.config, -1
+        self.space.set_limits(join_memory(settings.limits), settings.limits.held_events or math.inf)
 
     @property
     def settings(self) -> Configure:
@@ -87,18 +106,17 @@ class Engine:
         for name, model in self.models.items():
             settings = record.config.model(name)
             model.task_under(settings)
-            for key in ("horizon", "retention"):
-                before, after = getattr(model.settings, key), getattr(settings, key)
-                if duration_seconds(after, key) >= duration_seconds(before, key):
-                    continue
-                change = f"the {key} of model {shown(name)} falls from {before} to {after}"
-                follows_defaults = record.defaults is not None and name not in self.settings.models
-                if name not in record.models and not follows_defaults:
-                    raise ConfigError(
-                        f"{change}, because the configuration does not have that model, and older data would "
-                        f"be discarded. Give the configuration, or set {key} for the model there."
-                    )
-                log.warning("%s: what is older is discarded", change)
+            if settings.retention_seconds >= model.settings.retention_seconds:
+                continue
+            before, after = model.settings.retention, settings.retention
+            change = f"the retention of model {shown(name)} falls from {before} to {after}"
+            follows_defaults = record.defaults is not None and name not in self.settings.models
+            if name not in record.models and not follows_defaults:
+                raise ConfigError(
+                    f"{change}, because the configuration does not have that model, and older data would "
+                    "be discarded. Give the configuration, or set retention for the model there."
+                )
+            log.warning("%s: what is older is discarded", change)
 
     def apply(self, record: Record) -> Outcome | None:
         """Only an Ingest has an outcome."""
@@ -115,37 +133,61 @@ class Engine:
             case Ingest():
                 return self._ingest(record)
             case Configure():
-                self._state.settings, self._config = record, record.config
+                self._use(record)
                 for name, model in self.models.items():
                     model.configure(self._config.model(name), record.limits)
             case ClientDrops() if found := self._find_or_make(record.model):
-                found.note_client_drops(record.client, record.total)
+                totals.note_client_drops(found.feed, found.client_drops, record)
             case SetMetadata() if found := self.models.get(record.model):
                 found.metadata[record.key] = record.value
             case DeleteEvents() if deletion := self.deletion(record):
                 self._state.last_received = record.received
                 deletion.apply()
                 self._number(record.model)
-            case Remove() if self.models.pop(record.model, None):
+            case Forget() if found := self.models.get(record.model):
+                found.feed.forgotten_before = record.before
+                found.join.expire(record.before)
+            case Remove() if found := self.models.pop(record.model, None):
+                found.join.stop()
                 del self._state.numbers[record.model]
         return None
 
     def deletion(self, record: DeleteEvents) -> Deletion | None:
         """What a record would delete; None if the model has no counts. It may raise InvalidQuery."""
-        if (model := self.models.get(record.model)) is None or not isinstance(model.store, JoinedStore):
+        if (model := self.models.get(record.model)) is None or model.counters is None:
             return None
         model.advance(record.received)
-        return Deletion(record, model.store, model.slices, model.feed)
+        return Deletion(record, model, model.counters)
 
     def _ingest(self, record: Ingest) -> Outcome:
         self._state.last_received = record.received
         if model := self._find_or_make(record.model):
-            return model.ingest(record)
+            return ingest(model, record)
         events = len(record.batch)
-        return Outcome(np.zeros(events, bool), one_model_too_many(record.model, events, self._config.limits))
+        return Outcome.of(events)._replace(
+            refusals=one_model_too_many(record.model, events, self._config.limits)
+        )
 
-    def _new_model(self, name: str, read: ReadPart | None = None) -> Model:
-        return Model(name, self._config.model(name), self._config.limits, read)
+    def aged_to(self, name: str, now: float) -> float:
+        """The time by which a model's data would age. It changes nothing, so any thread may ask."""
+        if (model := self.models.get(name)) is None:
+            return now
+        return replace(model.clock).follow(int(now), model.settings.retention_seconds)
+
+    @property
+    def disk_share(self) -> float:
+        """How much of `limits.disk` the join has."""
+        return self.space.disk_bytes / disk_limit(self.space, self._config.limits)
+
+    def to_forget(self) -> list[Forget]:
+        """The records that would bring the join back within `limits.disk`. It is cheap to ask often."""
+        if self._files_judged == self.space.files_made:
+            return []
+        self._files_judged = self.space.files_made
+        return past_the_limit(self.models, disk_limit(self.space, self._config.limits))
+
+    def _new_model(self, name: str, read: ReadPart = lambda name: None) -> Model:
+        return opened(name, self._config.model(name), self._config.limits, self.space, read)
 
     def _find_or_make(self, name: str) -> Model | None:
         has_room = len(self.models) < self._config.limits.models or name in self._config.models
@@ -165,8 +207,8 @@ class Engine:
 
     @property
     def nbytes(self) -> int:
-        """About what a whole checkpoint would write."""
-        return sum(model.store.nbytes for model in self.models.values())
+        """About the most that a checkpoint could have to write again."""
+        return sum(model.counters.nbytes for model in self.models.values() if model.counters)
 
     def take_changes(self) -> Parts:
         """The parts of a checkpoint. Those marked as unchanged refer to what the last call gave."""
@@ -177,12 +219,18 @@ class Engine:
             )
         }
         for name, model in self.models.items():
-            parts |= {f"{state.numbers[name]}/{part}": value for part, value in model.take_changes().items()}
+            parts |= {f"{state.numbers[name]}/{part}": value for part, value in take_changes(model).items()}
         return parts
 
     def discard(self) -> None:
         """Free the memory of a broken engine, before another is loaded."""
+        self.stop()
         self.models.clear()
+
+    def stop(self) -> None:
+        """End the work that goes on in the background."""
+        for model in self.models.values():
+            model.join.stop()
 
 
 def saved_prefix(read: ReadPart, model: str) -> str | None:

@@ -1,8 +1,8 @@
 """Deleting a version or a range of prediction time from a model, as if those events had never come.
 
 Counts are kept by bucket, and a range may end inside one. Such a bucket is counted again from the predictions
-that stay, which needs all of them to be still held. Otherwise the deletion is refused: it never takes more or
-less than it was asked to.
+that stay, which the join has. If it has let some go, or they had features, the deletion is refused: it never
+takes more or less than it was asked to.
 """
 
 import math
@@ -16,38 +16,66 @@ from scorewatch.counts.label_times import merged
 from scorewatch.counts.reader import by_slice
 from scorewatch.counts.tables import EVENTS, PLANES, Run, Table
 from scorewatch.engine.accumulator import Accumulator
-from scorewatch.engine.join import Change, select
+from scorewatch.engine.model import Counters, Model
 from scorewatch.engine.records import DeleteEvents
-from scorewatch.engine.slice_registry import SliceRegistry
-from scorewatch.engine.stores import JoinedStore
+from scorewatch.engine.slice_registry import marginal_columns
 from scorewatch.errors import InvalidQuery
 from scorewatch.events import iso
+from scorewatch.runs.columns import Rows
 from scorewatch.stats.arrays import Array
+from scorewatch.tasks.base import FREE_CLASS
+from scorewatch.tasks.registry import make_task
+
+
+class _Held:
+    """What the join still has of a model."""
+
+    def __init__(self, model: Model, counters: Counters) -> None:
+        size, task = len(model.slices.slices.version_codes), counters.outcomes.task
+        # By slice.
+        self.slices, self.first_times, self.last_times = (
+            np.zeros(size, bool),
+            np.full(size, 2**32),
+            np.zeros(size, np.int64),
+        )
+        self.classes: set[int] = set()
+        self.label_times, self.newest_label = b"", 0
+        for rows in model.join.predictions():
+            marginal = [rows[name][rows[name] != 0] - 1 for name in marginal_columns(rows)]
+            self.slices[np.concatenate([rows["slice"], *marginal])] = True
+            np.minimum.at(self.first_times, rows["slice"], times := rows["time"].astype(np.int64))
+            np.maximum.at(self.last_times, rows["slice"], times)
+            self.classes.update(np.unique(task.classes_in(rows)).tolist())
+        for rows in model.join.labels():
+            self.newest_label = max(self.newest_label, int(rows["seconds"].max(initial=0)))
+            self.label_times = merged([self.label_times], rows["seconds"][rows["is_matched"]])
+            if task.classes and "label" in rows:
+                self.classes.update(np.unique(rows["label"][rows["is_admitted"]]).tolist())
 
 
 class Deletion:
     """Making one changes nothing, and raises InvalidQuery if it cannot be exact. `apply` carries it out."""
 
-    def __init__(self, record: DeleteEvents, store: JoinedStore, slices: SliceRegistry, feed: Feed) -> None:
-        self._store, self._slices, self._feed = store, slices, feed
+    def __init__(self, record: DeleteEvents, model: Model, counters: Counters) -> None:
+        self._model, self._counters, self._join, self._feed = model, counters, model.join, model.feed
         self._start, self._end = record.start or 0, math.inf if record.end is None else record.end
-        self._is_chosen = slices.slices.matching(record.version)
-        self._versions = [name for name in feed.versions if record.version in (None, name)]
-        self._buckets = store.accumulator.buckets()
-        # Only these predictions can still be told apart, and have their labels.
-        self._id_slots, self._slots = store.join.linked()
-        chosen = self._is_chosen[store.join.predictions["slice"][self._slots]]
-        self._times = np.where(chosen, store.join.predictions["time"][self._slots].astype(np.int64), -1)
+        self._is_chosen = model.slices.slices.matching(record.version)
+        self._versions = [name for name in model.feed.versions if record.version in (None, name)]
+        self._buckets = counters.outcomes.buckets()
         self._whole: set[Bucket] = set()
         self._split: set[Bucket] = set()
         self.predictions = self._sort_buckets()
-        featured = {own.start for own in store.features.buckets() if own.version in self._versions}
+        featured = {own.start for own in counters.features.buckets() if own.version in self._versions}
         for bucket in self._split:
             if bucket.start in featured:
                 raise _inexact(bucket, "their features are not held")
 
     def _in_range(self, times: Array) -> Array:
         return (times >= self._start) & (times < self._end)
+
+    def _are_chosen(self, rows: Rows) -> Array:
+        chosen: Array = self._is_chosen[rows["slice"]]
+        return chosen
 
     def _sort_buckets(self) -> int:
         """Finds the buckets that go whole and those that are split. Returns how many predictions go."""
@@ -63,37 +91,56 @@ class Deletion:
                 continue
             going = count
             if start < self._start or self._end < end:
-                held = self._times[(self._times >= start) & (self._times < end)]
-                if len(held) < count:
+                held = going = 0
+                for rows in self._join.predictions(start, end):
+                    times = rows["time"][self._are_chosen(rows)]
+                    held, going = held + len(times), going + int(np.count_nonzero(self._in_range(times)))
+                if held < count:
                     raise _inexact(bucket, "some are no longer held")
-                going = int(np.count_nonzero(self._in_range(held)))
             if going:
                 (self._whole if going == count else self._split).add(bucket)
             total += going
         return total
 
     def apply(self) -> None:
-        accumulator = self._store.accumulator
-        accumulator.replace_buckets(filter(None, map(self._remainder, self._buckets)))
-        self._store.features.delete(self._versions, {bucket.start for bucket in self._whole})
-        self._release_held()
-        buckets, held = accumulator.buckets(), self._store.join.predictions
+        outcomes = self._counters.outcomes
+        outcomes.replace_buckets(filter(None, map(self._remainder, self._buckets)))
+        self._counters.features.delete(self._versions, {bucket.start for bucket in self._whole})
+        newest_label = max((int(rows["seconds"].max(initial=0)) for rows in self._join.labels()), default=0)
+        was_held = self._join.remove(self._start, self._end, self._are_chosen)
+        buckets, held = outcomes.buckets(), _Held(self._model, self._counters)
         entries = by_slice(buckets, EVENTS)
-        in_use = np.bincount(entries.code, entries.amount, len(self._is_chosen)) != 0
-        for name in held.added_columns:
-            codes = held[name][held.slots()]
-            in_use[codes[codes != 0] - 1] = True
-        in_use[held["slice"][held.slots()]] = True
-        self._slices.free(np.flatnonzero(self._is_chosen & ~in_use).tolist())
-        self._mend_feed(buckets)
-        self._store.mark_unsaved()
+        in_use = held.slices | (np.bincount(entries.code, entries.amount, len(held.slices)) != 0)
+        self._model.slices.free(np.flatnonzero(self._is_chosen & ~in_use).tolist())
+        self._free_classes(buckets, held.classes)
+        if was_held:
+            self._feed.label_times = held.label_times
+            if 0 < held.newest_label < newest_label:
+                self._feed.labels.newest_time = held.newest_label
+        self._mend_feed(buckets, held)
+        # All its parts are written anew, so that the old ones can go whole.
+        self._model.saved.clear()
+
+    def _free_classes(self, buckets: tuple[Bucket, ...], in_use: set[int]) -> None:
+        """Those that nothing names any more. The others keep their codes."""
+        task = self._counters.outcomes.task
+        if not (tables := [table for table in task.schema.tables if table.class_axes]):
+            return
+        for table in tables:
+            for run in (run for bucket in buckets for run in bucket.runs.get(table.name, ())):
+                axes = np.unravel_index(run.keys.astype(np.int64) % table.size, table.shape)
+                in_use.update(*(np.unique(axes[axis]).tolist() for axis in table.class_axes))
+        kept = [name if code in in_use else FREE_CLASS for code, name in enumerate(task.classes)]
+        while kept and kept[-1] == FREE_CLASS:
+            kept.pop()
+        self._counters.outcomes.task = make_task(task.name, task.settings, kept)
 
     def _remainder(self, bucket: Bucket) -> Bucket | None:
         if bucket not in self._whole and bucket not in self._split:
             return bucket
         runs = {
             table.name: kept
-            for table in self._store.accumulator.task.schema.tables
+            for table in self._counters.outcomes.task.schema.tables
             if (kept := _without(bucket.runs.get(table.name, ()), table, self._is_chosen))
         }
         rest = Bucket(bucket.start, bucket.end, runs)
@@ -104,35 +151,21 @@ class Deletion:
 
     def _recount(self, bucket: Bucket) -> Bucket:
         """The counts of a split bucket's chosen predictions that lie outside the range."""
-        stays = (self._times >= bucket.start) & (self._times < bucket.end) & ~self._in_range(self._times)
-        rows, labels, has_label = self._store.join.read(self._id_slots[stays], self._slots[stays])
-        own = self._store.accumulator
+        own = self._counters.outcomes
         # With a feed of its own, as these labels have not just arrived.
-        scratch = Accumulator(own.task, self._slices, Feed(), own.timeline)
-        scratch.add([Change(select(rows, ~has_label), 1), Change(select(rows | labels, has_label), 1)])
+        scratch = Accumulator(own.task, self._model.slices, Feed(), own.timeline)
+
+        def stays(rows: Rows) -> Array:
+            return self._are_chosen(rows) & ~self._in_range(rows["time"])
+
+        for changes in self._join.as_counted(bucket.start, bucket.end, stays):
+            scratch.add(changes)
         (counted,) = scratch.buckets()
         return counted
 
-    def _release_held(self) -> None:
-        join = self._store.join
-        slots = join.predictions.slots()
-        going = self._is_chosen[join.predictions["slice"][slots]]
-        going &= self._in_range(join.predictions["time"][slots].astype(np.int64))
-        if not going.any():
-            return
-        newest_label = join.ids["label_stamp"][: join.ids.top].max()
-        join.remove(slots[going])
-        if 0 < (stamp := int(join.ids["label_stamp"][: join.ids.top].max())) < newest_label:
-            self._feed.labels.newest_time = (stamp - 1) / 1000
-        id_slots, _ = join.linked()
-        self._feed.label_times = merged(
-            [], join.label_seconds(id_slots[join.ids["label_stamp"][id_slots] != 0])
-        )
-
-    def _mend_feed(self, buckets: tuple[Bucket, ...]) -> None:
+    def _mend_feed(self, buckets: tuple[Bucket, ...], held: _Held) -> None:
         """Its totals by arrival stay, as Prometheus would take a fall for a restart. Its times change."""
-        slices, held, feed = self._slices.slices, self._store.join.predictions, self._feed
-        entries, slots = by_slice(buckets, EVENTS), held.slots()
+        slices, feed, entries = self._model.slices.slices, self._feed, by_slice(buckets, EVENTS)
         for name in self._versions:
             own, mask = feed.versions[name], slices.matching(name)
             if name not in slices.version_names:
@@ -141,14 +174,13 @@ class Deletion:
             rows = np.flatnonzero(entries.where(mask[entries.code]).by_row(len(buckets), 0, 1))
             if not len(rows):
                 continue
-            times = held["time"][slots[mask[held["slice"][slots]]]]
             first, last = buckets[rows[0]], buckets[rows[-1]]
             if self._start <= (own.first_time or 0) < self._end:
-                inside = times[(times >= first.start) & (times < first.end)]
-                own.first_time = int(inside.min()) if len(inside) else first.start
+                time = int(held.first_times[mask].min())
+                own.first_time = time if first.start <= time < first.end else first.start
             if self._start <= (own.last_time or 0) < self._end:
-                inside = times[times >= last.start]
-                own.last_time = int(inside.max()) if len(inside) else last.end - 1
+                time = int(held.last_times[mask].max())
+                own.last_time = time if time >= last.start else last.end - 1
         newest = max((own.last_time or 0 for own in feed.versions.values()), default=None)
         if newest is None:
             feed.predictions.newest_time = feed.predictions.last_received = None

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from scorewatch.engine.checkpoint import Parts
+from scorewatch.engine.checkpoint import NewRun, Parts
 from scorewatch.engine.codec import decode, encode
 from scorewatch.engine.core import Engine
 from scorewatch.engine.records import Outcome, Record
+from scorewatch.runs.space import RunSpace
 
 # A checkpoint is due when the journal has grown by this much, and by this share of the whole state.
-# The share bounds both the replay at a restart and how often the same page is written.
+# The share bounds both the replay at a restart and how often the same counts are written.
 CHECKPOINT_BYTES = 32 * 2**20
 _CHECKPOINT_SHARE = 1 / 8
 # Small records cost more to replay than their bytes say.
@@ -27,15 +28,23 @@ class Checkpoint:
 
     position: int
     parts: Parts
+    space: RunSpace
 
     @property
     def names(self) -> set[str]:
         """Every stored part that is not among these can go."""
         return set(self.parts)
 
-    def changed(self) -> Iterator[tuple[str, bytes]]:
-        """Encoded one at a time. It needs no lock, as the parts are copies."""
-        return ((name, encode(value)) for name, value in self.parts.items() if value is not None)
+    def changed(self, *, with_files: bool) -> Iterator[tuple[str, bytes]]:
+        """Encoded one at a time. It needs no lock, as the parts never change.
+
+        A large run of the join is an empty part and a synced file, unless the parts are to come `with_files`.
+        """
+        for name, value in self.parts.items():
+            if isinstance(value, NewRun):
+                yield name, self.space.stored(value.run, whole=with_files)
+            elif value is not None:
+                yield name, encode(value)
 
     def absorb(self, unsaved: "Checkpoint") -> None:
         """Take over the changes of an earlier checkpoint that could not be stored."""
@@ -76,18 +85,19 @@ class DurableEngine:
     def __init__(
         self,
         journal: Journal,
+        space: RunSpace,
         checkpoint_bytes: int = CHECKPOINT_BYTES,
         observer: Observer = lambda *_: None,
         saved_position: Callable[[], int] = int,
     ) -> None:
         self._saved_position = saved_position
         self._observer = observer
-        self.journal = journal
+        self.journal, self.space = journal, space
         self._least_bytes = checkpoint_bytes
         self.engine = self._load()
 
     def _load(self) -> Engine:
-        engine = Engine(self.journal.read_part)
+        engine = Engine(self.space, self.journal.read_part)
         self._journal_bytes, self._due_at = 0, self._least_bytes
         self._observer(0, engine.settings, None)
         for position, data in enumerate(self.journal.records(), self._saved_position() + 1):
@@ -127,15 +137,16 @@ class DurableEngine:
 
     @property
     def has_unsaved_records(self) -> bool:
-        return self._journal_bytes > 0
+        return self._journal_bytes > 0 or self.space.has_stale_files
 
     @property
     def checkpoint_is_due(self) -> bool:
         if self._journal_bytes >= self._due_at:
             self._due_at = max(self._least_bytes, int(self.engine.nbytes * _CHECKPOINT_SHARE))
-        return self._journal_bytes >= self._due_at
+        return self._journal_bytes >= self._due_at or self.space.has_stale_files
 
     def checkpoint(self) -> Checkpoint:
         """It must be saved, or absorbed by the next one."""
         self._journal_bytes, self._due_at = 0, self._least_bytes
-        return Checkpoint(self.journal.position, self.engine.take_changes())
+        parts, self.space.has_stale_files = self.engine.take_changes(), False
+        return Checkpoint(self.journal.position, parts, self.space)

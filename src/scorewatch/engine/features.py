@@ -8,7 +8,6 @@ import numpy as np
 
 from scorewatch.counts.features import FeatureBucket, FeatureCounts, NamedHistograms, regrouped
 from scorewatch.counts.timeline import Timeline
-from scorewatch.engine.checkpoint import Parts
 from scorewatch.events import OTHER
 from scorewatch.events.protocol import MAX_FEATURES
 from scorewatch.intake.feature_values import Features, joined_cells
@@ -38,7 +37,6 @@ class FeatureCounter:
         self._waiting: list[_Waiting] = []
         self._values = 0
         self._set_buckets(tuple(buckets))
-        self._saved = set(self._buckets)
 
     def _set_buckets(self, buckets: tuple[FeatureBucket, ...]) -> None:
         self._buckets = buckets
@@ -100,19 +98,6 @@ class FeatureCounter:
         if waiting and (new := list(_buckets_of(waiting, self._timeline))):
             # The new ones go first, as the first of a group keeps the group's sum, and these are let go.
             self._buckets = regrouped([*new, *self._buckets], self._timeline)
-
-    def mark_unsaved(self) -> None:
-        self._saved = set()
-
-    def take_changes(self) -> Parts:
-        """The parts of a checkpoint, with None for those that the last call gave."""
-        buckets = self.buckets()
-        parts = {
-            f"features/{bucket.start}/{bucket.version}": None if bucket in self._saved else bucket.stored()
-            for bucket in buckets
-        }
-        self._saved = set(buckets)
-        return parts
 
 
 def _pieces(batch: _Waiting) -> Iterator[_Waiting]:

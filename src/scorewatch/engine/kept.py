@@ -1,7 +1,7 @@
 """What the join hands on to the kept rows: each new prediction, and each change of its label.
 
-The predictions of one id share a key for as long as the id is held. So the rows follow the join's verdicts
-on duplicates, corrections and the horizon, and a label needs no id of its own.
+The predictions of one case share a key. So the rows follow the join's verdicts on duplicates and corrections,
+and a label needs no id of its own.
 """
 
 from collections.abc import Container, Mapping
@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from scorewatch.engine.join import UNTIMED, Join, select
+from scorewatch.engine.join import KeptChange
 from scorewatch.events import OTHER
 from scorewatch.intake.batches import Predictions
 from scorewatch.intake.names import ABSENT, Names
+from scorewatch.runs.columns import select
 from scorewatch.stats.arrays import Array
 from scorewatch.tasks.base import Rows, Task
 
@@ -42,6 +43,7 @@ class Counted(NamedTuple):
 
 class KeptLabels(NamedTuple):
     keys: Array
+    # NaN where a row has lost its label to a later prediction of its id.
     labels: Array
     # Epoch milliseconds.
     times: Array
@@ -52,29 +54,16 @@ Kept = KeptPredictions | KeptLabels
 
 
 def kept_predictions(
-    join: Join,
-    task: Task,
-    batch: Predictions,
-    held: Rows,
-    id_slots: Array,
-    first_key: int,
-    oldest: float,
-    counted: Counted,
-) -> list[Kept]:
-    """For predictions that have just been held and counted. No key from `first_key` on is in use."""
-    is_recent = batch.times >= oldest * 1000
-    if task.row_rules is None or not is_recent.any():
-        return []
-    slots = id_slots[is_recent]
-    new = slots[join.ids["row_key"][slots] == 0]
-    join.ids.write(new, row_key=np.arange(first_key, first_key + len(new)))
-    batch = _within_limits(batch[is_recent], counted)
+    task: Task, batch: Predictions, held: Rows, keys: Array, counted: Counted
+) -> KeptPredictions:
+    """For predictions that have just been held and counted. Those whose key is 0 are left out."""
+    is_kept = keys != 0
+    batch = _within_limits(batch[is_kept], counted)
     folded = {
         name: [value not in counted.segments.get(name, ()) for value in column.values]
         for name, column in batch.segments.items()
     }
-    predictions = KeptPredictions(join.ids["row_key"][slots], batch, select(held, is_recent), task, folded)
-    return [predictions, *kept_labels(join, task, slots)]
+    return KeptPredictions(keys[is_kept], batch, select(held, is_kept), task, folded)
 
 
 def _within_limits(batch: Predictions, counted: Counted) -> Predictions:
@@ -88,15 +77,14 @@ def _within_limits(batch: Predictions, counted: Counted) -> Predictions:
     return replace(batch, features=features, segments=segments)
 
 
-def kept_labels(join: Join, task: Task, id_slots: Array) -> list[Kept]:
-    """The standing labels of those of these ids that have a kept row, whether or not new rows are kept."""
-    ids = join.ids
-    slots = id_slots[ids["row_key"][id_slots] != 0]
-    slots = slots[ids["label_stamp"][slots] != 0]
-    if len(slots) == 0 or (rules := task.row_rules) is None:
+def kept_labels(task: Task, change: KeptChange | None) -> list[Kept]:
+    """For the rows that were kept, whether or not new ones are."""
+    if change is None or (rules := task.row_rules) is None:
         return []
-    latest, first = ids["label_stamp"][slots] - 1, ids["label_time"][slots].astype(np.int64)
-    # A repeat of the standing label does not move its time.
-    times = np.where((first == UNTIMED) | (latest // 1000 == first), latest, first * 1000)
-    labels = rules.labels(ids["label"][slots]).astype(np.float64)
-    return [KeptLabels(ids["row_key"][slots], labels, times, first == UNTIMED)]
+    lost = len(change.unlabelled)
+    labels = rules.labels(change.labels).astype(np.float64) if len(change.keys) else np.zeros(0)
+    both = [
+        KeptLabels(change.keys, labels, change.times, change.untimed),
+        KeptLabels(change.unlabelled, np.full(lost, np.nan), np.zeros(lost, np.int64), np.zeros(lost, bool)),
+    ]
+    return [own for own in both if len(own.keys)]

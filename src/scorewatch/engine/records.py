@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from msgspec import Struct
 
 from scorewatch.config import Config, Limits, ModelSettings
@@ -62,7 +63,14 @@ class DeleteEvents(Struct, tag="delete_events"):
     end: int | None
 
 
-Record = DeleteEvents | Configure | Ingest | ClientDrops | SetMetadata | Remove
+class Forget(Struct, tag="forget"):
+    """For lack of disk, let go of the ids of predictions made before an epoch second. Their counts stay."""
+
+    model: str
+    before: int
+
+
+Record = DeleteEvents | Forget | Configure | Ingest | ClientDrops | SetMetadata | Remove
 
 
 class Outcome(NamedTuple):
@@ -71,4 +79,10 @@ class Outcome(NamedTuple):
     duplicates: Array
     refusals: Refusals
     # For a model that keeps rows.
-    kept: tuple[Kept, ...] = ()
+    kept: list[Kept]
+    # The positions of a few labels that met no prediction.
+    unmatched: list[int]
+
+    @staticmethod
+    def of(events: int) -> "Outcome":
+        return Outcome(np.zeros(events, bool), Refusals(), [], [])

@@ -7,13 +7,10 @@ from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct, field
-from msgspec.structs import replace
+from msgspec import Struct
 
 from scorewatch.config import Limits
-from scorewatch.counts.feed import VersionFeed
 from scorewatch.counts.slices import Slice, Slices
-from scorewatch.engine.version_reserve import VersionReserve
 from scorewatch.events import MAX_SEGMENT_NAMES, OTHER, shown
 from scorewatch.intake.batches import Predictions, Refusals
 from scorewatch.intake.names import ABSENT, Names
@@ -35,7 +32,6 @@ class SliceRegistryState(Struct):
     versions: list[str | None] = []
     # By slice code.
     last_received: list[float] = []
-    reserve: VersionReserve = field(default_factory=VersionReserve)
 
 
 class _Lookup(NamedTuple):
@@ -91,40 +87,23 @@ class SliceRegistry:
     def state(self) -> SliceRegistryState:
         state = self._state
         last_received = self._last_received[: len(state.slices)].tolist()
-        reserve = replace(state.reserve, refused=dict(state.reserve.refused))
-        return SliceRegistryState(list(state.slices), list(state.versions), last_received, reserve)
+        return SliceRegistryState(list(state.slices), list(state.versions), last_received)
 
     def version_name(self, code: int) -> str:
         return self._state.versions[code] or ""
 
-    def version_codes(
-        self,
-        batch: Predictions,
-        received: float,
-        refusals: Refusals,
-        limits: Limits,
-        feeds: Mapping[str, VersionFeed],
-    ) -> Array:
+    def version_codes(self, batch: Predictions, refusals: Refusals, limits: Limits) -> Array:
         """Versions past the limit are refused, not folded: two of them could then not predict one id."""
         versions = batch.version
         if not all(name in self._version_codes for name in versions.values):
-            kept = refusals.kept(len(batch))
-            counts = np.bincount(versions.codes[kept], minlength=len(versions.values)).tolist()
-            used = {versions.values[code]: counts[code] for code in versions.in_order_seen(kept)}
-            new = [name for name in used if name not in self._version_codes]
-            room = max(limits.versions - len(self._version_codes), 0)
-            self._add_versions(new[:room])
-            if new[room:] and batch.revision >= 2:
-                known = {
-                    name: feeds.get(name) or VersionFeed(used.get(name, 0)) for name in self._version_codes
-                }
-                waiting = {name: used[name] for name in new[room:]}
-                self._add_versions(self._state.reserve.admitted(waiting, known, limits.versions, received))
-            if new:
-                self._state.reserve.last_new = received
+            used = (versions.values[code] for code in versions.in_order_seen(refusals.kept(len(batch))))
+            # Format 2 let in up to twice the limit, and its journals must lose nothing.
+            room = limits.versions * (2 if batch.revision == 2 else 1) - len(self._version_codes)
+            self._add_versions([name for name in used if name not in self._version_codes][: max(room, 0)])
             errors = {
                 code: f"version {shown(name)} is one more than the {limits.versions:,} allowed: "
-                "use one name a deployment, or raise limits.versions"
+                "use one name a deployment and remove mistaken ones with delete_events, "
+                "or raise limits.versions"
                 for code, name in enumerate(versions.values)
                 if name not in self._version_codes
             }

@@ -164,7 +164,7 @@ INGEST_REQUESTS = _add(
     "ingest_requests_total", "counter", ("status",), "Requests with events, by HTTP status."
 )
 INGEST_SECONDS = _add("ingest_duration_seconds", "histogram", (), "Time to reply to a request with events.")
-HELD_SHARE = _add("held_limit_used_ratio", "gauge", (), "Share of limits.held_events that is in use.")
+HELD_SHARE = _add("held_limit_used_ratio", "gauge", (), "Share of limits.disk that the held ids take.")
 STORAGE_BYTES = _add("storage_bytes", "gauge", (), "Size of the store on disk.")
 STORAGE_FAILURES = _add("storage_failures_total", "counter", (), "Writes to the store that failed.")
 NOTIFICATIONS = _add("notifications_total", "counter", ("receiver",), "Notifications that arrived.")

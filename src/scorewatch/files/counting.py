@@ -1,7 +1,6 @@
 """Play a log into one model of the engine, as a server's requests would, and trace refusals back to rows."""
 
 import dataclasses
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -10,8 +9,8 @@ from numpy.typing import NDArray
 
 from scorewatch.config import Limits, ModelSettings
 from scorewatch.counts.snapshot import Snapshot
-from scorewatch.engine.model import Model
-from scorewatch.engine.records import Ingest
+from scorewatch.engine.core import Engine
+from scorewatch.engine.records import Configure, Ingest
 from scorewatch.events import Kind
 from scorewatch.events.times import LATEST_MILLISECONDS
 from scorewatch.files.batches import FileEvents
@@ -21,6 +20,7 @@ from scorewatch.files.log import Log
 from scorewatch.intake.batches import Refusals
 from scorewatch.intake.parse import parse
 from scorewatch.intake.table import table_of
+from scorewatch.runs.space import RunSpace
 
 # A file may be of any age, and its labels may come at any distance from their predictions.
 FOREVER = "73000d"
@@ -49,21 +49,21 @@ class LogCounter:
         dating: Dating | None = None,
     ) -> None:
         self._log, self._settings, self._clock, self._dating = log, settings, clock, dating
-        self._model = Model(name, replace(settings, horizon=FOREVER, retention=FOREVER), limits)
+        self._name, self._engine = name, Engine(RunSpace())
+        # `check_unique` has stopped or warned if ids repeat.
+        own = replace(settings, horizon=FOREVER, retention=FOREVER, repeated_ids="first")
+        self._engine.apply(Configure({name: own}, limits))
         # The time of the log's last event, in epoch milliseconds.
         self.newest = NO_TIME
 
     def count(self, progress: Progress) -> Snapshot:
         for batch in self._log.batches(progress, with_ids=not self._log.is_joined):
-            if self._log.is_joined:
-                # With its label there first, a prediction is counted once, and not again when it is labelled.
-                self._ingest("labels", batch.labels)
-                self._ingest("predictions", batch.predictions)
-                # No later row has one of these ids, so memory need not grow with the file.
-                self._model.store.release(math.inf)
-            else:
-                self._ingest("labels", batch.labels_of(self._ingest("predictions", batch.predictions)))
-        return dataclasses.replace(self._model.snapshot(self._clock), settings=self._settings)
+            self._ingest("labels", batch.labels_of(self._ingest("predictions", batch.predictions)))
+            if self._log.is_joined and (model := self._engine.models.get(self._name)):
+                # No later row has one of these ids, so the join need not grow with the file.
+                model.join.clear()
+        self._engine.stop()
+        return dataclasses.replace(self._engine.snapshot(self._name, self._clock), settings=self._settings)
 
     def _ingest(self, kind: Kind, events: FileEvents) -> FileEvents:
         """Returns the events that were not refused."""
@@ -86,9 +86,9 @@ class LogCounter:
             batch.id_high = events.places.astype(np.uint64) * _SCATTER | np.uint64(1 << 63)
         if self._dating and kind == "predictions":
             batch.times = self._dating(events)
-        return self._without(
-            events, self._model.ingest(Ingest(self._model.name, self._clock, batch)).refusals
-        )
+        outcome = self._engine.apply(Ingest(self._name, self._clock, batch))
+        assert outcome
+        return self._without(events, outcome.refusals)
 
     def _without(self, events: FileEvents, refusals: Refusals) -> FileEvents:
         for position, refusal in refusals.items():

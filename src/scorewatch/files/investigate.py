@@ -77,7 +77,9 @@ class LoadedLog:
             elif halved:
                 first_place = log.readers[0].event_count // 2
                 findings.note(f"The first {first_place:,} rows are the reference for the others.")
-            settings = replace(settings_for(log, ModelSettings(), options), keep_rows="7d")
+            settings = replace(
+                settings_for(log, ModelSettings(), options), keep_rows="7d", repeated_ids="first"
+            )
             with Monitor(Config({self.name: settings}), clock=lambda: END_OF_TIME) as monitor:
                 for batch in log.batches(progress):
                     kept = self._log_predictions(monitor, batch.predictions, first_place, findings)

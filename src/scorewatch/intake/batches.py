@@ -12,7 +12,7 @@ from scorewatch.intake.feature_values import FeatureColumn, Features
 from scorewatch.intake.names import ABSENT, Names
 from scorewatch.stats.arrays import Array, compact
 
-Cause = Literal["shape", "id", "timestamp", "score", "class", "ranking", "slice", "task", "limit"]
+Cause = Literal["shape", "id", "timestamp", "score", "class", "ranking", "slice", "task", "limit", "repeat"]
 CAUSES: tuple[Cause, ...] = get_args(Cause)
 # The reasons for these causes may quote an id or a whole event, so only the sender hears them.
 PRIVATE_REASONS = {
@@ -22,8 +22,9 @@ PRIVATE_REASONS = {
 # Of the rules by which tasks read a batch. A journal replays each batch under the rules that it first met.
 # 2: two-class `scores` with a threshold imply a binary model, True and False are the classes 1 and 0,
 # and a binary model holds whether a class was spelled -1.
-#    Slices may be marginal, versions have a reserve, and classes may be provisional.
-REVISION = 2
+#    Slices may be marginal, and versions have a reserve.
+# 3: versions have no reserve, and share a label only if their predictions are close in time.
+REVISION = 3
 
 
 class Refusal(NamedTuple):

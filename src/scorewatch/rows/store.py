@@ -45,6 +45,8 @@ class RowStore:
     def __init__(self, path: Path | None, clock: Callable[[], float]) -> None:
         """With no `path`, the files are in a temporary folder until the store is closed."""
         self._path, self._clock = path, clock
+        # From a model and the clock, the time by which its files expire: not after a jump that may be undone.
+        self.aged_to: Callable[[str, float], float] = lambda model, now: now
         self._temporary: TemporaryDirectory[str] | None = None
         self._changing = threading.RLock()
         self._folder = RowFolder(path, self._changing) if path and path.is_dir() else None
@@ -278,7 +280,7 @@ class RowStore:
         if not (seconds := self._kept_for.get(model)):
             return
         # A file is rewritten for its oldest rows about once a day, and not each time that one expires.
-        oldest, slack = self.oldest(model), min(DAY, seconds) * 1000
+        oldest, slack = int((self.aged_to(model, self._clock()) - seconds) * 1000), min(DAY, seconds) * 1000
         self._forget_files(model, lambda file: file.last < oldest)
         files = self._index.of(model)
         is_due = (file.deleted or file.checksum is None or file.first < oldest - slack for file in files)

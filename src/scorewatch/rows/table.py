@@ -164,7 +164,8 @@ class RowTable:
     def standing_labels(self, scope: Scope, versions: list[str] | None = None) -> str:
         """The latest label of each of those predictions."""
         return f"""(
-            SELECT key, arg_max(label, position) AS label, arg_max(label_time, position) AS label_time,
+            SELECT key, arg_max_null(label, position) AS label,
+                arg_max_null(CASE WHEN label IS NOT NULL THEN label_time END, position) AS label_time,
                 arg_max(untimed, position) AS untimed
             FROM {self._source(self.files(scope, "labels"), "labels")}
             WHERE key IN (SELECT key FROM {self.predictions(scope, versions)})

@@ -116,7 +116,7 @@ def error_reply(error: Exception, scope: Scope) -> Response:
     """For an instance of one of STATUS_OF."""
     status = next(status for kind, status in STATUS_OF.items() if isinstance(error, kind))
     if isinstance(error, MemoryError):
-        log.error("a request ran out of memory: give the server more, or lower limits.held_events")
+        log.error("a request ran out of memory: give the server more, or lower limits.memory")
         return refusal(status, "the server is out of memory: send this again later")
     if isinstance(error, TimeoutError):
         return refusal(status, "the rest of the body did not come: send it again")

@@ -94,6 +94,7 @@ class Checkpointer:
         self._scrub()
 
     def _scrub(self) -> None:
+        self._durable.space.sweep(self._journal.runs)
         if self._journal.needs_scrub:
             self._journal.scrub()
 

@@ -196,7 +196,7 @@ class Evaluator:
 
 def _current_warnings(snapshot: Snapshot, state: _ModelState) -> tuple[ModelWarning, ...]:
     """Each is logged when it begins. One that comes back within the hour is not logged again."""
-    key = (snapshot.window_key, snapshot.example_ids, snapshot.feed.held_predictions)
+    key = (snapshot.window_key, snapshot.id_shapes)
     found = state.warnings if key == state.warnings_key else tuple(warnings_in(current_scope(snapshot)))
     held = {code: time for code, time in state.last_warned.items() if time > snapshot.now - _LISTED_AFTER}
     standing = {warning["code"] for warning in state.warnings}

@@ -5,7 +5,7 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -13,7 +13,6 @@ from typing import BinaryIO
 from scorewatch.config import Config
 from scorewatch.counts.scope import Query
 from scorewatch.counts.snapshot import Snapshot
-from scorewatch.engine.admission import Held, check_room
 from scorewatch.engine.core import Engine, configure_record, unknown_model
 from scorewatch.engine.durable import CHECKPOINT_BYTES
 from scorewatch.engine.records import ClientDrops, DeleteEvents, Outcome, Record, Remove, SetMetadata
@@ -26,6 +25,7 @@ from scorewatch.intake.parse import Parsed, parse
 from scorewatch.intake.table import EventTable
 from scorewatch.notify.receivers import receivers_of
 from scorewatch.rows.store import RowStore
+from scorewatch.runs.space import RunSpace
 from scorewatch.service.base import (
     NO_EVENTS,
     Receipt,
@@ -51,11 +51,10 @@ class LocalService(Service):
     ) -> None:
         super().__init__()
         settings, receivers = configure_record(config), receivers_of(config)
-        self._limits = config.limits
         self._lock = threading.Lock()
         self._process = os.getpid()
         self._why_closed: str | None = None
-        self._in_memory, self._memory = Engine(), MemoryGate()
+        self._in_memory, self._memory = Engine(RunSpace()), MemoryGate()
         self._store = None if data_dir is None else DataFolder(data_dir, checkpoint_bytes, clock)
         self._rows = self._store.rows if self._store else RowStore(None, clock)
         try:
@@ -67,6 +66,7 @@ class LocalService(Service):
             raise
         self._clock = SteadyClock(clock, self._engine.last_received)
         self._set_teams(config, receivers)
+        self._rows.aged_to = lambda model, now: self._engine.aged_to(model, now)
         self._rows.start()
 
     @contextmanager
@@ -109,36 +109,29 @@ class LocalService(Service):
                 results[place] = error
         with self._locked() as engine:
             now = self._clock()
-            held, promised = self._held(now), 0
+            promised = 0
             records: dict[int, Record] = {}
             for place, parsed in batches.items():
                 model, kind, _ = submissions[place]
                 try:
-                    check_room(model, kind, held, self._limits)
                     promised += self._memory.admit(parsed.batch, promised) if self._store else 0
                     records[place] = ingest_record(model, now, parsed)
                 except (Overloaded, TooLarge) as error:
                     results[place] = error
             news = [report for report in drops if _is_news(engine, report)]
             outcomes = self._submit([*records.values(), *news]) if records or news else []
-            for place in records:
-                if found := self._engine.models.get(submissions[place].model):
-                    found.note_ids(
-                        batches[place].batch, partial(_id_at, submissions[place].table, batches[place])
-                    )
+            for place, outcome in zip(records, outcomes, strict=False):
+                if outcome and (found := self._engine.models.get(submissions[place].model)):
+                    text_of = partial(_id_at, submissions[place].table, batches[place])
+                    found.recent_ids.note(batches[place].batch, outcome.unmatched, text_of)
+            if forgetting := self._engine.to_forget():
+                # The events are stored, whatever becomes of this.
+                with suppress(StorageError):
+                    self._submit(forgetting)
         for place, outcome in zip(records, outcomes, strict=False):
             assert outcome is not None
             results[place] = receipt_of(batches[place], outcome)
         return results
-
-    def _held(self, now: float) -> dict[str, Held]:
-        """By model. It is empty while there is room for all."""
-        models = self._engine.models
-        if sum(model.store.held for model in models.values()) < self._limits.held_events:
-            return {}
-        for model in models.values():
-            model.advance(now)
-        return {name: Held(model.store.held, model.store.waiting_labels) for name, model in models.items()}
 
     def now(self) -> float:
         return self._clock()
@@ -234,7 +227,6 @@ class LocalService(Service):
         with self._locked() as engine:
             engine.check_settings(settings)
             self._submit([settings])
-            self._limits = config.limits
         self._rows.start()
 
     def backup(self) -> AbstractContextManager[BinaryIO]:
@@ -247,10 +239,13 @@ class LocalService(Service):
         return self._why_closed or self._engine.why_broken
 
     def add_own_samples(self, samples: Samples) -> None:
-        held = sum(status.snapshot.held for status in list(self.evaluator.published.values()))
-        samples.add(catalogue.HELD_SHARE, {}, held / self._limits.held_events)
+        samples.add(catalogue.HELD_SHARE, {}, self._engine.disk_share)
         if self._store:
-            samples.add(catalogue.STORAGE_BYTES, {}, self._store.journal.disk_bytes + self._rows.disk_bytes)
+            samples.add(
+                catalogue.STORAGE_BYTES,
+                {},
+                self._store.journal.disk_bytes + self._rows.disk_bytes + self._engine.space.disk_bytes,
+            )
             samples.add(
                 catalogue.STORAGE_FAILURES, {}, self._store.write_failures + self._store.checkpointer.failures
             )
@@ -266,6 +261,7 @@ class LocalService(Service):
             if self.why_not_ready() is None:
                 self._store.checkpointer.finish()
             self._why_closed = "the monitor is closed: make a new one on the same data_dir"
+            self._engine.stop()
             self._store.journal.close()
 
 

@@ -11,6 +11,7 @@ from scorewatch.engine.durable import DurableEngine
 from scorewatch.engine.records import ClientDrops, Configure, DeleteEvents, Ingest, Outcome, Record, Remove
 from scorewatch.errors import StorageError
 from scorewatch.rows.store import RowStore
+from scorewatch.runs.space import RunSpace
 from scorewatch.service.checkpoints import Checkpointer
 from scorewatch.storage.database import DiskFull
 from scorewatch.storage.journal import SqliteJournal
@@ -40,12 +41,17 @@ class DataFolder:
                     "restore a whole backup into an empty folder, or move the rows aside"
                 )
             self.durable = DurableEngine(
-                self.journal, checkpoint_bytes, self._observe, lambda: self.journal.saved_position
+                self.journal,
+                RunSpace(self.journal.run_folder),
+                checkpoint_bytes,
+                self._observe,
+                lambda: self.journal.saved_position,
             )
         except BaseException:
             self.journal.close()
             raise
         self.checkpointer = Checkpointer(self.durable, self.journal, before_save=self.rows.flush)
+        self.durable.space.sweep(self.journal.runs)
         self.write_failures = 0
         # Settings that are in force and not yet in the journal. They go ahead of the next record.
         self._unstored: list[Record] = []

@@ -17,13 +17,11 @@ _PREFIX, _SUFFIX = "backup-", ".tmp"
 
 
 @contextmanager
-def copy_of(
-    path: Path, copying: AbstractContextManager[object], attachments: AbstractContextManager[list[Path]]
-) -> Iterator[BinaryIO]:
-    """A consistent copy, made while `copying` is held and writing goes on. Once made, it has no name."""
+def copy_of(path: Path, attachments: AbstractContextManager[list[Path]]) -> Iterator[BinaryIO]:
+    """A consistent copy, made while the attachments are held. Writing goes on. Once made, it has no name."""
     with ExitStack() as stack:
         try:
-            with attachments as files, copying:
+            with attachments as files:
                 # Windows cannot unlink an open file, but deletes it when it is closed.
                 copy = stack.enter_context(
                     tempfile.NamedTemporaryFile(

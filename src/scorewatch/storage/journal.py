@@ -7,7 +7,7 @@ pages that are still in use. So a scrub drops each table that had such rows, and
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -15,11 +15,13 @@ from typing import BinaryIO, TypeVar
 import msgspec
 from filelock import FileLock, Timeout
 
+from scorewatch.engine.checkpoint import RUNS
 from scorewatch.engine.durable import Checkpoint
 from scorewatch.errors import StorageError
+from scorewatch.runs.space import SUFFIX
 from scorewatch.storage.attachments import unpack
 from scorewatch.storage.backup import copy_of, remove_leftovers
-from scorewatch.storage.database import Database, DiskFull
+from scorewatch.storage.database import Database, DiskFull, unwritable
 from scorewatch.storage.format import (
     SHARED_PARTS,
     STORE_FILE,
@@ -27,6 +29,7 @@ from scorewatch.storage.format import (
     insert_parts,
     insert_records,
     renew_journal,
+    sync_folder,
     table_of,
     write_manifest,
 )
@@ -39,7 +42,7 @@ _Row = TypeVar("_Row")
 
 class SqliteJournal:
     def __init__(self, folder: Path) -> None:
-        self.path = folder / STORE_FILE
+        self.path, self.run_folder = folder / STORE_FILE, folder / "join"
         self._folder_lock = FileLock(folder / "lock", thread_local=False, blocking=False)
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -51,7 +54,7 @@ class SqliteJournal:
             ) from None
         except OSError as error:
             raise StorageError(f"cannot use {folder} as a data folder: {error.strerror}") from None
-        # Held while a backup reads the store, which keeps the log from being emptied.
+        # Held while a backup reads the store, as it needs the log and the checkpoint's files to stay.
         self._copying = threading.Lock()
         try:
             self._database = Database(self.path)
@@ -102,18 +105,31 @@ class SqliteJournal:
         manifest = {name: row for name, row in self._manifest.items() if name in names}
         last_row = max(self._manifest.values(), default=0)
         try:
-            for group in _in_transactions(checkpoint.changed()):
+            for group in _in_transactions(checkpoint.changed(with_files=False)):
                 rows = [
                     (self._table(name), row, data) for row, (name, data) in enumerate(group, last_row + 1)
                 ]
                 self._database.write(partial(insert_parts, rows=rows), sum(len(data) for _, data in group))
                 manifest |= {name: row for row, (name, _) in enumerate(group, last_row + 1)}
                 last_row += len(group)
+            self._sync_runs()
             self._switch(checkpoint.position, manifest)
         finally:
             # What cannot be deleted now is found again by the next checkpoint.
             with suppress(StorageError):
                 self._delete_unused()
+
+    def _sync_runs(self) -> None:
+        try:
+            for folder in (self.run_folder, self.path.parent) if self.run_folder.exists() else ():
+                sync_folder(folder)
+        except OSError as error:
+            raise unwritable(self.run_folder, error) from None
+
+    @property
+    def runs(self) -> dict[str, str]:
+        """The join's runs that the last checkpoint has, from each one's name to its part's."""
+        return {part.rpartition("/")[2]: part for part in self._manifest if part.split("/")[1:2] == [RUNS]}
 
     def _switch(self, position: int, manifest: dict[str, int]) -> None:
         def switch(connection: sqlite3.Connection) -> None:
@@ -122,8 +138,9 @@ class SqliteJournal:
             if self.needs_scrub:
                 connection.execute("INSERT OR REPLACE INTO scrub VALUES (1)")
 
-        self._database.write(switch)
-        self._manifest, self.saved_position = manifest, position
+        with self._copying:
+            self._database.write(switch)
+            self._manifest, self.saved_position = manifest, position
 
     def _delete_unused(self) -> None:
         database, in_use = self._database, set(self._manifest.values())
@@ -200,7 +217,14 @@ class SqliteJournal:
         return self._database.disk_bytes
 
     def backup(self, attachments: AbstractContextManager[list[Path]]) -> AbstractContextManager[BinaryIO]:
-        return copy_of(self.path, self._copying, attachments)
+        @contextmanager
+        def unchanging() -> Iterator[list[Path]]:
+            with attachments as files, self._copying:
+                # The store itself has the small runs.
+                large = (name for name, part in self.runs.items() if not self.read_part(part))
+                yield [*files, *(self.run_folder / f"{name}{SUFFIX}" for name in large)]
+
+        return copy_of(self.path, unchanging())
 
     def close(self) -> None:
         if hasattr(self, "_database"):

@@ -122,6 +122,16 @@ class Task(ABC):
     def headline_metrics(self) -> list[str]:
         """The keys that a page puts first."""
 
+    def same_outputs(self, batch: Predictions, rows: Rows, earlier: Rows) -> Array:
+        """A mask of the events, whose held columns are `rows`, that say what the earlier ones said."""
+        return np.asarray(
+            np.all([rows[name] == earlier[name] for name in self.held_columns if name in rows], axis=0)
+        )
+
+    def classes_in(self, rows: Rows) -> Array:
+        """The codes of the classes that these held predictions name."""
+        return np.zeros(0, np.intp)
+
     def meaning(self) -> dict[str, object]:
         """The settings that stored counts depend on, each in a form that is equal if they still hold."""
         return {}

@@ -4,6 +4,7 @@ The checks here are about the feed, and hold for every task. A task adds those a
 """
 
 from scorewatch.analysis.warnings.folded import folded_segments
+from scorewatch.analysis.warnings.forgotten import forgotten_ids
 from scorewatch.analysis.warnings.refused import refused_events
 from scorewatch.analysis.warnings.uneven import uneven_labelling
 from scorewatch.analysis.warnings.unmatched import unmatched_labels
@@ -20,6 +21,7 @@ def warnings_in(scope: Scope) -> list[ModelWarning]:
         "refused_events": refused_events(snapshot),
         "unmatched_labels": unmatched_labels(snapshot),
         "uneven_labelling": uneven_labelling(scope),
+        "forgotten_ids": forgotten_ids(scope),
         "folded_segments": folded_segments(scope),
     }
     found = [ModelWarning(code=code, message=message) for code, message in messages.items() if message]

@@ -68,16 +68,10 @@ def _message(snapshot: Snapshot, day: Arrivals) -> str:
         f"{unmatched:,} of the last {labels:,} labels have met no prediction{of_one_class}, "
         "so the metrics leave them out."
     ]
-    prediction, label = snapshot.example_ids
+    prediction, label = snapshot.id_shapes
     if label is not None:
         other = "the same" if prediction == label else prediction
         beside = f", and a prediction's has {other}" if other else ""
         sentences.append(f"One's id has {label}{beside}.")
     sentences.append("Check that both sides spell ids alike, and that every prediction is logged.")
-    if snapshot.feed.held_predictions < snapshot.feed.predictions.stored:
-        sentences.append(
-            f"A label is also lost if it comes after the horizon of {snapshot.settings.horizon}, which "
-            "makes a model look better than it is when its errors are labelled last. If labels take longer, "
-            "raise `horizon`."
-        )
     return " ".join(sentences)

@@ -107,6 +107,15 @@ class Binary(Task):
         refuse_misfits(self.name, unusable, refusals, "give `score`, the positive class's, or `predicted`")
         return {"score": self.grid.encode(scores), "decision": codes.held_decisions(decisions, batch)}
 
+    def same_outputs(self, batch: Predictions, rows: Rows, earlier: Rows) -> Array:
+        # To the last bit but one, as format 1 rounded raw scores otherwise.
+        is_same: Array = np.isclose(rows["score"], earlier["score"], rtol=2**-22, atol=0, equal_nan=True)
+        if batch.predicted is not None:
+            # A decision that was not logged follows the threshold, which may have changed since.
+            agrees = codes.decisions_of(rows["decision"]) == codes.decisions_of(earlier["decision"])
+            is_same &= agrees | (batch.predicted.codes == ABSENT)
+        return is_same
+
     def _read_pairs(self, given: ClassScores) -> tuple[Array, Array, Array]:
         """From one score a class: the score, whether there were two, and whether the positive is ahead."""
 

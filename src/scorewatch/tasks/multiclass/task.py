@@ -124,7 +124,7 @@ class Multiclass(Task):
             elif name not in self._codes and len(self._codes) >= MAX_CLASSES:
                 errors[position] = (
                     f"{field} {shown(name)} is one class more than the {MAX_CLASSES:,} allowed: "
-                    "group rare classes before logging"
+                    "group rare classes before logging, and remove mistaken ones with delete_events"
                 )
             else:
                 codes[position] = self._learn(name)
@@ -168,6 +168,9 @@ class Multiclass(Task):
     def admit_labels(self, batch: Labels, refusals: Refusals) -> Array:
         names = class_labels(self.name, batch, refusals)
         return self._coded(self._respelled(names, batch.revision), "label", refusals, len(batch))
+
+    def classes_in(self, rows: Rows) -> Array:
+        return np.append(rows["predicted"], unpack_lists(rows["scores"], _HELD_SCORE)[0]["class"])
 
     def count_rows(self, rows: Rows, labels: Array | None) -> RowCounts:
         predicted = rows["predicted"].astype(np.int64)

@@ -58,9 +58,9 @@ class Ranking(Task):
 
     def admit_labels(self, batch: Labels, refusals: Refusals) -> Array:
         wanted = "give label as a list of relevant items, or as a mapping of item to relevance"
-        judgements = packed_judgements(batch.lists) if batch.lists else batch.judgements
-        if judgements is None:
-            judgements = np.full(len(batch), None)
+        judgements = np.full(len(batch), None) if batch.judgements is None else batch.judgements
+        if batch.lists:
+            judgements = np.where(batch.lists.is_given, packed_judgements(batch.lists), judgements)
         refuse_misfits(self.name, ~is_given(judgements), refusals, wanted)
         return judgements
 

@@ -1,0 +1,209 @@
+"""The memory and the folder that all the trees of one engine share."""
+
+import logging
+import os
+import secrets
+import shutil
+import tempfile
+import threading
+import weakref
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from scorewatch.errors import StorageError
+from scorewatch.runs.columns import Rows, joined
+from scorewatch.runs.files import RunReader
+from scorewatch.runs.run import Run, RunSummary, written
+
+log = logging.getLogger("scorewatch")
+
+SUFFIX = ".run"
+# A smaller run is not worth a file of its own while memory lasts: a checkpoint holds its bytes.
+SMALL_BYTES = 2**20
+LARGEST_IN_MEMORY = 128 * 2**20
+# Once memory is full, this share of it is kept, so that not every batch has to free some.
+_KEPT_SHARE = 0.8
+
+
+class RunSpace:
+    """Runs are made and freed on one thread at a time, but for the merges of `RunTree`.
+
+    A run's file goes with the run, unless a checkpoint may list it: then `sweep` removes it.
+    """
+
+    def __init__(self, folder: Path | None = None, largest_run: int = 640 * 2**20, share: float = 1) -> None:
+        """With no folder, a temporary one is made if need be. It has a `share` of each limit in bytes."""
+        self.share, self.files_made = share, 0
+        self._folder, self.largest_run = folder, largest_run
+        self._prefix, self._serials = secrets.token_hex(6), count()
+        self._runs: weakref.WeakValueDictionary[str, Run] = weakref.WeakValueDictionary()
+        self._lock = threading.Lock()
+        self._most_bytes = self._most_rows = float("inf")
+        # At least what is in memory: only `make_room` finds out what has gone.
+        self._bytes = self._rows = 0
+        # One long merge at a time.
+        self.merging = threading.Lock()
+        # Set when files have been replaced, which only a checkpoint lets go.
+        self.has_stale_files = False
+
+    def set_limits(self, most_bytes: float, most_rows: float) -> None:
+        self._most_bytes, self._most_rows = most_bytes * self.share, most_rows
+        self.make_room()
+
+    def path_of(self, name: str) -> Path:
+        with self._lock:
+            if self._folder is None:
+                temporary = tempfile.mkdtemp(prefix="scorewatch-join-")
+                self._folder = Path(temporary)
+                weakref.finalize(self, _remove_folder, self._folder, os.getpid())
+        self._folder.mkdir(exist_ok=True)
+        return self._folder / f"{name}{SUFFIX}"
+
+    def _name(self) -> str:
+        # A forked child must not reuse its parent's names.
+        return f"{self._prefix}-{os.getpid():x}-{next(self._serials):x}"
+
+    def _live(self) -> list[Run]:
+        with self._lock:
+            return list(self._runs.values())
+
+    def _adopted(self, run: Run) -> Run:
+        with self._lock:
+            self._runs[run.summary.name] = run
+            self._bytes += run.memory_bytes
+            self._rows += run.summary.count * (run.rows is not None)
+        return run
+
+    def new_run(self, rows: Rows) -> Run:
+        return self._adopted(Run.of_rows(self._name(), rows))
+
+    def run_of(self, chunks: Iterable[Rows], sources: Sequence[Run]) -> Run | None:
+        """Of some of the rows of these runs; None if there are none. Raises OSError if it needs a file."""
+        size = sum(run.summary.size for run in sources)
+        is_in_memory = all(run.rows is not None for run in sources) and size <= LARGEST_IN_MEMORY
+        if size <= SMALL_BYTES or (is_in_memory and self.has_room(2 * size)):
+            rows = joined(list(chunks))
+            return self.new_run(rows) if len(rows["key"]) else None
+        name, oldest, newest = self._name(), [], []
+
+        def noted(rows: Rows) -> Rows:
+            oldest.append(int(rows["time"].min()))
+            newest.append(int(rows["time"].max()))
+            return rows
+
+        # Until it is a run, this keeps `sweep` off its file.
+        run = self._adopted(Run(RunSummary(name, 0, 0, 0, 0)))
+        run.file = written(self.path_of(name), (noted(own) for own in chunks if len(own["key"])), sources)
+        self._remove_with(run)
+        rows_in = run.file.footer.count
+        share = rows_in / sum(own.summary.count for own in sources)
+        run.summary = RunSummary(
+            name, rows_in, int(size * share) + 1, min(oldest, default=0), max(newest, default=0)
+        )
+        return run if rows_in else None
+
+    def _remove_with(self, run: Run) -> None:
+        self.files_made += 1
+        run.removal = weakref.finalize(run, _remove_file, self.path_of(run.summary.name), os.getpid())
+
+    def _write(self, run: Run) -> None:
+        run.write(self.path_of(run.summary.name))
+        if run.removal is None:
+            self._remove_with(run)
+
+    def has_room(self, size: int) -> bool:
+        return self._bytes + size <= self._most_bytes
+
+    def take_room(self, size: int) -> None:
+        self._bytes += size
+
+    def make_room(self) -> None:
+        """Move the largest runs, which are the oldest, out of memory until the rest fit. Then filters."""
+        if self._bytes <= self._most_bytes and self._rows <= self._most_rows:
+            return
+        runs = sorted(self._live(), key=lambda run: -run.summary.size)
+        self._bytes = sum(run.memory_bytes for run in runs)
+        self._rows = sum(run.summary.count for run in runs if run.rows is not None)
+        for run in (own for own in runs if own.rows is not None):
+            if self._bytes <= _KEPT_SHARE * self._most_bytes and self._rows <= _KEPT_SHARE * self._most_rows:
+                return
+            try:
+                self._write(run)
+            except OSError as error:
+                log.warning("old predictions stay in memory, as they cannot be written to disk: %s", error)
+                # It is tried again once as much more has come.
+                self._bytes = self._rows = 0
+                return
+            run.rows = None
+            self._bytes, self._rows = self._bytes - run.summary.size, self._rows - run.summary.count
+        for run in runs:
+            if self._bytes > self._most_bytes and run.filter is not None:
+                self._bytes, run.filter = self._bytes - run.filter.nbytes, None
+
+    def stored(self, run: Run, *, whole: bool) -> bytes:
+        """A run as a part of a checkpoint: its bytes, or, unless `whole`, none if a synced file has them."""
+        if run.summary.size <= SMALL_BYTES or (whole and run.file is None):
+            return run.encoded()
+        path = self.path_of(run.summary.name)
+        if whole:
+            return path.read_bytes()
+        try:
+            self._write(run)
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
+        except OSError as error:
+            raise StorageError(
+                f"cannot write to {path.parent} ({error.strerror}): free some disk space"
+            ) from None
+        if run.removal:
+            run.removal.detach()
+        return b""
+
+    def restored(self, summary: RunSummary, data: bytes) -> Run:
+        """The reverse of `stored`."""
+        if found := self._runs.get(summary.name):
+            return found
+        if data and summary.size <= SMALL_BYTES:
+            everything = np.array([[0], [2**64 - 1]], np.uint64)
+            return self._adopted(Run(summary, RunReader(data).between(*everything)))
+        path = self.path_of(summary.name)
+        if data:
+            path.write_bytes(data)
+        run = self._adopted(Run(summary, file=RunReader(path)))
+        if data:
+            self._remove_with(run)
+        return run
+
+    def sweep(self, listed: Collection[str]) -> None:
+        """Remove the files that neither a run has nor the last checkpoint lists."""
+        paths = list(self._folder.glob(f"*{SUFFIX}")) if self._folder else []
+        in_use = {*listed, *(run.summary.name for run in self._live())}
+        for path in paths:
+            if path.stem not in in_use:
+                _remove_file(path, os.getpid())
+
+    def volume(self) -> tuple[int, int] | None:
+        """The size of the folder's volume and its free room, once there is a folder."""
+        if self._folder is None or not self._folder.exists():
+            return None
+        usage = shutil.disk_usage(self._folder)
+        return usage.total, usage.free
+
+    @property
+    def disk_bytes(self) -> int:
+        return sum(run.file.size for run in self._live() if run.file)
+
+
+def _remove_file(path: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        with suppress(OSError):
+            path.unlink()
+
+
+def _remove_folder(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
