@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from scorewatch.events import MAX_RANKING_LENGTH, printable
+from scorewatch.events import FIELDS, MAX_RANKING_LENGTH, printable
 from scorewatch.files.findings import Findings, Progress
 from scorewatch.files.options import FileOptions
 
@@ -34,36 +34,31 @@ def _flag(name: str, text: str, metavar: str | None = "COLUMN") -> Any:
     return typer.Option(name, help=text, metavar=metavar, show_default=False)
 
 
+# By the name that FileOptions has for it, each field whose column a flag can name.
+_COLUMNS = {
+    f"label_{name}" if kind == "labels" and name in FIELDS["predictions"] else name: field
+    for kind, fields in FIELDS.items()
+    for name, field in fields.items()
+    if field.flag
+}
+_REPEATED = [name for name, field in _COLUMNS.items() if field.form in ("id", "segments", "features")]
+
+
+def _column_flags() -> Iterator[inspect.Parameter]:
+    for name, field in _COLUMNS.items():
+        shape = list[str] | None if name in _REPEATED else str | None
+        flag = Annotated[shape, _flag(field.flag, field.help)]  # type: ignore[valid-type]
+        yield inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=flag)
+
+
 def _options(
-    id: Annotated[
-        list[str] | None,
-        _flag("--id", "The prediction's id, or a ranking's query. Repeat for a key of several."),
-    ] = None,
-    label_id: Annotated[
-        list[str] | None, _flag("--label-id", "The same id, as the --labels file names it.")
-    ] = None,
-    score: Annotated[str | None, _flag("--score", "The score, or a list or mapping of class scores.")] = None,
+    columns: dict[str, Any],
     score_prefix: Annotated[
         str | None, _flag("--score-prefix", "What the names of one score column a class start with.", "TEXT")
     ] = None,
     classes: Annotated[
         str | None,
         _flag("--classes", "The classes of a list of scores. If no column, names such as cat,dog."),
-    ] = None,
-    predicted: Annotated[str | None, _flag("--predicted", "The predicted class, or a ranked list.")] = None,
-    value: Annotated[str | None, _flag("--value", "The number that a regression model predicted.")] = None,
-    label: Annotated[str | None, _flag("--label", "The true class or number, or the relevance.")] = None,
-    timestamp: Annotated[str | None, _flag("--timestamp", "When the prediction was made.")] = None,
-    label_timestamp: Annotated[str | None, _flag("--label-timestamp", "When the label came.")] = None,
-    version: Annotated[
-        str | None, _flag("--model-version", "The model's version. If no column, the version of every row.")
-    ] = None,
-    segments: Annotated[
-        list[str] | None, _flag("--segment", "A column to slice by. Repeat for more.")
-    ] = None,
-    features: Annotated[
-        list[str] | None,
-        _flag("--feature", "An input of the model, or a pattern such as 'x_*'. Repeat for more."),
     ] = None,
     item: Annotated[str | None, _flag("--item", "The item, in a ranking with one row an item.")] = None,
     rank: Annotated[str | None, _flag("--rank", "The item's rank, lowest first.")] = None,
@@ -85,13 +80,15 @@ def _options(
         list[str] | None, _flag("--sheet", "The sheet of a workbook. A second is for --labels.", "NAME")
     ] = None,
 ) -> FileOptions:
-    given = dict(locals())
+    given = dict(locals()) | columns
+    del given["columns"]
+    score, predicted, value = (columns[name] for name in ("score", "predicted", "value"))
     if score and score_prefix:
         raise typer.BadParameter("give --score or --score-prefix, not both")
     if value and {score, score_prefix, predicted} - {None, "", value}:
         raise typer.BadParameter("--value is a model's only output: leave out --score and --predicted")
     given |= {name: value.value for name, value in given.items() if isinstance(value, StrEnum)}
-    given |= {name: tuple(given[name] or ()) for name in ("id", "label_id", "segments", "features", "sheets")}
+    given |= {name: tuple(given[name] or ()) for name in (*_REPEATED, "sheets")}
     given["k"] = _cutoffs(k or [])
     return FileOptions(**given)
 
@@ -105,13 +102,14 @@ def _cutoffs(given: list[str]) -> tuple[int, ...]:
 
 def with_file_options(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the shared flags in place of the command's `options` parameter."""
-    shared = inspect.signature(_options).parameters
+    _, *shared = inspect.signature(_options).parameters.values()
     own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *_column_flags(), *shared)]
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        options = _options(**{name: arguments.pop(name) for name in shared})
+        columns = {name: arguments.pop(name) for name in _COLUMNS}
+        options = _options(columns, **{each.name: arguments.pop(each.name) for each in shared})
         command(options=options, **arguments)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -1,7 +1,7 @@
 """The fields of a prediction and of a label. This is the only list of them.
 
 A field is one line here: its type in JSON, and its form, which says how its values are read. The SDK's
-readers and checks, the intake's field names and the OpenAPI schema are made from that.
+readers and checks, the intake's field names, the OpenAPI schema and the file flags are made from that.
 """
 
 from collections.abc import Mapping
@@ -32,6 +32,9 @@ Form = Literal[
 @dataclass(frozen=True)
 class Field:
     form: Form
+    # The flag that names its column in a file, and that flag's help.
+    flag: str = ""
+    help: str = ""
     # Whether it holds what a model answered. A prediction needs at least one such.
     is_output: bool = False
 
@@ -40,24 +43,43 @@ class Prediction(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=Fals
     """It needs one of `score` (binary), `scores` (by class), `predicted`, `ranking` and `value`."""
 
     # Client.log_prediction gives these by position, so a new one goes last.
-    id: Annotated[Id, Field("id")]
-    score: Annotated[float | None, Field("number", is_output=True)] = None
+    id: Annotated[
+        Id, Field("id", "--id", "The prediction's id, or a ranking's query. Repeat for a key of several.")
+    ]
+    score: Annotated[
+        float | None,
+        Field("number", "--score", "The score, or a list or mapping of class scores.", is_output=True),
+    ] = None
     scores: Annotated[dict[str, float] | None, Field("scores", is_output=True)] = None
-    predicted: Annotated[Name | None, Field("class", is_output=True)] = None
+    predicted: Annotated[
+        Name | None, Field("class", "--predicted", "The predicted class, or a ranked list.", is_output=True)
+    ] = None
     ranking: Annotated[list[Id] | None, Field("ranking", is_output=True)] = None
-    version: Annotated[Name | None, Field("name")] = None
-    segments: Annotated[dict[str, Name | None] | None, Field("segments")] = None
-    timestamp: Annotated[Time | None, Field("time")] = None
-    value: Annotated[float | None, Field("number", is_output=True)] = None
-    features: Annotated[dict[str, Feature] | None, Field("features")] = None
+    version: Annotated[
+        Name | None,
+        Field("name", "--model-version", "The model's version. If no column, the version of every row."),
+    ] = None
+    segments: Annotated[
+        dict[str, Name | None] | None,
+        Field("segments", "--segment", "A column to slice by. Repeat for more."),
+    ] = None
+    timestamp: Annotated[Time | None, Field("time", "--timestamp", "When the prediction was made.")] = None
+    value: Annotated[
+        float | None,
+        Field("number", "--value", "The number that a regression model predicted.", is_output=True),
+    ] = None
+    features: Annotated[
+        dict[str, Feature] | None,
+        Field("features", "--feature", "An input of the model, or a pattern such as 'x_*'. Repeat for more."),
+    ] = None
 
 
 class Label(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     """`label` is a class or a number; for a ranking, item to relevance, or a list of the relevant items."""
 
-    id: Annotated[Id, Field("id")]
-    label: Annotated[Truth, Field("truth")]
-    timestamp: Annotated[Time | None, Field("time")] = None
+    id: Annotated[Id, Field("id", "--label-id", "The same id, as the --labels file names it.")]
+    label: Annotated[Truth, Field("truth", "--label", "The true class or number, or the relevance.")]
+    timestamp: Annotated[Time | None, Field("time", "--label-timestamp", "When the label came.")] = None
     untimed: Annotated[
         bool, Meta(description="Its time says nothing of how late labels come."), Field("flag")
     ] = False
