@@ -5,19 +5,18 @@ import logging
 import math
 import os
 import re
-import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 from difflib import get_close_matches
 from functools import cache
 from itertools import combinations, product
-from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
 
+from scorewatch.config_files import merged_tables, naming_files, read_config, tables_of
 from scorewatch.errors import ConfigError
 from scorewatch.events import (
     MAX_CLASSES,
@@ -254,101 +253,32 @@ def load_config(source: ConfigSource) -> Config:
     return parse_config(read_config(source))
 
 
-def read_config(path: str | os.PathLike[str]) -> dict[str, str]:
-    """The text of a file, or of each TOML file in and under a folder, by its path."""
-    from charset_normalizer import from_bytes
-
-    texts = {}
-    try:
-        for file in _toml_files(Path(path)) if Path(path).is_dir() else [Path(path)]:
-            readings = from_bytes(file.read_bytes(), cp_isolation=["utf_8", "utf_16"], threshold=math.inf)
-            if (text := readings.best()) is None:
-                raise ConfigError(f"{file} is not UTF-8: save it in that encoding")
-            texts[str(file)] = str(text)
-    except OSError as error:
-        raise ConfigError(f"cannot read the configuration {error.filename}: {error.strerror}") from None
-    if not texts:
-        raise ConfigError(f"the folder {path} has no .toml file: put the settings there, or name another")
-    return texts
-
-
-def _toml_files(folder: Path) -> Iterator[Path]:
-    for entry in sorted(folder.iterdir()):
-        # Editors keep hidden copies, and so does a mounted ConfigMap.
-        if entry.name.startswith("."):
-            continue
-        if entry.is_dir():
-            yield from _toml_files(entry)
-        elif entry.suffix.lower() == ".toml":
-            yield entry
-
-
 def parse_config(texts: Mapping[str, str]) -> Config:
     """From what `read_config` gives."""
-    files = {}
-    for name, text in texts.items():
-        try:
-            files[name] = tomllib.loads(text)
-        except tomllib.TOMLDecodeError as error:
-            raise ConfigError(f"{name} is not valid TOML: {error}") from None
-    return _config_of(files)
+    return _config_of(tables_of(texts))
 
 
 def _config_of(files: Mapping[str, Mapping[str, Any]]) -> Config:
     for file, table in files.items():
         _known_keys(table, Config, file if len(files) > 1 else "the configuration")
-    top = _merged(files)
-    with _naming(files, ("defaults",)), _settings_of("defaults"):
+    top = merged_tables(files)
+    with naming_files(files, ("defaults",)), _settings_of("defaults"):
         shared = _table(top.get("defaults", {}), "defaults")
         defaults = _model_settings(shared, "defaults") if shared else None
     models, teams = {}, {}
     for name, section in _table(top.get("models", {}), "models").items():
         place = f"models.{name}"
-        with _naming(files, ("models", name)), _settings_of(place, has_defaults=bool(shared)):
+        with naming_files(files, ("models", name)), _settings_of(place, has_defaults=bool(shared)):
             models[_exact_name(name)] = _model_settings(_over(shared, section, place), place)
     for name, section in _table(top.get("teams", {}), "teams").items():
-        with _naming(files, ("teams", name)), _settings_of("teams"):
+        with naming_files(files, ("teams", name)), _settings_of("teams"):
             teams[name_text(name, "a team's name")] = _team_settings(section, f"teams.{name}")
     _check_claims(teams, files)
-    with _naming(files, ("limits",)):
+    with naming_files(files, ("limits",)):
         limits = read_section(top.get("limits", {}), Limits, "limits")
-    with _naming(files, ("notify",)):
+    with naming_files(files, ("notify",)):
         notify = _notify_settings(top.get("notify", []), "notify")
     return Config(models, limits, _table(top.get("kafka", {}), "kafka"), defaults, notify, teams)
-
-
-def _merged(tables: Mapping[str, Mapping[str, Any]], place: str = "") -> dict[str, Any]:
-    """`tables` is by file. Several may add to one table, but no value may replace another."""
-    merged = {}
-    for key in dict.fromkeys(key for table in tables.values() for key in table):
-        values = {file: table[key] for file, table in tables.items() if key in table}
-        if len(values) == 1:
-            (merged[key],) = values.values()
-        elif all(isinstance(value, Mapping) for value in values.values()):
-            merged[key] = _merged(values, f"{place}{key}.")
-        else:
-            hint = " [[notify]] gets every team's alarms; a team's own go in [[teams.NAME.notify]]."
-            raise ConfigError(
-                f"{place}{key} is set in {' and in '.join(values)}: keep it in one file."
-                + hint * (f"{place}{key}" == "notify")
-            )
-    return merged
-
-
-@contextmanager
-def _naming(files: Mapping[str, Mapping[str, Any]], *places: tuple[str, ...]) -> Iterator[None]:
-    """In a folder, a ConfigError is made to name the files that set these places."""
-
-    def has(table: object, keys: tuple[str, ...]) -> bool:
-        return not keys or (isinstance(table, Mapping) and keys[0] in table and has(table[keys[0]], keys[1:]))
-
-    try:
-        yield
-    except ConfigError as error:
-        if len(files) == 1:
-            raise
-        names = [file for file, table in files.items() if any(has(table, keys) for keys in places)]
-        raise ConfigError(f"{' and '.join(names)}: {error}") from None
 
 
 @contextmanager
@@ -408,7 +338,7 @@ def _check_claims(teams: Mapping[str, TeamSettings], files: Mapping[str, Mapping
     for (first, ours), (second, theirs) in combinations(teams.items(), 2):
         for one, other in product(ours.models, theirs.models):
             if ours.owns(name := _name_for_both(one, other)) and theirs.owns(name):
-                with _naming(files, ("teams", first), ("teams", second)):
+                with naming_files(files, ("teams", first), ("teams", second)):
                     raise ConfigError(
                         f"teams {shown(first)} and {shown(second)} both claim a model named {shown(name)}: "
                         f"narrow {shown(one)} or {shown(other)}, or remove one"

@@ -132,8 +132,10 @@ def test_check_config_asks_whether_a_reload_would_be_taken(server, tmp_path):
 
     log_alarming(server, RISK, "risk-checked")
     (tmp_path / "teams.toml").write_text(CONFIG)
-    taken = check("[models.risk-checked]\nthreshold = 0.3\n[models.risk-planned]")
+    taken = check("[models.risk-checked]\nretention = '9d'\n[models.risk-planned]")
     assert (taken.returncode, "would take" in taken.stdout) == (0, True)
+    assert "retention of model 'risk-checked' falls from 400d to 9d" in taken.stdout
+    assert "discarded" not in server.log
     assert "risk-planned" not in server.get("/v1/models").data.decode()
     refused = check('[models.risk-checked]\ntask = "regression"')
     assert (refused.returncode, "would refuse" in refused.stderr, "risk-checked" in refused.stderr) == (

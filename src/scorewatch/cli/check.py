@@ -25,7 +25,8 @@ def check_config(
     ] = None,
 ) -> None:
     """Check the settings. With --url, ask a running server whether it would take them on a reload."""
-    from scorewatch.config import parse_config, read_config
+    from scorewatch.config import parse_config
+    from scorewatch.config_files import read_config
     from scorewatch.engine.core import configure_record
     from scorewatch.notify.receivers import notify_settings, receivers_in
 

@@ -102,7 +102,13 @@ class Engine:
         return sorted({*self.models, *self._config.models})
 
     def check_settings(self, record: Configure) -> None:
+        """Before new settings are applied. Raises as `losses_under` does, and logs what it finds."""
+        for loss in self.losses_under(record):
+            log.warning("%s", loss)
+
+    def losses_under(self, record: Configure) -> list[str]:
         """Raises ConfigError if stored counts would mean something else, or be dropped by mistake."""
+        losses = []
         for name, model in self.models.items():
             settings = record.config.model(name)
             model.task_under(settings)
@@ -116,7 +122,8 @@ class Engine:
                     f"{change}, because the configuration does not have that model, and older data would "
                     "be discarded. Give the configuration, or set retention for the model there."
                 )
-            log.warning("%s: what is older is discarded", change)
+            losses.append(f"{change}: what is older is discarded")
+        return losses
 
     def apply(self, record: Record) -> Outcome | None:
         """Only an Ingest has an outcome."""

@@ -219,8 +219,7 @@ class LocalService(Service):
     def check_settings(self, config: Config) -> list[str]:
         settings = configure_record(config)
         with self._locked() as engine:
-            engine.check_settings(settings)
-        return []
+            return engine.losses_under(settings)
 
     def apply_settings(self, config: Config) -> None:
         settings = configure_record(config)

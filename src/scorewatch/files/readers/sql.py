@@ -18,8 +18,8 @@ from urllib.parse import unquote
 from uuid import UUID
 
 import msgspec
-import pyarrow as pa  # type: ignore[import-untyped]
-import pyarrow.parquet as pq  # type: ignore[import-untyped]
+import pyarrow as pa
+import pyarrow.parquet as pq
 import sqlalchemy
 from sqlalchemy.exc import NoSuchModuleError, OperationalError
 
