@@ -19,7 +19,7 @@ from scorewatch.tasks.base import Count, Rows, Task
 
 # In rows, with byte strings adding to a row's weight. Enough to spread the cost of touching each bucket,
 # and little enough that the batch that pays for it is not held up long.
-_WEIGHT_TO_COUNT = 120_000
+_WEIGHT_TO_COUNT = 125_000
 _CHANGES_TO_COUNT = 2_000
 _BYTES_A_ROW = 12
 
@@ -67,6 +67,8 @@ class Accumulator:
             if len(rows["time"]) == 0:
                 continue
             plane = LABELLED if "label" in rows else UNLABELLED
+            if plane == UNLABELLED and sign < 0 and self._cancels_last(rows):
+                continue
             for part in _by_marginal_columns(rows):
                 self._waiting[plane, sign, len(marginal_columns(part))].append(part)
             string_bytes = sum(sum(map(len, column)) for column in rows.values() if column.dtype == object)
@@ -77,6 +79,18 @@ class Accumulator:
             self._oldest_end = min(self._oldest_end, int(rows["time"].min()))
         if self._weight >= _WEIGHT_TO_COUNT or self._changes >= _CHANGES_TO_COUNT:
             self.flush()
+
+    def _cancels_last(self, rows: Rows) -> bool:
+        """Predictions that get their labels at once, as in a file, need not be counted as unlabelled."""
+        parts = self._waiting.get((UNLABELLED, 1, 0))
+        if not parts or len(parts[-1]["time"]) != len(rows["time"]) or parts[-1].keys() != rows.keys():
+            return False
+        if not all(np.array_equal(own, rows[name]) for name, own in parts[-1].items()):
+            return False
+        self._weight -= len(parts.pop()["time"])
+        if not parts:
+            del self._waiting[UNLABELLED, 1, 0]
+        return True
 
     def advance(self, timeline: Timeline, drop_until: float) -> None:
         """Widen the buckets that have aged, and drop those that end by `drop_until`."""

@@ -154,7 +154,12 @@ class SliceRegistry:
             keys += np.array([*self._value_keys(name, column.values, lookup.limits), 0], np.uint64)[
                 column.codes
             ]
-        codes = np.fromiter(map(self._codes_by_key.get, keys.tolist(), repeat(_NO_ROOM)), np.int32, len(keys))
+        # Most models have one version and no segments.
+        distinct = keys[:1] if (keys == keys[:1]).all() else keys
+        codes = np.empty(len(keys), np.int32)
+        codes[:] = np.fromiter(
+            map(self._codes_by_key.get, distinct.tolist(), repeat(_NO_ROOM)), np.int32, len(distinct)
+        )
         is_missing = codes == _NO_ROOM
         if is_missing.any() and not self._has_room(lookup):
             is_missing &= np.sum([column.codes != ABSENT for column in segments.values()], axis=0) < 2

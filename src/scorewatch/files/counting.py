@@ -26,8 +26,6 @@ from scorewatch.runs.space import RunSpace
 FOREVER = "73000d"
 # Seen from here, no event is ahead of its time.
 END_OF_TIME = LATEST_MILLISECONDS // 1000
-# Odd, so that multiplying by it scatters row numbers and keeps them apart.
-_SCATTER = np.uint64(0x9E3779B97F4A7C15)
 
 # Gives the time, in epoch milliseconds, under which each prediction is counted.
 Dating = Callable[[FileEvents], NDArray[np.int64]]
@@ -62,6 +60,9 @@ class LogCounter:
             if self._log.is_joined and (model := self._engine.models.get(self._name)):
                 # No later row has one of these ids, so the join need not grow with the file.
                 model.join.clear()
+                if model.counters:
+                    # So that the next block still waits to be counted when its labels come.
+                    model.counters.outcomes.flush()
         self._engine.stop()
         return dataclasses.replace(self._engine.snapshot(self._name, self._clock), settings=self._settings)
 
@@ -82,8 +83,8 @@ class LogCounter:
         batch, _, refusals = parse(kind, table, self._clock)
         events = self._without(events, refusals)
         if "id" not in events.columns:
-            # A row's place joins its label to it, and is much quicker than an id to hash.
-            batch.id_high = events.places.astype(np.uint64) * _SCATTER | np.uint64(1 << 63)
+            # A row's place joins its label to it, and is quicker than an id to hash and to sort.
+            batch.id_high = events.places.astype(np.uint64) | np.uint64(1 << 63)
         if self._dating and kind == "predictions":
             batch.times = self._dating(events)
         outcome = self._engine.apply(Ingest(self._name, self._clock, batch))

@@ -116,7 +116,7 @@ def _explained(error: duckdb.Error, copies: dict[str, str]) -> str:
 
 def _read(tables: list[Table], options: FileOptions, findings: Findings, needs_both: bool) -> Log:
     table, is_alone = tables[0], len(tables) == 1
-    make_room(table.database, sum(len(each.columns) for each in tables))
+    make_room(table.database, columns=sum(len(each.columns) for each in tables))
     all_roles = choose(tables, options)
     roles = all_roles[0]
     if is_alone and needs_both and roles.outputs and not roles.label:

@@ -11,6 +11,7 @@ Database = duckdb.DuckDBPyConnection
 NO_VALUE = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"}
 _MEGABYTES = 160
 _MEGABYTES_A_COLUMN = 2
+_MEGABYTES_A_KILOBYTE = 100
 
 
 def connect(folder: Path) -> Database:
@@ -33,9 +34,11 @@ def connect(folder: Path) -> Database:
     return database
 
 
-def make_room(database: Database, columns: int) -> None:
-    """DuckDB keeps a few blocks in memory for each column that it writes."""
-    database.execute(f"SET memory_limit = '{_MEGABYTES + _MEGABYTES_A_COLUMN * columns}MB'")
+def make_room(database: Database, *, columns: int = 0, row_bytes: float = 0) -> None:
+    """DuckDB keeps a few blocks in memory for each column that it writes, and parses 2,048 rows at once."""
+    more = _MEGABYTES_A_COLUMN * columns + round(_MEGABYTES_A_KILOBYTE * row_bytes / 1000)
+    database.execute(f"SET VARIABLE megabytes = coalesce(getvariable('megabytes'), {_MEGABYTES}) + {more}")
+    database.execute("SET memory_limit = getvariable('megabytes') || 'MB'")
 
 
 def literal(text: str) -> str:

@@ -35,10 +35,11 @@ def open_json(file: Unpacked, head: str, database: Database, findings: Findings)
         "hive_partitioning = false, maximum_object_size = 4000000)"
     )
     types: dict[tuple[str, ...], set[ColumnType]] = defaultdict(set)
-    for (record,) in database.execute(f"SELECT json(json) FROM {records} LIMIT 200").fetchall():
+    firsts = database.execute(f"SELECT json(json) FROM {records} LIMIT 200").fetchall()
+    for (record,) in firsts:
         for path, value in _fields(json.loads(record or "null"), ()):
             types[path] |= set() if value is None else {_TYPES.get(type(value), "text")}
-    make_room(database, len(types))
+    make_room(database, row_bytes=sum(len(record or "") for (record,) in firsts) / 200)
     # A key may first appear on the last line, as a label does in a log of events.
     keys = database.execute(f"SELECT DISTINCT unnest(json_keys(json)) FROM {records} ORDER BY 1 LIMIT 20000")
     paths = list(dict.fromkeys([*types, *keys.fetchall()]))
