@@ -17,6 +17,7 @@ from scorewatch.files.readers.unpack import Unpacked
 _HEADER_WITHIN = 50
 _MAX_BROKEN_ROWS = 50_000
 _MOST_NAMES_COMPARED = 100
+_FEW_COLUMNS = 30
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?")
 _FILLER = re.compile(r"[\s,;|]*|\s*```\w*\s*")
 # TREC files have no header, and any white space between fields. The rank in a run is not to be trusted.
@@ -51,7 +52,9 @@ def open_delimited(
     )
     rejects = f"rejects_{file.path.stem}"
     # The first cell tells blank rows and headers, so it is trimmed once for all.
-    select = f"(SELECT *, {trimmed('f0')} AS first_cell FROM {reader}"
+    select = f"(SELECT *, {_cell('f0')} AS first_cell FROM {reader}"
+    # With a column for each of many classes, the longer SQL would cost more to plan than it saves.
+    cells = ["first_cell", *map(_cell if len(fields) <= _FEW_COLUMNS else trimmed, fields[1:])]
     table = Table(
         file,
         database,
@@ -59,16 +62,22 @@ def open_delimited(
         reader=f"{select}, ignore_errors = true))",
         checked_reader=f"{select}, store_rejects = true, rejects_table = '{rejects}', "
         f"rejects_scan = '{rejects}_scan', rejects_limit = {_MAX_BROKEN_ROWS}))",
-        row_kind=_row_kind(["first_cell", *map(trimmed, fields[1:])], [name.strip() for name in header]),
+        row_kind=_row_kind(cells, [name.strip() for name in header]),
         separator=separator,
         first_row=first_row,
     )
     table.unread_rows = lambda: _broken_rows(table, rejects, len(fields)) + _blank_rows(table, len(fields))
-    for name, field in zip(header, ["first_cell", *fields[1:]], strict=True):
-        table.add(name, field)
+    for name, cell in zip(header, cells, strict=True):
+        table.add(name, cell, is_trimmed=True)
     if separator == "\t" and quote:
         _note_swallowed_rows(table)
     return table
+
+
+def _cell(field: str) -> str:
+    """Trimming costs more than parsing, so it is spared where a cell is ASCII with no outer space."""
+    is_bare = f"{field} >= '!' AND NOT suffix({field}, ' ') AND strlen({field}) = length({field})"
+    return f"CASE WHEN {is_bare} THEN {field} ELSE {trimmed(field)} END"
 
 
 def _row_kind(cells: list[str], header: list[str]) -> str:

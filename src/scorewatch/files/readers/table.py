@@ -66,13 +66,13 @@ class Table:
         # SQL for a row's place among those that the reader yielded.
         self.place = self._block_key = "rowid"
 
-    def add(self, name: str, sql: str, type: ColumnType = "text") -> None:
-        self.columns.append(self.derived(name, sql, type))
+    def add(self, name: str, sql: str, type: ColumnType = "text", *, is_trimmed: bool = False) -> None:
+        self.columns.append(self.derived(name, sql, type, is_trimmed=is_trimmed))
 
-    def derived(self, name: str, sql: str, type: ColumnType = "text") -> Column:
+    def derived(self, name: str, sql: str, type: ColumnType = "text", *, is_trimmed: bool = False) -> Column:
         """A column that is not among the file's own. `sql` may use the fields of earlier ones."""
         column = Column(name.strip(), f"c{len(self._expressions)}", type)
-        self._expressions[column.field] = trimmed(sql) if type == "text" else sql
+        self._expressions[column.field] = trimmed(sql) if type == "text" and not is_trimmed else sql
         return column
 
     @property
