@@ -198,7 +198,7 @@ def test_with_classes_1_and_2_a_0_is_neither():
 
 
 def test_labels_spelled_otherwise_than_the_classes_get_a_note():
-    report = report_of(["no", "yes"], scores=[[0.9, 0.1], [0.2, 0.8]], classes=[0, 1])
+    report = report_of(["no", "yes"], {"task": "multiclass"}, scores=[[0.9, 0.1], [0.2, 0.8]], classes=[0, 1])
     assert any("spellings such as 'no' and '0'" in note for note in report.notes)
 
 

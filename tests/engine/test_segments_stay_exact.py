@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
+from scorewatch import InvalidQuery
 from scorewatch.intake import parse
 from tests.support.clock import DAY, HOUR, Clock
 from tests.support.monitors import monitor_with, scrape
@@ -61,8 +62,9 @@ def test_five_segments_of_ten_values_keep_all_their_traffic():
     own.assert_exact("a", [0, 9])
     own.assert_exact("e", [3])
     assert warnings_of(own.monitor) == {}
-    message = warnings_of(own.monitor, segments={"a": 1, "b": 2})["folded_segments"]
-    assert "limits.slices, which is 50,000" in message and "'a' and 'b'" in message
+    for ask in (own.monitor.report, own.monitor.history, own.monitor.curves):
+        with pytest.raises(InvalidQuery, match=r"limits.slices, which is 50,000.*'a' and 'b'"):
+            ask("m", segments={"a": 1, "b": 2})
 
 
 def test_a_user_id_for_one_day_blinds_no_other_segment_in_reports_series_or_alarms():
@@ -126,7 +128,8 @@ def test_a_full_store_of_the_first_release_replays_as_it_was_counted_and_is_exac
     with monitor_with(own.clock, tmp_path, {"slices": 10}) as own.monitor:
         own.monitor.log_labels("m", range(-100, 0), 1)
         assert own.monitor.report("m", segments={"a": "__other__"}).confusion["tp"] == 90
-        assert "limits.slices" in warnings_of(own.monitor, segments={"a": 3})["folded_segments"]
+        with pytest.raises(InvalidQuery, match=r"limits\.slices"):
+            own.monitor.report("m", segments={"a": 3})
         own.log(1_000, {"a": 10, "b": 3})
         report = own.monitor.report("m", window="1d", segments={"a": 3})
     assert report.counts["labelled"] == np.count_nonzero(own.batches[0]["a"] == 3)

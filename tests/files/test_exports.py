@@ -103,17 +103,11 @@ def test_a_doubtful_reading_is_told(evaluate, write, text, said):
 @pytest.mark.parametrize(
     ("text", "flags", "code"),
     [
-        ("score,label\n0.9,1\n0.1,0\n0.8,-1\n", [], "mixed_codes"),
         (csv(score=1 - SCORES, label=LABELS), [], "inverted_scores"),
         (
             csv(predicted=PREDICTED, score=np.maximum(SCORES, 1 - SCORES), label=LABELS),
             ["--score", "score"],
             "score_is_confidence",
-        ),
-        (
-            csv(predicted=(SCORES * 1000).round(), label=(SCORES * 900).round()),
-            ["--predicted", "predicted"],
-            "not_classes",
         ),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",

@@ -430,14 +430,14 @@ def test_a_top_label_and_its_confidence(either, write):
     flags = ("--label", "sentiment", "--positive", "POSITIVE")
     as_confidence, as_score = either(path, *flags).failed("confidence").ways_out
     assert either(path, *flags, *as_confidence)["recall"] == pytest.approx(2 / 3)
-    assert "score_is_confidence" in either(path, *flags, *as_score).warnings
+    assert either(path, *flags, *as_score)["recall"] == 1
     either(path, *flags, "--predicted", "label").failed("confidence")
     either(path, *flags[2:]).failed("confidence")
 
 
-def test_scores_that_are_all_high_bring_a_warning(either, write):
+def test_scores_that_are_all_high_must_be_named(either, write):
     path = write(csv(score=[0.9, 0.6, 0.7] * 9, label=[1, 0, 1] * 9))
-    assert "--score 'score'" in either(path).warnings["score_is_confidence"]
+    either(path).failed("--score 'score'")
     assert not either(path, "--score", "score").warnings
 
 
@@ -448,7 +448,10 @@ def test_classes_with_no_name_in_common(evaluate, write):
 @pytest.mark.parametrize("grades", [[3, 1, 0, 0], [0, 0, 1, 3]])
 def test_ties_that_decide_a_ranking(either, write, grades):
     rows = {"query_id": "q", "doc_id": list("abcd"), "score": 0.5, "relevance": grades}
-    assert "--rank" in either(write(csv(**rows))).warnings["tied_scores"]
+    (by_name,) = either(write(csv(**rows))).failed("--rank").ways_out
+    assert either(write(csv(**rows)), *by_name)["ndcg@5"] == pytest.approx(
+        metrics.ndcg_score([grades], [[1, 2, 3, 4]])
+    )
     served = either(write(csv(**rows, slot=[1, 2, 3, 4])), "--rank", "slot")
     assert served["ndcg@5"] == pytest.approx(metrics.ndcg_score([grades], [[4, 3, 2, 1]]))
     assert not served.warnings

@@ -65,7 +65,7 @@ SPELLINGS = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "total": CLEAN + "Total,,,2.985,2\n",
     "two files end to end": lines(HEADER, *ROWS[:2], HEADER, *ROWS[2:]),
-    "words for labels": FRAME.assign(label=["TRUE", "No", " false", "Yes", "-1", "NA"]).to_csv(index=False),
+    "words for labels": FRAME.assign(label=["TRUE", "No", " false", "Yes", "0.0", "NA"]).to_csv(index=False),
     "quotes as Spark writes them": lines(HEADER + ",note", *(row + r',"a \"b\", c"' for row in ROWS)),
     "day first": dated(lambda time: f"{time:%d.%m.%Y %H:%M}"),
     "month first": dated(lambda time: f"{time.month}/{time.day}/{time:%y %I:%M:%S %p}"),
@@ -110,7 +110,7 @@ def test_the_clean_file(clean):
 def test_a_spelling_changes_nothing(evaluate, write, clean, spelling):
     result = evaluate(write(SPELLINGS[spelling]), *FLAGS)
     assert result.report | {"notes": [], "warnings": []} == clean | {"notes": []}
-    assert list(result.warnings) == (["mixed_codes"] if spelling == "words for labels" else [])
+    assert not result.warnings
     assert "Refused" not in result.err
 
 

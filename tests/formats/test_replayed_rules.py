@@ -27,13 +27,15 @@ def test_two_class_scores_with_a_threshold_stay_multiclass(monitor):
     assert monitor.report("threshold").confusion == {"0": {"0": 2, "1": 1}, "1": {"0": 1, "1": 2}}
     monitor.log_prediction("threshold", "new", scores={0: 0.4, 1: 0.6})
     report = monitor.report("threshold")
-    assert (report.task, [own["code"] for own in report.warnings]) == ("multiclass", ["two_class_scores"])
+    assert (report.task, [own["code"] for own in report.warnings]) == ("multiclass", ["unused_threshold"])
+    assert report.metrics["recall"].value is None
 
 
 def test_true_and_false_stay_classes_of_their_own(monitor):
     report = monitor.report("booleans")
     assert report.confusion == {"0": {"0": 2}, "1": {"0": 1}, "false": {"1": 1}, "true": {"1": 2}}
     assert [own["code"] for own in report.warnings] == ["mixed_codes"]
+    assert report.metrics["accuracy"].value is None
 
 
 def test_held_ids_decisions_and_labels_meet_new_ones(monitor):

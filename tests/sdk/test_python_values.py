@@ -61,6 +61,7 @@ def assert_right(found, copies=1):
     assert found.metrics["roc_auc"].value == pytest.approx(8 / 9)
 
 
+MANY_Y, MANY_S = np.tile(Y, 20), np.tile(S, 20)
 TWO_CLASSES = [
     {"scores": np.column_stack([1 - S, S]), "classes": [0, 1]},
     {"scores": [{False: 1 - score, True: score} for score in S]},
@@ -68,33 +69,10 @@ TWO_CLASSES = [
 
 
 @pytest.mark.parametrize("form", [0, 1])
-def test_two_class_scores_stay_multiclass_and_warn(target, name, form):
+def test_two_class_scores_are_binary(target, name, form):
     found = logged(target, name, Y, **TWO_CLASSES[form])
-    assert (found.task, codes(found)) == ("multiclass", ["two_class_scores"])
-
-
-MANY_Y, MANY_S = np.tile(Y, 20), np.tile(S, 20)
-MISREAD = {
-    "confidence": (
-        "score_is_confidence",
-        MANY_Y,
-        {"predicted": MANY_S >= 0.5, "score": np.maximum(MANY_S, 1 - MANY_S)},
-    ),
-    "IsolationForest": ("mixed_codes", Y, {"predicted": np.where(S >= 0.5, -1, 1)}),
-    "-1 for no label": ("mixed_codes", [*Y, -1], {"score": [*S, 0.7]}),
-    "prices": ("not_classes", np.arange(300) * 101.25, {"predicted": np.arange(300) * 99.99}),
-    "the best three": (
-        "short_score_lists",
-        [id % 7 for id in range(100)],
-        {"scores": [{(id + place) % 10: 0.3 - place / 10 for place in range(3)} for id in range(100)]},
-    ),
-}
-
-
-@pytest.mark.parametrize("case", MISREAD)
-def test_what_would_be_misread_warns(target, name, case):
-    code, labels, columns = MISREAD[case]
-    assert codes(logged(target, name, labels, **columns)) == [code]
+    assert (found.task, codes(found)) == ("binary", [])
+    assert_right(found)
 
 
 @pytest.mark.parametrize("form", [0, 1])
@@ -111,8 +89,7 @@ def test_true_and_false_are_the_classes_1_and_0(target, name, form, labels_first
         target.log_labels(name, range(6), labels)
         assert target.flush()
     found = logged(target, name, labels, **TWO_CLASSES[form])
-    assert (found.task, len(found.classes)) == ("multiclass", 2)
-    assert found.metrics["accuracy"].value == pytest.approx(2 / 3)
+    assert_right(found)
 
 
 SHAPES = {

@@ -1,14 +1,14 @@
-"""The warnings about what data means: each fires on its mistake, and is gone once its advice is followed."""
-
-import json
+"""Mistakes in what data means: each withholds its metrics with a note and a warning, until it is mended."""
 
 import numpy as np
-import pandas as pd
 import pytest
+from sklearn import metrics
 
+from scorewatch import InvalidQuery
+from scorewatch.results import UNDEFINED
 from tests.support.clock import DAY, Clock
 from tests.support.monitors import monitor_with, report_of, scrape
-from tests.support.servers import run_command, values_of
+from tests.support.servers import values_of
 
 Y, S = np.tile([1, 0, 0, 1, 1, 0], 20), np.tile([0.9, 0.2, 0.6, 0.4, 0.8, 0.1], 20)
 DECIDED = S >= 0.5
@@ -23,36 +23,45 @@ PRICES = draw.lognormal(12, 0.5, 600)
 GUESSES = PRICES * draw.lognormal(0, 0.1, 600)
 
 
-def top(count):
-    return [{int(name): row[name] for name in np.argsort(-row)[:count]} for row in SOFT]
-
-
 def case(labels, settings=None, **columns):
     return lambda: report_of(labels, settings, **columns)
 
 
+def with_only_positive_labels(predicted):
+    monitor = monitor_with(missing_label=0)
+    monitor.log_predictions("m", range(120), predicted=predicted)
+    monitor.log_labels("m", np.flatnonzero(Y), 1)
+    return monitor.report("m")
+
+
 PAIRS = {"scores": np.column_stack([1 - S, S]), "classes": [0, 1]}
 NAMED_PAIRS, NAMED = PAIRS | {"classes": ["ok", "bad"]}, np.where(Y, "bad", "ok")
+MULTICLASS = {"task": "multiclass"}
+COUNTS = DIGITS * 3 + draw.integers(0, 3, 600)
 CONFIDENCE = np.maximum(S, 1 - S)
 SOME_MISSING = np.where(np.arange(120) % 7, Y, -1)
 
 # By name: the code, a part of the message, the mistake, and each way out that the message gives.
 MISTAKES = {
-    "predict_proba": (
-        "two_class_scores",
-        "['0', '1']",
-        case(Y, **PAIRS),
-        [case(Y, score=S), case(Y, {"task": "multiclass", "classes": [0, 1]}, **PAIRS)],
-    ),
     "two named classes and a threshold": (
-        "two_class_scores",
-        "`threshold` is not used",
+        "unused_threshold",
+        "does not use it",
         case(NAMED, {"threshold": 0.7}, **NAMED_PAIRS),
         [case(NAMED, {"threshold": 0.7, "positive": "bad"}, score=S)],
     ),
+    "thresholds by country": (
+        "unused_threshold",
+        "`predicted`",
+        case(Y, {"threshold": {"DE": 0.3, "FR": 0.8}}, score=S),
+        [
+            case(Y, {"threshold": {"DE": 0.3, "FR": 0.8}}, score=S, predicted=DECIDED),
+            case(Y, {"threshold": {"DE": 0.3, "FR": 0.8}}, score=S, version=["DE", "v2"] * 60),
+            case(Y, {"threshold": {"default": 0.3}}, score=S),
+        ],
+    ),
     "confidence": (
         "score_is_confidence",
-        "the 60 negative decisions",
+        "60 negative decisions",
         case(Y, predicted=DECIDED, score=CONFIDENCE),
         [case(Y, predicted=DECIDED, score=np.where(DECIDED, CONFIDENCE, 1 - CONFIDENCE))],
     ),
@@ -89,16 +98,21 @@ MISTAKES = {
     "IsolationForest with only positive labels": (
         "mixed_codes",
         "IsolationForest",
-        case(np.ones(120), {"missing_label": 0}, predicted=SIGNS),
-        [case(np.ones(120), {"missing_label": 0}, predicted=SIGNS == -1)],
+        lambda: with_only_positive_labels(SIGNS),
+        [lambda: with_only_positive_labels(SIGNS == -1)],
     ),
     "labels of -1 and 1": (
         "mixed_codes",
-        "labels are -1 and 1",
-        case(2 * Y - 1, predicted=DECIDED * 1),
+        "`label == -1`",
+        case(1 - 2 * Y, predicted=DECIDED * 1),
         [case(Y == 1, predicted=DECIDED * 1)],
     ),
-    "-1 for no label": ("mixed_codes", "18 of 120 labels", case(SOME_MISSING, score=S), [case(Y, score=S)]),
+    "0 beside a class -1": (
+        "mixed_codes",
+        "18 labels are -1",
+        case(SOME_MISSING, {"positive": -1}, score=S),
+        [],
+    ),
     "-1 for no decision": ("mixed_codes", "18 decisions", case(Y, predicted=SOME_MISSING, score=S), []),
     "-1 among many classes": (
         "mixed_codes",
@@ -113,28 +127,29 @@ MISTAKES = {
         case([f"c{each}" for each in DIGITS], predicted=BEST),
         [],
     ),
-    "yes and no against 1 and 0": ("mixed_codes", "just two", case(np.where(Y, "yes", "no"), **PAIRS), []),
+    "yes and no against 1 and 0": (
+        "mixed_codes",
+        "just two",
+        case(np.where(Y, "yes", "no"), MULTICLASS, **PAIRS),
+        [],
+    ),
     "prices": (
         "not_classes",
         "1,200 classes",
-        case(PRICES, predicted=GUESSES),
+        case(PRICES, MULTICLASS, predicted=GUESSES),
         [case(PRICES, value=GUESSES)],
     ),
-    "whole prices": ("not_classes", "`value`", case(PRICES.round(), predicted=GUESSES.round()), []),
-    "rounded scores": (
-        "tied_scores",
-        "a tie decides",
-        case(DIGITS, scores=SOFT.round(1), classes=TEN),
-        [
-            case(DIGITS, scores=SOFT, classes=TEN),
-            case(DIGITS, {"k": [10]}, scores=SOFT.round(1), classes=TEN),
-        ],
+    "whole prices": (
+        "not_classes",
+        "`value`",
+        case(PRICES.round(), MULTICLASS, predicted=GUESSES.round()),
+        [],
     ),
-    "the best three": (
-        "short_score_lists",
-        "as few as 3 scores",
-        case(DIGITS, scores=top(3)),
-        [case(DIGITS, scores=top(10)), case(DIGITS, {"k": [1, 3]}, scores=top(3))],
+    "small counts": (
+        "not_classes",
+        "`value`",
+        case(COUNTS, predicted=COUNTS + draw.integers(-4, 5, 600)),
+        [case(COUNTS, {"classes": list(range(-4, 34))}, predicted=COUNTS + 2)],
     ),
 }
 
@@ -146,9 +161,14 @@ def codes(report):
 @pytest.mark.parametrize("name", MISTAKES)
 def test_a_mistake_warns_and_its_advice_works(name):
     code, evidence, mistake, ways_out = MISTAKES[name]
-    (warning,) = mistake().warnings
+    (warning,) = (report := mistake()).warnings
     assert warning["code"] == code
     assert evidence in warning["message"]
+    if code != "inverted_scores":
+        key = "roc_auc" if code == "score_is_confidence" else "recall"
+        assert warning["message"] in report.notes
+        for basis in (report.metrics, report.corrected, report.settled, report.estimated):
+            assert basis.get(key, UNDEFINED).value is None
     assert [way_out().warnings for way_out in ways_out] == [[]] * len(ways_out)
 
 
@@ -156,6 +176,7 @@ MANY = draw.integers(0, 1000, 600)
 HIGH = 0.5 + draw.random(600) / 2
 CLEAN = {
     "-1 and 1 throughout": case(2 * Y - 1, predicted=-SIGNS, score=S),
+    "an SVM's -1 and 1": case(Y, predicted=-SIGNS),
     "-1 and 1 beside a score": case(2 * Y - 1, score=S),
     "three classes from -1": case(DIGITS % 3 - 1, predicted=BEST % 3 - 1),
     "two named classes": case(NAMED, **NAMED_PAIRS),
@@ -166,7 +187,7 @@ CLEAN = {
     ),
     "a thousand numbered classes": case(MANY, predicted=np.where(np.arange(600) % 2, MANY, MANY[::-1])),
     "codes with a point": case(
-        MANY % 90 + 0.25, predicted=np.where(np.arange(600) % 2, MANY, MANY[::-1]) % 90 + 0.25
+        MANY % 90 + 0.25, MULTICLASS, predicted=np.where(np.arange(600) % 2, MANY, MANY[::-1]) % 90 + 0.25
     ),
     "a class that the model does not know": case(DIGITS % 4, scores=SOFT[:, :3], classes=[0, 1, 2]),
 }
@@ -185,10 +206,12 @@ def test_a_useless_model_is_not_called_inverted():
         assert monitor.report("m").warnings == []
 
 
-def test_some_need_no_label():
+def test_some_need_few_labels_or_none():
     monitor = monitor_with()
     monitor.log_predictions("m", range(120), predicted=DECIDED, score=CONFIDENCE)
-    monitor.log_predictions("prices", range(600), predicted=GUESSES)
+    for id, price in enumerate(GUESSES[:40].round()):
+        monitor.log_prediction("prices", id, predicted=price)
+    monitor.log_labels("prices", range(20), PRICES[:20].round())
     assert codes(monitor.report("m")) + codes(monitor.report("prices")) == [
         "score_is_confidence",
         "not_classes",
@@ -206,36 +229,65 @@ def test_a_mistake_in_one_small_version_is_found_and_named():
     assert values_of(scrape(monitor), "scorewatch_warning", code="inverted_scores") == [1]
 
 
-def test_a_warning_outlives_a_restart_and_ends_when_the_labels_are_corrected(tmp_path):
-    clock = Clock()
+@pytest.mark.parametrize("first", [-1, 0])
+def test_minus_ones_count_for_nothing_across_a_restart_until_they_are_corrected(tmp_path, first):
+    clock, is_early = Clock(), first == SOME_MISSING
     with monitor_with(clock, tmp_path) as monitor:
-        monitor.log_predictions("m", range(120), score=S)
-        monitor.log_labels("m", range(120), SOME_MISSING)
+        monitor.log_predictions("m", range(120), score=S, version="v1")
+        monitor.log_predictions("m", ["other"], score=0.5, version="v2")
+        monitor.log_labels("m", np.flatnonzero(is_early), SOME_MISSING[is_early])
+        assert monitor.report("m").counts["labelled"] == is_early.sum()
     clock.now += DAY
     with monitor_with(clock, tmp_path) as monitor:
-        assert codes(monitor.report("m")) == ["mixed_codes"]
+        monitor.log_labels("m", np.flatnonzero(~is_early), SOME_MISSING[~is_early])
+        monitor.delete_events("m", version="v2")
+        report, known = monitor.report("m"), SOME_MISSING >= 0
+        assert (report.counts["labelled"], report.counts["pending"], report.warnings) == (102, 18, [])
+        assert report.metrics["log_loss"].value == pytest.approx(metrics.log_loss(Y[known], S[known]))
         monitor.log_labels("m", range(120), Y)
-        assert monitor.report("m").warnings == []
         assert monitor.report("m").confusion == {"tn": 40, "fp": 20, "fn": 20, "tp": 40}
 
 
-FILES = {
-    "inverted_scores": {"score": 1 - S, "label": Y},
-    "score_is_confidence": {"score": CONFIDENCE, "predicted": DECIDED * 1, "label": Y},
-    "mixed_codes": {"predicted": SIGNS, "label": Y},
-    "short_score_lists": {"scores": list(map(json.dumps, top(3))), "label": DIGITS},
-    "tied_scores": {f"p{each}": SOFT[:, each].round(1) for each in TEN} | {"label": DIGITS},
-}
+def test_a_stray_zero_leaves_minus_one_a_class():
+    report = report_of([0, *np.tile(2 * Y - 1, 5)], score=[0.1, *np.tile(S, 5)])
+    assert (report.counts["labelled"], report.warnings) == (601, [])
+    assert report.metrics["precision"].value == pytest.approx(2 / 3)
 
 
-def evaluated(*arguments):
-    done = run_command("evaluate", *arguments, "--json")
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+def test_the_best_two_of_more_classes_are_multiclass():
+    assert report_of([0], scores=[{0: 0.5, 1: 0.3}]).task == "multiclass"
 
 
-@pytest.mark.parametrize("code", FILES)
-def test_evaluate_warns_alike(code, tmp_path):
-    pd.DataFrame(FILES[code]).to_csv(tmp_path / "log.csv", index=False)
-    flags = ["--score", "score"] if "score" in FILES[code] else []
-    assert [warning["code"] for warning in evaluated(tmp_path / "log.csv", *flags)["warnings"]] == [code]
+def test_a_multiclass_model_of_0_and_1_has_averages_only_if_it_is_declared():
+    for settings, recall in (({}, None), (MULTICLASS, 0.5)):
+        report = report_of([1, 0], settings, scores=[{1: 0.9}, {1: 0.6, 0: 0.4}])
+        assert (report.metrics["recall"].value, report.classes["1"]["recall"].value) == (recall, 1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "mistaken", "series"),
+    [
+        ({}, {"predicted": SIGNS}, "scorewatch_recall"),
+        ({"threshold": {"DE": 0.3}}, {"score": S}, "scorewatch_recall"),
+        ({}, {"predicted": DECIDED, "score": CONFIDENCE}, "scorewatch_roc_auc"),
+    ],
+)
+def test_no_segment_period_series_alarm_or_comparison_has_what_is_withheld(
+    settings, mistaken, series, tmp_path
+):
+    clock, key = Clock(), series.removeprefix("scorewatch_")
+    with monitor_with(clock, tmp_path, keep_rows="7d", alarms={"recall_floor": 0.95}, **settings) as monitor:
+        for ids in np.arange(600).reshape(5, -1):
+            clock.now += 600
+            shops = np.where(ids < 4, "small", "large")
+            monitor.log_predictions("m", ids, version="v1", segments={"shop": shops}, **mistaken)
+            monitor.log_labels("m", ids, Y)
+        assert monitor.report("m", segments={"shop": "small"}).metrics[key].value is None
+        assert {point.metrics[key].value for point in monitor.history("m").points} == {None}
+        assert not values_of(scrape(monitor), series)
+        assert [own.kind for own in monitor.alarms()] == ["recall_floor"] * (key != "recall")
+        monitor.log_predictions("m", range(120), version="v2", score=S, predicted=DECIDED)
+        assert monitor.report("m", version="v2").metrics[key].value is not None
+        assert monitor.report("m").metrics[key].value is None
+        with pytest.raises(InvalidQuery, match="undefined"):
+            monitor.compare("m", "v1", "v2")

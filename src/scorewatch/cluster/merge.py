@@ -20,6 +20,7 @@ from scorewatch.counts.slices import LEFT_OUT, Slice, Slices
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, PLANES
 from scorewatch.counts.timeline import Timeline, ages_kept, widest
+from scorewatch.counts.unlabelling import stored_tables
 from scorewatch.errors import ConfigError
 from scorewatch.events import MAX_CLASSES, OTHER
 from scorewatch.tasks.base import FREE_CLASS, Task
@@ -68,7 +69,7 @@ class ModelMerger:
         buckets = tuple(merged.bucket for merged in self._merged.values() if merged.bucket.end > oldest)
         features = tuple(bucket for bucket in self._features if bucket.end > oldest)
         feed = summed_feed([own.feed for own in parts.values()])
-        return Snapshot(
+        snapshot = Snapshot(
             self._name,
             self._settings,
             now,
@@ -81,6 +82,7 @@ class ModelMerger:
             features=features,
             limits=self._limits,
         )
+        return self._task.as_meant(snapshot) if self._task else snapshot
 
     def _usable(self, parts: ShardModels) -> tuple[ShardModels, tuple[str, ...]]:
         """Leaves out, with a note, the shards whose counts the server's settings would misread."""
@@ -175,7 +177,7 @@ class ModelMerger:
         if old.sources == sources:
             return old
         assert self._task is not None
-        changes = difference(sources - old.sources, old.sources - sources, self._task.schema.tables)
+        changes = difference(sources - old.sources, old.sources - sources, stored_tables(self._task.schema))
         return _MergedBucket(sources, old.bucket.plus(changes))
 
 

@@ -54,6 +54,8 @@ class Snapshot:
     features: tuple[FeatureBucket, ...] = ()
     limits: Limits = field(default_factory=Limits)
     id_shapes: IdShapes = field(default_factory=IdShapes)
+    # Some labels are left out, as `counts.unlabelling` tells. Kept rows still have them.
+    omits_labels: bool = False
     # Shared by the snapshots of all a service's models.
     recent: RecentResults = field(default_factory=RecentResults, repr=False)
 

@@ -10,6 +10,7 @@ from scorewatch.counts.feed import DELAY_BOUNDS, Feed, VersionFeed, add_count
 from scorewatch.counts.label_times import merged
 from scorewatch.counts.tables import EVENTS, LABELLED, PLANES, UNLABELLED, Run, Table, narrow_run
 from scorewatch.counts.timeline import Timeline
+from scorewatch.counts.unlabelling import unlabelling
 from scorewatch.engine.join import UNTIMED, Change
 from scorewatch.engine.slice_registry import SliceRegistry, marginal_columns
 from scorewatch.runs.columns import joined, select
@@ -22,6 +23,8 @@ from scorewatch.tasks.base import Count, Rows, Task
 _WEIGHT_TO_COUNT = 125_000
 _CHANGES_TO_COUNT = 2_000
 _BYTES_A_ROW = 12
+
+_Additions = dict[Table, list[tuple[Array, Array, Array]]]
 
 
 class Accumulator:
@@ -120,12 +123,14 @@ class Accumulator:
         if first_labels := self._first_labels:
             self._first_labels = []
             self._feed.label_times = merged([self._feed.label_times], np.concatenate(first_labels))
-        additions: dict[Table, list[tuple[Array, Array, Array]]] = defaultdict(list)
+        additions: _Additions = defaultdict(list)
         for (plane, sign, _), parts in waiting.items():
             rows = joined(parts)
             rows = select(rows, rows["time"] >= self.dropped_before)
             if len(rows["time"]):
                 self._count(rows, plane, sign, additions)
+                if plane == LABELLED:
+                    self._count_unlabelling(rows, sign, additions)
         runs: dict[int, dict[str, Run]] = defaultdict(dict)
         for table, parts_of_table in additions.items():
             for start, run in _runs_by_bucket(parts_of_table).items():
@@ -134,8 +139,19 @@ class Accumulator:
             bucket = self._buckets.get(start) or Bucket(start, start + self.timeline.width_at(start))
             self._buckets[start] = bucket.plus(new_runs)
 
+    def _count_unlabelling(self, rows: Rows, sign: int, additions: _Additions) -> None:
+        """See `counts.unlabelling`."""
+        if (chosen := self.task.may_be_no_label(rows["label"])) is None or not chosen.any():
+            return
+        rows = select(rows, chosen)
+        changes: _Additions = defaultdict(list)
+        self._count(rows, LABELLED, -sign, changes, is_arrival=False)
+        self._count({name: own for name, own in rows.items() if name != "label"}, UNLABELLED, sign, changes)
+        for table, parts in changes.items():
+            additions[unlabelling(table)] += parts
+
     def _count(
-        self, rows: Rows, plane: int, sign: int, additions: dict[Table, list[tuple[Array, Array, Array]]]
+        self, rows: Rows, plane: int, sign: int, additions: _Additions, *, is_arrival: bool = True
     ) -> None:
         """Add (bucket start, key, amount) arrays for each table."""
         times = rows["time"].astype(np.int64)
@@ -147,7 +163,8 @@ class Accumulator:
             delays = np.maximum(rows["label_time"].astype(np.int64) - times, 0)
             bins = np.where(timed, delay_bins(delays), UNTIMED_BIN)
             counts.append(Count(self.task.schema.delay, outcomes * DELAY_BINS + bins))
-            self._count_arrivals(rows["slice"], outcomes, delays[timed], sign)
+            if is_arrival:
+                self._count_arrivals(rows["slice"], outcomes, delays[timed], sign)
 
         for slices, weights in _placements(rows):
             slice_count = int(slices.max()) + 1

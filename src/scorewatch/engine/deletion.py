@@ -15,6 +15,7 @@ from scorewatch.counts.feed import Feed
 from scorewatch.counts.label_times import merged
 from scorewatch.counts.reader import by_slice
 from scorewatch.counts.tables import EVENTS, PLANES, Run, Table
+from scorewatch.counts.unlabelling import stored_tables
 from scorewatch.engine.accumulator import Accumulator
 from scorewatch.engine.model import Counters, Model
 from scorewatch.engine.records import DeleteEvents
@@ -140,7 +141,7 @@ class Deletion:
             return bucket
         runs = {
             table.name: kept
-            for table in self._counters.outcomes.task.schema.tables
+            for table in stored_tables(self._counters.outcomes.task.schema)
             if (kept := _without(bucket.runs.get(table.name, ()), table, self._is_chosen))
         }
         rest = Bucket(bucket.start, bucket.end, runs)

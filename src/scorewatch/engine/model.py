@@ -149,7 +149,7 @@ class Model:
             features = tuple(own for own in features if own.end > now - self._retention)
         feed, task = self.feed.copy(), self.expected_task
         feed.held_predictions, feed.waiting_labels = self.join.held_predictions, self.join.waiting_labels
-        return Snapshot(
+        snapshot = Snapshot(
             self.name,
             self.settings,
             now,
@@ -164,3 +164,4 @@ class Model:
             id_shapes=self.recent_ids.shapes(self.join),
             recent=recent or RecentResults(),
         )
+        return task.as_meant(snapshot) if task else snapshot

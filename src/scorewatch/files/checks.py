@@ -15,6 +15,7 @@ from scorewatch.files.staged import StagedFile
 _STRAY_SHARE = 0.01
 # The share of repeated ids that retries and corrections may explain.
 _FEW_REPEATS = 0.02
+_FEW_TIES = 0.05
 # With fewer, any pattern may be chance.
 _FEWEST_NEGATIVES, _FEWEST_SCORES = 10, 20
 
@@ -38,10 +39,10 @@ def check_score_is_positives(
 ) -> None:
     """A score that no flag named may be the negative class's, or the confidence in the predicted class."""
     otherwise = f"--score {score} if a high score does mean positive"
-    if not predicted:
-        _check_is_no_confidence(file, score, coding, otherwise, is_named=is_named)
     if is_named:
         return
+    if not predicted:
+        _check_is_no_confidence(file, score, coding, otherwise)
     match = names.CLASS_SCORE.fullmatch(score.name)
     suffix = match[match.lastindex or 0] if match else ""
     if any(same_binary_class(suffix, own) and not side for own, side in coding.sides.items()):
@@ -79,9 +80,7 @@ def _other_meaning(file: StagedFile, score: str, predicted: Categories, coding: 
     )
 
 
-def _check_is_no_confidence(
-    file: StagedFile, score: Column, coding: ClassCoding, otherwise: str, *, is_named: bool
-) -> None:
+def _check_is_no_confidence(file: StagedFile, score: Column, coding: ClassCoding, otherwise: str) -> None:
     """Of two classes, the one that is chosen never has less than half of the probability."""
     table, sample = file.table, file.table.sample(score)
     if len(set(sample)) < 3 or table.cite(score, f"{file.numbers.sql(score)} NOT BETWEEN 0.5 AND 1"):
@@ -93,14 +92,33 @@ def _check_is_no_confidence(
     column = next(
         (each for each in two_valued if own[each] <= classes or names.key(each.name) in names.ANY_LABEL), None
     )
-    message = (
-        f"{file.name}: column {score} is never below 0.5, like a confidence in the predicted class: "
-        f"pass --predicted {column or 'COLUMN'} --score '' if it is" + f", or {otherwise}" * (not is_named)
+    if column or len(sample) >= _FEWEST_SCORES:
+        raise FileError(
+            f"{file.name}: column {score} is never below 0.5, like a confidence in the predicted class: "
+            f"pass --predicted {column or 'COLUMN'} --score '' if it is, or {otherwise}"
+        )
+
+
+def check_few_ties(file: StagedFile, score: Column, options: FileOptions) -> None:
+    """Of a ranking in long form, whose tied items are put in the order of their names."""
+    assert file.ids
+    depth, number = max(options.k, default=10), file.numbers.sql(score)
+    order = f"OVER (PARTITION BY {file.ids.with_version(file.roles.version)} ORDER BY {number} DESC)"
+    places = file.table.select(
+        f"{number} = lead({number}) {order} AS is_tied, row_number() {order} AS nth", f"{number} IS NOT NULL"
     )
-    if column and not is_named:
-        raise FileError(message)
-    if len(sample) >= _FEWEST_SCORES and (column or not is_named):
-        table.findings.warn("score_is_confidence", f"{message}.")
+    query = f"SELECT avg(is_tied::INT) FROM ({places}) WHERE nth <= {depth}"
+    ((share,),) = file.table.database.execute(query).fetchall()
+    if (share or 0) <= _FEW_TIES:
+        return
+    found = f"{file.name}: {share:.0%} of the first {depth} places tie with the next item's score"
+    # A TREC run is ordered so by definition.
+    if not options.score and not file.table.find("Q0"):
+        raise FileError(
+            f"{found}, so the order is unknown: give the order that was served with --rank, or pass "
+            f"--score {score} to order ties by item name, as trec_eval does"
+        )
+    file.table.findings.note(f"{found}. Ties go by item name, as in trec_eval.")
 
 
 def check_unique(main: StagedFile, labels: StagedFile, *, is_named: bool) -> None:

@@ -19,6 +19,7 @@ from scorewatch.files.columns.roles import ColumnRoles, choose
 from scorewatch.files.fields import of_classes, of_rankings, of_values
 from scorewatch.files.findings import FileError, Findings, Progress, counted
 from scorewatch.files.long_form import LongFormReader
+from scorewatch.files.made_up_ids import MadeUpIds
 from scorewatch.files.options import FileOptions
 from scorewatch.files.readers import Table
 from scorewatch.files.readers.database import connect, make_room
@@ -133,10 +134,11 @@ def _read(tables: list[Table], options: FileOptions, findings: Findings, needs_b
     fields = {"ranking": of_rankings, "value": of_values}.get(output or "", of_classes)(
         files[0], files[-1], options
     )
+    made_up = MadeUpIds(files[0])
     readers = [
         LongFormReader(file, options)
         if file.roles.item
-        else RowReader(file, fields, table.file.digest, takes_lone_labels=not needs_both)
+        else RowReader(file, fields, made_up, takes_lone_labels=not needs_both)
         for file in files
     ]
     checks.check_unique(files[0], files[-1], is_named=bool(options.id))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from scorewatch.events import binary_spelling, shown
 from scorewatch.files.batches import FileEvents, RowBatch, objects
+from scorewatch.files.checks import check_few_ties
 from scorewatch.files.columns import cells
 from scorewatch.files.columns.times import NO_TIME
 from scorewatch.files.findings import counted
@@ -18,7 +19,6 @@ from scorewatch.files.readers import Block
 from scorewatch.files.staged import StagedFile
 
 _BATCH_ROWS = 50_000
-_FEW_TIES = 0.05
 
 
 class LongFormReader:
@@ -28,8 +28,9 @@ class LongFormReader:
         self._order = file.roles.rank or file.roles.score
         if self._order:
             file.numbers.check(self._order, "--rank or --score")
-        self._unserved = self._top_places = self._tied_places = 0
-        self._depth = max(options.k, default=10)
+        if file.roles.score and not file.roles.rank:
+            check_few_ties(file, file.roles.score, options)
+        self._unserved = 0
         # The queries whose rows do not make one whole list, by what is wrong with them.
         self._odd: dict[str, list[str]] = defaultdict(list)
         self.event_count = file.table.group_by(self._query.sql)
@@ -42,13 +43,6 @@ class LongFormReader:
         if self._unserved:
             rows = counted(self._unserved, "row")
             note(f"{name} has {rows} with a relevance but no score or rank, taken as judged but not served.")
-        if self._tied_places > _FEW_TIES * self._top_places:
-            self.file.table.findings.warn(
-                "tied_scores",
-                f"In {name}, {self._tied_places / self._top_places:.0%} of the first {self._depth} places "
-                "tie with the next item's score. Ties go by item name, so the names help to decide the "
-                "metrics. Give the order that was served with --rank, or scores with more digits.",
-            )
 
     def _batch(self, block: Block) -> RowBatch:
         queries, texts = block.texts(self._query.sql), block.texts(self._item.text)
@@ -116,9 +110,6 @@ class LongFormReader:
     def _ranking(self, query: Any, served: list[tuple[float, Any]]) -> list[str]:
         # Ties go by item, as in trec_eval. Row order would flatter a file that is sorted by relevance.
         priorities, items = zip(*sorted(served, reverse=True), strict=True)
-        top = priorities[: self._depth + 1]
-        self._top_places += len(top) - 1
-        self._tied_places += 0 if self.file.roles.rank else len(top) - len(set(top))
         if len(set(items)) < len(items) or (self.file.roles.rank and len(set(priorities)) < len(items)):
             self._odd[
                 f"where an item or a rank comes twice. If column {self._query.column} is shared by "

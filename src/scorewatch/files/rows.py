@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from scorewatch.files.batches import Columns, FileEvents, RowBatch, is_given, objects
 from scorewatch.files.fields import Fields
+from scorewatch.files.made_up_ids import MadeUpIds
 from scorewatch.files.readers import Block
 from scorewatch.files.staged import StagedFile
 
@@ -20,12 +21,14 @@ _LIST_ROWS = 4096
 class RowReader:
     """With `takes_lone_labels`, a label's prediction need not be in the file, since a server may have it."""
 
-    def __init__(self, file: StagedFile, fields: Fields, digest: str, *, takes_lone_labels: bool) -> None:
+    def __init__(
+        self, file: StagedFile, fields: Fields, made_up: MadeUpIds, *, takes_lone_labels: bool
+    ) -> None:
         self.file, self.event_count = file, file.table.rows
         self._outputs = fields.outputs if file.roles.outputs else {}
         self._classes = {"classes": list(fields.classes)} if fields.classes and self._outputs else {}
         self._label = fields.label if file.roles.label else None
-        self._digest = digest
+        self._made_up = made_up
         self._takes_lone_labels = takes_lone_labels
         cells = fields.class_count + len(file.roles.features) or 1
         self._block_rows = min(_MOST_CELLS // cells, _LIST_ROWS if fields.has_lists else _MOST_ROWS)
@@ -78,8 +81,7 @@ class RowReader:
         return alone & has_id
 
     def _ids(self, block: Block, places: NDArray[np.int64]) -> NDArray[Any]:
-        """A row with no id gets one made of the file's digest and its place."""
         ids: list[Any] = block.texts(self.file.ids.sql) if self.file.ids else [None] * len(places)
         if None in ids:
-            ids = [id or f"{self._digest}-{at + 1}" for id, at in zip(ids, places.tolist(), strict=True)]
+            ids = [id or own for id, own in zip(ids, self._made_up.at(places), strict=True)]
         return objects(ids)

@@ -119,6 +119,10 @@ class RowOrder:
         """The worst first. They are picked on the observed basis, which is cheap."""
         slices = scope.snapshot.slices
         names = [name for name in slices.segment_names if name not in scope.query.segments]
+        combined = names if scope.query.segments else []
+        folded = {name: folded_combinations(scope, {**scope.query.segments, name: None}) for name in combined}
+        names = [name for name in names if not folded.get(name)]
+        warning = next(filter(None, folded.values()), None)
         brief = self.lead in self.task.evaluate(scope.totals, brief=True).metrics
         ranked: list[tuple[tuple[int, float], str, str, Totals]] = []
         total = 0
@@ -140,8 +144,6 @@ class RowOrder:
             query = replace(scope.query, segments={**scope.query.segments, name: value})
             rows.append(replace(self.row(scope_of(scope.snapshot, query), totals), name=name, value=value))
         rows.sort(key=lambda row: self.order(row, whole))
-        folded = (folded_combinations(scope, {**scope.query.segments, name: None}) for name in names)
-        warning = next(filter(None, folded), None) if scope.query.segments else None
         return Breakdown(rows, whole, total, len(ranked), skipped, warning)
 
     def versions(self, scope: Scope, first: FirstVersion) -> Breakdown:

@@ -6,8 +6,9 @@ from dataclasses import replace
 from scorewatch.analysis.reports.report import report_on_every_basis
 from scorewatch.analysis.reports.segments import busiest_values
 from scorewatch.analysis.status import ModelStatus
+from scorewatch.analysis.warnings.folded import exact_scope
 from scorewatch.counts.schema import Schema
-from scorewatch.counts.scope import Scope, scope_of
+from scorewatch.counts.scope import Scope
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.timeline import HOUR
 from scorewatch.page.address import ALL, Address, usual_window, windows_in_order
@@ -47,7 +48,7 @@ def model_page(
     """Raises InvalidQuery."""
     snapshot = status.snapshot
     address, task = with_range(snapshot, asked), task_of(snapshot)
-    scope = scope_of(snapshot, address.query())
+    scope = exact_scope(snapshot, address.query())
     report = report_on_every_basis(scope)
     shown = dict.fromkeys(["panels", "before", "timeline", "steps", "features", "drift", "delays"])
     if task is not None and report.counts["predictions"]:

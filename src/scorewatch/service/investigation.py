@@ -18,6 +18,7 @@ from scorewatch.rows.listing import export_rows, listed_rows
 from scorewatch.rows.store import RowStore
 from scorewatch.rows.table import QUERY_SECONDS, RowTable, open_table, rules_of
 from scorewatch.service.base import Service
+from scorewatch.tasks.registry import task_of
 
 EXPORT_SECONDS = 600
 
@@ -80,6 +81,7 @@ class Investigation:
         if (query.window, query.start, query.end) == (None, None, None):
             query = self._likeliest_range(query)
         with self._opened(query) as (table, scope):
+            _check_meaning(scope, "accuracy")
             return explain(table, scope)
 
     def _likeliest_range(self, query: Query) -> Query:
@@ -103,8 +105,25 @@ class Investigation:
         if query.version is not None:
             raise InvalidQuery("a comparison names its two versions as a and b: leave version out")
         with self._opened(query) as (table, scope):
+            for version in (a, b):
+                _check_meaning(
+                    scope_of(table.snapshot, replace(query, version=version)), "accuracy", "roc_auc"
+                )
             return compare(table, scope, a, b)
 
     def erase(self, ids: list[str]) -> int:
         self._service.snapshot(self._model)
         return self._service.erase_rows(self._model, ids)
+
+
+def _check_meaning(scope: Scope, *keys: str) -> None:
+    """Rows must not give the numbers that a report withholds."""
+    if scope.snapshot.omits_labels:
+        raise InvalidQuery(
+            'this model has labels of -1 that mean "no label", which its kept rows have as 0: use its '
+            "report, by segment or version"
+        )
+    task = task_of(scope.snapshot)
+    for doubt in task.doubts(scope.totals) if task else ():
+        if doubt.code and any(map(doubt.spoils, keys)):
+            raise InvalidQuery(doubt.message)

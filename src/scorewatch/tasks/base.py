@@ -1,7 +1,7 @@
 """The interface of a task: all that the engine, reports, alarms, exporter and page ask of a kind of model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from scorewatch.config import ModelSettings
 from scorewatch.counts.schema import Schema
 from scorewatch.counts.scope import Scope
+from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import Table
 from scorewatch.counts.totals import Totals
 from scorewatch.intake.batches import Labels, Predictions, Refusals
@@ -72,6 +73,17 @@ class Basis(NamedTuple):
     notes: list[str]
 
 
+class Doubt(NamedTuple):
+    """Why some metrics would be wrong. The message says what is undefined, the evidence and the way out."""
+
+    # Of the warning that makes a ticket of it, as no alarm watches those metrics. Empty for none.
+    code: str
+    message: str
+    # Of a metric's key.
+    spoils: Callable[[str], bool]
+    spares_classes: bool = False
+
+
 class Task(ABC):
     """A kind of model. A new one is a subclass, in a folder of its own, listed in `registry.TASKS`.
 
@@ -85,6 +97,8 @@ class Task(ABC):
     metrics: ClassVar[tuple[MetricSpec, ...]]
     # The type of each column that is held for a prediction, and of "label".
     held_columns: ClassVar[dict[str, Any]]
+    # The one whose counts it reads. The engine's task has none.
+    snapshot: Snapshot | None = None
 
     def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
         """`classes` is what the task had learned, by code.
@@ -155,6 +169,18 @@ class Task(ABC):
     def estimated(self, scope: Scope) -> Basis:
         """The metrics that the scores alone suggest."""
         return Basis({}, [])
+
+    def doubts(self, totals: Totals, *, brief: bool = False) -> list[Doubt]:
+        """What `evaluate` withholds of these totals, and alarms pass over. `brief` is as there."""
+        return []
+
+    def may_be_no_label(self, labels: Array) -> Array | None:
+        """A mask of the held labels that `as_meant` may take back."""
+        return None
+
+    def as_meant(self, snapshot: Snapshot) -> Snapshot:
+        """Without the labels that have turned out to mean "no label". See `counts.unlabelling`."""
+        return snapshot
 
     def warnings(self, scope: Scope) -> list[ModelWarning]:
         """Signs that the data does not mean what the metrics take it to mean. Each code comes at most once.

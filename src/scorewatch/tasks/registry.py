@@ -32,8 +32,11 @@ def make_task(name: str, settings: ModelSettings, classes: Iterable[str] = ()) -
 
 def task_of(snapshot: Snapshot) -> Task | None:
     """The task that reads a snapshot's counts. None until the model has an event that shows it."""
-    schema = snapshot.schema
-    return make_task(schema.task, snapshot.settings, schema.classes) if schema else None
+    if (schema := snapshot.schema) is None:
+        return None
+    task = make_task(schema.task, snapshot.settings, schema.classes)
+    task.snapshot = snapshot
+    return task
 
 
 def implied_task(batch: Predictions, settings: ModelSettings) -> str:

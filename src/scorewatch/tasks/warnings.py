@@ -14,7 +14,7 @@ from scorewatch.results import ModelWarning
 SURE = 3.5
 # A rarer code is a slip in a few events, and changes no metric much.
 LEAST_SHARE_OF_A_CODE = 0.005
-_MOST_VERSIONS = 10
+MOST_VERSIONS = 10
 
 # From the totals of some predictions to (code, message) pairs.
 Check = Callable[[Totals], Iterable[tuple[str, str]]]
@@ -36,7 +36,7 @@ def checked_by_version(scope: Scope, check: Check) -> list[ModelWarning]:
         if (own.last_time or 0) >= scope.start and (own.first_time or 0) < scope.end
     ]
     if len(served) > 1:
-        newest = sorted(served, key=lambda code: feeds[code].last_time or 0)[-_MOST_VERSIONS:]
+        newest = sorted(served, key=lambda code: feeds[code].last_time or 0)[-MOST_VERSIONS:]
         sums = snapshot.sums(scope.buckets, np.where(np.isin(codes, newest), codes, LEFT_OUT))
         for version in newest:
             for code, message in check(sums.totals(version)):

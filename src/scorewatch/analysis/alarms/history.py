@@ -12,14 +12,16 @@ from scorewatch.analysis.alarms.state import Segment
 from scorewatch.counts.delays.cohorts import Cohorts
 from scorewatch.counts.delays.learned import Ages, LabelDelays, delays_for, delays_of
 from scorewatch.counts.reader import Entries, by_slice
+from scorewatch.counts.scope import Query, scope_of
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, LABELLED, Table
 from scorewatch.counts.timeline import HOUR
 from scorewatch.events import MAX_AHEAD_SECONDS
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.scan import spaced_rows
-from scorewatch.tasks.base import Task
-from scorewatch.tasks.measures import Grouping
+from scorewatch.tasks.base import Doubt, Task
+from scorewatch.tasks.doubts import spoils
+from scorewatch.tasks.measures import Grouping, Measure
 
 # The search through segments reads the newest buckets up to this many stored counts of a table. A model that
 # has more is so busy that those hold plenty.
@@ -38,6 +40,7 @@ class ModelHistory:
         self.scores = task.schema.scores
         self.ages = Ages(snapshot)
         self._cohorts: dict[tuple[str, Segment | None], Cohorts] = {}
+        self._doubts: dict[str, list[Doubt]] = {}
         self._gathered: dict[tuple[str, bool], dict[int, Entries]] = {}
 
     @cached_property
@@ -88,6 +91,15 @@ class ModelHistory:
             if own.predictions >= _FEWEST_PREDICTIONS
         ]
         return max(self.serving[name].last for name in busy or self.serving)
+
+    def is_withheld(self, version: str, measure: Measure) -> bool:
+        """Whether the metric is in doubt, in the longest window up to the version's last prediction."""
+        if version not in self._doubts:
+            window = max(self.snapshot.settings.window_seconds.values())
+            query = Query(start=self.serving[version].last - window, version=version)
+            self._doubts[version] = self.task.doubts(scope_of(self.snapshot, query).totals)
+        doubts = (own for own in self._doubts[version] if not (measure.by_class and own.spares_classes))
+        return spoils(doubts, measure.metric)
 
     def cohorts(self, version: str, segment: Segment | None = None) -> Cohorts:
         if (version, segment) not in self._cohorts:

@@ -182,6 +182,8 @@ class FallDetector:
             return None
         best = None
         for version in self._measured.history.predecessors(self._version)[:_VERSIONS_LOOKED_BACK]:
+            if self._measured.history.is_withheld(version, self._measured.measure):
+                continue
             theirs = [subject.of_version(version) for subject in subjects]
             series = self._side_by_side(version, *family) if family else self._measured.alone(theirs[0])
             if (found := self._last_good_level(version, theirs, series)) is None:

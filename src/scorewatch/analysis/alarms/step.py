@@ -128,7 +128,10 @@ def _performance(working: WorkingState, history: ModelHistory, active: dict[str,
             } - active.keys()
             for version in [*active, *sorted(gone)]:
                 whole = Subject(kind, version)
-                if version in active and snapshot.buckets:
+                if version in active and history.is_withheld(version, measure):
+                    for subject in (whole, *working.parts_firing(whole)):
+                        working.firing.pop(subject, None)
+                elif version in active and snapshot.buckets:
                     may_fire = active[version] and has_labels
                     if may_fire and kind == FLOOR:
                         may_fire = history.cohorts(version).have_known_levels(measure.floor_outcomes)

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from scorewatch.analysis.warnings.folded import exact_scope
 from scorewatch.counts.buckets import Bucket
-from scorewatch.counts.scope import Query, Scope, as_datetime, scope_of
+from scorewatch.counts.scope import Query, Scope, as_datetime
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.steps import Step, read_step
 from scorewatch.counts.timeline import DAY, HOUR, MINUTE, WIDTHS
@@ -56,7 +57,7 @@ def periods_of(scope: Scope, step: Step) -> Iterator[tuple[Scope, Totals]]:
 
 
 def history_of(snapshot: Snapshot, query: Query, step: Step | None = None) -> History:
-    scope = scope_of(snapshot, query)
+    scope = exact_scope(snapshot, query)
     step = step or _step_for(scope)
     task, points = task_of(snapshot), []
     for part, totals in periods_of(scope, step):

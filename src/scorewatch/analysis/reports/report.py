@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from scorewatch.analysis.drift import drift_of
 from scorewatch.analysis.features import features_of
 from scorewatch.analysis.warnings import warnings_in
-from scorewatch.counts.scope import Query, Scope, as_datetime, scope_of
+from scorewatch.analysis.warnings.folded import exact_scope
+from scorewatch.counts.scope import Query, Scope, as_datetime
 from scorewatch.counts.slices import LEFT_OUT
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS
@@ -48,7 +49,7 @@ def observed_report(scope: Scope) -> Report:
 
 
 def full_report(snapshot: Snapshot, query: Query) -> Report:
-    return report_on_every_basis(scope_of(snapshot, query))
+    return report_on_every_basis(exact_scope(snapshot, query))
 
 
 def report_on_every_basis(scope: Scope) -> Report:
@@ -87,7 +88,7 @@ def report_on_every_basis(scope: Scope) -> Report:
 
 def curves_of(snapshot: Snapshot, query: Query) -> Curves:
     """Raises InvalidQuery for a task that has none."""
-    scope = scope_of(snapshot, query)
+    scope = exact_scope(snapshot, query)
     if (task := task_of(snapshot)) is not None:
         if not isinstance(task, _HasCurves):
             raise InvalidQuery(

@@ -1,16 +1,38 @@
-"""The warning `folded_segments`."""
+"""Past a limit on segments: the warning `folded_segments`, and the filters that are refused."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from scorewatch.counts.scope import Scope
+from scorewatch.counts.scope import Query, Scope, scope_of
 from scorewatch.counts.slices import LEFT_OUT
+from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS
+from scorewatch.errors import InvalidQuery
 from scorewatch.events import MAX_SEGMENT_NAMES, OTHER, shown
 from scorewatch.stats.arrays import Array
 
 _SHARE = 0.02
+
+
+def exact_scope(snapshot: Snapshot, query: Query) -> Scope:
+    """For a user's query. Raises InvalidQuery if its filter could find only a part of its predictions."""
+    scope = scope_of(snapshot, query)
+    reasons = [folded_combinations(scope, query.segments)] if len(query.segments) > 1 else []
+    reasons += [
+        _folded_values(scope, name)
+        for name, value in query.segments.items()
+        if value != OTHER and _was_folded_whole(snapshot, name)
+    ]
+    if reason := next(filter(None, reasons), None):
+        raise InvalidQuery(reason)
+    return scope
+
+
+def _was_folded_whole(snapshot: Snapshot, name: str) -> bool:
+    """Before there were marginal slices, passing limits.slices folded every segment at once."""
+    slices, limits = snapshot.slices, snapshot.limits
+    return len(slices.by_segment(name)[0]) <= limits.segment_values and len(slices) > limits.slices
 
 
 def folded_segments(scope: Scope) -> str | None:
@@ -20,8 +42,6 @@ def folded_segments(scope: Scope) -> str | None:
     if filters:
         names = [name if name in names else OTHER for name in filters]
     sentences = [_folded_values(scope, name) for name in dict.fromkeys(names)]
-    if len(filters) > 1:
-        sentences.append(folded_combinations(scope, filters))
     return " ".join(filter(None, sentences)) or None
 
 
@@ -54,8 +74,7 @@ def _folded_values(scope: Scope, name: str) -> str | None:
             f"The model has more than the {MAX_SEGMENT_NAMES} segment names allowed, so {evidence} in "
             "place of their further segments. Put what varies in a segment's value, and not in its name."
         )
-    # Before there were marginal slices, passing limits.slices folded every segment at once.
-    if len(values) <= limits.segment_values and len(slices) > limits.slices:
+    if _was_folded_whole(scope.snapshot, name):
         return (
             f"In segment {shown(name)}, {evidence}, as a limit was passed when they came: limits.slices, "
             f"which is {limits.slices:,}, or limits.segment_values. Choose a later range, or raise the limit."
@@ -80,7 +99,7 @@ def folded_combinations(scope: Scope, segments: Mapping[str, str | None]) -> str
         return None
     return (
         f"The model has passed limits.slices, which is {scope.snapshot.limits.slices:,}, so new combinations "
-        f"of segment values are not kept. Combining {' and '.join(map(shown, segments))} may miss up to "
+        f"of segment values are not kept. Combining {' and '.join(map(shown, segments))} would miss up to "
         f"{most:,} of this range's predictions. Each segment alone is exact. Filter on one, log the "
         "combination as a segment of its own, or raise the limit."
     )

@@ -86,7 +86,9 @@ def _output(
         if not score:
             # Beside a score, a rare odd name is a slip. With classes alone, it is one of them.
             names.sort(key=lambda name: binary_spelling(name) is not None)
-            names += [name for name in counts if name not in names]
+            others = [name for name in counts if name not in names]
+            # Labels of 0 beside decisions of -1, or the reverse, show two codes and no third class.
+            names += [name for name in others if name not in ("-1", "0") or counts.keys() - {"-1", "0", "1"}]
         events = {"id": list(range(len(names))), "predicted": names}
     else:
         # Labels ahead of their model stay as they are: its predictions will show what "yes" is.

@@ -29,7 +29,7 @@ def open_table(
     """`source` is a path or a data frame."""
     wanted = options.named_columns()
     if not isinstance(source, str):
-        table = open_frame(source, Unpacked(name, scratch, digest=""), database, findings)
+        table = open_frame(source, Unpacked(name, scratch), database, findings)
     elif (file := unpack(source, name, scratch, options.encoding, sheet, findings)).parquet_parts:
         table = open_parquet(file, database, findings)
     else:

@@ -16,8 +16,6 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import xxhash
-
 from scorewatch.events import shown
 from scorewatch.files import names
 from scorewatch.files.findings import FileError, Findings
@@ -39,11 +37,8 @@ _ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 gb18030 cp932 cp949
 
 
 class Unpacked(NamedTuple):
-    """`digest` is of the content, so it survives compression, re-encoding and a change of line ends."""
-
     name: str
     path: Path
-    digest: str
     parquet_parts: tuple[Path, ...] = ()
     has_blank_lines: bool = False
     # Spark writes a quote inside a cell as \" where others double it.
@@ -120,9 +115,8 @@ def _join_parts(name: str, folder: Path, target: Path, encoding: str | None, fin
             scratch.unlink()
     if first != b"PAR1" and "=" in str(paths[0].parent.relative_to(folder)):
         findings.note(f"{name}: the names of its subfolders were not read, as they are for Parquet parts.")
-    digest = xxhash.xxh3_64_hexdigest("".join(part.digest for part in parts).encode())
     quirks = any(part.has_blank_lines for part in parts), any(part.escapes_quotes for part in parts)
-    return Unpacked(name, target, digest, tuple(paths) if first == b"PAR1" else (), *quirks)
+    return Unpacked(name, target, tuple(paths) if first == b"PAR1" else (), *quirks)
 
 
 def _rereadable(source: str, spool: Path) -> Path:
@@ -167,10 +161,7 @@ def _link_parquet(name: str, path: Path, target: Path) -> Unpacked:
         shutil.copyfile(path, target)
     else:
         target.symlink_to(path.resolve())
-    digest = xxhash.xxh3_64()
-    for block in _blocks(target):
-        digest.update(block)
-    return Unpacked(name, target, digest.hexdigest(), (target,))
+    return Unpacked(name, target, (target,))
 
 
 def _sheet_as_csv(name: str, path: Path, spool: Path, wanted: str | None) -> Path:
@@ -255,7 +246,7 @@ def _encoding_of(name: str, path: Path, given: str | None, findings: Findings) -
 
 def _copy_text(name: str, path: Path, target: Path, encoding: str, findings: Findings) -> Unpacked:
     """Write UTF-8 with a line feed after each line, and without byte-order marks or padding NULs."""
-    digest, lines, has_blank_lines, escapes_quotes, is_damaged = xxhash.xxh3_64(), 0, False, False, False
+    lines, has_blank_lines, escapes_quotes, is_damaged = 0, False, False, False
     with target.open("wb") as copy:
         for text in _blocks(path, "r", encoding=encoding, errors="replace"):
             if not lines and len(re.findall("[\x01-\x08\x0e-\x1a]", text[:4096])) > len(text[:4096]) / 50:
@@ -271,6 +262,5 @@ def _copy_text(name: str, path: Path, target: Path, encoding: str, findings: Fin
             lines += block.count(b"\n")
             has_blank_lines = has_blank_lines or block.startswith(b"\n") or b"\n\n" in block
             escapes_quotes |= b"\\" in block and bool(re.search(rb'\\"[^,;\t|\n"]', block))
-            digest.update(block)
             copy.write(block)
-    return Unpacked(name, target, digest.hexdigest(), (), has_blank_lines, escapes_quotes)
+    return Unpacked(name, target, (), has_blank_lines, escapes_quotes)

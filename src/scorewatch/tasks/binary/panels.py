@@ -41,7 +41,7 @@ def score_panels(
         (f"Actual {classes[side]}", tone): (bins[actual == side], counts[actual == side])
         for side, tone in enumerate(("plain", "main"))
     }
-    if (spread := histograms_of(grid, by_class, "Score")) is None:
+    if not found.thresholds or (spread := histograms_of(grid, by_class, "Score")) is None:
         return None
     kept = thinned(np.array(found.tp), np.array(found.fp), _MOST_THRESHOLDS).tolist()
     tp, fp = (int(counts[(decisions == 1) & (actual == side)].sum()) for side in (1, 0))

@@ -8,6 +8,7 @@ import numpy as np
 from scorewatch.config import ModelSettings, folded
 from scorewatch.counts.schema import Schema, Scores
 from scorewatch.counts.scope import Scope
+from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import FIXED_POINT, fixed_point
 from scorewatch.counts.totals import Totals
 from scorewatch.errors import ConfigError
@@ -19,8 +20,8 @@ from scorewatch.stats.arrays import Array, spread
 from scorewatch.stats.confusion import FN, FP, TN, TP
 from scorewatch.stats.grid import PROBABILITIES, log_loss, logistic
 from scorewatch.stats.scan import TimeSeries
-from scorewatch.tasks.base import Basis, ClassCounts, Count, Evaluation, RowCounts, Rows, Task
-from scorewatch.tasks.binary import codes, metrics, warnings
+from scorewatch.tasks.base import Basis, ClassCounts, Count, Doubt, Evaluation, RowCounts, Rows, Task
+from scorewatch.tasks.binary import codes, doubts, metrics, warnings
 from scorewatch.tasks.binary.corrected import corrected_basis
 from scorewatch.tasks.binary.corrected_curves import corrected_sketch
 from scorewatch.tasks.binary.costs import add_costs, with_cost
@@ -45,6 +46,7 @@ from scorewatch.tasks.classes import (
     silent_class_note,
     tie_places,
 )
+from scorewatch.tasks.doubts import notes_of, spoils, withheld, without
 from scorewatch.tasks.measures import NO_ALARM, Grouping, Measure
 from scorewatch.tasks.panels import TaskPanels
 from scorewatch.tasks.two_classes import BinaryClasses
@@ -74,7 +76,7 @@ class Binary(Task):
 
     @property
     def schema(self) -> Schema:
-        tables = CONFUSION, self.scores, CALIBRATION, LOSSES, codes.CODES
+        tables = CONFUSION, self.scores, CALIBRATION, LOSSES, codes.CODES, codes.LOGGED
         return Schema(self.name, OUTCOMES, tables, Scores(self.scores, self.grid), tuple(self.classes))
 
     def meaning(self) -> dict[str, object]:
@@ -99,13 +101,14 @@ class Binary(Task):
         decisions = (scores >= thresholds).astype(np.int8)
         decisions[np.isnan(thresholds)] = UNDECIDED
         decisions[by_pair] = wins[by_pair]
-        unusable = np.isnan(scores)
+        unusable, logged = np.isnan(scores), np.zeros(len(batch), bool)
         if batch.predicted is not None:
             logged = batch.predicted.codes != ABSENT
             decisions[logged] = self._sides_of(batch.predicted, "predicted", refusals)[logged]
             unusable &= ~logged
         refuse_misfits(self.name, unusable, refusals, "give `score`, the positive class's, or `predicted`")
-        return {"score": self.grid.encode(scores), "decision": codes.held_decisions(decisions, batch)}
+        held = codes.held_decisions(decisions, batch, logged | by_pair)
+        return {"score": self.grid.encode(scores), "decision": held}
 
     def same_outputs(self, batch: Predictions, rows: Rows, earlier: Rows) -> Array:
         # To the last bit but one, as format 1 rounded raw scores otherwise.
@@ -141,7 +144,18 @@ class Binary(Task):
 
     def admit_labels(self, batch: Labels, refusals: Refusals) -> Array:
         names = class_labels(self.name, batch, refusals)
-        return codes.held_labels(self._sides_of(names, "label", refusals), names, batch.revision)
+        sides, settings = self._sides_of(names, "label", refusals), self.settings
+        is_class = "-1" in (settings.positive, settings.missing_label, *(settings.classes or ()))
+        return codes.held_labels(sides, names, batch.revision, is_class=is_class)
+
+    def may_be_no_label(self, labels: Array) -> Array:
+        return codes.may_be_no_label(labels)
+
+    def as_meant(self, snapshot: Snapshot) -> Snapshot:
+        return doubts.without_minus_ones(snapshot)
+
+    def doubts(self, totals: Totals, *, brief: bool = False) -> list[Doubt]:
+        return list(doubts.doubts_of(self, self.scores, totals, brief))
 
     def _sides_of(self, names: Names, field: str, refusals: Refusals) -> Array:
         sides = [0] * len(names.values)
@@ -160,6 +174,7 @@ class Binary(Task):
         outcomes = (2 * codes.decisions_of(held) + actual).astype(np.int64)
         class_of_minus_one = int(binary_spelling(self.sides.positive) is False)
         counts = [Count(CONFUSION, outcomes), codes.code_count(held, labels, class_of_minus_one)]
+        counts.append(codes.logged_count(held))
         encoded, cells, scored = rows["score"], outcomes, None
         if np.isnan(encoded).any():
             scored = np.flatnonzero(~np.isnan(encoded))
@@ -181,15 +196,16 @@ class Binary(Task):
     def evaluate(self, totals: Totals, *, brief: bool = False) -> Evaluation:
         result = metrics.evaluate(totals, self.scores, self.settings, brief)
         if awaits_silent_class(self.settings, totals):
-            return metrics.of_one_class(
+            result = metrics.of_one_class(
                 result, totals, 1 - self.presumed, silent_class_note(self.settings, totals)
             )
-        return result
+        return withheld(result, self.doubts(totals, brief=brief))
 
     def corrected(self, scope: Scope) -> Basis:
         # A report and its drift both ask.
         key = (Binary, scope.start, scope.end, scope.mask.tobytes(), *scope.query.segments.items())
-        return scope.snapshot.derived(key, lambda: with_cost(self._corrected(scope), self.settings.costs))
+        found = scope.snapshot.derived(key, lambda: with_cost(self._corrected(scope), self.settings.costs))
+        return Basis(without(found.metrics, self.doubts(scope.totals)), found.notes)
 
     def _corrected(self, scope: Scope) -> Basis:
         if self.settings.label_sampling:
@@ -197,11 +213,11 @@ class Binary(Task):
         return corrected_basis(scope, self._silent_class)
 
     def estimated(self, scope: Scope) -> Basis:
-        return with_cost(metrics.estimated_basis(scope, self.scores), self.settings.costs)
+        found, notes = with_cost(metrics.estimated_basis(scope, self.scores), self.settings.costs)
+        return Basis(without(found, self.doubts(scope.totals)), notes)
 
     def warnings(self, scope: Scope) -> list[ModelWarning]:
-        check = partial(warnings.check, self.scores, self.is_raw, self.settings.missing_label)
-        return checked_by_version(scope, check)
+        return checked_by_version(scope, partial(warnings.check, self, self.scores))
 
     def class_counts(self, totals: Totals, *states: int) -> ClassCounts:
         predicted = totals.dense(CONFUSION, *states)[:UNDECIDED].sum(axis=1)
@@ -212,6 +228,8 @@ class Binary(Task):
         if missing_labels(scope):
             expected = corrected_sketch(scope, self.scores, self.corrected(scope).metrics, self._silent_class)
         curves = curves_in(scope, labelled_scope(scope), self.scores, self.grid, expected)
+        if spoils(found := self.doubts(scope.totals), "roc_auc"):
+            return Curves(curves.model, curves.start, curves.end, notes=notes_of(found))
         if self.settings.costs:
             add_costs(curves, self.settings.costs)
         return curves

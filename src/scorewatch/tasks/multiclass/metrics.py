@@ -25,6 +25,7 @@ from scorewatch.tasks.multiclass.tables import (
     RANKS,
     class_score_table,
 )
+from scorewatch.tasks.multiclass.ties import averaged_ranks
 from scorewatch.tasks.specs import MetricSpec, evaluated
 
 
@@ -35,8 +36,8 @@ class Digest:
         self.task, self.totals = task, totals
         (self.actual, self.predicted), self.counts = totals.cells(CONFUSION)
         self.codes, self.cells = classes.class_confusions(self.actual, self.predicted, self.counts)
-        (self.ranks,), self.rank_counts = totals.cells(RANKS)
-        self.with_scores = self.rank_counts.sum().item()
+        self.ranks, self.rank_counts = averaged_ranks(totals)
+        self.with_scores = totals.cells(RANKS).values.sum().item()
         self.is_raw = task.settings.score_type == "raw"
 
     @cached_property

@@ -19,15 +19,27 @@ from scorewatch.results import UNDEFINED, ModelWarning, Report
 from scorewatch.stats.arrays import Array, compact, object_array, spread, unpack_lists
 from scorewatch.stats.grid import log_loss, logistic
 from scorewatch.stats.intervals import rate
-from scorewatch.tasks.base import FREE_CLASS, Basis, ClassCounts, Count, Evaluation, RowCounts, Rows, Task
+from scorewatch.tasks.base import (
+    FREE_CLASS,
+    Basis,
+    ClassCounts,
+    Count,
+    Doubt,
+    Evaluation,
+    RowCounts,
+    Rows,
+    Task,
+)
 from scorewatch.tasks.checks import checked_probabilities, class_labels, grid_of, refuse_misfits
 from scorewatch.tasks.classes import (
     labelled_scope,
     tie_places,
 )
+from scorewatch.tasks.doubts import withheld, without
 from scorewatch.tasks.estimated import expected_outcomes
 from scorewatch.tasks.measures import Measure
 from scorewatch.tasks.multiclass import metrics, warnings
+from scorewatch.tasks.multiclass.doubts import doubts_of, shows_amounts
 from scorewatch.tasks.multiclass.measures import accuracy_series, recall_series
 from scorewatch.tasks.multiclass.panels import matrix, score_panels
 from scorewatch.tasks.multiclass.rows import MulticlassRows
@@ -45,6 +57,7 @@ from scorewatch.tasks.multiclass.tables import (
     WRONG,
     class_score_table,
 )
+from scorewatch.tasks.multiclass.ties import TIE_SPANS, tie_counts
 from scorewatch.tasks.panels import TaskPanels
 from scorewatch.tasks.warnings import checked_by_version
 
@@ -79,7 +92,7 @@ class Multiclass(Task):
 
     @property
     def schema(self) -> Schema:
-        tables = PREDICTED, CONFUSION, RANKS, LOG_LOSS, AUC_SUPPORT, UNSCORED, TIES
+        tables = PREDICTED, CONFUSION, RANKS, LOG_LOSS, AUC_SUPPORT, UNSCORED, TIES, TIE_SPANS
         scores = Scores(self.scores, self.grid, "Highest score")
         return Schema(
             self.name, OUTCOMES, (*tables, self.scores, self.class_scores), scores, tuple(self.classes)
@@ -134,6 +147,12 @@ class Multiclass(Task):
     def admit_predictions(self, batch: Predictions, refusals: Refusals) -> Rows:
         predicted = np.full(len(batch), ABSENT, np.int16)
         held = np.full(len(batch), b"", object)
+        if not self.classes and (amount := shows_amounts(batch, self.settings)):
+            reason = (
+                f"predicted is a class, and {amount} looks like an amount: log it as `value` for regression, "
+                'or as `score` if it is a probability, or set task = "multiclass" if these are classes'
+            )
+            refusals.add(np.arange(len(batch)), "task", reason)
         if batch.scores is not None:
             classes = self._respelled(batch.scores.classes, batch.revision, are_keys=True)
             self._rank_scores(replace(batch.scores, classes=classes), refusals, predicted, held)
@@ -209,7 +228,7 @@ class Multiclass(Task):
                 cells * self.grid.size + self.grid.bins(held["score"][pairs]),
                 rows=owners[pairs],
             ),
-            *warnings.warning_counts(held["score"], owners, places, is_true, lengths),
+            *tie_counts(held["score"], owners, places, is_true, lengths),
         ]
         if not self.is_raw:
             logits = np.full(len(actual), -np.inf)
@@ -229,14 +248,17 @@ class Multiclass(Task):
         return levels
 
     def evaluate(self, totals: Totals, *, brief: bool = False) -> Evaluation:
-        return metrics.evaluate(self, totals, brief)
+        return withheld(metrics.evaluate(self, totals, brief), self.doubts(totals))
+
+    def doubts(self, totals: Totals, *, brief: bool = False) -> list[Doubt]:
+        return list(doubts_of(self, totals))
 
     def estimated(self, scope: Scope) -> Basis:
         found, notes = expected_outcomes(scope, self.scores)
         if found is None:
             return Basis({"accuracy": UNDEFINED}, notes)
         right, wrong = (float(own.sum()) * found.shrinkage for own in (found.positives, found.negatives))
-        return Basis({"accuracy": rate(right, right + wrong)}, notes)
+        return Basis(without({"accuracy": rate(right, right + wrong)}, self.doubts(scope.totals)), notes)
 
     def warnings(self, scope: Scope) -> list[ModelWarning]:
         return checked_by_version(scope, partial(warnings.check, self))
@@ -277,10 +299,14 @@ class Multiclass(Task):
 def shows_many_classes(batch: Predictions, settings: ModelSettings) -> bool:
     """Whether a classifier's first batch, which is not empty, is that of a multiclass model."""
     if batch.scores is not None and batch.scores.lengths[0]:
-        # A threshold has a meaning only for a binary model.
         first = [batch.scores.classes.values[code] for code in batch.scores.classes.codes[:2].tolist()]
         is_pair = batch.scores.lengths[0] == 2 and set(map(binary_spelling, first)) == {False, True}
-        return not (is_pair and settings.threshold is not None and batch.revision >= 2)
+        if is_pair and settings.threshold is not None and batch.revision >= 2:
+            return False
+        # The best two of more classes add up to less than 1.
+        are_all = settings.score_type == "raw" or abs(batch.scores.scores[:2].sum() - 1) <= 0.02
+        others = (batch.scores.classes.values[code] for code in batch.scores.classes.in_order_seen())
+        return not (is_pair and are_all and batch.revision >= 3 and None not in map(binary_spelling, others))
     has_score = batch.score is not None and not math.isnan(batch.score[0])
     if has_score or batch.predicted is None or batch.predicted.codes[0] == ABSENT:
         return False
