@@ -29,7 +29,7 @@ def assert_same_report(cluster, monitor, model, **query):
         return (model, predictions) in [(one["model"], one["predictions"]) for one in summaries]
 
     # It costs less to ask for than a report.
-    predictions = monitor._service.snapshot(model).feed.predictions.stored
+    (predictions,) = (one.predictions for one in monitor.models() if one.model == model)
     try:
         cluster.wait_for(has_every_prediction, "every prediction", pause=1)
         cluster.wait_for(is_same, "the same report", pause=1)

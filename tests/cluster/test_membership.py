@@ -1,22 +1,26 @@
-"""What the mock's own rebalances never do, by calling Quix Streams as its consumer would; and outages."""
+"""What the mock's own rebalances never do, and outages."""
 
+import signal
 import subprocess
 import sys
+import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 
 pytest.importorskip("quixstreams", reason="the kafka extra is not installed")
 
-from confluent_kafka import TopicPartition
+from confluent_kafka import OFFSET_INVALID, Consumer, TopicPartition
+from quixstreams.checkpointing import Checkpoint
 
 from scorewatch.cluster import member as member_module
-from scorewatch.cluster.clients import CheckedProducer, KafkaUnavailable
+from scorewatch.cluster.clients import CheckedProducer, KafkaUnavailable, temporary_reader
+from scorewatch.cluster.event_gaps import EventGaps
+from scorewatch.cluster.event_router import EventRouter
 from scorewatch.cluster.member import GroupMember
 from scorewatch.cluster.routing import route
 from scorewatch.cluster.settings import cluster_of
+from scorewatch.cluster.shutdown import STOP_SIGNALS
 from scorewatch.cluster.topics import topic_plans
 from scorewatch.config import load_config
 from scorewatch.intake.table import table_of
@@ -32,72 +36,122 @@ def mock():
         yield address_and_process
 
 
-def member_of(address, folder, client):
-    cluster = cluster_of(load_config({"kafka": {"client": client}}), address, creates_topics=False)
-    create_on_mock(cluster)
-    partitions = {plan.name: SHARDS for plan in topic_plans(cluster, SHARDS)}
-    return cluster, GroupMember(CONFIG, cluster, partitions, folder, {})
+class Scene:
+    """A member whose consumer joins no group. A script calls its callbacks, as librdkafka would."""
 
+    def __init__(self, address, folder, monkeypatch, **client):
+        config = load_config({"kafka": {"client": client}})
+        self.cluster = create_on_mock(cluster_of(config, address, creates_topics=False))
+        self.folder, self.monkeypatch, self.producer = folder, monkeypatch, CheckedProducer(self.cluster, 60)
+        self.first_shard = [
+            TopicPartition(topic, 0) for topic in (self.cluster.shards, self.cluster.changelog)
+        ]
+        self.owned, self.is_commit_due = {}, False
+        monkeypatch.setattr(Checkpoint, "expired", lambda _: self.is_commit_due)
 
-@pytest.mark.parametrize(("ending", "committed"), [("_on_revoke", 1), ("_on_lost", -1001)])
-def test_a_shard_that_is_taken_away_and_given_back_counts_each_event_once(mock, tmp_path, ending, committed):
-    cluster, member = member_of(mock[0], tmp_path, {"max.poll.interval.ms": 600_000})
-    app, context, producer = member._app, member._context, CheckedProducer(cluster, 60)
-    consumer, steps = context.consumer, app._dataframe_registry.compose_all()
-    consumer._topics = app._topic_manager.all_topics
-    own = [TopicPartition(topic, 0) for topic in (cluster.shards, cluster.changelog)]
-    producer.client.list_topics(cluster.changelog, 60)
-
-    def send(ids):
+    def send(self, ids):
         table = table_of("predictions", {"id": ids, "score": 0.5})
         ((_, value),) = route("m", "predictions", table, CONFIG.model("m"), time.time(), 1).messages
-        producer.send(cluster.shards, 0, value)
-        producer.flush()
+        self.producer.send(self.cluster.shards, 0, value)
+        self.producer.flush()
 
-    def work_up_to(offset):
-        def is_there():
-            app._process_message(steps)
-            return 0 in member._owned and member._owned[0].shard.root.offset == offset
+    def work_up_to(self, offset):
+        while 0 not in self.owned or self.owned[0].shard.root.offset < offset:
+            yield
 
-        app._on_assign(None, own)
-        if context.state_manager.recovery_required:
-            context.state_manager.do_recovery()
-        wait_for(is_there, "the messages", pause=0)
+    def counts(self):
+        feed = self.owned[0].shard.snapshots()[0].feed.predictions
+        return feed.stored, feed.duplicates
 
-    with closing(consumer), context.state_manager:
-        context.init_checkpoint()
-        send([1, 2, 3])
-        work_up_to(0)
-        getattr(app, ending)(None, own)
-        consumer.unassign()
-        context.commit_checkpoint(force=True)
-        assert consumer.committed(own[:1], 60)[0].offset == committed
-        send([4, 5])
-        work_up_to(1)
-        context.commit_checkpoint(force=True)
-    feed = member._owned[0].shard.snapshots()[0].feed.predictions
-    assert (feed.stored, feed.duplicates) == (5, 0)
+    def run(self, script):
+        """The script is a generator, which goes on at each poll. At its end the member gets SIGTERM."""
 
+        class ScriptedConsumer(Consumer):
+            def subscribe(self, topics, **callbacks):
+                self.steps = script(self, **callbacks)
 
-def test_with_no_broker_a_flush_fails_although_ticks_go_on_and_so_does_every_later_one(
-    mock, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(member_module, "_TICK_SECONDS", 0.05)
-    cluster, member = member_of(mock[0], tmp_path, {"message.timeout.ms": 500})
-    mock[1].kill()
-    mock[1].wait()
-    member._producer.send(cluster.shards, 0, b"")
-    member.assigned = {0: None}
-    with ThreadPoolExecutor() as pool:
-        pool.submit(member._tick)
+            def poll(self, timeout=None):
+                if next(self.steps, "ended"):
+                    signal.raise_signal(signal.SIGTERM)
+                return super().poll(0.05)
+
+        self.monkeypatch.setattr("quixstreams.kafka.consumer.ConfluentConsumer", ScriptedConsumer)
+        partitions = {plan.name: SHARDS for plan in topic_plans(self.cluster, SHARDS)}
+        handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
         try:
-            assert isinstance(pool.submit(member._router.flush).exception(60), KafkaUnavailable)
+            GroupMember(CONFIG, self.cluster, partitions, self.folder, self.owned).run(threading.Event())
         finally:
-            member._leaving.set()
-    # As Quix Streams ignores a failure in a rebalance, a later success would commit past lost events.
-    monkeypatch.setattr(member._producer, "flush", lambda: None)
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+
+
+@pytest.mark.parametrize(("ending", "committed"), [("on_revoke", 1), ("on_lost", OFFSET_INVALID)])
+def test_a_shard_that_is_taken_away_and_given_back_counts_each_event_once(
+    mock, tmp_path, monkeypatch, ending, committed
+):
+    def script(consumer, on_assign, **endings):
+        scene.send([1, 2, 3])
+        on_assign(consumer, scene.first_shard)
+        yield from scene.work_up_to(0)
+        endings[ending](consumer, scene.first_shard)
+        consumer.unassign()
+        scene.is_commit_due = True
+        yield
+        assert consumer.committed(scene.first_shard[:1], 60)[0].offset == committed
+        scene.send([4, 5])
+        on_assign(consumer, scene.first_shard)
+        yield from scene.work_up_to(1)
+
+    monkeypatch.setattr(member_module, "_TICK_SECONDS", 3600)
+    scene = Scene(mock[0], tmp_path, monkeypatch)
+    scene.run(script)
+    assert scene.counts() == (5, 0)
+
+
+def test_a_shard_reads_the_messages_that_were_committed_without_its_state(mock, tmp_path, monkeypatch):
+    def script(consumer, on_assign, **_):
+        for id in range(4):
+            scene.send([id])
+        consumer.commit(offsets=[TopicPartition(scene.cluster.shards, 0, 3)], asynchronous=False)
+        on_assign(consumer, scene.first_shard)
+        yield from scene.work_up_to(3)
+
+    scene = Scene(mock[0], tmp_path, monkeypatch)
+    scene.run(script)
+    assert scene.counts() == (4, 0)
+
+
+def test_with_no_broker_a_commit_fails_although_ticks_go_on(mock, tmp_path, monkeypatch):
+    def script(consumer, on_assign, **_):
+        on_assign(consumer, scene.first_shard)
+        yield from scene.work_up_to(0)
+        mock[1].kill()
+        mock[1].wait()
+        time.sleep(0.3)  # For some ticks to queue up.
+        scene.is_commit_due = True
+        yield
+
+    monkeypatch.setattr(member_module, "_TICK_SECONDS", 0.05)
+    scene = Scene(mock[0], tmp_path, monkeypatch, **{"message.timeout.ms": 2000})
     with pytest.raises(KafkaUnavailable):
-        member._router.flush()
+        scene.run(script)
+
+
+def test_after_one_flush_has_failed_so_does_every_later_one(mock, monkeypatch):
+    config = load_config({"kafka": {"client": {"message.timeout.ms": 500}}})
+    cluster = cluster_of(config, mock[0], creates_topics=False)
+    with temporary_reader(cluster) as reader:
+        producer = CheckedProducer(cluster, 60)
+        router = EventRouter(cluster, config, SHARDS, producer, EventGaps(reader, cluster.events))
+        mock[1].kill()
+        mock[1].wait()
+        producer.send(cluster.shards, 0, b"")
+        with pytest.raises(KafkaUnavailable):
+            router.flush()
+        # As Quix Streams ignores a failure in a rebalance, a later success would commit past lost events.
+        monkeypatch.setattr(producer, "flush", lambda: None)
+        with pytest.raises(KafkaUnavailable):
+            router.flush()
 
 
 def test_a_worker_that_is_stuck_on_the_brokers_stops_when_told(mock, tmp_path):

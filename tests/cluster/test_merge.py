@@ -17,6 +17,7 @@ from scorewatch.intake.table import table_of
 from tests.cluster.in_memory import MemoryCluster, compacted, report_of, view_of
 from tests.cluster.traffic import MODELS, differences, log_all, traffic
 from tests.support.clock import DAY, HOUR, NEW_YEAR, Clock
+from tests.support.services import DirectService
 
 CONFIG = tomllib.loads(MODELS)
 SILENT = {"models": {"m": {"missing_label": 0, "horizon": "2d", "retention": "6d"}}}
@@ -42,11 +43,11 @@ def filled(model="m", count=300, config=None, **options):
 )
 def test_the_merged_report_is_that_of_one_monitor_as_time_passes_and_shards_move(model, config, shards):
     clock, draw = Clock(), random.Random(0)
-    cluster, monitor = MemoryCluster(config, clock, shards), Monitor(config, clock=clock)
+    cluster, single = MemoryCluster(config, clock, shards), DirectService(config, clock=clock)
     for number, pause in enumerate([HOUR, DAY, 3 * DAY]):
         for batch in traffic(model, 300, clock.now, seed=number, days=2.5):
             assert not cluster.send(model, *batch)
-            log_all(monitor, model, [batch])
+            log_all(single, model, [batch])
             clock.now += 7.5
         cluster.work()
         cluster.snapshot(model)
@@ -56,9 +57,9 @@ def test_the_merged_report_is_that_of_one_monitor_as_time_passes_and_shards_move
         snapshot = cluster.snapshot(model)
         for query in ({}, {"window": "3d", "version": "v1", "segments": {"channel": "web"}}):
             assert not differences(
-                report_of(snapshot, **query), monitor.report(model, **query).to_dict(), 1e-9
+                report_of(snapshot, **query), single.report(model, **query).to_dict(), 1e-9
             )
-        assert snapshot.feed == monitor._service.snapshot(model).feed
+        assert snapshot.feed == single.snapshot(model).feed
     assert not differences(
         report_of(cluster.snapshot(model, view_of(compacted(cluster.counts)))), report_of(snapshot), 1e-9
     )

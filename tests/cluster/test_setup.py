@@ -18,12 +18,14 @@ import pytest
 pytest.importorskip("quixstreams", reason="the kafka extra is not installed")
 
 from confluent_kafka import KafkaError, KafkaException, Producer
+from quixstreams import Application
 
 from scorewatch.cluster import topics
 from scorewatch.cluster.clients import CheckedProducer
 from scorewatch.cluster.event_router import read_event
 from scorewatch.cluster.journal import Root
 from scorewatch.cluster.member import GroupMember
+from scorewatch.cluster.offset_checks import check_loaded
 from scorewatch.cluster.service import ClusterService
 from scorewatch.cluster.settings import cluster_of
 from scorewatch.cluster.shard import Shard
@@ -97,6 +99,12 @@ def test_a_negative_class_must_be_named_rather_than_learned():
 
 
 def test_client_settings_reach_every_client(monkeypatch, tmp_path):
+    def recorded(self, *arguments, make=Application.__init__, **settings):
+        make(self, *arguments, **settings)
+        configs.append(self.config)
+
+    configs = []
+    monkeypatch.setattr(Application, "__init__", recorded)
     monkeypatch.setenv("PASSWORD", SECRET)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         cluster = cluster_with(
@@ -109,8 +117,8 @@ def test_client_settings_reach_every_client(monkeypatch, tmp_path):
         listener.settimeout(60)
         with listener.accept()[0] as connection:
             assert connection.recv(2) == b"\x16\x03", "a TLS handshake"
-        quix = member._app.config
         del member
+    (quix,) = configs
     for settings in (quix.consumer_extra_config, quix.producer_extra_config):
         assert (settings["security.protocol"], settings["sasl.password"]) == ("SASL_SSL", SECRET)
     assert SECRET not in repr(cluster)
@@ -201,10 +209,9 @@ def test_nothing_is_answered_or_accepted_that_the_brokers_have_not_confirmed(moc
         process.send_signal(signal.SIGCONT)
 
 
-def test_a_shard_reads_what_it_missed_and_refuses_to_start_on_the_wrong_state(mock, tmp_path):
+def test_a_shard_refuses_to_start_on_the_wrong_state(mock):
     cluster, config = create_on_mock(cluster_with(mock[0], prefix="guards")), load_config(None)
-    partitions = {plan.name: SHARDS for plan in topics.topic_plans(cluster, SHARDS)}
-    member, producer = GroupMember(config, cluster, partitions, tmp_path, {}), CheckedProducer(cluster, 60)
+    producer = CheckedProducer(cluster, 60)
     for value in (b"a", b"b", b"c", b"d"):
         producer.send(cluster.shards, 0, value)
     producer.send(cluster.changelog, 1, packed(Root(SHARDS)), key=b"root/0")
@@ -212,15 +219,13 @@ def test_a_shard_reads_what_it_missed_and_refuses_to_start_on_the_wrong_state(mo
     for seed in range(7):
         producer.send(cluster.shards, 1, random.Random(seed).randbytes(MESSAGE_BYTES))
         producer.flush()
-    ahead = LoggedState()
-    Shard(ahead, config, SHARDS).process([(9, packed(Tick(0)))], never_discard)
+    ahead = Shard(LoggedState(), config, SHARDS)
+    ahead.process([(9, packed(Tick(0)))], never_discard)
 
-    with closing(member._reader):
-        assert list(member._with_missed(0, 1, 3, b"d")) == [(1, b"b"), (2, b"c"), (3, b"d")]
-        with pytest.raises(StorageError, match="made anew"):
-            member._load(0, ahead)
-        with pytest.raises(StorageError, match="lost or reset"):
-            member._load(1, LoggedState())
+    with pytest.raises(StorageError, match="made anew"):
+        check_loaded(cluster, 0, ahead.root)
+    with pytest.raises(StorageError, match="lost or reset"):
+        check_loaded(cluster, 1, Shard(LoggedState(), config, SHARDS).root)
 
 
 def test_an_event_with_no_time_takes_that_of_its_message():

@@ -13,6 +13,7 @@ from benchmarks.early_warning.streams import (
     never,
     simulate,
 )
+from tests.support.services import DirectService
 
 # Caught positives are confirmed in a minute and missed ones in twenty, within a horizon of an hour.
 QUICK = {"horizon": "1h", "windows": ["5m", "15m"]}
@@ -59,6 +60,13 @@ def scene(minutes, recall, *, false_positives=None, per_minute=200, delays=None,
 
 def replayed(stream, minutes, settings=None):
     return Replay(stream, settings).advance(at(minutes))
+
+
+def on_a_service(replay, settings=None, data_dir=None):
+    """From now on the replay goes to the service that this returns, in place of its Monitor."""
+    replay.monitor.close()
+    replay.monitor = DirectService({"models": {"fraud": settings or {}}}, data_dir, lambda: replay.now)
+    return replay.monitor
 
 
 def kinds(replay):

@@ -1,5 +1,6 @@
 """No single event, and no ordinary accident, moves a corrected number or silences an alarm."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -23,15 +24,9 @@ from benchmarks.early_warning.streams import (
 from scorewatch.analysis.alarms.state import AlarmState
 from scorewatch.analysis.alarms.step import step
 from scorewatch.counts.scope import read_query, scope_of
-from scorewatch.engine.checkpoint import opened, take_changes
-from scorewatch.engine.durable import Checkpoint
-from scorewatch.engine.ingest import ingest
-from scorewatch.engine.records import Ingest
-from scorewatch.intake.parse import parse
-from scorewatch.intake.table import table_of
-from scorewatch.runs.space import RunSpace
 from scorewatch.tasks.registry import task_of
-from tests.early.scenes import LATE, QUICK, at, replayed, scene
+from tests.early.scenes import LATE, QUICK, at, on_a_service, scene
+from tests.support.services import DirectService
 
 RATES = ("recall", "precision", "f1", "accuracy", "specificity", "false_positive_rate", "prevalence")
 
@@ -120,31 +115,19 @@ def test_a_flipped_stretch_that_is_sent_again_leaves_no_alarm(seed):
         assert replay.advance(at(minute)).alarms() == [], minute
 
 
-def with_one_more_event(replay, rng):
-    """The snapshot of a copy of the model that got a random prediction, label, or both."""
-    original, space = replay.monitor._service._engine.models[MODEL], RunSpace()
-    original.saved.clear()
-    parts = dict(Checkpoint(0, take_changes(original), space).changed(with_files=True))
-    model = opened(MODEL, original.settings, original.limits, space, parts.get)
+def with_one_more_event(service, replay, rng):
+    """The snapshot after a random prediction, label, or both."""
     back = rng.choice([-HOUR, MINUTE, HOUR, DAY, 399 * DAY], 2) * rng.random(2)
     known = rng.random() < 0.5
     id = int(rng.integers(replay.stream.times.searchsorted(replay.now))) if known else "stray"
-    version = str(rng.choice([*model.feed.versions, "new"]))
+    version = str(rng.choice([*service.snapshot(MODEL).feed.versions, "new"]))
     events = {
-        "predictions": {
-            "id": id,
-            "score": rng.random(),
-            "version": version,
-            "timestamp": replay.now - back[0],
-        },
-        "labels": {"id": id, "label": int(rng.integers(2)), "timestamp": replay.now - back[1]},
+        "predictions": {"score": rng.random(), "version": version, "timestamp": replay.now - back[0]},
+        "labels": {"label": int(rng.integers(2)), "timestamp": replay.now - back[1]},
     }
     for kind in (["predictions"], ["labels"], list(events))[rng.integers(3)]:
-        batch = parse(kind, table_of(kind, [events[kind]]), replay.now).batch
-        assert {own.cause for own in ingest(model, Ingest(MODEL, replay.now, batch)).refusals.values()} <= {
-            "repeat"
-        }
-    return model.snapshot(replay.now)
+        assert {own.cause for own in service.log(MODEL, kind, id=[id], **events[kind])} <= {"repeat"}
+    return service.snapshot(MODEL)
 
 
 def corrected_rates(snapshot):
@@ -160,18 +143,21 @@ def falls(snapshot):
 
 @pytest.mark.parametrize("fallen", [0.8, 0.5], ids=["steady", "a bad version"])
 @pytest.mark.parametrize("missing_label", [None, 0])
-def test_any_one_extra_event_changes_nothing(fallen, missing_label):
+def test_any_one_extra_event_changes_nothing(tmp_path, fallen, missing_label):
     delays = LATE if missing_label is None else replace(LATE, false_alarm=never, cleared=never)
     stream = scene(200, {0: 0.8, 160: fallen}, delays=delays, per_minute=300, versions={0: "v1", 160: "v2"})
-    # The labels lag, as between two uploads.
-    replay = replayed(stream, 190, {**QUICK, "missing_label": missing_label})
-    replay.now = at(200)
-    replay.send_predictions()
-    before = replay.monitor._service.snapshot(MODEL)
+    replay, settings = Replay(stream), {**QUICK, "missing_label": missing_label}
+    with on_a_service(replay, settings, tmp_path / "original") as service:
+        # The labels lag, as between two uploads.
+        replay.advance(at(190)).now = at(200)
+        replay.send_predictions()
+        before = service.snapshot(MODEL)
     rates, alarms = corrected_rates(before), falls(before)
     assert (("recall_drop", "v2") in alarms) == (alarms != set()) == (fallen < 0.8)
     rng = np.random.default_rng(0)
-    for _ in range(12):
-        after = with_one_more_event(replay, rng)
+    for number in range(12):
+        copy = shutil.copytree(tmp_path / "original", tmp_path / str(number))
+        with DirectService({"models": {MODEL: settings}}, copy, lambda: replay.now) as service:
+            after = with_one_more_event(service, replay, rng)
         assert corrected_rates(after) == pytest.approx(rates, abs=0.005)
         assert falls(after) == alarms

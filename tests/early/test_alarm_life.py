@@ -5,6 +5,7 @@ import pytest
 
 from benchmarks.early_warning.streams import DAY, MODEL, Delays, Replay
 from scorewatch import InvalidQuery, StorageError
+from scorewatch.engine.core import Engine
 from tests.early.scenes import (
     LATE,
     POSITIVES_ONLY,
@@ -14,9 +15,12 @@ from tests.early.scenes import (
     kinds,
     minutes_of,
     off_duty,
+    on_a_service,
     replayed,
     scene,
 )
+from tests.support.monitors import scrape
+from tests.support.servers import values_of
 
 
 def test_it_clears_on_recovery_and_fires_again_from_the_old_level():
@@ -143,8 +147,9 @@ def test_a_retired_version_is_quiet_until_it_serves_again():
     replay = replayed(stream, 100)
     assert {alarm.version for alarm in accept(replay, "v2", retire=True)} == {"v2"}
     assert not replay.advance(at(120)).alarms()
-    status = replay.monitor._service.evaluator.evaluate(MODEL)
-    assert ("v2", "recall_drop") in status.watched
+    assert values_of(scrape(replay.monitor), "scorewatch_alarm", model_version="v2", kind="recall_drop") == [
+        0
+    ]
     (alarm,) = replay.advance(at(150)).alarms("recall_drop")
     assert (alarm.version, minutes_of(alarm.since)) == ("v2", 120)
 
@@ -169,10 +174,11 @@ def test_alarms_work_while_their_state_cannot_be_stored(monkeypatch):
     def full_disk(*record):
         raise StorageError("the disk is full")
 
-    replay = replayed(scene(90, {0: 0.9, 60: 0.7}), 90, {"retention": "30d"})
-    service = replay.monitor._service
+    replay = Replay(scene(90, {0: 0.9, 60: 0.7}))
+    service = on_a_service(replay, {"retention": "30d"})
+    replay.advance(at(90))
     with monkeypatch.context() as patch:
-        patch.setattr(service, "_submit", full_disk)
+        patch.setattr(Engine, "apply", full_disk)
         assert replay.alarms("recall_drop")
         assert replay.advance(at(90) + 60 * DAY).alarms("recall_drop")
         assert not service.snapshot(MODEL).metadata

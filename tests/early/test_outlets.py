@@ -10,26 +10,27 @@ import pytest
 
 from benchmarks.early_warning.streams import MODEL, Replay
 from scorewatch import Client
-from tests.early.scenes import LATE, QUICK, at, minutes_of, replayed, scene
+from tests.early.scenes import LATE, QUICK, at, minutes_of, on_a_service, scene
 from tests.support.servers import Server, values_of, wait_for
 
 
-def change_points(replay):
-    evaluator = replay.monitor._service.evaluator
+def change_points(service):
+    evaluator = service.evaluator
     evaluator.find_change_points(evaluator.evaluate(MODEL).snapshot)
     status = evaluator.evaluate(MODEL)
     return replace(status, change_points=list(status.change_points))
 
 
 def test_a_change_is_marked_once_and_outlives_a_restart(tmp_path):
-    with Replay(scene(120, {0: 0.9, 60: 0.5}), None, tmp_path) as replay:
-        assert change_points(replay.advance(at(60))).change_counts == {
+    with Replay(scene(120, {0: 0.9, 60: 0.5})) as replay:
+        on_a_service(replay, data_dir=tmp_path)
+        assert change_points(replay.advance(at(60)).monitor).change_counts == {
             ("default", "error_rate"): 0,
             ("default", "mean_score"): 0,
         }
         for minute in (70, 90, 120):
-            status = change_points(replay.advance(at(minute)))
-            replay.restart()
+            status = change_points(replay.advance(at(minute)).monitor)
+            on_a_service(replay, data_dir=tmp_path)
     assert list(status.change_counts.values()) == [1, 1]
     errors, scores = sorted(status.change_points, key=lambda point: point.signal)
     assert minutes_of(errors.time) == minutes_of(scores.time) == 60
@@ -38,7 +39,10 @@ def test_a_change_is_marked_once_and_outlives_a_restart(tmp_path):
 
 
 def test_late_labels_mark_no_change():
-    assert change_points(replayed(scene(200, {0: 0.8}, delays=LATE), 200, QUICK)).change_points == []
+    replay = Replay(scene(200, {0: 0.8}, delays=LATE))
+    service = on_a_service(replay, QUICK)
+    replay.advance(at(200))
+    assert change_points(service).change_points == []
 
 
 def test_alarms_and_reports_do_not_load_river():

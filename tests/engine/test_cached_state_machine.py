@@ -18,7 +18,7 @@ from scorewatch.counts.scope import Query
 from scorewatch.export.cache import SeriesCache
 from scorewatch.export.text import text_of
 from tests.support.clock import DAY, HOUR, MINUTE, Clock
-from tests.support.monitors import monitor_with
+from tests.support.services import service_with
 
 SETTINGS = {"horizon": "1d", "retention": "6d", "windows": ["1h", "2d"]}
 COUNT = 300
@@ -28,7 +28,7 @@ class Machine(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.clock, self.random, self.batches = Clock(), np.random.default_rng(0), []
-        self.monitor, self.cache = monitor_with(self.clock, **SETTINGS), SeriesCache()
+        self.service, self.cache = service_with(self.clock, **SETTINGS), SeriesCache()
         self.predict(4 * DAY, "v1")
         self.label(0, 0.7, 0)
 
@@ -37,7 +37,7 @@ class Machine(RuleBasedStateMachine):
         ids = np.arange(COUNT) + COUNT * len(self.batches)
         times, scores = self.clock.now - span * self.random.random(COUNT), self.random.random(COUNT)
         segments = {"shop": ids % 2}
-        self.monitor.log_predictions(
+        self.service.log_predictions(
             "m", ids, score=scores, timestamp=times, version=version, segments=segments
         )
         self.batches.append((ids, times, scores))
@@ -51,7 +51,7 @@ class Machine(RuleBasedStateMachine):
             times + self.random.exponential(HOUR, COUNT), self.clock.now - 5 * DAY, self.clock.now
         )
         stamps = None if ahead is None else times[chosen] + ahead
-        self.monitor.log_labels(
+        self.service.log_labels(
             "m", ids[chosen], (self.random.random(COUNT) < scores)[chosen], timestamp=stamps
         )
 
@@ -63,16 +63,18 @@ class Machine(RuleBasedStateMachine):
         change=st.sampled_from([{}, {"windows": ["10m"]}, {"series": "overall"}, {"shadow_versions": ["v2"]}])
     )
     def reload(self, change):
-        self.monitor._service.reconfigure(load_config({"models": {"m": SETTINGS | change}}))
+        self.service.reconfigure(load_config({"models": {"m": SETTINGS | change}}))
 
     @rule(version=st.sampled_from(["v1", "v2", None]))
     def delete(self, version):
         with suppress(InvalidQuery):
-            self.monitor.delete_events("m", version=version, start=None if version else self.clock.now - HOUR)
+            self.service.delete_events(
+                "m", Query(version=version, start=None if version else self.clock.now - HOUR)
+            )
 
     @invariant()
     def the_cache_is_fresh(self):
-        status = self.monitor._service.evaluator.evaluate("m")
+        status = self.service.evaluator.evaluate("m")
         snapshot, fresh = replace(status.snapshot, recent=RecentResults()), SeriesCache()
         for cache, own in ((self.cache, status.snapshot), (fresh, snapshot)):
             cache.update_feed(own)
@@ -82,7 +84,7 @@ class Machine(RuleBasedStateMachine):
             map(text_of, fresh.parts(snapshot.now))
         )
         assert list(status.warnings) == warnings_in(current_scope(snapshot))
-        assert self.monitor.report("m") == full_report(snapshot, Query())
+        assert self.service.report("m") == full_report(snapshot, Query())
 
 
 def test_cached_series_and_warnings_equal_fresh_ones():

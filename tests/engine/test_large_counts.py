@@ -15,6 +15,7 @@ from scorewatch.counts.steps import read_step
 from scorewatch.tasks.registry import task_of
 from tests.support.clock import DAY, Clock
 from tests.support.monitors import monitor_with
+from tests.support.services import service_with
 
 CLASSES, SHOPS, DAYS, COUNT = 20, 12, 3, 6_000
 
@@ -42,9 +43,10 @@ def test_a_multiclass_model_keeps_half_the_bytes_and_its_auc_in_every_view(tmp_p
         monitor.log_labels("m", ids, np.where(ids < 500, 0, labels))
     with monitor_with(clock, tmp_path) as monitor:
         monitor.log_labels("m", ids[:500], labels[:500])
-        snapshot = monitor._service.snapshot("m")
         one_shop = monitor.report("m", segments={"shop": 5}).metrics
         whole = monitor.report("m").metrics
+    with service_with(clock, tmp_path) as service:
+        snapshot = service.snapshot("m")
 
     def assert_auc(metrics, chosen):
         expected = roc_auc_score(labels[chosen], scores[chosen], multi_class="ovr")
@@ -81,7 +83,8 @@ def test_past_their_limit_the_oldest_class_scores_go_and_no_number_is_wrong(tmp_
     clock.now += 1
     with monitor_with(clock, tmp_path, **settings) as monitor:
         whole, recent = monitor.report("m"), monitor.report("m", start=times[-1] - DAY)
-        buckets = monitor._service.snapshot("m").buckets
+    with service_with(clock, tmp_path, **settings) as service:
+        buckets = service.snapshot("m").buckets
 
     assert 0 < sum(run.nbytes for own in buckets for run in own.runs.get("class_scores", ())) <= 1e6
     assert whole.metrics["roc_auc"].value is None

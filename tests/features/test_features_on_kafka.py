@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from scorewatch import Monitor
 from tests.cluster.in_memory import MemoryCluster, report_of
 from tests.cluster.traffic import differences, log_all
 from tests.features.test_histograms import same_bins
 from tests.support.clock import DAY, HOUR, Clock
+from tests.support.services import DirectService
 
 
 def events(random, first, now):
@@ -29,18 +29,18 @@ def events(random, first, now):
 
 def test_merged_histograms_equal_one_monitors_as_time_passes_and_shards_move():
     clock, random = Clock(), np.random.default_rng(0)
-    cluster, monitor = MemoryCluster(None, clock, 3), Monitor(clock=clock)
+    cluster, service = MemoryCluster(None, clock, 3), DirectService(clock=clock)
     for number, pause in enumerate([HOUR, DAY, 9 * DAY]):
         batch = events(random, 10_000 * number, clock.now)
         for sent in (batch, batch[:100]):
             assert not cluster.send("m", "predictions", sent)
-            log_all(monitor, "m", [("predictions", sent)])
+            log_all(service, "m", [("predictions", sent)])
         cluster.work()
         cluster.snapshot("m")
         cluster.load(number)
         clock.now += pause
         cluster.work()
-        merged, single = cluster.snapshot("m"), monitor._service.snapshot("m")
+        merged, single = cluster.snapshot("m"), service.snapshot("m")
         assert single.features
         for found, expected in zip(merged.features, single.features, strict=True):
             assert (found.start, found.end, found.version) == (expected.start, expected.end, expected.version)
@@ -48,4 +48,4 @@ def test_merged_histograms_equal_one_monitors_as_time_passes_and_shards_move():
             for name, histogram in expected.counts.histograms.items():
                 same_bins(found.counts.histograms[name], histogram)
         query = {"start": clock.now - pause - DAY}
-        assert not differences(report_of(merged, **query), monitor.report("m", **query).to_dict(), 1e-7)
+        assert not differences(report_of(merged, **query), service.report("m", **query).to_dict(), 1e-7)

@@ -33,4 +33,4 @@ def test_a_kept_store_opens_whole_and_goes_on(version, tmp_path):
         go_on(monitor)
     with Monitor(CONFIG, tmp_path, Clock()) as monitor:
         assert_answers(answers(monitor, (*MODELS, "early")), expected["after_going_on"])
-        assert sorted(monitor._service.names()) == sorted([*MODELS, "early"])
+        assert sorted(one.model for one in monitor.models()) == sorted([*MODELS, "early"])

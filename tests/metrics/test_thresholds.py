@@ -5,8 +5,6 @@ import pytest
 from sklearn import metrics
 
 from scorewatch import Monitor
-from scorewatch.analysis.reports.report import curves_of
-from scorewatch.counts.scope import Query
 from scorewatch.stats.grid import PROBABILITIES, RAW_SCORES, logistic
 
 RANDOM = np.random.default_rng(0)
@@ -23,7 +21,7 @@ def curves(scores, labels, score_type):
     monitor = Monitor({"models": {"m": {"score_type": score_type}}})
     monitor.log_predictions("m", np.arange(len(scores)), score=scores)
     monitor.log_labels("m", np.arange(len(scores)), labels)
-    return curves_of(monitor._service.snapshot("m"), Query())
+    return monitor.curves("m")
 
 
 @pytest.mark.parametrize(

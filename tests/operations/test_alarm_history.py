@@ -16,6 +16,7 @@ from tests.operations.scenes import Hook, fire, kinds, notifying, serve
 from tests.support.clock import DAY, HOUR, Clock
 from tests.support.monitors import monitor_with, scrape
 from tests.support.servers import values_of
+from tests.support.services import DirectService
 
 QUIET = {"alarms": {"stall_after": "1000d"}}
 
@@ -137,13 +138,13 @@ def test_a_servers_own_downtime_is_no_stall(tmp_path, clients_return):
     with Monitor(config, tmp_path, clock) as monitor:
         monitor.log_prediction("m", 1, score=0.5)
     clock.now += HOUR
-    with Monitor(config, tmp_path, clock) as monitor:
-        monitor._service.evaluator.alarm_log.start_serving("http://127.0.0.1", clock.now)
-        assert (kinds(monitor.alarms()), statuses(monitor)) == (["predictions_stalled"], [])
+    with DirectService(config, tmp_path, clock) as service:
+        service.evaluator.alarm_log.start_serving("http://127.0.0.1", clock.now)
+        assert (kinds(service.alarms()), statuses(service)) == (["predictions_stalled"], [])
         clock.now += 61
         if clients_return:
-            monitor.log_prediction("m", 2, score=0.5)
-        assert statuses(monitor) == ([] if clients_return else ["firing"])
+            service.log_predictions("m", [2], score=0.5)
+        assert statuses(service) == ([] if clients_return else ["firing"])
 
 
 def test_a_further_fall_ends_an_acknowledgement():

@@ -20,6 +20,7 @@ from scorewatch.page.live import model_page
 from scorewatch.results import Metric
 from tests.support.needs import data_file
 from tests.support.servers import Server
+from tests.support.services import DirectService
 
 
 @pytest.mark.parametrize(
@@ -129,10 +130,10 @@ def test_the_histogram_of_any_feature_adds_up():
         "new": np.where(is_late, random.random(size), np.nan),
         "retyped": ["n/a" if late and number % 2 else number % 9 for number, late in enumerate(is_late)],
     }
-    monitor = Monitor()
+    service = DirectService(clock=lambda: now)
     times = np.where(is_late, now - 60, now - 7200)
-    monitor.log_predictions("m", range(size), score=random.random(size), features=features, timestamp=times)
-    status = monitor._service.evaluator.evaluate("m")
+    service.log_predictions("m", range(size), score=random.random(size), features=features, timestamp=times)
+    status = service.evaluator.evaluate("m")
     for name, window in product(features, ("1h", "all")):
         address = Address("m", window, feature=name)
         assert f'data-feature="{name}"' in model_page(status, address)

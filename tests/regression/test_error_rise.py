@@ -7,6 +7,7 @@ from scorewatch.analysis.alarms.changes import search
 from tests.support.clock import DAY, HOUR, MINUTE, Clock
 from tests.support.monitors import monitor_with, scrape
 from tests.support.servers import values_of
+from tests.support.services import service_with
 
 ERRORS = {
     "normal": lambda draw, size: draw.normal(0, 10, size),
@@ -162,10 +163,10 @@ def test_labels_that_come_when_the_predicted_time_is_up():
 
 def test_change_points_mark_a_shift_of_the_values_and_nothing_else():
     stream = Stream(scale=1e-6)
+    stream.monitor = service = service_with(stream.clock)
     stream.serve(10_000, 2 * DAY)
     shifted_at = stream.clock.now
     stream.serve(5000, DAY, shift=60)
-    service = stream.monitor._service
     (point,) = (point for signal in search(service.snapshot("m"), []) for point in signal.points)
     assert (point.signal, point.time.timestamp()) == ("mean_score", shifted_at)
     assert (point.before, point.after) == pytest.approx((300e-6, 360e-6), rel=0.02)

@@ -15,11 +15,13 @@ from scorewatch import Client, ConfigError, InvalidQuery, Monitor, StorageError,
 from scorewatch.cluster.settings import cluster_of
 from scorewatch.config import load_config
 from scorewatch.counts.scope import Query
+from scorewatch.rows.table import open_table
 from scorewatch.service.investigation import Investigation
 from tests.rows.disk import files_with
 from tests.support.clock import DAY, HOUR, NEW_YEAR, Clock
 from tests.support.monitors import monitor_with
-from tests.support.servers import Server, run_command
+from tests.support.servers import Server, run_command, wait_for
+from tests.support.services import service_with
 
 CONFIG = '[models.m]\nkeep_rows = "30d"\n'
 
@@ -156,13 +158,13 @@ def test_rows_expire_from_queries_and_from_the_disk_and_small_files_are_merged(t
             monitor.log_prediction("m", f"day-{day:02}", score=0.5)
             found = monitor.rows("m")
         assert [row["id"] for row in found] == [f"day-{day:02}" for day in range(19, 8, -1)]
-        monitor._service.kept_rows("m").tidy("m")
+    with service_with(clock, tmp_path, keep_rows="10d") as service:
+        service.kept_rows("m").tidy("m")
         assert len(list(tmp_path.rglob("*.parquet"))) < 8
     assert files_with("day-07", tmp_path) == []
     clock.now += 20 * DAY
-    with monitor_with(clock, tmp_path) as monitor:
-        monitor._service._rows.tidy("m")
-        assert list(tmp_path.rglob("*.parquet")) == []
+    with monitor_with(clock, tmp_path):
+        wait_for(lambda: not list(tmp_path.rglob("*.parquet")), "the last rows to go")
 
 
 def test_deleting_events_deletes_their_rows_and_features(tmp_path):
@@ -184,14 +186,14 @@ def test_deleting_events_deletes_their_rows_and_features(tmp_path):
 
 
 def test_a_range_cannot_split_the_counts_of_features():
-    monitor = monitor_with()
-    monitor.log_predictions(
+    service = service_with()
+    service.log_predictions(
         "m", [1, 2], score=0.5, features={"x": 1}, timestamp=[NEW_YEAR - 50, NEW_YEAR - 20]
     )
     with pytest.raises(InvalidQuery, match="features"):
-        monitor.delete_events("m", start=NEW_YEAR - 30)
-    monitor.delete_events("m", start=NEW_YEAR - 60)
-    assert monitor._service.snapshot("m").features == ()
+        service.delete_events("m", Query(start=NEW_YEAR - 30))
+    service.delete_events("m", Query(start=NEW_YEAR - 60))
+    assert service.snapshot("m").features == ()
 
 
 @pytest.mark.parametrize(
@@ -297,13 +299,17 @@ def test_mistakes_are_named():
 
 
 def test_a_slow_query_is_stopped_and_ingest_goes_on_beside_it():
-    with monitor_with(keep_rows="1d") as monitor:
-        monitor.log_predictions("m", np.arange(10), score=0.5)
-        opened = Investigation(monitor._service, "m")._opened(Query(), seconds=0.3)
-        with pytest.raises(InvalidQuery, match="shorter range"), opened as (table, _):
-            monitor.log_prediction("m", "meanwhile", score=0.5)
+    with service_with(keep_rows="1d") as service:
+        service.log_predictions("m", np.arange(10), score=0.5)
+        store = service.kept_rows("m")
+        with (
+            pytest.raises(InvalidQuery, match="shorter range"),
+            store.job("m", None) as job,
+            open_table(store, job, lambda: service.snapshot("m"), seconds=0.3) as table,
+        ):
+            service.log_predictions("m", ["meanwhile"], score=0.5)
             table.one_row("SELECT sum(hash(range)) FROM range(1e13::BIGINT)")
-        assert len(monitor.rows("m")) == 11
+        assert len(Investigation(service, "m").rows(Query(), None, 100)) == 11
 
 
 def test_rows_that_cannot_be_written_are_not_lost(tmp_path):

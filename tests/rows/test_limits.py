@@ -79,13 +79,16 @@ def test_a_column_of_text_that_is_nearly_all_gaps():
 
 
 WORKOUT = """
-import resource, sys, duckdb, numpy as np
+import pathlib, resource, sys, duckdb, numpy as np
 from scorewatch import Monitor
+from scorewatch.config import load_config
+from scorewatch.service.local import LocalService
 folder, rows, is_text = sys.argv[1], int(sys.argv[2]), sys.argv[3] == "text"
 now, step, draw = [1.8e9], rows // 10, np.random.default_rng(0)
 texts = np.array([draw.bytes(128).hex() for _ in range(step)], object)
 features = {f"f{number}": texts if is_text else draw.random(step) for number in range(500)}
-with Monitor({"defaults": {"keep_rows": "10d"}}, f"{folder}/data", lambda: now[0]) as monitor:
+config, data_dir = {"defaults": {"keep_rows": "10d"}}, pathlib.Path(folder, "data")
+with Monitor(config, data_dir, lambda: now[0]) as monitor:
     for part in range(10):
         now[0] += 86_400
         ids = np.arange(step) + part // 2 * step
@@ -99,9 +102,11 @@ with Monitor({"defaults": {"keep_rows": "10d"}}, f"{folder}/data", lambda: now[0
     assert monitor.compare("m", "a", "b").count == rows // 2
     assert monitor.erase("m", [0, step, 4 * step]) == 6
     assert monitor.delete_events("m", version="a") == rows // 2
-    now[0] += 8.5 * 86_400
-    monitor._service.kept_rows("m").tidy("m")
-    assert duckdb.sql(f"SELECT count(*) FROM '{folder}/data/rows/pred*.parquet'").fetchall() == [(step - 1,)]
+now[0] += 8.5 * 86_400
+service = LocalService(load_config(config), data_dir, lambda: now[0])
+service.kept_rows("m").tidy("m")
+service.close()
+assert duckdb.sql(f"SELECT count(*) FROM '{folder}/data/rows/pred*.parquet'").fetchall() == [(step - 1,)]
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
 """
 

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from scorewatch import InvalidEvent
-from scorewatch.analysis.warnings.unmatched import unmatched_labels
 from tests.support.clock import DAY, HOUR, Clock
 from tests.support.monitors import monitor_with, scrape
 from tests.support.servers import values_of
@@ -100,7 +99,7 @@ def test_labels_that_merely_come_first_are_no_warning_until_they_stop_meeting(mo
         if hour % every == every - 1 and hour >= lag:
             ids = [id for own in range(hour - lag - every + 1, hour - lag + 1) for id in ids_of(own, 20)]
             monitor.log_predictions("m", ids, predicted=1)
-        warned.append(unmatched_labels(monitor._service.snapshot("m")))
+        warned.append("unmatched_labels" in warnings_of(monitor))
         clock.now += HOUR
     assert not any(warned[:80]) and warned[-1]
 
@@ -114,8 +113,8 @@ def test_labels_that_overtake_a_held_up_feed_of_predictions_are_no_warning(monit
         clock.now += HOUR
 
 
-def log_with_refusals(monitor, period, bad_scores, bad_times=0):
-    scores, times = np.full(100, 0.5), np.full(100, monitor._service._clock())
+def log_with_refusals(monitor, clock, period, bad_scores, bad_times=0):
+    scores, times = np.full(100, 0.5), np.full(100, float(clock.now))
     scores[:bad_scores], times[100 - bad_times :] = 7.5, 1e9
     with suppress(InvalidEvent):
         monitor.log_predictions("m", ids_of(period), score=scores, timestamp=times)
@@ -124,13 +123,13 @@ def log_with_refusals(monitor, period, bad_scores, bad_times=0):
 def test_recent_refusals_give_the_commonest_reason_in_full_and_end(monitor, clock):
     monitor.log_predictions("m", range(50_000), score=0.5)
     clock.now += DAY
-    log_with_refusals(monitor, "bad", 30, 10)
+    log_with_refusals(monitor, clock, "bad", 30, 10)
     message = warnings_of(monitor)["refused_events"]
     assert message.startswith("40 of the last 100 predictions were refused")
     assert 'score 7.5 is not a probability: send 0 to 1, or set score_type = "raw" for this model.' in message
     clock.now += 20 * HOUR
     assert "refused_events" in warnings_of(monitor)
-    log_with_refusals(monitor, "good", 1)
+    log_with_refusals(monitor, clock, "good", 1)
     assert warnings_of(monitor) == {}
 
 
