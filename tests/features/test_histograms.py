@@ -73,7 +73,8 @@ def test_psi_is_over_the_deciles_of_the_reference():
 
 def same_bins(first, second):
     assert first.cleared_bits == second.cleared_bits
-    for one, other in ((first.numbers, second.numbers), (first.categories, second.categories)):
+    for part in ("numbers", "categories", "round_numbers"):
+        one, other = getattr(first, part), getattr(second, part)
         assert one.values.tolist() == other.values.tolist()
         assert one.counts.tolist() == other.counts.tolist()
         assert one.score_sums == pytest.approx(other.score_sums)
@@ -87,7 +88,9 @@ def same_bins(first, second):
 )
 def test_merging_equals_counting_at_once(seed, wild, distinct):
     random = np.random.default_rng(seed)
-    numbers = np.append(random.choice(random.normal(0, 10 ** random.uniform(-5, 9), distinct), 900), wild)
+    pool = random.normal(random.choice([0, 1000]), 1, distinct) * 10 ** random.uniform(-5, 9)
+    outliers = random.uniform(-1e9, 1e9, random.choice([0, 300, 1500]))
+    numbers = np.concatenate([random.choice(pool, random.choice([900, 4000])), outliers, wild])
     codes, scores = random.integers(0, distinct, len(numbers)), random.random(len(numbers))
     names = [f"c{code}" for code in range(distinct)]
 
@@ -100,7 +103,7 @@ def test_merging_equals_counting_at_once(seed, wild, distinct):
     def merged(*parts):
         return histogram_arrays.merged(parts, [np.zeros(len(part), int) for part in parts], 1)
 
-    first, second, third = map(counted, np.split(random.permutation(len(numbers)), [100, 500]))
+    first, second, third = map(counted, np.split(random.permutation(len(numbers)), [100, len(numbers) // 2]))
     whole = counted(slice(None))[0]
     same_bins(merged(merged(third, first), second)[0], whole)
     stretches = counted(slice(None), np.repeat([0, 2, 3], [5, 395, len(numbers) - 400]))

@@ -1,7 +1,7 @@
 """Features on their way in: shapes, bad values, limits, duplicates and restarts."""
 
 from collections import namedtuple
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy.sparse import csr_matrix
 
 from scorewatch import Client, InvalidEvent, Monitor
 from tests.features.traffic import Traffic
@@ -102,6 +103,66 @@ def test_a_column_of_another_length_is_refused_whole(logger):
         logger.log_predictions("m", [1, 2], score=0.5, features={"age": [1, 2, 3]})
 
 
+@pytest.mark.parametrize("count", [1, 600])
+@pytest.mark.parametrize("others", [{}, {"age": 3}])
+def test_a_feature_that_never_has_a_value_is_always_missing(logger, model, count, others):
+    logger.log_predictions(model, range(count), score=0.5, features={"a": [None] * count, **others})
+    logger.log_predictions(model, [-1, -2], score=0.5, features=[{"b": np.nan, **others}, {"c": pd.NA}])
+    assert logger.flush()
+    features = logger.report(model).features
+    assert [features[name]["missing_rate"].value for name in "abc"] == [1, 1, 1]
+
+
+def test_a_frame_of_one_row_is_one_predictions_features(logger, model):
+    frame = pd.DataFrame({"age": [41], "channel": ["web"], "wait": [pd.Timedelta(minutes=1)]}, index=[7])
+    table, records = pa.Table.from_pandas(frame, preserve_index=False), frame.to_records(index=False)
+    shapes = [frame, pl.from_pandas(frame), table, table.to_struct_array()[0], records, records[0]]
+    for id, features in enumerate(shapes):
+        logger.log_prediction(model, id, score=0.5, features=features)
+    assert logger.flush()
+    report = logger.report(model)
+    assert {own["missing_rate"].value for own in report.features.values()} == {0}
+    assert (report.features["age"]["mean"].value, report.features["wait"]["mean"].value) == (41, 60)
+    assert not any("unreadable" in note or "left out" in note for note in report.notes)
+
+
+@pytest.mark.parametrize("shape", [np.array, np.ndarray.tolist, csr_matrix])
+def test_a_matrix_is_refused_at_the_call_for_its_lack_of_names(logger, shape):
+    with pytest.raises(InvalidEvent, match="no names: give a data frame"):
+        logger.log_predictions("m", [1, 2], score=0.5, features=shape(np.eye(2)))
+
+
+def test_a_duration_is_its_seconds_as_a_value_and_as_a_label(logger, model):
+    logger.log_predictions(model, [1, 2], value=np.array([600_000, 1_200_000], "timedelta64[ms]"))
+    logger.log_labels(model, [1], pd.Series(pd.to_timedelta([720], unit="s")))
+    logger.log_label(model, 2, timedelta(minutes=15))
+    assert logger.flush()
+    assert logger.report(model).metrics["mae"].value == pytest.approx(210)
+
+
+@pytest.mark.parametrize("version", [3, 3.0, np.int64(3), "3"])
+def test_a_version_is_asked_for_as_it_was_logged(logger, model, version):
+    logger.log_predictions(model, [1, 2], score=0.5, version=3, segments={"tier": [1.0, 2.0], "vip": True})
+    assert logger.flush()
+    assert logger.accept_alarms(model, version=version) == []
+    report = logger.report(model, version=version, segments={"tier": np.int8(1), "vip": np.True_})
+    assert report.counts["predictions"] == 1
+    assert logger.delete_events(model, version=version) == 2
+
+
+def test_a_version_is_a_number_over_http_too(server):
+    server.post("numbered", "predictions", [{"id": 1, "score": 0.5, "version": 3}])
+    assert server.request("POST", "/v1/models/numbered/alarms/accept", {"version": 3}).status == 200
+
+
+@pytest.mark.parametrize("step", ["1w", "14d", timedelta(weeks=1)])
+def test_weeks_start_on_monday(step):
+    clock = Clock()
+    monitor = monitor_with(clock)
+    monitor.log_predictions("m", range(40), score=0.5, timestamp=clock.now - DAY * np.arange(40))
+    assert {point.start.weekday() for point in monitor.history("m", step=step).points[1:]} == {0}
+
+
 def test_absent_is_missing_and_duplicates_count_once():
     monitor = monitor_with()
     for _ in range(2):
@@ -179,6 +240,6 @@ def test_counts_survive_a_restart_and_end_with_the_retention(tmp_path):
 
 def test_a_model_without_features_has_no_trace_of_them():
     monitor = monitor_with()
-    monitor.log_predictions("m", range(10), score=0.5, features={"gone": None})
+    monitor.log_predictions("m", range(10), score=0.5, features={})
     assert monitor.report("m").features == {}
     assert not [labels for name, labels, _ in scrape(monitor) if "feature" in f"{name}{labels}"]

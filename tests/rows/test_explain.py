@@ -22,7 +22,7 @@ def test_with_no_range_it_explains_the_alarm(traffic):
     found = traffic.monitor.explain("m")
     assert found.start.timestamp() == found.reference_end.timestamp() == began
     first, second = found.features[:2]
-    assert (first.name, first.change) == ("income", "It is 60,000 in 50% of predictions, up from 0.2%.")
+    assert (first.name, first.change) == ("income", "It is 60,000 in 50% of predictions, up from 0%.")
     assert first.impact > 20 * second.impact
     place = found.slices[0]
     assert (place.name, place.condition, place.error) == ("income", "60,000", "fn")

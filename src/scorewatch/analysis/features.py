@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scorewatch.analysis.drift import reference_of
+from scorewatch.analysis.spellings import alike, is_spelled_beyond_recall
 from scorewatch.counts.features import FeatureBucket, FeatureCounts, summed
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.totals import EVERY_STATE
@@ -17,12 +18,18 @@ from scorewatch.events.features import UNREADABLE
 from scorewatch.events.protocol import MAX_FEATURES
 from scorewatch.results import UNDEFINED, Metric, Metrics
 from scorewatch.stats import drift
+from scorewatch.stats.arrays import Array
 from scorewatch.stats.binning import Binning, binning_of
-from scorewatch.stats.histograms import EMPTY, MOST_CATEGORIES, FeatureHistogram, cleared
+from scorewatch.stats.histograms import EMPTY, MOST_CATEGORIES, Bins, FeatureHistogram
 from scorewatch.stats.impact import impact
 from scorewatch.stats.intervals import rate
+from scorewatch.stats.precision import Grid, shared_grid
 
 _FINE_BINS = 20
+# Past the commonest, categories get a bin for so many values of the smaller side, as each bin adds noise.
+_VALUES_A_BIN, _FEWEST_TAIL_BINS = 100, 4
+# The error bounds on KS from which it says nothing, and from which no measure over the same bins does.
+_BLURRED, _BLIND = 0.2, 0.5
 # A categorical feature is taken for an id when it has this many values, and nearly all differ.
 _VALUES_OF_AN_ID = 50
 _BUCKETS_OF_A_COUNTER = 8
@@ -37,9 +44,12 @@ class Side(NamedTuple):
     def histogram(self, name: str) -> FeatureHistogram:
         return self.counts.histograms.get(name, EMPTY)
 
+    @property
+    def total(self) -> int:
+        return max(self.predictions, self.counts.predictions)
+
     def missing_rate(self, name: str) -> Metric:
-        total = max(self.predictions, self.counts.predictions)
-        return rate(total - self.histogram(name).count, total)
+        return rate(self.total - self.histogram(name).count, self.total)
 
 
 class FeatureReport(NamedTuple):
@@ -78,7 +88,10 @@ def features_of(scope: Scope) -> FeatureReport:
     reference, note = reference_of(scope)
     before = Side(FeatureCounts(), 0) if reference is None else side_of(reference)
     names = sorted({*before.counts.histograms, *after.counts.histograms})
-    notes = _notes(names, before, after, [*(buckets_in(reference) if reference else ()), *buckets_in(scope)])
+    features = {name: feature_metrics(name, before, after) for name in names}
+    notes = _notes(
+        features, before, after, [*(buckets_in(reference) if reference else ()), *buckets_in(scope)]
+    )
     if reference is None:
         notes.append(f"Feature {note}")
     elif not before.counts.predictions:
@@ -88,19 +101,19 @@ def features_of(scope: Scope) -> FeatureReport:
         )
     elif not before.counts.score_variance:
         notes.append("The impact of features is undefined: it needs a score that varies.")
-    return FeatureReport({name: feature_metrics(name, before, after) for name in names}, notes)
+    return FeatureReport(features, notes)
 
 
 def feature_metrics(name: str, before: Side, after: Side) -> Metrics:
     """The distances are between the values that are not missing. The impact includes the missing ones."""
-    old, new = before.histogram(name), after.histogram(name)
+    old, new = alike(name, before.counts, after.counts)
     kinds = {"ks": old.numbers or new.numbers, "unseen_rate": old.categories or new.categories}
     metrics = dict.fromkeys(["psi", "jensen_shannon", *filter(kinds.get, kinds), "impact"], UNDEFINED)
     metrics["missing_rate"] = after.missing_rate(name)
     if kinds["ks"]:
         mean = new.number_sum / new.number_count if new.numbers else math.nan
         metrics["mean"] = Metric(mean) if math.isfinite(mean) else UNDEFINED
-    if not old.count or is_like_an_id(old) or is_like_an_id(new):
+    if not old.count or not is_comparable(name, before.counts, after.counts):
         return metrics
     metrics["impact"] = Metric(impact_of(name, before.counts, after.counts))
     if not new.count:
@@ -110,7 +123,11 @@ def feature_metrics(name: str, before: Side, after: Side) -> Metrics:
     metrics["psi"] = Metric(float(drift.psi(*deciles)))
     metrics["jensen_shannon"] = Metric(drift.jensen_shannon(*fine))
     if old.numbers and new.numbers:
-        metrics["ks"] = kolmogorov_smirnov(old, new)
+        value, bound = kolmogorov_smirnov(old, new)
+        if bound <= max(value, _BLURRED):
+            metrics["ks"] = Metric(value, error_bound=bound)
+        elif bound > _BLIND and value < _BLURRED:
+            metrics |= dict.fromkeys(["psi", "jensen_shannon", "impact"], UNDEFINED)
     if kinds["unseen_rate"] and not (old.is_hashed or new.is_hashed):
         seen = set(old.categories.values.tolist())
         is_unseen = [category not in seen for category in new.categories.values.tolist()]
@@ -118,10 +135,17 @@ def feature_metrics(name: str, before: Side, after: Side) -> Metrics:
     return metrics
 
 
-def shared_bins(basis: list[FeatureHistogram], parts: int, every: list[FeatureHistogram]) -> Binning:
+def shared_bins(
+    basis: list[FeatureHistogram], parts: int, every: list[FeatureHistogram], *, with_tail: bool = True
+) -> Binning:
     """Bins that suit `basis`, and in which `every` histogram can be counted."""
-    bits = max(own.cleared_bits for own in every)
-    return binning_of(basis, parts, bits, any(own.is_hashed for own in every))
+    tail = max(min(own.category_count for own in every) // _VALUES_A_BIN, _FEWEST_TAIL_BINS) * with_tail
+    return binning_of(basis, parts, tail, shared_grid(every), any(own.is_hashed for own in every))
+
+
+def is_comparable(name: str, *sides: FeatureCounts) -> bool:
+    is_id = any(is_like_an_id(side.histograms.get(name, EMPTY)) for side in sides)
+    return not (is_id or is_spelled_beyond_recall(name, sides))
 
 
 def impact_of(
@@ -130,7 +154,7 @@ def impact_of(
     """In the units of the score. Without gaps, of the values that are not missing."""
     if not (before.score_variance and after.predictions):
         return None
-    both = [counts.histograms.get(name, EMPTY) for counts in (before, after)]
+    both = alike(name, before, after)
     counted = shared_bins(both[:1], _FINE_BINS, both).counted(both)
     totals = np.array([[counts.predictions, counts.score_sum] for counts in (before, after)])
     gaps = (totals - counted.sum(axis=-1))[..., None]
@@ -138,19 +162,33 @@ def impact_of(
     return impact(old, new, before.score_variance) if old[0].any() and new[0].any() else None
 
 
-def kolmogorov_smirnov(old: FeatureHistogram, new: FeatureHistogram) -> Metric:
-    """Exact at the edges of the bins. `error_bound` is how much more it could be inside one."""
-    bits = max(old.cleared_bits, new.cleared_bits)
-    edges = [cleared(own.numbers.values, bits) for own in (old, new)]
-    shared = np.union1d(*edges)
-    first, second = (
-        np.bincount(shared.searchsorted(values), own.numbers.counts, len(shared)) / own.number_count
-        for values, own in zip(edges, (old, new), strict=True)
-    )
+def kolmogorov_smirnov(old: FeatureHistogram, new: FeatureHistogram) -> tuple[float, float]:
+    """The distance at the edges of the bins, and how much more it could be inside one."""
+    grid, totals = shared_grid([old, new]), np.array([[old.number_count], [new.number_count]])
+    edges, counts = side_by_side([old.numbers, new.numbers], grid)
+    first, second = counts / totals
     gaps = (first - second).cumsum()
     value = min(float(np.abs(gaps).max()), 1.0)
-    most = float(np.maximum(gaps + second, first - gaps).max()) if bits else value
-    return Metric(value, error_bound=max(most - value, 0.0))
+    if grid.is_exact:
+        return value, 0.0
+    # What both sides have at one known number cancels. The bin of zero is too narrow to hold another.
+    numbers, counts = side_by_side([exact_numbers(old), exact_numbers(new)], Grid(0))
+    common = np.bincount(edges.searchsorted(grid.edges(numbers)), (counts / totals).min(axis=0), len(edges))
+    common = np.where(edges == 0, np.minimum(first, second), common)
+    return value, max(float((np.maximum(gaps + second, first - gaps) - common).max()) - value, 0.0)
+
+
+def exact_numbers(histogram: FeatureHistogram) -> Bins:
+    """Those whose own count is known."""
+    return histogram.round_numbers if histogram.cleared_bits else histogram.numbers
+
+
+def side_by_side(parts: list[Bins], grid: Grid | None = None) -> tuple[Array, Array]:
+    """The values that any part has, and a row of their counts for each. Without a grid, of categories."""
+    values = [grid.edges(own.values) if grid else own.values for own in parts]
+    shared, places = np.unique(np.concatenate(values), return_inverse=True)
+    each = zip(np.split(places, np.cumsum(list(map(len, parts)))), parts, strict=False)
+    return shared, np.array([np.bincount(own, bins.counts, len(shared)) for own, bins in each])
 
 
 def is_like_an_id(histogram: FeatureHistogram) -> bool:
@@ -167,11 +205,24 @@ def is_like_a_counter(name: str, buckets: list[FeatureBucket]) -> bool:
     return all(bins) and all(earlier.values[-1] < later.values[0] for earlier, later in pairwise(bins))
 
 
-def _oddities(name: str, before: Side, after: Side, buckets: list[FeatureBucket]) -> Iterator[str]:
+def _oddities(
+    name: str, metrics: Metrics, before: Side, after: Side, buckets: list[FeatureBucket]
+) -> Iterator[str]:
     """Notes, with {} for the features that they are about."""
-    old, new = both = before.histogram(name), after.histogram(name)
+    old, new = both = alike(name, before.counts, after.counts)
     if any(map(is_like_an_id, both)):
         yield "Nearly every value differs, as for an id, so drift is undefined for {}."
+    elif is_spelled_beyond_recall(name, [before.counts, after.counts]):
+        yield (
+            "An earlier release counted {} by other rules, so drift is undefined until those counts have "
+            "left both periods. Send a fixed reference again."
+        )
+        return
+    elif old.numbers and new.numbers and metrics["ks"].value is None:
+        yield (
+            "Too many values share one bin to measure all the drift of {}. If far outliers widen the bins, "
+            "clip them before you log."
+        )
     if old.is_hashed or new.is_hashed:
         yield (
             f"There are over {MOST_CATEGORIES} categories, as for an id, in {{}}. They are counted in hashed "
@@ -190,10 +241,12 @@ def _oddities(name: str, before: Side, after: Side, buckets: list[FeatureBucket]
         yield "The reference period has no values of {}, so drift is undefined there."
 
 
-def _notes(names: list[str], before: Side, after: Side, buckets: list[FeatureBucket]) -> list[str]:
+def _notes(
+    features: dict[str, Metrics], before: Side, after: Side, buckets: list[FeatureBucket]
+) -> list[str]:
     about = defaultdict(list)
-    for name in names:
-        for note in _oddities(name, before, after, buckets):
+    for name, metrics in features.items():
+        for note in _oddities(name, metrics, before, after, buckets):
             about[note].append(name)
     notes = [note.format(f"feature{'s' * (len(own) > 1)} {shown(own)[1:-1]}") for note, own in about.items()]
     if after.counts.left_out:

@@ -15,13 +15,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from scorewatch.counts.timeline import DAY, HOUR, Timeline
-from scorewatch.stats.histogram_arrays import Histograms, from_list, merged
+from scorewatch.events.features import feature_value
+from scorewatch.stats.histogram_arrays import Histograms, from_list, merged, respelled
 from scorewatch.stats.histograms import FeatureHistogram
 
-# A sum over many buckets may have this many times the bins of a stored histogram.
-_ROOM_IN_A_SUM = 8
 # The sums over these aligned stretches are kept, so that a long range adds few parts.
 _STRETCHES = (8 * DAY, DAY, HOUR)
 _serials = count()
@@ -71,6 +71,8 @@ class FeatureCounts(Struct, frozen=True):
     histograms: Mapping[str, FeatureHistogram] = {}
     # Predictions with a feature that could not be counted: one past the limit, or with no usable name.
     left_out: int = 0
+    # Whether any was counted by format 2, which read the strings of a typed file as it read CSV.
+    has_guessed_types: bool = False
 
     @property
     def score_variance(self) -> float:
@@ -87,6 +89,7 @@ class _StoredCounts(Struct):
     # The mapping is format 2.
     histograms: tuple[Sequence[str], Histograms] | dict[str, FeatureHistogram]
     left_out: int
+    has_guessed_types: bool = False
 
 
 class StoredFeatures(Struct):
@@ -125,39 +128,58 @@ class FeatureBucket:
 
     def stored(self) -> StoredFeatures:
         own, named = self.counts, NamedHistograms.of(self.counts.histograms)
-        counts = _StoredCounts(
-            own.predictions, own.score_sum, own.score_squares, (named.names, named.arrays), own.left_out
-        )
+        counts = replace(_StoredCounts(**asdict(own)), histograms=(named.names, named.arrays))
         return StoredFeatures(self.start, self.end, self.version, counts)
 
     @staticmethod
     def restored(stored: StoredFeatures) -> "FeatureBucket":
         own, saved = stored.counts, stored.counts.histograms
-        named = NamedHistograms.of(saved) if isinstance(saved, dict) else NamedHistograms(*saved)
-        counts = FeatureCounts(own.predictions, own.score_sum, own.score_squares, named, own.left_out)
+        counts = FeatureCounts(**asdict(own))
+        counts = (
+            of_format_2(counts)
+            if isinstance(saved, dict)
+            else replace(counts, histograms=NamedHistograms(*saved))
+        )
         return FeatureBucket(stored.start, stored.end, stored.version, counts)
 
 
-def added(parts: Sequence[FeatureCounts], room: int = 1) -> FeatureCounts:
+def of_format_2(counts: FeatureCounts) -> FeatureCounts:
+    """With its categories spelled by today's rules."""
+
+    def anew(histogram: FeatureHistogram) -> FeatureHistogram:
+        texts = () if histogram.is_hashed else histogram.categories.values.tolist()
+        return respelled(histogram, {text: new for text in texts if (new := feature_value(text)) != text})
+
+    named = NamedHistograms.of({name: anew(own) for name, own in counts.histograms.items()})
+    return replace(counts, histograms=named, has_guessed_types=True)
+
+
+def added(parts: Sequence[FeatureCounts], *, is_stored: bool = True) -> FeatureCounts:
     if len(parts) == 1:
         return parts[0]
     return FeatureCounts(
         sum(part.predictions for part in parts),
         sum(part.score_sum for part in parts),
         sum(part.score_squares for part in parts),
-        _merged_by_name([NamedHistograms.of(part.histograms) for part in parts if part.histograms], room),
+        _merged_by_name(
+            [NamedHistograms.of(part.histograms) for part in parts if part.histograms], is_stored
+        ),
         sum(part.left_out for part in parts),
+        any(part.has_guessed_types for part in parts),
     )
 
 
-def _merged_by_name(parts: list[NamedHistograms], room: int) -> Mapping[str, FeatureHistogram]:
+def _merged_by_name(parts: list[NamedHistograms], is_stored: bool) -> Mapping[str, FeatureHistogram]:
     if len(parts) <= 1:
         return parts[0] if parts else {}
     each = {id(part.names): part.names for part in parts}
     place_of = {name: place for place, name in enumerate(sorted(set().union(*each.values())))}
     groups = {key: np.array([place_of[name] for name in names]) for key, names in each.items()}
     arrays = merged(
-        [part.arrays for part in parts], [groups[id(part.names)] for part in parts], len(place_of), room
+        [part.arrays for part in parts],
+        [groups[id(part.names)] for part in parts],
+        len(place_of),
+        is_stored=is_stored,
     )
     return NamedHistograms(place_of, arrays)
 
@@ -192,9 +214,9 @@ def serials(buckets: Iterable[FeatureBucket]) -> tuple[int, ...]:
 def summed(buckets: Sequence[FeatureBucket], stretches: Sequence[int] = _STRETCHES) -> FeatureCounts:
     """The counts of buckets that are in order of time."""
     if len(buckets) <= 8 or not stretches:
-        return added([bucket.counts for bucket in buckets], _ROOM_IN_A_SUM)
+        return added([bucket.counts for bucket in buckets], is_stored=False)
     groups = groupby(buckets, lambda bucket: bucket.start // stretches[0])
-    return added([_kept_sum(list(group), stretches) for _, group in groups], _ROOM_IN_A_SUM)
+    return added([_kept_sum(list(group), stretches) for _, group in groups], is_stored=False)
 
 
 def _kept_sum(group: list[FeatureBucket], stretches: Sequence[int]) -> FeatureCounts:

@@ -2,13 +2,14 @@
 
 import re
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scorewatch.config import duration_seconds
 from scorewatch.counts.timeline import DAY
 from scorewatch.events import BadValue
 
 _MONTHS = re.compile(r"([1-9][0-9]{0,2})\s*mo")
+_WEEK, _FIRST_MONDAY = 7 * DAY, 4 * DAY
 
 
 class Step(NamedTuple):
@@ -25,10 +26,14 @@ class Step(NamedTuple):
     def of_months(cls, months: int) -> "Step":
         return cls(30 * DAY * months, months)
 
+    def fixed_start(self, time: Any) -> Any:
+        """For a step that is not months. Weeks start on Monday. Takes a number or an array."""
+        return time - (time - (0 if self.seconds % _WEEK else _FIRST_MONDAY)) % self.seconds
+
     def period_at(self, time: int) -> tuple[int, int]:
         """The start and end of the period that holds a time. Counted from 1970, so 3 months are a quarter."""
         if not self.months:
-            start = time // self.seconds * self.seconds
+            start = self.fixed_start(time)
             return start, start + self.seconds
         day = datetime.fromtimestamp(time, UTC)
         first = (12 * (day.year - 1970) + day.month - 1) // self.months * self.months

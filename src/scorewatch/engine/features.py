@@ -70,7 +70,9 @@ class FeatureCounter:
             return features, left_out
         owners, present = features.by_name(np.arange(len(features), dtype=np.int32)), features.cells.present
         in_use = (features.names[place] for place in compact(owners[present])[0].tolist())
-        new = (name for name in in_use if name not in self._names and name != OTHER)
+        # Those that have a value get the last places under the limit.
+        given = dict.fromkeys([*in_use, *features.names])
+        new = (name for name in given if name not in self._names and name != OTHER)
         self._names.update(list(islice(new, max(MAX_FEATURES - len(self._names), 0))))
         if (is_extra := np.array([name not in self._names for name in features.names])).any():
             left_out[features.by_event(np.arange(features.events))[present & is_extra[owners]]] = True
@@ -133,9 +135,10 @@ def _buckets_of(parts: list[_Waiting], timeline: Timeline) -> Iterator[FeatureBu
     owners = np.concatenate(
         [own.by_name(np.array([name_code[name] for name in own.names], np.intp)) for own in each]
     )
-    if not (present := cells.present if len(events) else np.zeros(0, bool)).all():
-        cells, events, owners = cells[present], events[present], owners[present]
+    # A feature that is named but has no value gets an empty histogram, and so a missing rate.
     pairs, groups = compact((bucket_of_event * len(names))[events] + owners)
+    if not (present := cells.present if len(events) else np.zeros(0, bool)).all():
+        cells, events, groups = cells[present], events[present], groups[present]
     texts, text_codes = (cells.texts.values, cells.texts.codes) if cells.texts else ([], None)
     histograms = counted(groups, len(pairs), cells.numbers, texts, text_codes, scores[events])
 
@@ -147,10 +150,10 @@ def _buckets_of(parts: list[_Waiting], timeline: Timeline) -> Iterator[FeatureBu
     for key, low, high, count, score_sum, squares, left in zip(
         keys.tolist(), bounds, bounds[1:], *sums, strict=False
     ):
-        if not (count or left):
+        if not (high > low or left):
             continue
         own_names = map(names.__getitem__, (pairs[low:high] % max(len(names), 1)).tolist())
-        named = NamedHistograms(own_names, histograms.between(low, high)) if count else {}
+        named = NamedHistograms(own_names, histograms.between(low, high)) if high > low else {}
         start, version = divmod(key, len(versions))
         counts = FeatureCounts(int(count), score_sum, squares, named, int(left))
         yield FeatureBucket(start, start + timeline.width_at(start), versions[version], counts)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from scorewatch.errors import InvalidEvent
-from scorewatch.events.containers import column_names, exact_ids, is_column, is_unordered, listed
+from scorewatch.events.containers import as_mapping, column_names, exact_ids, is_column, is_unordered, listed
 from scorewatch.events.fields import FIELDS, OTHER, Kind, fields_of
 from scorewatch.events.protocol import MAX_CLASSES
 from scorewatch.events.values import (
@@ -124,6 +124,11 @@ def _feature_columns(given: dict[str, Any]) -> dict[Any, Column]:
     elif (
         names := column_names(features) or getattr(getattr(features, "dtype", None), "names", None)
     ) is None:
+        if _has_no_names(features):
+            raise BadValue(
+                "features has values but no names: give a data frame, or a mapping of name to column, "
+                "such as dict(zip(names, matrix.T))"
+            )
         return {}
     elif hasattr(features, "iloc"):
         pairs = [(name, _nth(features, position)) for position, name in enumerate(names)]
@@ -135,6 +140,15 @@ def _feature_columns(given: dict[str, Any]) -> dict[Any, Column]:
         column = Constant(values) if is_unordered(values) else _column(values, "features")
         columns[OTHER if name in columns else name] = column
     return columns
+
+
+def _has_no_names(features: Any) -> bool:
+    """Whether it is a matrix, or nothing but rows of bare values."""
+    if type(features) is list:
+        return bool(features) and all(
+            type(row) in (list, tuple) and row and as_mapping(row) is None for row in features
+        )
+    return len(getattr(features, "shape", ())) > 1
 
 
 def _column(values: Any, name: str) -> Column:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from datetime import date, datetime, timezone
 from typing import Any
 
@@ -19,6 +20,9 @@ _ISO_8601 = re.compile(
     r"(\d{4})-?(\d\d)-?(\d\d)"
     r"(?:[T ](\d\d)(?::?(\d\d)(?::?(\d\d)(?:[.,](\d+))?)?)?(?:Z|([+-]\d\d):?(\d\d)?)?)?"
 )
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
+# As Python and pandas print one.
+_DURATION = re.compile(r"(?=.)(?:(-?\d{1,9}) days?,? ?\+?)?(?:(\d\d?):(\d\d):(\d\d(?:\.\d+)?))?")
 
 
 def epoch_milliseconds(value: Any, field: str = "timestamp") -> int:
@@ -77,6 +81,32 @@ def _from_iso(text: str) -> datetime:
     *fields, decimals, offset_hours, offset_minutes = parts.groups("00")
     plain_time = "{}-{}-{}T{}:{}:{}".format(*fields) + f".{decimals:0<6.6}"
     return datetime.fromisoformat(f"{plain_time}{offset_hours:+>3}:{offset_minutes}")
+
+
+def standard_spelling(text: str) -> str:
+    """An ISO 8601 time in UTC with no zone, and midnight as its date. Any other text as it is.
+
+    >>> standard_spelling("2026-01-31T01:00:00+01:00"), standard_spelling("2026-01-31T12:30:00.500Z")
+    ('2026-01-31', '2026-01-31 12:30:00.5')
+    """
+    if _MOMENT.match(text):
+        with suppress(ValueError, OverflowError):
+            moment = _from_iso(text)
+            moment = (moment.astimezone(timezone.utc) if moment.tzinfo else moment).replace(tzinfo=None)
+            return str(moment).rstrip("0") if moment.microsecond else str(moment).removesuffix(" 00:00:00")
+    return text
+
+
+def spelled_seconds(text: str) -> float | None:
+    """The seconds in a printed duration, or None for any other text.
+
+    >>> spelled_seconds("-1 days +23:59:58.5"), spelled_seconds("2 days"), spelled_seconds("0:01:00")
+    (-1.5, 172800.0, 60.0)
+    """
+    if not (parts := _DURATION.fullmatch(text)):
+        return None
+    days, hours, minutes, seconds = map(float, parts.groups("0"))
+    return round(((days * 24 + hours) * 60 + minutes) * 60 + seconds, 6)
 
 
 def datetime_column_seconds(column: Any) -> list[float | None] | None:

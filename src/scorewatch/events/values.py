@@ -5,7 +5,7 @@ import re
 import reprlib
 from collections.abc import Sized
 from dataclasses import dataclass
-from datetime import date, datetime, time, timezone
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
 from typing import Any
@@ -41,7 +41,10 @@ def shown(value: object) -> str:
 
 
 def plain(value: Any) -> Any:
-    """A numpy, pandas or Arrow scalar as its Python equal, with their missing values as None."""
+    """A numpy, pandas or Arrow scalar as its Python equal, with their missing values as None.
+
+    A duration is its seconds, whatever its unit.
+    """
     if type(value) in (str, int, float, bool, list, dict) or value is None:
         return value
     kind = type(value).__name__
@@ -49,13 +52,15 @@ def plain(value: Any) -> Any:
         return None
     if kind in ("datetime64", "timedelta64"):
         # Units finer than Python's come out as integers.
-        return value.astype(f"{kind}[us]").item() if isinstance(value.item(), int) else value.item()
+        return plain(value.astype(f"{kind}[us]").item() if isinstance(value.item(), int) else value.item())
+    if isinstance(value, timedelta):
+        return value.total_seconds()
     if isinstance(value, Enum):
         return plain(value.value)
     if isinstance(value, Decimal) and value.is_nan():
         return math.nan
     if hasattr(value, "as_py"):
-        return value.as_py()
+        return plain(value.as_py())
     return value.tolist() if hasattr(value, "tolist") else value
 
 

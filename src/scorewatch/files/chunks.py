@@ -23,10 +23,8 @@ from scorewatch.files.columns.times import NO_TIME
 from scorewatch.files.findings import FileError
 
 MAX_CHUNKS = 10_000
-_WEEK = 7 * DAY
-_FIRST_MONDAY = 4 * DAY
 _ROUND_STEPS = (
-    *map(Step, (1, 10, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, _WEEK)),
+    *map(Step, (1, 10, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY)),
     *map(Step.of_months, (1, 3, 12)),
 )
 # Holds the predictions that have no time, when chunks are periods.
@@ -42,7 +40,7 @@ def _period_starts(step: Step, seconds: NDArray[np.int64]) -> NDArray[np.int64]:
     if step.months:
         days, positions = np.unique(seconds // DAY, return_inverse=True)
         return np.array([step.period_at(day * DAY)[0] for day in days.tolist()], np.int64)[positions]
-    return seconds - (seconds - (0 if step.seconds % _WEEK else _FIRST_MONDAY)) % step.seconds
+    return np.asarray(step.fixed_start(seconds))
 
 
 @dataclass

@@ -26,7 +26,7 @@ _LONG_COLUMN = 32
 
 
 def features_of_rows(rows: list[Any]) -> Features | None:
-    """From one mapping a prediction. None if no feature has a value."""
+    """From one mapping a prediction. None if no feature is named."""
     if set(map(type, rows)) != {dict}:
         rows = list(map(feature_mapping, rows))
     elif len(rows[0]) > 1 and len(set(map(len, rows))) == 1:
@@ -40,8 +40,9 @@ def features_of_rows(rows: list[Any]) -> Features | None:
     values = list(chain.from_iterable(row.values() for row in rows))
     given, owners = distinct_values(list(chain.from_iterable(rows)), len(values))
     events = np.repeat(np.arange(len(rows), dtype=np.int32), list(map(len, rows)))
-    if (found := _read(values, len(values))) is None:
+    if not values:
         return None
+    found = _read(values, len(values))
     # The commonest come first, and so get the last places under the limit.
     sizes = np.bincount(owners)
     by_size = np.argsort(-sizes, kind="stable")
@@ -50,8 +51,7 @@ def features_of_rows(rows: list[Any]) -> Features | None:
     return Features(len(rows), names, found[order], sizes[by_size], events[order])
 
 
-def features_of_columns(columns: Mapping[Any, Column], length: int) -> Features | None:
-    """None if no feature has a value."""
+def features_of_columns(columns: Mapping[Any, Column], length: int) -> Features:
     if (values := len(columns) * length) > MOST_FEATURE_VALUES:
         raise TooLarge(
             f"the features come to {values:,} values, and a request may have {MOST_FEATURE_VALUES:,}: "
@@ -60,17 +60,9 @@ def features_of_columns(columns: Mapping[Any, Column], length: int) -> Features 
     names = _names(list(columns))
     if length < _LONG_COLUMN:
         cells = _read(list(chain.from_iterable(as_list(own, length) for own in columns.values())), values)
-        return Features(length, names, cells) if cells else None
-    read = [
-        (name, cells)
-        for name, own in zip(names, columns.values(), strict=True)
-        if (cells := _read(own, length))
-    ]
-    if not read:
-        return None
-    return Features(
-        length, [name for name, _ in read], joined_cells([own for _, own in read], [length] * len(read))
-    )
+    else:
+        cells = joined_cells([_read(own, length) for own in columns.values()], [length] * len(names))
+    return Features(length, names, cells)
 
 
 def _names(given: list[Any]) -> list[str]:
@@ -83,11 +75,11 @@ def _names(given: list[Any]) -> list[str]:
     return names
 
 
-def _read(column: Column, length: int) -> FeatureColumn | None:
+def _read(column: Column, length: int) -> FeatureColumn:
     if (numbers := _plain_numbers(column)) is not None:
         if not (is_finite := np.isfinite(numbers)).all():
             numbers = np.where(is_finite, numbers, np.nan)
-        return FeatureColumn(numbers) if is_finite.any() else None
+        return FeatureColumn(numbers)
     floats = None
     if type(column) is list and float in (kinds := list(map(type, column))):
         # Floats are nearly all distinct, so they do not go the slow way, value by value.
@@ -105,7 +97,7 @@ def _read(column: Column, length: int) -> FeatureColumn | None:
     codes = [known.setdefault(value, len(known)) if type(value) is str else ABSENT for value in values]
     if known:
         found.texts = Names(list(known), np.array(codes, np.min_scalar_type(-len(known) - 1))[positions])
-    return found if known or found.numbers is not None else None
+    return found if known or found.numbers is not None else FeatureColumn(np.full(length, np.nan))
 
 
 def _plain_numbers(column: Column) -> Array | None:
@@ -129,6 +121,12 @@ def _plain_numbers(column: Column) -> Array | None:
         return None
 
 
+def _as_written(number: float) -> float:
+    """The 0.1 that a float32 stands for, and not 0.10000000149."""
+    is_narrow = not number.is_integer() and float(np.float32(number)) == number
+    return float(str(np.float32(number))) if is_narrow else number
+
+
 def with_categories(batch: Predictions, names: Collection[str]) -> Predictions:
     """With the numbers of these features as text."""
     if not (names and (features := batch.features)) or (given := features.cells.numbers) is None:
@@ -137,7 +135,7 @@ def with_categories(batch: Predictions, names: Collection[str]) -> Predictions:
     numbers, positions = np.unique(given[chosen], return_inverse=True)
     texts = features.cells.texts or Names([], np.full(len(given), ABSENT))
     known = {text: code for code, text in enumerate(texts.values)}
-    spelled = (name_text(own, "feature") for own in numbers.tolist())
+    spelled = (name_text(_as_written(own), "feature") for own in numbers.tolist())
     translation = np.array([known.setdefault(text, len(known)) for text in spelled], np.int32)
     codes = texts.codes.astype(np.int32)
     codes[chosen] = translation[positions]

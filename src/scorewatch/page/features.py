@@ -10,6 +10,7 @@ import numpy as np
 from scorewatch.analysis.causes import LEAST_IMPACT, has_changed, what_changed
 from scorewatch.analysis.drift import reference_of
 from scorewatch.analysis.features import Side, feature_metrics, shared_bins, side_of
+from scorewatch.analysis.spellings import alike
 from scorewatch.counts.features import FeatureCounts
 from scorewatch.counts.scope import Scope, scope_of
 from scorewatch.errors import InvalidQuery
@@ -88,10 +89,10 @@ def _of_all_segments(scope: Scope) -> Scope:
 
 
 def _bars(name: str, before: Side, since: Side) -> list[Bar]:
-    both = [before.histogram(name), since.histogram(name)]
-    bins = shared_bins(both, _RANGES, both)
+    both = alike(name, before.counts, since.counts)
+    bins = shared_bins(both, _RANGES, both, with_tail=False)
     counts = bins.counted(both)[:, 0]
-    totals = [max(side.predictions, side.counts.predictions) for side in (before, since)]
+    totals = [before.total, since.total]
     counts = np.column_stack([counts, totals - counts.sum(axis=1)])
     names = ["" if bins.is_hashed else str(category) for category in bins.categories]
     labels = [*_ranges(bins), *names, "(other)", "(missing)"]
@@ -129,7 +130,7 @@ def _ranges(bins: Binning) -> list[str]:
 
     def between(low: float, high: float) -> str:
         if high in after:
-            return f"about {text(low)}" if bins.cleared_bits else text(low)
+            return text(low) if bins.grid.is_exact else f"about {text(low)}"
         return f"{'over ' if low in after else ''}{text(low)} to under {text(high)}"
 
     last = f"{'over' if cuts[-1] in after else 'from'} {text(cuts[-1])}"

@@ -7,6 +7,7 @@ from msgspec.structs import replace as amended
 
 from scorewatch.analysis.causes import has_changed, what_changed
 from scorewatch.analysis.features import Side, is_like_an_id
+from scorewatch.analysis.spellings import readings
 from scorewatch.counts.features import FeatureCounts
 from scorewatch.counts.reference import configured_period, period_before
 from scorewatch.counts.scope import Scope, as_datetime
@@ -16,6 +17,7 @@ from scorewatch.rows.sample import Sample, Values, sample
 from scorewatch.rows.slices import error_slices
 from scorewatch.rows.table import RowTable
 from scorewatch.stats.additive import additive_impacts
+from scorewatch.stats.precision import shared_grid
 
 _BINS = 20
 _FEWEST_ROWS = 30
@@ -79,9 +81,11 @@ def _feature_changes(table: RowTable, before: Sample, after: Sample) -> tuple[li
         elif is_like_an_id(old.histogram(name)) or len(values.categories) > 0.9 * len(values.codes):
             sentences[name] = "Nearly every value differs, as for an id."
         else:
+            grid = shared_grid([old.histogram(name), new.histogram(name)])
+            values = values.alike(readings(name, [old.counts, new.counts]), grid)
             bins[name] = values.binned(earlier, _BINS).bins
             if has_changed(name, old, new):
-                clause = what_changed(name, old, new, values.numbers[later])
+                clause = what_changed(name, old, new, [values.numbers[earlier], values.numbers[later]])
                 sentences[name] = f"{clause[0].upper()}{clause[1:]}."
     changed = bins.keys() & sentences.keys()
     notes = [] if changed else ["No feature has changed by more than chance."]

@@ -9,8 +9,9 @@ from scorewatch.rows.columns import NUMBER, SEGMENT, TEXT
 from scorewatch.rows.table import RowTable, sample_of
 from scorewatch.stats.arrays import Array, object_array
 from scorewatch.stats.binning import number_cuts
-from scorewatch.stats.histogram_arrays import of_values
+from scorewatch.stats.histogram_arrays import Readings, of_values
 from scorewatch.stats.histograms import FeatureHistogram
+from scorewatch.stats.precision import Grid
 
 _MOST_ROWS, _MOST_CELLS = 100_000, 2_500_000
 Sample = dict[str, Array]
@@ -50,6 +51,15 @@ class Values(NamedTuple):
         """Of the rows between each two bounds. They sum no scores."""
         codes = np.where(self.categories == "", -1, np.arange(len(self.categories)))[self.codes]
         return of_values(self.numbers, self.categories.tolist(), codes, np.zeros(len(codes)), bounds)
+
+    def alike(self, readings: Readings, grid: Grid) -> "Values":
+        """With each value spelled in one way, and to one precision."""
+        read = [readings.get(text, text) for text in self.categories.tolist()]
+        numbers = np.array([own if isinstance(own, float) else np.nan for own in read])[self.codes]
+        numbers = np.where(np.isnan(numbers), self.numbers, numbers)
+        texts, codes = distinct_values([own if isinstance(own, str) else "" for own in read], len(read))
+        numbers = grid.edges(numbers) if grid.is_rounded else numbers
+        return Values(numbers, codes[self.codes], object_array(texts))
 
     def binned(self, basis: slice, parts: int) -> "Binned":
         """The ranges have about equal numbers of the `basis` rows. The categories are the commonest."""

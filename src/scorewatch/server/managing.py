@@ -21,7 +21,9 @@ _TIME = "Of the prediction. Epoch seconds or milliseconds, or ISO 8601."
 
 class _AlarmFilter(StrictBody):
     id: str | None = Field(default=None, description="Of one alarm that fires.")
-    version: str | None = Field(default=None, description="Left out, every version.")
+    version: str | None = Field(
+        default=None, description="Left out, every version.", strict=False, coerce_numbers_to_str=True
+    )
     kind: str | None = Field(default=None, description="Left out, every kind of alarm.")
 
 

@@ -1,34 +1,39 @@
 """A few shared bins, in which histograms of one feature can be compared."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from scorewatch.stats.arrays import Array
-from scorewatch.stats.histograms import Bins, FeatureHistogram, cleared, hashed
+from scorewatch.stats.histograms import Bins, FeatureHistogram, hashed
+from scorewatch.stats.precision import Grid
+
+# Rarer categories share a bin with those never seen. By itself, that bin would fill on steady data too.
+_SURELY_SEEN = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Binning:
-    """In order: the ranges of numbers, each common category, and all other categories together."""
+    """In order: the ranges of numbers, the known categories, and all other categories together."""
 
-    # A range starts at each cut. Numbers are compared with these bits cleared.
+    # A range starts at each cut.
     cuts: Array
-    cleared_bits: int
-    # The position of each common category, or of each hashed bin.
+    grid: Grid
+    # The position of each known category, or of each hashed bin. The rarer ones may share theirs.
     categories: dict[str | int, int]
     is_hashed: bool
 
-    @property
+    @cached_property
     def size(self) -> int:
-        return len(self.cuts) + len(self.categories) + 2
+        return len(self.cuts) + max(self.categories.values(), default=-1) + 3
 
     def of_numbers(self, numbers: Array) -> Array:
-        places: Array = self.cuts.searchsorted(cleared(numbers, self.cleared_bits), side="right")
+        places: Array = self.cuts.searchsorted(self.grid.edges(numbers), side="right")
         return places
 
     def of_categories(self, categories: Array) -> Array:
-        keys, other = hashed(categories) if self.is_hashed else categories, len(self.categories)
+        keys, other = hashed(categories) if self.is_hashed else categories, self.size - len(self.cuts) - 2
         return (
             np.array([self.categories.get(key, other) for key in keys.tolist()], np.intp) + len(self.cuts) + 1
         )
@@ -49,21 +54,22 @@ class Binning:
         return np.stack([own.reshape(-1, self.size) for own in totals], axis=1, dtype=np.float64)
 
 
-def binning_of(basis: list[FeatureHistogram], parts: int, bits: int, is_hashed: bool) -> Binning:
-    """About `parts` ranges of equal counts, and twice as many categories. Each of `basis` weighs the same.
+def binning_of(basis: list[FeatureHistogram], parts: int, tail: int, grid: Grid, is_hashed: bool) -> Binning:
+    """About `parts` ranges of equal counts, and a bin each for twice as many of the commonest categories.
 
-    `bits` and `is_hashed` must be those of the coarsest histogram that will be counted.
+    The next commonest share `tail` more bins. Each of `basis` weighs the same. `grid` and `is_hashed` must
+    suit every histogram that will be counted.
     """
-    numbers, shares = _pooled([(cleared(own.numbers.values, bits), own.numbers) for own in basis])
-    names, sizes = _pooled(
-        [
-            (hashed(own.categories.values) if is_hashed else own.categories.values, own.categories)
-            for own in basis
-        ]
-    )
-    common = names[np.argsort(-sizes, kind="stable")[: None if is_hashed else 2 * parts]]
-    places = {name: place for place, name in enumerate(common.tolist())}
-    return Binning(number_cuts(numbers, shares, parts), bits, places, is_hashed)
+    numbers, shares, _ = _pooled([(grid.edges(own.numbers.values), own.numbers) for own in basis])
+    named = [own.categories for own in basis]
+    names, sizes, counts = _pooled([(hashed(own.values) if is_hashed else own.values, own) for own in named])
+    order = np.argsort(-sizes, kind="stable")
+    common, rest = np.split(order, [len(order) if is_hashed else 2 * parts])
+    rest = rest[(counts[rest] >= _SURELY_SEEN) & (tail > 0)]
+    groups = np.arange(len(rest)) * min(tail, len(rest)) // max(len(rest), 1)
+    positions = [*range(len(common)), *(len(common) + groups).tolist()]
+    places = dict(zip(names[np.append(common, rest)].tolist(), positions, strict=True))
+    return Binning(number_cuts(numbers, shares, parts), grid, places, is_hashed)
 
 
 def number_cuts(values: Array, weights: Array, parts: int) -> Array:
@@ -78,8 +84,11 @@ def number_cuts(values: Array, weights: Array, parts: int) -> Array:
     return np.unique(np.concatenate([values[crossing[crossing < len(values)]], heavy, above]))
 
 
-def _pooled(parts: list[tuple[Array, Bins]]) -> tuple[Array, Array]:
+def _pooled(parts: list[tuple[Array, Bins]]) -> tuple[Array, Array, Array]:
+    """The distinct values, each with the sum of its shares and of its counts."""
     if not (parts := [(values, bins) for values, bins in parts if len(bins)]):
-        return np.zeros(0), np.zeros(0)
+        return np.zeros(0), np.zeros(0), np.zeros(0)
     values, places = np.unique(np.concatenate([values for values, _ in parts]), return_inverse=True)
-    return values, np.bincount(places, np.concatenate([bins.counts / bins.counts.sum() for _, bins in parts]))
+    shares = np.concatenate([bins.counts / bins.counts.sum() for _, bins in parts])
+    counts = np.concatenate([bins.counts for _, bins in parts])
+    return values, np.bincount(places, shares), np.bincount(places, counts)

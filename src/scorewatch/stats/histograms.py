@@ -1,11 +1,16 @@
 """Histograms of a feature's values. They need no set-up, and merge exactly, in any order.
 
 A number's bin is its float64 with the last bits cleared. Bits are cleared until few enough bins are occupied,
-as in Prometheus's native histograms, so a feature with few distinct values is counted exactly. A category is
-its own bin; when there are too many, they are all hashed into a fixed number of bins instead.
+as in Prometheus's native histograms, so a feature with few distinct values is counted exactly. Bins with only
+a value or two have a wider limit, so that scattered outliers do not blur the bulk. The roundest numbers are
+also counted by themselves, as a feature that breaks is mostly stuck at one of those.
+
+A category is its own bin; when there are too many, they are all hashed into a fixed number of bins instead.
 
 Each bin also sums the model's scores, to tell how the score depends on the feature. This is storage format.
 """
+
+import re
 
 import numpy as np
 from msgspec import Struct
@@ -13,9 +18,13 @@ from xxhash import xxh32_intdigest
 
 from scorewatch.stats.arrays import Array
 
-MOST_NUMBER_BINS = 192
+MOST_NUMBER_BINS = 1024
+MOST_CROWDED_BINS, CROWDED_FROM = 192, 4
+ROUND_NUMBERS = 32
 MOST_CATEGORIES = 256
+# Dates have as many again. Format 2 spelled them in other ways, and its hashes must not be taken for theirs.
 HASHED_BINS = 128
+_DATE = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d:[\d.]+)?")
 
 
 class Bins(Struct, frozen=True, array_like=True, gc=False):
@@ -40,6 +49,8 @@ class FeatureHistogram(Struct, frozen=True, omit_defaults=True, gc=False):
     number_sum: float = 0.0
     # Its values are text, or small integers once they are hashed.
     categories: Bins = NO_BINS
+    # Exact counts of a few of `numbers`, once bits are cleared. Empty if any part was stored by format 2.
+    round_numbers: Bins = NO_BINS
 
     @property
     def is_hashed(self) -> bool:
@@ -74,4 +85,5 @@ def hashed(categories: Array) -> Array:
     if categories.dtype != object:
         return categories
     digests = np.fromiter(map(xxh32_intdigest, map(str.encode, categories)), np.uint32, len(categories))
-    return (digests % HASHED_BINS).astype(np.uint8)
+    is_date = np.fromiter(map(bool, map(_DATE.fullmatch, categories)), bool, len(categories))
+    return np.asarray(digests % HASHED_BINS + HASHED_BINS * is_date, np.uint8)

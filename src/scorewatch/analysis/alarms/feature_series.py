@@ -6,12 +6,18 @@ import numpy as np
 
 from scorewatch.analysis.alarms.history import ModelHistory
 from scorewatch.analysis.features import is_like_an_id
+from scorewatch.analysis.spellings import is_spelled_beyond_recall, readings
 from scorewatch.counts.features import FeatureBucket, serials, summed
 from scorewatch.counts.timeline import DAY, HOUR
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.binning import Binning, binning_of
 from scorewatch.stats.drift import DECILES
+from scorewatch.stats.histogram_arrays import Readings, respelled
 from scorewatch.stats.histograms import EMPTY
+from scorewatch.stats.precision import shared_grid
+
+# For the categories past the commonest. The alarms allow for the noise that each bin adds.
+_TAIL_BINS = 100
 
 
 class FeatureSeries(NamedTuple):
@@ -64,41 +70,53 @@ def feature_series(history: ModelHistory, version: str, reach_before: float) -> 
         return None
     has_counts = np.array([bucket is not None for bucket in buckets])
     filled = list(filter(None, buckets))
-    binnings = _binnings(filled)
+    binnings, spellings = _binnings(filled)
     table = np.zeros((len(rows), sum(binning.size for binning in binnings.values())))
-    table[has_counts] = _binned(filled, binnings)
+    table[has_counts] = _binned(filled, binnings, spellings)
     bounds = np.cumsum([binning.size for binning in binnings.values()])
     counts = dict(zip(binnings, np.split(table, bounds[:-1], axis=1), strict=False))
     first_own_row = int(starts[rows].searchsorted(own_starts[0]))
     return FeatureSeries(starts[rows], ends[rows], predictions[rows], counts, buckets, first_own_row)
 
 
-def _binnings(buckets: list[FeatureBucket]) -> dict[str, Binning]:
+def _binnings(buckets: list[FeatureBucket]) -> tuple[dict[str, Binning], dict[str, Readings]]:
     """They suit the buckets before today, or before this hour, so they seldom change and can be kept."""
     age = buckets[-1].start - buckets[0].start
     step = next((step for step in (DAY, HOUR) if age >= 2 * step), None)
     edge = np.inf if step is None else buckets[-1].start // step * step
     older = [bucket for bucket in buckets if bucket.start < edge]
-    basis = older[0].cached(("basis", buckets[-1].version), serials(older), lambda: summed(older)).histograms
-    newer = summed(buckets[len(older) :]).histograms
-    both = {name: (own, newer.get(name, EMPTY)) for name, own in basis.items() if not is_like_an_id(own)}
-    coarsest = {
-        name: (max(old.cleared_bits, new.cleared_bits), old.is_hashed or new.is_hashed)
-        for name, (old, new) in both.items()
+    basis = older[0].cached(("basis", buckets[-1].version), serials(older), lambda: summed(older))
+    sides = basis, summed(buckets[len(older) :])
+    spellings = {
+        name: readings(name, sides)
+        for name, own in basis.histograms.items()
+        if not (is_like_an_id(own) or is_spelled_beyond_recall(name, sides))
     }
-    return older[0].cached(
+    both = {
+        name: [respelled(side.histograms.get(name, EMPTY), own) for side in sides]
+        for name, own in spellings.items()
+    }
+    coarsest = {name: (shared_grid(own), any(one.is_hashed for one in own)) for name, own in both.items()}
+    binnings = older[0].cached(
         ("binnings", buckets[-1].version),
-        (serials(older), tuple(coarsest.items())),
-        lambda: {name: binning_of([basis[name]], DECILES, *own) for name, own in coarsest.items()},
+        (serials(older), tuple(coarsest.items()), tuple(tuple(own.items()) for own in spellings.values())),
+        lambda: {
+            name: binning_of(both[name][:1], DECILES, _TAIL_BINS, *own) for name, own in coarsest.items()
+        },
     )
+    return binnings, spellings
 
 
-def _binned(buckets: list[FeatureBucket], binnings: dict[str, Binning]) -> Array:
+def _binned(
+    buckets: list[FeatureBucket], binnings: dict[str, Binning], spellings: dict[str, Readings]
+) -> Array:
     """A row for each bucket, with every feature's bins side by side. A bucket keeps its row."""
     name, inputs = ("binned", buckets[-1].version), next(iter(binnings.values()), 0)
     stale = [bucket for bucket in buckets if not bucket.has_cached(name, inputs)]
     parts = [
-        binning.counted([bucket.counts.histograms.get(feature, EMPTY) for bucket in stale])[:, 0]
+        binning.counted(
+            [respelled(own.counts.histograms.get(feature, EMPTY), spellings[feature]) for own in stale]
+        )[:, 0]
         for feature, binning in binnings.items()
         if stale
     ]

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from scorewatch.events.features import UNREADABLE
+from scorewatch.events.times import spelled_seconds
 from scorewatch.files.batches import objects
 from scorewatch.files.columns import cells
 from scorewatch.files.columns.categories import Categories
@@ -28,6 +30,23 @@ def _category(text: str) -> str | None:
     return None if is_no_value(text) and text != "none" else cells.trimmed(text)
 
 
+def _has_durations(sample: list[str]) -> bool:
+    """As pandas writes them. A bare 12:30:00 may be a time of day."""
+    return any("day" in text for text in sample) and None not in map(spelled_seconds, sample)
+
+
+def _duration(text: str | None) -> float | str | None:
+    return text and (_category(text) if (seconds := spelled_seconds(text)) is None else seconds)
+
+
+def _has_lists(sample: list[str]) -> bool:
+    return bool(sample) and all(map(cells.is_nested, sample))
+
+
+def _list(text: str) -> str | None:
+    return UNREADABLE if cells.is_nested(text) else _category(text)
+
+
 class Features:
     """No value refuses its row. Text among numbers stays text, as it would from the SDK."""
 
@@ -39,15 +58,19 @@ class Features:
             table.findings.note(
                 f"{table.name}: column {column} has its numbers as strings, so they are categories."
             )
+        rest = {name: each for name, each in columns.items() if name not in self._numeric | self._strings}
+        self._durations = {name: each for name, each in rest.items() if _has_durations(table.sample(each))}
         self._categories = {
-            name: Categories(table, each, _category).with_types()
-            for name, each in columns.items()
-            if name not in self._numeric | self._strings
+            name: Categories(table, each, _list if _has_lists(table.sample(each)) else _category).with_types()
+            for name, each in rest.items()
+            if name not in self._durations
         }
 
     def read(self, block: Block) -> dict[str, NDArray[Any]]:
         features = {name: column.read(block) for name, column in self._categories.items()}
         features |= {name: objects(block.texts(column.field)) for name, column in self._strings.items()}
+        for name, column in self._durations.items():
+            features[name] = objects(list(map(_duration, block.texts(column.text))))
         odd = block.with_own_refusals()
         found = self._numbers.read_all(list(self._numeric.values()), odd)
         for (name, column), numbers in zip(self._numeric.items(), found, strict=True):

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import duckdb
 
+from scorewatch.events.features import NO_VALUE
+
 Database = duckdb.DuckDBPyConnection
 
-# What R, pandas, Excel and databases write for no value.
-NO_VALUE = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"}
 _MEGABYTES = 160
 _MEGABYTES_A_COLUMN = 2
 _MEGABYTES_A_KILOBYTE = 100
