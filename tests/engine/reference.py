@@ -166,10 +166,11 @@ def multiclass_answers(pairs):
         ranked = sorted(event["scores"], key=lambda name: (-event["scores"][name], name))
         row = confusion.setdefault(label, {})
         row[ranked[0]] = row.get(ranked[0], 0) + 1
-        places.append(ranked.index(label) + 1 if label in ranked else math.inf)
+        own = event["scores"].get(label)
+        places.append([at for at, name in enumerate(ranked, 1) if event["scores"][name] == own] or [math.inf])
     return confusion, {
-        "top_k_accuracy@2": mean([place <= 2 for place in places]),
-        "ndcg@2": mean([1 / math.log2(place + 1) if place <= 2 else 0 for place in places]),
+        "top_k_accuracy@2": mean([mean([place <= 2 for place in tied]) for tied in places]),
+        "ndcg@2": mean([mean([(place <= 2) / math.log2(place + 1) for place in tied]) for tied in places]),
     }
 
 

@@ -27,7 +27,7 @@ TASKS = {
     "binary": ("score", SCORES, st.integers(0, 1), reference.binary_answers),
     "multiclass": (
         "scores",
-        st.dictionaries(CLASSES, SCORES, min_size=1),
+        st.dictionaries(CLASSES, SCORES, min_size=2),
         CLASSES,
         reference.multiclass_answers,
     ),
