@@ -6,7 +6,7 @@ import tomllib
 import numpy as np
 import pytest
 
-from scorewatch import Monitor
+from scorewatch import InvalidQuery, Monitor
 from scorewatch.analysis.reports.report import full_report
 from scorewatch.cluster.routing import shards_of
 from scorewatch.cluster.wire import MESSAGE_BYTES, BlobKey, joined, pieces_of, read_key
@@ -214,7 +214,7 @@ def test_a_value_that_one_shard_had_to_fold_is_not_shown_with_part_of_its_count(
     assert sorted(counts.values()) == [20] * 5 + [340]
 
 
-def test_past_the_limit_on_slices_each_segment_stays_exact_and_a_combination_warns():
+def test_past_the_limit_on_slices_each_segment_stays_exact_and_a_combination_is_refused():
     cluster = MemoryCluster({"limits": {"slices": 20, "segment_values": 10}}, Clock(), shards=3)
     ids = list(range(2_100))
     segments = {"shop": [at % 7 for at in ids], "plan": [at % 10 for at in ids], "user": ids}
@@ -226,8 +226,17 @@ def test_past_the_limit_on_slices_each_segment_stays_exact_and_a_combination_war
     assert sum(segment_counts(snapshot, "user").values()) == report_of(snapshot)["confusion"]["tp"] == 2_100
     one = report_of(snapshot, segments={"plan": 3})
     assert (one["confusion"]["tp"], one["warnings"]) == (210, [])
-    assert "limits.slices" in report_of(snapshot, segments={"plan": 3, "shop": 1})["warnings"][0]["message"]
+    with pytest.raises(InvalidQuery, match=r"limits\.slices"):
+        report_of(snapshot, segments={"plan": 3, "shop": 1})
     assert "limits.segment_values" in report_of(snapshot)["warnings"][0]["message"]
+
+
+def test_labels_of_minus_one_count_for_nothing_though_only_another_shard_has_a_zero():
+    cluster = MemoryCluster(None, Clock(), shards=3)
+    cluster.send("m", "predictions", {"id": list(range(30)), "score": 0.9})
+    cluster.send("m", "labels", {"id": list(range(30)), "label": [0, 1, 1, 1, *[-1] * 26]})
+    cluster.work()
+    assert report_of(cluster.snapshot("m"))["confusion"] == {"tn": 0, "fp": 1, "fn": 0, "tp": 3}
 
 
 def test_orphan_labels_on_all_shards_together_keep_no_real_class_out():

@@ -134,11 +134,14 @@ def _read(tables: list[Table], options: FileOptions, findings: Findings, needs_b
     fields = {"ranking": of_rankings, "value": of_values}.get(output or "", of_classes)(
         files[0], files[-1], options
     )
+    # Labels that are paired by position take their predictions' ids.
     made_up = MadeUpIds(files[0])
     readers = [
         LongFormReader(file, options)
         if file.roles.item
-        else RowReader(file, fields, made_up, takes_lone_labels=not needs_both)
+        else RowReader(
+            file, fields, MadeUpIds(file) if file.ids else made_up, takes_lone_labels=not needs_both
+        )
         for file in files
     ]
     checks.check_unique(files[0], files[-1], is_named=bool(options.id))

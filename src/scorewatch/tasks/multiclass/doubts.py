@@ -16,7 +16,14 @@ from scorewatch.stats.arrays import Array
 from scorewatch.tasks.base import Doubt, Task
 from scorewatch.tasks.checks import grid_of
 from scorewatch.tasks.doubts import versions_of
-from scorewatch.tasks.multiclass.tables import CONFUSION, PREDICTED, RANKS, UNSCORED, class_score_table
+from scorewatch.tasks.multiclass.tables import (
+    AUC_SUPPORT,
+    CONFUSION,
+    PREDICTED,
+    RANKS,
+    UNSCORED,
+    class_score_table,
+)
 from scorewatch.tasks.multiclass.ties import unaveraged_ties
 from scorewatch.tasks.warnings import LEAST_SHARE_OF_A_CODE
 
@@ -204,6 +211,9 @@ def _cutoff(key: str) -> int:
 
 def _short_lists(task: Task, totals: Totals, scored: float) -> Iterator[Doubt]:
     (lengths,), counts = totals.cells(UNSCORED)
+    if not len(counts) and totals.dense(RANKS)[0] and (covered := totals.dense(AUC_SUPPORT).sum()):
+        # Format 1 did not count the lengths, so their mean stands for them.
+        lengths, counts = np.array([round(_scored_classes(task, totals).total() / covered)]), np.ones(1)
     if not (counts[lengths < len(task.classes)] > 0).any():
         return
     # A list of all the model's classes is not short. The label is then a class that the model does not know.
