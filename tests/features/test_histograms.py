@@ -113,6 +113,13 @@ def test_merging_equals_counting_at_once(seed, wild, distinct):
     assert len(whole.categories) <= histograms.MOST_CATEGORIES
 
 
+@pytest.mark.parametrize(("count", "most_bytes"), [(1, 32), (1000, 17_100), (2000, 5_000), (100_000, 3_500)])
+def test_the_room_that_a_histogram_takes(count, most_bytes):
+    numbers = np.random.default_rng(0).normal(size=count)
+    counted = histogram_arrays.counted(np.zeros(count, int), 1, numbers, [], None, numbers)
+    assert counted.between(0, 1).nbytes <= most_bytes
+
+
 def test_an_id_and_a_change_of_type_are_reported_and_harm_nothing_else():
     def period(first, age):
         ids = [f"u{number}" for number in range(first, first + 1000)]

@@ -33,7 +33,7 @@ SAME = {
     "iso_date": (DAYS.tz_localize("UTC").tz_convert("Asia/Tokyo"), DAYS.strftime("%Y-%m-%dT%H:%M:%SZ")),
 }
 CODES = ["flag_as_a_code", "rate_as_a_code"]
-WRITTEN = 1_798_756_316
+WRITTEN = 1_798_757_176
 
 
 @pytest.mark.parametrize("order", [(0, 1), (1, 0)])
@@ -66,7 +66,9 @@ def test_near_numbers_that_do_differ_stay_apart():
     assert all(own["ks"].value > 0.15 for own in features_between(before, after).features.values())
 
 
-@pytest.mark.parametrize(("model", "undefined"), [("sent", {"zip", "born"}), ("logged", {"born"})])
+@pytest.mark.parametrize(
+    ("model", "undefined"), [("sent", {"zip", "born"}), ("logged", {"born"}), ("replayed", set())]
+)
 def test_features_of_format_2_show_no_drift_against_the_same_data(tmp_path, model, undefined):
     (tmp_path / "scorewatch.db").write_bytes(lzma.decompress(write_format_2.STORE.read_bytes()))
     frame = write_format_2.frame().drop(columns=["wait"] * (model == "sent"))
@@ -80,7 +82,7 @@ def test_features_of_format_2_show_no_drift_against_the_same_data(tmp_path, mode
             report = monitor.report(model, window="2d")
             found = {name: own["psi"].value for name, own in report.features.items()}
             assert found == {name: None if name in undefined else pytest.approx(0) for name in frame}
-            assert any("earlier release" in note and "'born'" in note for note in report.notes)
+            assert any("earlier release" in note for note in report.notes) == bool(undefined)
             assert [alarm.message for alarm in monitor.alarms() if alarm.feature] == []
     with Monitor(config, tmp_path, clock) as monitor:
         monitor.log_predictions(model, range(30_000, 36_000), score=0.5, features={"code": "205"})

@@ -1,17 +1,20 @@
 """Wrote format-2.db.xz, when run from the checkout's root by the Python of release 2560c9b."""
 
 import lzma
+import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
 import urllib.request
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from scorewatch import Client
+from scorewatch import Client, Monitor
 
 STORE = Path(__file__).with_name("format-2.db.xz")
 COUNT = 1500
@@ -43,17 +46,23 @@ def main(port=18765):
     command = [sys.executable, "-m", "scorewatch"]
     with subprocess.Popen([*command, "serve", "--data-dir", folder, "--port", str(port)]) as server:
         try:
-            time.sleep(15)
+            time.sleep(25)
             urllib.request.urlopen(f"{url}/v1/models").close()
             table.drop(columns="wait").to_parquet(file := folder / "log.parquet")
             subprocess.run([*command, "send", file, "--model=sent", "--feature=*", "--url", url], check=True)
+            scores = table.pop("score")
             with Client(url) as client:
-                client.log_predictions("logged", table.index, score=table.pop("score"), features=table)
+                client.log_predictions("logged", table.index, score=scores, features=table)
         finally:
             server.terminate()
-    (database,) = folder.glob("*.db")
+    # A copy of an open store, as a crash leaves it: this model is only in the journal.
+    with Monitor(data_dir=folder) as monitor:
+        monitor.log_predictions("replayed", table.index, score=scores, features=table)
+        database = shutil.copytree(folder, Path(tempfile.mkdtemp()) / "copy") / "scorewatch.db"
+    with closing(sqlite3.connect(database)) as connection:
+        connection.execute("VACUUM")
     STORE.write_bytes(lzma.compress(database.read_bytes()))
-    print(database.name, time.time())
+    print(time.time())
 
 
 if __name__ == "__main__":

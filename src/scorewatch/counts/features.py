@@ -136,14 +136,14 @@ class FeatureBucket:
         own, saved = stored.counts, stored.counts.histograms
         counts = FeatureCounts(**asdict(own))
         counts = (
-            of_format_2(counts)
+            _of_format_2(counts)
             if isinstance(saved, dict)
             else replace(counts, histograms=NamedHistograms(*saved))
         )
         return FeatureBucket(stored.start, stored.end, stored.version, counts)
 
 
-def of_format_2(counts: FeatureCounts) -> FeatureCounts:
+def _of_format_2(counts: FeatureCounts) -> FeatureCounts:
     """With its categories spelled by today's rules."""
 
     def anew(histogram: FeatureHistogram) -> FeatureHistogram:

@@ -128,6 +128,7 @@ def _buckets_of(parts: list[_Waiting], timeline: Timeline) -> Iterator[FeatureBu
 
     firsts = np.cumsum([0, *(len(part.seconds) for part in parts)]).tolist()
     each = [part.features for part in parts]
+    has_format_2 = any(own.is_format_2 for own in each)
     cells = joined_cells([own.cells for own in each], [own.cell_count for own in each])
     events = np.concatenate(
         [own.by_event(np.arange(own.events) + first) for own, first in zip(each, firsts, strict=False)]
@@ -155,5 +156,5 @@ def _buckets_of(parts: list[_Waiting], timeline: Timeline) -> Iterator[FeatureBu
         own_names = map(names.__getitem__, (pairs[low:high] % max(len(names), 1)).tolist())
         named = NamedHistograms(own_names, histograms.between(low, high)) if high > low else {}
         start, version = divmod(key, len(versions))
-        counts = FeatureCounts(int(count), score_sum, squares, named, int(left))
+        counts = FeatureCounts(int(count), score_sum, squares, named, int(left), has_format_2)
         yield FeatureBucket(start, start + timeline.width_at(start), versions[version], counts)

@@ -63,7 +63,7 @@ def feature_mapping(features: Any) -> Mapping[Any, Any]:
             cells = {name: features[name] for name in names}
             if not any(map(is_column, cells.values())):
                 return cells
-            if len(features) == 1:
+            if len(features) == 1 and len(cells) == len(names):
                 # numpy would list a time in nanoseconds as an integer.
                 return {name: next(iter(column)) for name, column in cells.items()}
         elif (mapping := as_mapping(features)) is not None or is_missing(plain(features)):

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
+from scorewatch.events.features import feature_value
 from scorewatch.intake.names import ABSENT, Names
 from scorewatch.stats.arrays import Array
 
@@ -59,10 +61,19 @@ class Features(Struct, array_like=True):
     # How many cells each feature has, and each cell's event. Both are None if every event has every cell.
     sizes: Array | None = None
     rows: Array | None = None
+    # Read by the rules of format 2, and replayed from its journal.
+    is_format_2: bool = False
 
     @staticmethod
     def of_columns(columns: Mapping[str, FeatureColumn], events: int) -> "Features":
-        return Features(events, list(columns), joined_cells(list(columns.values()), [events] * len(columns)))
+        """As format 2 stored them. The categories are spelled anew, by today's rules."""
+        cells = joined_cells(list(columns.values()), [events] * len(columns))
+        if cells.texts:
+            known: dict[str, int] = {}
+            read = map(feature_value, cells.texts.values)
+            codes = [known.setdefault(own, len(known)) if isinstance(own, str) else ABSENT for own in read]
+            cells = FeatureColumn(cells.numbers, Names(list(known), cells.texts.translate(codes)))
+        return Features(events, list(columns), cells, is_format_2=True)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -85,7 +96,7 @@ class Features(Struct, array_like=True):
         chosen = np.flatnonzero(mask)
         if self.rows is None:
             places = np.add.outer(np.arange(len(self.names)) * self.events, chosen).ravel()
-            return Features(len(chosen), self.names, self.cells[places])
+            return replace(self, events=len(chosen), cells=self.cells[places])
         kept = mask[self.rows]
         sizes = np.bincount(self.by_name(np.arange(len(self.names)))[kept], minlength=len(self.names))
         rows = (mask.cumsum() - 1).astype(np.int32)[self.rows[kept]]
@@ -97,7 +108,7 @@ class Features(Struct, array_like=True):
         if is_wanted.all():
             return self
         kept = self.by_name(is_wanted)
-        own = Features(self.events, [name for name in self.names if name in names], self.cells[kept])
+        own = replace(self, names=[name for name in self.names if name in names], cells=self.cells[kept])
         if self.sizes is not None and self.rows is not None:
             own.sizes, own.rows = self.sizes[is_wanted], self.rows[kept]
         return own

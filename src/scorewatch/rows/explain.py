@@ -6,18 +6,19 @@ import numpy as np
 from msgspec.structs import replace as amended
 
 from scorewatch.analysis.causes import has_changed, what_changed
-from scorewatch.analysis.features import Side, is_like_an_id
+from scorewatch.analysis.features import Side, buckets_in, is_like_an_id
 from scorewatch.analysis.spellings import readings
 from scorewatch.counts.features import FeatureCounts
 from scorewatch.counts.reference import configured_period, period_before
 from scorewatch.counts.scope import Scope, as_datetime
+from scorewatch.events.features import feature_value
 from scorewatch.results import Explanation, FeatureChange
 from scorewatch.rows.columns import NUMBER, TEXT
 from scorewatch.rows.sample import Sample, Values, sample
 from scorewatch.rows.slices import error_slices
 from scorewatch.rows.table import RowTable
 from scorewatch.stats.additive import additive_impacts
-from scorewatch.stats.precision import shared_grid
+from scorewatch.stats.precision import Grid, shared_grid
 
 _BINS = 20
 _FEWEST_ROWS = 30
@@ -47,7 +48,8 @@ def explain(table: RowTable, scope: Scope) -> Explanation:
         sample(table, f"{table.predictions(period)} WHERE true", count, "level")
         for period, count in ((reference, reference_rows), (scope, rows))
     )
-    features, notes = _feature_changes(table, before, after)
+    has_format_2 = any(own.counts.has_guessed_types for own in [*buckets_in(reference), *buckets_in(scope)])
+    features, notes = _feature_changes(table, before, after, has_format_2)
     slices, slice_notes = error_slices(table, reference, scope)
     return amended(
         found,
@@ -63,7 +65,9 @@ def _count(table: RowTable, scope: Scope) -> int:
     return int(table.one_row(f"SELECT count(*) FROM {table.predictions(scope)}")[0])
 
 
-def _feature_changes(table: RowTable, before: Sample, after: Sample) -> tuple[list[FeatureChange], list[str]]:
+def _feature_changes(
+    table: RowTable, before: Sample, after: Sample, has_format_2: bool
+) -> tuple[list[FeatureChange], list[str]]:
     if not table.features:
         return [], ["The kept rows have no features: log them with each prediction."]
     sizes = [len(own["level"]) for own in (before, after)]
@@ -72,8 +76,10 @@ def _feature_changes(table: RowTable, before: Sample, after: Sample) -> tuple[li
     for name in table.features:
         table.job.check()
         values = Values.of([before, after], table.column(NUMBER, name), table.column(TEXT, name))
+        if has_format_2:
+            values = values.alike({text: feature_value(text) for text in values.categories.tolist()}, Grid(0))
         old, new = (
-            Side(FeatureCounts(size, histograms={name: histogram}), size)
+            Side(FeatureCounts(size, histograms={name: histogram}, has_guessed_types=has_format_2), size)
             for size, histogram in zip(sizes, values.histograms(np.cumsum([0, *sizes])), strict=True)
         )
         if not old.histogram(name).count:
