@@ -47,6 +47,15 @@ def test_currencies_and_accounts(evaluate, write, cells):
     assert (result["mae"], mean(result, "x")) == pytest.approx(((1200.5 + 91) / 3, (1200.5 - 91) / 3))
 
 
+def test_every_cell_of_a_feature_with_no_break_spaces_is_read(evaluate, write):
+    result = evaluate(write("score;label;x\n0,9;1;41\u00a0000\n0,2;0;52\u202f000,5\n"), "--feature", "x")
+    assert mean(result, "x") == 46_500.25
+
+
+def test_fractional_predictions_of_prices_are_a_regression(evaluate, write):
+    assert evaluate(write("y_true,y_pred\n10.5,11.25\n200.75,199.5\n31.2,30.2\n"))["mae"] == pytest.approx(1)
+
+
 def test_a_row_of_units_costs_only_itself(either, write):
     result = either(write("id,forecast,actual\n,EUR,EUR\na,10.5,11.5\nb,20,23\n"))
     assert (result.refused_rows, result["mae"]) == ([2], 2)
