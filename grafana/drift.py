@@ -138,7 +138,7 @@ def build() -> Dashboard:
     return assemble(
         "drift",
         "How far one version's scores, classes and features are from its reference period.",
-        scope_variables(tasks="|".join(SCORED_TASKS), bases=("observed", "settled", "corrected")),
+        scope_variables(tasks="|".join(SCORED_TASKS), bases=("corrected", "observed", "settled")),
         {
             "The last $window against the reference": now,
             "Distances": scores,

@@ -24,9 +24,9 @@ _ANY_TEXT = "(?s:.*)"
 # Grafana offers the data source that is marked as the default only if a dashboard is saved with it.
 _DEFAULT_SOURCE = model.VariableOption(text="default", value="default")
 _BASES = {
+    "corrected": "all predictions, as they will be once their outcomes are known",
     "observed": "the labels so far",
     "settled": "the window that ended one horizon ago",
-    "corrected": "what observed should become once all labels are in",
     "estimated": "from the scores alone",
 }
 
@@ -60,7 +60,7 @@ def choice(
     return variable.current(model.VariableOption(text=default, value=default)) if default else variable
 
 
-def scope_variables(*, tasks: str | None = None, bases: tuple[str, ...] = catalogue.BASES) -> list[Variable]:
+def scope_variables(*, tasks: str | None = None, bases: tuple[str, ...] = tuple(_BASES)) -> list[Variable]:
     """They choose one version of one model of `tasks`, a pattern; or without it, any number of any."""
     several = tasks is None
     models = select(catalogue.MODEL_INFO, model=EVERY, task=tasks)

@@ -24,12 +24,10 @@ from scorewatch.tasks.registry import make_task
 
 _PERCENTILES = [f"absolute_error_p{percent}" for percent in (50, 90, 99)]
 _NOT_SHARES = ("f1", "mcc", "roc_auc", "average_precision", "log_loss", "brier", "ndcg", "mrr", "r2")
-_FROM_LABELS = ("observed", "settled")
+_FROM_LABELS = ("corrected", "observed", "settled")
 _SEGMENT = "segment, segment_value, basis"
 _PLOTTED = 5
-_BASIS_NOTE = (
-    "Where the chosen basis has no segments, as corrected and estimated never do, it shows observed."
-)
+_BASIS_NOTE = "The estimated basis has no segments, so for that one it shows corrected."
 
 
 def _title(name: str) -> str:
@@ -86,8 +84,8 @@ def _metrics(title: str, names: list[str], width: int = 8) -> Panel:
 def _each_basis(name: str, **patterns: Choice) -> Panel:
     return lines(
         f"{_title(name)} on each basis",
-        "Observed is biased while some outcomes are labelled sooner than others. Settled is not, but it is "
-        "one horizon old. A basis that is undefined has no line.",
+        "Corrected allows for missing labels. Observed is biased while some outcomes are labelled "
+        "sooner than others, and settled is one horizon old. A basis that is undefined has no line.",
         {"{{basis}}": current(OVERALL[name].value, basis=EVERY, **patterns)},
         _unit(name),
     )
@@ -122,16 +120,16 @@ def _states() -> Panel:
 
 
 def _in_segments(series: Series, operator: str = "max", when: str = "", **patterns: Choice) -> str:
-    """On the chosen basis, or on observed where that has no segments."""
-    chosen, observed = (
+    """On the chosen basis, or on corrected where that has no segments."""
+    chosen, corrected = (
         by(
             operator,
             _SEGMENT,
             by("max", ", ".join(series.labels), select(series, basis=basis, **patterns) + when),
         )
-        for basis in (variable("basis"), "observed")
+        for basis in (variable("basis"), "corrected")
     )
-    return f"({chosen} or on () {observed})"
+    return f"({chosen} or on () {corrected})"
 
 
 def _segments(

@@ -7,7 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.early_warning import car_loan, late_labels, prompt_labels, real_streams, sampled_labels
+from benchmarks.early_warning import (
+    car_loan,
+    label_shapes,
+    late_labels,
+    prompt_labels,
+    real_streams,
+    sampled_labels,
+    task_streams,
+)
 from benchmarks.early_warning.late_labels import MAIN, POSITIVES_ONLY, SCENARIOS, SLOW_POSITIVES
 from scorewatch.events import iso
 
@@ -15,7 +23,7 @@ DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 _LATE_RUNS = {MAIN: 10, POSITIVES_ONLY: 4, SLOW_POSITIVES: 4}
 _OTHER_LATE_RUNS, _PROMPT_RUNS, _DEPLOY_RUNS, _SEGMENT_RUNS = 2, 60, 20, 10
 _STEADY_RUNS, _STEADY_POSITIVES = 4, 250_000
-_WANDERING_RUNS, _SAMPLED_RUNS = 10, 2
+_WANDERING_RUNS, _SAMPLED_RUNS, _SHAPE_RUNS = 10, 2, 2
 
 
 def _quiet():
@@ -42,6 +50,20 @@ def _real(pool, runs):
         return lambda: print("\nThe real streams were not replayed: they are not in ../shared/data.")
     found = {name: pool.submit(real_streams.run_public, DATA, name) for name in real_streams.STREAMS}
     return lambda: _print_real({name: future.result() for name, future in found.items()})
+
+
+def _tasks(pool, runs):
+    if not (DATA / "late_labels").exists():
+        return lambda: print(
+            "\nThe streams of other tasks were not replayed: they are not in ../shared/data."
+        )
+    found = {name: pool.submit(task_streams.run, DATA, name) for name in task_streams.STREAMS}
+    return lambda: _print_tasks({name: future.result() for name, future in found.items()})
+
+
+def _shapes(pool, runs):
+    found = {name: runs(label_shapes.run, _SHAPE_RUNS, name) for name in label_shapes.SHAPES}
+    return lambda: _print_shapes({name: _results(futures) for name, futures in found.items()})
 
 
 def _wandering(pool, runs):
@@ -75,6 +97,8 @@ def _sampled(pool, runs):
 
 PARTS = {
     "real": _real,
+    "tasks": _tasks,
+    "shapes": _shapes,
     "wandering": _wandering,
     "sampled": _sampled,
     "late": _late,
@@ -133,6 +157,40 @@ def _print_real(results):
         for page in own.pages
     ]
     _table("Their alarms", ["Stream", "Fired", "Since", "It said", "It turned out"], rows)
+
+
+def _print_tasks(results):
+    columns = {
+        "error": ".3f",
+        "so far": ".3f",
+        "by arrival": ".3f",
+        "covers": ".0%",
+        "width": ".3f",
+        "defined": ".0%",
+    }
+    rows = [
+        [name, *(_number(own[key], form) for key, form in columns.items())] for name, own in results.items()
+    ]
+    _table("Real streams with no settings", ["Stream", *columns], rows)
+
+
+def _print_shapes(by_shape):
+    columns = {
+        "truth": ".2f",
+        "error": ".3f",
+        "observed": ".3f",
+        "covers": ".0%",
+        "width": ".3f",
+        "defined": ".0%",
+    }
+    rows = []
+    for name, runs in by_shape.items():
+        for metric in runs[0]:
+            found = label_shapes.figures(np.vstack([run[metric] for run in runs]))
+            rows.append(
+                [name, f"`{metric}`", *(_number(found.get(key), form) for key, form in columns.items())]
+            )
+    _table("How labels come, over 7 days", ["Labels", "Metric", *columns], rows)
 
 
 def _print_wandering(runs):

@@ -47,7 +47,7 @@ def run(scheme, seed, days=_LOOKS, a_day=20_000):
         corrected = report.corrected["recall"]
         looks[day] = {
             "corrected": abs(corrected.value - truth),
-            "observed": abs(report.metrics["recall"].value - truth),
+            "observed": abs(report.observed["recall"].value - truth),
             "covered": corrected.low <= truth <= corrected.high,
             "alarms": {alarm.kind for alarm in replay.alarms()},
         }

@@ -1,5 +1,6 @@
 # Each model over its versions, without the shadows, for your own alerts and panels.
-# Ratios come from summed counts.
+# Ratios come from summed counts, and there is one for each basis: use `basis="corrected"`.
+# model:scorewatch_label_coverage:ratio says how much of that rests on labels.
 groups:
   - name: scorewatch-recording
     rules:

@@ -110,7 +110,8 @@ class ModelSettings(Struct, frozen=True):
     positive: str | None = None
     threshold: float | dict[str, float] | None = None
     score_type: Literal["probability", "raw"] = "probability"
-    horizon: str = "7d"
+    # Left unset, it is learned: see `Snapshot.horizon`.
+    horizon: str | None = None
     missing_label: str | None = None
     windows: Annotated[tuple[str, ...], Meta(min_length=1, max_length=10)] = ("1h", "24h", "7d")
     series: Literal["all", "overall", "minimal"] = "all"
@@ -127,7 +128,8 @@ class ModelSettings(Struct, frozen=True):
 
     @property
     def horizon_seconds(self) -> int:
-        return duration_seconds(self.horizon, "horizon")
+        """The set one, or 7 days. What must not move with a learned horizon goes by this."""
+        return duration_seconds(self.horizon or "7d", "horizon")
 
     @property
     def retention_seconds(self) -> int:
@@ -394,7 +396,7 @@ def _model_settings(section: object, place: str) -> ModelSettings:
         period = _known_keys(table["reference"], Period, f"{place}.reference")
         table["reference"] = {key: epoch_milliseconds(time, key) / 1000 for key, time in period.items()}
     for key in ("horizon", "retention", "keep_rows"):
-        if key in table:
+        if table.get(key) is not None:
             seconds = duration_seconds(table[key], key)
             table[key] = table[key] if isinstance(table[key], str) else f"{seconds}s"
     alarms = _known_keys(table.get("alarms", {}), AlarmSettings, f"{place}.alarms")
@@ -437,11 +439,6 @@ def _check_classes(settings: ModelSettings) -> None:
     for key in ("positive", "label_sampling"):
         if task != "binary" and getattr(settings, key) is not None:
             raise BadValue(f"{key} is for binary models, and task is {task!r}: remove one")
-    if settings.label_sampling and settings.missing_label is not None:
-        raise BadValue(
-            "label_sampling says that a prediction with no label was not sampled, and missing_label that "
-            "it is of one class: remove one"
-        )
     if task not in (None, "binary") and settings.costs is not None:
         raise BadValue(f"costs are for binary models, and task is {task!r}: remove one")
     if len(set(classes)) < len(classes):

@@ -67,13 +67,19 @@ class Monitor(Calls):
         segments: Mapping[str, Any] | None = None,
         features: Mapping[str, Any] | None = None,
         timestamp: Time | None = None,
+        censored: bool = False,
     ) -> None:
-        """Log one prediction: any of `score`, `scores` (by class), `predicted`, `ranking` and `value`."""
+        """Log one prediction: any of `score`, `scores` (by class), `predicted`, `ranking` and `value`.
+
+        `censored` says that it was acted on, so its outcome will never be known.
+        """
         self._log(model, "predictions", [_given(**fields_in(locals(), "predictions")) | {"id": id}])
 
-    def log_label(self, model: str, id: Any, label: Any, *, timestamp: Time | None = None) -> None:
+    def log_label(
+        self, model: str, id: Any, label: Any, *, timestamp: Time | None = None, audit: bool = False
+    ) -> None:
         """Log the truth for one id, before or after its prediction. A later one corrects it."""
-        self._log(model, "labels", [_given(id=id, label=label, timestamp=timestamp)])
+        self._log(model, "labels", [_given(id=id, label=label, timestamp=timestamp, audit=audit)])
 
     def _log_table(self, model: Any, kind: Kind, given: dict[str, Any]) -> None:
         self._log(model, kind, _given(**given))

@@ -6,7 +6,7 @@ from typing import Any
 
 Plain = Mapping[str, Any]
 
-_BASES = {"metrics": "observed", "settled": "settled", "corrected": "corrected", "estimated": "estimated"}
+_BASES = ("corrected", "observed", "settled", "estimated")
 _MOST_MATRIX_CLASSES = 20
 _BLUE = "#3b82c4"
 
@@ -29,11 +29,9 @@ def number(value: float | None) -> float:
 
 
 def report_frame(report: Plain) -> Any:
-    groups: list[tuple[str, str | None, Plain]] = [
-        (basis, None, report[key]) for key, basis in _BASES.items()
-    ]
+    groups: list[tuple[str, str | None, Plain]] = [(basis, None, report[basis]) for basis in _BASES]
     groups += [("drift", None, report["drift"])]
-    groups += [("observed", name, metrics) for name, metrics in report["classes"].items()]
+    groups += [("corrected", name, metrics) for name, metrics in report["classes"].items()]
     rows = [
         {"basis": basis, "class_name": name, "metric": metric}
         | {key: number(found.get(key)) for key in ("value", "low", "high")}
@@ -46,7 +44,10 @@ def report_frame(report: Plain) -> Any:
 def history_frame(history: Plain) -> Any:
     def row(point: Plain) -> dict[str, Any]:
         cells = {"start": point["start"], "end": point["end"], **point["counts"]}
-        for prefix, metrics in (("", point["metrics"]), ("corrected_", point["corrected"])):
+        for prefix, metrics in (
+            ("", point["metrics"]),
+            *((f"{basis}_", point[basis]) for basis in _BASES[:2]),
+        ):
             for name, found in metrics.items():
                 cells[prefix + name] = number(found["value"])
                 cells |= {f"{prefix}{name}_{end}": found[end] for end in ("low", "high") if end in found}
@@ -96,12 +97,15 @@ def report_html(report: Plain) -> str:
 
 def _metrics_table(report: Plain) -> str:
     bases = [key for key in _BASES if any(own["value"] is not None for own in report[key].values())]
-    bases = bases or ["metrics"]
+    if report["observed"] == report["metrics"]:
+        bases = ["observed", *(key for key in bases if key not in _BASES[:2])]
+    else:
+        bases = [*_BASES[:2], *(key for key in bases if key not in _BASES[:2])]
     rows = [
         [_cell(escape(name), "th"), *(_cell(_reading(report[key].get(name))) for key in bases)]
         for name in report["metrics"]
     ]
-    return _table(["", *(_BASES[key] for key in bases)], rows) if rows else ""
+    return _table(["", *bases], rows) if rows else ""
 
 
 def _reading(metric: Plain | None) -> str:

@@ -48,7 +48,9 @@ class ModelWarning(TypedDict):
 class Report(_Result, frozen=True, kw_only=True):
     """How a model did on the predictions made from `start` up to `end`.
 
-    `metrics` is on the labels so far; `settled`, `corrected` and `estimated` are the other bases.
+    `metrics` and `classes` are of all these predictions, as they will be once every outcome is known.
+    `observed` and `confusion` are exact, on the labels so far. `settled` and `estimated` are other bases, and
+    `corrected` is `metrics` with a binary model's expected counts.
 
     >>> from scorewatch import Monitor
     >>> monitor = Monitor()
@@ -66,6 +68,7 @@ class Report(_Result, frozen=True, kw_only=True):
     counts: dict[str, int]
     confusion: dict[str, Any]
     metrics: Metrics
+    observed: Metrics = {}
     settled: Metrics = {}
     corrected: Metrics = {}
     estimated: Metrics = {}
@@ -73,6 +76,8 @@ class Report(_Result, frozen=True, kw_only=True):
     classes: dict[str, Metrics] = {}
     features: dict[str, Metrics] = {}
     versions: list[str] = []
+    # The one that is set, or else the one that was learned.
+    horizon: str | None = None
     notes: list[str] = []
     warnings: list[ModelWarning] = []
 
@@ -216,6 +221,7 @@ class Point(msgspec.Struct, _AsDict):
     counts: dict[str, int]
     metrics: Metrics
     corrected: Metrics = {}
+    observed: Metrics = {}
 
 
 class ChangePoint(msgspec.Struct, _AsDict):

@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from scorewatch.analysis.reports.report import full_report, observed_report
+from scorewatch.analysis.reports.report import full_report, plain_report
 from scorewatch.cluster.shard import Shard
 from scorewatch.cluster.wire import FORMAT_VERSION, LostEvents, NewerFormat, Tick, packed
 from scorewatch.config import load_config
@@ -40,7 +40,7 @@ def commit(shard, messages):
 
 def counted(shard):
     (snapshot,) = shard.snapshots()
-    report = observed_report(scope_of(snapshot, Query()))
+    report = plain_report(scope_of(snapshot, Query()))
     return report.counts, report.metrics, snapshot.feed
 
 

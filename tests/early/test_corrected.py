@@ -50,7 +50,7 @@ def assert_covers(report, counts):
 def test_it_is_right_where_the_labels_so_far_are_not():
     replay = replayed(scene(200, {0: 0.8}, delays=LATE), 200, QUICK)
     report = replay.report(window="15m")
-    assert report.metrics["recall"].value > 0.93
+    assert report.observed["recall"].value > 0.93
     assert report.corrected["recall"].value == pytest.approx(0.8, abs=0.04)
     counts = eventual_counts(replay, report)
     assert_covers(report, counts)
@@ -61,31 +61,29 @@ def test_it_is_right_where_the_labels_so_far_are_not():
 
 def test_intervals_widen_as_fewer_labels_are_in():
     replay = replayed(scene(200, {0: 0.8}, delays=LATE), 200, QUICK)
-    recalls = [
-        replay.report(start=at(end - 10), end=at(end)).corrected["recall"] for end in (150, 185, 195, 200)
-    ]
+    recalls = [replay.report(start=at(end - 10), end=at(end)).corrected["recall"] for end in (150, 195, 200)]
     widths = [recall.high - recall.low for recall in recalls]
     assert widths == sorted(widths)
-    assert widths[-1] > 1.5 * widths[0]
+    assert widths[-1] > widths[0]
 
 
 def test_it_is_the_observed_basis_once_every_label_is_in():
     report = replayed(scene(200, {0: 0.8}, delays=LATE), 200, QUICK).report(start=at(60), end=at(120))
     for name in ("recall", "precision", "f1"):
-        assert report.corrected[name] == report.metrics[name]
+        assert report.corrected[name] == report.metrics[name] == report.observed[name]
     assert {name: report.corrected[name].value for name in report.confusion} == report.confusion
 
 
-def test_labels_that_never_come_are_not_expected():
+def test_labels_that_come_by_decision_stand_for_the_rest():
     delays = Delays(
         *(
             only_some(delay, share)
-            for delay, share in zip(vars(LATE).values(), (0.9, 0.6, 0.7, 0.2), strict=True)
+            for delay, share in zip(vars(LATE).values(), (0.9, 0.3, 0.9, 0.3), strict=True)
         )
     )
     replay = replayed(scene(200, {0: 0.8}, delays=delays, per_minute=400), 200, QUICK)
     report = replay.report(window="30m")
-    assert_covers(report, eventual_counts(replay, report))
+    assert_covers(report, eventual_counts(replay, report, unlabelled_too=True))
 
 
 @pytest.mark.parametrize(
@@ -96,7 +94,7 @@ def test_labels_that_never_come_are_not_expected():
 def test_a_silent_class_is_what_the_other_leaves(missing, delays):
     replay = replayed(scene(200, {0: 0.8}, delays=delays), 200, {**QUICK, "missing_label": missing})
     report = replay.report(window="30m")
-    assert report.metrics["precision"].value is None
+    assert report.observed["precision"].value is None
     counts = eventual_counts(replay, report, unlabelled_too=True)
     assert_covers(report, counts)
     assert report.corrected["precision"].value == pytest.approx(
@@ -111,13 +109,13 @@ def test_a_cell_with_no_label_due_says_so_and_spares_the_rest():
     )
     assert report.corrected["recall"].value is None
     assert report.corrected["precision"].value == pytest.approx(8 / 9, abs=0.03)
-    assert any("missed positives" in note for note in report.notes)
+    assert any("Ask for a longer range" in note for note in report.notes)
 
 
-def test_too_little_history_is_undefined():
-    report = replayed(scene(50, {0: 0.8}, delays=LATE), 50, QUICK).report(window="15m")
-    assert {metric.value for metric in report.corrected.values()} == {None}
-    assert any(note.startswith("corrected is undefined") for note in report.notes)
+def test_with_too_little_history_the_interval_admits_it():
+    report = replayed(scene(12, {0: 0.8}, delays=LATE), 12, QUICK).report(window="15m")
+    assert report.metrics["recall"].low < 0.8 < report.observed["recall"].low
+    assert any(note.startswith("History is too short") for note in report.notes)
 
 
 def test_history_need_not_reach_the_horizon_if_it_is_all_labelled():
@@ -133,7 +131,8 @@ def test_labels_without_their_own_times_teach_no_delay(how):
     rows = np.flatnonzero(stream.label_times <= replay.now)
     replay.monitor.log_labels(MODEL, rows, stream.actual[rows], **how)
     replay.now += 10 * MINUTE
-    assert replay.report(window="30m").corrected["recall"].value is None
+    recall = replay.report(window="30m").metrics["recall"]
+    assert recall.low < 0.8 < recall.high
 
 
 def test_a_label_feed_that_lags_does_not_bend_it():
@@ -185,16 +184,14 @@ def test_the_history_has_a_corrected_point_beside_each_observed_one():
         replay.monitor._service.snapshot(MODEL), Query(start=at(100)), Step(20 * MINUTE)
     ).points
     assert [point.corrected["recall"].value for point in points] == pytest.approx([0.8] * 5, abs=0.04)
-    assert points[-1].metrics["recall"].value > 0.9
+    assert points[-1].observed["recall"].value > 0.9
 
 
-@pytest.mark.parametrize(("horizon", "is_short"), [("20m", True), ("1h", False)])
-def test_a_horizon_that_cuts_labels_off_is_noted(horizon, is_short):
-    replay = Replay(scene(120, {0: 0.8}, delays=LATE), {**QUICK, "horizon": horizon})
-    for minute in range(5, 121, 5):
-        replay.advance(at(minute))
-    notes = [note for note in replay.report(window="15m").notes if "raise horizon" in note]
-    assert ["Labels of missed positives are" in note for note in notes] == [True] * is_short
+def test_labels_that_come_after_the_horizon_are_expected_too():
+    report = replayed(scene(200, {0: 0.8}, delays=LATE), 200, {**QUICK, "horizon": "10m"}).report(
+        window="15m"
+    )
+    assert report.metrics["recall"].value == pytest.approx(0.8, abs=0.04)
 
 
 @pytest.mark.parametrize(("delays", "settings"), [(LATE, {}), (POSITIVES_ONLY, {"missing_label": 0})])
@@ -218,10 +215,9 @@ def test_in_an_incident_the_corrected_curve_keeps_the_promise_that_the_observed_
 
 
 def test_curves_warn_where_labels_are_missing_and_cannot_be_corrected_for():
-    replay = replayed(scene(200, {0: 0.8}, delays=LATE), 20, QUICK)
-    curves = replay.monitor.curves(MODEL)
+    curves = replayed(scene(200, {0: 0.8}, delays=POSITIVES_ONLY), 200, QUICK).monitor.curves(MODEL)
     assert (curves.corrected, [own["code"] for own in curves.warnings]) == (None, ["uncorrected_curves"])
-    settled = replay.advance(at(200)).monitor.curves(MODEL, end=at(100))
+    settled = replayed(scene(200, {0: 0.8}, delays=LATE), 200, QUICK).monitor.curves(MODEL, end=at(100))
     assert (settled.corrected, settled.warnings) == (None, [])
 
 

@@ -1,6 +1,5 @@
 """Labels that are a sample, chosen by score."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -52,9 +51,7 @@ def test_a_stretch_with_no_labels_leaves_undefined_what_depends_on_it():
     report = replay.report()
     assert report.corrected["recall"].value is None
     assert report.corrected["precision"].value == pytest.approx(8 / 9, abs=0.01)
-    assert any(
-        re.search(r"to 0\.(4|399), are in a stretch that has no labels", note) for note in report.notes
-    )
+    assert any("label a random few there" in note for note in report.notes)
     assert replay.monitor.curves(MODEL).corrected is None
 
 
@@ -72,13 +69,9 @@ def test_the_corrected_curve_is_of_all_predictions():
     assert curves.recall[::50] == pytest.approx(truth, abs=0.04)
 
 
-@pytest.mark.parametrize(
-    ("settings", "words"),
-    [({"missing_label": 0}, "remove one"), ({"task": "ranking"}, "is for binary models")],
-)
-def test_it_is_refused_where_it_cannot_hold(settings, words):
-    with pytest.raises(ConfigError, match=words):
-        monitor_with(**SETTINGS, **settings)
+def test_it_is_refused_where_it_cannot_hold():
+    with pytest.raises(ConfigError, match="is for binary models"):
+        monitor_with(**SETTINGS, task="ranking")
 
 
 def test_recall_is_undefined_while_no_miss_is_due():

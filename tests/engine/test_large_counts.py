@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
 
 from scorewatch.analysis.reports.history import history_of
-from scorewatch.analysis.reports.segments import segment_totals
+from scorewatch.analysis.reports.segments import segments_of
 from scorewatch.counts import totals
 from scorewatch.counts.packing import packed
 from scorewatch.counts.scope import Query, scope_of
@@ -56,7 +56,10 @@ def test_a_multiclass_model_keeps_half_the_bytes_and_its_auc_in_every_view(tmp_p
     assert_auc(one_shop, shops == 5)
     for day, point in zip(range(DAYS), history_of(snapshot, Query(), read_step("1d")).points, strict=True):
         assert_auc(point.metrics, days == day)
-    by_shop = segment_totals(scope_of(snapshot, Query()), "shop", list(map(str, range(SHOPS))))
+    by_shop = {
+        shop: totals
+        for shop, _, totals in segments_of(scope_of(snapshot, Query()), "shop", list(map(str, range(SHOPS))))
+    }
     for shop in (0, 11, 4):
         assert_auc(task_of(snapshot).evaluate(by_shop[str(shop)]).metrics, shops == shop)
     # Unpacked, a score takes 8 bytes for its key and 1 for its count.

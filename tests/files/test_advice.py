@@ -192,7 +192,7 @@ def test_a_limit_that_a_warning_says_to_raise(evaluate, write):
 
 def test_labels_for_one_decision_only(evaluate, write):
     path = write("score,label\n" + "0.9,1\n0.8,0\n0.1,\n0.2,\n" * 100 + "0.3,1\n")
-    assert "`missing_label`" in evaluate(path).warnings["uneven_labelling"]
+    assert (evaluate(path)["recall"], evaluate(path)["precision"]) == (None, 0.5)
     result = evaluate(path, "--config", write("[models.m]\nmissing_label = 0", "config"))
     assert (result["accuracy"], result.warnings) == (pytest.approx(300 / 401), {})
 
@@ -200,9 +200,9 @@ def test_labels_for_one_decision_only(evaluate, write):
 def test_labels_for_a_sample_of_one_decision(evaluate, write):
     # Every positive decision has a label, and one negative decision in ten.
     path = write("score,label\n" + ("0.9,1\n" * 10 + "0.1,1\n0.1,0\n" + "0.1,\n" * 18) * 100)
-    assert "label_sampling" in evaluate(path).warnings["uneven_labelling"]
-    result = evaluate(path, "--config", write('[models.m]\nlabel_sampling = "by_score"', "config"))
-    assert (result["recall"], result.warnings) == (pytest.approx(10 / 11), {})
+    result = evaluate(path)
+    assert (result["recall"], result.warnings) == (pytest.approx(0.5, abs=0.01), {})
+    assert result.report["observed"]["recall"]["value"] == pytest.approx(10 / 11)
     assert result.report["corrected"]["recall"]["value"] == pytest.approx(0.5, abs=0.01)
 
 

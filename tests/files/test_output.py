@@ -70,8 +70,8 @@ def test_alarms_and_warnings_come_before_any_number_and_corrected_has_its_interv
         end=None,
         counts={"predictions": 9},
         confusion={},
-        metrics={"recall": Metric(0.9, 0.8, 0.95)},
-        corrected={"recall": Metric(0.7, 0.61, 0.78)},
+        observed={"recall": Metric(0.9, 0.8, 0.95)},
+        metrics={"recall": Metric(0.7, 0.61, 0.78)},
         warnings=[{"code": "mixed_codes", "message": "Mind the -1."}],
     )
     since = datetime.now(UTC)
@@ -80,7 +80,7 @@ def test_alarms_and_warnings_come_before_any_number_and_corrected_has_its_interv
     )
     lines = printed(report, [alarm]).splitlines()
     assert lines[1:3] == ["ALARM recall_drop  It fell.", "Warning (mixed_codes): Mind the -1."]
-    assert ["recall", "0.7000", "0.6100", "to", "0.7800"] in map(str.split, lines)
+    assert ["recall", "0.7000", "0.6100", "to", "0.7800", "0.9000"] in map(str.split, lines)
 
 
 @pytest.mark.parametrize("width", ["40", "80"])

@@ -85,7 +85,7 @@ def answers(monitor, models=MODELS):
     for model in models:
         for name, query in (("all", {}), ("recent", {"window": "2h", "segments": {"country": "日本"}})):
             report = monitor.report(model, **query)
-            metrics = {name: metric.value for name, metric in report.metrics.items()}
+            metrics = {name: metric.value for name, metric in report.observed.items()}
             found[f"{model}, {name}"] = {
                 "counts": report.counts,
                 "confusion": report.confusion,

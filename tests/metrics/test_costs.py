@@ -36,7 +36,7 @@ def test_every_basis_has_it_and_late_misses_are_made_up_for():
     monitor.log_labels("m", come, labels[come], timestamp=due[come])
     report, recent = monitor.report("m", window="2d"), times >= clock.now - 2 * DAY
     truth = cost_of(labels[recent], scores[recent] >= 0.5)
-    assert report.metrics["cost"].high < truth
+    assert report.observed["cost"].high < truth
     assert report.corrected["cost"].low < truth < report.corrected["cost"].high
     for basis in (report.settled, report.estimated):
         assert basis["cost"].value == pytest.approx(truth, rel=0.1)

@@ -113,6 +113,30 @@ def test_with_no_label_nothing_is_defined(task):
     assert {metric.value for metric in monitor.report("m").metrics.values()} == {None}
 
 
+def test_slow_labels_are_corrected_for(task, tmp_path):
+    """Mistakes are labelled in three hours, and the rest in minutes."""
+    rng, count, hours = np.random.default_rng(0), 24_000, 48
+    is_right, times = rng.random(count) < 0.7, NEW_YEAR - 3600 * hours * rng.random(count)
+    outputs, labels = TRAFFIC[task.name](rng, is_right)
+    known, clock = times + rng.exponential(np.where(is_right, 300, 3 * 3600)), Clock(NEW_YEAR)
+    with closing(monitor_with(clock, **settings_of(task))) as monitor:
+
+        def report_with(chosen):
+            ids = np.flatnonzero(chosen)
+            monitor.log_labels("m", ids, np.array(labels)[ids].tolist(), timestamp=known[ids])
+            return monitor.report("m", start=NEW_YEAR - 4 * 3600, end=NEW_YEAR)
+
+        monitor.log_predictions("m", range(count), **outputs, timestamp=times)
+        early = report_with(known < NEW_YEAR)
+        clock.now = known.max()
+        final = report_with(known >= NEW_YEAR)
+    assert final.metrics == final.observed
+    for measure in make_task(task.name, ModelSettings()).measures():
+        truth, answer = final.metrics[measure.metric].value, early.metrics[measure.metric]
+        assert answer.low <= truth <= answer.high
+        assert abs(answer.value - truth) < abs(early.observed[measure.metric].value - truth) / 3
+
+
 def test_a_correction_and_a_restart_leave_no_trace(task, monitor, tmp_path):
     before = monitor.report("m").metrics
     ids, labels = log(monitor, task, 0.9, NEW_YEAR - 7200)

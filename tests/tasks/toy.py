@@ -7,7 +7,8 @@ from scorewatch.counts.schema import Outcome, Schema
 from scorewatch.counts.tables import Table
 from scorewatch.stats.estimates import read_mean
 from scorewatch.stats.intervals import ratio
-from scorewatch.tasks.base import Count, Evaluation, RowCounts, Task
+from scorewatch.tasks.base import Evaluation, RowCounts, Task
+from scorewatch.tasks.cases import Count
 from scorewatch.tasks.measures import Measure, rate_factors
 from scorewatch.tasks.specs import MetricSpec, evaluated
 
@@ -35,7 +36,7 @@ class Days(Task):
         ),
     )
     held_columns = {"guess": np.int32, "label": np.int32}  # noqa: RUF012
-    schema = Schema(name, (Outcome("scored", "All labels", "main"),), (GAPS,))
+    schema = Schema(name, (Outcome("scored", "Near", "main"), Outcome("scored", "Far", "warm")), (GAPS,))
     headline_metrics = ("days_off",)
 
     def admit_predictions(self, batch, refusals):
@@ -48,7 +49,7 @@ class Days(Task):
         if labels is None:
             return RowCounts([], None)
         gaps = np.abs(rows["guess"] - labels).astype(np.int64)
-        return RowCounts([Count(GAPS, power, gaps**power) for power in range(3)], np.zeros_like(gaps))
+        return RowCounts([Count(GAPS, power, gaps**power) for power in range(3)], 1 * (gaps > 22))
 
     def evaluate(self, totals, *, brief=False):
         return Evaluation(evaluated(self.metrics, totals.dense(GAPS).tolist(), brief))
@@ -59,7 +60,7 @@ class Days(Task):
         ]
 
     def _series(self, grouping):
-        weights, _, _ = rate_factors(grouping.cohorts.weights([0]), [0], [])
+        weights, _, _ = rate_factors(grouping.cohorts.weights([0, 1]), [0], [1])
         entries = grouping.entries(GAPS)
         count, total, squares = np.split(
             grouping.summed(entries, weights[entries.row, 0], entries.place, 3), 3, 2

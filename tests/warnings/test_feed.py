@@ -140,36 +140,6 @@ def test_refusals_before_the_batch_is_made_give_their_reason_after_a_restart(clo
         assert raised.value.rejected[0]["reason"] in warnings_of(monitor)["refused_events"]
 
 
-def log_reviewed(monitor, clock, days, flagged_share, passed_share, classes=(0, 1)):
-    for _ in range(days):
-        random = np.random.default_rng(int(clock.now))
-        ids, decisions = np.array(ids_of(clock.now, 500)), random.integers(0, len(classes), 500)
-        reviewed = random.random(500) < np.where(decisions == 1, flagged_share, passed_share)
-        monitor.log_predictions("m", ids, predicted=np.array(classes)[decisions])
-        monitor.log_labels("m", ids[reviewed], np.array(classes)[decisions][reviewed])
-        clock.now += DAY
-
-
-@pytest.mark.parametrize("shares", [(1, 0.05), (0.02, 1), (1, 0.5)])
-@pytest.mark.parametrize("classes", [(0, 1), ("cat", "dog", "fox")])
-def test_uneven_labelling_shows_once_history_is_finished_and_ends(monitor, clock, shares, classes):
-    log_reviewed(monitor, clock, 6, *shares, classes)
-    assert warnings_of(monitor) == {}
-    log_reviewed(monitor, clock, 6, *shares, classes)
-    for window in (None, "1h", "7d"):
-        message = warnings_of(monitor, window=window)["uneven_labelling"]
-        assert ("predicted 'dog'" if "dog" in classes else "predicted 'positive'") in message
-    log_reviewed(monitor, clock, 15, 0.3, 0.3, classes)
-    assert warnings_of(monitor, window="7d") == {}
-
-
-@pytest.mark.parametrize("settings", [{"missing_label": 0}, {"label_sampling": "by_score"}])
-def test_uneven_labelling_that_the_settings_expect_is_no_warning(clock, settings):
-    monitor = monitor_with(clock, **settings)
-    log_reviewed(monitor, clock, 12, 1, 0.05)
-    assert "uneven_labelling" not in warnings_of(monitor)
-
-
 def test_a_folded_segment_is_named_only_where_it_matters(clock):
     monitor, ids = monitor_with(clock, limits={"segment_values": 10}), np.arange(100)
     monitor.log_predictions("m", ids, score=0.5, segments={"user": ids, "plan": ids % 2})

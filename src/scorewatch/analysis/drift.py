@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from scorewatch.analysis.correction.answer import answer_of
 from scorewatch.counts.reference import configured_period, period_before
 from scorewatch.counts.scope import Scope
-from scorewatch.counts.totals import EVERY_STATE, PENDING
+from scorewatch.counts.totals import EVERY_STATE, OVERDUE, PENDING
 from scorewatch.events import iso
 from scorewatch.results import UNDEFINED, Metric, Metrics
 from scorewatch.stats import drift
@@ -19,7 +20,7 @@ def drift_of(scope: Scope, task: Task) -> Basis:
     """Empty for a task that has no score."""
     if (scores := task.schema.scores) is None:
         return Basis({}, [])
-    mixes = _class_mixes(scope, task)
+    mixes = _class_mixes(scope, task, brief=False)
     metrics = dict.fromkeys(["psi", "jensen_shannon", "ks", *mixes], UNDEFINED)
     if not scope.totals.count(*EVERY_STATE):
         return Basis(metrics, [])
@@ -29,23 +30,21 @@ def drift_of(scope: Scope, task: Task) -> Basis:
     before, after = (part.totals.last_axis(scores.table, *EVERY_STATE) for part in (reference, scope))
     if before.any() and after.any():
         metrics |= _score_distances(before, after)
-    for name, before in _class_mixes(reference, task).items():
+    for name, before in _class_mixes(reference, task, brief=True).items():
         if before.any() and mixes[name].any():
             metrics[name] = Metric(drift.total_variation(before, mixes[name]))
     return Basis(metrics, [note])
 
 
-def _class_mixes(scope: Scope, task: Task) -> dict[str, Array]:
+def _class_mixes(scope: Scope, task: Task, *, brief: bool) -> dict[str, Array]:
     """Counts by class, under the key of the measure that compares them. Zeros where unknown."""
     totals = scope.totals
     if (counts := task.class_counts(totals, *EVERY_STATE)) is None:
         return {}
     labels = counts.actual * (not awaits_silent_class(task.settings, totals))
-    if (
-        totals.count(PENDING)
-        and (share := task.corrected(scope).metrics.get("prevalence", UNDEFINED).value) is not None
-    ):
-        labels = np.array([1 - share, share])
+    if totals.count(OVERDUE, PENDING) and (answer := answer_of(scope, task, brief=brief)).is_corrected:
+        expected = answer.totals and task.class_counts(answer.totals)
+        labels = expected.actual if expected else 0 * labels
     return {"predicted_mix": counts.predicted, "label_mix": labels}
 
 

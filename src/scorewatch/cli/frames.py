@@ -28,7 +28,7 @@ _REPEATED = {
 }
 _SINGLE = (
     "score score_prefix classes predicted value label timestamp label_timestamp model_version item rank "
-    "positive threshold score_type k date_order decimal encoding"
+    "positive threshold score_type k date_order decimal encoding censored audit"
 )
 
 

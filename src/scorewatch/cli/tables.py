@@ -85,7 +85,11 @@ def print_report(report: Report, console: Console, alarms: Sequence[Alarm] | Non
     if report.versions not in ([], ["default"]):
         console.print(plain_text(f"versions: {', '.join(report.versions)}"), soft_wrap=True)
     rows = [[name, number(metric.value), interval(metric)] for name, metric in report.metrics.items()]
-    print_table(console, ["metric", "observed", "95% interval"], rows)
+    if report.observed in ({}, report.metrics):
+        print_table(console, ["metric", "observed", "95% interval"], rows)
+    else:
+        rows = [[*row, number(report.observed[row[0]].value)] for row in rows]
+        print_table(console, ["metric", "corrected", "95% interval", "observed"], rows)
     _print_other_bases(report, console)
     _print_confusion(report, console)
     _print_classes(report, console)
@@ -104,16 +108,10 @@ def _counted(count: int, name: str) -> str:
 
 def _print_other_bases(report: Report, console: Console) -> None:
     columns = []
-    for basis, metrics in (
-        ("corrected", report.corrected),
-        ("estimated", report.estimated),
-        ("settled", report.settled),
-    ):
+    for basis, metrics in (("estimated", report.estimated), ("settled", report.settled)):
         defined = {name: metric for name, metric in metrics.items() if metric.value is not None}
         if defined and metrics != report.metrics:
             columns.append((basis, {name: number(metric.value) for name, metric in defined.items()}))
-            if metrics is report.corrected:
-                columns.append(("95% interval", {name: interval(metric) for name, metric in defined.items()}))
     names = dict.fromkeys(name for _, cells in columns for name in cells)
     rows = [[name, *(cells.get(name, "") for _, cells in columns)] for name in names]
     print_table(console, ["metric", *(header for header, _ in columns)], rows)

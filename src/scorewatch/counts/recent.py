@@ -16,6 +16,8 @@ class RecentResults:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
+        # By model: its slowest label delay, which every snapshot needs, and what that was learned from.
+        self.delays: dict[str, tuple[object, float]] = {}
         self._entries: list[tuple[object, dict[Hashable, Any]]] = []
 
     def of(self, key: object) -> dict[Hashable, Any]:

@@ -1,9 +1,10 @@
 """What one model counts, as plain data. Its task draws this up, and each snapshot carries it."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
+from scorewatch.counts.cases import AUDIT, CENSORED, CaseTables, case_tables, marked
 from scorewatch.counts.tables import EVENTS, Table
 from scorewatch.stats.grid import DELAY_BINS, ScoreGrid
 
@@ -38,17 +39,24 @@ class Schema:
     scores: Scores | None = None
     # By code.
     classes: tuple[str, ...] = ()
+    own_cases: CaseTables | None = None
+
+    @cached_property
+    def cases(self) -> CaseTables:
+        """Unless the task has its own, a case's result is its outcome, and every table is split by that."""
+        return self.own_cases or case_tables(1, len(self.outcomes), 1, self.own_tables, len(self.outcomes))
 
     @property
     def delay(self) -> Table:
         """By (outcome, delay bin)."""
-        return _delay_table(len(self.outcomes))
+        return delay_table(len(self.outcomes))
 
-    @property
+    @cached_property
     def tables(self) -> tuple[Table, ...]:
-        return EVENTS, self.delay, *self.own_tables
+        plain = EVENTS, self.delay, *self.own_tables, *self.cases.added
+        return *plain, *(marked(table, mark) for mark in (CENSORED, AUDIT) for table in plain)
 
 
 @cache
-def _delay_table(outcomes: int) -> Table:
+def delay_table(outcomes: int) -> Table:
     return Table("delay", (outcomes, DELAY_BINS))

@@ -10,9 +10,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from scorewatch.config import Limits, ModelSettings
+from scorewatch.counts import horizon
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.features import FeatureBucket
 from scorewatch.counts.feed import Feed
+from scorewatch.counts.horizon import Horizon
 from scorewatch.counts.reader import Entries, by_version, of_slices, small_by_version
 from scorewatch.counts.recent import RecentResults
 from scorewatch.counts.schema import Schema
@@ -98,9 +100,28 @@ class Snapshot:
         return max(8 * max(self.settings.window_seconds.values()), 2 * self.settings.horizon_seconds)
 
     @cached_property
+    def horizon(self) -> Horizon:
+        """The set one, or else the age by which most labels of each outcome have come."""
+        settings, buckets, feed = self.settings, self.buckets, self.feed
+        if settings.horizon is not None:
+            return Horizon(settings.horizon_seconds, settings.horizon)
+        history = horizon.history_seconds(buckets, self.now)
+        if (found := horizon.horizon_of_quick_labels(feed, history)) or self.schema is None:
+            return found or horizon.learned_horizon(0, history)
+        key = feed.labels.stored, sum(feed.delay_counts), len(buckets), buckets and buckets[0].start
+        if (known := self.recent.delays.get(self.model)) is None or known[0] != key:
+            delays = by_version(buckets, self.slices, self.schema.delay)
+            as_of = min(self.now, feed.labels.newest_time or self.now)
+            known = key, horizon.slowest_delay(buckets, delays, len(self.schema.outcomes), as_of)
+            self.recent.delays[self.model] = known
+        return horizon.learned_horizon(known[1], history)
+
+    @cached_property
     def settled_before(self) -> int:
         """The bucket edge before which no prediction is pending."""
-        return self.timeline.floor(self.now - self.settings.horizon_seconds)
+        if self.settings.missing_label is not None and not self.horizon.is_known:
+            return 0
+        return self.timeline.floor(self.now - self.horizon.seconds)
 
     def pooled(self, segments: Mapping[str, str]) -> Array:
         """A mask of the slices with these segment values, in every version but the shadows."""

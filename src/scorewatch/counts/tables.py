@@ -37,6 +37,8 @@ class Table:
     class_axes: tuple[int, ...] = ()
     # The oldest buckets lose it past limits.class_score_megabytes. What reads it must notice the gap.
     is_limited: bool = False
+    # Where it is split by kind of case, this many places in a row are counted as the middle one.
+    coarsening: int = 1
 
     @cached_property
     def size(self) -> int:

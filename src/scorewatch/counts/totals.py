@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from scorewatch.counts.buckets import Bucket
+from scorewatch.counts.cases import AUDIT, CENSORED, marked
 from scorewatch.counts.chunked import SortedSums, summed_chunks
 from scorewatch.counts.reader import Entries, by_slice, of_slices, sizes_of
 from scorewatch.counts.slices import LEFT_OUT, Slices
@@ -65,6 +67,12 @@ class Sums:
         self._summed: dict[str, SortedSums] = {}
         self._last_part: dict[str, tuple[tuple[int, int], SortedSums]] = {}
         self._measured: dict[str, Array] = {}
+
+    @cached_property
+    def marks(self) -> list[str]:
+        """Those that some row of these buckets has."""
+        names = {mark: marked(EVENTS, mark).name for mark in (CENSORED, AUDIT)}
+        return [mark for mark, name in names.items() if any(name in own.runs for own in self._buckets)]
 
     def totals(self, group: int = 0, period: int = 0) -> "Totals":
         return Totals(self, period * self.group_count + group)
@@ -149,7 +157,13 @@ def _groups_of_versions(slices: Slices, groups: Array) -> Array | None:
 
 
 class Totals:
-    """The sums of one period and one group. With no states named, a method gives the scored predictions."""
+    """The sums of one period and one group. With no states named, a method gives the scored predictions.
+
+    A censored prediction with no label is neither OVERDUE nor PENDING, but it is among the two together.
+    """
+
+    # Some counts are made up for missing labels, so they are no evidence of anything.
+    is_expected = False
 
     def __init__(self, sums: Sums, position: int) -> None:
         self._sums = sums
@@ -157,52 +171,64 @@ class Totals:
         # The labelled predictions, and with `missing_label` also the defaulted ones.
         self.scored_states = (LABELLED, OVERDUE) if sums.defaults_overdue else (LABELLED,)
 
-    def _flat(
-        self, table: Table, states: tuple[int, ...], places: range | None = None
-    ) -> tuple[Array, Array]:
+    def flat(self, table: Table, states: tuple[int, ...], places: range | None = None) -> tuple[Array, Array]:
         """Of these places in the flattened table, counted from the first; or of all."""
+        states = states or self.scored_states
+        index, values = self._stored(table, states, places)
+        unlabelled = tuple(state for state in states if state != LABELLED)
+        if len(unlabelled) != 1 or CENSORED not in self._sums.marks:
+            return index, values
+        less, amounts = self._stored(marked(table, CENSORED), unlabelled, places)
+        index, values = sum_by_key(np.append(index, less), np.append(values, -amounts))
+        return index, values
+
+    def _stored(self, table: Table, states: tuple[int, ...], places: range | None) -> tuple[Array, Array]:
         keys, values = self._sums.sparse_around(table, self._position)
         places = places or range(table.size)
-        starts = [
-            (self._position * STATES + state) * table.size + places.start
-            for state in states or self.scored_states
-        ]
+        starts = [(self._position * STATES + state) * table.size + places.start for state in states]
         parts = {start: slice(*keys.searchsorted([start, start + len(places)]).tolist()) for start in starts}
         index = np.concatenate([keys[part] - start for start, part in parts.items()])
         return index, np.concatenate([values[part] for part in parts.values()])
 
     def cells(self, table: Table, *states: int) -> Cells:
         """A cell appears once for each state that has it."""
-        index, values = self._flat(table, states)
+        index, values = self.flat(table, states)
         return Cells(np.unravel_index(index, table.shape), values)
 
     def cells_at(self, table: Table, first_index: int) -> Cells:
         """Those at one index of the first axis, such as one class's, without copying all of a large table."""
         size = table.size // table.shape[0]
-        index, values = self._flat(table, (), range(first_index * size, (first_index + 1) * size))
+        index, values = self.flat(table, (), range(first_index * size, (first_index + 1) * size))
         return Cells(np.unravel_index(index, table.shape[1:]), values)
 
     def dense(self, table: Table, *states: int) -> Array:
-        index, values = self._flat(table, states)
+        index, values = self.flat(table, states)
         array = np.zeros(table.size, values.dtype)
         np.add.at(array, index, values)
         return array.reshape(table.shape)
 
     def last_axis(self, table: Table, *states: int) -> Array:
         """A table summed over all its axes but the last, such as a histogram of scores."""
-        index, values = self._flat(table, states)
+        index, values = self.flat(table, states)
         return np.bincount(index % table.shape[-1], values, table.shape[-1]).astype(np.float64)
 
     def count(self, *states: int) -> int:
-        return int(self._flat(EVENTS, states)[1].sum())
+        return round(float(self.flat(EVENTS, states)[1].sum()))
+
+    @property
+    def has_marks(self) -> bool:
+        """Whether any prediction is censored or audited."""
+        marks = self._sums.marks
+        return any(self._stored(marked(EVENTS, mark), EVERY_STATE, None)[1].sum() for mark in marks)
 
     def event_counts(self) -> dict[str, int]:
         labelled, overdue, pending = (self.count(state) for state in EVERY_STATE)
         defaulted = overdue if self._sums.defaults_overdue else 0
+        censored = self.count(OVERDUE, PENDING) - overdue - pending if self._sums.marks else 0
         return {
-            "predictions": labelled + overdue + pending,
+            "predictions": labelled + overdue + pending + censored,
             "labelled": labelled,
             "defaulted": defaulted,
             "pending": pending,
             "expired": overdue - defaulted,
-        }
+        } | ({CENSORED: censored} if censored else {})

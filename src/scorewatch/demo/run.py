@@ -102,7 +102,7 @@ class _Narrator:
         report = self._client.report(FAULTY_MODEL, window=WINDOWS[0])
         observed, corrected = (
             "undefined" if (value := basis.get("recall", UNDEFINED).value) is None else f"{value:.2f}"
-            for basis in (report.metrics, report.corrected)
+            for basis in (report.observed, report.metrics)
         )
         if second < FAULT_AT:
             state = f"fault in {math.ceil(FAULT_AT - second)} s"

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from scorewatch.counts.buckets import Bucket, regrouped
+from scorewatch.counts.cases import AUDIT, CENSORED, NO_LEVEL, Cases
 from scorewatch.counts.feed import DELAY_BOUNDS, Feed, VersionFeed, add_count
 from scorewatch.counts.label_times import merged
 from scorewatch.counts.tables import EVENTS, LABELLED, PLANES, UNLABELLED, Run, Table, narrow_run
@@ -16,7 +17,8 @@ from scorewatch.engine.slice_registry import SliceRegistry, marginal_columns
 from scorewatch.runs.columns import joined, select
 from scorewatch.stats.arrays import Array, compact, sum_by_key
 from scorewatch.stats.grid import DELAY_BINS, UNTIMED_BIN, delay_bins
-from scorewatch.tasks.base import Count, Rows, Task
+from scorewatch.tasks.base import Rows, Task
+from scorewatch.tasks.cases import Count, case_counts, marked_counts
 
 # In rows, with byte strings adding to a row's weight. Enough to spread the cost of touching each bucket,
 # and little enough that the batch that pays for it is not held up long.
@@ -156,15 +158,21 @@ class Accumulator:
         """Add (bucket start, key, amount) arrays for each table."""
         times = rows["time"].astype(np.int64)
         starts, bucket_of_row = compact(self.timeline.bucket_starts(times))
-        counts, outcomes = self.task.count_rows(rows, rows.get("label"))
+        counts, outcomes, cases = self.task.count_rows(rows, rows.get("label"))
+        schema, bins = self.task.schema, None
         counts.append(Count(EVENTS, 0))
         if plane == LABELLED and outcomes is not None:
             timed = rows["label_time"] != UNTIMED
             delays = np.maximum(rows["label_time"].astype(np.int64) - times, 0)
             bins = np.where(timed, delay_bins(delays), UNTIMED_BIN)
-            counts.append(Count(self.task.schema.delay, outcomes * DELAY_BINS + bins))
+            counts.append(Count(schema.delay, outcomes * DELAY_BINS + bins))
             if is_arrival:
                 self._count_arrivals(rows["slice"], outcomes, delays[timed], sign)
+        if not schema.cases.are_own:
+            nothing = np.zeros(len(times), np.int64)
+            cases = cases or Cases(nothing, nothing if outcomes is None else outcomes, nothing + NO_LEVEL)
+            counts += case_counts(schema.cases, self.task.case_rules, cases, counts, bins)
+        counts += [each for mark, own in _marks(rows).items() for each in marked_counts(counts, mark, own)]
 
         for slices, weights in _placements(rows):
             slice_count = int(slices.max()) + 1
@@ -191,6 +199,14 @@ class Accumulator:
             within = [np.count_nonzero(delays <= bound) for bound in DELAY_BOUNDS]
             feed.delay_counts = (feed.delay_counts + np.diff([0, *within, len(delays)])).tolist()
             feed.delay_seconds += int(delays.sum())
+
+
+def _marks(rows: Rows) -> dict[str, Array]:
+    """A mask of the rows for each mark that occurs. An audit of a censored prediction is an audit."""
+    marks = {mark: rows[mark] != 0 for mark in (CENSORED, AUDIT) if mark in rows}
+    if len(marks) == 2:
+        marks[CENSORED] &= ~marks[AUDIT]
+    return {mark: own for mark, own in marks.items() if own.any()}
 
 
 def _by_marginal_columns(rows: Rows) -> list[Rows]:

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from scorewatch.counts.cases import CENSORED
 from scorewatch.counts.timeline import DAY
 from scorewatch.engine import totals
 from scorewatch.engine.admission import refuse_times
@@ -84,6 +85,8 @@ def _add_predictions(model: Model, batch: Predictions, received: float, outcome:
         counters.features.add(batch.features, batch.version, rows["time"], task.output_levels(rows))
     totals.note_versions(model.feed, batch.times, versions, model.slices)
     rows |= model.slices.slice_columns(batch, received, model.limits)
+    if batch.censored is not None:
+        rows[CENSORED] = batch.censored
     admit = partial(_admitted_late, model, task, received)
     effects, keys, met = model.join.add_predictions(
         verdict, rows, model.repeats, admit, _row_keys(model, task, batch, received)

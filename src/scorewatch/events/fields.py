@@ -72,6 +72,11 @@ class Prediction(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=Fals
         dict[str, Feature] | None,
         Field("features", "--feature", "An input of the model, or a pattern such as 'x_*'. Repeat for more."),
     ] = None
+    censored: Annotated[
+        bool,
+        Meta(description="It was acted on, so its outcome will never be known."),
+        Field("flag", "--censored", "True where acting on the decision hid its outcome."),
+    ] = False
 
 
 class Label(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -82,6 +87,11 @@ class Label(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     timestamp: Annotated[Time | None, Field("time", "--label-timestamp", "When the label came.")] = None
     untimed: Annotated[
         bool, Meta(description="Its time says nothing of how late labels come."), Field("flag")
+    ] = False
+    audit: Annotated[
+        bool,
+        Meta(description="It was picked at random from those with no other label."),
+        Field("flag", "--audit", "True where a label is of a random audit."),
     ] = False
 
 

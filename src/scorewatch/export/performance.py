@@ -1,10 +1,12 @@
 """The series of each version and window: metrics by basis, segment and class, and drift."""
 
+from scorewatch.analysis.correction.answer import answer_of
 from scorewatch.analysis.drift import drift_of
 from scorewatch.analysis.reports.report import versions_in
-from scorewatch.analysis.reports.segments import busiest_values, segment_totals
+from scorewatch.analysis.reports.segments import busiest_values, segments_of
 from scorewatch.counts.scope import Query, Scope, scope_of
 from scorewatch.counts.snapshot import Snapshot
+from scorewatch.counts.totals import EVERY_STATE
 from scorewatch.events import OTHER
 from scorewatch.export import catalogue
 from scorewatch.export.features import add_features
@@ -36,8 +38,7 @@ def add_performance(samples: Samples, snapshot: Snapshot) -> None:
             _add_window(samples, task, scope, labels)
             if in_detail and snapshot.features:
                 add_features(samples, scope, labels)
-            for basis, own in (("observed", scope), ("settled", scope.settled)):
-                _add_basis(samples, task, own, {**labels, "basis": basis}, kept, in_detail)
+            _add_bases(samples, task, scope, labels, kept, in_detail)
 
 
 def _add_window(samples: Samples, task: Task, scope: Scope, labels: LabelValues) -> None:
@@ -47,11 +48,13 @@ def _add_window(samples: Samples, task: Task, scope: Scope, labels: LabelValues)
     samples.add(catalogue.COVERAGE, labels, ratio(counts["labelled"], predictions))
     if not predictions:
         return
-    for basis, (metrics, _) in (("corrected", task.corrected(scope)), ("estimated", task.estimated(scope))):
-        own = {**labels, "basis": basis}
-        samples.add_metrics(catalogue.metric_groups(task.metrics).overall, own, metrics)
-        outcomes = {name: metrics[name].value for name, *_ in task.schema.outcomes if name in metrics}
-        samples.add_each(catalogue.CONFUSION, own, "outcome", outcomes)
+    own, metrics = (
+        {**labels, "basis": "estimated"},
+        answer_of(scope, task).knowable(task.estimated(scope).metrics),
+    )
+    samples.add_metrics(catalogue.metric_groups(task.metrics).overall, own, metrics)
+    outcomes = {name: metrics[name].value for name, *_ in task.schema.outcomes if name in metrics}
+    samples.add_each(catalogue.CONFUSION, own, "outcome", outcomes)
     samples.add_each(
         catalogue.DRIFT,
         labels,
@@ -60,7 +63,7 @@ def _add_window(samples: Samples, task: Task, scope: Scope, labels: LabelValues)
     )
 
 
-def _add_basis(
+def _add_bases(
     samples: Samples,
     task: Task,
     scope: Scope,
@@ -68,19 +71,34 @@ def _add_basis(
     kept: dict[str, list[str]],
     in_detail: bool,
 ) -> None:
-    if not scope.totals.event_counts()["predictions"]:
-        return
-    evaluation = task.evaluate(scope.totals)
-    samples.add_metrics(catalogue.metric_groups(task.metrics).overall, labels, evaluation.metrics)
-    samples.add_each(catalogue.CONFUSION, labels, "outcome", evaluation.outcomes)
-    if in_detail:
-        _add_classes(samples, task, evaluation, labels)
+    groups, whole, settled = catalogue.metric_groups(task.metrics), answer_of(scope, task), scope.settled
+    for basis, part, evaluation in (
+        ("corrected", scope, whole.expected),
+        ("observed", scope, whole.observed),
+        ("settled", settled, whole.knowable_in(task.evaluate(settled.totals))),
+    ):
+        if part.totals.count(*EVERY_STATE):
+            own = {**labels, "basis": basis}
+            samples.add_metrics(groups.overall, own, evaluation.metrics)
+            samples.add_each(catalogue.CONFUSION, own, "outcome", evaluation.outcomes)
+            if in_detail:
+                _add_classes(samples, task, evaluation, own)
+
+    def add_segment(basis: str, name: str, value: str, evaluation: Evaluation) -> None:
+        own, known = (
+            {**labels, "basis": basis, "segment": name, "segment_value": value},
+            whole.knowable_in(evaluation),
+        )
+        samples.add_metrics(groups.by_segment, own, known.metrics)
+        samples.add_each(catalogue.SEGMENT_CONFUSION, own, "outcome", known.outcomes)
+
     for name, values in kept.items():
-        for value, totals in segment_totals(scope, name, values).items():
-            own = {**labels, "segment": name, "segment_value": value}
-            evaluation = task.evaluate(totals, brief=True)
-            samples.add_metrics(catalogue.metric_groups(task.metrics).by_segment, own, evaluation.metrics)
-            samples.add_each(catalogue.SEGMENT_CONFUSION, own, "outcome", evaluation.outcomes)
+        for value, part, totals in segments_of(scope, name, values):
+            answer = answer_of(part, task, totals, brief=True)
+            add_segment("corrected", name, value, answer.expected)
+            add_segment("observed", name, value, answer.observed)
+        for value, _, totals in segments_of(settled, name, values):
+            add_segment("settled", name, value, task.evaluate(totals, brief=True))
 
 
 def _add_classes(samples: Samples, task: Task, evaluation: Evaluation, labels: LabelValues) -> None:

@@ -10,9 +10,10 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from scorewatch.analysis.correction.answer import answer_of
 from scorewatch.analysis.features import Side, feature_metrics, side_of
-from scorewatch.analysis.reports.report import observed_report, versions_in
-from scorewatch.analysis.reports.segments import segment_totals
+from scorewatch.analysis.reports.report import plain_report, versions_in, with_answer
+from scorewatch.analysis.reports.segments import segments_of
 from scorewatch.analysis.warnings import warnings_in
 from scorewatch.config import Config, ModelSettings, load_config
 from scorewatch.counts.features import FeatureCounts, summed
@@ -20,7 +21,6 @@ from scorewatch.counts.scope import Query, Scope, scope_of
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.steps import Step
 from scorewatch.counts.tables import LABELLED
-from scorewatch.counts.timeline import DAY
 from scorewatch.counts.totals import Totals
 from scorewatch.errors import ConfigError
 from scorewatch.events import OTHER, shown
@@ -31,7 +31,6 @@ from scorewatch.files.findings import FileError, Findings, Progress, counted
 from scorewatch.files.log import Log, open_log
 from scorewatch.files.options import FileOptions
 from scorewatch.results import Report
-from scorewatch.stats.grid import DELAY_BINS, DELAY_EDGES, UNTIMED_BIN
 from scorewatch.tasks.registry import output_of, task_of, task_taking
 
 _PERIODS_TO_DRAW = 100
@@ -102,34 +101,32 @@ def evaluate_files(
         snapshot = counter.count(progress)
         _account(log, snapshot, chunker)
         found = _reports(dataclasses.replace(snapshot, now=now), chunker, findings)
-        counts, timed = found.report.counts, found.snapshot if settings.label_sampling else None
+        counts, timed = found.report.counts, None
         has_delays = log.main.roles.timestamp and log.labels.roles.label_timestamp
-        if has_delays and counts["labelled"] < counts["predictions"] and not timed:
+        if has_delays and counts["labelled"] < counts["predictions"]:
             # Chunks hide how old each prediction was, so the log is played again by its own times.
             counter = LogCounter(log, name, settings, config.limits, counter.newest // 1000 + 1)
-            timed = _as_exported(counter.count(progress), now)
+            timed = counter.count(progress)
+            # At the log's last moment, when its newest predictions were still waiting for labels.
+            timed = dataclasses.replace(timed, now=min(timed.now, now))
     return _with_corrected(found, timed)
-
-
-def _as_exported(snapshot: Snapshot, today: float) -> Snapshot:
-    """The counts at the log's last moment, when its newest predictions were still waiting for labels."""
-    assert snapshot.schema
-    settings = snapshot.settings
-    totals = scope_of(snapshot, Query()).totals
-    delays = totals.dense(snapshot.schema.delay, LABELLED).reshape(-1, DELAY_BINS).sum(axis=0)[:UNTIMED_BIN]
-    if settings.missing_label is None and delays.any():
-        # A file shows how late its labels can be, so no prediction younger than that is finished.
-        longest = DELAY_EDGES[min(np.flatnonzero(delays)[-1] + 1, UNTIMED_BIN - 1)]
-        if longest > settings.horizon_seconds:
-            settings = replace(settings, horizon=f"{math.ceil(longest / DAY)}d")
-    return dataclasses.replace(snapshot, settings=settings, now=min(snapshot.now, today))
 
 
 def _with_corrected(found: FileReport, snapshot: Snapshot | None) -> FileReport:
     if not (snapshot and (task := task_of(snapshot))):
         return found
-    corrected, report = task.corrected(scope_of(snapshot, Query())), found.report
-    report = replace(report, corrected=corrected.metrics, notes=report.notes + corrected.notes)
+    scope, report = scope_of(snapshot, Query()), found.report
+    if not (answer := answer_of(scope, task)).is_corrected:
+        return found
+    untimed = answer_of(scope_of(found.snapshot, Query()), task).notes
+    notes = [*answer.notes, *(note for note in report.notes if note not in untimed)]
+    report = replace(
+        report,
+        metrics=answer.metrics,
+        corrected=answer.corrected,
+        classes=answer.expected.classes,
+        notes=notes,
+    )
     return dataclasses.replace(found, report=report)
 
 
@@ -199,19 +196,21 @@ def _reports(counted: Snapshot, chunker: Chunker, findings: Findings) -> FileRep
     snapshot = everything.snapshot
     # The reader's warnings can cite rows and ids, so each stands in for the counts' warning of its code.
     by_code = {each["code"]: each for each in (*warnings_in(scope_of(snapshot, Query())), *findings.warnings)}
-    if snapshot.settings.missing_label is None and not snapshot.settings.label_sampling:
-        # Where silence means nothing, a prediction with no label in the file is pending at any age.
-        settings = replace(snapshot.settings, horizon=FOREVER)
-        counted, snapshot = (dataclasses.replace(each, settings=settings) for each in (counted, snapshot))
+    # Where silence means nothing, a prediction with no label in the file is pending at any age. Otherwise the
+    # horizon is the one that the chunks were cut by, as they show no delays to learn one from.
+    settings = snapshot.settings
+    is_told = settings.missing_label is not None or settings.label_sampling
+    settings = replace(settings, horizon=(settings.horizon or "7d") if is_told else FOREVER)
+    counted, snapshot = (dataclasses.replace(each, settings=settings) for each in (counted, snapshot))
 
     scope = scope_of(snapshot, Query())
-    whole = replace(observed_report(scope), start=everything.start, end=everything.end, warnings=[])
+    whole = replace(plain_report(scope), start=everything.start, end=everything.end, warnings=[])
     chunks: list[Chunk] = []
     first = Side(FeatureCounts(), 0)
     for part in chunker.chunks(counted):
         if part.snapshot.buckets:
             own = scope_of(part.snapshot, Query())
-            report = _part(snapshot, whole, own.totals, versions_in(own))
+            report = _part(own, whole, versions_in(own))
             inputs = Side(summed(part.snapshot.features), report.counts["predictions"])
             names = sorted({*first.counts.histograms, *inputs.counts.histograms})
             features = {name: feature_metrics(name, first, inputs) for name in names}
@@ -220,7 +219,7 @@ def _reports(counted: Snapshot, chunker: Chunker, findings: Findings) -> FileRep
             chunks.append(Chunk(part.title, report, part.rows))
     versions = versions_in(scope.with_shadows)
     by_version = {
-        version: _part(snapshot, whole, scope_of(snapshot, Query(version=version)).totals, [version])
+        version: _part(scope_of(snapshot, Query(version=version)), whole, [version])
         for version in (versions if len(versions) > 1 else ())
     }
     segments = {name: _segment_reports(scope, name, whole) for name in snapshot.slices.segment_names}
@@ -229,6 +228,7 @@ def _reports(counted: Snapshot, chunker: Chunker, findings: Findings) -> FileRep
     inputs, nothing = side_of(scope), Side(FeatureCounts(), 0)
     whole = replace(
         whole,
+        horizon=None,
         counts=whole.counts | {"refused": findings.refused},
         features={name: feature_metrics(name, nothing, inputs) for name in sorted(inputs.counts.histograms)},
         notes=[pooled] * (len(whole.versions) > 1) + whole.notes,
@@ -237,22 +237,19 @@ def _reports(counted: Snapshot, chunker: Chunker, findings: Findings) -> FileRep
     return FileReport(snapshot, whole, chunks, segments, by_version, findings)
 
 
-def _part(snapshot: Snapshot, whole: Report, totals: Totals, versions: list[str]) -> Report:
+def _part(scope: Scope, whole: Report, versions: list[str], totals: Totals | None = None) -> Report:
     """The report of some of a file's predictions. Warnings are given once, for the whole file."""
-    task = task_of(snapshot)
+    task = task_of(scope.snapshot)
     assert task
-    found = task.evaluate(totals)
-    own = {name: getattr(found, name) for name in ("confusion", "metrics", "classes", "notes")}
-    return replace(whole, counts=totals.event_counts() | found.counts, versions=versions, **own)
+    report = with_answer(whole, answer_of(scope, task, totals), totals or scope.totals)
+    return replace(report, versions=versions)
 
 
 def _segment_reports(scope: Scope, name: str, whole: Report) -> dict[str, Report]:
     """All values in one pass over the counts, where a report of each would make one each."""
     slices, reports = scope.snapshot.slices, {}
     values, groups = slices.by_segment(name)
-    for value, totals in segment_totals(scope, name, [each for each in values if each != OTHER]).items():
+    for value, part, totals in segments_of(scope, name, [each for each in values if each != OTHER]):
         codes = np.unique(slices.version_codes[groups == values.index(value)]).tolist()
-        reports[value] = _part(
-            scope.snapshot, whole, totals, sorted(str(slices.version_names[at]) for at in codes)
-        )
+        reports[value] = _part(part, whole, sorted(str(slices.version_names[at]) for at in codes), totals)
     return reports

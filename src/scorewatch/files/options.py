@@ -22,6 +22,8 @@ class FileOptions:
     timestamp: str | None = None
     label_timestamp: str | None = None
     version: str | None = None
+    censored: str | None = None
+    audit: str | None = None
     item: str | None = None
     rank: str | None = None
     segments: tuple[str, ...] = ()
@@ -56,12 +58,12 @@ class FileOptions:
 
     @property
     def prediction_columns(self) -> list[str | None]:
-        outputs = [self.score, self.classes, self.value, self.predicted, self.item, self.rank]
+        outputs = [self.score, self.classes, self.value, self.predicted, self.item, self.rank, self.censored]
         return [*outputs, self.timestamp, self.version, *(name for name in self.features if "*" not in name)]
 
     @property
     def label_columns(self) -> list[str | None]:
-        return [self.label, self.label_timestamp]
+        return [self.label, self.label_timestamp, self.audit]
 
     def named_columns(self) -> list[str]:
         named = (*self.id, *self.label_id, *self.prediction_columns, *self.label_columns, *self.segments)

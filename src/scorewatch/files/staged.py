@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from scorewatch.events import binary_spelling
 from scorewatch.files.batches import Columns
 from scorewatch.files.columns import cells
 from scorewatch.files.columns.categories import Categories, note_near_twins
@@ -70,6 +71,8 @@ class StagedFile:
             columns["version"] = self._version.read(block) if self._version else self.roles.version_name
         if self._segments:
             columns["segments"] = {name: segment.read(block) for name, segment in self._segments.items()}
+        if self.roles.censored:
+            columns["censored"] = _flags(self.roles.censored, block)
         if self.roles.features:
             columns["features"] = self._features.read(block)
         return columns
@@ -80,4 +83,15 @@ class StagedFile:
         if row_times is not None and alone.any():
             own = NO_TIME if times is None else times
             times = np.where(alone & (own == NO_TIME), row_times, own)
-        return {"untimed": True} if times is None else {"timestamp": times, "untimed": times == NO_TIME}
+        columns = {"untimed": True} if times is None else {"timestamp": times, "untimed": times == NO_TIME}
+        return columns | ({"audit": _flags(self.roles.audit, block)} if self.roles.audit else {})
+
+
+def _flags(column: Column, block: Block) -> NDArray[np.bool_]:
+    """An empty cell is false."""
+    texts = block.texts(column.text)
+    meanings = {text: bool(text) and binary_spelling(text or "") for text in set(texts)}
+    flags = [meanings[text] for text in texts]
+    for index in (at for at, flag in enumerate(flags) if flag is None):
+        block.refuse(index, column, texts[index], "give true or false")
+    return np.array(flags, bool)

@@ -132,6 +132,7 @@ class Predictions(CheckedBatch, tag="predictions"):
     # As text, only for a model that keeps rows.
     ids: Array | None = None
     features: Features | None = field(default=None, name="feature_values")
+    censored: Array | None = None
 
     def __post_init__(self) -> None:
         if self.columns_of_format_2:
@@ -153,6 +154,7 @@ class Labels(CheckedBatch, tag="labels"):
     revision: int = 1
     # Formats 1 and 2 had this for `lists`. It has no names to get back: only a ranking can use its hashes.
     judgements: Array | None = None
+    audit: Array | None = None
 
     def as_names(self) -> Names:
         """As classes. A list has none."""

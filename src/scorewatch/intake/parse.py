@@ -84,8 +84,14 @@ def _predictions(
         batch.features = features_of_rows(columns["features"])
     elif table.features and table.length:
         batch.features = features_of_columns(table.features, table.length)
+    batch.censored = _marks(reader, table, "censored")
     reader.refusals.add(np.flatnonzero(~has_output), "shape", NO_OUTPUT)
     return batch
+
+
+def _marks(reader: FieldReader, table: EventTable, field: str) -> Array | None:
+    flags = reader.flags(table.columns[field], field) if field in table.columns else None
+    return flags if flags is not None and flags.any() else None
 
 
 def is_given(packed: Array) -> Array:
@@ -118,7 +124,9 @@ def _labels(reader: FieldReader, table: EventTable, id_high: Array, id_low: Arra
         "label is missing or null: send the event once its label is known",
     )
     untimed = reader.flags(table.columns.get("untimed"), "untimed")
-    return Labels(id_high, id_low, times, names, untimed, numbers, lists)
+    return Labels(
+        id_high, id_low, times, names, untimed, numbers, lists, audit=_marks(reader, table, "audit")
+    )
 
 
 def _numbers_in(column: Column, length: int) -> Array | None:

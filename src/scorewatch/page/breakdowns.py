@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from scorewatch.analysis.correction.answer import answer_of
 from scorewatch.analysis.reports.report import versions_in
 from scorewatch.analysis.reports.segments import busiest_values
 from scorewatch.analysis.warnings.folded import folded_combinations
@@ -38,11 +39,8 @@ class Row:
     def basis(self, key: str) -> str:
         return best_known(key, self.observed, self.corrected)[0]
 
-    def metric(self, key: str, basis: str | None = None) -> Metric:
-        """On the best known basis, unless one is named."""
-        return (self.corrected if (basis or self.basis(key)) == "corrected" else self.observed).get(
-            key, UNDEFINED
-        )
+    def metric(self, key: str) -> Metric:
+        return self.corrected.get(key, UNDEFINED)
 
 
 class Breakdown(NamedTuple):
@@ -72,8 +70,6 @@ class RowOrder:
 
     task: Task
     lead: str
-    # A file's labels are all in, and its times tell no delay.
-    corrects: bool
 
     @property
     def spec(self) -> MetricSpec:
@@ -88,17 +84,19 @@ class RowOrder:
 
     def row(self, scope: Scope, totals: Totals | None = None) -> Row:
         """`totals` are the scope's, where they are at hand."""
-        totals = totals or scope.totals
-        corrected = self.task.corrected(scope).metrics if self.corrects else {}
-        return Row(totals.event_counts(), self._observed(totals), corrected)
+        answer = answer_of(scope, self.task, totals)
+        observed, corrected = (
+            with_classes(own.metrics, own.classes, [self.lead]) for own in (answer.observed, answer.expected)
+        )
+        return Row((totals or scope.totals).event_counts(), observed, corrected)
 
-    def _observed(self, totals: Totals, brief: bool = False) -> Metrics:
+    def _observed(self, totals: Totals, brief: bool) -> Metrics:
         found = self.task.evaluate(totals, brief=brief)
         return with_classes(found.metrics, found.classes, [self.lead])
 
     def order(self, row: Row, whole: Row) -> tuple[int, float]:
         """The row's group, and its place in the group: by the value that the page shows."""
-        metric, direction = row.metric(self.lead, whole.basis(self.lead)), self.spec.higher_is_better
+        metric, direction = row.metric(self.lead), self.spec.higher_is_better
         group, _ = weakness(metric, whole.metric(self.lead), direction)
         return group, (-1 if direction is False else 1) * (metric.value or 0)
 
@@ -159,7 +157,7 @@ class RowOrder:
         def row(own: Scope) -> Row:
             # With many classes, summing the same counts again would take seconds.
             is_same = (own.start, own.end) == (scope.start, scope.end) and (own.mask == scope.mask).all()
-            return self.row(own, scope.totals if is_same else None)
+            return self.row(scope if is_same else own)
 
         rows = [
             replace(row(scope_of(snapshot, replace(scope.query, version=name))), value=name)

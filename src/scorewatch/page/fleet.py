@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from weakref import WeakKeyDictionary
 
+from scorewatch.analysis.correction.answer import answer_of
 from scorewatch.analysis.status import ModelStatus
 from scorewatch.counts.scope import Scope, scope_of
 from scorewatch.counts.snapshot import Snapshot
@@ -86,20 +87,22 @@ def _entry(status: ModelStatus) -> Entry:
     address, task = Address(snapshot.model), task_of(snapshot)
     ranged = with_range(snapshot, address)
     scope = scope_of(snapshot, ranged.query())
-    observed = task.evaluate(scope.totals).metrics if task else {}
-    lead = lead_metric(task, observed, status.firing) if task else None
+    answer = answer_of(scope, task) if task else None
+    observed, corrected = (answer.observed.metrics, answer.metrics) if answer else ({}, {})
+    lead = lead_metric(task, corrected, status.firing) if task else None
     counts, spark = scope.totals.event_counts(), _spark(scope, task, lead) if task and lead else ""
-    corrected = task.corrected(scope).metrics if task else {}
     return Entry(address.href, ranged.window, counts, lead, observed, corrected, spark)
 
 
 def _spark(scope: Scope, task: Task, lead: str) -> str:
-    points = periods_in(scope, task, step_for(scope, _SPARK_POINTS))
+    spec = spec_of(task.metrics, lead)
+    points = periods_in(
+        scope, task, step_for(scope, _SPARK_POINTS), brief=not (spec and spec.needs_histogram)
+    )
     values = [best_known(lead, point.observed, point.corrected)[1].value for point in points]
     defined = [value for value in values if value is not None]
     if not defined:
         return ""
-    spec = spec_of(task.metrics, lead)
     least_range = _LEAST_SPARK_RANGE * ((max(defined) if spec and spec.high > 1 else 0) or 1)
     middle, height = (max(defined) + min(defined)) / 2, max(max(defined) - min(defined), least_range)
     start, end = span_of(scope)

@@ -41,6 +41,7 @@ def lead_metric(task: Task, metrics: Metrics, alarms: Sequence[Alarm] = ()) -> s
 
 
 def best_known(name: str, observed: Metrics, corrected: Metrics) -> tuple[str, Metric]:
-    """The basis to trust most, with its value: corrected, where it says more than observed."""
-    seen, expected = observed.get(name, UNDEFINED), corrected.get(name, UNDEFINED)
-    return ("observed", seen) if expected.value in (None, seen.value) else ("corrected", expected)
+    """The answer, and the name of its basis: observed, where nothing had to be corrected."""
+    seen = observed.get(name, UNDEFINED)
+    expected = corrected.get(name, seen)
+    return ("observed", seen) if expected == seen else ("corrected", expected)

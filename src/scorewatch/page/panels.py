@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from scorewatch.analysis.correction.answer import answer_of
 from scorewatch.counts.scope import Scope
 from scorewatch.errors import InvalidQuery
 from scorewatch.events import shown
@@ -60,7 +61,7 @@ def panels_of(
     """`chosen` is the key of the user's metric. Raises InvalidQuery if there is none such."""
     usual = lead_metric(task, report.metrics, alarms)
     plotted = chosen or usual
-    ranking = RowOrder(task, plotted if _can_rank(task, report, plotted) else usual, corrects=is_live)
+    ranking = RowOrder(task, plotted if _can_rank(task, report, plotted) else usual)
     whole = ranking.row(scope)
     first = usual if split_key(plotted)[1] is None else plotted
     headlines = task.headline_metrics
@@ -74,7 +75,7 @@ def panels_of(
         whole,
         plotted,
         headlines if first in headlines else [first, *headlines[:-1]],
-        *task.panels(scope, report),
+        *task.panels(scope, report, answer_of(scope, task).totals),
         ranking.segments(scope, whole, most_segments, segment_page),
         ranking.versions(scope, first_version),
         first_version,

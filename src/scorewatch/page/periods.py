@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scorewatch.analysis.correction.answer import answer_of
 from scorewatch.analysis.reports.history import periods_of
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.steps import Step, read_step
@@ -76,16 +77,16 @@ def step_choices(scope: Scope, asked: str | None) -> dict[str, str]:
     return {name: _OFFERED.get(name, name) for name in [*names, *filter(None, [asked])]}
 
 
-def periods_in(scope: Scope, task: Task, step: Step, keys: Iterable[str] = ()) -> list[PlottedPeriod]:
+def periods_in(
+    scope: Scope, task: Task, step: Step, keys: Iterable[str] = (), *, brief: bool = False
+) -> list[PlottedPeriod]:
     """`keys` has the metrics of classes that are wanted too."""
     periods = []
     for part, totals in periods_of(scope, step):
-        found = task.evaluate(totals)
-        name, observed = (
-            wording.period(part.start, part.end),
-            with_classes(found.metrics, found.classes, keys),
+        name, answer = wording.period(part.start, part.end), answer_of(part, task, totals, brief=brief)
+        observed, corrected = (
+            with_classes(own.metrics, own.classes, keys) for own in (answer.observed, answer.expected)
         )
-        corrected = task.corrected(part).metrics
         periods.append(PlottedPeriod(part.start, part.end, name, totals.event_counts(), observed, corrected))
     return periods
 

@@ -31,11 +31,6 @@ def render_report(evaluation: FileReport, title: str) -> str:
     scope = scope_of(snapshot, Query())
     panels = panels_of(scope, task, report, is_live=False, most_segments=_MOST_SEGMENT_ROWS)
     compared = _first_and_last(evaluation.chunks)
-    if panels.scores and panels.scores.curves and not snapshot.settings.label_sampling:
-        # A file's times tell nothing of the labels' delays.
-        curves = panels.scores.curves
-        curves.cheapest = None if curves.corrected else curves.cheapest
-        curves.corrected = None
     scripts = [_inline(name) for name in PLOT_SCRIPTS]
     return render(
         "report.html",
@@ -71,14 +66,17 @@ def _timeline(chunks: list[Chunk], panels: Panels) -> TimePlot | None:
 
 def _period(chunk: Chunk, keys: list[str]) -> PlottedPeriod | None:
     report = chunk.report
-    observed = with_classes(report.metrics, report.classes, keys)
+    corrected = with_classes(report.metrics, report.classes, keys)
+    observed = corrected | report.observed
     if chunk.rows:
         first, last = chunk.rows
-        return PlottedPeriod(first - 1, last, f"Rows {first:,} to {last:,}", report.counts, observed, {})
+        return PlottedPeriod(
+            first - 1, last, f"Rows {first:,} to {last:,}", report.counts, observed, corrected
+        )
     if not (report.start and report.end):
         return None
     start, end = report.start.timestamp(), report.end.timestamp()
-    return PlottedPeriod(start, end, wording.period(start, end), report.counts, observed, {})
+    return PlottedPeriod(start, end, wording.period(start, end), report.counts, observed, corrected)
 
 
 def _inline(name: str) -> Markup:

@@ -69,6 +69,7 @@ class Calls(ABC):
         segments: Any = None,
         features: Any = None,
         timestamp: Any = None,
+        censored: Any = None,
     ) -> None:
         """Log columns: lists, arrays, or pandas or polars series. One value stands for a whole column.
 
@@ -78,11 +79,21 @@ class Calls(ABC):
         self._log_table(model, "predictions", {"id": ids, "classes": classes, **given})
 
     def log_labels(
-        self, model: str, ids: Any, labels: Any, *, timestamp: Any = None, untimed: bool = False
+        self,
+        model: str,
+        ids: Any,
+        labels: Any,
+        *,
+        timestamp: Any = None,
+        untimed: bool = False,
+        audit: Any = None,
     ) -> None:
-        """Log columns of labels. `untimed` says that their times tell nothing of how late labels come."""
+        """Log columns of labels. `untimed` says that their times tell nothing of how late labels come.
+
+        `audit` says that the case was picked at random from those that got no other label.
+        """
         given = {"id": ids, "label": labels, "timestamp": timestamp, "untimed": bool(untimed) or None}
-        self._log_table(model, "labels", given)
+        self._log_table(model, "labels", given | {"audit": audit})
 
     def models(self) -> Models:
         """Every model that has had an event or is configured."""

@@ -126,6 +126,7 @@ class Client(Calls):
         segments: Mapping[str, Any] | None = None,
         features: Mapping[str, Any] | None = None,
         timestamp: Any = None,
+        censored: bool = False,
     ) -> None:
         """Queue one prediction. Never waits, and raises only when `strict`."""
         now = time()
@@ -158,6 +159,7 @@ class Client(Calls):
                     now if timestamp is None else rows.moment(timestamp, now),
                     None if value is None else rows.output(value, "value"),
                     None if features is None else rows.feature_values(features),
+                    censored is not False and rows.name(censored, "censored"),
                 )
             )
         except Exception:
@@ -170,7 +172,9 @@ class Client(Calls):
             return
         self._log_checked(model, "predictions", fields_in(locals(), "predictions"), now)
 
-    def log_label(self, model: str, id: Any, label: Any, *, timestamp: Any = None) -> None:
+    def log_label(
+        self, model: str, id: Any, label: Any, *, timestamp: Any = None, audit: bool = False
+    ) -> None:
         """Queue the true answer for one id. Never waits, and raises only when `strict`."""
         now = time()
         try:
@@ -180,6 +184,8 @@ class Client(Calls):
                     id if type(id) is str else rows.identifier(id),
                     label if type(label) is int else rows.outcome(label),
                     now if timestamp is None else rows.moment(timestamp, now),
+                    False,
+                    audit is not False and rows.name(audit, "audit"),
                 )
             )
         except Exception:
@@ -190,7 +196,7 @@ class Client(Calls):
             else:
                 self._put(queue, row)
             return
-        self._log_checked(model, "labels", {"id": id, "label": label, "timestamp": timestamp}, now)
+        self._log_checked(model, "labels", fields_in(locals(), "labels"), now)
 
     def flush(self, timeout: float | None = 30.0) -> bool:
         """Wait until the server has all that was logged before this call.

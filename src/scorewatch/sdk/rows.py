@@ -180,7 +180,7 @@ _READERS_BY_FORM: dict[Form, Callable[[Any, str], Any]] = {
     "class": decision,
     "name": name,
     "time": lambda value, _: moment(value, None),
-    "flag": lambda value, _: bool(value),
+    "flag": name,
     "scores": class_scores,
     "ranking": ranked_items,
     "segments": segment_values,

@@ -18,8 +18,11 @@ def class_confusions(actual: Array, predicted: Array, counts: Array) -> tuple[Ar
     tp = np.bincount(actual[right], counts[right], size)
     fn = np.bincount(actual, counts, size) - tp
     fp = np.bincount(predicted, counts, size) - tp
-    codes = np.flatnonzero(tp + fn + fp)
-    return codes, np.stack([counts.sum() - tp - fn - fp, fn, fp, tp], axis=1)[codes].astype(np.float64)
+    # Of expected counts, under half a case is no case.
+    codes = np.flatnonzero(tp + fn + fp >= 0.5)
+    return codes, np.stack([(counts.sum() - tp - fn - fp).clip(0), fn, fp, tp], axis=1)[codes].astype(
+        np.float64
+    )
 
 
 def _class_rates(cells: Array, of: Ratio) -> Array:
@@ -66,4 +69,4 @@ def one_against_rest(cells: tuple[Array, ...], counts: Array, support: int, tota
     """One class's scores, from counts by (is the true class, bin). With no score it ranks lowest."""
     is_true, bins = cells
     unscored = np.array([total - support, support]) - np.bincount(is_true, counts, 2)
-    return sketch_of(np.append(bins, [0, 0]), np.append(is_true, [0, 1]), np.append(counts, unscored))
+    return sketch_of(np.append(bins, [0, 0]), np.append(is_true, [0, 1]), np.append(counts, unscored.clip(0)))

@@ -37,8 +37,12 @@ def digits_of(numbers: Array) -> tuple[Array, Array]:
 
 
 def total(places: Array, sums: Array) -> int:
-    """The exact sum, in units of 1 / ONE, from the sum of the digits at each place."""
-    return sum(digit << place * _BITS for place, digit in zip(places.tolist(), sums.tolist(), strict=True))
+    """The exact sum, in units of 1 / ONE, from the sum of the digits at each place, which may be weighted."""
+    parts = (digit.as_integer_ratio() for digit in sums.tolist())
+    return sum(
+        (above << place * _BITS) // below
+        for place, (above, below) in zip(places.tolist(), parts, strict=True)
+    )
 
 
 def exact_squares(numbers: Array) -> tuple[Array, Array]:

@@ -22,6 +22,9 @@ class ScoreGrid(Protocol):
 
     def bins(self, encoded: Array) -> Array: ...
 
+    def middles(self, bins: Array) -> Array:
+        """An encoded score that stands for each bin."""
+
     def lower_edges(self, bins: Array) -> Array:
         """The lowest score of each bin, to the last bit: `score >= edge` means this bin or a higher one."""
 
@@ -63,6 +66,9 @@ class ProbabilityGrid:
         logits: Array = np.sinh((positions - self.size // 2) / self._BINS_PER_UNIT) * 2
         return logits
 
+    def middles(self, bins: Array) -> Array:
+        return self.logits(bins + 0.5).astype(np.float32)
+
     def lower_edges(self, bins: Array) -> Array:
         edges: Array = self._edges[bins]
         return edges
@@ -97,6 +103,9 @@ class RawGrid:
         ordered = np.where(bits < 0, -(bits & 0x7FFFFFFF), bits)
         bins: Array = (ordered >> self._DROPPED_BITS) + self.size // 2
         return bins
+
+    def middles(self, bins: Array) -> Array:
+        return self.lower_edges(bins).astype(np.float32)
 
     def lower_edges(self, bins: Array) -> Array:
         ordered = (bins - self.size // 2) << self._DROPPED_BITS

@@ -22,7 +22,9 @@ def wilson(share: float, trials: float) -> tuple[float, float]:
 def rate(hits: float, trials: float) -> Metric:
     if trials <= 0:
         return UNDEFINED
-    return Metric(hits / trials, *wilson(hits / trials, trials))
+    # Expected counts are rounded, and may pass their total by a trace.
+    share = min(max(hits / trials, 0.0), 1.0)
+    return Metric(share, *wilson(share, trials))
 
 
 def unit_mean(mean: float, variance_of_mean: float, fallback_trials: float) -> Metric:

@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import rel_entr
+from scipy.special import chdtrc, rel_entr
 
 from scorewatch.stats.arrays import Array, compact
 
 # Log-likelihood ratios. A needless split costs little. One that leaves a stratum with no label costs much.
 _EVIDENCE_TO_SPLIT, _EVIDENCE_OF_NO_LABELS = 6.0, 12.0
-_MOST_STRATA = 200
+_EVIDENCE_TO_BE_SURE, _SURE = 15.0, 1e-5
+_MOST_STRATA, _MOST_CUTS = 200, 12
 _UNBOUNDED = 2**40
 
 
@@ -55,6 +56,48 @@ def stratify(rows: Array, bins: Array, cases: Array, labelled: Array) -> Strata:
         left, right = bin_edges.searchsorted(bin_bounds).tolist()
         numbers[top:bottom, left:right] = number
     return Strata(row_edges[1:-1], bin_edges[1:-1], numbers)
+
+
+def _misfit(cases: Array, chosen: Array, share: float) -> Array:
+    """The binomial log-likelihood ratio of each count's own share against a common one."""
+    cases = cases.clip(0)
+    chosen = chosen.clip(0, cases)
+    ratio: Array = rel_entr(chosen, cases * share) + rel_entr(cases - chosen, cases * (1 - share))
+    return ratio
+
+
+def differ_in_share(cases: Array, chosen: Array) -> bool:
+    """Whether some groups of cases were surely chosen at different rates (a G-test)."""
+    cases, chosen = cases[cases > 0], chosen[cases > 0]
+    if len(cases) < 2 or not 0 < chosen.sum() < cases.sum():
+        return False
+    # Williams's correction, for groups with few cases on one side.
+    share = chosen.sum() / cases.sum()
+    excess = np.minimum((1 / (share * (1 - share)) - 1) / (6 * cases), 0.4).mean()
+    return bool(chdtrc(len(cases) - 1, 2 * _misfit(cases, chosen, share).sum() / (1 + excess)) < _SURE)
+
+
+def even_cuts(cases: Array, chosen: Array, *, is_sure: bool = False) -> list[int]:
+    """Where to cut ordered counts so that the chosen share is even between cuts, the coarsest first.
+
+    With `is_sure` there is at most one, on stronger evidence.
+    """
+    cuts: list[int] = []
+    stretches = [(0, len(cases))]
+    while stretches and len(cuts) < (1 if is_sure else _MOST_CUTS):
+        start, stop = stretches.pop(0)
+        made, picked = cases[start:stop].cumsum(), chosen[start:stop].cumsum()
+        if len(made) < 2 or not 0 < picked[-1] < made[-1]:
+            continue
+        sides = (made[:-1], picked[:-1]), (made[-1] - made[:-1], picked[-1] - picked[:-1])
+        evidence = np.sum([_misfit(own, hits, picked[-1] / made[-1]) for own, hits in sides], axis=0)
+        leaves_none = np.minimum(sides[0][1], sides[1][1]) <= 0
+        needed = np.where(leaves_none, _EVIDENCE_OF_NO_LABELS, 1.5 * _EVIDENCE_TO_SPLIT)
+        evidence[evidence < (_EVIDENCE_TO_BE_SURE if is_sure else needed)] = 0.0
+        if evidence.any():
+            cuts.append(start + int(evidence.argmax()) + 1)
+            stretches += [(start, cuts[-1]), (cuts[-1], stop)]
+    return cuts
 
 
 def _best_split(positions: Array, cases: Array, labelled: Array) -> tuple[float, int]:

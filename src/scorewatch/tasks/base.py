@@ -8,14 +8,15 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from scorewatch.config import ModelSettings
+from scorewatch.counts.cases import Cases
 from scorewatch.counts.schema import Schema
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.snapshot import Snapshot
-from scorewatch.counts.tables import Table
 from scorewatch.counts.totals import Totals
 from scorewatch.intake.batches import Labels, Predictions, Refusals
 from scorewatch.results import Metrics, ModelWarning, Report
 from scorewatch.stats.arrays import Array
+from scorewatch.tasks.cases import CaseRules, Count
 from scorewatch.tasks.measures import Measure
 from scorewatch.tasks.panels import TaskPanels
 from scorewatch.tasks.row_rules import RowRules
@@ -26,21 +27,14 @@ Rows = dict[str, Array]
 FREE_CLASS = ""
 
 
-class Count(NamedTuple):
-    """Add `values`, or 1, at these flat indices of a table. `rows` says whose each is, if not one a row."""
-
-    table: Table
-    indices: Array | int
-    values: Array | None = None
-    rows: Array | None = None
-
-
 class RowCounts(NamedTuple):
     """What some predictions add to the tables."""
 
     counts: list[Count]
     # For labelled rows: a position in the schema's `outcomes`.
     outcomes: Array | None
+    # Left out, each row's result is its outcome.
+    cases: Cases | None = None
 
 
 class ClassCounts(NamedTuple):
@@ -55,7 +49,7 @@ class ClassCounts(NamedTuple):
 
 @dataclass
 class Evaluation:
-    """The observed metrics of some totals."""
+    """The metrics of some totals."""
 
     metrics: Metrics
     confusion: dict[str, Any] = field(default_factory=dict)
@@ -125,7 +119,7 @@ class Task(ABC):
 
     @abstractmethod
     def evaluate(self, totals: Totals, *, brief: bool = False) -> Evaluation:
-        """`brief` leaves out what needs a histogram, which is most of the work."""
+        """`brief` leaves out what needs a histogram, which is most of the work. Counts may be fractions."""
 
     @abstractmethod
     def measures(self) -> list[Measure]:
@@ -162,9 +156,10 @@ class Task(ABC):
         """
         return np.zeros(len(rows["time"]))
 
-    def corrected(self, scope: Scope) -> Basis:
-        """What the observed metrics should become once the labels are in."""
-        return Basis({}, [])
+    @property
+    def case_rules(self) -> CaseRules:
+        """How its missing labels are made up for."""
+        return CaseRules()
 
     def estimated(self, scope: Scope) -> Basis:
         """The metrics that the scores alone suggest."""
@@ -193,5 +188,6 @@ class Task(ABC):
         """None for a task whose predictions choose no class."""
         return None
 
-    def panels(self, scope: Scope, report: Report) -> TaskPanels:
+    def panels(self, scope: Scope, report: Report, expected: Totals | None) -> TaskPanels:
+        """`expected` are the scope's corrected totals, if it has any."""
         return TaskPanels()

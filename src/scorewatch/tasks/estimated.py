@@ -46,7 +46,7 @@ def expected_outcomes(
             )
         past = _columns(history, scores) if history else None
         if past is None or not np.isin(decisions, past[0]).all():
-            horizon = scope.snapshot.settings.horizon
+            horizon = scope.snapshot.horizon.text
             return None, [
                 f"estimated is undefined: it needs {_FEWEST_LABELS} or more labelled predictions with "
                 f"scores, of each decision made, that are over {horizon} old or all labelled."

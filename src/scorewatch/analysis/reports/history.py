@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from scorewatch.analysis.correction.answer import answer_of
 from scorewatch.analysis.warnings.folded import exact_scope
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.scope import Query, Scope, as_datetime
@@ -62,10 +63,10 @@ def history_of(snapshot: Snapshot, query: Query, step: Step | None = None) -> Hi
     task, points = task_of(snapshot), []
     for part, totals in periods_of(scope, step):
         if task:
-            evaluation = task.evaluate(totals)
-            counts = totals.event_counts() | evaluation.counts
+            answer = answer_of(part, task, totals)
+            counts = totals.event_counts() | answer.observed.counts
             times = as_datetime(part.start), as_datetime(part.end)
-            points.append(Point(*times, counts, evaluation.metrics, task.corrected(part).metrics))
+            points.append(Point(*times, counts, answer.metrics, answer.corrected, answer.observed.metrics))
     return History(snapshot.model, as_datetime(scope.start), as_datetime(scope.end), step.seconds, points)
 
 

@@ -5,6 +5,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from msgspec.structs import replace
 
+from scorewatch.analysis.correction.answer import Answer, answer_of
 from scorewatch.analysis.drift import drift_of
 from scorewatch.analysis.features import features_of
 from scorewatch.analysis.warnings import warnings_in
@@ -13,9 +14,10 @@ from scorewatch.counts.scope import Query, Scope, as_datetime
 from scorewatch.counts.slices import LEFT_OUT
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS
+from scorewatch.counts.totals import OVERDUE, PENDING, Totals
 from scorewatch.errors import InvalidQuery
 from scorewatch.events import OTHER, iso, shown
-from scorewatch.results import Curves, Report
+from scorewatch.results import Curves, ModelWarning, Report
 from scorewatch.tasks.base import Evaluation
 from scorewatch.tasks.registry import task_of
 from scorewatch.tasks.specs import MOST_EXPORTED_CLASSES
@@ -25,26 +27,39 @@ _MOST_LISTED = 6
 
 @runtime_checkable
 class _HasCurves(Protocol):
-    def curves(self, scope: Scope) -> Curves: ...
+    def curves(self, scope: Scope, expected: Totals | None) -> Curves: ...
 
 
-def observed_report(scope: Scope) -> Report:
-    """Only the observed basis."""
+def plain_report(scope: Scope) -> Report:
+    """With no basis but the corrected and the observed, and no drift."""
     snapshot, task = scope.snapshot, task_of(scope.snapshot)
-    evaluation = task.evaluate(scope.totals) if task else Evaluation({})
-    counts = scope.totals.event_counts() | evaluation.counts
-    return Report(
+    answer = answer_of(scope, task) if task else Answer(Evaluation({}), Evaluation({}), {})
+    report = Report(
         model=snapshot.model,
         task=task.name if task else None,
         start=as_datetime(scope.start),
         end=as_datetime(scope.end),
-        counts=counts,
-        confusion=evaluation.confusion,
-        metrics=evaluation.metrics,
-        classes=evaluation.classes,
+        counts={},
+        confusion={},
+        metrics={},
         versions=versions_in(scope),
-        notes=[*snapshot.notes, *_scope_notes(scope, counts), *evaluation.notes],
+        horizon=snapshot.horizon.text,
         warnings=warnings_in(scope),
+    )
+    report = with_answer(report, answer, scope.totals)
+    return replace(report, notes=[*snapshot.notes, *_scope_notes(scope, report.counts), *report.notes])
+
+
+def with_answer(report: Report, answer: Answer, totals: Totals) -> Report:
+    return replace(
+        report,
+        counts=totals.event_counts() | answer.observed.counts,
+        confusion=answer.observed.confusion,
+        metrics=answer.metrics,
+        observed=answer.observed.metrics,
+        corrected=answer.corrected,
+        classes=answer.expected.classes,
+        notes=[*answer.notes, *answer.observed.notes],
     )
 
 
@@ -53,12 +68,12 @@ def full_report(snapshot: Snapshot, query: Query) -> Report:
 
 
 def report_on_every_basis(scope: Scope) -> Report:
-    snapshot, report = scope.snapshot, observed_report(scope)
+    snapshot, report = scope.snapshot, plain_report(scope)
     if (task := task_of(snapshot)) is None:
         return report
     settled = scope.settled
     if not settled.totals.count():
-        note = f"settled is undefined: it needs labelled predictions over {snapshot.settings.horizon} old."
+        note = f"settled is undefined: it needs labelled predictions over {snapshot.horizon.text} old."
     elif (settled.start, settled.end) != (scope.start, scope.end):
         note = f"settled covers {iso(settled.start)} to {iso(settled.end)}."
     else:
@@ -66,19 +81,17 @@ def report_on_every_basis(scope: Scope) -> Report:
     versions = len(report.versions)
     pooled = f"{versions} versions are pooled; name a version to see one alone." if versions > 1 else ""
     capped = f"Prometheus gets series for the {MOST_EXPORTED_CLASSES} commonest classes only."
-    corrected, estimated, drift = task.corrected(scope), task.estimated(scope), drift_of(scope, task)
+    answer, estimated, drift = answer_of(scope, task), task.estimated(scope), drift_of(scope, task)
     features = features_of(scope)
     return replace(
         report,
-        settled=task.evaluate(settled.totals).metrics,
-        corrected=corrected.metrics,
-        estimated=estimated.metrics,
+        settled=answer.knowable(task.evaluate(settled.totals).metrics),
+        estimated=answer.knowable(estimated.metrics),
         drift=drift.metrics,
         features=features.features,
         notes=[
             *report.notes,
             *filter(None, [len(report.classes) > MOST_EXPORTED_CLASSES and capped, pooled, note]),
-            *corrected.notes,
             *estimated.notes,
             *drift.notes,
             *features.notes,
@@ -95,8 +108,16 @@ def curves_of(snapshot: Snapshot, query: Query) -> Curves:
                 f"curves are for binary models, and {shown(snapshot.model)} is {task.name}: "
                 "ask for its report"
             )
-        curves = task.curves(scope)
-        return replace(curves, warnings=[*warnings_in(scope), *curves.warnings])
+        answer = answer_of(scope, task)
+        curves = task.curves(scope, answer.totals)
+        message = (
+            f"{scope.totals.count(OVERDUE, PENDING):,} predictions of this range have no label, and there is "
+            "no corrected curve; the report's notes say why. These curves are of the labels so far, which "
+            "are no fair sample: do not choose a threshold on them."
+        )
+        is_biased = answer.is_corrected and curves.thresholds and curves.corrected is None
+        biased = [ModelWarning(code="uncorrected_curves", message=message)] if is_biased else []
+        return replace(curves, warnings=[*warnings_in(scope), *biased])
     notes = [*snapshot.notes, "No prediction in this range has both a score and a label."]
     return Curves(snapshot.model, as_datetime(scope.start), as_datetime(scope.end), notes=notes)
 
@@ -133,7 +154,7 @@ def _scope_notes(scope: Scope, counts: dict[str, int]) -> list[str]:
     elif not counts["predictions"]:
         notes.append("No prediction was made in this range.")
     elif not counts["labelled"] + counts["defaulted"]:
-        notes.append("No prediction in this range has a label, so the observed metrics are undefined.")
+        notes.append("No prediction in this range has a label, so the metrics are undefined.")
     if (refused := sum(snapshot.feed.labels.refused.values())) and not counts["labelled"]:
         causes = ", ".join(sorted(snapshot.feed.labels.refused))
         notes.append(f"{refused:,} labels of this model were refused, for their {causes}.")

@@ -1,5 +1,8 @@
 """The totals of each value of a segment."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
 from scorewatch.counts.scope import Scope
@@ -18,7 +21,7 @@ def busiest_values(scope: Scope, name: str, most: int) -> list[str]:
     return [value for value in ranked if value != OTHER][:most]
 
 
-def segment_totals(scope: Scope, name: str, kept: list[str]) -> dict[str, Totals]:
+def segments_of(scope: Scope, name: str, kept: list[str]) -> Iterator[tuple[str, Scope, Totals]]:
     """By value, with those not in `kept` added up as OTHER. A value with no predictions is left out."""
     values, groups = scope.snapshot.slices.by_segment(name)
     place = {value: position for position, value in enumerate(kept)}
@@ -27,7 +30,10 @@ def segment_totals(scope: Scope, name: str, kept: list[str]) -> dict[str, Totals
         scope.buckets, np.where(scope.mask, folded, LEFT_OUT), group_count=len(kept) + 1
     )
     names = [*kept, OTHER]
-    return {
-        names[group]: sums.totals(group)
-        for group in np.flatnonzero(sums.dense(EVENTS).sum(axis=(0, 2, 3))).tolist()
-    }
+    for group in np.flatnonzero(sums.dense(EVENTS).sum(axis=(0, 2, 3))).tolist():
+        query = replace(scope.query, segments={**scope.query.segments, name: names[group]})
+        yield (
+            names[group],
+            replace(scope, query=query, mask=scope.mask & (folded == group)),
+            sums.totals(group),
+        )

@@ -20,7 +20,7 @@ def summary_of(snapshot: Snapshot) -> ModelSummary:
         labels=feed.labels.stored,
         last_prediction=last_prediction,
         last_label=last_label,
-        horizon=settings.horizon,
+        horizon=snapshot.horizon.text,
         windows=list(settings.windows),
         positive=settings.positive,
         score_type=settings.score_type,

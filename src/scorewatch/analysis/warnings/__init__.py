@@ -6,7 +6,6 @@ The checks here are about the feed, and hold for every task. A task adds those a
 from scorewatch.analysis.warnings.folded import folded_segments
 from scorewatch.analysis.warnings.forgotten import forgotten_ids
 from scorewatch.analysis.warnings.refused import refused_events
-from scorewatch.analysis.warnings.uneven import uneven_labelling
 from scorewatch.analysis.warnings.unmatched import unmatched_labels
 from scorewatch.counts.scope import Query, Scope, scope_of
 from scorewatch.counts.snapshot import Snapshot
@@ -20,7 +19,6 @@ def warnings_in(scope: Scope) -> list[ModelWarning]:
     messages = {
         "refused_events": refused_events(snapshot),
         "unmatched_labels": unmatched_labels(snapshot),
-        "uneven_labelling": uneven_labelling(scope),
         "forgotten_ids": forgotten_ids(scope),
         "folded_segments": folded_segments(scope),
     }

@@ -90,7 +90,7 @@ class LabelDelays:
         self.totals: Array = totals[skipped:]
         self.events: Array = events[self.rows]
         # Delays drift, so a bucket counts half as much towards them with each such stretch of its age.
-        self._half_life = max(2 * max(snapshot.settings.window_seconds.values()), horizon / 4)
+        self.half_life = max(2 * max(snapshot.settings.window_seconds.values()), horizon / 4)
 
     @cached_property
     def occurring(self) -> Array:
@@ -115,7 +115,7 @@ class LabelDelays:
     def _learned(self, labels: Array) -> DelayCurve | None:
         if not labels.any():
             return None
-        curve = learn_delay(labels, self.ages.youngest[self.rows], self.edges, self._half_life)
+        curve = learn_delay(labels, self.ages.youngest[self.rows], self.edges, self.half_life)
         return curve if curve.labels else None
 
     @cached_property
@@ -152,14 +152,18 @@ class LabelDelays:
         due.share[ages.is_settled] = 1.0
         is_open = ~ages.is_settled
         curves = self.curves or []
-        if ages.watermark.step:
-            curves = [curve.after_batch(*ages.watermark[1:]) for curve in curves]
-        elif curves and (period := self._batch_period()):
-            curves = [curve.after_batch(period) for curve in curves]
+        if curves and self.batches[0]:
+            curves = [curve.after_batch(*self.batches) for curve in curves]
         for outcome, curve in enumerate(curves):
             for whole, part in zip(due, curve.due(ages.youngest[is_open], ages.oldest[is_open]), strict=True):
                 whole[is_open, outcome] = part
         return due
+
+    @cached_property
+    def batches(self) -> tuple[float, float]:
+        """The seconds between batches of labels, or 0, and the share of the last batch that is in."""
+        _, step, share = self.ages.watermark
+        return (step, share) if step else (self._batch_period() or 0.0, 1.0)
 
     def arrivals(self, bins: int) -> tuple[Array, Array, Array]:
         """The labels in the first delay bins, in lots: the earliest and latest time of each, and its size."""

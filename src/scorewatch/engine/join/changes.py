@@ -80,6 +80,7 @@ def effects(predictions: Rows, old: int, before: Rows, after: Rows) -> Effects:
     if len(both := np.flatnonzero((was >= 0) & (now[:old] >= 0))):
         first, second = select(before, was[both]), select(after, now[both])
         differs[both] = (first["label"] != second["label"]) | (_label_times(first) != _label_times(second))
+        differs[both] |= column(first, "audit", bool) != column(second, "audit", bool)
     if not differs.any():
         return Effects([])
     taken_back = select(select(predictions, slice(old)), differs[:old])

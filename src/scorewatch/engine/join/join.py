@@ -73,6 +73,8 @@ class Placed(NamedTuple):
     def events(self, chosen: Array, values: Rows) -> Rows:
         owners, times = self.ids.of_event[chosen], self.batch.times[chosen]
         own = {"id": owners, "case": self.cases[chosen], "untimed": self.batch.untimed[chosen]}
+        if self.batch.audit is not None:
+            own["audit"] = self.batch.audit[chosen]
         return (
             values | self.ids.hashes(owners) | own | dict.fromkeys(("time", "born", "last", "since"), times)
         )

@@ -16,7 +16,17 @@ from scorewatch.files.readers import Column, Table
 
 _GRADES = {*"012345", "True", "False"}
 _OUTPUTS = ("score", "scores", "value", "ranking", "rank", "predicted")
-_ROLES = ("item", *_OUTPUTS, "classes", "label", "timestamp", "label_timestamp", "version")
+_ROLES = (
+    "item",
+    *_OUTPUTS,
+    "classes",
+    "label",
+    "timestamp",
+    "label_timestamp",
+    "version",
+    "censored",
+    "audit",
+)
 
 
 @dataclass
@@ -40,6 +50,8 @@ class ColumnRoles:
     label_timestamp: Column | None = None
     version: Column | None = None
     version_name: str | None = None
+    censored: Column | None = None
+    audit: Column | None = None
     segments: dict[str, Column] = field(default_factory=dict)
     features: dict[str, Column] = field(default_factory=dict)
 
@@ -94,6 +106,7 @@ def choose(tables: list[Table], options: FileOptions) -> list[ColumnRoles]:
         roles.version_name = options.version
     else:
         roles.version = picker.take(options.version, "--model-version", names.VERSION)
+    roles.censored = _take_flag(picker, options.censored, "censored")
     if not roles.item and not roles.ranking:
         found = outputs.take_outputs(picker, outputs.LabelValues(tables[-1], labels.label), options)
         vars(roles).update(found)
@@ -156,10 +169,20 @@ def _long_form(picker: ColumnPicker, options: FileOptions) -> ColumnRoles | None
     return roles
 
 
+def _take_flag(picker: ColumnPicker, given: str | None, field: str) -> Column | None:
+    """With no flag, only a column of true and false that has the field's own name."""
+    if given is None:
+        own = picker.table.find(field)
+        is_flag = own in picker.free and own and None not in map(binary_spelling, picker.table.sample(own))
+        given = field if is_flag else ""
+    return picker.take(given, f"--{field}", ())
+
+
 def _take_label(
     picker: ColumnPicker, roles: ColumnRoles, ranked: bool, options: FileOptions, time_names: names.Tiers
 ) -> None:
     tiers = names.RANKING_LABEL if ranked else names.LABEL + names.RELEVANCE[:1]
+    roles.audit = _take_flag(picker, options.audit, "audit")
     roles.label = picker.take(options.label, "--label", tiers)
     if roles.label and options.label is None and not ranked:
         # A less usual name is a rival only if its column holds the same classes, in other rows.

@@ -10,7 +10,7 @@ from scorewatch.counts.tables import Table
 from scorewatch.intake.batches import Predictions
 from scorewatch.intake.names import Names
 from scorewatch.stats.arrays import Array
-from scorewatch.tasks.base import Count
+from scorewatch.tasks.cases import Count
 
 # How a decision or a label spelled the class that -1 stands for. NEITHER is any other class, or none.
 NEITHER, MINUS_ONE, OTHERWISE = range(3)

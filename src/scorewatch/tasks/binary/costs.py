@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from scorewatch.config import Costs
-from scorewatch.results import UNDEFINED, Curves, Metric, Metrics
+from scorewatch.results import UNDEFINED, Curves, Metric
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.confusion import Confusion
 from scorewatch.tasks.base import Basis
@@ -18,8 +18,7 @@ def prices_of(costs: Costs) -> Array:
     return np.array([getattr(costs, name) for name in Confusion._fields])
 
 
-def mean_cost(costs: Costs, counts: list[float], extra_variance: float = 0.0) -> Metric:
-    """`extra_variance` is that of the total cost, where the counts are themselves estimates."""
+def mean_cost(costs: Costs, counts: list[float]) -> Metric:
     prices, total = prices_of(costs), sum(counts)
     if not total:
         return UNDEFINED
@@ -27,7 +26,7 @@ def mean_cost(costs: Costs, counts: list[float], extra_variance: float = 0.0) ->
     # With a case more of each outcome, as a rare and dear one may just not have come up yet.
     padded = np.add(counts, 1.0)
     centre = float(prices @ padded / padded.sum())
-    variance = float((prices - centre) ** 2 @ padded) / padded.sum() ** 2 + extra_variance / total**2
+    variance = float((prices - centre) ** 2 @ padded) / padded.sum() ** 2
     low, high = np.clip(
         [centre - _Z * math.sqrt(variance), centre + _Z * math.sqrt(variance)], prices.min(), prices.max()
     ).tolist()
@@ -40,14 +39,8 @@ def with_cost(basis: Basis, costs: Costs | None) -> Basis:
         return basis
     cells = [basis.metrics.get(name, UNDEFINED) for name in Confusion._fields]
     counts = [cell.value for cell in cells if cell.value is not None]
-    cost = mean_cost(costs, counts, _count_variance(costs, basis.metrics)) if len(counts) == 4 else UNDEFINED
+    cost = mean_cost(costs, counts) if len(counts) == 4 else UNDEFINED
     return basis._replace(metrics=basis.metrics | {"cost": cost})
-
-
-def _count_variance(costs: Costs, metrics: Metrics) -> float:
-    """The number of each decision is known, so one more miss is one true negative less."""
-    swaps = ((metrics["fn"], costs.fn - costs.tn), (metrics["tp"], costs.tp - costs.fp))
-    return sum(((cell.high or 0) - (cell.low or 0)) ** 2 * (gap / (2 * _Z)) ** 2 for cell, gap in swaps)
 
 
 def add_costs(curves: Curves, costs: Costs) -> None:

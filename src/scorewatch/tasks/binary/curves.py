@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from scorewatch.counts.scope import Scope, as_datetime
 from scorewatch.counts.tables import Table
-from scorewatch.counts.totals import OVERDUE, PENDING
+from scorewatch.counts.totals import Totals
 from scorewatch.results import CalibrationBin, CorrectedCurves, Curves
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.curves import Sketch, flagged_from_top
@@ -16,8 +16,9 @@ from scorewatch.tasks.binary.metrics import labelled_sketch
 from scorewatch.tasks.binary.tables import CALIBRATION, DECILES
 
 
-def curves_in(asked: Scope, scope: Scope, scores: Table, grid: ScoreGrid, expected: Sketch | None) -> Curves:
-    """`scope` is the part of what was `asked` for whose labels can be used. `expected` is corrected."""
+def curves_in(asked: Scope, scope: Scope, scores: Table, grid: ScoreGrid, totals: Totals | None) -> Curves:
+    """`scope` is the part of what was `asked` for whose labels can be used. `totals` are corrected."""
+    expected = None if totals is None else labelled_sketch(totals, scores)
     snapshot, sketch = scope.snapshot, labelled_sketch(scope.totals, scores)
     curves = Curves(snapshot.model, as_datetime(scope.start), as_datetime(scope.end), notes=[*snapshot.notes])
     if expected is not None and len(expected.bins):
@@ -31,13 +32,6 @@ def curves_in(asked: Scope, scope: Scope, scores: Table, grid: ScoreGrid, expect
     if not len(sketch.bins):
         curves.notes.append("No prediction in this range has both a score and a label.")
         return curves
-    if curves.corrected is None and (missing := missing_labels(asked)):
-        message = (
-            f"{missing:,} predictions of this range have no label, and there is no corrected curve; the "
-            "report's notes say why. If misses are confirmed late, these curves promise too much: choose a "
-            "threshold on a range whose labels are all in."
-        )
-        curves.warnings.append({"code": "uncorrected_curves", "message": message})
     whole = sketch._replace(
         negatives=sketch.negatives.astype(np.int64), positives=sketch.positives.astype(np.int64)
     )
@@ -50,11 +44,6 @@ def curves_in(asked: Scope, scope: Scope, scores: Table, grid: ScoreGrid, expect
         if count
     ]
     return curves
-
-
-def missing_labels(scope: Scope) -> int:
-    """Those that a corrected curve makes up for: the pending ones, or with a sample all that it left out."""
-    return scope.totals.count(PENDING, *[OVERDUE] * bool(scope.snapshot.settings.label_sampling))
 
 
 def _columns(sketch: Sketch, bins: Array, grid: ScoreGrid) -> dict[str, list[Any]]:

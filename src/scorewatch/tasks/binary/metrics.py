@@ -65,7 +65,7 @@ class Digest:
 
 @dataclass(frozen=True)
 class OfCells:
-    """A formula of the confusion counts alone. An early one is also on the corrected and estimated bases."""
+    """A formula of the confusion counts alone. An early one is also on the estimated basis."""
 
     of: Callable[[Confusion], Metric]
     is_early: bool = False
@@ -190,7 +190,7 @@ EARLY_RATES = {
     if isinstance(own := spec.formula, OfCells) and own.is_early and isinstance(own.of, Ratio)
 }
 # What can be known from the labels of one class alone, by that class.
-_FROM_ONE_CLASS = {
+FROM_ONE_CLASS = {
     1: ("recall", "false_negative_rate", "fn", "tp"),
     0: ("specificity", "false_positive_rate", "tn", "fp"),
 }
@@ -215,7 +215,7 @@ def evaluate(totals: Totals, scores: Table, settings: ModelSettings, brief: bool
 
 def of_one_class(result: Evaluation, totals: Totals, labelled_class: int, why: str) -> Evaluation:
     """Only what is known while the other class's predictions are pending."""
-    known = _FROM_ONE_CLASS[labelled_class]
+    known = FROM_ONE_CLASS[labelled_class]
     return Evaluation(
         {name: metric if name in known else UNDEFINED for name, metric in result.metrics.items()},
         result.confusion,
@@ -235,7 +235,7 @@ def _undecided_notes(totals: Totals) -> list[str]:
 
 def _score_notes(digest: Digest) -> list[str]:
     notes = []
-    if without_score := digest.totals.count() - int(digest.with_score):
+    if without_score := digest.totals.count() - round(digest.with_score):
         notes.append(f"{without_score:,} predictions have no score; the score metrics leave them out.")
     if digest.settings.score_type == "raw":
         notes.append("log_loss, brier and calibration_error need probabilities, and the scores are raw.")

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from scorewatch.config import ModelSettings, folded
-from scorewatch.counts.schema import Schema, Scores
+from scorewatch.counts.cases import CaseTables
+from scorewatch.counts.schema import Schema, Scores, delay_table
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import FIXED_POINT, fixed_point
@@ -20,16 +21,14 @@ from scorewatch.stats.arrays import Array, spread
 from scorewatch.stats.confusion import FN, FP, TN, TP
 from scorewatch.stats.grid import PROBABILITIES, log_loss, logistic
 from scorewatch.stats.scan import TimeSeries
-from scorewatch.tasks.base import Basis, ClassCounts, Count, Doubt, Evaluation, RowCounts, Rows, Task
+from scorewatch.tasks.base import Basis, ClassCounts, Doubt, Evaluation, RowCounts, Rows, Task
 from scorewatch.tasks.binary import codes, doubts, metrics, warnings
-from scorewatch.tasks.binary.corrected import corrected_basis
-from scorewatch.tasks.binary.corrected_curves import corrected_sketch
+from scorewatch.tasks.binary.cases import BinaryCases
 from scorewatch.tasks.binary.costs import add_costs, with_cost
-from scorewatch.tasks.binary.curves import curves_in, missing_labels
+from scorewatch.tasks.binary.curves import curves_in
 from scorewatch.tasks.binary.measures import auc_series, rate_series, sampled_auc_series, sampled_rate_series
 from scorewatch.tasks.binary.panels import matrix, score_panels
 from scorewatch.tasks.binary.rows import BinaryRows
-from scorewatch.tasks.binary.sampled_basis import sampled_basis
 from scorewatch.tasks.binary.tables import (
     CALIBRATION,
     CONFUSION,
@@ -39,6 +38,7 @@ from scorewatch.tasks.binary.tables import (
     UNDECIDED,
     score_table,
 )
+from scorewatch.tasks.cases import Count
 from scorewatch.tasks.checks import checked_probabilities, class_labels, grid_of, refuse_misfits
 from scorewatch.tasks.classes import (
     awaits_silent_class,
@@ -77,7 +77,14 @@ class Binary(Task):
     @property
     def schema(self) -> Schema:
         tables = CONFUSION, self.scores, CALIBRATION, LOSSES, codes.CODES, codes.LOGGED
-        return Schema(self.name, OUTCOMES, tables, Scores(self.scores, self.grid), tuple(self.classes))
+        cases = CaseTables(CONFUSION, delay_table(len(OUTCOMES)), self.scores, are_own=True)
+        return Schema(self.name, OUTCOMES, tables, Scores(self.scores, self.grid), tuple(self.classes), cases)
+
+    @property
+    def case_rules(self) -> BinaryCases:
+        return BinaryCases(
+            self.sides.titles, self._silent_class, self.grid, lambda *own: self.count_rows(*own).counts
+        )
 
     def meaning(self) -> dict[str, object]:
         spelling = binary_spelling(self.sides.positive)
@@ -155,7 +162,7 @@ class Binary(Task):
         return doubts.without_minus_ones(snapshot)
 
     def doubts(self, totals: Totals, *, brief: bool = False) -> list[Doubt]:
-        return list(doubts.doubts_of(self, self.scores, totals, brief))
+        return [] if totals.is_expected else list(doubts.doubts_of(self, self.scores, totals, brief))
 
     def _sides_of(self, names: Names, field: str, refusals: Refusals) -> Array:
         sides = [0] * len(names.values)
@@ -201,17 +208,6 @@ class Binary(Task):
             )
         return withheld(result, self.doubts(totals, brief=brief))
 
-    def corrected(self, scope: Scope) -> Basis:
-        # A report and its drift both ask.
-        key = (Binary, scope.start, scope.end, scope.mask.tobytes(), *scope.query.segments.items())
-        found = scope.snapshot.derived(key, lambda: with_cost(self._corrected(scope), self.settings.costs))
-        return Basis(without(found.metrics, self.doubts(scope.totals)), found.notes)
-
-    def _corrected(self, scope: Scope) -> Basis:
-        if self.settings.label_sampling:
-            return sampled_basis(scope, self.scores, self.grid)
-        return corrected_basis(scope, self._silent_class)
-
     def estimated(self, scope: Scope) -> Basis:
         found, notes = with_cost(metrics.estimated_basis(scope, self.scores), self.settings.costs)
         return Basis(without(found, self.doubts(scope.totals)), notes)
@@ -223,10 +219,7 @@ class Binary(Task):
         predicted = totals.dense(CONFUSION, *states)[:UNDECIDED].sum(axis=1)
         return ClassCounts(self.sides.titles, predicted, totals.dense(CONFUSION).sum(axis=0))
 
-    def curves(self, scope: Scope) -> Curves:
-        expected = None
-        if missing_labels(scope):
-            expected = corrected_sketch(scope, self.scores, self.corrected(scope).metrics, self._silent_class)
+    def curves(self, scope: Scope, expected: Totals | None) -> Curves:
         curves = curves_in(scope, labelled_scope(scope), self.scores, self.grid, expected)
         if spoils(found := self.doubts(scope.totals), "roc_auc"):
             return Curves(curves.model, curves.start, curves.end, notes=notes_of(found))
@@ -258,11 +251,11 @@ class Binary(Task):
     def headline_metrics(self) -> list[str]:
         return ["recall", "precision", "f1", "roc_auc", *["cost"] * bool(self.settings.costs)]
 
-    def panels(self, scope: Scope, report: Report) -> TaskPanels:
+    def panels(self, scope: Scope, report: Report, expected: Totals | None) -> TaskPanels:
         titles = self.sides.titles
         return TaskPanels(
             matrix(self.evaluate(scope.totals, brief=True).outcomes, titles),
-            score_panels(labelled_scope(scope), self.curves(scope), self.scores, self.grid, titles),
+            score_panels(labelled_scope(scope), self.curves(scope, expected), self.scores, self.grid, titles),
         )
 
 

@@ -44,12 +44,12 @@ class Digest:
     def areas(self) -> dict[int, Metric] | None:
         """Each class's AUC. None if some predictions' scores were not kept."""
         support = self.totals.dense(AUC_SUPPORT)
-        if (total := support.sum().item()) < self.with_scores:
+        if (total := support.sum().item()) < self.with_scores * (1 - 1e-9):
             return None
         table, areas = class_score_table(grid_of(self.task.settings)), {}
         for code in range(len(self.task.classes)) if total else ():
             cells = self.totals.cells_at(table, code)
-            if support[code] or len(cells.values):
+            if support[code] >= 0.5 or (len(cells.values) and not support[code]):
                 areas[code] = roc_auc(classes.one_against_rest(*cells, support[code], total))
         return areas
 
@@ -117,7 +117,7 @@ def evaluate(task: Task, totals: Totals, brief: bool) -> Evaluation:
     result = Evaluation(evaluated(SPECS, digest, brief, task.settings.cutoffs))
     scored, correct = counts.sum().item(), counts[actual == predicted].sum().item()
     result.outcomes = {"correct": correct, "incorrect": scored - correct}
-    if without_scores := scored - digest.with_scores:
+    if without_scores := round(scored - digest.with_scores):
         result.notes.append(
             f"{without_scores:,} predictions have no scores; the score metrics leave them out."
         )

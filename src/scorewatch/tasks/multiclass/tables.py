@@ -26,4 +26,4 @@ TIES = Table("ties", (2, MAX_CLASSES))
 
 def class_score_table(grid: ScoreGrid) -> Table:
     """By (class, is the true class, score bin)."""
-    return Table("class_scores", (CLASS_AXIS, 2, grid.size), class_axes=(0,), is_limited=True)
+    return Table("class_scores", (CLASS_AXIS, 2, grid.size), class_axes=(0,), is_limited=True, coarsening=32)

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from scorewatch.config import ModelSettings
+from scorewatch.counts.cases import NO_LEVEL, Cases
 from scorewatch.counts.schema import Schema, Scores
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.tables import CLASS_AXIS, Table, fixed_point
@@ -23,13 +24,13 @@ from scorewatch.tasks.base import (
     FREE_CLASS,
     Basis,
     ClassCounts,
-    Count,
     Doubt,
     Evaluation,
     RowCounts,
     Rows,
     Task,
 )
+from scorewatch.tasks.cases import Count
 from scorewatch.tasks.checks import checked_probabilities, class_labels, grid_of, refuse_misfits
 from scorewatch.tasks.classes import (
     labelled_scope,
@@ -38,7 +39,7 @@ from scorewatch.tasks.classes import (
 from scorewatch.tasks.doubts import withheld, without
 from scorewatch.tasks.estimated import expected_outcomes
 from scorewatch.tasks.measures import Measure
-from scorewatch.tasks.multiclass import metrics, warnings
+from scorewatch.tasks.multiclass import cases, metrics, warnings
 from scorewatch.tasks.multiclass.doubts import doubts_of, shows_amounts
 from scorewatch.tasks.multiclass.measures import accuracy_series, recall_series
 from scorewatch.tasks.multiclass.panels import matrix, score_panels
@@ -94,9 +95,12 @@ class Multiclass(Task):
     def schema(self) -> Schema:
         tables = PREDICTED, CONFUSION, RANKS, LOG_LOSS, AUC_SUPPORT, UNSCORED, TIES, TIE_SPANS
         scores = Scores(self.scores, self.grid, "Highest score")
-        return Schema(
-            self.name, OUTCOMES, (*tables, self.scores, self.class_scores), scores, tuple(self.classes)
-        )
+        own = (*tables, self.scores, self.class_scores)
+        return Schema(self.name, OUTCOMES, own, scores, tuple(self.classes), cases.tables_of(self.grid))
+
+    @property
+    def case_rules(self) -> cases.MulticlassCases:
+        return cases.MulticlassCases(tuple(self.classes), self.presumed)
 
     def meaning(self) -> dict[str, object]:
         return {"score_type": self.settings.score_type, "missing_label": self.settings.missing_label}
@@ -205,11 +209,14 @@ class Multiclass(Task):
             Count(PREDICTED, predicted),
             Count(self.scores, right[scored] * self.grid.size + top_bins, rows=scored),
         ]
+        levels = np.full(len(predicted), NO_LEVEL)
+        levels[scored] = top_bins // cases.BINS_A_LEVEL
+        # Any class in use will do for no label, as long as it is the same on every shard.
+        actual = predicted if labels is None else labels.astype(np.int64)
         if labels is not None:
-            actual = labels.astype(np.int64)
             counts.append(Count(CONFUSION, actual * CLASS_AXIS + predicted))
             counts += self._score_counts(held, lengths, actual)
-        return RowCounts(counts, right)
+        return RowCounts(counts, right, Cases(predicted, actual, levels))
 
     def _score_counts(self, held: Array, lengths: Array, actual: Array) -> list[Count]:
         owners, places = spread(lengths)
@@ -251,7 +258,7 @@ class Multiclass(Task):
         return withheld(metrics.evaluate(self, totals, brief), self.doubts(totals))
 
     def doubts(self, totals: Totals, *, brief: bool = False) -> list[Doubt]:
-        return list(doubts_of(self, totals))
+        return [] if totals.is_expected else list(doubts_of(self, totals))
 
     def estimated(self, scope: Scope) -> Basis:
         found, notes = expected_outcomes(scope, self.scores)
@@ -290,7 +297,7 @@ class Multiclass(Task):
         tops = (f"top_k_accuracy@{k}" for k in self.settings.cutoffs if 1 < k < len(self.classes))
         return ["accuracy", "f1", next(tops, "recall"), "roc_auc"]
 
-    def panels(self, scope: Scope, report: Report) -> TaskPanels:
+    def panels(self, scope: Scope, report: Report, expected: Totals | None) -> TaskPanels:
         return TaskPanels(
             matrix(self, report) if report.confusion else None, score_panels(self, labelled_scope(scope))
         )

@@ -6,7 +6,7 @@ from scorewatch.counts.tables import Table
 from scorewatch.counts.totals import Totals
 from scorewatch.events import MAX_CLASSES
 from scorewatch.stats.arrays import Array, run_starts
-from scorewatch.tasks.base import Count
+from scorewatch.tasks.cases import Count
 from scorewatch.tasks.multiclass.tables import RANKS, TIES, UNSCORED
 
 # The tied predictions, by (first, last) place of the tie, from 0. Row 0 has each under its place in RANKS

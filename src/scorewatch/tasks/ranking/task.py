@@ -3,8 +3,9 @@
 import numpy as np
 
 from scorewatch.config import ModelSettings
+from scorewatch.counts.cases import NO_LEVEL, Cases, case_tables
 from scorewatch.counts.schema import Outcome, Schema
-from scorewatch.counts.tables import Table, fixed_point
+from scorewatch.counts.tables import FIXED_POINT, Table, fixed_point
 from scorewatch.counts.totals import Totals
 from scorewatch.errors import ConfigError
 from scorewatch.intake.batches import Labels, Predictions, Refusals
@@ -12,7 +13,8 @@ from scorewatch.intake.parse import is_given
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.estimates import read_unit_mean
 from scorewatch.stats.scan import TimeSeries
-from scorewatch.tasks.base import Count, Evaluation, RowCounts, Rows, Task
+from scorewatch.tasks.base import Evaluation, RowCounts, Rows, Task
+from scorewatch.tasks.cases import CaseRules, Count
 from scorewatch.tasks.checks import refuse_misfits
 from scorewatch.tasks.measures import Grouping, Measure, rate_factors
 from scorewatch.tasks.ranking.judgements import packed_judgements
@@ -27,6 +29,22 @@ OUTCOMES = (
     Outcome("no_relevant_item", "Nothing relevant", "plain"),
 )
 QUERIES = Table("queries", (3,))
+# A case's result is the sixth of the scale that its NDCG is in, then an NDCG of 1, and last LEFT_OUT.
+_STEPS = 6
+
+
+class RankingCases(CaseRules):
+    def __init__(self, sums: Table) -> None:
+        self._sums = sums
+
+    def families(self, cases: Cases) -> Array:
+        return np.where(cases.result > _STEPS, LEFT_OUT, 2 * cases.result >= _STEPS)
+
+    def extremes(self, cases: Cases) -> list[list[Count]]:
+        """Every metric is 0, or every one is 1."""
+        nothing, places = 0 * cases.result, range(self._sums.size // 2, self._sums.size)
+        ones = [Count(self._sums, place, nothing + FIXED_POINT) for place in places]
+        return [[Count(QUERIES, POOR)], [Count(QUERIES, GOOD), *ones]]
 
 
 class Ranking(Task):
@@ -46,7 +64,12 @@ class Ranking(Task):
 
     @property
     def schema(self) -> Schema:
-        return Schema(self.name, OUTCOMES, (QUERIES, self.sums))
+        own = QUERIES, self.sums
+        return Schema(self.name, OUTCOMES, own, own_cases=case_tables(1, _STEPS + 2, 1, own, _STEPS + 2))
+
+    @property
+    def case_rules(self) -> RankingCases:
+        return RankingCases(self.sums)
 
     def meaning(self) -> dict[str, object]:
         return {"k": self.settings.cutoffs}
@@ -78,7 +101,10 @@ class Ranking(Task):
             for power in (1, 2):
                 index = 2 * (first_cells + position) + power - 1
                 counts.append(Count(self.sums, index, fixed_point(values[name][scored] ** power), scored))
-        return RowCounts(counts, outcomes)
+        results = np.where(queries.relevant > 0, values[self._main] * _STEPS + 1e-9, _STEPS + 1).astype(
+            np.int64
+        )
+        return RowCounts(counts, outcomes, Cases(0 * results, results, 0 * results + NO_LEVEL))
 
     def evaluate(self, totals: Totals, *, brief: bool = False) -> Evaluation:
         poor, good, left_out = totals.dense(QUERIES).tolist()

@@ -69,7 +69,7 @@ def _percentile(share: float, d: Digest) -> Metric:
     """Interpolated between ranks, as numpy does. An interval needs enough errors on both sides of it."""
     sizes, counts = d.histogram
     ends = counts.cumsum()
-    last = int(ends[-1]) - 1
+    last = round(ends[-1]) - 1
 
     def at(rank: float) -> float:
         below, above = sizes[ends.searchsorted([math.floor(rank), math.ceil(rank)], side="right")].tolist()
@@ -120,7 +120,7 @@ SPECS = (
 
 
 def evaluate(totals: Totals, brief: bool) -> Evaluation:
-    count, zeros = totals.count(), int(totals.dense(tables.ZERO_LABELS)[0])
+    count, zeros = totals.count(), round(totals.dense(tables.ZERO_LABELS)[0])
     result = Evaluation({spec.name: UNDEFINED for spec in SPECS}, counts={"zero_labels": zeros})
     if count == 0:
         return result

@@ -7,7 +7,7 @@ from scorewatch.counts.tables import Table
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.exact_sums import DIGITS, PLACES, digits_of, exact_squares
 from scorewatch.stats.grid import RAW_SCORES
-from scorewatch.tasks.base import Count
+from scorewatch.tasks.cases import Count
 
 # The two outcomes, whose labels may come at different speeds: a delivery that is late is also labelled late.
 TOO_LOW, NOT_TOO_LOW = 0, 1

@@ -15,11 +15,12 @@ from scorewatch.intake.names import ABSENT
 from scorewatch.results import Report
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.grid import RAW_SCORES
-from scorewatch.tasks.base import Count, Evaluation, RowCounts, Rows, Task
+from scorewatch.tasks.base import Evaluation, RowCounts, Rows, Task
+from scorewatch.tasks.cases import Count
 from scorewatch.tasks.checks import refuse_misfits
 from scorewatch.tasks.measures import Measure
 from scorewatch.tasks.panels import TaskPanels
-from scorewatch.tasks.regression import metrics, tables
+from scorewatch.tasks.regression import cases, metrics, tables
 from scorewatch.tasks.regression.measures import error_series, to_mae
 from scorewatch.tasks.regression.panels import score_panels
 from scorewatch.tasks.regression.rows import RegressionRows
@@ -30,6 +31,7 @@ class Regression(Task):
     name = "regression"
     output = "value"
     metrics = metrics.SPECS
+    case_rules = cases.RegressionCases()
     held_columns = {"value": np.float64, "label": np.float64}
 
     def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
@@ -40,7 +42,9 @@ class Regression(Task):
     @property
     def schema(self) -> Schema:
         own = VALUES, ERRORS, tables.SUMS, tables.ZERO_LABELS
-        return Schema(self.name, tables.OUTCOMES, own, Scores(VALUES, RAW_SCORES, "Value", "values"))
+        return Schema(
+            self.name, tables.OUTCOMES, own, Scores(VALUES, RAW_SCORES, "Value", "values"), (), cases.TABLES
+        )
 
     def admit_predictions(self, batch: Predictions, refusals: Refusals) -> Rows:
         values = np.full(len(batch), np.nan) if batch.value is None else batch.value
@@ -67,11 +71,12 @@ class Regression(Task):
 
     def count_rows(self, rows: Rows, labels: Array | None) -> RowCounts:
         values = rows["value"]
-        counts = [Count(VALUES, RAW_SCORES.bins(RAW_SCORES.encode(values)))]
+        bins = RAW_SCORES.bins(RAW_SCORES.encode(values))
+        counts, found = [Count(VALUES, bins)], cases.cases_of(values, bins, labels)
         if labels is None:
-            return RowCounts(counts, None)
+            return RowCounts(counts, None, found)
         outcomes = (values >= labels).astype(np.int64)
-        return RowCounts(counts + tables.error_counts(values, labels, outcomes), outcomes)
+        return RowCounts(counts + tables.error_counts(values, labels, outcomes), outcomes, found)
 
     @property
     def row_rules(self) -> RegressionRows:
@@ -91,7 +96,7 @@ class Regression(Task):
     def headline_metrics(self) -> list[str]:
         return ["mae", "mape", "bias", "r2"]
 
-    def panels(self, scope: Scope, report: Report) -> TaskPanels:
+    def panels(self, scope: Scope, report: Report, expected: Totals | None) -> TaskPanels:
         return TaskPanels(scores=score_panels(scope))
 
 

@@ -1,0 +1,375 @@
+"""The one answer for a range: the task's metrics on counts in which the missing labels are made up for."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from scorewatch.analysis.correction import notes
+from scorewatch.analysis.correction.expected import Expected
+from scorewatch.analysis.correction.fill import RESOLVED, additions
+from scorewatch.analysis.correction.parts import Part, parts_of
+from scorewatch.analysis.correction.past import Past, past_of
+from scorewatch.analysis.correction.stock import Stock
+from scorewatch.counts.cases import CENSORED, Cases
+from scorewatch.counts.delays.learned import FEWEST_LABELS
+from scorewatch.counts.scope import Scope
+from scorewatch.counts.tables import EVENTS, LABELLED, Table
+from scorewatch.counts.totals import EVERY_STATE, OVERDUE, PENDING, Totals
+from scorewatch.results import UNDEFINED, Metric, Metrics
+from scorewatch.stats.arrays import Array
+from scorewatch.stats.replicates import REPLICATES, Shocks, interval
+from scorewatch.tasks.base import Evaluation, Task
+from scorewatch.tasks.doubts import withheld
+from scorewatch.tasks.specs import spec_of
+
+FEWEST_UNLABELLED = 100
+# Only so many replicates work out the metrics that need a histogram, and a brief answer has no more.
+_FEW_REPLICATES = 8
+# A metric is undefined if cases that nothing stands for could move it by more than this. Of a decision that
+# never gets a label, far less is borne. With no bound at all, that share of the predictions is.
+_MOST_UNKNOWN, _MOST_BLIND = 0.1, 0.01
+_LABELS_LOOKED_AT = 5_000
+
+# A class's name, or None; and the key of a metric or an outcome.
+Key = tuple[str | None, str]
+
+
+@dataclass
+class Answer:
+    """`confusion` is exact in both evaluations. `corrected` has the counts of outcomes among its metrics."""
+
+    observed: Evaluation
+    expected: Evaluation
+    counts: Metrics
+    notes: list[str] = field(default_factory=list)
+    # What the way that labels come leaves unknown, on every basis.
+    unknowable: frozenset[Key] = frozenset()
+    # None where nothing was made up for, or where some counts are unknown.
+    totals: Totals | None = None
+    is_corrected: bool = False
+
+    @property
+    def metrics(self) -> Metrics:
+        return self.expected.metrics
+
+    @property
+    def corrected(self) -> Metrics:
+        return self.metrics | {
+            name: own for name, own in self.counts.items() if name in self.observed.confusion
+        }
+
+    def knowable(self, metrics: Metrics, of_class: str | None = None) -> Metrics:
+        """Those of another basis."""
+        return {
+            name: UNDEFINED if (of_class, name) in self.unknowable else own for name, own in metrics.items()
+        }
+
+    def knowable_in(self, other: Evaluation) -> Evaluation:
+        return replace(
+            other,
+            metrics=self.knowable(other.metrics),
+            classes={name: self.knowable(own, name) for name, own in other.classes.items()},
+            outcomes={
+                name: own for name, own in other.outcomes.items() if (None, name) not in self.unknowable
+            },
+        )
+
+
+def answer_of(scope: Scope, task: Task, totals: Totals | None = None, *, brief: bool = False) -> Answer:
+    """`totals` are the scope's, where they are at hand. `brief` is as for `Task.evaluate`."""
+    if totals is not None:
+        return _answer(scope, task, totals, brief)
+    # A report, its drift and its curves all ask.
+    key = (Answer, scope.start, scope.end, scope.mask.tobytes(), brief, *scope.query.segments.items())
+    if not scope.totals.count(OVERDUE, PENDING):
+        return _answer(scope, task, scope.totals, brief)
+    return scope.snapshot.derived(key, lambda: _answer(scope, task, scope.totals, brief))
+
+
+def _answer(scope: Scope, task: Task, totals: Totals, brief: bool) -> Answer:
+    observed, settings = task.evaluate(totals, brief=brief), scope.snapshot.settings
+    counts = {name: Metric(*[own] * 3) for name, own in observed.outcomes.items()}
+    unknown = {name: UNDEFINED for name, *_ in task.schema.outcomes if name in observed.confusion}
+    as_observed = Answer(observed, observed, unknown | (counts if totals.count() else {}))
+    if not totals.count(OVERDUE, PENDING):
+        return as_observed
+    past = past_of(scope.snapshot, task)
+    is_told = settings.missing_label is not None or settings.label_sampling or past.marks
+    # In a small example, the answer is the plain one. Predictions that were long unlabelled count too.
+    if (
+        past.is_whole.all()
+        and past.unlabelled < FEWEST_UNLABELLED
+        and not (past.labels >= FEWEST_LABELS and (is_told or past.development().differs_by_outcome))
+    ):
+        return as_observed
+    if not past.is_whole.all() and _lacks_cases(past, scope, totals):
+        values = dict.fromkeys(_flattened(observed), UNDEFINED)
+        return _assembled(observed, observed, values, [notes.OLD_COUNTS])
+    if (
+        not past.labels
+        or not past.is_whole[scope.snapshot.rows_before(scope.start) :][: len(scope.buckets)].any()
+    ):
+        return as_observed
+    correction = _Correction(past, scope, task, totals, brief)
+    return correction.answer(observed) if correction.is_needed() else as_observed
+
+
+def _lacks_cases(past: Past, scope: Scope, totals: Totals) -> bool:
+    """Whether labels that matter are missing from buckets that have no cases to make them up from."""
+    first = scope.snapshot.rows_before(scope.start)
+    old = tuple(own for row, own in enumerate(scope.buckets, first) if not past.is_whole[row])
+    unlabelled = scope.snapshot.sums(old, scope.mask).dense(EVENTS)[0, 0, :, 0]
+    missing = unlabelled[PENDING] + unlabelled[OVERDUE] * (past.rules.presumed is None)
+    is_many = missing >= FEWEST_UNLABELLED and missing >= _MOST_BLIND * totals.count(*EVERY_STATE)
+    return bool(is_many) and (past.rules.presumed is not None or past.old_delays_differ)
+
+
+class _Correction:
+    def __init__(self, past: Past, scope: Scope, task: Task, totals: Totals, brief: bool) -> None:
+        self._past, self._scope, self._task, self._totals, self._brief = past, scope, task, totals, brief
+        self._silent = past.silent_class
+        self._notes: list[str] = []
+        self._is_uneven = False
+        self._parts: list[Part] = []
+        is_segment = bool(scope.query.segments)
+        if not (brief and is_segment) or self._silent is not None or past.marks or self._is_model_biased():
+            # With a silent class, a segment's labelled share is only how common the other classes are in it.
+            self._parts = parts_of(past, scope, totals, by_segment=self._silent is None and not brief)
+
+    def _is_model_biased(self) -> bool:
+        return self._past.development().differs_by_outcome or self._was_uneven()
+
+    def _was_uneven(self) -> bool:
+        """In the newest labels of the whole model, since a short range shows little."""
+        past, snapshot = self._past, self._scope.snapshot
+
+        def test() -> bool:
+            labels = past.development().triangle.seen.sum(axis=1)[::-1].cumsum()[::-1]
+            first = max(int((labels >= _LABELS_LOOKED_AT).sum()) - 1, 0)
+            buckets = tuple(
+                own for row, own in enumerate(snapshot.buckets) if row >= first and past.is_whole[row]
+            )
+            return Stock(past, snapshot.sums(buckets, snapshot.slices.matching()).totals(), None).is_uneven
+
+        return bool(snapshot.settings.label_sampling) or snapshot.derived(Stock, test)
+
+    def is_needed(self) -> bool:
+        """Whether there is sure evidence that the labels so far are no fair sample."""
+        totals, parts, settings = self._totals, self._parts, self._scope.snapshot.settings
+        if not parts:
+            return False
+        if totals.has_marks:
+            return True
+        if self._past.rules.presumed is not None:
+            if totals.count(PENDING):
+                return True
+            # Past a learned horizon, a few labels are still to come.
+            is_early = settings.horizon is None and parts[0].nowcast.coming.sum() >= 0.5
+            return is_early or self._looks_censored()
+        if self._silent is not None:
+            return True
+        if not totals.count(LABELLED):
+            return False
+        self._is_uneven = len(parts) > 1 or parts[0].own_stock.is_uneven
+        if self._is_uneven or bool(self._past.marks) or settings.label_sampling:
+            return True
+        if totals.count(LABELLED) < _LABELS_LOOKED_AT and self._was_uneven():
+            return True
+        return parts[0].development.differs_by_outcome and parts[0].nowcast.coming.sum() >= 0.5
+
+    def _looks_censored(self) -> bool:
+        return self._silent == 0 and not self._totals.has_marks and self._parts[0].looks_censored
+
+    def _evaluated(self, totals: Totals, brief: bool = False) -> dict[Key, Metric]:
+        return _flattened(self._task.evaluate(totals, brief=brief or self._brief))
+
+    def answer(self, observed: Evaluation) -> Answer:
+        past, parts, shocks = self._past, self._parts, Shocks()
+        if self._looks_censored():
+            values = dict.fromkeys(_flattened(observed), UNDEFINED)
+            return _assembled(observed, observed, values, [notes.LOOKS_CENSORED], frozenset(values))
+        # With `missing_label`, a decision may well never be wrong. But not before its labels have had time.
+        never = past.never_labelled & (not past.silence_is_a_label or past.is_young)
+        is_blind = np.bincount(past.group_of, never) > 0
+        fills, self._added = zip(*(part.fill(is_blind, shocks) for part in parts), strict=True)
+        expected = self._task.evaluate(totals := self._variant(0), brief=self._brief)
+        values = self._with_intervals(_flattened(expected))
+
+        unknowable = self._without_silent_class(values)
+        cases, counts = _joined([fill.unknown(may_be_late=False) for fill in fills])
+        if (blind := is_blind[past.group_of[cases.decision]]).any():
+            moved = self._bounded(dict(values), cases.where(blind), counts[blind], _MOST_BLIND)
+            names = [past.rules.classes[code] for code in np.unique(cases.decision[blind]).tolist()]
+            self._notes += [notes.never_labelled(names)] * bool(moved)
+            unknowable |= moved
+        undefined = self._bounded(values, cases, counts, _MOST_UNKNOWN) if counts.sum() >= 0.5 else set()
+        if undefined - unknowable:
+            self._notes.append(notes.nothing_stands_for(counts.sum(), CENSORED in past.marks))
+        if self._silent is None and not past.marks:
+            undefined |= self._allowing_for_late_labels(
+                values, [fill.unknown(may_be_late=True) for fill in fills]
+            )
+        undefined |= self._too_early(values)
+
+        values |= dict.fromkeys(undefined | unknowable, UNDEFINED)
+        said = [notes.rests_on(self._totals.count(LABELLED), self._totals.count(*EVERY_STATE)), *self._notes]
+        found = _assembled(observed, expected, values, said, frozenset(unknowable))
+        if doubts := self._task.doubts(self._totals, brief=self._brief):
+            known = found.counts if observed.outcomes else dict.fromkeys(found.counts, UNDEFINED)
+            found = replace(found, expected=withheld(found.expected, doubts), counts=known)
+        is_whole = all(own.value is not None for own in found.counts.values())
+        return replace(found, totals=totals if is_whole else None)
+
+    def _variant(self, variant: int) -> Totals:
+        return Expected(self._totals, partial(self._additions, variant))
+
+    def _additions(self, variant: int, table: Table) -> Iterator[tuple[Array, Array]]:
+        return (addition.of(variant) for part in self._added for addition in part.of(table))
+
+    def _range_of(self, key: Key) -> tuple[float, float]:
+        spec = spec_of(self._task.metrics, key[1])
+        return (spec.low, spec.high) if spec else (0.0, np.inf)
+
+    def _is_far(self, key: Key, metric: Metric, move: float, most: float) -> bool:
+        """For a rate, by its own scale. For any other metric, as a share of its value."""
+        return abs(move) > most * (1 if self._range_of(key)[1] == 1 else abs(metric.value or 0))
+
+    def _with_intervals(self, values: dict[Key, Metric]) -> dict[Key, Metric]:
+        """Each is at least as wide as if all the labels were in."""
+        replicates = [
+            self._evaluated(self._variant(place), place > _FEW_REPLICATES)
+            for place in range(1, 1 + (_FEW_REPLICATES if self._brief else REPLICATES))
+        ]
+        found = {}
+        for key, metric in values.items():
+            if metric.value is not None:
+                each = [
+                    own
+                    for replicate in replicates
+                    if (own := replicate.get(key, UNDEFINED).value) is not None
+                ]
+                found[key] = _widened(metric, *interval(metric.value, each, *self._range_of(key)))
+        return values | found
+
+    def _without_silent_class(self, values: dict[Key, Metric]) -> set[Key]:
+        """What needs the class that gets no labels, unless silence is known to stand for it."""
+        past, silent = self._past, self._silent
+        if silent is None or past.silence_is_a_label:
+            return set()
+        name, known = past.rules.classes[silent], past.rules.known_without(silent)
+        self._notes.append(notes.silent_class(name, past.snapshot))
+        return {
+            (own, key)
+            for own, key in values
+            if not (key in known if own is None else own != name and key in ("recall", "support"))
+        }
+
+    def _bounded(
+        self, values: dict[Key, Metric], cases: Cases, counts: Array, most: float, *, are_in: bool = False
+    ) -> set[Key]:
+        """Widen the intervals to however some cases could turn out, and name what they move by over `most`.
+
+        `are_in` says that the estimate has counts for them already.
+        """
+        rules, size = self._past.rules, counts.sum() / self._totals.count(*EVERY_STATE)
+        extremes = []
+        for added in rules.extremes(cases):
+            one = partial(
+                additions, counts=added, cells=0 * cases.level, shares=counts, weights=np.ones((1, 1))
+            )
+
+            def more(table: Table, one: partial = one) -> list[tuple[Array, Array]]:  # type: ignore[type-arg]
+                return [*self._additions(RESOLVED if are_in else 0, table), one(table).of(0)]
+
+            extremes.append(self._evaluated(Expected(self._totals, more)))
+        moved = set()
+        for key, metric in values.items():
+            ends = [own for extreme in extremes if (own := extreme.get(key, UNDEFINED).value) is not None]
+            if not extremes or key[1] in rules.unbounded:
+                if size > min(most / 2, 2 * _MOST_BLIND if are_in else 1):
+                    moved.add(key)
+            elif metric.value is None:
+                moved |= {key} if ends and not are_in else set()
+            elif ends:
+                low, high = min(*ends, metric.value), max(*ends, metric.value)
+                if not are_in and self._is_far(key, metric, high - low, most):
+                    moved.add(key)
+                values[key] = _widened(metric, low, high)
+        return moved
+
+    def _allowing_for_late_labels(
+        self, values: dict[Key, Metric], unknown: list[tuple[Cases, Array]]
+    ) -> set[Key]:
+        """While history is too short to tell late from never, the unlabelled could be anything."""
+        cases, counts = _joined(unknown)
+        is_uneven = self._is_uneven or self._was_uneven()
+        if counts.sum() < 1 or self._past.tells_late_from_never(
+            self._parts[0].development, is_uneven=is_uneven
+        ):
+            return set()
+        if counts.sum() > _MOST_BLIND * self._totals.count(*EVERY_STATE):
+            self._notes.append(notes.too_little_history(counts.sum()))
+        return self._bounded(values, cases, counts, np.inf, are_in=True)
+
+    def _too_early(self, values: dict[Key, Metric]) -> set[Key]:
+        """What would only echo history, as the labels that it needs are not due."""
+        if not any(part.too_early.any() for part in self._parts):
+            return set()
+        probes = [self._evaluated(self._variant(REPLICATES + place)) for place in (1, 2)]
+        moved = set()
+        for key, metric in values.items():
+            more, fewer = (probe.get(key, UNDEFINED).value for probe in probes)
+            if (
+                more is not None
+                and fewer is not None
+                and self._is_far(key, metric, more - fewer, _MOST_UNKNOWN)
+            ):
+                moved.add(key)
+        self._notes += [notes.TOO_EARLY] * bool(moved)
+        return moved
+
+
+def _joined(parts: list[tuple[Cases, Array]]) -> tuple[Cases, Array]:
+    cases = Cases(*map(np.concatenate, zip(*(cases for cases, _ in parts), strict=True)))
+    return cases, np.concatenate([counts for _, counts in parts])
+
+
+def _widened(metric: Metric, low: float, high: float) -> Metric:
+    if metric.low is not None and metric.high is not None:
+        low, high = min(low, metric.low), max(high, metric.high)
+    return Metric(metric.value, low, high, metric.error_bound)
+
+
+def _flattened(evaluation: Evaluation) -> dict[Key, Metric]:
+    found: dict[Key, Metric] = {(None, name): Metric(own) for name, own in evaluation.outcomes.items()}
+    for name, metrics in ((None, evaluation.metrics), *evaluation.classes.items()):
+        found |= {(name, key): metric for key, metric in metrics.items()}
+    return found
+
+
+def _assembled(
+    observed: Evaluation,
+    expected: Evaluation,
+    values: dict[Key, Metric],
+    said: list[str],
+    unknowable: frozenset[Key] = frozenset(),
+) -> Answer:
+    def rebuilt(evaluation: Evaluation, values: dict[Key, Metric]) -> Evaluation:
+        outcomes = {name: values[None, name].value for name in evaluation.outcomes}
+        return replace(
+            observed,
+            metrics={name: values[None, name] for name in evaluation.metrics},
+            classes={
+                name: {key: values[name, key] for key in own} for name, own in evaluation.classes.items()
+            },
+            outcomes={name: count for name, count in outcomes.items() if count is not None},
+        )
+
+    counts = dict.fromkeys(observed.confusion.keys() & {key for _, key in values}, UNDEFINED)
+    counts |= {name: values[None, name] for name in expected.outcomes}
+    seen = _flattened(observed) | dict.fromkeys(unknowable, UNDEFINED)
+    return Answer(
+        rebuilt(observed, seen), rebuilt(expected, values), counts, said, unknowable, is_corrected=True
+    )

@@ -1,0 +1,286 @@
+"""Counts for a range's unlabelled predictions, made of those of labelled cases like them.
+
+Within a band of scores, some of the unlabelled will yet get a label, and the rest never will. The first are
+like the labels of the outcomes that the nowcast expects. The rest are like the audits, if there are any;
+else of the silent class, if there is one; else like the band's eventual labels. The censored are like all
+the band's uncensored.
+
+A *cell* is an outcome in a band. Weights are by (variant, cell), where variant 0 is the estimate.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from scorewatch.analysis.correction.past import STRAYS, Past
+from scorewatch.analysis.correction.stock import Stock
+from scorewatch.counts.cases import Cases
+from scorewatch.counts.tables import EVENTS, FIXED_POINT, LABELLED, Table
+from scorewatch.counts.totals import OVERDUE, PENDING, Totals
+from scorewatch.stats.arrays import Array, compact, run_starts, sum_by_key
+from scorewatch.stats.replicates import Shocks
+from scorewatch.stats.triangle import TINY
+from scorewatch.tasks.cases import Count
+
+# Beside a range's own labels, history counts for this many: of an outcome, of a kind, or in a band.
+_PRIOR_LABELS = 30
+# Of each outcome, added to the audits, which may not have met a rare one yet.
+_PRIOR_AUDITS = 0.25
+# The last variants: only the labels to come, and only those of them that history has shown the like of.
+TO_COME, RESOLVED = -2, -1
+_FEWEST_HELD_OUT = 5
+_FITTING_ROUNDS = 8
+# The labels to come differ from those so far by at most this many times what finished history does.
+_MOST_TILT = 3
+
+
+class Addition(NamedTuple):
+    """Counts that are linear in some weights: `values` times their columns' weights, at sorted places."""
+
+    places: Array
+    columns: Array
+    values: Array
+    # By (variant, column).
+    weights: Array
+
+    def of(self, variant: int) -> tuple[Array, Array]:
+        if len(self.places) == 0:
+            return self.places, self.values
+        starts = np.flatnonzero(run_starts(self.places))
+        return self.places[starts], np.add.reduceat(self.values * self.weights[variant, self.columns], starts)
+
+
+def additions(table: Table, counts: list[Count], cells: Array, shares: Array, weights: Array) -> Addition:
+    """From what some cases count for, each of which has a share of its cell's weight."""
+    keys, values = [np.zeros(0, np.int64)], [np.zeros(0)]
+    for own, places, amounts, rows in (*counts, Count(EVENTS, 0)):
+        if own == table:
+            chosen = slice(None) if rows is None else rows
+            keys.append(places * weights.shape[1] + cells[chosen])
+            values.append(shares[chosen] * (1 if amounts is None else amounts))
+    distinct, sums = sum_by_key(np.concatenate(keys), np.concatenate(values))
+    return Addition(*np.divmod(distinct, weights.shape[1]), sums / FIXED_POINT**table.is_real, weights)
+
+
+def _sums(values: Array, groups: Array, count: int) -> Array:
+    """Of the last axis, by group."""
+    rows = np.atleast_2d(values)
+    places = np.arange(len(rows))[:, None] * count + groups
+    sums = np.bincount(places.ravel(), rows.ravel(), len(rows) * count).astype(np.float64)
+    return sums.reshape(*values.shape[:-1], count)
+
+
+def _shares(values: Array, groups: Array) -> Array:
+    """Of each group's sum."""
+    shares: Array = values / np.maximum(_sums(values, groups, groups.max(initial=0) + 1), TINY)[..., groups]
+    return shares
+
+
+def _capped(counts: Array, groups: Array, most: float = _PRIOR_LABELS) -> Array:
+    """Scaled down to at most so many in each group."""
+    return np.minimum(counts, most * _shares(counts, groups))
+
+
+class Fill:
+    def __init__(
+        self, past: Past, stock: Stock, totals: tuple[Totals, Totals | None], silent: int | None
+    ) -> None:
+        """`totals` are those of the range and of the history that the stock was read from."""
+        self._past, self._stock, self._totals, self._silent = past, stock, totals, silent
+        strata, self._band = stock.bands(is_sampled=silent is None)
+        first = np.flatnonzero(run_starts(self._band))
+        # By band.
+        self._group, self._stratum, self._bands = stock.group[first], strata[first], len(first)
+        self._waiting, self._censored = self._by_band(stock.waiting), self._by_band(stock.censored)
+
+        self._donors = np.flatnonzero(stock.labelled + stock.past_labelled)
+        outcomes, count = past.outcomes_of(stock.pairs[self._donors]), len(past.groups)
+        cells, self._cell = compact(self._band[self._donors] * count + outcomes)
+        # By cell.
+        self._home, self._outcome = np.divmod(cells, count)
+        self._mass = stock.labelled[self._donors] + _capped(stock.past_labelled[self._donors], outcomes)
+
+    def _by_band(self, counts: Array) -> Array:
+        return _sums(counts, self._band, self._bands)
+
+    def _by_cell(self, counts: Array) -> Array:
+        return _sums(counts[self._donors], self._cell, len(self._home))
+
+    def _in_bands(self, weights: Array) -> Array:
+        return _sums(weights, self._home, self._bands)
+
+    @staticmethod
+    def _pooled(values: Array, groups: Array) -> Array:
+        """For each band, the sum over its group or stratum."""
+        return _sums(values, groups, groups.max() + 1)[..., groups]
+
+    def weigh(
+        self, expected: Array, past_due: Array, unresolved: Array, is_blind: Array, shocks: Shocks
+    ) -> None:
+        """Work out the weights.
+
+        `expected` is the labels to come, by (variant, outcome), and `past_due` the share of history's that is
+        in. By group, `unresolved` is how many outlast all history, and `is_blind` that it gets no labels.
+        """
+        stock, home = self._stock, self._home
+
+        def shaken(counts: Array, labels: Array) -> Array:
+            logs = shocks.take(np.maximum(labels, 0.05) ** -0.5)
+            found: Array = counts * np.exp(np.pad(logs, ((0, len(expected) - len(logs)), (0, 0))))
+            return found
+
+        plain, audited, earlier = map(self._by_cell, (stock.plain, stock.audited, stock.past_plain))
+        shape = plain + _capped(earlier, self._outcome)
+        coming, rest = self._in_proportion(
+            expected[:, self._outcome] * _shares(shaken(shape, shape), self._outcome)
+        )
+
+        earlier = earlier / np.maximum(past_due, 0.05)[self._outcome]
+        earlier_cases = self._in_bands(earlier)
+        if self._silent is not None:
+            uncensored = self._by_band(stock.past_plain + stock.past_audited + stock.past_waiting)
+            earlier_cases = np.maximum(earlier_cases, uncensored)
+        scale = np.minimum(_PRIOR_LABELS / np.maximum(earlier_cases, TINY), 1)
+        prior = earlier * scale[home]
+        audits = audited + _capped(self._by_cell(stock.past_audited), home)
+        has_audits = self._pooled(self._in_bands(audits), self._stratum) > 0
+        audits += _PRIOR_AUDITS * _shares(shape + audits, self._outcome)
+        stand_ins = np.where(has_audits[home], audits, plain + coming + prior)
+
+        labels = self._pooled(
+            self._in_bands(np.where(has_audits[home], audits, plain + coming[0])), self._stratum
+        )
+        is_sample = (labels > STRAYS) | (
+            100 * labels >= np.maximum(self._pooled(self._waiting, self._stratum), 1)
+        )
+        is_seen = ~is_blind[self._group]
+        is_silent = ~has_audits & is_seen & (self._silent is not None)
+        is_like = has_audits | (is_sample & ~is_silent & ~has_audits.any())
+        is_like &= is_seen & (self._in_bands(stand_ins[0]) > 0)
+        weights = coming + (rest * is_like)[:, home] * _shares(shaken(stand_ins, stand_ins[0]), home)
+        silent = rest * is_silent
+
+        held_out = shaken(plain + audited + weights + prior, plain + audited + coming[0] + prior)
+        quiet = silent + (earlier_cases * scale - self._in_bands(prior)) * is_silent
+        size = self._in_bands(held_out) + (quiet := shaken(quiet, quiet[0]))
+        is_held_out = (size[0] >= np.minimum(_FEWEST_HELD_OUT, self._censored)) & (is_like | is_silent)
+        each = self._censored * is_held_out / np.maximum(size, TINY)
+        weights = np.hstack([weights + held_out * each[:, home], silent, quiet * each])
+
+        # By band, shares of the unlabelled: those that seem never to get a label; with those that may only
+        # be later than all history; and those that nothing stands for.
+        never = rest[0] / np.maximum(self._waiting, TINY)
+        outlast = unresolved[self._group] / np.maximum(self._pooled(self._waiting, self._group), TINY)
+        self._unresolved = np.maximum(never, np.minimum(outlast, 1))
+        self._unseen = never * ~(is_like | is_silent)
+        resolved = coming[0] * ((1 - self._unresolved) / np.maximum(1 - never, TINY))[home]
+        self._weights = np.vstack([weights, np.pad([coming[0], resolved], ((0, 0), (0, 2 * self._bands)))])
+        # A sample with one result only may have missed another, in up to about three cases for each label.
+        has_one = np.bincount(self._past.groups[compact(self._outcome)[0]], minlength=len(is_blind)) == 1
+        missed = np.minimum(3 / np.maximum(self._pooled(self._in_bands(stand_ins[0]), self._group), 1), 1)
+        self._unseen += never * is_like * has_one[self._group] * missed * bool(self._past.rules.classes)
+        self._is_held_out = is_held_out
+
+    def _in_proportion(self, coming: Array) -> tuple[Array, Array]:
+        """Fitted to the unlabelled of each band: the labels to come by cell, and the rest by band."""
+        waiting, in_bands, outcomes = self._waiting, self._in_bands(coming), len(self._past.groups)
+        never = self._pooled(waiting - in_bands, self._group).clip(0) + 1e-9
+        rest = np.maximum(waiting - in_bands, 0.02 * waiting)
+        totals = _sums(coming, self._outcome, outcomes)[:, self._outcome]
+        # Iterative proportional fitting, to the outcomes' totals and to the bands'.
+        for _ in range(_FITTING_ROUNDS):
+            coming, rest = totals * _shares(coming, self._outcome), never * _shares(rest, self._group)
+            scale = waiting / np.maximum(self._in_bands(coming) + rest, TINY)
+            coming, rest = coming * scale[:, self._home], rest * scale
+        return coming, (waiting - self._in_bands(coming)).clip(0)
+
+    def unknown(self, *, may_be_late: bool) -> tuple[Cases, Array]:
+        """The cases that could turn out any way, and how many of each. With `may_be_late`, all that may
+        be later than all history are among them."""
+        stock, band = self._stock, self._band
+        counts = stock.waiting * (self._unresolved if may_be_late else self._unseen)[band]
+        counts += stock.censored * ~self._is_held_out[band]
+        return stock.cases.where(counts > 1e-6), counts[counts > 1e-6]
+
+    def additions(self, shocks: Shocks, *, delay_matters: bool) -> "Additions":
+        stock, cells = self._stock, len(self._home)
+        parts = [(stock.cases.where(self._donors), self._cell, _shares(self._mass, self._cell))]
+        for place, counts in enumerate((stock.waiting, stock.censored) if self._silent is not None else ()):
+            own = np.flatnonzero(counts)
+            cases = stock.cases.where(own)._replace(result=np.full(len(own), self._silent))
+            band = self._band[own]
+            parts.append((cases, cells + place * self._bands + band, _shares(counts[own], band)))
+        tilts = delay_matters + shocks.take(np.array([0.4]))[:, 0]
+        tilts = np.pad(tilts, (0, len(self._weights) - len(tilts)), constant_values=delay_matters)
+        return Additions(self._past, stock, self._totals, parts, self._weights, tilts)
+
+
+class Additions:
+    """What a fill adds to each table. A table is worked out when first asked for."""
+
+    def __init__(
+        self,
+        past: Past,
+        stock: Stock,
+        totals: tuple[Totals, Totals | None],
+        parts: list[tuple[Cases, Array, Array]],
+        weights: Array,
+        tilts: Array,
+    ) -> None:
+        """`parts` has the labelled cases and then the silent ones, each with its cell and its share of it.
+
+        `tilts` says for each variant how far late labels are taken to differ from early ones of their kind.
+        """
+        self._tilts = tilts
+        self._past, self._stock, self._totals, self._weights = past, stock, totals, weights
+        self._labelled = len(parts[0][1])
+        self._cases = Cases(*map(np.concatenate, zip(*(part[0] for part in parts), strict=True)))
+        self._cells, self._shares = (np.concatenate([part[at] for part in parts]) for at in (1, 2))
+        self._counts = past.rules.implied(self._cases)
+        self._found: dict[str, list[Addition]] = {}
+
+    def of(self, table: Table) -> list[Addition]:
+        if table.name not in self._found:
+            self._found[table.name] = (
+                list(self._by_kind(table))
+                if table in self._past.tables.split
+                else [additions(table, self._counts, self._cells, self._shares, self._weights)]
+            )
+        return self._found[table.name]
+
+    def _by_kind(self, table: Table) -> Iterator[Addition]:
+        """A case adds the mean of its kind."""
+        stock, rules, (own, history) = self._stock, self._past.rules, self._totals
+        size, split = self._past.tables.kinds, self._past.tables.by_kind(table)
+        kinds, wanted = rules.kinds(stock.cases), rules.kinds(self._cases)
+        labelled, earlier, unlabelled = (
+            _sums(counts, kinds, size)
+            for counts in (stock.labelled, stock.past_labelled, stock.waiting + stock.censored)
+        )
+        wanted, silent = (
+            _sums(self._weights[:, self._cells[part]] * self._shares[part], wanted[part], size)
+            for part in (slice(self._labelled), slice(self._labelled, None))
+        )
+        prior = np.minimum(earlier, _PRIOR_LABELS)
+        borrowed = wanted * prior / np.maximum(labelled + prior, TINY)
+        # Even within a kind, late labels may differ from early ones. Finished history has both, so what is to
+        # come makes up the difference between it and the range's early ones.
+        late = (
+            np.minimum(labelled + wanted[TO_COME], _MOST_TILT * wanted[TO_COME])
+            * earlier
+            / (earlier + _PRIOR_LABELS)
+        )
+        borrowed += (late - borrowed[0]).clip(0) * self._tilts[:, None] * (labelled > 0)
+        borrowed = np.minimum(borrowed, wanted + labelled)
+        for totals, states, weights, cases in (
+            (own, (LABELLED,), wanted - borrowed, labelled),
+            (history, (LABELLED,), borrowed, earlier),
+            (own, (OVERDUE, PENDING), silent, unlabelled),
+        ):
+            if totals is None or not weights.any():
+                continue
+            places, values = totals.flat(split, states)
+            order = np.argsort(places % table.size, kind="stable")
+            columns, places = np.divmod(places[order], table.size)
+            yield Addition(places, columns, values[order] / np.maximum(cases, 1)[columns], weights)

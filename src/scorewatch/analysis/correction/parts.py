@@ -1,0 +1,170 @@
+"""A range in the parts whose labels come differently, each with its own nowcast and fill."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from scorewatch.analysis.correction.fill import Additions, Fill
+from scorewatch.analysis.correction.past import Past
+from scorewatch.analysis.correction.stock import Stock
+from scorewatch.counts.delays.learned import FEWEST_LABELS
+from scorewatch.counts.scope import Scope
+from scorewatch.counts.tables import EVENTS, LABELLED
+from scorewatch.counts.totals import Totals
+from scorewatch.stats.arrays import Array
+from scorewatch.stats.nowcast import Nowcast
+from scorewatch.stats.replicates import Shocks
+from scorewatch.stats.strata import differ_in_share, even_cuts
+
+_MOST_SEGMENTS, _MOST_PARTS = 2, 4
+# History is read until it has this many labels of each outcome of which the range has fewer.
+_PLENTY = 200
+# A family of outcomes with less than this share of its labels due, and hardly one, would only echo history.
+_SMALLEST_SHARE, _FEWEST_LABELS_DUE = 0.05, 0.2
+# What needs such a family is found by making it this many times as common, and as rare.
+_PROBE = 3.0
+_FINISHED = 0.95
+
+
+class Part:
+    def __init__(self, past: Past, scope: Scope, totals: Totals, wide: Array) -> None:
+        """`wide` is the mask of the same segments in all versions."""
+        self._past, self._scope, self._wide = past, scope, wide
+        snapshot = scope.snapshot
+        self._rows = slice(snapshot.rows_before(scope.start), snapshot.rows_before(scope.end))
+        whole = np.flatnonzero(past.is_whole[self._rows])
+        self._totals = (
+            totals if len(whole) == len(scope.buckets) else self._sum(whole + self._rows.start, scope.mask)
+        )
+        self.development = past.development(wide)
+
+    def _sum(self, rows: Array, mask: Array) -> Totals:
+        snapshot = self._scope.snapshot
+        return snapshot.sums(tuple(snapshot.buckets[row] for row in rows.tolist()), mask).totals()
+
+    @cached_property
+    def _usual(self) -> Array:
+        """The slices whose history stands for the range: its own version's, once that has some."""
+        seen = self._past.triangle(self._scope.mask).seen
+        return self._scope.mask if seen.sum() - seen[self._rows].sum() >= FEWEST_LABELS else self._wide
+
+    @cached_property
+    def nowcast(self) -> Nowcast:
+        own, usual = map(self._past.triangle, (self._scope.mask, self._usual))
+        return Nowcast(own, self._rows, usual, self.development)
+
+    @cached_property
+    def own_stock(self) -> Stock:
+        return Stock(self._past, self._totals, None)
+
+    def _history(self, *, stands_in: bool) -> Array:
+        """The nearest rows outside the range, finished ones first. `stands_in`: many never get a label."""
+        nowcast, seen = self.nowcast, self._past.triangle(self._usual).seen
+        is_outside = self._past.is_whole.copy()
+        is_outside[self._rows] = False
+        rows = np.flatnonzero(is_outside)
+        usual = seen.sum(axis=0)
+        is_open = self.development.due[rows] @ usual < _FINISHED * usual.sum()
+        rows = rows[np.lexsort((nowcast.distances[rows], is_open))]
+        if len(rows) == 0:
+            return rows
+        so_far = seen[rows][:, (nowcast.seen < _PLENTY) & (stands_in | (nowcast.coming > 0.02))].cumsum(
+            axis=0
+        )
+        count = (so_far >= np.minimum(_PLENTY, so_far[-1])).argmax(axis=0).max(initial=-1) + 1
+        if self._past.marks or (self._past.tables.split and self.development.differs_by_outcome):
+            predictions = self._past.triangle(self._usual).predictions.sum(axis=1)
+            wanted = max(2 * predictions[self._rows].sum(), _PLENTY)
+            count = max(count, predictions[rows].cumsum().searchsorted(wanted) + 1)
+        return np.sort(rows[:count])
+
+    @property
+    def too_early(self) -> Array:
+        """A mask of the outcomes of which the labels so far say next to nothing."""
+        nowcast, families = self.nowcast, self._past.families
+        due, coming = (
+            np.bincount(families, own)[families]
+            for own in (np.maximum(nowcast.seen, nowcast.usually_seen), nowcast.coming)
+        )
+        early: Array = (due < _FEWEST_LABELS_DUE) & (due < _SMALLEST_SHARE * coming) & (coming > 0.5)
+        return early
+
+    @cached_property
+    def _earlier(self) -> tuple[Stock, Totals | None, Array]:
+        """The stock with history, the totals of that, and by outcome the share of its labels that is in."""
+        past, coming = self._past, self.nowcast.coming.sum()
+        rows = self._history(
+            stands_in=past.silent_class is None and coming < self.own_stock.waiting.sum() / 2
+        )
+        history = self._sum(rows, self._usual) if len(rows) else None
+        exposed = past.triangle(self._usual).exposed[rows]
+        due = (exposed * self.development.due[rows]).sum(axis=0) / np.maximum(exposed.sum(axis=0), 1)
+        return Stock(past, self._totals, history) if history else self.own_stock, history, due
+
+    def fill(self, is_blind: Array, shocks: Shocks) -> tuple[Fill, Additions]:
+        """Its variants are the estimate, the replicates, and two probes for what is `too_early`."""
+        nowcast, (stock, history, due) = self.nowcast, self._earlier
+        probes = nowcast.shared_out(_PROBE ** np.outer([1, -1], self.too_early))
+        made = self._past.triangle(self._scope.mask).predictions[self._rows].sum(axis=0)
+        unresolved = self._past.triangle(self._usual).never_labelled * made
+        fill = Fill(self._past, stock, (self._totals, history), self._past.silent_class)
+        fill.weigh(np.vstack([nowcast.replicates(shocks), probes]), due, unresolved, is_blind, shocks)
+        return fill, fill.additions(shocks, delay_matters=self.development.differs_by_outcome)
+
+    @cached_property
+    def looks_censored(self) -> bool:
+        """A short range shows little, so its history is asked too."""
+        (stock, _, past_due), groups = self._earlier, self._past.groups
+
+        def due_of(shares: Array) -> Array:
+            found = np.ones(self._past.group_of.max() + 1)
+            np.minimum.at(found, groups, shares)
+            return found[stock.group]
+
+        own = (stock.plain + stock.waiting) * due_of(self.nowcast.due)
+        earlier = (stock.past_plain + stock.past_waiting) * due_of(past_due)
+        check = self._past.rules.looks_censored
+        return check(stock.cases, stock.plain, own) or (
+            stock.plain.sum() < _PLENTY and check(stock.cases, stock.plain + stock.past_plain, own + earlier)
+        )
+
+
+def parts_of(past: Past, scope: Scope, totals: Totals, *, by_segment: bool) -> list[Part]:
+    """Split by the segments that the labelled share surely depends on."""
+    slices, wide = scope.snapshot.slices, past.all_versions(scope.query.segments, scope.mask)
+    masks = [np.ones(len(slices), bool)]
+    names = [name for name in slices.segment_names if by_segment and name not in scope.query.segments]
+    # Past limits.slices, only sums over one segment are exact.
+    for _ in range(_MOST_SEGMENTS if not slices.is_marginal.any() else int(not scope.query.segments)):
+        finer = [own for mask in masks for own in _split(scope, mask, names)]
+        if len(finer) == len(masks):
+            break
+        masks = finer
+    if len(masks) == 1:
+        return [Part(past, scope, totals, wide)]
+    scopes = [replace(scope, mask=scope.mask & mask) for mask in masks]
+    return [Part(past, own, own.totals, wide & mask) for own, mask in zip(scopes, masks, strict=True)]
+
+
+def _split(scope: Scope, mask: Array, names: list[str]) -> list[Array]:
+    """By the segment that parts the labelled from the rest best, into runs of values with a like share."""
+    best, best_spread = [mask], 0.0
+    for name in names:
+        values, groups = scope.snapshot.slices.by_segment(name)
+        # Those with no value are one more.
+        groups = groups % (len(values) + 1)
+        sums = scope.snapshot.sums(
+            scope.buckets, np.where(scope.mask & mask, groups, -1), group_count=len(values) + 1
+        )
+        counts = sums.dense(EVENTS)[0, :, :, 0]
+        cases, labelled = counts.sum(axis=1), counts[:, LABELLED]
+        if not differ_in_share(cases, labelled):
+            continue
+        order = np.flatnonzero(cases > 0)
+        order = order[((labelled + labelled.sum() / cases.sum()) / (cases + 1))[order].argsort(kind="stable")]
+        runs = np.split(order, sorted(even_cuts(cases[order], labelled[order])[: _MOST_PARTS - 1]))
+        spread = sum(labelled[run].sum() ** 2 / cases[run].sum() for run in runs)
+        if len(runs) > 1 and spread > best_spread:
+            best, best_spread = [mask & np.isin(groups, run) for run in runs], spread
+    return best

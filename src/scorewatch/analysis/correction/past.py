@@ -1,0 +1,194 @@
+"""What a model's whole history says of how its labels come."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from scorewatch.counts.cases import AUDIT, CENSORED, Cases, marked
+from scorewatch.counts.delays.learned import FEWEST_LABELS, delays_of
+from scorewatch.counts.horizon import HISTORY_WANTED, SHARE_WITHIN, history_seconds
+from scorewatch.counts.reader import Entries
+from scorewatch.counts.snapshot import Snapshot
+from scorewatch.counts.tables import EVENTS, Table
+from scorewatch.counts.timeline import DAY
+from scorewatch.stats.arrays import Array, compact, sum_by_key
+from scorewatch.stats.grid import DELAY_BINS
+from scorewatch.stats.nowcast import Development
+from scorewatch.stats.strata import even_cuts
+from scorewatch.stats.triangle import Curves, Labels, Triangle
+from scorewatch.tasks.base import Task
+
+# The rarer decisions, and the rarer results of each, are pooled.
+_MOST_DECISIONS, _MOST_OUTCOMES = 24, 64
+# So few labels are strays. A decision surely gets none if it has no more where this many were expected.
+STRAYS, _EXPECTED_OF_NONE = 2, 20
+_LABELS_OF_ONE_CLASS = 30
+_SHORTEST_HISTORY = 30 * DAY
+
+
+def past_of(snapshot: Snapshot, task: Task) -> "Past":
+    return snapshot.derived(Past, lambda: Past(snapshot, task))
+
+
+class Past:
+    """An *outcome* is a decision with a result, and a *group* a decision. Rare ones of both are pooled."""
+
+    def __init__(self, snapshot: Snapshot, task: Task) -> None:
+        self.snapshot, self.tables, self.rules = snapshot, task.schema.cases, task.case_rules
+        self._delay, self._delays = task.schema.delay, delays_of(snapshot, {})
+        self._triangles: dict[bytes, Triangle] = {}
+        self._developments: dict[bytes, Development] = {}
+        buckets, pairs = snapshot.buckets, self.tables.pairs
+        entries, events = (snapshot.by_version(buckets, table) for table in (pairs, EVENTS))
+        # A bucket that was begun by a release with no such tables lacks some cases.
+        self.is_whole = np.equal(*(own.by_row(len(buckets), 0, 1)[:, 0] for own in (entries, events)))
+        self.marks = {
+            mark for mark in (CENSORED, AUDIT) if any(marked(EVENTS, mark).name in b.runs for b in buckets)
+        }
+
+        entries = entries.where(self.is_whole[entries.row])
+        labelled = entries.where(entries.place < pairs.size)
+        self._pairs, counts = sum_by_key(labelled.place, labelled.amount)
+        decisions, results = np.divmod(self._pairs, pairs.shape[1])
+        self.labels = int(counts.sum())
+        # By decision, and then by result.
+        self._made = np.bincount(entries.place % pairs.size // pairs.shape[1], entries.amount, pairs.shape[0])
+        self.unlabelled = int(self._made.sum()) - self.labels
+        self._labelled = np.bincount(decisions, counts, pairs.shape[0])
+        self._found = np.bincount(results, counts, pairs.shape[1])
+
+        self.group_of = _commonest(np.where(self.never_labelled, 0, self._made), _MOST_DECISIONS)
+        self.group_of[self.never_labelled] = self.group_of.max() + 1
+        self.group_of[self._made == 0] = self.group_of[self._made.argmax()]
+        self.group_of = compact(self.group_of)[1]
+        groups, families = (
+            self.group_of[decisions],
+            self.rules.families(Cases(decisions, results, 0 * results)),
+        )
+        places = _commonest(counts, _MOST_OUTCOMES)
+        rare = _MOST_OUTCOMES + groups * (families.max(initial=0) + 1) + families
+        self._outcomes = compact(np.where(places < _MOST_OUTCOMES, places, rare))[1]
+        # By outcome.
+        self.groups, self.families = np.zeros((2, self._outcomes.max(initial=-1) + 1), np.intp)
+        self.groups[self._outcomes], self.families[self._outcomes] = groups, families
+
+    def outcomes_of(self, pairs: Array) -> Array:
+        """For the places in `tables.pairs` of labelled cases."""
+        outcomes: Array = self._outcomes[self._pairs.searchsorted(pairs)]
+        return outcomes
+
+    @cached_property
+    def never_labelled(self) -> Array:
+        """A mask of the decisions that surely get no labels."""
+        made, labelled = self._made, self._labelled
+        expected = made * (labelled.sum() - labelled) / np.maximum(made.sum() - made, 1)
+        never: Array = (labelled <= STRAYS) & (expected >= _EXPECTED_OF_NONE) & (made >= FEWEST_LABELS)
+        return never
+
+    @cached_property
+    def silent_class(self) -> int | None:
+        """The class that silence stands for, or else the commonest that no label ever has."""
+        classes = len(self.rules.classes)
+        if self.rules.presumed is not None or classes < 2 or self.labels < _LABELS_OF_ONE_CLASS:
+            return self.rules.presumed
+        made, labelled, found = self._made[:classes], self._labelled[:classes], self._found[:classes]
+        others = (labelled.sum() - labelled) / np.maximum(made.sum() - made, 1)
+        is_silent = (found <= STRAYS) & (made >= FEWEST_LABELS) & (labelled < made * others / 2)
+        if np.count_nonzero(found) == 1:
+            is_silent |= (found == 0) & ((made > 0) | (classes == 2))
+        return int((is_silent * (made + 1)).argmax()) if is_silent.any() else None
+
+    @property
+    def history(self) -> float:
+        return history_seconds(self.snapshot.buckets, self.snapshot.now)
+
+    @property
+    def silence_is_a_label(self) -> bool:
+        horizon = self.snapshot.horizon
+        return self.rules.presumed is not None and horizon.is_known and self.history >= horizon.seconds
+
+    def tells_late_from_never(self, development: Development, *, is_uneven: bool) -> bool:
+        """Labels that are spread unevenly need more history than those that are only late."""
+        settings, curves = self.snapshot.settings, development.curves
+        history = history_seconds(self.snapshot.buckets[int(self.is_whole.argmax()) :], self.snapshot.now)
+        if settings.label_sampling:
+            return True
+        if not curves.counts.any():
+            # With no delay to go by, only a labelled share that tails off shows that more are to come.
+            made, seen = (
+                own.sum(axis=1) for own in (development.triangle.predictions, development.triangle.seen)
+            )
+            cuts = even_cuts(made, seen, is_sure=True)
+            if cuts and seen[cuts[0] :].sum() * made.sum() < made[cuts[0] :].sum() * seen.sum():
+                return False
+            if not any(self.snapshot.feed.delay_counts):
+                return True
+        has_levelled_off = history >= HISTORY_WANTED * curves.longest(SHARE_WITHIN)
+        if settings.horizon is not None:
+            # A decision that has had one result only may have another that is slower than all history.
+            has_all = np.bincount(self.groups)[self.groups].min() > 1
+            return history >= settings.horizon_seconds or bool(has_levelled_off and has_all)
+        return has_levelled_off and (history >= _SHORTEST_HISTORY or not is_uneven)
+
+    @property
+    def is_young(self) -> bool:
+        return self.snapshot.settings.horizon is None and self.history < _SHORTEST_HISTORY
+
+    def _unmarked(self, table: Table, mask: Array, marks: set[str]) -> Entries:
+        snapshot = self.snapshot
+        entries = snapshot.selected(snapshot.buckets, mask, table)
+        for mark in marks & self.marks:
+            less = snapshot.selected(snapshot.buckets, mask, marked(table, mark))
+            entries = Entries(*map(np.append, entries, less._replace(amount=-less.amount)))
+        return entries if self.is_whole.all() else entries.where(self.is_whole[entries.row])
+
+    def triangle(self, mask: Array) -> Triangle:
+        """Of the uncensored predictions. An audited one counts as unlabelled, which is why it was audited."""
+        if (key := mask.tobytes()) not in self._triangles:
+            pairs, ages, width = self.tables.pairs, self._delays.ages, len(self.groups) * DELAY_BINS
+            made = self._unmarked(pairs, mask, {CENSORED})
+            groups = self.group_of[made.place % pairs.size // pairs.shape[1]]
+            late = self._unmarked(self.tables.delays, mask, {CENSORED, AUDIT})
+            late = late.where(np.isin(late.place // DELAY_BINS, self._pairs))
+            places = self.outcomes_of(late.place // DELAY_BINS) * DELAY_BINS + late.place % DELAY_BINS
+            keys, amounts = sum_by_key(late.row * width + places, late.amount)
+            self._triangles[key] = Triangle(
+                ages.youngest,
+                ages.oldest,
+                made.by_row(len(ages.starts), groups, self.group_of.max() + 1),
+                Labels(keys // width, keys % width // DELAY_BINS, keys % DELAY_BINS, amounts),
+                self.groups,
+                self.families,
+            )
+        return self._triangles[key]
+
+    def development(self, mask: Array | None = None) -> Development:
+        """Of some slices, if they have labels enough, and else of the whole model."""
+        if mask is None or self.triangle(mask).seen.sum() < FEWEST_LABELS:
+            mask = self.snapshot.slices.matching()
+        if (key := mask.tobytes()) not in self._developments:
+            delays = self._delays
+            self._developments[key] = Development(self.triangle(mask), delays.half_life, *delays.batches)
+        return self._developments[key]
+
+    @cached_property
+    def old_delays_differ(self) -> bool:
+        """By the delays that every release has counted."""
+        ages, outcomes = self._delays.ages, np.arange(self._delay.shape[0])
+        late = self.snapshot.by_version(self.snapshot.buckets, self._delay)
+        labels = Labels(late.row, *np.divmod(late.place, DELAY_BINS), late.amount)
+        nothing = np.zeros((len(ages.starts), 1))
+        triangle = Triangle(ages.youngest, ages.oldest, nothing, labels, 0 * outcomes, outcomes)
+        return Curves(triangle, np.inf, 0).differ(outcomes)
+
+    def all_versions(self, segments: Mapping[str, str], mask: Array) -> Array:
+        """A label's delay does not depend on who predicted it."""
+        wider: Array = self.snapshot.pooled(segments) | mask
+        return wider
+
+
+def _commonest(counts: Array, most: int) -> Array:
+    """Each one's rank, or `most` for the rest."""
+    ranks: Array = np.argsort(-counts, kind="stable").argsort()
+    return np.where(counts > 0, np.minimum(ranks, most), most)

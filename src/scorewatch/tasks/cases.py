@@ -1,0 +1,90 @@
+"""What the correction for missing labels asks of a task. See `counts.cases`.
+
+A task that says nothing gets these rules: one decision, and its outcomes as the results.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scorewatch.counts.cases import NO_LEVEL, Cases, CaseTables, marked
+from scorewatch.counts.tables import Table
+from scorewatch.stats.arrays import Array
+from scorewatch.stats.grid import DELAY_BINS
+
+
+class Count(NamedTuple):
+    """Add `values`, or 1, at these flat indices of a table. `rows` says whose each is, if not one a row."""
+
+    table: Table
+    indices: Array | int
+    values: Array | None = None
+    rows: Array | None = None
+
+
+class CaseRules:
+    # Where decisions and results are both classes: their names by code, and the code of `missing_label`.
+    classes: tuple[str, ...] = ()
+    presumed: int | None = None
+    # The metrics that `extremes` does not bound.
+    unbounded: tuple[str, ...] = ()
+
+    def kinds(self, cases: Cases) -> Array:
+        """The cases of one kind must be much alike in the tables that are split, however late they come."""
+        return cases.result
+
+    def families(self, cases: Cases) -> Array:
+        """Results that tend to grow common or rare together, such as all wrong answers."""
+        return cases.result
+
+    def implied(self, cases: Cases) -> list[Count]:
+        """What labelled cases add to the tables that are not split."""
+        return []
+
+    def extremes(self, cases: Cases) -> list[list[Count]]:
+        """What unlabelled cases would add, at each extreme of how they could turn out. Empty if none is."""
+        return []
+
+    def known_without(self, silent: int) -> tuple[str, ...]:
+        """The metrics and outcomes that need no label of one class."""
+        return ()
+
+    def looks_censored(self, cases: Cases, labels: Array, predictions: Array) -> bool:
+        """Whether acting on a decision seems to keep its outcome from showing, where one class is silent.
+
+        `predictions` are weighted by the share of their decision's labels that is due.
+        """
+        return False
+
+
+def case_counts(
+    tables: CaseTables, rules: CaseRules, cases: Cases, counts: list[Count], delay_bins: Array | None
+) -> list[Count]:
+    """What some rows add to the tables of cases, from what they add to the task's own."""
+    pairs = cases.decision * tables.pairs.shape[1] + cases.result
+    added, has_level = [Count(tables.pairs, pairs)], cases.level != NO_LEVEL
+    if has_level.any():
+        rows = None if has_level.all() else np.flatnonzero(has_level)
+        places = pairs * tables.levels.shape[2] + cases.level
+        added.append(Count(tables.levels, places if rows is None else places[rows], rows=rows))
+    if delay_bins is not None:
+        added.append(Count(tables.delays, pairs * DELAY_BINS + delay_bins))
+    if split := [count for count in counts if count.table in tables.split]:
+        kinds = rules.kinds(cases)
+    for table, index, values, owners in split:
+        if (width := table.coarsening) > 1:
+            index = index // width * width + width // 2
+        starts = (kinds if owners is None else kinds[owners]) * table.size
+        added.append(Count(tables.by_kind(table), starts + index, values, owners))
+    return added
+
+
+def marked_counts(counts: list[Count], mark: str, is_marked: Array) -> list[Count]:
+    """The same counts again, of the marked rows alone."""
+    found = []
+    for table, index, values, owners in counts:
+        kept = np.flatnonzero(is_marked if owners is None else is_marked[owners])
+        index = index if isinstance(index, int) else index[kept]
+        rows = kept if owners is None else owners[kept]
+        found.append(Count(marked(table, mark), index, None if values is None else values[kept], rows))
+    return found
