@@ -70,7 +70,7 @@ def test_recall_falls_an_alarm_fires_and_nothing_of_the_users_is_touched(tmp_pat
             url, page = wait_for(
                 lambda: printed(r"Open (http://127\.0\.0\.1:\d+)(\S+)"), "the URL", 180
             ).groups()
-            assert "Simulated:" in output()
+            assert "Simulated:" in output() and "unmatched_labels" not in output()
             assert "scorewatch.db" in files_in(tmp_path / "tmp")
             models = {
                 own["model"]: own for own in urllib3.request("GET", f"{url}/v1/models", timeout=120).json()

@@ -90,7 +90,7 @@ def test_sigkill_at_seeded_moments(tmp_path, work, kills):
 
 
 def test_sigterm_answers_what_it_has_and_exits_with_0(tmp_path):
-    with Server(tmp_path, stream.CONFIG) as server:
+    with Server(tmp_path, stream.CONFIG, fresh=True) as server:
         sender = Sender(server, 0)
         wait_for(lambda: sender.acknowledged > 20, "some batches")
         assert server.stop() == 0

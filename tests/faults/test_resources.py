@@ -66,7 +66,7 @@ def test_the_largest_bodies_are_refused_or_stored_under_a_cap_on_memory(tmp_path
         (200, columns(score=0.5, segments={"user": list(range(100_000)), "visit": list(range(100_000))})),
         (200, json.dumps([{"id": id, "score": 0.5, "segments": {id: id}} for id in range(100_000)]).encode()),
     ]
-    with Server(tmp_path, stream.CONFIG) as server:
+    with Server(tmp_path, stream.CONFIG, fresh=True) as server:
         assert stream.post(server, 0).status == 200
         server.scrape()
         limit(
@@ -95,7 +95,7 @@ def test_a_backfill_of_sparse_features_is_stored_or_refused_and_the_server_start
         }
         return server.post(model, "predictions", {"columns": columns})
 
-    with Server(tmp_path) as server:
+    with Server(tmp_path, fresh=True) as server:
         assert backfill("first", 1, 1, 1).status == 200
         server.scrape()
         cap = psutil.Process(server.process.pid).memory_info().data + 350 * 2**20

@@ -16,6 +16,7 @@ from tests.features.traffic import Traffic
 from tests.support.clock import DAY, Clock
 from tests.support.monitors import monitor_with, scrape, values
 from tests.support.servers import Server
+from tests.support.services import service_with
 
 COLUMNS = {"age": [40, 20, None, 30], "channel": ["a", None, "b", "a"], "new": [True, False, True, None]}
 ROWS = [dict(zip(COLUMNS, row, strict=True)) for row in zip(*COLUMNS.values(), strict=True)]
@@ -234,8 +235,10 @@ def test_counts_survive_a_restart_and_end_with_the_retention(tmp_path):
     with monitor_with(clock, tmp_path, retention="20d") as monitor:
         assert monitor.report("m", window="7d").features == before
         assert "not counted by segment" in monitor.report("m", segments={"a": "b"}).notes[-1]
+    with service_with(clock, tmp_path, retention="20d") as service:
+        assert service.snapshot("m").features
         clock.now += 22 * DAY
-        assert monitor._service.snapshot("m").features == ()
+        assert service.snapshot("m").features == ()
 
 
 def test_a_model_without_features_has_no_trace_of_them():

@@ -12,8 +12,11 @@ from urllib.parse import quote
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.forked import ForkedCommand
+
+_OWN_COMMAND = [sys.executable, "-m", "scorewatch"]
 # The light client's tests run on a Python that has no server.
-SCOREWATCH = os.environ.get("TEST_SERVER_COMMAND", "").split() or [sys.executable, "-m", "scorewatch"]
+SCOREWATCH = os.environ.get("TEST_SERVER_COMMAND", "").split() or _OWN_COMMAND
 
 
 def free_port():
@@ -57,9 +60,12 @@ class Server:
     """`scorewatch serve` on a free port, as a context manager. It can be stopped and started again.
 
     `folder` gets the data, the log and the `config`, which is TOML text. `variables` join its environment.
+    In a test it is a fork. `fresh` makes it a new interpreter, as in a benchmark, to see its exit or memory.
     """
 
-    def __init__(self, folder, config=None, token=None, arguments=(), command=SCOREWATCH, variables=None):
+    def __init__(
+        self, folder, config=None, token=None, arguments=(), command=SCOREWATCH, variables=None, fresh=False
+    ):
         self.folder, self.token, self.port = Path(folder), token, free_port()
         self.folder.mkdir(parents=True, exist_ok=True)
         self.data_dir, self.log_file = self.folder / "data", self.folder / "server.log"
@@ -77,12 +83,16 @@ class Server:
             (self.folder / "scorewatch.toml").write_text(config, encoding="utf-8")
             self.command += ["--config", str(self.folder / "scorewatch.toml")]
         self.process, self.variables = None, variables or {}
+        self.fresh = fresh or "PYTEST_CURRENT_TEST" not in os.environ
         self.http = urllib3.PoolManager(retries=False, timeout=120, maxsize=32)
 
     def start(self):
+        env = environment(**{"SCOREWATCH_TOKEN": self.token} | self.variables)
         with self.log_file.open("ab") as log:
-            env = environment(**{"SCOREWATCH_TOKEN": self.token} | self.variables)
-            self.process = subprocess.Popen(self.command, env=env, stdout=log, stderr=log)
+            if self.fresh or self.command[: len(_OWN_COMMAND)] != _OWN_COMMAND:
+                self.process = subprocess.Popen(self.command, env=env, stdout=log, stderr=log)
+            else:
+                self.process = ForkedCommand(self.command[len(_OWN_COMMAND) :], env, self.log_file)
         try:
             wait_for(self.is_ready, "the server")
         except BaseException:

@@ -142,6 +142,9 @@ class Traffic:
         for route in self._scenario.routes(requests):
             if route.chosen.any():
                 self._predict(requests, route)
+        if start == -HISTORY_SECONDS:
+            # Or the history's labels would overtake its predictions, and be warned of as unmatched.
+            self._client.flush(timeout=300)
         self._label(second)
 
     def _requests(self, start: float, end: float) -> Requests:

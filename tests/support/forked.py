@@ -1,0 +1,53 @@
+"""Runs the command in a fork of a process that has imported the server, which is most of a start's cost."""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import time
+
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(["scorewatch.cli.main", "scorewatch.server.run", "river.drift"])
+
+
+def _run(arguments, variables, log_file):
+    from scorewatch.__main__ import main
+
+    with log_file.open("ab") as log:
+        for stream in (1, 2):
+            os.dup2(log.fileno(), stream)
+    os.environ.clear()
+    os.environ.update(variables)
+    time.tzset()
+    sys.argv = ["scorewatch", *arguments]
+    main()
+
+
+class ForkedCommand:
+    """It has the calls of a Popen that the tests use."""
+
+    def __init__(self, arguments, variables, log_file):
+        self.args = list(map(str, arguments))
+        self._process = _CONTEXT.Process(target=_run, args=(self.args, variables, log_file), daemon=True)
+        self._process.start()
+        self.pid = self._process.pid
+
+    def poll(self):
+        return self._process.exitcode
+
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        if self.poll() is None:
+            raise subprocess.TimeoutExpired(self.args, timeout)
+        return self.poll()
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
