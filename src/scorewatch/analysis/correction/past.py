@@ -25,6 +25,8 @@ _MOST_DECISIONS, _MOST_OUTCOMES = 24, 64
 STRAYS, _EXPECTED_OF_NONE = 2, 20
 _LABELS_OF_ONE_CLASS = 30
 _SHORTEST_HISTORY = 30 * DAY
+# Each segment has a triangle. They are kept up to about this many numbers a column.
+_MOST_KEPT = 1_000_000
 
 
 def past_of(snapshot: Snapshot, task: Task) -> "Past":
@@ -146,6 +148,8 @@ class Past:
     def triangle(self, mask: Array) -> Triangle:
         """Of the uncensored predictions. An audited one counts as unlabelled, which is why it was audited."""
         if (key := mask.tobytes()) not in self._triangles:
+            if sum(len(own.labels.row) + 2 * own.seen.size for own in self._triangles.values()) > _MOST_KEPT:
+                self._triangles, self._developments = {}, {}
             pairs, ages, width = self.tables.pairs, self._delays.ages, len(self.groups) * DELAY_BINS
             made = self._unmarked(pairs, mask, {CENSORED})
             groups = self.group_of[made.place % pairs.size // pairs.shape[1]]
@@ -169,7 +173,8 @@ class Past:
             mask = self.snapshot.slices.matching()
         if (key := mask.tobytes()) not in self._developments:
             delays = self._delays
-            self._developments[key] = Development(self.triangle(mask), delays.half_life, *delays.batches)
+            found = Development(self.triangle(mask), delays.half_life, *delays.batches)
+            self._developments[key] = found
         return self._developments[key]
 
     @cached_property
