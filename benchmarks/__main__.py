@@ -9,6 +9,7 @@ NAMES = (
     "ingest",
     "sdk_cost",
     "scale",
+    "old_ids",
     "slices",
     "fleet",
     "repeated_reads",

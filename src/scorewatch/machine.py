@@ -16,8 +16,8 @@ class _Limit(NamedTuple):
 
 
 def total_memory() -> int:
-    """In bytes: the container's, or else the machine's."""
-    return min([int(psutil.virtual_memory().total), *(own.total for own in _cgroup_limits())])
+    """In bytes: the tightest limit."""
+    return min(own.total for own in _limits())
 
 
 def free_memory() -> int:

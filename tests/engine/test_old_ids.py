@@ -119,12 +119,13 @@ def test_a_backup_has_the_ids_on_disk(tmp_path):
         assert monitor.report("m").confusion == cells(LABELS, SCORES)
 
 
-def test_a_damaged_file_is_named_and_stops_no_other_model(tmp_path):
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_a_damaged_file_is_named_and_stops_no_other_model(tmp_path, is_cut):
     with monitor_with(clock := Clock(), tmp_path, SMALL) as monitor:
         log_days(monitor, clock)
     largest = max(files_of(tmp_path), key=lambda path: path.stat().st_size)
     with largest.open("rb+") as file:
-        file.write(b"damage")
+        file.truncate(1_000) if is_cut else file.write(b"damage")
     with monitor_with(clock, tmp_path, SMALL) as monitor:
         with pytest.raises(StorageError, match=f"{largest.name} is damaged"):
             monitor.log_labels("m", range(COUNT), 1)
@@ -154,6 +155,29 @@ def test_a_clock_that_jumps_far_ahead_and_back_loses_nothing(tmp_path):
         )
         assert report.features["x"]["missing_rate"].value == 0
         assert len(monitor.rows("m", limit=1_000)) == 101
+
+
+def test_a_clock_that_steps_far_back_and_returns_changes_no_count():
+    monitor = monitor_with(clock := Clock())
+    day = clock.now - 100 * DAY
+    monitor.log_predictions("m", range(40), score=0.9, timestamp=day + HOUR * 5)
+    clock.now -= 200 * DAY
+    monitor.report("m")
+    clock.now += 200 * DAY
+    monitor.log_labels("m", range(40), 1)
+    counts = monitor.report("m", start=day + HOUR, end=day + DAY).counts
+    assert (counts["predictions"], counts["labelled"], counts["expired"]) == (40, 40, 0)
+
+
+def test_older_history_joins_once_the_retention_is_raised(tmp_path):
+    with monitor_with(clock := Clock(), tmp_path, retention="30d") as monitor:
+        monitor.log_prediction("m", "new", score=0.9)
+    with monitor_with(clock, tmp_path, retention="300d") as monitor:
+        for _ in range(2):
+            monitor.log_predictions("m", range(100), score=0.9, timestamp=clock.now - 200 * DAY)
+        monitor.log_labels("m", range(100), 1)
+        counts = monitor.report("m").counts
+        assert (counts["predictions"], counts["labelled"]) == (101, 100)
 
 
 def test_a_jump_that_lasts_is_believed(tmp_path):

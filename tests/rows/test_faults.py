@@ -17,6 +17,7 @@ from scorewatch.counts.scope import Query
 from scorewatch.service.investigation import Investigation
 from tests.rows.disk import files_of, files_with
 from tests.support.clock import DAY, Clock
+from tests.support.monitors import monitor_with
 from tests.support.servers import Server, run_command, wait_for
 
 CONFIG, TOML = {"defaults": {"keep_rows": "30d"}}, '[defaults]\nkeep_rows = "30d"\n'
@@ -210,3 +211,12 @@ def test_exports_end_with_their_clients_and_hold_up_nothing(tmp_path):
             assert client.erase("m", 9_999) == 1
             assert open_exports() == [] and len(reply.read()) < 25_000_000
         assert not list(server.data_dir.glob("rows/scratch-*")) and "Traceback" not in server.log
+
+
+def test_rows_whose_index_is_lost_are_not_deleted(tmp_path):
+    with monitor_with(data_dir=tmp_path, keep_rows="30d") as monitor:
+        monitor.log_prediction("m", 1, score=0.5)
+    (tmp_path / "rows" / "index.json").unlink()
+    with pytest.raises(StorageError, match=r"index\.json is missing"):
+        monitor_with(data_dir=tmp_path, keep_rows="30d")
+    assert list(tmp_path.glob("rows/*.parquet"))

@@ -123,6 +123,7 @@ class GroupMember:
         self._dead_letters = DeadLetters(self._producer, cluster.dead_letters)
         self._leaving = threading.Event()
         self._cleaner = ThreadPoolExecutor(1, "scorewatch-cleanup")
+        self._data_dir = data_dir
         self._app = app = _application(cluster, partitions, data_dir)
         self._reader, self._cache = make_reader(cluster), CacheCleaner()
         gaps = EventGaps(self._reader, cluster.events)
@@ -206,7 +207,7 @@ class GroupMember:
         return own
 
     def _load(self, index: int, state: Any) -> Shard:
-        shard = Shard(state, self._config, self._partitions[self._cluster.shards])
+        shard = Shard(state, self._config, self._partitions[self._cluster.shards], folder=self._data_dir)
         check_loaded(self._cluster, index, shard.root)
         return shard
 

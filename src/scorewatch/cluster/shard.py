@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -12,7 +13,7 @@ from scorewatch.counts.snapshot import Snapshot
 from scorewatch.engine.core import Engine, configure_record
 from scorewatch.engine.durable import CHECKPOINT_BYTES, DurableEngine
 from scorewatch.engine.records import Configure, Ingest
-from scorewatch.errors import ConfigError
+from scorewatch.errors import ConfigError, StorageError
 from scorewatch.runs.space import RunSpace
 from scorewatch.service.clock import SteadyClock
 
@@ -36,8 +37,14 @@ def shard_settings(config: Config) -> Configure:
 
 class Shard:
     def __init__(
-        self, state: StateStore, config: Config, shards: int, checkpoint_bytes: int = CHECKPOINT_BYTES
+        self,
+        state: StateStore,
+        config: Config,
+        shards: int,
+        checkpoint_bytes: int = CHECKPOINT_BYTES,
+        folder: Path | None = None,
     ) -> None:
+        """Old ids that do not fit in memory go to files in the `folder`. The changelog has them too."""
         self.journal = StateJournal(state, shards)
         self.root = self.journal.root
         if self.root.shards != shards:
@@ -46,7 +53,7 @@ class Shard:
                 "miss their predictions. Start afresh under another kafka.prefix."
             )
         self._durable = DurableEngine(
-            self.journal, RunSpace(None, _LARGEST_RUN, 1 / shards), checkpoint_bytes
+            self.journal, RunSpace(folder, largest_run=_LARGEST_RUN, share=1 / shards), checkpoint_bytes
         )
         settings = shard_settings(config)
         if settings != self.engine.settings:
@@ -92,7 +99,7 @@ class Shard:
             message.received = self._advance(message.received)
         try:
             (outcome,) = self._durable.submit([message])
-        except MemoryError:
+        except (MemoryError, StorageError):
             raise
         except Exception as error:
             if self.engine.why_broken:  # It could not be rolled back.

@@ -14,6 +14,8 @@ class AgingClock(Struct):
     # While a jump is in doubt: where the clock landed, and its last reading.
     landed: int | None = None
     last: int = 0
+    # A clock that was set back may return to this at once.
+    highest: int = 0
 
     def follow(self, now: int, retention: int) -> int:
         """Returns the time to age by."""
@@ -21,9 +23,9 @@ class AgingClock(Struct):
         if self.landed is not None and now >= self.landed + _DOUBT_SECONDS:
             # It may have jumped again just now.
             self.believed, self.landed = self.last, None
-        if not self.believed or now - self.believed <= longest:
+        if not self.believed or now - max(self.believed, self.highest) <= longest:
             self.believed, self.landed = now, None
         elif self.landed is None or now < self.landed:
             self.landed = now
-        self.last = now
+        self.last, self.highest = now, max(self.highest, self.believed)
         return self.believed

@@ -99,7 +99,11 @@ def opened(
     """A model that has no parts is new, or was removed after the checkpoint and purged from it."""
     saved = decode(data, _SavedModel) if (data := read("state")) else _SavedModel()
     join = Join(space, saved.join, lambda run: space.restored(run, _required(read, f"{RUNS}/{run.name}")))
-    slices = SliceRegistry(saved.slices)
+    slices, feed = SliceRegistry(saved.slices), saved.feed
+    # Formats 1 and 2 had no such clock.
+    saved.clock.believed = saved.clock.believed or int(
+        max(feed.predictions.last_received or 0, feed.labels.last_received or 0)
+    )
     model = Model(
         name, settings, limits, join, slices, saved.feed, saved.clock, saved.metadata, saved.client_drops
     )

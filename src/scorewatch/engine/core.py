@@ -153,7 +153,7 @@ class Engine:
                 self._number(record.model)
             case Forget() if found := self.models.get(record.model):
                 found.feed.forgotten_before = record.before
-                found.join.expire(record.before)
+                found.join.forget(record.before)
             case Remove() if found := self.models.pop(record.model, None):
                 found.join.stop()
                 del self._state.numbers[record.model]
@@ -163,7 +163,7 @@ class Engine:
         """What a record would delete; None if the model has no counts. It may raise InvalidQuery."""
         if (model := self.models.get(record.model)) is None or model.counters is None:
             return None
-        model.advance(record.received)
+        model.advance(record.received, record.aged_to)
         return Deletion(record, model, model.counters)
 
     def _ingest(self, record: Ingest) -> Outcome:

@@ -103,11 +103,14 @@ class Deletion:
             total += going
         return total
 
+    @property
+    def bytes_to_write(self) -> int:
+        return self._join.bytes_to_remove(self._start, self._end)
+
     def apply(self) -> None:
         outcomes = self._counters.outcomes
         outcomes.replace_buckets(filter(None, map(self._remainder, self._buckets)))
         self._counters.features.delete(self._versions, {bucket.start for bucket in self._whole})
-        newest_label = max((int(rows["seconds"].max(initial=0)) for rows in self._join.labels()), default=0)
         was_held = self._join.remove(self._start, self._end, self._are_chosen)
         buckets, held = outcomes.buckets(), _Held(self._model, self._counters)
         entries = by_slice(buckets, EVENTS)
@@ -116,7 +119,7 @@ class Deletion:
         self._free_classes(buckets, held.classes)
         if was_held:
             self._feed.label_times = held.label_times
-            if 0 < held.newest_label < newest_label:
+            if 0 < held.newest_label < int(self._feed.labels.newest_time or 0):
                 self._feed.labels.newest_time = held.newest_label
         self._mend_feed(buckets, held)
         # All its parts are written anew, so that the old ones can go whole.

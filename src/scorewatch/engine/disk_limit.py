@@ -21,8 +21,7 @@ def disk_limit(space: RunSpace, limits: Limits) -> float:
         return limits.disk_bytes * space.share
     if (volume := space.volume()) is None:
         return math.inf
-    total, free = volume
-    room = space.disk_bytes + free
+    total, room = volume
     return max(room - _FREE_SHARE * total, min(_LEAST_BYTES, room / 2), 1)
 
 

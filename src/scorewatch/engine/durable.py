@@ -7,7 +7,7 @@ from typing import Protocol
 from scorewatch.engine.checkpoint import NewRun, Parts
 from scorewatch.engine.codec import decode, encode
 from scorewatch.engine.core import Engine
-from scorewatch.engine.records import Outcome, Record
+from scorewatch.engine.records import DeleteEvents, Ingest, Outcome, Record
 from scorewatch.runs.space import RunSpace
 
 # A checkpoint is due when the journal has grown by this much, and by this share of the whole state.
@@ -117,6 +117,9 @@ class DurableEngine:
         A record that was half applied, for lack of memory say, would break every restart. So it is taken out
         of the journal, and the engine is loaded again.
         """
+        for record in records:
+            if isinstance(record, Ingest | DeleteEvents):
+                record.aged_to = int(self.engine.aged_to(record.model, record.received))
         encoded = [encode(record) for record in records]
         self.journal.append(encoded)
         for data in encoded:

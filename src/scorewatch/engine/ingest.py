@@ -27,7 +27,7 @@ from scorewatch.tasks.registry import implied_task, make_task
 
 def ingest(model: Model, record: Ingest) -> Outcome:
     batch, received = record.batch, record.received
-    model.advance(received)
+    model.advance(received, record.aged_to)
     outcome = Outcome.of(len(batch))
     if len(batch):
         refuse_times(batch, received, model.settings, outcome.refusals, model.clock.believed)
@@ -89,7 +89,7 @@ def _add_predictions(model: Model, batch: Predictions, received: float, outcome:
         rows[CENSORED] = batch.censored
     admit = partial(_admitted_late, model, task, received)
     effects, keys, met = model.join.add_predictions(
-        verdict, rows, model.repeats, admit, _row_keys(model, task, batch, received)
+        verdict, rows, model.repeats, admit, _keeping(model, task, batch, received)
     )
     note_met(model.feed.labels.hours, met, received)
     counters.outcomes.add(effects.changes)
@@ -130,16 +130,14 @@ def _turn_away_repeats(
     outcome.refusals.add(positions[repeats][~is_same], "repeat", reason)
 
 
-def _row_keys(model: Model, task: Task, batch: Predictions, received: float) -> Array | None:
-    """An unused key for each prediction whose row is kept, and 0 for the others. None if there is none."""
+def _keeping(model: Model, task: Task, batch: Predictions, received: float) -> tuple[Array, int] | None:
+    """A mask of the predictions whose rows are kept, and the first unused key. None if there is none."""
     if batch.ids is None or not model.settings.keep_rows or task.row_rules is None:
         return None
     is_recent = (
         batch.times >= (min(received, model.clock.believed + 1) - model.settings.keep_rows_seconds) * 1000
     )
-    return (
-        (model.feed.predictions.stored + 1 + np.arange(len(batch))) * is_recent if is_recent.any() else None
-    )
+    return (is_recent, model.feed.predictions.stored + 1) if is_recent.any() else None
 
 
 def _admitted_late(model: Model, task: Task, received: float, raw: Array) -> tuple[Rows, Array]:

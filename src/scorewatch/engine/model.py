@@ -112,8 +112,9 @@ class Model:
     def _timeline(self, timeline: Timeline) -> Timeline:
         return timeline.advanced(self.clock.last, self._ages, self.clock.believed)
 
-    def advance(self, now: float) -> None:
-        """Do what time alone does."""
+    def advance(self, now: float, believed: int = 0) -> None:
+        """Do what time alone does. A replay is told what was `believed`, as it has not seen the time pass."""
+        self.clock.believed = max(self.clock.believed, believed)
         second = math.floor(now)
         if second == self._advanced_to:
             return

@@ -31,6 +31,8 @@ class Ingest(Struct, tag="ingest"):
     refused: dict[str, int] = {}
     # By cause, the commonest reason for those.
     reasons: dict[str, str] = {}
+    # The second by which the model's data had aged. Reads move it too, and they leave no record.
+    aged_to: int = 0
 
 
 class ClientDrops(Struct, tag="client_drops"):
@@ -61,6 +63,7 @@ class DeleteEvents(Struct, tag="delete_events"):
     version: str | None
     start: int | None
     end: int | None
+    aged_to: int = 0
 
 
 class Forget(Struct, tag="forget"):

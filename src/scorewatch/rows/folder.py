@@ -62,6 +62,11 @@ class RowFolder:
         try:
             self.index = msgspec.json.decode((path / INDEX_FILE).read_bytes(), type=RowIndex)
         except FileNotFoundError:
+            if any(path.glob("*.parquet")):
+                raise StorageError(
+                    f"{path / INDEX_FILE} is missing, so the kept rows beside it cannot be read: "
+                    "restore a backup, or move that folder aside to go on without them"
+                ) from None
             self.index = RowIndex()
         except (OSError, msgspec.DecodeError) as error:
             raise StorageError(
@@ -178,9 +183,16 @@ class RowFolder:
         self.unlisted |= {file.name for file in before.files}
         self.unlisted -= {file.name for file in index.files}
 
-    def save(self, index: RowIndex) -> None:
+    def prepare(self) -> None:
+        """Before a file is written, so that files with no index can only mean that it was lost."""
+        self.path.mkdir(exist_ok=True)
+        with self.changing:
+            if not (self.path / INDEX_FILE).exists():
+                self.save(self.index, even_if_saved=True)
+
+    def save(self, index: RowIndex, *, even_if_saved: bool = False) -> None:
         """If the index cannot be written, nothing changes."""
-        if index == self._saved:
+        if index == self._saved and not even_if_saved:
             return
         draft = self.path / _INDEX_DRAFT
         try:

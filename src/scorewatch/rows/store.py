@@ -214,7 +214,7 @@ class RowStore:
         try:
             folder = self._opened()
             with database(folder.path, Job("")) as connection:
-                folder.path.mkdir(exist_ok=True)
+                folder.prepare()
                 for model, own in changes.items():
                     try:
                         with explained(folder.path, job := Job(model)):

@@ -1,4 +1,4 @@
-"""A blocked Bloom filter: four bits of one 64-bit word for each key. About 2 in 100 absent keys pass it.
+"""A blocked Bloom filter: four bits of one 64-bit word for each key. At 10 bits a key, 2% of others pass.
 
 The word follows from the key's high bits, so sorted keys read and write it in order. This is storage format.
 """
@@ -7,7 +7,8 @@ import numpy as np
 
 from scorewatch.stats.arrays import Array, run_starts
 
-_BITS_A_KEY = 10
+# A run in memory has few keys, and is asked most often.
+BITS_IN_A_FILE, BITS_IN_MEMORY = 10, 20
 # Each of 2**14 patterns has four bits, picked by a multiplicative hash of its number.
 _MIXED = np.arange(1, 2**14 + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
 _MIXED = (_MIXED ^ _MIXED >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
@@ -23,8 +24,8 @@ def hashes_of(keys: Array) -> tuple[Array, Array]:
     return (signed >> 32) & (2**31 - 1), _PATTERNS.take(signed & (len(_PATTERNS) - 1))
 
 
-def empty(keys: int) -> Array:
-    return np.zeros(keys * _BITS_A_KEY // 64 + 1, np.uint64)
+def empty(keys: int, bits: int) -> Array:
+    return np.zeros(keys * bits // 64 + 1, np.uint64)
 
 
 def add(words: Array, sorted_keys: Array) -> None:
@@ -36,5 +37,6 @@ def add(words: Array, sorted_keys: Array) -> None:
 
 def passing(words: Array, places: Array, bits: Array) -> Array:
     """A mask of the keys that it may have."""
-    found: Array = words.take(places * len(words) >> 31) & bits == bits
-    return found
+    found = words.take(places * len(words) >> 31, mode="clip")
+    found &= bits
+    return np.asarray(found == bits)

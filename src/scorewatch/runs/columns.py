@@ -32,8 +32,10 @@ def select(rows: Rows, chosen: Array | slice) -> Rows:
     if isinstance(chosen, np.ndarray) and chosen.dtype == bool:
         if chosen.all():
             return rows
-        chosen = np.flatnonzero(chosen)
-    return {name: values[chosen] for name, values in rows.items()}
+        chosen = chosen.nonzero()[0]
+    if isinstance(chosen, slice):
+        return {name: values[chosen] for name, values in rows.items()}
+    return {name: values.take(chosen) for name, values in rows.items()}
 
 
 def unless_blank(**columns: Array) -> Rows:

@@ -9,12 +9,13 @@ and checksum, so finding a key reads one block.
 
 import mmap
 import struct
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, Any
 
 import msgspec
 import numpy as np
@@ -82,10 +83,12 @@ def common_layout(layouts: Sequence[Layout]) -> Layout:
     }
 
 
-def write(file: BinaryIO, chunks: Iterable[Rows], layout: Layout, most_rows: int, bytes_a_row: float) -> None:
+def write(
+    file: IO[bytes], chunks: Iterable[Rows], layout: Layout, most_rows: int, bytes_a_row: float
+) -> None:
     """The chunks are in key order, and fit the layout."""
     rows_a_block = int(min(max(_BLOCK_BYTES // bytes_a_row, 1), _MOST_ROWS_A_BLOCK))
-    words, entries, count, end = bloom.empty(most_rows), [np.zeros(0, _DIRECTORY)], 0, 0
+    words, entries, count, end = bloom.empty(most_rows, bloom.BITS_IN_A_FILE), [np.zeros(0, _DIRECTORY)], 0, 0
     for rows in _in_whole_blocks(chunks, rows_a_block):
         bloom.add(words, rows["key"])
         blocks = _packed(rows, layout, rows_a_block)
@@ -144,38 +147,57 @@ def _checksums(blocks: list[bytes]) -> Array:
 
 
 class RunReader:
-    """Of a file or of bytes. Safe across threads. It raises StorageError for what is damaged.
+    """Of a file or of bytes. Safe across threads. It raises StorageError when it reads what is damaged.
 
-    A file is open only while it is read, as there may be thousands.
+    A file with a name is open only while it is read, as there may be thousands.
     """
 
-    def __init__(self, source: Path | bytes) -> None:
+    def __init__(self, source: Path | IO[bytes] | bytes) -> None:
         self._source = source
+        # Removes the file when this is let go.
+        self.removal: weakref.finalize[Any, Any] | None = None
+
+    @cached_property
+    def size(self) -> int:
+        try:
+            with self._opened() as data:
+                return len(data)
+        except StorageError:
+            return 0
+
+    @cached_property
+    def footer(self) -> Footer:
         with self._opened() as data:
-            self.size = len(data)
             length, checksum = _TRAILER.unpack(data[-_TRAILER.size :].rjust(_TRAILER.size))
             footer = self._verified(data[-_TRAILER.size - length : -_TRAILER.size], checksum)
-        self.footer = msgspec.msgpack.decode(footer, type=Footer)
+        return msgspec.msgpack.decode(footer, type=Footer)
+
+    @property
+    def memory_bytes(self) -> int:
+        return sum(own.nbytes for own in self.__dict__.get("_directory", ()))
+
+    def contents(self) -> bytes:
+        with self._opened() as data:
+            return data[:]
 
     def _opened(self) -> AbstractContextManager[mmap.mmap | bytes]:
-        return nullcontext(self._source) if isinstance(self._source, bytes) else self._mapped(self._source)
-
-    @contextmanager
-    def _mapped(self, path: Path) -> Iterator[mmap.mmap]:
+        if isinstance(source := self._source, bytes):
+            return nullcontext(source)
         # A read would give up the GIL for each block, and then wait its turn behind any busy thread.
         try:
-            with path.open("rb") as file:
-                data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        except (OSError, ValueError) as error:
-            raise self._damaged(error) from None
-        with data:
-            yield data
+            with source.open("rb") if isinstance(source, Path) else nullcontext(source) as file:
+                return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        except (FileNotFoundError, ValueError):
+            raise self._damaged("it is missing or empty") from None
+        except OSError as error:
+            raise StorageError(f"cannot read {self._name} ({error.strerror}): try again") from None
 
-    def _damaged(self, why: object) -> StorageError:
-        name = f"the file {self._source}" if isinstance(self._source, Path) else "a part of the checkpoint"
-        return StorageError(
-            f"{name} is damaged ({why}). Restore a backup, or delete the model that it is of."
-        )
+    @property
+    def _name(self) -> str:
+        return str(self._source) if isinstance(self._source, Path) else "a run of old predictions"
+
+    def _damaged(self, why: str) -> StorageError:
+        return StorageError(f"{self._name} is damaged ({why}). Restore a backup, or delete this model.")
 
     def _verified(self, data: bytes, checksum: int) -> bytes:
         if xxh3_64_intdigest(data) != checksum:

@@ -2,12 +2,10 @@
 
 import io
 import threading
-import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
-from pathlib import Path
-from typing import Any
+from typing import IO
 
 import numpy as np
 from msgspec import Struct
@@ -47,9 +45,7 @@ class Run:
     def __init__(self, summary: RunSummary, rows: Rows | None = None, file: RunReader | None = None) -> None:
         self.summary, self.rows, self.file = summary, rows, file
         self.filter: Array | None = None
-        # Removes its file when the run is let go.
-        self.removal: weakref.finalize[Any, Any] | None = None
-        self._writing = threading.Lock()
+        self.writing = threading.Lock()
 
     @staticmethod
     def of_rows(name: str, rows: Rows) -> "Run":
@@ -59,10 +55,10 @@ class Run:
 
     @property
     def memory_bytes(self) -> int:
-        directory = self.file.footer.directory_end - self.file.footer.directory_start if self.file else 0
+        rows = self.summary.size * (self.rows is not None)
         return (
-            directory
-            + self.summary.size * (self.rows is not None)
+            rows
+            + (self.file.memory_bytes if self.file else 0)
             + (0 if self.filter is None else self.filter.nbytes)
         )
 
@@ -79,7 +75,7 @@ class Run:
         if self.filter is not None and (rows is None or len(keys) >= _KEYS_FOR_A_FILTER):
             passes = bloom.passing(self.filter, *wanted.hashes)
             chosen = passes if chosen is None else passes & chosen
-        keys = keys if chosen is None else keys[chosen]
+        keys = keys if chosen is None else keys.take(chosen.nonzero()[0])
         if not len(keys):
             return NO_ROWS
         if rows is None:
@@ -96,7 +92,7 @@ class Run:
 
     def _load_filter(self) -> None:
         if (rows := self.rows) is not None:
-            bloom.add(words := bloom.empty(self.summary.count), rows["key"])
+            bloom.add(words := bloom.empty(self.summary.count, bloom.BITS_IN_MEMORY), rows["key"])
             self.filter = words
         elif self.file:
             self.filter = self.file.read_filter()
@@ -109,31 +105,15 @@ class Run:
         keys = rows["key"]
         return select(rows, slice(keys.searchsorted(ends[0])[0], keys.searchsorted(ends[1], "right")[0]))
 
-    def write(self, path: Path) -> None:
-        """Give it a file, if it has none. Any thread may. Raises OSError."""
-        with self._writing:
-            if self.file is None:
-                self.file = written(path, merged([self], None), [self])
-
     def encoded(self) -> bytes:
-        files.write(data := io.BytesIO(), merged([self], None), self.layout, *_extent([self]))
+        write(data := io.BytesIO(), merged([self], None), [self])
         return data.getvalue()
 
 
-def _extent(runs: Sequence[Run]) -> tuple[int, float]:
-    count = sum(run.summary.count for run in runs)
-    return count, sum(run.summary.size for run in runs) / count
-
-
-def written(path: Path, chunks: Iterable[Rows], sources: Sequence[Run]) -> RunReader:
-    """A file of some of the rows of these runs. Raises OSError."""
-    try:
-        with path.open("wb") as file:
-            files.write(file, chunks, files.common_layout([run.layout for run in sources]), *_extent(sources))
-    except BaseException:
-        path.unlink(missing_ok=True)
-        raise
-    return RunReader(path)
+def write(file: IO[bytes], chunks: Iterable[Rows], sources: Sequence[Run]) -> None:
+    """Some of the rows of these runs."""
+    count, size = sum(run.summary.count for run in sources), sum(run.summary.size for run in sources)
+    files.write(file, chunks, files.common_layout([run.layout for run in sources]), count, size / count)
 
 
 def merged(runs: Sequence[Run], identity: Identity | None) -> Iterator[Rows]:

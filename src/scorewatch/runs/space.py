@@ -7,17 +7,18 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from scorewatch.errors import StorageError
 from scorewatch.runs.columns import Rows, joined
 from scorewatch.runs.files import RunReader
-from scorewatch.runs.run import Run, RunSummary, written
+from scorewatch.runs.run import Run, RunSummary, merged, write
 
 log = logging.getLogger("scorewatch")
 
@@ -35,10 +36,20 @@ class RunSpace:
     A run's file goes with the run, unless a checkpoint may list it: then `sweep` removes it.
     """
 
-    def __init__(self, folder: Path | None = None, largest_run: int = 640 * 2**20, share: float = 1) -> None:
-        """With no folder, a temporary one is made if need be. It has a `share` of each limit in bytes."""
+    def __init__(
+        self,
+        folder: Path | None = None,
+        *,
+        is_durable: bool = False,
+        largest_run: int = 640 * 2**20,
+        share: float = 1,
+    ) -> None:
+        """Unless it `is_durable`, its files have no names, so that none outlasts the process or its forks.
+
+        The folder is by default the temporary one. It has a `share` of each limit in bytes.
+        """
+        self._folder, self._is_durable, self.largest_run = folder, is_durable, largest_run
         self.share, self.files_made = share, 0
-        self._folder, self.largest_run = folder, largest_run
         self._prefix, self._serials = secrets.token_hex(6), count()
         self._runs: weakref.WeakValueDictionary[str, Run] = weakref.WeakValueDictionary()
         self._lock = threading.Lock()
@@ -54,14 +65,29 @@ class RunSpace:
         self._most_bytes, self._most_rows = most_bytes * self.share, most_rows
         self.make_room()
 
-    def path_of(self, name: str) -> Path:
-        with self._lock:
-            if self._folder is None:
-                temporary = tempfile.mkdtemp(prefix="scorewatch-join-")
-                self._folder = Path(temporary)
-                weakref.finalize(self, _remove_folder, self._folder, os.getpid())
-        self._folder.mkdir(exist_ok=True)
-        return self._folder / f"{name}{SUFFIX}"
+    @property
+    def folder(self) -> Path:
+        return self._folder or Path(tempfile.gettempdir())
+
+    def _path_of(self, name: str) -> Path:
+        return self.folder / f"{name}{SUFFIX}"
+
+    def _new_file(self, name: str, fill: Callable[[IO[bytes]], object]) -> RunReader:
+        """Raises OSError."""
+        self.folder.mkdir(exist_ok=True)
+        with ExitStack() as undo:
+            if self._is_durable:
+                undo.callback(_remove_file, path := self._path_of(name), os.getpid())
+                with path.open("wb") as named:
+                    fill(named)
+                reader = RunReader(path)
+            else:
+                fill(file := undo.enter_context(tempfile.TemporaryFile(dir=self.folder)))
+                file.flush()
+                reader = RunReader(file)
+            reader.removal = weakref.finalize(reader, undo.pop_all().close)
+        self.files_made += 1
+        return reader
 
     def _name(self) -> str:
         # A forked child must not reuse its parent's names.
@@ -97,8 +123,8 @@ class RunSpace:
 
         # Until it is a run, this keeps `sweep` off its file.
         run = self._adopted(Run(RunSummary(name, 0, 0, 0, 0)))
-        run.file = written(self.path_of(name), (noted(own) for own in chunks if len(own["key"])), sources)
-        self._remove_with(run)
+        filled = (noted(own) for own in chunks if len(own["key"]))
+        run.file = self._new_file(name, lambda file: write(file, filled, sources))
         rows_in = run.file.footer.count
         share = rows_in / sum(own.summary.count for own in sources)
         run.summary = RunSummary(
@@ -106,14 +132,14 @@ class RunSpace:
         )
         return run if rows_in else None
 
-    def _remove_with(self, run: Run) -> None:
-        self.files_made += 1
-        run.removal = weakref.finalize(run, _remove_file, self.path_of(run.summary.name), os.getpid())
-
-    def _write(self, run: Run) -> None:
-        run.write(self.path_of(run.summary.name))
-        if run.removal is None:
-            self._remove_with(run)
+    def _write(self, run: Run) -> RunReader:
+        """Give it a file, if it has none. Any thread may. Raises OSError."""
+        with run.writing:
+            if run.file is None:
+                run.file = self._new_file(
+                    run.summary.name, lambda file: write(file, merged([run], None), [run])
+                )
+            return run.file
 
     def has_room(self, size: int) -> bool:
         return self._bytes + size <= self._most_bytes
@@ -139,6 +165,9 @@ class RunSpace:
                 self._bytes = self._rows = 0
                 return
             run.rows = None
+            if run.filter is not None:
+                # The file has a smaller one.
+                self._bytes, run.filter = self._bytes - run.filter.nbytes, None
             self._bytes, self._rows = self._bytes - run.summary.size, self._rows - run.summary.count
         for run in runs:
             if self._bytes > self._most_bytes and run.filter is not None:
@@ -148,19 +177,18 @@ class RunSpace:
         """A run as a part of a checkpoint: its bytes, or, unless `whole`, none if a synced file has them."""
         if run.summary.size <= SMALL_BYTES or (whole and run.file is None):
             return run.encoded()
-        path = self.path_of(run.summary.name)
-        if whole:
-            return path.read_bytes()
         try:
-            self._write(run)
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())
+            file = self._write(run)
+            if whole:
+                return file.contents()
+            with self._path_of(run.summary.name).open("rb+") as opened:
+                os.fsync(opened.fileno())
         except OSError as error:
             raise StorageError(
-                f"cannot write to {path.parent} ({error.strerror}): free some disk space"
+                f"cannot write to {self.folder} ({error.strerror}): free some disk space"
             ) from None
-        if run.removal:
-            run.removal.detach()
+        if file.removal:
+            file.removal.detach()
         return b""
 
     def restored(self, summary: RunSummary, data: bytes) -> Run:
@@ -170,28 +198,28 @@ class RunSpace:
         if data and summary.size <= SMALL_BYTES:
             everything = np.array([[0], [2**64 - 1]], np.uint64)
             return self._adopted(Run(summary, RunReader(data).between(*everything)))
-        path = self.path_of(summary.name)
-        if data:
-            path.write_bytes(data)
-        run = self._adopted(Run(summary, file=RunReader(path)))
-        if data:
-            self._remove_with(run)
-        return run
+        name = summary.name
+        file = self._new_file(name, lambda own: own.write(data)) if data else RunReader(self._path_of(name))
+        return self._adopted(Run(summary, file=file))
 
     def sweep(self, listed: Collection[str]) -> None:
         """Remove the files that neither a run has nor the last checkpoint lists."""
-        paths = list(self._folder.glob(f"*{SUFFIX}")) if self._folder else []
+        paths = list(self.folder.glob(f"*{SUFFIX}"))
         in_use = {*listed, *(run.summary.name for run in self._live())}
         for path in paths:
             if path.stem not in in_use:
                 _remove_file(path, os.getpid())
 
     def volume(self) -> tuple[int, int] | None:
-        """The size of the folder's volume and its free room, once there is a folder."""
-        if self._folder is None or not self._folder.exists():
+        """The size of the folder's volume, and the room on it that runs have or could have."""
+        if not self.folder.exists():
             return None
-        usage = shutil.disk_usage(self._folder)
-        return usage.total, usage.free
+        usage, size = shutil.disk_usage(self.folder), 0
+        # Files that are being written, or wait for a checkpoint to let them go, take room only for a while.
+        for path in self.folder.glob(f"*{SUFFIX}") if self._is_durable else ():
+            with suppress(OSError):
+                size += path.stat().st_size
+        return usage.total, usage.free + max(size, self.disk_bytes)
 
     @property
     def disk_bytes(self) -> int:
@@ -202,8 +230,3 @@ def _remove_file(path: Path, owner: int) -> None:
     if os.getpid() == owner:
         with suppress(OSError):
             path.unlink()
-
-
-def _remove_folder(folder: Path, owner: int) -> None:
-    if os.getpid() == owner:
-        shutil.rmtree(folder, ignore_errors=True)

@@ -69,9 +69,11 @@ class RunTree:
         """Rows that were replaced or have expired count until a merge drops them."""
         return sum(run.summary.count for run in self.runs)
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: Rows, order: Array | None = None) -> None:
+        """`order` may say how they sort, if no two have one key."""
         if len(rows["key"]):
-            self.runs.append(self._space.new_run(in_key_order(rows, self._identity)))
+            ordered = in_key_order(rows, self._identity) if order is None else select(rows, order)
+            self.runs.append(self._space.new_run(ordered))
             self.tidy()
 
     def find(self, wanted: Keys, since: Array | int, runs: Sequence[Run] | None = None) -> Rows:
@@ -84,10 +86,9 @@ class RunTree:
         for run in self.runs if runs is None else runs:
             if (newest := run.summary.newest) < earliest:
                 continue
-            had_filter, room = run.filter is not None, self._space.has_room(2 * run.summary.count)
+            before, room = run.memory_bytes, self._space.has_room(3 * run.summary.count)
             found = run.find(wanted, None if newest >= latest else np.asarray(since <= newest), room)
-            if not had_filter and run.filter is not None:
-                self._space.take_room(run.filter.nbytes)
+            self._space.take_room(run.memory_bytes - before)
             if len(found["key"]):
                 parts.append(found)
         if len(parts) <= 1:

@@ -28,8 +28,8 @@ class Checkpointer:
         self._unsaved: Checkpoint | None = None
         self.failures = 0
 
-    def start_if_due(self) -> None:
-        if not (self._thread and self._thread.is_alive()) and self._durable.checkpoint_is_due:
+    def start_if_due(self, *, to_scrub: bool = False) -> None:
+        if not (self._thread and self._thread.is_alive()) and (to_scrub or self._durable.checkpoint_is_due):
             self.start_now()
 
     def start_now(self) -> Future[None]:

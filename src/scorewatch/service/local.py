@@ -53,6 +53,7 @@ class LocalService(Service):
         settings, receivers = configure_record(config), receivers_of(config)
         self._lock = threading.Lock()
         self._process = os.getpid()
+        self._backups: list[object] = []
         self._why_closed: str | None = None
         self._in_memory, self._memory = Engine(RunSpace()), MemoryGate()
         self._store = None if data_dir is None else DataFolder(data_dir, checkpoint_bytes, clock)
@@ -124,7 +125,8 @@ class LocalService(Service):
                 if outcome and (found := self._engine.models.get(submissions[place].model)):
                     text_of = partial(_id_at, submissions[place].table, batches[place])
                     found.recent_ids.note(batches[place].batch, outcome.unmatched, text_of)
-            if forgetting := self._engine.to_forget():
+            # A backup's copy takes room only for a while, so no id goes for it.
+            if not self._backups and (forgetting := self._engine.to_forget()):
                 # The events are stored, whatever becomes of this.
                 with suppress(StorageError):
                     self._submit(forgetting)
@@ -173,6 +175,8 @@ class LocalService(Service):
                     f"model {shown(model)} has no version {shown(version)}: use one of {shown(known)}"
                 )
             deleted = deletion.predictions if (deletion := engine.deletion(record)) else 0
+            if self._store and deletion:
+                self._store.check_room_to_rewrite(deletion.bytes_to_write)
             scrubbed = self._submit_deletion(record)
         which = [f"version {version!r}"] * (version is not None)
         which += [
@@ -190,7 +194,7 @@ class LocalService(Service):
     def _locked_between_checkpoints(self) -> AbstractContextManager[Engine]:
         """For work that waits for the checkpoint under way. Events need not wait for it too."""
         if self._store:
-            self._store.checkpointer.wait()
+            self._store.wait_for_long_work()
         return self._locked()
 
     def _submit_deletion(self, record: Remove | DeleteEvents) -> Scrubbed | None:
@@ -228,10 +232,16 @@ class LocalService(Service):
             self._submit([settings])
         self._rows.start()
 
-    def backup(self) -> AbstractContextManager[BinaryIO]:
+    @contextmanager
+    def backup(self) -> Iterator[BinaryIO]:
         if self._store is None:
             raise InvalidQuery("this monitor keeps nothing on disk, so there is nothing to back up")
-        return self._store.journal.backup(self._rows.unchanging())
+        self._backups.append(None)
+        try:
+            with self._store.journal.backup(self._rows.unchanging()) as copy:
+                yield copy
+        finally:
+            self._backups.pop()
 
     def why_not_ready(self) -> str | None:
         # A full disk leaves it ready: reports and scrapes still work, and they carry the news.

@@ -1,6 +1,7 @@
 """A data folder in use: its journal, engine and checkpoints, and what is done when the disk is full."""
 
 import logging
+import shutil
 from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from scorewatch.engine.core import saved_prefix
 from scorewatch.engine.durable import DurableEngine
 from scorewatch.engine.records import ClientDrops, Configure, DeleteEvents, Ingest, Outcome, Record, Remove
 from scorewatch.errors import StorageError
+from scorewatch.machine import free_memory
 from scorewatch.rows.store import RowStore
 from scorewatch.runs.space import RunSpace
 from scorewatch.service.checkpoints import Checkpointer
@@ -42,7 +44,7 @@ class DataFolder:
                 )
             self.durable = DurableEngine(
                 self.journal,
-                RunSpace(self.journal.run_folder),
+                RunSpace(self.journal.run_folder, is_durable=True),
                 checkpoint_bytes,
                 self._observe,
                 lambda: self.journal.saved_position,
@@ -90,13 +92,24 @@ class DataFolder:
 
     def submit(self, records: Sequence[Record]) -> list[Outcome | None]:
         outcomes = self._store(records)
-        if self._is_short_of_room:
-            self._is_short_of_room = not self._reserve.refill()
-            # One that a kill or a full disk cut short.
-            if self.journal.needs_scrub and not self._is_short_of_room:
-                self.checkpointer.start_now()
-        self.checkpointer.start_if_due()
+        has_room_again = self._is_short_of_room and self._reserve.refill()
+        self._is_short_of_room &= not has_room_again
+        # A kill or a full disk may have cut a scrub short.
+        self.checkpointer.start_if_due(to_scrub=has_room_again and self.journal.needs_scrub)
         return outcomes
+
+    def wait_for_long_work(self) -> None:
+        """Without the lock, before work that would wait for the same things while it holds up every event."""
+        self.journal.wait_for_backup()
+        self.checkpointer.wait()
+
+    def check_room_to_rewrite(self, size: int) -> None:
+        """A deletion writes the join's files anew beside the old ones, or else holds what stays in memory."""
+        if size > max(shutil.disk_usage(self.journal.path.parent).free * 0.9, free_memory() / 8):
+            raise DiskFull(
+                f"deleting this rewrites up to {size / 1e6:,.0f} MB: "
+                "free that much disk space, or delete a whole model"
+            )
 
     def submit_deletion(self, record: Remove | DeleteEvents) -> Scrubbed:
         """It may use the reserve."""

@@ -216,6 +216,10 @@ class SqliteJournal:
     def disk_bytes(self) -> int:
         return self._database.disk_bytes
 
+    def wait_for_backup(self) -> None:
+        with self._copying:
+            pass
+
     def backup(self, attachments: AbstractContextManager[list[Path]]) -> AbstractContextManager[BinaryIO]:
         @contextmanager
         def unchanging() -> Iterator[list[Path]]:

@@ -38,6 +38,12 @@ class Ids:
     def hashes(self, ids: Array) -> Rows:
         return {"key": self._keys[ids], "low": self._lows[ids]}
 
+    def order_of(self, ids: Array) -> Array | None:
+        """How some rows sort by key, unless two are of one id."""
+        places = np.full(len(self), -1)
+        places[ids] = np.arange(len(ids))
+        return places if len(places := places[places >= 0]) == len(ids) else None
+
     def earliest(self, ids: Array, times: Array) -> Array:
         """For each id the least of its times, or NEVER."""
         least = np.full(len(self), NEVER)
@@ -47,7 +53,8 @@ class Ids:
     def rows_in(self, tree: RunTree, since: Array | int, runs: Sequence[Run] | None = None) -> Rows:
         """Their rows from a time on, which may be one for each id, with the column `id`."""
         rows = tree.find(self._wanted, since, runs)
-        ids = self._keys.searchsorted(rows["key"])
+        is_whole = len(rows["key"]) == len(self) and (rows["key"] == self._keys).all()
+        ids = np.arange(len(self)) if is_whole else self._keys.searchsorted(rows["key"])
         if not len(ids):
             return rows | {"id": ids}
         is_own = (self._lows[ids] == rows["low"]) & (

@@ -36,8 +36,8 @@ class SavedJoin(Struct):
     labels: list[RunSummary] = []
     waiting: list[RunSummary] = []
     recent_waiting: dict[int, int] = {}
-    # Rows of earlier times are gone, or are about to go.
-    expired_before: int = 0
+    # In milliseconds. Rows of earlier times are gone, or are about to go.
+    forgotten_before: int = 0
     # The furthest that a prediction is from the start of its case, in milliseconds.
     longest_offset: int = 0
     any_inherits: bool = False
@@ -89,7 +89,8 @@ class Join:
         waiting = RunTree(space, one_row_an_id, list(map(run_of, saved.waiting)))
         self._waiting = WaitingIds(waiting, saved.recent_waiting)
         self._trees = self._predictions, self._labels, waiting
-        self._oldest, self._longest_offset = saved.expired_before, saved.longest_offset
+        self._oldest = self._forgotten = saved.forgotten_before
+        self._longest_offset = saved.longest_offset
         self._any_inherits = saved.any_inherits
 
     @property
@@ -111,7 +112,7 @@ class Join:
         runs = [[run.summary for run in tree.runs] for tree in self._trees]
         recent = {time: count for time, count in self._waiting.recent.items() if count}
         return SavedJoin(
-            runs[0], runs[1], runs[2], recent, self._oldest, self._longest_offset, self._any_inherits
+            runs[0], runs[1], runs[2], recent, self._forgotten, self._longest_offset, self._any_inherits
         )
 
     def load(self, predictions: Rows, labels: Rows, waiting: Rows) -> None:
@@ -131,9 +132,20 @@ class Join:
 
     def expire(self, made_before: int) -> None:
         """Let go of the cases whose predictions were all made before an epoch second, with their labels."""
-        self._oldest = max(self._oldest, made_before * 1000 - self._longest_offset)
+        self._oldest = max(self._forgotten, made_before * 1000 - self._longest_offset)
         for tree in self._trees:
             tree.expire(self._oldest)
+
+    def forget(self, before: int) -> None:
+        """Let go for good of the cases that began before an epoch second, though they are still counted."""
+        self._forgotten = max(self._forgotten, before * 1000)
+        self.expire(self._oldest // 1000)
+
+    def bytes_to_remove(self, start: float, end: float) -> int:
+        """The most that `remove` writes, for a range of epoch seconds."""
+        since, before = start * 1000 - self._longest_offset, end * 1000 + self._longest_offset
+        runs = [*(run for run in self._predictions.runs if run.summary.oldest < before), *self._labels.runs]
+        return sum(run.file.size for run in runs if run.file and run.summary.newest >= since)
 
     def take_orphans(self, until: float) -> int:
         """How many labels, held from up to this time, still have no prediction. Each is counted once."""
@@ -173,12 +185,12 @@ class Join:
         )
 
     def add_predictions(
-        self, verdict: Verdict, rows: Rows, repeats: Repeats, admit: Admit, new_keys: Array | None
+        self, verdict: Verdict, rows: Rows, repeats: Repeats, admit: Admit, keeping: tuple[Array, int] | None
     ) -> tuple[Effects, Array | None, Rows]:
         """Hold the predictions that are no repeats, whose columns are `rows`.
 
-        `new_keys` has an unused key for each one whose row is kept, and 0 for the others. Also returns the
-        keys that they got, one a case, and the `received` and `group` of the labels that waited for them.
+        `keeping` has a mask of those whose rows are kept, and the first of the unused keys for them. Also
+        returns the keys that they got, and the `received` and `group` of the labels that waited for them.
         """
         ids, is_new = verdict.ids, ~verdict.is_repeat
         owners, cases, times = ids.of_event[is_new], verdict.cases[is_new], verdict.times[is_new]
@@ -196,8 +208,8 @@ class Join:
         held, before = _NO_PREDICTIONS, _NO_LABELS
         if (since != NEVER).any():
             held, before = ids.rows_in(self._predictions, since), self._labels_of(ids, since)
-        if new_keys is not None:
-            new["row_key"] = _keys_by_case(held, new, new_keys)
+        if keeping:
+            new["row_key"] = _keys_by_case(held, new, *keeping)
         found = Effects([Change(as_counted(new), 1)])
         if len(before["id"]):
             every, begun = (
@@ -209,7 +221,7 @@ class Join:
             self._labels.add(label_rows.packed(moved))
         if len(met["id"]):
             self._waiting.remove(met)
-        self._predictions.add({name: own for name, own in new.items() if name != "id"})
+        self._predictions.add({name: own for name, own in new.items() if name != "id"}, ids.order_of(owners))
         return found, new.get("row_key"), met
 
     def _labels_of(self, ids: Ids, since: Array | int) -> Rows:
@@ -245,7 +257,7 @@ class Join:
         """
         before, held = self._labels_of(placed.ids, placed.since), placed.predictions
         new, changed = label_rows.added(before, placed.events(chosen, values), "label", repeats.gap)
-        self._labels.add(label_rows.packed(new))
+        self._labels.add(label_rows.packed(new), placed.ids.order_of(new["id"]))
         return changed, effects(held, len(held["id"]), before, label_rows.replaced(before, new))
 
     def add_waiting(
@@ -336,13 +348,12 @@ def _admitted(labels: Rows, admit: Admit) -> Rows:
     return joined([select(labels, ~is_raw), select(admitted, is_usable), select(refused, ~is_usable)])
 
 
-def _keys_by_case(held: Rows, new: Rows, new_keys: Array) -> Array:
-    """The kept rows of one case share a key."""
-    keys = np.append(column(held, "row_key"), new_keys)
-    cases = np.append(paired(held["id"], held["time"]), paired(new["id"], new["time"]))
-    distinct, firsts = np.unique(cases[keys != 0], return_index=True)
-    shared = np.zeros(len(new_keys), np.int64)
-    shared[new_keys != 0] = keys[keys != 0][firsts][
-        distinct.searchsorted(cases[len(held["id"]) :][new_keys != 0])
-    ]
-    return shared
+def _keys_by_case(held: Rows, new: Rows, is_kept: Array, first_key: int) -> Array:
+    """The kept rows of one case share a key. A replay must give those that the files of rows have already."""
+    held_cases = paired(held["id"], held["time"])
+    distinct, places = np.unique(np.append(held_cases, paired(new["id"], new["time"])), return_inverse=True)
+    keys, own = np.zeros(len(distinct), np.int64), places[len(held_cases) :]
+    np.maximum.at(keys, places[: len(held_cases)], column(held, "row_key"))
+    without = own[is_kept & (keys[own] == 0)]
+    keys[without] = first_key + np.arange(len(without))
+    return np.where(is_kept, keys[own], 0)
