@@ -277,10 +277,16 @@ def test_a_key_with_no_usual_name(evaluate, pair):
 @pytest.mark.parametrize("dates", [{"date": DAYS}, {}])
 def test_an_id_that_repeats_within_one_file(either, write, dates):
     path = write(csv(id=list("abcabc"), **dates, score=SCORES, label=LABELS))
-    apart, first_only = either(path).failed("6 different predictions for 3 ids").ways_out
+    (apart,) = either(path).failed("6 different predictions for 3 ids").ways_out
     assert is_right(either(path, *apart))
-    once = either(path, *first_only)
-    assert (once.report["counts"]["predictions"], list(once.warnings)) == (3, ["repeated_ids"])
+
+
+def test_naming_an_id_that_repeats_gives_no_prediction_anothers_label(evaluate, send, server, write):
+    path = write(csv(id=list("abcabc"), score=SCORES, label=LABELS))
+    evaluate(path, "--id", "id").failed("6 different predictions for 3 ids")
+    assert send("repeats", path, "--id", "id").refused_rows == [5, 6, 7]
+    accuracy = server.report("repeats")["metrics"]["accuracy"]["value"]
+    assert accuracy == pytest.approx(metrics.accuracy_score(LABELS[:3], [own >= 0.5 for own in SCORES[:3]]))
 
 
 def test_retries_and_versions_are_no_repeats(evaluate, write):

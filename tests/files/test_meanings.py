@@ -92,6 +92,20 @@ def test_ties_are_averaged_over(report_of, scores):
     assert report["warnings"] == []
 
 
+def test_ties_and_mistakes_hold_on_the_corrected_basis():
+    ids = np.arange(6_000)
+    labels, is_right = ids % 10, ids % 10 == 0
+    with Monitor() as monitor:
+        monitor.log_predictions("ties", ids, scores=np.full((6_000, 10), 0.1), classes=TEN)
+        monitor.log_labels("ties", ids[:3_000], labels[:3_000], audit=True)
+        monitor.log_predictions("signs", ids, predicted=np.where(is_right, -1, 1))
+        monitor.log_labels("signs", ids[:3_000], is_right[:3_000], audit=True)
+        ties, signs = (monitor.report(name).to_dict() for name in ("ties", "signs"))
+    assert value(ties, "top_k_accuracy@1") == pytest.approx(0.1)
+    assert value(ties, "ndcg@5") == pytest.approx(metrics.ndcg_score(np.eye(10), np.ones((10, 10)), k=5))
+    assert_undefined(signs, ["recall", "accuracy"], "IsolationForest")
+
+
 def test_the_best_three_scores_tell_nothing_past_three(report_of):
     report = report_of(DIGITS, scores=[{int(at): row[at] for at in np.argsort(-row)[:3]} for row in SOFT])
     assert_undefined(report, ["top_k_accuracy@5", "ndcg@5", "log_loss", "roc_auc"], "`scores`")

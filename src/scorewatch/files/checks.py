@@ -121,11 +121,11 @@ def check_few_ties(file: StagedFile, score: Column, options: FileOptions) -> Non
     file.table.findings.note(f"{found}. Ties go by item name, as in trec_eval.")
 
 
-def check_unique(main: StagedFile, labels: StagedFile, *, is_named: bool) -> None:
-    """Stop where the id is a customer's, say, who was scored many times. If a flag named it, only warn."""
+def check_unique(main: StagedFile, labels: StagedFile) -> None:
+    """Stop where the id is a customer's, say, who was scored many times."""
     if not main.ids or main.roles.item or not main.roles.outputs:
         return
-    found = _repeats(main, main.roles.outputs[:3], main.has_prediction, "predictions")
+    found = different_predictions(main)
     if not found and labels is not main and _labels_share_times(main, labels) and labels.roles.label:
         found = _repeats(labels, [labels.roles.label], labels.has_label, "labels")
     if not found:
@@ -142,9 +142,13 @@ def check_unique(main: StagedFile, labels: StagedFile, *, is_named: bool) -> Non
         way_out = "pass --id '' if each row is a prediction of its own"
     else:
         way_out = "add a column that tells them apart, and repeat --id for each column of the key"
-    if not is_named:
-        raise FileError(f"{found}: {way_out}, or pass {main.ids.flags} to count each id once")
-    main.table.findings.warn("repeated_ids", f"{found}. Each id counts once: {way_out}.")
+    raise FileError(f"{found}: {way_out}")
+
+
+def different_predictions(file: StagedFile) -> str | None:
+    """In words, if more than a few ids have several."""
+    outputs = file.roles.outputs[:3]
+    return _repeats(file, outputs, file.has_prediction, "predictions") if outputs else None
 
 
 def _repeats(file: StagedFile, answers: list[Column], where: str, what: str) -> str | None:

@@ -48,7 +48,7 @@ class LogCounter:
     ) -> None:
         self._log, self._settings, self._clock, self._dating = log, settings, clock, dating
         self._name, self._engine = name, Engine(RunSpace())
-        # `check_unique` has stopped or warned if ids repeat.
+        # `check_unique` has stopped if more than a few ids repeat.
         own = replace(settings, horizon=FOREVER, retention=FOREVER, repeated_ids="first")
         self._engine.apply(Configure({name: own}, limits))
         # The time of the log's last event, in epoch milliseconds.

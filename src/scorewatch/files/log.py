@@ -73,7 +73,7 @@ class Log:
 
 @contextmanager
 def open_log(
-    sources: list[Any], options: FileOptions, findings: Findings, *, needs_both: bool
+    sources: list[Any], options: FileOptions, findings: Findings, *, needs_both: bool, is_sent: bool = False
 ) -> Iterator[Log]:
     """Raises FileError before any batch if a file is unreadable or ambiguous.
 
@@ -90,7 +90,7 @@ def open_log(
                 open_table(source, name, Path(copy), sheet, database, options, findings)
                 for source, (copy, name), sheet in zip(sources, copies.items(), sheets, strict=False)
             ]
-            yield _read(tables, options, findings, needs_both)
+            yield _read(tables, options, findings, needs_both, is_sent)
         except duckdb.Error as error:
             raise FileError(_explained(error, copies)) from None
         except RecursionError:
@@ -115,7 +115,9 @@ def _explained(error: duckdb.Error, copies: dict[str, str]) -> str:
     return f"{' or '.join(culprits)} cannot be read ({cause}): {advice}"
 
 
-def _read(tables: list[Table], options: FileOptions, findings: Findings, needs_both: bool) -> Log:
+def _read(
+    tables: list[Table], options: FileOptions, findings: Findings, needs_both: bool, is_sent: bool
+) -> Log:
     table, is_alone = tables[0], len(tables) == 1
     make_room(table.database, columns=sum(len(each.columns) for each in tables))
     all_roles = choose(tables, options)
@@ -144,7 +146,9 @@ def _read(tables: list[Table], options: FileOptions, findings: Findings, needs_b
         )
         for file in files
     ]
-    checks.check_unique(files[0], files[-1], is_named=bool(options.id))
+    # A server has its own rule for an id that comes again, and refuses what it cannot tell apart.
+    if not (is_sent and options.id):
+        checks.check_unique(files[0], files[-1])
     if is_alone and not needs_both and "" not in options.id:
         checks.warn_of_invented_ids(files[0], [] if options.id else id_like(table))
     return Log(readers, fields.coding, findings)

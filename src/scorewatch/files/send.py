@@ -10,7 +10,7 @@ from scorewatch.config import ModelSettings, same_binary_class
 from scorewatch.errors import ServerError
 from scorewatch.events import Kind, binary_spelling, shown
 from scorewatch.files.batches import Columns, FileEvents, is_given, objects, with_gaps
-from scorewatch.files.checks import check_labels_meet
+from scorewatch.files.checks import check_labels_meet, different_predictions
 from scorewatch.files.columns.classes import implied_output
 from scorewatch.files.columns.times import NO_TIME
 from scorewatch.files.findings import FileError, Findings, Progress, counted
@@ -70,7 +70,7 @@ def send_files(
     options = options.over(
         output_of(known.task), _classes_of(known, transport), known.positive, known.score_type
     )
-    with open_log(sources, options, findings, needs_both=False) as log:
+    with open_log(sources, options, findings, needs_both=False, is_sent=True) as log:
         if known.positive is None and listed is not None:
             log.coding.spell_as_numbers()
         if log.labels is not log.main:
@@ -124,6 +124,8 @@ def _replaced_labels(log: Log) -> list[int]:
     """
     file = log.labels
     if not file.roles.label or file.roles.item or not file.ids_repeat:
+        return []
+    if different_predictions(file):  # Each label is then its own row's.
         return []
     parts = []
     for labels in (batch.labels for batch in log.readers[-1].batches()):
