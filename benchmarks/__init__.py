@@ -1,1 +1,1 @@
-"""Measurements beside peers, in the same run. `make bench` runs them; docs/benchmarks.md has the figures."""
+"""Measurements beside peers, in the same run. `make bench` runs them; README.md has the figures."""

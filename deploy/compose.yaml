@@ -1,4 +1,4 @@
-# scorewatch, Prometheus, Alertmanager and Grafana on one machine. See docs/deploy.md.
+# scorewatch, Prometheus, Alertmanager and Grafana on one machine. See docs/operations.md.
 name: scorewatch
 
 x-service: &service
@@ -21,7 +21,7 @@ services:
     env_file: [{path: .env, required: false}]
     environment:
       GRAFANA_PASSWORD: ""  # It is in .env too, and is not the server's to know.
-      SCOREWATCH_TOKEN: ${SCOREWATCH_TOKEN:?set it in deploy/.env, as docs/deploy.md shows}
+      SCOREWATCH_TOKEN: ${SCOREWATCH_TOKEN:?set it in deploy/.env, as docs/operations.md shows}
       SCOREWATCH_READ_TOKEN: ${SCOREWATCH_READ_TOKEN:-}
       SCOREWATCH_WRITE_TOKEN: ${SCOREWATCH_WRITE_TOKEN:-}
       SCOREWATCH_URL: ${SCOREWATCH_URL:-http://127.0.0.1:8790}
@@ -66,7 +66,7 @@ services:
     <<: *service
     image: grafana/grafana:13.2.3
     environment:
-      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?set it in deploy/.env, as docs/deploy.md shows}
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?set it in deploy/.env, as docs/operations.md shows}
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/fleet.json
       GF_ANALYTICS_REPORTING_ENABLED: "false"
     ports: ["127.0.0.1:3000:3000"]

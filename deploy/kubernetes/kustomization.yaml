@@ -1,10 +1,10 @@
-# Make the token Secret first. See docs/deploy.md.
+# Make the token Secret first. See docs/operations.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - statefulset.yaml
   - service.yaml
-  # For labels from a database: see docs/databases.md.
+  # For labels from a database: see docs/files.md.
   # - labels.cronjob.yaml
 configMapGenerator:
   - name: scorewatch

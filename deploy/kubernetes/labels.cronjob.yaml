@@ -1,4 +1,4 @@
-# Sends one model's labels from a database each hour: copy it for each. See docs/databases.md.
+# Sends one model's labels from a database each hour: copy it for each. See docs/files.md.
 apiVersion: batch/v1
 kind: CronJob
 metadata:

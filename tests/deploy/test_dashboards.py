@@ -15,7 +15,7 @@ from tests.support.needs import ROOT
 each_dashboard = pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=DASHBOARDS)
 # From Grafana's list of value formats. The SDK takes any text.
 UNITS = {"percentunit", "none", "short", "s", "cps", "reqps", "bytes", "dateTimeFromNow", "string"}
-MANUALS = [ROOT / "docs" / f"{name}.md" for name in ("prometheus", "deploy", "runbook")]
+MANUALS = [ROOT / "docs" / f"{name}.md" for name in ("prometheus", "operations", "runbook")]
 
 
 @pytest.mark.parametrize(("package", "files"), [("grafana", grafana_files), ("deploy", deploy_files)])

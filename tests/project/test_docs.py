@@ -15,7 +15,8 @@ from scorewatch.events import DEFAULT_URL
 from tests.support.needs import ROOT, program
 from tests.support.servers import Server, environment
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+README = ROOT / "README.md"
+PAGES = [README, ROOT / "CHANGELOG.md", ROOT / "benchmarks/README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These install or run until stopped. The tests of the installed package and of the server cover them.
 NOT_RUN_HERE = ("make ", "pip ", "scorewatch serve")
 
@@ -37,7 +38,7 @@ def test_the_readmes_examples_run_in_order(tmp_path):
             assert result.returncode == 0, result.stderr
             return result.stdout
 
-        for language, code in blocks(ROOT / "README.md"):
+        for language, code in blocks(README):
             if language == "python":
                 assert run(sys.executable, "-c", code).splitlines() == re.findall(r"print\(.*# (.*)", code)
                 continue
@@ -56,7 +57,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere_and_settings_load(page):
     for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text("utf-8")):
         name, _, anchor = link.partition("#")
@@ -65,4 +66,4 @@ def test_links_lead_somewhere_and_settings_load(page):
         assert not anchor or anchor in anchors(target), link
     for _, text in blocks(page, "toml"):
         load_config(tomllib.loads(text))
-    assert page.name == "README.md" or f"(docs/{page.name}" in PAGES[0].read_text("utf-8")
+    assert page == README or f"({page.relative_to(ROOT).as_posix()}" in README.read_text("utf-8")
