@@ -119,7 +119,7 @@ def test_with_no_create_topics_a_broker_that_makes_them_on_demand_makes_none(tmp
         check()
 
 
-def test_counts_stay_exact_through_compaction_and_clean_rebalances(tmp_path):
+def test_counts_stay_exact_through_compaction_and_rebalances_and_a_renumbered_copy_is_refused(tmp_path):
     forgetful = f"from scorewatch.cluster import cache; cache.KEEP_SECONDS = 1; {RUN_MAIN}"
     with beside_a_monitor(tmp_path, creates_topics=True) as (cluster, monitor, admin):
         topics = cluster.topics
@@ -165,6 +165,13 @@ def test_counts_stay_exact_through_compaction_and_clean_rebalances(tmp_path):
         assert_same_report(cluster, monitor, "fraud")
         assert "joining the group again" not in first.log + second.log
         assert lost_messages(cluster) == 0
+
+        for worker in (first, second):
+            cluster.stop(worker)
+        assert_a_copy_is_refused(admin)
+        # The worker itself makes that check, before it joins the group.
+        results(admin.client.delete_topics([topics.shards]))
+        assert "made anew" in cluster.refusal_of(cluster.add_worker())
 
 
 def produce_events(cluster, model, batches):
@@ -286,6 +293,7 @@ def format_1_command(tmp_path):
     return [sys.executable, "-c", code]
 
 
+@pytest.mark.slow
 def test_format_1_is_taken_over_whole_and_a_renumbered_copy_of_either_format_is_refused(
     tmp_path, format_1_command
 ):
@@ -329,7 +337,3 @@ def test_format_1_is_taken_over_whole_and_a_renumbered_copy_of_either_format_is_
             assert_same_report(cluster, monitor, model)
         cluster.stop(new)
         assert_a_copy_is_refused(admin)
-
-        # The worker itself makes that check, before it joins the group.
-        results(admin.client.delete_topics([cluster.topics.shards]))
-        assert "made anew" in cluster.refusal_of(cluster.add_worker(command=SCOREWATCH))

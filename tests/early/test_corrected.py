@@ -20,9 +20,6 @@ from benchmarks.early_warning.streams import (
     switching,
 )
 from scorewatch import Monitor
-from scorewatch.analysis.reports.history import history_of
-from scorewatch.counts.scope import Query
-from scorewatch.counts.steps import Step
 from tests.early.scenes import LATE, POSITIVES_ONLY, QUICK, at, replayed, scene
 
 
@@ -180,9 +177,7 @@ def test_loading_at_once_gives_what_streaming_gave():
 
 def test_the_history_has_a_corrected_point_beside_each_observed_one():
     replay = replayed(scene(200, {0: 0.8}, delays=LATE), 200, QUICK)
-    points = history_of(
-        replay.monitor._service.snapshot(MODEL), Query(start=at(100)), Step(20 * MINUTE)
-    ).points
+    points = replay.monitor.history(MODEL, start=at(100), step="20m").points
     assert [point.corrected["recall"].value for point in points] == pytest.approx([0.8] * 5, abs=0.04)
     assert points[-1].observed["recall"].value > 0.9
 

@@ -27,6 +27,7 @@ def test_labels_for_positives_only_whether_slow_or_nightly():
         assert late_labels.mean_error(runs, "precision", "labels so far") > 0.5
 
 
+@pytest.mark.slow
 def test_prompt_labels_are_as_quick_as_adwin():
     delays = [prompt_labels.delay_to_alarm(seed) for seed in range(12)]
     assert np.mean([run["scorewatch"] for run in delays]) <= np.mean([run["river ADWIN"] for run in delays])
@@ -36,6 +37,7 @@ def test_a_steady_stream_is_quiet():
     assert prompt_labels.false_alarms(0, 100_000, positives_a_look=1000)["scorewatch"] == 0
 
 
+@pytest.mark.slow
 def test_the_car_loans_alarm_after_their_fall_and_not_before():
     files = (data_file(f"car_loan_{part}.csv.gz") for part in ("predictions", "labels"))
     first = car_loan.first_alarms(stream := car_loan.stream_from(*files), rows_a_look=5000)
@@ -64,6 +66,7 @@ def test_real_delays_that_drift_are_corrected_for_and_raise_no_alarm(name):
     assert result.pages == []
 
 
+@pytest.mark.slow
 def test_a_recall_that_wanders_raises_true_alarms_and_its_collapse_is_announced():
     result, days = real_streams.run_wandering(0, days=420)
     assert all(page.is_true for page in result.pages)

@@ -1,5 +1,7 @@
 """A segment under its own limit is exact, whatever the other segments and the versions do."""
 
+import shutil
+
 import numpy as np
 import pytest
 from sklearn.metrics import confusion_matrix, roc_auc_score
@@ -98,15 +100,14 @@ def test_a_version_a_day_blinds_no_segment():
 
 @pytest.mark.parametrize("stop", ["cleanly", "killed"])
 def test_late_and_corrected_labels_find_their_segments_after_a_restart(tmp_path, stop):
-    own = traffic(tmp_path, slices=20)
+    own = traffic(tmp_path / "cleanly", slices=20)
     first = own.log(1_000, {"a": 6, "b": 6}, label_now=False)
     second = own.log(1_000, {"a": 6, "b": 6, "c": 6}, label_now=False)
     own.monitor.log_labels("m", first[0], ~first[1])
-    if stop == "killed":
-        own.monitor._service._store.checkpointer.finish = lambda: None
+    shutil.copytree(tmp_path / "cleanly", tmp_path / "killed")
     own.monitor.close()
     own.clock.now += HOUR
-    with monitor_with(own.clock, tmp_path, {"slices": 20}) as own.monitor:
+    with monitor_with(own.clock, tmp_path / stop, {"slices": 20}) as own.monitor:
         for ids, labels in (first, second):
             own.monitor.log_labels("m", ids, labels)
         own.assert_exact("a", range(6))
@@ -117,15 +118,15 @@ def test_a_full_store_of_the_first_release_replays_as_it_was_counted_and_is_exac
     tmp_path, monkeypatch
 ):
     monkeypatch.setattr(parse, "REVISION", 1)
-    own = traffic(tmp_path, slices=10)
+    own = traffic(tmp_path / "live", slices=10)
     own.monitor.log_predictions(
         "m", range(-100, 0), score=0.9, segments={"a": [*range(10)] * 10, "b": range(100)}
     )
-    own.monitor._service._store.checkpointer.finish = lambda: None
+    shutil.copytree(tmp_path / "live", tmp_path / "killed")
     own.monitor.close()
     monkeypatch.undo()
     own.clock.now += 2 * DAY
-    with monitor_with(own.clock, tmp_path, {"slices": 10}) as own.monitor:
+    with monitor_with(own.clock, tmp_path / "killed", {"slices": 10}) as own.monitor:
         own.monitor.log_labels("m", range(-100, 0), 1)
         assert own.monitor.report("m", segments={"a": "__other__"}).confusion["tp"] == 90
         with pytest.raises(InvalidQuery, match=r"limits\.slices"):

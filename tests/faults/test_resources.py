@@ -12,7 +12,7 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
-from scorewatch import Monitor
+from scorewatch import InvalidEvent, Monitor
 from scorewatch.events import MAX_BODY_BYTES
 from scorewatch.server.bodies import MAX_BYTES_IN_FLIGHT
 from tests.faults import stream
@@ -160,5 +160,6 @@ def test_a_backup_under_load_restores_whole(tmp_path):
         batches = sum(predictions + labelled for predictions, labelled, _ in found.values()) // stream.SIZE
         assert before <= batches <= len(acknowledged)
         assert found == stream.expected(batches)
-        restored.log_prediction("binary", "0-0", score=0.1)
+        with pytest.raises(InvalidEvent, match="have another prediction"):
+            restored.log_prediction("binary", "0-0", score=0.1)
         assert restored.report("binary").counts["predictions"] == found["binary"][0]

@@ -27,16 +27,14 @@ def test_a_models_own_table_overrides_the_defaults(tmp_path):
 
 
 def test_forgotten_defaults_discard_nothing(tmp_path):
-    with Monitor({"defaults": DEFAULTS, "models": {"own": {"horizon": "90d"}}}, tmp_path) as monitor:
+    defaults, models = {"retention": "600d"}, {"own": {"retention": "900d"}}
+    with Monitor({"defaults": defaults, "models": models}, tmp_path) as monitor:
         for model in ("own", "unnamed"):
             monitor.log_prediction(model, 1, score=0.5)
-    for config, model in [
-        ({"models": {"own": {"horizon": "90d"}}}, "unnamed"),
-        ({"defaults": DEFAULTS}, "own"),
-    ]:
-        with pytest.raises(ConfigError, match=f"horizon of model '{model}' falls"):
+    for config, model in [({"models": models}, "unnamed"), ({"defaults": defaults}, "own")]:
+        with pytest.raises(ConfigError, match=f"retention of model '{model}' falls"):
             Monitor(config, tmp_path)
-    Monitor({"defaults": {"horizon": "10d"}, "models": {"own": {}}}, tmp_path).close()
+    Monitor({"defaults": {"retention": "10d"}, "models": {"own": {}}}, tmp_path).close()
 
 
 @pytest.mark.parametrize(
@@ -73,6 +71,9 @@ def test_reloads_under_load_lose_nothing_and_a_bad_file_changes_nothing(tmp_path
     def horizons():
         return {model["horizon"] for model in server.get("/v1/models").json()}
 
+    def with_horizon(days):
+        return f'[defaults]\nretention = "500d"\nhorizon = "{days}d"\n{stream.CONFIG}'
+
     def load():
         while not is_done.is_set() and len(statuses) < 3_000:
             statuses.append(stream.post(server, len(statuses)).status)
@@ -83,14 +84,14 @@ def test_reloads_under_load_lose_nothing_and_a_bad_file_changes_nothing(tmp_path
         try:
             for days in range(8, 14):
                 wait_for(lambda count=len(statuses): len(statuses) > count + 6, "more batches")  # noqa: B008
-                file.write_text(f'[defaults]\nhorizon = "{days}d"\n{stream.CONFIG}')
+                file.write_text(with_horizon(days))
                 if days % 2:
                     server.process.send_signal(signal.SIGHUP)
                     wait_for(lambda days=days: horizons() == {f"{days}d"}, "the reload")
                 else:
                     assert server.request("POST", "/v1/config/reload").status == 200
                     assert horizons() == {f"{days}d"}
-            longer = f'[defaults]\nhorizon = "20d"\n{stream.CONFIG}'
+            longer = with_horizon(20)
             for bad in (
                 "[models",
                 "",
@@ -105,7 +106,7 @@ def test_reloads_under_load_lose_nothing_and_a_bad_file_changes_nothing(tmp_path
             is_done.set()
             sender.join()
         assert (horizons(), set(statuses), server.log.count("reloaded the settings")) == ({"13d"}, {200}, 6)
-        file.write_text(f'[defaults]\nhorizon = "13d"\n{stream.CONFIG}')
+        file.write_text(with_horizon(13))
         server.kill()
         assert stream.found(server.start().report) == stream.expected(len(statuses))
 

@@ -170,6 +170,7 @@ def test_acknowledge_accept_and_the_history(broken, operator):
     operator.check()
 
 
+@pytest.mark.slow
 def test_from_the_demos_alarm_to_the_stuck_feature_in_two_clicks(tmp_path, visit):
     with running_demo(tmp_path) as (_, output):
         wait_for(lambda: "ALARM recall_drop" in output(), "the demo's alarm", seconds=240, pause=0.5)

@@ -28,7 +28,7 @@ def git_url(_):
     return f"git+{ROOT.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [wheel, git_url])
+@pytest.mark.parametrize("source", [wheel, pytest.param(git_url, marks=pytest.mark.slow)])
 def test_the_demo_runs_from_an_installed_copy(source, tmp_path):
     site, home = tmp_path / "site", tmp_path / "home"
     home.mkdir()

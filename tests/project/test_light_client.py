@@ -42,7 +42,7 @@ def client_git_url(folder):
     return git_url(folder) + "#subdirectory=client"
 
 
-@pytest.mark.parametrize("source", [client_wheel, client_git_url])
+@pytest.mark.parametrize("source", [client_git_url, pytest.param(client_wheel, marks=pytest.mark.slow)])
 def test_it_logs_and_reports_and_says_what_the_rest_needs(source, tmp_path):
     site = tmp_path / "site"
     offline = ["--no-deps", "--no-index", "--no-build-isolation"]

@@ -23,7 +23,7 @@ from tests.support.monitors import monitor_with
 from tests.support.servers import Server, run_command, wait_for
 from tests.support.services import service_with
 
-CONFIG = '[models.m]\nkeep_rows = "30d"\n'
+CONFIG = '[models.m]\nkeep_rows = "30d"\nrepeated_ids = "first"\n'
 
 
 class PlainRows:
@@ -140,7 +140,7 @@ def test_an_id_that_returns_after_the_horizon_is_a_new_row_with_its_own_label():
 
 def test_each_outcome_has_as_many_rows_as_the_report_counts():
     clock, draw = Clock(), random.Random(1)
-    with monitor_with(clock, keep_rows="30d", horizon="1d", missing_label=0) as monitor:
+    with monitor_with(clock, keep_rows="30d", horizon="1d", missing_label=0, repeated_ids="first") as monitor:
         log_some([monitor], draw, clock.now)
         clock.now += 2 * DAY
         for query in ({}, {"version": "v2", "segments": {"country": "it's"}}, {"end": NEW_YEAR - HOUR}):

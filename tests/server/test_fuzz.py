@@ -66,11 +66,19 @@ MODELS = [
 ]
 
 
-@seed(1)
-@settings(max_examples=400, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-@given(st.sampled_from(MODELS), st.lists(requests(), min_size=1, max_size=4))
+@pytest.mark.parametrize("examples", [120, pytest.param(400, marks=pytest.mark.slow)])
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-def test_any_body_is_stored_or_refused_and_leaves_a_sound_report(model, posts):
+def test_any_body_is_stored_or_refused_and_leaves_a_sound_report(examples):
+    @seed(1)
+    @settings(max_examples=examples, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+    @given(st.sampled_from(MODELS), st.lists(requests(), min_size=1, max_size=4))
+    def check(model, posts):
+        post_and_report(model, posts)
+
+    check()
+
+
+def post_and_report(model, posts):
     service = LocalService(load_config({"models": {"m": model}}), None, Clock())
     stored = 0
     for kind, body in posts:
@@ -92,7 +100,8 @@ def test_any_body_is_stored_or_refused_and_leaves_a_sound_report(model, posts):
     assert list(service.scrapes.collector().collect())
 
 
-def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(server, tmp_path):
+@pytest.mark.parametrize("examples", [6, pytest.param(25, marks=pytest.mark.slow)])
+def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(server, tmp_path, examples):
     # Models with data, so that the reading routes have more to do than say 404.
     for model, output, label in [
         ("0", {"score": 0.7}, 1),
@@ -118,7 +127,7 @@ def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(server, tmp_p
             "--seed",
             "1",
             "--max-examples",
-            "25",
+            str(examples),
             "--phases",
             "fuzzing",
             "--generation-database",

@@ -19,6 +19,7 @@ from scorewatch.tasks.specs import spec_of, title_of
 from tests.support.clock import NEW_YEAR, Clock
 from tests.support.monitors import monitor_with, scrape, values
 from tests.support.servers import values_of
+from tests.support.services import service_with
 from tests.tasks.toy import Days
 
 COUNT = 4_000
@@ -173,9 +174,10 @@ def test_a_scrape_has_every_metric(task, monitor):
         assert len(by_segment) == 2 * spec_of(task.metrics, key).by_segment
 
 
-def test_the_pages_draw(task, monitor):
-    log(monitor, task, 0.5, NEW_YEAR - 3600)
-    service = monitor._service
+def test_the_pages_draw(task):
+    service = service_with(**settings_of(task))
+    log(service, task, 0.9, NEW_YEAR - 7200)
+    log(service, task, 0.5, NEW_YEAR - 3600)
     status = service.evaluator.evaluate("m")
     service.evaluator.find_change_points(status.snapshot)
     own = task_of(status.snapshot)
