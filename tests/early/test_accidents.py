@@ -23,6 +23,7 @@ from benchmarks.early_warning.streams import (
 )
 from scorewatch.analysis.alarms.state import AlarmState
 from scorewatch.analysis.alarms.step import step
+from scorewatch.analysis.correction.answer import answer_of
 from scorewatch.counts.scope import read_query, scope_of
 from scorewatch.tasks.registry import task_of
 from tests.early.scenes import LATE, QUICK, at, on_a_service, scene
@@ -131,7 +132,7 @@ def with_one_more_event(service, replay, rng):
 
 
 def corrected_rates(snapshot):
-    metrics = task_of(snapshot).corrected(scope_of(snapshot, read_query("30m"))).metrics
+    metrics = answer_of(scope_of(snapshot, read_query("30m")), task_of(snapshot)).metrics
     return {name: metrics[name].value for name in RATES}
 
 

@@ -116,6 +116,11 @@ def test_a_decision_that_is_never_labelled_leaves_undefined_what_needs_it():
     assert has_note(report, "Let a few through")
 
 
+@pytest.mark.parametrize("shape", [shapes.fraud, shapes.blocked_unmarked])
+def test_recall_is_not_0_before_the_hold_out_has_had_a_chargeback(shape):
+    assert look(shape, 3, 2000)[2].metrics["recall"].value is None
+
+
 def test_blocking_that_is_not_marked_is_noticed():
     report = look(shapes.blocked_unmarked)[2]
     assert report.metrics["recall"].value is report.observed["recall"].value is None

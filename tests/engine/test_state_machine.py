@@ -164,7 +164,7 @@ def machine_for(task, missing_label, declared, repeated_ids, limits):
             assert report.confusion == confusion
             if missing_label is not None and counts["pending"]:
                 metrics = dict.fromkeys(metrics)
-            assert {name: values(report.metrics)[name] for name in metrics} == {
+            assert {name: values(report.observed)[name] for name in metrics} == {
                 name: None if value is None else pytest.approx(value, abs=1e-6, rel=1e-12)
                 for name, value in metrics.items()
             }

@@ -53,7 +53,7 @@ def test_a_binary_model_agrees_with_scikit_learn_and_shows_names_as_text(sample,
     assert FRAUD in page.title()
 
     recall = page.locator("[data-metric=recall]")
-    expect(recall).to_contain_text(f"Observed so far: {metrics.recall_score(fraud.actual, flagged):.3f}")
+    expect(recall).to_contain_text(f"% with a label: {metrics.recall_score(fraud.actual, flagged):.3f}")
     expect(recall.locator(".basis")).to_have_text("corrected")
     tn, fp, fn, tp = metrics.confusion_matrix(fraud.actual, flagged).ravel()
     assert tab.rows("#confusion") == {

@@ -190,9 +190,7 @@ class _Correction:
         if self._looks_censored():
             values = dict.fromkeys(_flattened(observed), UNDEFINED)
             return _assembled(observed, observed, values, [notes.LOOKS_CENSORED], frozenset(values))
-        # With `missing_label`, a decision may well never be wrong. But not before its labels have had time.
-        never = past.never_labelled & (not past.silence_is_a_label or past.is_young)
-        is_blind = np.bincount(past.group_of, never) > 0
+        is_blind = np.bincount(past.group_of, past.blind_decisions) > 0
         fills, self._added = zip(*(part.fill(is_blind, shocks) for part in parts), strict=True)
         expected = self._task.evaluate(totals := self._variant(0), brief=self._brief)
         values = self._with_intervals(_flattened(expected))

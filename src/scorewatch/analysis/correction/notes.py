@@ -40,8 +40,8 @@ def silent_class(name: str, snapshot: Snapshot) -> str:
 
 def never_labelled(names: list[str]) -> str:
     return (
-        f"No prediction of {' or '.join(map(shown, names[:3]))} has had a label, so the metrics that need "
-        "one are undefined. Let a few through, picked at random, or have a few reviewed."
+        f"No prediction of {' or '.join(map(shown, names[:3]))} has had more than a stray label, so the "
+        "metrics that need some are undefined. Let a few through, picked at random, or have a few reviewed."
     )
 
 

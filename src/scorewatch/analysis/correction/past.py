@@ -60,8 +60,8 @@ class Past:
         self._labelled = np.bincount(decisions, counts, pairs.shape[0])
         self._found = np.bincount(results, counts, pairs.shape[1])
 
-        self.group_of = _commonest(np.where(self.never_labelled, 0, self._made), _MOST_DECISIONS)
-        self.group_of[self.never_labelled] = self.group_of.max() + 1
+        self.group_of = _commonest(np.where(self.blind_decisions, 0, self._made), _MOST_DECISIONS)
+        self.group_of[self.blind_decisions] = _MOST_DECISIONS + 1
         self.group_of[self._made == 0] = self.group_of[self._made.argmax()]
         self.group_of = compact(self.group_of)[1]
         groups, families = (
@@ -87,6 +87,15 @@ class Past:
         expected = made * (labelled.sum() - labelled) / np.maximum(made.sum() - made, 1)
         never: Array = (labelled <= STRAYS) & (expected >= _EXPECTED_OF_NONE) & (made >= FEWEST_LABELS)
         return never
+
+    @property
+    def blind_decisions(self) -> Array:
+        """A mask of the decisions of whose outcomes nothing is known."""
+        if self.silent_class is None:
+            return self.never_labelled
+        # Silence may well be all that one gets. But that cannot be told before its labels have had time.
+        has_none: Array = (self._labelled <= STRAYS) & (self._made >= FEWEST_LABELS)
+        return has_none & (not self.silence_is_a_label or self.is_young)
 
     @cached_property
     def silent_class(self) -> int | None:
