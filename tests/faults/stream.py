@@ -42,7 +42,7 @@ def found(report_of):
     totals = {}
     for model in MODELS:
         report = report_of(model)
-        counts, metrics = report["counts"], report["metrics"]
+        counts, metrics = report["counts"], report["observed"]
         share = (metrics.get("accuracy") or metrics.get("hit_rate@1") or {"value": 0})["value"] or 0
         totals[model] = [counts["predictions"], counts["labelled"], round(share * counts["labelled"])]
     return totals

@@ -13,12 +13,12 @@ import numpy as np
 import pytest
 
 from scorewatch import Client, Monitor, Overloaded, StorageError
-from scorewatch.counts.scope import Query
-from scorewatch.service.investigation import Investigation
+from scorewatch.rows.table import open_table
 from tests.rows.disk import files_of, files_with
 from tests.support.clock import DAY, Clock
 from tests.support.monitors import monitor_with
 from tests.support.servers import Server, run_command, wait_for
+from tests.support.services import DirectService
 
 CONFIG, TOML = {"defaults": {"keep_rows": "30d"}}, '[defaults]\nkeep_rows = "30d"\n'
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it needs prlimit and /proc")
@@ -164,17 +164,21 @@ def test_a_query_under_way_is_stopped(tmp_path, end):
     hung_up, has_begun = threading.Event(), threading.Event()
 
     def endless():
-        with Investigation(monitor._service, "m", hung_up)._opened(Query()) as (table, _):
+        store = service.kept_rows("m")
+        with (
+            store.job("m", hung_up) as job,
+            open_table(store, job, lambda: service.snapshot("m"), 60) as table,
+        ):
             has_begun.set()
             table.one_row("SELECT sum(hash(range)) FROM range(1e13::BIGINT)")
 
-    with ThreadPoolExecutor() as pool, Monitor(CONFIG, tmp_path) as monitor:
+    with ThreadPoolExecutor() as pool, DirectService(CONFIG, tmp_path) as service:
         for model in ("m", "other"):
-            monitor.log_prediction(model, "a", score=0.5)
+            service.log_predictions(model, ["a"], score=0.5)
         query = pool.submit(endless)
         assert has_begun.wait(60)
-        assert monitor.erase("other", "a") == 1 and not query.done()
-        {"hang up": hung_up.set, "delete": lambda: monitor.delete_model("m"), "close": monitor.close}[end]()
+        assert service.erase_rows("other", ["a"]) == 1 and not query.done()
+        {"hang up": hung_up.set, "delete": lambda: service.delete_model("m"), "close": service.close}[end]()
         assert len(list(tmp_path.glob("rows/*.parquet"))) == (end != "delete")
         assert isinstance(query.exception(30), Overloaded)
 
