@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from benchmarks.early_warning.streams import MODEL
 from scorewatch.analysis.alarms.state import AlarmState
@@ -25,4 +26,5 @@ def test_three_shards_merged_give_one_monitors_correction_and_alarm():
     assert recall == single.report(window="15m").corrected["recall"]
     assert recall.value == pytest.approx(0.5, abs=0.1)
     alarms = [alarm for alarm in step(merged, AlarmState()).alarms if alarm.kind == "recall_drop"]
-    assert alarms == single.alarms("recall_drop") != []
+    # The history gives an alarm its id.
+    assert alarms == [replace(own, id="") for own in single.alarms("recall_drop")] != []

@@ -21,6 +21,7 @@ from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, PLANES
 from scorewatch.counts.timeline import Timeline, ages_kept, widest
 from scorewatch.counts.unlabelling import stored_tables
+from scorewatch.engine.aging import AgingClock
 from scorewatch.errors import ConfigError
 from scorewatch.events import MAX_CLASSES, OTHER
 from scorewatch.tasks.base import FREE_CLASS, Task
@@ -41,6 +42,7 @@ class ModelMerger:
         self._name, self._settings, self._limits = name, settings, limits
         self._ages = ages_kept(settings)
         self._task: Task | None = None
+        self._clock = AgingClock()
         self._timeline = Timeline()
         # Codes are only added, as merged runs and their cached sums go on using them.
         self._class_codes: dict[str, int] = {}
@@ -55,8 +57,9 @@ class ModelMerger:
 
     def snapshot(self, given: ShardModels, now: float) -> Snapshot:
         parts, notes = self._usable(given)
+        self._clock.follow(int(now), self._settings.retention_seconds)
         timeline = widest(
-            [self._timeline.advanced(now, self._ages), *(own.timeline for own in parts.values())]
+            [self._clock.advanced(self._timeline, self._ages), *(own.timeline for own in parts.values())]
         )
         if parts != self._parts and (self._is_folded or _names(parts) != _names(self._parts or {})):
             self._assign_codes(parts)

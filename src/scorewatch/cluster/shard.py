@@ -122,4 +122,6 @@ class Shard:
 
     @property
     def held(self) -> int:
-        return sum(model.join.held_predictions for model in self.engine.models.values())
+        return sum(
+            model.counters.outcomes.predictions for model in self.engine.models.values() if model.counters
+        )

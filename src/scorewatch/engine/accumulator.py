@@ -52,6 +52,8 @@ class Accumulator:
 
     def _set_buckets(self, buckets: dict[int, Bucket]) -> None:
         self._buckets = buckets
+        # In the buckets, as of the last flush.
+        self.predictions = predictions_in(buckets.values())
         self._oldest_end = min((bucket.end for bucket in buckets.values()), default=2**40)
 
     def replace_buckets(self, buckets: Iterable[Bucket]) -> None:
@@ -130,6 +132,7 @@ class Accumulator:
             rows = joined(parts)
             rows = select(rows, rows["time"] >= self.dropped_before)
             if len(rows["time"]):
+                self.predictions += sign * len(rows["time"])
                 self._count(rows, plane, sign, additions)
                 if plane == LABELLED:
                     self._count_unlabelling(rows, sign, additions)
@@ -207,6 +210,10 @@ def _marks(rows: Rows) -> dict[str, Array]:
     if len(marks) == 2:
         marks[CENSORED] &= ~marks[AUDIT]
     return {mark: own for mark, own in marks.items() if own.any()}
+
+
+def predictions_in(buckets: Iterable[Bucket]) -> int:
+    return sum(int(run.counts.sum()) for bucket in buckets for run in bucket.runs.get(EVENTS.name, ()))
 
 
 def _by_marginal_columns(rows: Rows) -> list[Rows]:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from scorewatch.counts.timeline import DAY
+from scorewatch.counts.timeline import DAY, Timeline
 
 _LONGEST_STEP = 30 * DAY
 # A jump is believed once the clock has run on from it for a long weekend.
@@ -29,3 +29,9 @@ class AgingClock(Struct):
             self.landed = now
         self.last, self.highest = now, max(self.highest, self.believed)
         return self.believed
+
+    def advanced(self, timeline: Timeline, ages: list[int]) -> Timeline:
+        """Buckets widen with the clock, unless a jump in doubt would make every one a day wide."""
+        return timeline.advanced(
+            self.last, ages, self.believed if self.last - self.believed > _LONGEST_STEP else None
+        )

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from scorewatch.config import Limits, ModelSettings
 from scorewatch.counts.buckets import Bucket
@@ -10,7 +11,7 @@ from scorewatch.counts.feed import Feed
 from scorewatch.counts.recent import RecentResults
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.timeline import DAY, MINUTE, Timeline, ages_kept, width_for
-from scorewatch.engine.accumulator import Accumulator
+from scorewatch.engine.accumulator import Accumulator, predictions_in
 from scorewatch.engine.aging import AgingClock
 from scorewatch.engine.features import FeatureCounter
 from scorewatch.engine.join import Join, Repeats
@@ -110,7 +111,7 @@ class Model:
         return math.ceil(received / self._hold_step) * self._hold_step
 
     def _timeline(self, timeline: Timeline) -> Timeline:
-        return timeline.advanced(self.clock.last, self._ages, self.clock.believed)
+        return self.clock.advanced(timeline, self._ages)
 
     def advance(self, now: float, believed: int = 0) -> None:
         """Do what time alone does. A replay is told what was `believed`, as it has not seen the time pass."""
@@ -141,15 +142,19 @@ class Model:
         timeline = self._timeline(Timeline())
         buckets: tuple[Bucket, ...] = ()
         features: tuple[FeatureBucket, ...] = ()
+        held, oldest = 0, now - self._retention
         if self.counters:
             timeline, buckets = self.counters.outcomes.timeline, self.counters.outcomes.buckets()
             features = self.counters.features.buckets()
+            gone = takewhile(lambda own: own.end <= oldest or own.start < self.feed.forgotten_before, buckets)
+            held = self.counters.outcomes.predictions - predictions_in(gone)
         if self.clock.landed is not None:
             # They are kept in case the clock comes back.
-            buckets = tuple(own for own in buckets if own.end > now - self._retention)
-            features = tuple(own for own in features if own.end > now - self._retention)
+            buckets = tuple(own for own in buckets if own.end > oldest)
+            features = tuple(own for own in features if own.end > oldest)
         feed, task = self.feed.copy(), self.expected_task
-        feed.held_predictions, feed.waiting_labels = self.join.held_predictions, self.join.waiting_labels
+        feed.waiting_labels = self.join.waiting_labels
+        feed.held_predictions = held
         snapshot = Snapshot(
             self.name,
             self.settings,

@@ -65,10 +65,6 @@ class RunTree:
         self._merge: _Merge | None = None
         self._retry_at = 0.0
 
-    def __len__(self) -> int:
-        """Rows that were replaced or have expired count until a merge drops them."""
-        return sum(run.summary.count for run in self.runs)
-
     def add(self, rows: Rows, order: Array | None = None) -> None:
         """`order` may say how they sort, if no two have one key."""
         if len(rows["key"]):

@@ -94,10 +94,6 @@ class Join:
         self._any_inherits = saved.any_inherits
 
     @property
-    def held_predictions(self) -> int:
-        return len(self._predictions)
-
-    @property
     def waiting_labels(self) -> int:
         return self._waiting.count
 
