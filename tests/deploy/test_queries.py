@@ -119,13 +119,13 @@ def test_each_basis_shows_what_the_report_says_inside_its_band(stack, basis):
     server, prometheus = stack
     view = View(prometheus, DASHBOARDS["binary"], model=FRAUD, version=SMALL, basis=basis)
     report = server.report(FRAUD, window="24h", version=SMALL)
-    expected = report["metrics" if basis == "observed" else basis]["recall"]
+    expected = report[basis]["recall"]
     for query, end in enumerate(("value", "high", "low")):
         ((_, shown),) = view.panel("Recall", "timeseries", query)
         # The window may have moved by a bucket since the scrape.
         assert shown == pytest.approx(expected[end], abs=0.03)
     segments = view.panel("Segments", "table")
-    assert {labels["basis"] for labels, _ in segments} == {"settled" if basis == "settled" else "observed"}
+    assert {labels["basis"] for labels, _ in segments} == {"corrected" if basis == "estimated" else basis}
 
 
 def test_ratios_come_from_summed_counts_and_two_servers_count_once(stack):
@@ -140,7 +140,7 @@ def test_ratios_come_from_summed_counts_and_two_servers_count_once(stack):
     assert shown == pytest.approx(pooled, abs=0.01)
     predictions = sum(count for _, count in view.panel("Models", "table"))
     assert predictions == pytest.approx(reports[0]["counts"]["predictions"], rel=0.1)
-    recorded = prometheus.query('model:scorewatch_recall:ratio{basis="observed", window="24h"}')
+    recorded = prometheus.query('model:scorewatch_recall:ratio{basis="corrected", window="24h"}')
     assert {labels["model"]: value for labels, value in recorded}[FRAUD] == pytest.approx(pooled, abs=0.01)
 
 

@@ -45,7 +45,7 @@ def test_corrections_go_by_the_millisecond_and_then_by_arrival():
 
 
 def test_history_older_than_the_horizon_can_be_loaded_and_labelled():
-    monitor = monitor_with(missing_label=0)
+    monitor = monitor_with(missing_label=0, horizon="7d")
     monitor.log_predictions("m", ["a", "b"], score=0.9, timestamp=NEW_YEAR - 100 * DAY)
     assert monitor.report("m").counts["defaulted"] == 2
     monitor.log_label("m", "a", 1)
