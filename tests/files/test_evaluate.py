@@ -332,6 +332,6 @@ def test_late_labels_are_corrected_as_of_the_files_last_event(evaluate, write, t
     result = evaluate(
         *files, *["--labels", write(labels.to_parquet(), "labels")] * two_files, "--chunk", 9000
     )
-    truth, corrected = metrics.recall_score(label, caught), result.report["corrected"]["recall"]
-    assert result["recall"] > truth + 0.04
+    truth, corrected = metrics.recall_score(label, caught), result.report["metrics"]["recall"]
+    assert result.report["observed"]["recall"]["value"] > truth + 0.04
     assert corrected["low"] < truth < corrected["high"] < corrected["low"] + 0.04
