@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from scorewatch import Monitor
+import pytest
+
+from scorewatch import InvalidQuery, Monitor
 from scorewatch.events import MAX_CLASSES, MAX_RANKING_LENGTH, MAX_SEGMENT_NAMES
 from tests.support.monitors import monitor_with, reason_for, scrape
 from tests.support.servers import values_of
@@ -23,7 +25,9 @@ def test_segment_values_fold_in_the_order_they_came():
 def test_combinations_of_segments_fold():
     monitor, ids = monitor_with(limits={"slices": 10}), np.arange(100)
     monitor.log_predictions("m", ids, score=0.5, segments={"a": ids // 10, "b": ids % 10})
-    assert (predictions_in(monitor, a=0, b=3), predictions_in(monitor, a=1, b=3)) == (1, 0)
+    assert predictions_in(monitor, a=0, b=3) == 1
+    with pytest.raises(InvalidQuery, match=r"limits\.slices"):
+        predictions_in(monitor, a=1, b=3)
     assert (predictions_in(monitor, a=1), predictions_in(monitor, b=3)) == (10, 10)
     assert predictions_in(monitor) == 100
 

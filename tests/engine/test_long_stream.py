@@ -26,7 +26,7 @@ def test_a_stream_that_outlives_its_horizon_stays_exact_across_restarts(tmp_path
             order = random.permutation(len(ids))
             monitor.log_labels("m", ids[order], ~labels[order], timestamp=clock.now - 1)
             monitor.log_labels("m", ids, labels)
-            monitor.log_predictions("m", ids, score=1 - scores)
+            monitor.log_predictions("m", ids, score=scores, timestamp=clock.now - 4 * HOUR)
             expected += np.bincount(2 * labels + (scores >= 0.5), minlength=4)
         if hour % 13 == 12:
             monitor.close()

@@ -35,12 +35,13 @@ def fill(server):
 def test_it_starts_reports_scrapes_and_deletes(tmp_path, end):
     defaults = "[defaults]\n" + 'keep_rows = "30d"\n' * (end is Server.kill)
     with (
-        small_disk(tmp_path / "data") as (enter, disk),
+        small_disk(tmp_path / "data", 8) as (enter, disk),
         Server(tmp_path, defaults + stream.CONFIG, command=[*enter, *SCOREWATCH]) as server,
     ):
+        (disk / "other").write_bytes(bytes(2 * 2**20))
         stored = fill(server)
         end(server)
-        with suppress(OSError), (disk / "other").open("wb", buffering=0) as other:
+        with suppress(OSError), (disk / "other").open("ab", buffering=0) as other:
             while other.write(bytes(4096)):
                 pass
         (tmp_path / "scorewatch.toml").write_text(f'{defaults}horizon = "9d"\n{stream.CONFIG}')

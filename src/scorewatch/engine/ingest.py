@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 
 from scorewatch.counts.cases import CENSORED
-from scorewatch.counts.timeline import DAY
 from scorewatch.engine import totals
 from scorewatch.engine.admission import refuse_times
 from scorewatch.engine.join import Arrival, Verdict
@@ -117,11 +116,7 @@ def _turn_away_repeats(
     if settings.repeated_ids == "each":
         reason = "this id and version have another prediction with the same timestamp: give each its own"
     else:
-        span = (
-            f"{settings.horizon_seconds / DAY:g} days"
-            if settings.horizon_seconds >= DAY
-            else settings.horizon
-        )
+        span = settings.horizon or "7d"
         reason = (
             f"this id and version have another prediction within {span}, so a label could be for either: "
             'use an id that includes the date, or set repeated_ids for this model, to "each" to count every '

@@ -114,8 +114,13 @@ class DataFolder:
     def submit_deletion(self, record: Remove | DeleteEvents) -> Scrubbed:
         """It may use the reserve."""
         self.checkpointer.wait()
-        self._reserve.release()
-        self._store([record])
+        # The checkpoint that follows may use up all that is released, and the next deletion needs some too.
+        self._reserve.release(0.5)
+        try:
+            self._store([record])
+        except DiskFull:
+            self._reserve.release(1)
+            self._store([record])
         self._is_short_of_room = True
         is_purged = isinstance(record, Remove) and self._purge(record.model)
         done = self.checkpointer.start_now()

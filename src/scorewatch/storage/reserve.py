@@ -33,9 +33,9 @@ class SpaceReserve:
                     os.posix_fallocate(file.fileno(), 0, size)
         return True
 
-    def release(self) -> None:
+    def release(self, share: float) -> None:
         with suppress(OSError):
-            self._path.unlink()
+            os.truncate(self._path, int(self._size() * (1 - share)))
 
     def _size(self) -> int:
         return self._path.stat().st_size if self._path.exists() else 0
