@@ -1,7 +1,6 @@
 """Past a limit comes a clear refusal or __other__, and the totals stay right."""
 
 import numpy as np
-
 import pytest
 
 from scorewatch import InvalidQuery, Monitor

@@ -1,5 +1,6 @@
 """Links, menus, dates and zoom, in Chromium."""
 
+import re
 from datetime import datetime
 
 import pandas as pd
@@ -70,7 +71,10 @@ def test_show_opens_what_fell_with_before_and_since(sample, tab):
     assert name == "ROC AUC"
     for cell, chosen in zip(cells, [(fraud.times >= first) & (fraud.times < last), fraud.times >= since]):  # noqa: B905
         chosen &= fraud.shops == BROKEN
-        assert cell.startswith(f"{metrics.roc_auc_score(fraud.actual[chosen], fraud.scores[chosen]):.3f}")
+        truth = metrics.roc_auc_score(fraud.actual[chosen], fraud.scores[chosen])
+        value, low, high = map(float, re.findall(r"\d\.\d{3}", cell))
+        # Some labels have not come, so a corrected value is near the truth and not equal to it.
+        assert low < truth < high and abs(value - truth) < (0.01 if "corrected" in cell else 0.0006)
     assert tab.legend("before") == ["Before", "Since"]
     assert tab.x_range()[0] < query["start"]
 

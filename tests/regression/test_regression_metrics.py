@@ -150,7 +150,7 @@ def test_settled_waits_for_the_horizon():
     monitor.log_labels("m", [1, 2], [14, "11.0"])
     report = monitor.report("m")
     assert (report.metrics["mae"].value, report.settled["mae"].value) == (2.5, 4)
-    assert report.corrected == report.estimated == {}
+    assert (report.corrected, report.estimated) == (report.observed, {})
 
 
 @pytest.mark.parametrize("label", ["cheap", True, "nan", "inf", 1e300, [1, 2], {"a": 1}])

@@ -79,7 +79,7 @@ def test_a_column_of_text_that_is_nearly_all_gaps():
 
 
 WORKOUT = """
-import pathlib, resource, sys, duckdb, numpy as np
+import pathlib, sys, duckdb, numpy as np
 from scorewatch import Monitor
 from scorewatch.config import load_config
 from scorewatch.service.local import LocalService
@@ -107,7 +107,8 @@ service = LocalService(load_config(config), data_dir, lambda: now[0])
 service.kept_rows("m").tidy("m")
 service.close()
 assert duckdb.sql(f"SELECT count(*) FROM '{folder}/data/rows/pred*.parquet'").fetchall() == [(step - 1,)]
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
+# The peak that getrusage gives would include the parent's.
+print(int(pathlib.Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) // 1024)
 """
 
 

@@ -225,7 +225,7 @@ SEGMENTS = {
     "2026-01-29 00:00:00": pd.Series(pd.to_datetime(["2026-01-29"] * 6)),
     "2026-01": pd.Series(pd.period_range("2026-01", periods=1, freq="M").repeat(6)),
     "1.50": [Decimal("1.50")] * 6,
-    "1 day, 0:00:00": np.full(6, np.timedelta64(86_400 * 10**9, "ns")),
+    "86400": np.full(6, np.timedelta64(86_400 * 10**9, "ns")),
     "gold": [Tier.GOLD] * 6,
 }
 

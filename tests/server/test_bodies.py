@@ -51,7 +51,7 @@ def test_a_body_of_no_stated_length_is_cut_off_at_the_limit(server):
         ("erase", {"ids": [1] * 100_001}, "at most 100000"),
         ("erase", {"ids": ["a" * 100_000]}, "shorten it to 1024"),
         ("erase", {f"key{number}": 1 for number in range(50_000)}, "unknown key 'key0': use ids"),
-        ("alarms/acknowledge", {"x" * 100_000: 1}, "use version, kind, until, note"),
+        ("alarms/acknowledge", {"x" * 100_000: 1}, "use id, version, kind, until, note"),
     ],
 )
 def test_a_wrong_body_gets_a_short_error(server, route, body, words):
