@@ -77,7 +77,7 @@ def test_a_binary_model_agrees_with_scikit_learn_and_shows_names_as_text(sample,
         "Recall, observed",
         "Precision, corrected",
         "F1, corrected",
-        "ROC AUC",
+        "ROC AUC, corrected",
     ]
 
     # Misses are labelled late, so the newest labels flatter the model.
