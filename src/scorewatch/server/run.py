@@ -19,7 +19,6 @@ from scorewatch.service.base import Service
 
 _DRAIN_SECONDS = 20
 _BACKLOG = 2048
-_ALLOCATIONS_A_COLLECTION = 50_000
 # From glibc's malloc.h.
 _M_ARENA_MAX = -8
 
@@ -89,7 +88,6 @@ def share_one_heap() -> None:
 def run_until_stopped(service: Service, guard: Guard, reloader: Reloader, listener: socket.socket) -> None:
     # A batch of rows is thousands of short-lived dicts, and each full collection would walk every module.
     gc.freeze()
-    gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
     # uvicorn raises the signal again once it has drained; a clean stop should exit with 0.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):

@@ -4,8 +4,11 @@ ADWIN takes single values and buckets keep only sums, so each bucket is replayed
 above and below its mean, with the variance that the real ones had.
 """
 
+from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,18 +53,25 @@ def find_changes(
 def _first_alert(counts: Array, means: Array, variances: Array) -> int:
     if np.count_nonzero(counts) < 2:
         return -1
-    from river.drift import ADWIN  # Takes seconds to import.
-
     values = np.repeat(means, counts)
     spread = np.sqrt(max(np.average(variances, weights=counts), 0.0))
     values[::2] += spread
     values[1::2] -= spread
-    detector = ADWIN()
+    detector = _adwin()()
     for place, value in enumerate(values.tolist()):
         detector.update(value)
         if detector.drift_detected:
             return int(counts.cumsum().searchsorted(place, side="right"))
     return -1
+
+
+@cache
+def _adwin() -> Any:
+    """From its own module. Importing `river.drift` would load scipy.stats and river's data sets too."""
+    package: Any = find_spec("river.drift")
+    spec: Any = PathFinder.find_spec("river.drift.adwin", package.submodule_search_locations)
+    spec.loader.exec_module(module := module_from_spec(spec))
+    return module.ADWIN
 
 
 def _sharpest_edge(counts: Array, means: Array) -> int:

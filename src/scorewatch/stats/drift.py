@@ -1,7 +1,6 @@
 """Distances between two histograms over the same ordered bins."""
 
 import numpy as np
-from scipy.spatial.distance import jensenshannon
 from scipy.special import rel_entr
 
 from scorewatch.stats.arrays import Array
@@ -47,6 +46,8 @@ def psi_bounds(reference: Array, current: Array) -> tuple[Array, Array]:
 
 def jensen_shannon(reference: Array, current: Array) -> float:
     """In bits: 0 for equal shapes, 1 for disjoint ones. Neither histogram may be empty."""
+    from scipy.spatial.distance import jensenshannon  # Slow to import, and a start does not need it.
+
     # For equal shapes, rounding can leave scipy the root of a number just under 0.
     with np.errstate(invalid="ignore"):
         return float(np.nan_to_num(jensenshannon(reference, current, base=2)).clip(max=1))

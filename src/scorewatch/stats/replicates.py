@@ -8,7 +8,6 @@ would, with no derivative written down.
 import math
 
 import numpy as np
-from scipy.linalg import hadamard
 from scipy.special import expit, logit, stdtrit
 
 from scorewatch.stats.arrays import Array
@@ -18,7 +17,8 @@ REPLICATES = 32
 _STEP = 0.2
 # The variances that go in are themselves estimates, from about this many periods.
 _FREEDOM = 12
-_BALANCED = hadamard(REPLICATES)[:, 1:] * _STEP
+# Sylvester's construction.
+_BALANCED = (-1.0) ** np.bitwise_count(np.arange(REPLICATES)[:, None] & np.arange(1, REPLICATES)) * _STEP
 
 
 class Shocks:
