@@ -9,7 +9,8 @@ from typing import Any
 
 from prometheus_client.registry import Collector
 
-from scorewatch.analysis.reports.report import curves_of, full_report
+from scorewatch.analysis.reports.groups import report_by
+from scorewatch.analysis.reports.report import curves_of
 from scorewatch.analysis.reports.summary import summary_of
 from scorewatch.config import ConfigSource, load_config
 from scorewatch.counts.scope import Query, read_query
@@ -143,7 +144,7 @@ _ANSWERS: dict[Route[Any], Callable[..., Any]] = {
     routes.MODELS: lambda service, *_: list(map(summary_of, service.snapshots())),
     routes.ALARMS: lambda service, model, _: service.alarms(model),
     routes.ALARM_HISTORY: lambda service, model, _: service.alarm_history(model),
-    routes.REPORT: lambda service, model, query: full_report(service.snapshot(model), query),
+    routes.REPORT: lambda service, model, query, by: report_by(service.snapshot(model), query, by),
     routes.HISTORY: lambda service, model, query, step: service.history(model, query, step),
     routes.CURVES: lambda service, model, query: curves_of(service.snapshot(model), query),
     routes.ACCEPT: lambda service, model, _, **body: service.actions.accept(model, **body),

@@ -29,16 +29,29 @@ def number(value: float | None) -> float:
 
 
 def report_frame(report: Plain) -> Any:
-    groups: list[tuple[str, str | None, Plain]] = [(basis, None, report[basis]) for basis in _BASES]
-    groups += [("drift", None, report["drift"])]
-    groups += [("corrected", name, metrics) for name, metrics in report["classes"].items()]
-    rows = [
-        {"basis": basis, "class_name": name, "metric": metric}
+    """It has the column `group` only if the report was asked for by a segment."""
+    rows = _report_rows(report) + _metric_rows("ratio", None, report["ratios"])
+    for value, group in report["groups"].items():
+        rows += [row | {"group": value} for row in _report_rows(group)]
+    return frame(rows, ["basis", "metric", "class_name", "value", "low", "high"])
+
+
+def _report_rows(report: Plain) -> list[dict[str, Any]]:
+    parts: list[tuple[str, str | None, Plain]] = [
+        (basis, None, report[basis]) for basis in (*_BASES, "drift")
+    ]
+    parts += [("corrected", name, metrics) for name, metrics in report["classes"].items()]
+    if report["selection_rate"]:
+        parts.append(("corrected", None, {"selection_rate": report["selection_rate"]}))
+    return [row for part in parts for row in _metric_rows(*part)]
+
+
+def _metric_rows(basis: str, class_name: str | None, metrics: Plain) -> list[dict[str, Any]]:
+    return [
+        {"basis": basis, "class_name": class_name, "metric": metric}
         | {key: number(found.get(key)) for key in ("value", "low", "high")}
-        for basis, name, metrics in groups
         for metric, found in metrics.items()
     ]
-    return frame(rows, ["basis", "metric", "class_name", "value", "low", "high"])
 
 
 def history_frame(history: Plain) -> Any:
@@ -88,6 +101,7 @@ def report_html(report: Plain) -> str:
         '<div style="display:flex;flex-wrap:wrap;gap:24px;align-items:flex-start">',
         _metrics_table(report),
         _matrix(report["confusion"]),
+        _ratios_table(report),
         "</div>",
         *(f'<div style="opacity:.75;font-size:90%">{escape(note)}</div>' for note in report["notes"]),
     ]
@@ -106,6 +120,15 @@ def _metrics_table(report: Plain) -> str:
         for name in report["metrics"]
     ]
     return _table(["", *bases], rows) if rows else ""
+
+
+def _ratios_table(report: Plain) -> str:
+    rows = [
+        [_cell(escape(name), "th"), _cell(_reading(own))]
+        + [_cell(escape(own.get(end, ""))) for end in ("lowest", "highest")]
+        for name, own in report["ratios"].items()
+    ]
+    return _table([f"by {report['by']}", "ratio", "lowest", "highest"], rows) if rows else ""
 
 
 def _reading(metric: Plain | None) -> str:

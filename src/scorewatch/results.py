@@ -38,6 +38,13 @@ UNDEFINED = Metric(None)
 Metrics = dict[str, Metric]
 
 
+class GroupRatio(Metric, frozen=True):
+    """A rate in the group where it is `lowest`, over that in the group where it is `highest`."""
+
+    lowest: str | None = None
+    highest: str | None = None
+
+
 class ModelWarning(TypedDict):
     """A sign that a value may mislead. The message has the evidence and the way out."""
 
@@ -75,6 +82,12 @@ class Report(_Result, frozen=True, kw_only=True):
     drift: Metrics = {}
     classes: dict[str, Metrics] = {}
     features: dict[str, Metrics] = {}
+    # With `by`: each value's report, and each rate's ratio between them. A binary model's reports then also
+    # have the share of all their decisions that were positive.
+    by: str | None = None
+    groups: dict[str, "Report"] = {}
+    ratios: dict[str, GroupRatio] = {}
+    selection_rate: Metric | None = None
     versions: list[str] = []
     # The one that is set, or else the one that was learned.
     horizon: str | None = None
@@ -82,7 +95,7 @@ class Report(_Result, frozen=True, kw_only=True):
     warnings: list[ModelWarning] = []
 
     def to_frame(self) -> Any:
-        """A pandas frame with a row for each metric on each basis, and for each class."""
+        """A pandas frame with a row for each metric on each basis, and for each class, group and ratio."""
         return notebook.report_frame(self.to_dict())
 
     def _repr_html_(self) -> str:

@@ -37,6 +37,9 @@ def evaluate(
         str | None,
         typer.Option("--every", metavar="PERIOD", help="Also report on each period, such as 1d or 1mo."),
     ] = None,
+    by: Annotated[
+        str | None, typer.Option("--by", metavar="COLUMN", help="Compare its values, with each rate's ratio.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
     html: Annotated[
         Path | None,
@@ -81,6 +84,7 @@ def evaluate(
             chunk_rows=chunk and min(chunk, sys.maxsize),
             step=None if every is None else read_step(every, "--every"),
             always_chunk=html is not None,
+            by=by,
         )
         # Before anything is printed, which ends the command if its reader has gone, as in `| head`.
         if html:

@@ -59,6 +59,7 @@ def evaluate(
     labels: Any = None,
     chunk: int | None = None,
     every: str | None = None,
+    by: str | None = None,
     html: str | os.PathLike[str] | None = None,
     config: ConfigSource = None,
     model: str | None = None,
@@ -92,6 +93,7 @@ def evaluate(
             chunk_rows=chunk,
             step=None if every is None else read_step(every, "every"),
             always_chunk=True,
+            by=None if by is None else str(by),
         )
     except FileError as error:
         hint = ". In Python, a flag such as --label-id is the keyword label_id" * ("--" in str(error))

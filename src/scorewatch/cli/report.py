@@ -17,6 +17,7 @@ def report(
     end: Annotated[str | None, typer.Option(help=_TIME)] = None,
     model_version: Annotated[str | None, typer.Option(help="Default: all versions, pooled.")] = None,
     segment: Annotated[list[str] | None, typer.Option(metavar="NAME:VALUE", help="May be repeated.")] = None,
+    by: Annotated[str | None, typer.Option(metavar="SEGMENT", help="Also compare its values.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
     url: ServerUrl = None,
 ) -> None:
@@ -27,7 +28,7 @@ def report(
     from scorewatch.results import Alarm, Report
     from scorewatch.sdk.transport import Transport, model_path
 
-    given = [("window", window), ("start", start), ("end", end), ("version", model_version)]
+    given = [("window", window), ("start", start), ("end", end), ("version", model_version), ("by", by)]
     query = [(name, value) for name, value in given if value is not None]
     query += [("segment", pair) for pair in segment or ()]
     server = Transport(url, timeout=60)

@@ -16,6 +16,8 @@ _MOST_MATRIX_CLASSES = 12
 _FEATURE_COLUMNS = ("impact", "psi", "mean", "missing_rate")
 _CLASS_COLUMNS = ("precision", "recall", "f1", "roc_auc")
 
+_GROUP_COLUMNS = 4
+
 
 def plain_text(text: object, style: str = "") -> Text:
     return Text(printable(str(text)), style)
@@ -93,6 +95,7 @@ def print_report(report: Report, console: Console, alarms: Sequence[Alarm] | Non
     _print_other_bases(report, console)
     _print_confusion(report, console)
     _print_classes(report, console)
+    _print_groups(report, console)
     rows = [[name, number(metric.value)] for name, metric in report.drift.items() if metric.value is not None]
     print_table(console, ["drift", "value"], rows)
     _print_features(report, console)
@@ -148,6 +151,27 @@ def _print_classes(report: Report, console: Console) -> None:
     print_table(
         console, ["class", "labels", *_CLASS_COLUMNS], rows, caption if len(support) > len(rows) else ""
     )
+
+
+def _print_groups(report: Report, console: Console) -> None:
+    def shown(group: Report, key: str) -> str:
+        own = group.selection_rate if key == "selection_rate" else group.metrics.get(key)
+        return number((own or UNDEFINED).value)
+
+    groups, keys = report.groups, list(report.ratios)[:_GROUP_COLUMNS]
+    busiest = set(sorted(groups, key=lambda value: -groups[value].counts["predictions"])[:_MOST_ROWS])
+    rows = [
+        [value, f"{own.counts['predictions']:,}", *(shown(own, key) for key in keys)]
+        for value, own in groups.items()
+        if value in busiest
+    ]
+    caption = f"The {len(rows)} busiest of {len(groups):,} groups; --json has all."
+    print_table(console, [report.by or "", "predictions", *keys], rows, caption * (len(groups) > len(rows)))
+    rows = [
+        [key, number(own.value), interval(own), own.lowest or "", own.highest or ""]
+        for key, own in report.ratios.items()
+    ]
+    print_table(console, ["lowest over highest", "ratio", "95% interval", "lowest", "highest"], rows)
 
 
 def _print_features(report: Report, console: Console) -> None:

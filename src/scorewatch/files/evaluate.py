@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from scorewatch.analysis.correction.answer import answer_of
 from scorewatch.analysis.features import Side, feature_metrics, side_of
+from scorewatch.analysis.reports.groups import groups_of, with_groups
 from scorewatch.analysis.reports.report import plain_report, versions_in, with_answer
-from scorewatch.analysis.reports.segments import segments_of
 from scorewatch.analysis.warnings import warnings_in
 from scorewatch.config import Config, ModelSettings, load_config
 from scorewatch.counts.features import FeatureCounts, summed
@@ -21,7 +21,6 @@ from scorewatch.counts.scope import Query, Scope, scope_of
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.steps import Step
 from scorewatch.counts.tables import LABELLED
-from scorewatch.counts.totals import Totals
 from scorewatch.errors import ConfigError
 from scorewatch.events import OTHER, shown
 from scorewatch.files.checks import check_labels_meet
@@ -81,11 +80,15 @@ def evaluate_files(
     chunk_rows: int | None = None,
     step: Step | None = None,
     always_chunk: bool = False,
+    by: str | None = None,
 ) -> FileReport:
     """`options` override the model's settings. With `always_chunk`, a size is chosen if none is given."""
     settings = config.model(name)
     output = output_of(settings.declared_task)
     options = options.over(output, settings.classes or (), settings.positive, settings.score_type)
+    if by is not None:
+        options = dataclasses.replace(options, segments=(*options.segments, by))
+        by = by.strip().removeprefix("segments.")
     now = math.floor(time.time())
     with open_log(sources, options, findings, needs_both=True) as log:
         if step and not log.main.roles.timestamp:
@@ -109,7 +112,12 @@ def evaluate_files(
             timed = counter.count(progress)
             # At the log's last moment, when its newest predictions were still waiting for labels.
             timed = dataclasses.replace(timed, now=min(timed.now, now))
-    return _with_corrected(found, timed)
+    corrected = _with_corrected(found, timed)
+    if by is None:
+        return corrected
+    scope = scope_of(timed if timed and corrected is not found else found.snapshot, Query())
+    segments = {name: own for name, own in found.segments.items() if name != by}
+    return dataclasses.replace(corrected, report=with_groups(corrected.report, scope, by), segments=segments)
 
 
 def _with_corrected(found: FileReport, snapshot: Snapshot | None) -> FileReport:
@@ -222,7 +230,7 @@ def _reports(counted: Snapshot, chunker: Chunker, findings: Findings) -> FileRep
         version: _part(scope_of(snapshot, Query(version=version)), whole, [version])
         for version in (versions if len(versions) > 1 else ())
     }
-    segments = {name: _segment_reports(scope, name, whole) for name in snapshot.slices.segment_names}
+    segments = {name: groups_of(scope, name) for name in snapshot.slices.segment_names}
     pooled = f"{len(whole.versions)} versions are pooled here, and also reported one by one."
     # A file has no reference period, so of its features only the mean and the missing rate are defined.
     inputs, nothing = side_of(scope), Side(FeatureCounts(), 0)
@@ -237,19 +245,9 @@ def _reports(counted: Snapshot, chunker: Chunker, findings: Findings) -> FileRep
     return FileReport(snapshot, whole, chunks, segments, by_version, findings)
 
 
-def _part(scope: Scope, whole: Report, versions: list[str], totals: Totals | None = None) -> Report:
+def _part(scope: Scope, whole: Report, versions: list[str]) -> Report:
     """The report of some of a file's predictions. Warnings are given once, for the whole file."""
     task = task_of(scope.snapshot)
     assert task
-    report = with_answer(whole, answer_of(scope, task, totals), totals or scope.totals)
+    report = with_answer(whole, answer_of(scope, task), scope.totals)
     return replace(report, versions=versions)
-
-
-def _segment_reports(scope: Scope, name: str, whole: Report) -> dict[str, Report]:
-    """All values in one pass over the counts, where a report of each would make one each."""
-    slices, reports = scope.snapshot.slices, {}
-    values, groups = slices.by_segment(name)
-    for value, part, totals in segments_of(scope, name, [each for each in values if each != OTHER]):
-        codes = np.unique(slices.version_codes[groups == values.index(value)]).tolist()
-        reports[value] = _part(part, whole, sorted(str(slices.version_names[at]) for at in codes), totals)
-    return reports

@@ -108,9 +108,13 @@ class Calls(ABC):
         end: Time | None = None,
         version: Any = None,
         segments: Mapping[str, Any] | None = None,
+        by: str | None = None,
     ) -> Report:
-        """The metrics. With no range it covers all that is retained; with no version it pools them."""
-        return self._call(routes.REPORT, model, Filters(window, start, end, version, segments))
+        """The metrics. With no range it covers all that is retained; with no version it pools them.
+
+        `by` names a segment, and adds each value's report as `groups`, and the `ratios` between them.
+        """
+        return self._call(routes.REPORT, model, Filters(window, start, end, version, segments), by=by)
 
     def history(
         self,

@@ -99,6 +99,7 @@ _SPELLINGS: dict[str, Callable[[object, str], str]] = {
     "end": _time,
     "until": lambda value, field: (_duration if isinstance(value, str | timedelta) else _time)(value, field),
     "version": events.name_text,
+    "by": events.name_text,
 }
 
 

@@ -6,7 +6,8 @@ from fastapi import APIRouter, Response
 from fastapi import Query as Parameter
 from fastapi.responses import StreamingResponse
 
-from scorewatch.analysis.reports.report import curves_of, full_report
+from scorewatch.analysis.reports.groups import report_by
+from scorewatch.analysis.reports.report import curves_of
 from scorewatch.analysis.reports.summary import summary_of
 from scorewatch.results import Alarm, AlarmEvent, Curves, History, ModelSummary, Report
 from scorewatch.server.access import by_team, readable
@@ -43,9 +44,14 @@ def alarm_history(service: ServiceDep, audience: AudienceDep, model: str | None 
 
 @router.get(f"{MODEL_PATH}/report", responses=replies(Report, 404))
 @readable
-def report(model: ModelName, query: QueryDep, service: ServiceDep) -> Response:
+def report(
+    model: ModelName,
+    query: QueryDep,
+    service: ServiceDep,
+    by: Annotated[str | None, Parameter(description="A segment, whose values are compared.")] = None,
+) -> Response:
     """Counts and metrics on every basis. With no range, all that is retained."""
-    return json_reply(full_report(service.snapshot(model), query))
+    return json_reply(report_by(service.snapshot(model), query, by))
 
 
 @router.get(f"{MODEL_PATH}/curves", responses=replies(Curves, 404))

@@ -30,22 +30,25 @@ class _HasCurves(Protocol):
     def curves(self, scope: Scope, expected: Totals | None) -> Curves: ...
 
 
-def plain_report(scope: Scope) -> Report:
-    """With no basis but the corrected and the observed, and no drift."""
-    snapshot, task = scope.snapshot, task_of(scope.snapshot)
-    answer = answer_of(scope, task) if task else Answer(Evaluation({}), Evaluation({}), {})
-    report = Report(
+def blank_report(scope: Scope) -> Report:
+    snapshot = scope.snapshot
+    return Report(
         model=snapshot.model,
-        task=task.name if task else None,
+        task=snapshot.schema.task if snapshot.schema else None,
         start=as_datetime(scope.start),
         end=as_datetime(scope.end),
         counts={},
         confusion={},
         metrics={},
-        versions=versions_in(scope),
         horizon=snapshot.horizon.text,
-        warnings=warnings_in(scope),
     )
+
+
+def plain_report(scope: Scope) -> Report:
+    """With no basis but the corrected and the observed, and no drift."""
+    snapshot, task = scope.snapshot, task_of(scope.snapshot)
+    answer = answer_of(scope, task) if task else Answer(Evaluation({}), Evaluation({}), {})
+    report = replace(blank_report(scope), versions=versions_in(scope), warnings=warnings_in(scope))
     report = with_answer(report, answer, scope.totals)
     return replace(report, notes=[*snapshot.notes, *_scope_notes(scope, report.counts), *report.notes])
 
@@ -130,7 +133,7 @@ def versions_in(scope: Scope) -> list[str]:
     return sorted(slices.version_names[code] or "" for code in np.flatnonzero(predictions).tolist())
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
     return (", ".join(map(shown, names[:_MOST_LISTED])) or "no value") + more
 
@@ -149,8 +152,8 @@ def _scope_notes(scope: Scope, counts: dict[str, int]) -> list[str]:
     elif not scope.with_shadows.mask.any():
         known = {"version": sorted(filter(None, slices.version_names))}
         known |= {name: slices.by_segment(name)[0] for name in scope.query.segments}
-        listed = "; ".join(f"{shown(name)} has {_listed(values)}" for name, values in known.items())
-        notes.append(f"No prediction has this version and these segment values: {listed}.")
+        told = "; ".join(f"{shown(name)} has {listed(values)}" for name, values in known.items())
+        notes.append(f"No prediction has this version and these segment values: {told}.")
     elif not counts["predictions"]:
         notes.append("No prediction was made in this range.")
     elif not counts["labelled"] + counts["defaulted"]:
