@@ -149,6 +149,7 @@ _ANSWERS: dict[Route[Any], Callable[..., Any]] = {
     routes.CURVES: lambda service, model, query: curves_of(service.snapshot(model), query),
     routes.ACCEPT: lambda service, model, _, **body: service.actions.accept(model, **body),
     routes.ACKNOWLEDGE: lambda service, model, _, **body: service.actions.acknowledge(model, **body),
+    routes.UNACKNOWLEDGE: lambda service, model, _, **body: service.actions.unacknowledge(model, **body),
     routes.DELETE_EVENTS: lambda service, model, query: {"deleted": service.delete_events(model, query)},
     routes.DELETE_MODEL: lambda service, model, _: service.delete_model(model),
     routes.ROWS: lambda service, model, query, **rest: Investigation(service, model).rows(query, **rest),

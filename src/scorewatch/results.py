@@ -133,6 +133,9 @@ class Alarm(_Result, frozen=True, kw_only=True):
     reference_end: datetime | None = None
     # Someone has taken it on, so it pages no one for now.
     acknowledged: bool = False
+    acknowledged_until: datetime | None = None
+    # The version that it fired for, once the fall has outlasted that and `version` is None.
+    first_version: str | None = None
     # The team that owns the model now.
     team: str | None = None
 

@@ -33,3 +33,32 @@ def test_an_id_names_one_of_several_alarms_of_one_version_and_kind(monitor):
     with pytest.raises(InvalidQuery, match="leave id out"):
         monitor.accept_alarms("m", id=second.id, version="default", retire=True)
     assert [own.id for own in monitor.alarms("m")] == [second.id]
+
+
+FLOOR = {"defaults": {"alarms": {"recall_floor": 0.9, "stall_after": "30d"}}}
+
+
+def log_two_bad_versions(target):
+    target.log_predictions("m", range(400), score=[0.9, 0.2] * 200, version=["a"] * 200 + ["b"] * 200)
+    target.log_labels("m", range(400), 1)
+
+
+def test_an_acknowledgement_is_extended_and_undone_across_restarts(tmp_path):
+    clock = Clock()
+    with Monitor(FLOOR, tmp_path, clock=clock) as monitor:
+        log_two_bad_versions(monitor)
+        first, second = monitor.acknowledge("m", until="1h", note="Retraining.")
+        (extended,) = monitor.acknowledge("m", id=first.id, until="4h")
+        assert extended.acknowledged_until.timestamp() == clock.now + 4 * HOUR
+    clock.now += 2 * HOUR
+    with Monitor(FLOOR, tmp_path, clock=clock) as monitor:
+        assert [own.acknowledged_until for own in monitor.alarms("m")] == [extended.acknowledged_until, None]
+        assert monitor.unacknowledge("m", id=second.id) == []
+        assert [own.id for own in monitor.unacknowledge("m", note="Off shift.")] == [first.id]
+        assert not any(own.acknowledged or own.acknowledged_until for own in monitor.alarms("m"))
+        assert [(own.status, own.note) for own in monitor.alarm_history("m") if own.alarm.id == first.id] == [
+            ("firing", None),
+            ("acknowledged", "Retraining."),
+            ("acknowledged", "Retraining."),
+            ("firing", "Its acknowledgement was undone. Off shift."),
+        ]

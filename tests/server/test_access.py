@@ -25,6 +25,7 @@ NEEDS = {
     "POST /v1/models/{model}/alarms/accept": "full",
     "DELETE /v1/models/{model}": "full",
     "POST /v1/models/{model}/alarms/acknowledge": "full",
+    "POST /v1/models/{model}/alarms/unacknowledge": "full",
     "DELETE /v1/models/{model}/events": "full",
     "POST /v1/config/reload": "full",
     "POST /v1/config/check": "full",

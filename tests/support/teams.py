@@ -44,6 +44,7 @@ ROUTES = {
     "GET /v1/models/{model}/curves": "own",
     "GET /v1/models/{model}/history": "own",
     "POST /v1/models/{model}/alarms/acknowledge": "own",
+    "POST /v1/models/{model}/alarms/unacknowledge": "own",
     "POST /v1/models/{model}/alarms/accept": "own",
     "GET /v1/models/{model}/rows": "own",
     "GET /v1/models/{model}/export": "own",

@@ -1,11 +1,17 @@
-"""`scorewatch alarms`."""
+"""`scorewatch alarms`, and the commands that answer one."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from scorewatch.cli.options import ServerUrl
+
+Model = Annotated[str, typer.Argument(metavar="MODEL")]
+Id = Annotated[str | None, typer.Option("--id", metavar="ID", help="One alarm. Default: all that fire.")]
+Version = Annotated[str | None, typer.Option(metavar="NAME", help="Only this version's alarms.")]
+Kind = Annotated[str | None, typer.Option(metavar="NAME", help="Only this kind, such as recall_drop.")]
+Note = Annotated[str | None, typer.Option(metavar="TEXT", help="For the history.")]
 
 
 def alarms(
@@ -38,3 +44,52 @@ def alarms(
         print("\n".join(lines) or "No alarm has fired.")
     else:
         print_alarms(firing, Console())
+
+
+def acknowledge(
+    model: Model,
+    id: Id = None,
+    version: Version = None,
+    kind: Kind = None,
+    until: Annotated[str | None, typer.Option(metavar="WHEN", help="A time, or such as 4h.")] = None,
+    note: Note = None,
+    url: ServerUrl = None,
+) -> None:
+    """Stop the paging for alarms, until they worsen. Run it again to extend that."""
+    _answer(
+        url, "acknowledge", "Acknowledged", model, id=id, version=version, kind=kind, until=until, note=note
+    )
+
+
+def unacknowledge(
+    model: Model,
+    id: Id = None,
+    version: Version = None,
+    kind: Kind = None,
+    note: Note = None,
+    url: ServerUrl = None,
+) -> None:
+    """Let acknowledged alarms page again."""
+    _answer(url, "unacknowledge", "Paging again", model, id=id, version=version, kind=kind, note=note)
+
+
+def accept(
+    model: Model,
+    id: Id = None,
+    version: Version = None,
+    kind: Kind = None,
+    retire: Annotated[bool, typer.Option("--retire", help="Stop watching --version instead.")] = False,
+    url: ServerUrl = None,
+) -> None:
+    """End alarms, and take the present level as the reference."""
+    _answer(url, "accept_alarms", "Ended", model, id=id, version=version, kind=kind, retire=retire)
+
+
+def _answer(url: str | None, call: str, done: str, model: str, **options: Any) -> None:
+    from scorewatch.events import printable
+    from scorewatch.sdk.client import Client
+
+    with Client(url, timeout=60) as client:
+        changed = getattr(client, call)(model, **options)
+    lines = [printable(f"{done}: {alarm.kind} {alarm.id}. {alarm.message}") for alarm in changed]
+    print("\n".join(lines) or "No alarm was changed.")

@@ -55,18 +55,17 @@ def add_alarms(samples: Samples, status: ModelStatus) -> None:
     def labels_of(version: str | None) -> dict[str, str]:
         return {"model": model} if version is None else {"model": model, "model_version": version}
 
-    # The first of several of one kind speaks for them, so that a rule can join these series one to one.
-    firing = {(alarm.version, alarm.kind): alarm for alarm in reversed(status.firing)}
-    paging = {(alarm.version, alarm.kind) for alarm in status.firing if not alarm.acknowledged}
+    # An alarm keeps the version that it fired for, as an alert with other labels would page again.
+    firing: dict[tuple[str | None, str], list[Alarm]] = {}
+    for own in status.firing:
+        firing.setdefault((own.first_version or own.version, own.kind), []).append(own)
     for version, kind in dict.fromkeys([*status.watched, *firing]):
-        labels = {**labels_of(version), "kind": kind}
-        alarm = firing.get((version, kind))
-        samples.add(catalogue.ALARM, labels, int(alarm is not None))
-        if alarm:
-            samples.add(catalogue.ALARM_ACKNOWLEDGED, labels, int((version, kind) not in paging))
-            falls = sum(
-                own.escalations for own in status.firing if (own.version, own.kind) == (version, kind)
-            )
+        labels, alarms = {**labels_of(version), "kind": kind}, firing.get((version, kind), [])
+        samples.add(catalogue.ALARM, labels, int(bool(alarms)))
+        # The first of several of one kind speaks for them, so that a rule can join these series one to one.
+        for alarm in alarms[:1]:
+            samples.add(catalogue.ALARM_ACKNOWLEDGED, labels, int(all(own.acknowledged for own in alarms)))
+            falls = sum(own.escalations for own in alarms)
             numbers = map(str, range(1, falls + 1)[-_FURTHER_FALLS_EXPORTED:])
             samples.add_each(catalogue.ALARM_FURTHER_FALL, labels, "number", dict.fromkeys(numbers, 1))
             labels = {**labels, "where": _where(alarm)}

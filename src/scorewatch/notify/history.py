@@ -26,8 +26,8 @@ AlarmKey = tuple[str | None, ...]
 
 
 def key_of(alarm: Alarm) -> AlarmKey:
-    """What makes two readings the same alarm. Its segment and numbers may change while it fires."""
-    return alarm.version, alarm.kind, alarm.class_name, alarm.feature
+    """What makes two readings the same alarm. Its segment, numbers and version may change."""
+    return alarm.first_version or alarm.version, alarm.kind, alarm.class_name, alarm.feature
 
 
 def new_id(alarm: Alarm, origin: object, taken: Collection[str] = ()) -> str:
@@ -40,6 +40,10 @@ def new_id(alarm: Alarm, origin: object, taken: Collection[str] = ()) -> str:
     )
     ids = (hashlib.sha256(seed.encode()).hexdigest()[:16] for seed in seeds)
     return next(id for id in ids if id not in taken)
+
+
+def paging(alarm: Alarm) -> Alarm:
+    return replace(alarm, acknowledged=False, acknowledged_until=None)
 
 
 class Ending(NamedTuple):
@@ -72,9 +76,11 @@ class AlarmHistory(Struct, frozen=True, omit_defaults=True):
 
     def marked(self, alarms: Iterable[Alarm], origin: object, taken: Collection[str] = ()) -> list[Alarm]:
         """The alarms, each with its `id`, and with `acknowledged` set as it stands."""
-        known = {key_of(event.alarm): event.alarm for event in self.firing}
+        known = {key_of(event.alarm): event for event in self.firing}
         return [
-            replace(alarm, id=last.id, acknowledged=last.acknowledged)
+            replace(
+                alarm, id=last.alarm.id, acknowledged=last.alarm.acknowledged, acknowledged_until=last.until
+            )
             if (last := known.get(key_of(alarm)))
             else replace(alarm, id=new_id(alarm, origin, self.ids.union(taken)))
             for alarm in alarms
@@ -99,7 +105,7 @@ class AlarmHistory(Struct, frozen=True, omit_defaults=True):
         before, time = {key_of(event.alarm): event for event in self.firing}, as_time(now)
         events = []
         for marked in alarms:
-            alarm, last = replace(marked, acknowledged=False), before.pop(key_of(marked), None)
+            alarm, last = paging(marked), before.pop(key_of(marked), None)
             if last is None:
                 events.append(AlarmEvent(time=time, status="firing", alarm=alarm))
             elif alarm.escalations > last.alarm.escalations:
@@ -107,7 +113,7 @@ class AlarmHistory(Struct, frozen=True, omit_defaults=True):
             elif last.until is not None and last.until.timestamp() <= now:
                 note = "Its acknowledgement has run out."
                 events.append(AlarmEvent(time=time, status="firing", alarm=alarm, note=note))
-        ended = (replace(last.alarm, acknowledged=False) for last in before.values())
+        ended = (paging(last.alarm) for last in before.values())
         return [
             AlarmEvent(time=time, status=ending.status, alarm=own, note=ending.note) for own in ended
         ] + events
@@ -140,15 +146,15 @@ class AlarmHistory(Struct, frozen=True, omit_defaults=True):
         """
         if self.unsent.keys() == names.keys():
             return self
-        paging = tuple(event for event in self.firing if event.status != "acknowledged")
+        loud = tuple(event for event in self.firing if event.status != "acknowledged")
         gone, unsent = [key for key in self.unsent if key not in names], {}
         for key, name in names.items():
             setting = key.partition("/")[0]
             old = next((own for own in gone if own.partition("/")[0] == setting), None)
             if key in self.unsent or old is None:
-                unsent[key] = self.unsent.get(key, paging)
+                unsent[key] = self.unsent.get(key, loud)
                 continue
-            unsent[key] = (*(event for event in paging if name in event.undelivered), *self.unsent[old])
+            unsent[key] = (*(event for event in loud if name in event.undelivered), *self.unsent[old])
             # A key with no channel stood for all the channels of its setting.
             if old != setting:
                 gone.remove(old)

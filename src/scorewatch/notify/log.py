@@ -14,7 +14,7 @@ from scorewatch.analysis.alarms.kinds import LABELS_STALLED, PREDICTIONS_STALLED
 from scorewatch.config import Config
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.errors import ScorewatchError
-from scorewatch.notify.history import MOST_EVENTS, AlarmHistory, Ending, as_time
+from scorewatch.notify.history import MOST_EVENTS, AlarmHistory, Ending, as_time, paging
 from scorewatch.notify.messages import describe, notification_of
 from scorewatch.notify.notifier import Notifier, Unsent
 from scorewatch.results import Alarm, AlarmEvent
@@ -85,12 +85,26 @@ class AlarmLog:
     def acknowledge(
         self, snapshot: Snapshot, alarms: Sequence[Alarm], until: float | None, note: str | None
     ) -> list[Alarm]:
-        quiet = [replace(alarm, acknowledged=True) for alarm in alarms]
+        """One that is acknowledged already gets the new end, and keeps its note unless there is another."""
         time, end = as_time(snapshot.now), None if until is None else as_time(until)
-        events = [AlarmEvent(time=time, status="acknowledged", alarm=x, note=note, until=end) for x in quiet]
+        quiet = [replace(alarm, acknowledged=True, acknowledged_until=end) for alarm in alarms]
         with self._opened(snapshot) as own:
+            notes = {last.alarm.id: last.note for last in own.history.firing if last.alarm.acknowledged}
+            events = [
+                AlarmEvent(time=time, status="acknowledged", alarm=x, note=note or notes.get(x.id), until=end)
+                for x in quiet
+            ]
             self._record(own, snapshot, events, must_store=True)
         return quiet
+
+    def unacknowledge(self, snapshot: Snapshot, alarms: Sequence[Alarm], note: str | None) -> list[Alarm]:
+        """Those that were acknowledged page again, as when an acknowledgement runs out."""
+        undone = [paging(alarm) for alarm in alarms if alarm.acknowledged]
+        note = f"Its acknowledgement was undone. {note or ''}".strip()
+        events = [AlarmEvent(time=as_time(snapshot.now), status="firing", alarm=x, note=note) for x in undone]
+        with self._opened(snapshot) as own:
+            self._record(own, snapshot, events, must_store=True)
+        return undone
 
     def firing(self, snapshot: Snapshot) -> list[Alarm]:
         """As they were when each last changed."""

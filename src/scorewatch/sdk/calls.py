@@ -191,9 +191,23 @@ class Calls(ABC):
         """Stop the paging for alarms that fire, until they worsen or `until`: a time, or such as "4h".
 
         `id` names one alarm. They stay listed, and their references do not move. Returns them.
+        Call it again to extend an acknowledgement.
         """
         body = {"version": _version(version), "kind": plain(kind), "until": until, "note": plain(note)}
         return self._call(routes.ACKNOWLEDGE, model, id=plain(id), **body)
+
+    def unacknowledge(
+        self,
+        model: str,
+        *,
+        id: str | None = None,
+        version: Any = None,
+        kind: str | None = None,
+        note: str | None = None,
+    ) -> list[Alarm]:
+        """Undo acknowledgements. Returns the alarms that page again."""
+        body = {"version": _version(version), "kind": plain(kind), "note": plain(note)}
+        return self._call(routes.UNACKNOWLEDGE, model, id=plain(id), **body)
 
     def delete_events(
         self, model: str, *, version: Any = None, start: Time | None = None, end: Time | None = None

@@ -33,6 +33,10 @@ class AcceptBody(_AlarmFilter):
     )
 
 
+class NotedBody(_AlarmFilter):
+    note: str | None = Field(default=None, description="For the history.")
+
+
 class AcknowledgeBody(_AlarmFilter):
     until: str | float | None = Field(default=None, description="A time, or a duration such as 4h.")
     note: str | None = Field(default=None, description="For the history.")
@@ -72,6 +76,14 @@ def acknowledge(model: ModelName, service: ServiceDep, body: AcknowledgeBody | N
     return json_reply(
         service.actions.acknowledge(model, body.version, body.kind, body.until, body.note, body.id)
     )
+
+
+@router.post(f"{MODEL_PATH}/alarms/unacknowledge", responses=replies(list[Alarm], 404, 408, 413, 429))
+@operable
+def unacknowledge(model: ModelName, service: ServiceDep, body: NotedBody | None = None) -> Response:
+    """Undo acknowledgements. Returns the alarms that page again."""
+    body = body or NotedBody()
+    return json_reply(service.actions.unacknowledge(model, body.version, body.kind, body.note, body.id))
 
 
 @router.delete(f"{MODEL_PATH}/events", responses=replies(Deleted, 404, 429))

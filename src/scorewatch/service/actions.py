@@ -47,6 +47,14 @@ class Actions:
             end, chosen = _read_until(until, status.snapshot.now), _matching(status, version, kind, id)
             return self._evaluator.alarm_log.acknowledge(status.snapshot, chosen, end, _read_note(note))
 
+    def unacknowledge(
+        self, model: str, version: str | None, kind: str | None, note: object, id: str | None
+    ) -> list[Alarm]:
+        with self._evaluator.changing(model) as (status, alarms, _):
+            check_filter(status.snapshot, alarms, version, kind)
+            chosen = _matching(status, version, kind, id)
+            return self._evaluator.alarm_log.unacknowledge(status.snapshot, chosen, _read_note(note))
+
 
 def _matching(status: ModelStatus, version: str | None, kind: str | None, id: str | None) -> list[Alarm]:
     found = [own for own in status.firing if version in (None, own.version) and kind in (None, own.kind)]

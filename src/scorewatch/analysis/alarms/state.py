@@ -62,6 +62,11 @@ class Firing(Struct, frozen=True, omit_defaults=True, kw_only=True):
     # Accepted by an operator, for kinds that have no level to move. It is not listed, and clears as usual.
     muted: bool = False
 
+    # For the model's alarm: the version that it fired for, if it has outlasted one.
+    first_version: str | None = None
+    # For a version's alarm: another version has held up beside it.
+    is_cause: bool = False
+
     # For a fall: the reference period, and the most trials that it and the fallen period have had.
     reference_from: float | None = None
     reference_to: float | None = None
