@@ -17,6 +17,7 @@ import numpy as np
 from prometheus_client import CollectorRegistry, Counter
 
 from scorewatch import Client
+from scorewatch.events.buffers import MEDIA_TYPE, decode_columns, has_buffers
 
 CALLS = 100_000
 ROUNDS = 9
@@ -30,13 +31,16 @@ class Sink(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        if body.startswith(b"["):
+        if has_buffers(body):
+            events = len(decode_columns(body)["id"])
+        elif body.startswith(b"["):
             events = len(msgspec.json.decode(body, type=list[msgspec.Raw]))
         else:
             events = len(msgspec.json.decode(body)["columns"]["id"])
         reply = msgspec.json.encode({"accepted": events, "duplicates": 0, "rejected": []})
         self.send_response(200)
         self.send_header("Content-Length", str(len(reply)))
+        self.send_header("Accept-Post", MEDIA_TYPE)
         self.end_headers()
         self.wfile.write(reply)
 

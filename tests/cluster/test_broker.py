@@ -1,6 +1,5 @@
 """What only a real broker can show. `make test` starts one where it finds Java and Maven."""
 
-import io
 import json
 import os
 import re
@@ -9,7 +8,6 @@ import subprocess
 import sys
 import threading
 import time
-import zipfile
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -39,14 +37,13 @@ from tests.cluster.processes import (
 )
 from tests.cluster.traffic import log_all, traffic
 from tests.cluster.write_topics import KEPT_MODELS
-from tests.support.needs import ROOT, missing
+from tests.support.needs import missing
+from tests.support.releases import FORMAT_1, command_of
 from tests.support.servers import SCOREWATCH, values_of, wait_for
 
 pytestmark = pytest.mark.timeout(600)
 
 RUN_MAIN = "from scorewatch.cli.main import main; main()"
-# The last commit that wrote format 1.
-FORMAT_1_COMMIT = "5c67635"
 
 
 @pytest.fixture(autouse=True)
@@ -281,22 +278,9 @@ def assert_a_copy_is_refused(admin):
                 producer.flush()
 
 
-@pytest.fixture
-def format_1_command(tmp_path):
-    command = ["git", "archive", "--format=zip", FORMAT_1_COMMIT, "src"]
-    archive = subprocess.run(command, cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"this checkout lacks the commit {FORMAT_1_COMMIT}")
-    with zipfile.ZipFile(io.BytesIO(archive.stdout)) as files:
-        files.extractall(tmp_path / "old")
-    code = f"import sys; sys.path.insert(0, {str(tmp_path / 'old' / 'src')!r}); {RUN_MAIN}"
-    return [sys.executable, "-c", code]
-
-
 @pytest.mark.slow
-def test_format_1_is_taken_over_whole_and_a_renumbered_copy_of_either_format_is_refused(
-    tmp_path, format_1_command
-):
+def test_format_1_is_taken_over_whole_and_a_renumbered_copy_of_either_format_is_refused(tmp_path):
+    format_1_command = command_of(FORMAT_1, tmp_path)
     models = ("fraud", "images", "search")
     options = {"command": format_1_command, "creates_topics": True}
     with beside_a_monitor(tmp_path, **options) as (cluster, monitor, admin):

@@ -11,6 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import urllib3
 
+from scorewatch.events.buffers import decode_columns, has_buffers
+
 
 @dataclass
 class Request:
@@ -21,7 +23,7 @@ class Request:
 
     @property
     def json(self):
-        return json.loads(self.body)
+        return {"columns": decode_columns(self.body)} if has_buffers(self.body) else json.loads(self.body)
 
 
 def answer(status, body=None, **headers):
@@ -81,7 +83,7 @@ class Proxy:
             reply = self._pool.urlopen(
                 method, self.upstream + request.path, body=request.body or None, headers=request.headers
             )
-            return reply.status, {}, reply.data
+            return reply.status, {"Accept-Post": reply.headers.get("Accept-Post", "")}, reply.data
 
         self.requests.append(request)
         try:

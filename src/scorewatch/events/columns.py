@@ -51,7 +51,7 @@ class AlignedColumns:
     def cut(self, start: int, stop: int) -> "AlignedColumns":
         """The events from `start` up to `stop`."""
         columns, segments, features = (
-            {name: _cut(column, start, stop) for name, column in group.items()}
+            {name: part_of(column, start, stop) for name, column in group.items()}
             for group in (self.columns, self.segments, self.features)
         )
         return AlignedColumns(min(stop, self.length) - start, columns, segments, self.classes, features)
@@ -176,7 +176,7 @@ def _flattened(column: Column, name: str) -> Column:
             ", such as probabilities[:, 1] of a binary model. For several classes, give scores and classes"
         )
         raise BadValue(f"{name} has the shape {tuple(shape)}: give one column{advice * (name == 'score')}")
-    pairs = as_list(_cut(column, 0, _ROWS_CHECKED), 0)
+    pairs = as_list(part_of(column, 0, _ROWS_CHECKED), 0)
     if any(
         all(isinstance(each, int | float) for each in pair) and abs(sum(pair) - 1) > 0.02 for pair in pairs
     ):
@@ -196,7 +196,7 @@ def _nth(table: Any, position: int) -> Column:
     return table[:, position] if (names := column_names(table)) is None else table[names[position]]
 
 
-def _cut(column: Column, start: int, stop: int) -> Column:
+def part_of(column: Column, start: int, stop: int) -> Column:
     # A pandas column is cut by position, whatever its index.
     by_position: Any = getattr(column, "iloc", column)
     return column if isinstance(column, Constant) else by_position[start:stop]
@@ -226,4 +226,4 @@ def _is_one_ranking(column: Column) -> bool:
 
     if isinstance(column, Constant) or len(column) == 0:
         return False
-    return holds_items(_cut(column, 0, 1)) and holds_items(column)
+    return holds_items(part_of(column, 0, 1)) and holds_items(column)

@@ -1,4 +1,4 @@
-"""From the bytes of a request to events: one JSON object, an array, NDJSON, or columns; gzipped or not."""
+"""From a request's bytes to events: a JSON object, an array, NDJSON, columns or buffers; gzipped or not."""
 
 import json
 import zlib
@@ -10,6 +10,7 @@ import numpy as np
 
 from scorewatch.errors import InvalidEvent, TooLarge
 from scorewatch.events import MAX_BATCH_EVENTS, MAX_BODY_BYTES, BadValue, shown
+from scorewatch.events.buffers import decode_columns, has_buffers, heading_of
 from scorewatch.intake.table import Events
 
 # Decoded, an empty list takes twenty times its bytes. These bound the memory that one body can claim.
@@ -38,18 +39,21 @@ def decode_events(body: bytes) -> Events:
     """Raises InvalidEvent or TooLarge. A line of NDJSON that is no JSON becomes a BadValue in the list."""
     if is_gzip(body):
         body = _gunzip(body)
-    check_counts(body)
-    try:
-        events = _events_of(decode_json(body))
-    except BadValue as error:
-        events = _lines(body, error)
+    if has_buffers(body):
+        events = _with_arrays(body)
+    else:
+        check_counts(body)
+        try:
+            events = _events_of(decode_json(body))
+        except BadValue as error:
+            events = _lines(body, error)
     ids = events if isinstance(events, list) else events.get("id")
     if isinstance(ids, list):
         _check_length(len(ids))
     return events
 
 
-def check_counts(body: bytes) -> None:
+def check_counts(body: bytes | memoryview) -> None:
     """Raises TooLarge for JSON that would take too much memory to decode."""
     if len(body) > 2 * MAX_CONTAINERS and (
         _count(body, b"[{") > MAX_CONTAINERS or _count(body, b",") > MAX_VALUES
@@ -59,7 +63,26 @@ def check_counts(body: bytes) -> None:
         )
 
 
-def _count(body: bytes, signs: bytes) -> int:
+def _with_arrays(body: bytes) -> Events:
+    check_counts(heading := heading_of(body))
+    try:
+        columns = decode_columns(body)
+    except BadValue as error:
+        raise InvalidEvent(f"the body is binary columns, but {error}: mend it, or send JSON") from None
+    values = _count(heading, b",")
+    for owner in (columns, *(own for own in columns.values() if isinstance(own, dict))):
+        for name, column in owner.items():
+            if isinstance(column, memoryview):
+                _check_length(len(column))
+                if (values := values + column.nbytes // column.itemsize) > MAX_VALUES:
+                    raise too_large(f"the body has over {MAX_VALUES:,} values")
+                # A copy, which is aligned. numpy expects no byte but 0 and 1 in a boolean.
+                stored = np.asarray(column).view("u1" if column.format == "?" else f"<{column.format}")
+                owner[name] = stored.astype(column.format)
+    return columns
+
+
+def _count(body: bytes | memoryview, signs: bytes) -> int:
     """Several times quicker than bytes.count."""
     codes = np.frombuffer(body, np.uint8)
     return sum(int(np.count_nonzero(codes == sign)) for sign in signs)

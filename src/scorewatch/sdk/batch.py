@@ -1,9 +1,11 @@
-"""A request body and the number of events in it. A body is a JSON array of rows, or an object of columns."""
+"""A request body and the number of events in it. A body is a JSON array of rows, or columns."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
+
+from scorewatch.events.buffers import decode_columns, encode_columns, has_buffers
 
 # What a request is filled to. Just under the 1 MiB that nginx allows by default.
 BATCH_BYTES = 1_000_000
@@ -49,14 +51,24 @@ def halves(batch: Batch) -> tuple[Batch, Batch]:
     if _is_rows(batch):
         rows = [bytes(row) for row in msgspec.json.decode(batch.body, type=list[msgspec.Raw])]
         return of_rows(rows[:middle]), of_rows(rows[middle:])
-    columns = msgspec.json.decode(batch.body)["columns"]
+    columns = _columns(batch)
     return _cut(columns, slice(middle)), _cut(columns, slice(middle, None))
+
+
+def as_json(batch: Batch) -> list[Batch]:
+    """A batch with buffers, for a server that takes none. Text is longer, so it may fill several requests."""
+    columns = _columns(batch)
+    whole = _cut(columns, slice(None), keep_buffers=False)
+    if len(whole.body) <= BATCH_BYTES:
+        return [whole]
+    size = max(1, batch.events * BATCH_BYTES // len(whole.body))
+    return [_cut(columns, slice(at, at + size), keep_buffers=False) for at in range(0, batch.events, size)]
 
 
 def id_at(batch: Batch, index: int) -> object:
     if _is_rows(batch):
         return msgspec.json.decode(batch.body, type=list[_Id])[index].id
-    return msgspec.json.decode(batch.body, type=dict[str, _Id])["columns"].id[index]
+    return _columns(batch)["id"][index]
 
 
 class _Id(msgspec.Struct):
@@ -64,15 +76,23 @@ class _Id(msgspec.Struct):
 
 
 def _is_rows(batch: Batch) -> bool:
-    return batch.body.startswith(b"[")
+    return batch.body.startswith(b"[") and not has_buffers(batch.body)
 
 
-def _cut(columns: dict[str, Any], rows: slice) -> Batch:
+def _columns(batch: Batch) -> Any:
+    return (
+        decode_columns(batch.body) if has_buffers(batch.body) else msgspec.json.decode(batch.body)["columns"]
+    )
+
+
+def _cut(columns: dict[str, Any], rows: slice, *, keep_buffers: bool = True) -> Batch:
     def part(column: Any) -> Any:
-        return column[rows] if isinstance(column, list) else column
+        if isinstance(column, memoryview) and not keep_buffers:
+            return column[rows].tolist()
+        return column[rows] if isinstance(column, list | memoryview) else column
 
     cut = {name: column if name == "classes" else part(column) for name, column in columns.items()}
     for field in ("segments", "features"):
         if columns.get(field):
             cut[field] = {name: part(column) for name, column in columns[field].items()}
-    return Batch(len(cut["id"]), msgspec.json.encode({"columns": cut}))
+    return Batch(len(cut["id"]), encode_columns(cut))

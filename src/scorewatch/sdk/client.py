@@ -265,9 +265,11 @@ class Client(Calls):
             raise InvalidEvent(_TOO_MANY_MODELS)
         rejected: list[Rejection] = []
         handled = 0
+        # The spool holds JSON, which a client of any release can send to a server of any.
+        buffers = self._delivery.transport.takes_buffers is not False and not self._settings.spool_dir
         try:
             for batches, refused in columns.batches(
-                kind, table, now, outbox.batch_size, self._settings.strict
+                kind, table, now, outbox.batch_size, self._settings.strict, buffers
             ):
                 if refused:
                     outbox.refuse(queue, len(refused), refused[0]["reason"])

@@ -1,12 +1,15 @@
 """The columns of a plural call as request bodies. They are encoded a slice at a time, to save memory."""
 
+import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 from scorewatch.errors import Rejection
 from scorewatch.events import FIELDS, Kind
-from scorewatch.events.columns import AlignedColumns, Column, Constant, as_list
+from scorewatch.events.buffers import CODES, encode_columns
+from scorewatch.events.columns import AlignedColumns, Column, Constant, as_list, part_of
 from scorewatch.events.containers import listed, scores_row
 from scorewatch.events.features import feature_name
 from scorewatch.events.fields import EVENTS, FORMS
@@ -17,24 +20,34 @@ from scorewatch.sdk.batch import BATCH_BYTES, Batch, halves, of_rows
 
 # A smaller call is sent as rows, which can share a request with the calls around it.
 _COLUMNS_FROM = 500
+# By a field's form, numpy's kinds of number that may travel as a buffer.
+_KINDS = {"id": "iu", "flag": "b"} | dict.fromkeys(("number", "scores", "time"), "iuf")
+_KINDS |= dict.fromkeys(("class", "truth", "features"), "biuf")
 
 
 def batches(
-    kind: Kind, table: AlignedColumns, now: float, max_events: int, strict: bool
+    kind: Kind, table: AlignedColumns, now: float, max_events: int, strict: bool, buffers: bool
 ) -> Iterator[tuple[list[Batch], list[Rejection]]]:
     """For each slice of the events, its batches and the events that could not be encoded."""
     start, size = 0, max_events
     is_large = table.length >= _COLUMNS_FROM
     if is_large:
+        table = replace(table, features={name: _bare(own) for name, own in table.features.items()})
         size = _events_that_fit(_as_rows(kind, table.cut(0, 1), now, False)[0], max_events)
     while start < table.length:
         part = table.cut(start, start + size)
-        batch = None if strict else _in_bulk(kind, part, now, is_large)
+        batch = None if strict else _in_bulk(kind, part, now, is_large, buffers)
         batch, reasons = (batch, {}) if batch else _as_rows(kind, part, now, strict)
         refused = [Rejection(index=start + index, reason=reason) for index, reason in reasons.items()]
         yield list(_split_if_huge(batch)), refused
         start += part.length
         size = _events_that_fit(batch, max_events)
+
+
+def _bare(column: Column) -> Column:
+    """The numpy array inside a pandas column of numbers, which is far quicker to cut."""
+    is_numpy = hasattr(column, "iloc") and type(getattr(column, "dtype", None)).__module__.startswith("numpy")
+    return column.to_numpy() if is_numpy and column.dtype.kind in "biuf" else column
 
 
 def _values(column: Column, field: str, length: int) -> list[Any]:
@@ -61,11 +74,20 @@ def _as_rows(kind: Kind, part: AlignedColumns, now: float, strict: bool) -> tupl
     return of_rows(lines), reasons
 
 
-def _in_bulk(kind: Kind, part: AlignedColumns, now: float, as_columns: bool) -> Batch | None:
+def _in_bulk(kind: Kind, part: AlignedColumns, now: float, is_large: bool, buffers: bool) -> Batch | None:
     """Read a column at a time. None if a value is bad: row by row, it then costs only its own event."""
+    as_columns = is_large and not part.columns.keys() & {"segments", "features"}
+
+    def numbers(column: Column, field: str) -> Any:
+        view = _numbers(column, field) if as_columns else None
+        return view if view is None or buffers else view.tolist()
+
     try:
         given = {"timestamp": Constant(now), **part.columns}
-        columns = {field: _column(part, column, field, now) for field, column in given.items()}
+        columns = {
+            field: numbers(column, field) or _column(part, column, field, now)
+            for field, column in given.items()
+        }
         if part.segments:
             columns["segments"] = {
                 name: rows.name(column.value, "segments")
@@ -74,17 +96,48 @@ def _in_bulk(kind: Kind, part: AlignedColumns, now: float, as_columns: bool) -> 
                 for name, column in part.segments.items()
             }
         if part.features:
-            named = islice(part.features.items(), MAX_FEATURES + 1)
             columns["features"] = {
-                feature_name(name): _feature(column, part.length) for name, column in named
+                feature_name(name): numbers(column, "features") or _feature(column, part.length)
+                for name, column in islice(part.features.items(), MAX_FEATURES + 1)
             }
-        if not as_columns or part.columns.keys() & {"segments", "features"}:
+        if not as_columns:
             return of_rows(list(map(rows.encode, _events(kind, columns, part))))
         if part.classes:
             columns["classes"] = part.classes
-        return Batch(part.length, rows.encode({"columns": columns}))
+        return Batch(part.length, encode_columns(columns))
     except Exception:
         return None
+
+
+def _numbers(column: Column, field: str) -> memoryview | None:
+    """An array or a frame's column as a buffer, if each value means there what it would in JSON."""
+    # Whoever has such a column has loaded numpy, or can do without.
+    np = sys.modules.get("numpy")
+    if np is None or not hasattr(column, "__array__") or sys.byteorder != "little":
+        return None
+    if type(column) is not np.ndarray:
+        first = as_list(part_of(column, 0, 1), 1)[0]
+        first = first[0] if type(first) is list and first else first
+        # A masked array would lose its mask.
+        if type(first) not in (float, int, bool) or hasattr(column, "filled"):
+            return None
+        column = np.asarray(column)
+        # Whole numbers that came out as floats may have lost digits.
+        if column.dtype.kind == "f" and type(first) is not float and field != "features":
+            return None
+    kind, form = column.dtype.kind, FORMS[field]
+    if kind not in _KINDS.get(form, "") or column.ndim != 1 + (form == "scores"):
+        return None
+    if kind == "f" and form != "features" and not np.isfinite(column).all():
+        return None
+    dtype = column.dtype
+    if kind in "iu" and (largest := max(int(column.max()), -int(column.min()))) < 2**31:
+        dtype = np.min_scalar_type(-largest - 1)
+    if dtype.name not in CODES:
+        return None
+    return (
+        memoryview(np.ascontiguousarray(column, dtype.name)).cast("B").cast(CODES[dtype.name], column.shape)
+    )
 
 
 def _events(kind: Kind, columns: dict[str, Any], part: AlignedColumns) -> Iterator[Any]:
@@ -125,7 +178,11 @@ def _feature(column: Column, length: int) -> Any:
     if isinstance(column, Constant):
         return rows.feature(column.value)
     values = as_list(column, length)
-    return values if set(map(type, values)) == {float} else list(map(rows.feature, values))
+    if (kinds := set(map(type, values))) == {float}:
+        return values
+    if kinds <= {str, type(None)} and all(rows.feature(each) is each for each in set(values)):
+        return values
+    return list(map(rows.feature, values))
 
 
 def _events_that_fit(sample: Batch, max_events: int) -> int:

@@ -2,15 +2,17 @@
 
 import time
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from scorewatch.errors import Rejection, ServerError
 from scorewatch.events import CLIENT_HEADER, DROPPED_HEADER, printable, shown
-from scorewatch.sdk.batch import EMPTY, Batch, halves, id_at
+from scorewatch.events.buffers import has_buffers
+from scorewatch.sdk.batch import EMPTY, Batch, as_json, halves, id_at
 from scorewatch.sdk.outbox import EventQueue, Outbox
-from scorewatch.sdk.transport import ErrorReply, IngestReply, Transport, backoff, retry_after
+from scorewatch.sdk.transport import ErrorReply, IngestReply, Transport, backoff, is_temporary, retry_after
 
 if TYPE_CHECKING:
     from scorewatch.sdk.spool import Spool
@@ -21,7 +23,7 @@ _FAILURES_BEFORE_WARNING = 2
 
 @dataclass
 class _Progress:
-    """The batch that a queue is sending. It is in several pieces if the server found it too large."""
+    """The batch that a queue is sending. It is in several pieces if it is too large for one request."""
 
     batch: Batch = EMPTY
     spooled: bool = False
@@ -30,6 +32,10 @@ class _Progress:
     retry_at: float = 0.0
     # What the server asked for, which even a flush respects.
     not_before: float = 0.0
+
+    def replace_first(self, pieces: Sequence[Batch]) -> None:
+        self.pieces.popleft()
+        self.pieces.extendleft(reversed(pieces))
 
 
 class Sender:
@@ -78,6 +84,9 @@ class Sender:
 
     def _send(self, queue: EventQueue, progress: _Progress) -> None:
         piece = progress.pieces[0] if progress.pieces else EMPTY
+        if has_buffers(piece.body) and not self._transport.takes_buffers:
+            progress.replace_first(as_json(piece))
+            return
         lost = queue.losses.total
         headers = {CLIENT_HEADER: queue.losses.client_id or self.client_id, DROPPED_HEADER: str(lost)}
         began = time.monotonic()
@@ -85,9 +94,13 @@ class Sender:
             receipt = self._transport.post(queue.model, queue.kind, piece, headers)
         except ServerError as error:
             if error.status == 413 and piece.events > 1:
-                progress.pieces.popleft()
-                progress.pieces.extendleft(reversed(halves(piece)))
+                progress.replace_first(halves(piece))
                 return
+            if has_buffers(piece.body):
+                # The server may have been rolled back, or a proxy may pass only JSON.
+                self._transport.takes_buffers = False
+                if not is_temporary(error):
+                    return
             if not _is_final(error):
                 self._fail(queue, progress, error, began)
                 return

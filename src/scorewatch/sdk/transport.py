@@ -18,6 +18,7 @@ from urllib3.exceptions import HTTPError, LocationParseError, NewConnectionError
 from scorewatch import events
 from scorewatch.errors import ConfigError, InvalidQuery, Rejection, ServerError, UnknownModel
 from scorewatch.events import Kind
+from scorewatch.events.buffers import MEDIA_TYPE, has_buffers
 from scorewatch.sdk.batch import Batch, halves
 from scorewatch.sdk.proxies import connection_pool, proxy_for
 
@@ -106,6 +107,8 @@ class Transport:
         _check_url(self.url)
         self._timeout = timeout
         self._proxy = proxy_for(self.url)
+        # What the server's last receipt said. None before the first.
+        self.takes_buffers: bool | None = None
         # By process, as a forked child must not speak on its parent's connections.
         self._pools: dict[int, urllib3.PoolManager] = {}
 
@@ -140,11 +143,14 @@ class Transport:
     ) -> IngestReply:
         """One try at storing a batch. Raises ServerError unless the reply accounts for every event."""
         headers = {**_authorization(self.tokens.events), **(headers or {})}
+        if has_buffers(batch.body):
+            headers["Content-Type"] = MEDIA_TYPE
         response = self._open("POST", model_path(model, kind), (), batch.body, headers)
         if response.status == 200 or (response.status == 422 and _detail(response.data) is None):
             receipt: IngestReply = self._decode(response, IngestReply)
             if receipt.accepted + len(receipt.rejected) != batch.events:
                 raise self._foreign_reply(response)
+            self.takes_buffers = MEDIA_TYPE in response.headers.get("Accept-Post", "")
             return receipt
         raise self._error_reply(response)
 

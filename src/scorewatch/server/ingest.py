@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from scorewatch.engine.records import ClientDrops
 from scorewatch.errors import InvalidEvent, Overloaded, StorageError
 from scorewatch.events import CLIENT_HEADER, DROPPED_HEADER, Kind, model_name, shown
+from scorewatch.events.buffers import MEDIA_TYPE
 from scorewatch.events.protocol import RUN_HEADER
 from scorewatch.export.catalogue import INGEST_REQUESTS, INGEST_SECONDS
 from scorewatch.server.access import Guard, Right, check_writable
@@ -23,6 +24,7 @@ from scorewatch.server.writer import Writer
 _ROUTE = re.compile(r"/v1/models/(.+)/(predictions|labels)", re.DOTALL)
 _CLIENT, _DROPPED = CLIENT_HEADER.lower().encode(), DROPPED_HEADER.lower().encode()
 _RUN = RUN_HEADER.lower().encode()
+_ACCEPT_POST = (b"accept-post", f"application/json, application/x-ndjson, {MEDIA_TYPE}".encode())
 _STATUSES = (200, 400, 401, 403, 405, 408, 413, 422, 429, 503)
 _DURATION_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 _EXPECTED_ERRORS = tuple(STATUS_OF)
@@ -57,6 +59,7 @@ class IngestRoutes:
             reply = error_reply(error, scope)
             if isinstance(error, StorageError | Overloaded):
                 turned_away.log(error)
+        reply.raw_headers.append(_ACCEPT_POST)
         self._requests[reply.status_code].inc()
         self._seconds.observe(time.perf_counter() - started)
         await reply(scope, receive, send)
