@@ -88,13 +88,20 @@ class AlarmSettings(Struct, frozen=True):
         return None if self.stall_after is None else duration_seconds(self.stall_after, "stall_after")
 
 
+class AmountPrice(Struct, frozen=True):
+    """`fixed`, and `per_amount` times the prediction's amount."""
+
+    fixed: Price = 0
+    per_amount: Price = 0
+
+
 class Costs(Struct, frozen=True):
     """What one prediction of each outcome costs. A gain is negative."""
 
-    tp: Price = 0
-    fp: Price = 0
-    fn: Price = 0
-    tn: Price = 0
+    tp: Price | AmountPrice = 0
+    fp: Price | AmountPrice = 0
+    fn: Price | AmountPrice = 0
+    tn: Price | AmountPrice = 0
 
 
 class Period(Struct, frozen=True):
@@ -380,6 +387,12 @@ def _known_keys(section: object, shape: type[Struct], place: str) -> dict[str, A
     return table
 
 
+def _price(price: object, place: str) -> object:
+    if not isinstance(price, Mapping):
+        return plain(price)
+    return {key: plain(part) for key, part in _known_keys(price, AmountPrice, place).items()}
+
+
 def _model_settings(section: object, place: str) -> ModelSettings:
     table = {key: plain(value) for key, value in _table(section, place).items() if value is not None}
     for key in ("positive", "missing_label"):
@@ -391,7 +404,7 @@ def _model_settings(section: object, place: str) -> ModelSettings:
         table["shadow_versions"] = [name_text(name, "shadow_versions") for name in table["shadow_versions"]]
     if "costs" in table:
         costs = _known_keys(table["costs"], Costs, f"{place}.costs")
-        table["costs"] = {outcome: plain(price) for outcome, price in costs.items()}
+        table["costs"] = {name: _price(price, f"{place}.costs.{name}") for name, price in costs.items()}
     if "reference" in table:
         period = _known_keys(table["reference"], Period, f"{place}.reference")
         table["reference"] = {key: epoch_milliseconds(time, key) / 1000 for key, time in period.items()}

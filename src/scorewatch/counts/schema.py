@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from scorewatch.counts.amounts import SPREAD, histogram_table, weighted
 from scorewatch.counts.cases import AUDIT, CENSORED, CaseTables, case_tables, marked
 from scorewatch.counts.tables import EVENTS, Table
 from scorewatch.stats.grid import DELAY_BINS, ScoreGrid
@@ -51,9 +52,14 @@ class Schema:
         """By (outcome, delay bin)."""
         return delay_table(len(self.outcomes))
 
+    @property
+    def amounts(self) -> Table:
+        return histogram_table(len(self.outcomes))
+
     @cached_property
     def tables(self) -> tuple[Table, ...]:
-        plain = EVENTS, self.delay, *self.own_tables, *self.cases.added
+        twins = (weighted(table) for table in (EVENTS, *self.own_tables) if table.amount_digits)
+        plain = EVENTS, self.delay, *self.own_tables, *self.cases.added, self.amounts, SPREAD, *twins
         return *plain, *(marked(table, mark) for mark in (CENSORED, AUDIT) for table in plain)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from scorewatch.counts.packing import Packed, packed
 from scorewatch.events import MAX_CLASSES
 from scorewatch.stats.arrays import Array, sum_by_key
+from scorewatch.stats.exact_sums import DIGITS
 
 # The planes of a table. A prediction is counted in UNLABELLED on arrival, and moves when its label comes.
 LABELLED, UNLABELLED = 0, 1
@@ -39,12 +40,18 @@ class Table:
     is_limited: bool = False
     # Where it is split by kind of case, this many places in a row are counted as the middle one.
     coarsening: int = 1
+    # It holds sums of floats of any size. Its last axis is the place of a digit: see `stats.exact_sums`.
+    is_exact: bool = False
+    # How many such digits its twin keeps: see `counts.amounts`. It is 0 for a table that no metric reads.
+    amount_digits: int = DIGITS
 
     @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
 
 
+# For a histogram of scores: 19 bits or more, which is finer than its bins, in half the room.
+FEW_DIGITS = 2
 CLASS_AXIS = MAX_CLASSES
 EVENTS = Table("events", (1,))
 

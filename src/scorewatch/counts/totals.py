@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scorewatch.counts.amounts import HISTOGRAM
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.cases import AUDIT, CENSORED, marked
 from scorewatch.counts.chunked import SortedSums, summed_chunks
@@ -73,6 +74,11 @@ class Sums:
         """Those that some row of these buckets has."""
         names = {mark: marked(EVENTS, mark).name for mark in (CENSORED, AUDIT)}
         return [mark for mark, name in names.items() if any(name in own.runs for own in self._buckets)]
+
+    @cached_property
+    def has_amounts(self) -> bool:
+        """Whether some row of these buckets has one."""
+        return any(own.runs.get(HISTOGRAM) for own in self._buckets)
 
     def totals(self, group: int = 0, period: int = 0) -> "Totals":
         return Totals(self, period * self.group_count + group)
@@ -170,6 +176,16 @@ class Totals:
         self._position = position
         # The labelled predictions, and with `missing_label` also the defaulted ones.
         self.scored_states = (LABELLED, OVERDUE) if sums.defaults_overdue else (LABELLED,)
+
+    @property
+    def observed(self) -> "Totals":
+        """Without the counts that are made up."""
+        return self
+
+    @property
+    def may_have_amounts(self) -> bool:
+        """A quick test, of all the buckets and slices that were summed."""
+        return self._sums.has_amounts
 
     def flat(self, table: Table, states: tuple[int, ...], places: range | None = None) -> tuple[Array, Array]:
         """Of these places in the flattened table, counted from the first; or of all."""

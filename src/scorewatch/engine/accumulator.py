@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from scorewatch.counts.amounts import AMOUNT
 from scorewatch.counts.buckets import Bucket, regrouped
 from scorewatch.counts.cases import AUDIT, CENSORED, NO_LEVEL, Cases
 from scorewatch.counts.feed import DELAY_BOUNDS, Feed, VersionFeed, add_count
@@ -17,8 +18,9 @@ from scorewatch.engine.slice_registry import SliceRegistry, marginal_columns
 from scorewatch.runs.columns import joined, select
 from scorewatch.stats.arrays import Array, compact, sum_by_key
 from scorewatch.stats.grid import DELAY_BINS, UNTIMED_BIN, delay_bins
+from scorewatch.tasks.amounts import amount_counts
 from scorewatch.tasks.base import Rows, Task
-from scorewatch.tasks.cases import Count, case_counts, marked_counts
+from scorewatch.tasks.cases import Count, case_counts, in_digits, marked_counts
 
 # In rows, with byte strings adding to a row's weight. Enough to spread the cost of touching each bucket,
 # and little enough that the batch that pays for it is not held up long.
@@ -161,9 +163,14 @@ class Accumulator:
         """Add (bucket start, key, amount) arrays for each table."""
         times = rows["time"].astype(np.int64)
         starts, bucket_of_row = compact(self.timeline.bucket_starts(times))
-        counts, outcomes, cases = self.task.count_rows(rows, rows.get("label"))
-        schema, bins = self.task.schema, None
-        counts.append(Count(EVENTS, 0))
+        found, schema, bins = self.task.count_rows(rows, rows.get("label")), self.task.schema, None
+        counts, outcomes, cases = (
+            [*map(in_digits, found.counts), Count(EVENTS, 0)],
+            found.outcomes,
+            found.cases,
+        )
+        if AMOUNT in rows:
+            counts += amount_counts(schema, found, rows[AMOUNT])
         if plane == LABELLED and outcomes is not None:
             timed = rows["label_time"] != UNTIMED
             delays = np.maximum(rows["label_time"].astype(np.int64) - times, 0)

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from scorewatch.counts.amounts import AMOUNT, held_amounts
 from scorewatch.counts.cases import CENSORED
 from scorewatch.engine import totals
 from scorewatch.engine.admission import refuse_times
@@ -86,6 +87,8 @@ def _add_predictions(model: Model, batch: Predictions, received: float, outcome:
     rows |= model.slices.slice_columns(batch, received, model.limits)
     if batch.censored is not None:
         rows[CENSORED] = batch.censored
+    if batch.amount is not None:
+        rows[AMOUNT] = held_amounts(batch.amount)
     admit = partial(_admitted_late, model, task, received)
     effects, keys, met = model.join.add_predictions(
         verdict, rows, model.repeats, admit, _keeping(model, task, batch, received)

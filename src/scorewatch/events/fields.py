@@ -25,7 +25,18 @@ OTHER = "__other__"
 
 # A new field of one of these forms needs no new reader.
 Form = Literal[
-    "id", "number", "class", "name", "time", "flag", "scores", "ranking", "segments", "features", "truth"
+    "id",
+    "number",
+    "amount",
+    "class",
+    "name",
+    "time",
+    "flag",
+    "scores",
+    "ranking",
+    "segments",
+    "features",
+    "truth",
 ]
 
 

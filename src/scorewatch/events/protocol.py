@@ -16,5 +16,7 @@ MAX_CLASSES = 16_384
 MAX_RANKING_LENGTH = 10_000
 MAX_SEGMENT_NAMES = 32
 MAX_FEATURES = 500
+# Past these, the sums of squared amounts could overflow. A smaller amount counts as 0.
+MAX_AMOUNT, MIN_AMOUNT = 1e30, 1e-30
 MAX_AHEAD_SECONDS = 3600
 SCORE_OVERSHOOT = 1e-3

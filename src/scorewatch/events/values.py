@@ -11,7 +11,7 @@ from enum import Enum
 from typing import Any
 from uuid import UUID
 
-from scorewatch.events.protocol import MAX_ID_LENGTH, MAX_NAME_LENGTH
+from scorewatch.events.protocol import MAX_AMOUNT, MAX_ID_LENGTH, MAX_NAME_LENGTH
 
 _WHOLE_DECIMAL = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 _TRAILING_ZEROS = re.compile(r"(\.\d*?[1-9])0+$")
@@ -200,6 +200,20 @@ def finite_number(value: Any, field: str) -> float:
     if not math.isfinite(number):
         raise BadValue(f"{field} is {shown(value)}: give a finite number")
     return number
+
+
+def amount_value(value: Any, field: str = "amount") -> float | None:
+    """None for an empty cell.
+
+    >>> amount_value(Decimal("120.50")), amount_value(math.nan)
+    (120.5, None)
+    """
+    if is_missing(value := plain(value)):
+        return None
+    if not 0 <= (amount := finite_number(value, field)) <= MAX_AMOUNT:
+        way_out = "give its size, with no sign" if amount < 0 else f"give at most {MAX_AMOUNT:g}"
+        raise BadValue(f"{field} is {shown(value)}: {way_out}, or 0 if it should not count")
+    return amount
 
 
 def printable(text: str) -> str:

@@ -133,6 +133,7 @@ class Predictions(CheckedBatch, tag="predictions"):
     ids: Array | None = None
     features: Features | None = field(default=None, name="feature_values")
     censored: Array | None = None
+    amount: Array | None = None
 
     def __post_init__(self) -> None:
         if self.columns_of_format_2:

@@ -19,9 +19,11 @@ from scorewatch.events import (
 from scorewatch.events.columns import Column, Constant, as_list
 from scorewatch.events.containers import is_column, only_member, relevance_by_item
 from scorewatch.events.fields import NO_OUTPUT
+from scorewatch.events.protocol import MAX_AMOUNT, MIN_AMOUNT
+from scorewatch.events.values import amount_value
 from scorewatch.intake.batches import REVISION, Labels, Predictions, Refusals
 from scorewatch.intake.features import features_of_columns, features_of_rows
-from scorewatch.intake.fields import FieldReader
+from scorewatch.intake.fields import FieldReader, numbers_of
 from scorewatch.intake.lists import class_scores, named_lists, numbers_by_name, rankings
 from scorewatch.intake.names import ABSENT, Names
 from scorewatch.intake.table import EventTable
@@ -85,8 +87,17 @@ def _predictions(
     elif table.features and table.length:
         batch.features = features_of_columns(table.features, table.length)
     batch.censored = _marks(reader, table, "censored")
+    batch.amount = _amounts(reader, columns["amount"]) if "amount" in columns else None
     reader.refusals.add(np.flatnonzero(~has_output), "shape", NO_OUTPUT)
     return batch
+
+
+def _amounts(reader: FieldReader, column: Column) -> Array | None:
+    amounts = numbers_of(column)
+    if amounts is None or ((amounts < 0) | (amounts > MAX_AMOUNT)).any():
+        read = reader.each(column, lambda value: amount_value(only_member(value)), "score", None)
+        amounts = np.array(read, np.float64)
+    return None if np.isnan(amounts).all() else np.where(amounts < MIN_AMOUNT, 0.0, amounts)
 
 
 def _marks(reader: FieldReader, table: EventTable, field: str) -> Array | None:

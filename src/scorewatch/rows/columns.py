@@ -1,9 +1,9 @@
 """The columns of the Parquet files. This is storage format.
 
 A file of predictions has `key`, `id`, `time` (epoch milliseconds), `version`, `level` (the number that impact
-is measured on), the task's `score`, `scores` and `decision`, and a column for each segment and feature. A
-segment has a second, with 1 where the value was counted as `__other__`. A file of labels has `key`, `label`,
-`label_time` and `untimed`. Of one key's, the highest `position` stands.
+is measured on), the task's `score`, `scores` and `decision`, `amount` if some row has one, and a column
+for each segment and feature. A segment has a second, with 1 where the value was counted as `__other__`.
+A file of labels has `key`, `label`, `label_time` and `untimed`. Of one key's, the highest `position` stands.
 """
 
 from collections import defaultdict
@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from scorewatch.counts.amounts import AMOUNT
 from scorewatch.engine.kept import KeptLabels, KeptPredictions
 from scorewatch.events import MAX_AHEAD_SECONDS
 from scorewatch.intake.names import Names
@@ -53,7 +54,9 @@ def name_of(column: str) -> str:
 
 
 def type_of(column: str, kind: RowKind) -> str:
-    return FIXED_TYPES[kind].get(column) or ("DOUBLE" if column.startswith((NUMBER, FOLDED)) else "VARCHAR")
+    return FIXED_TYPES[kind].get(column) or (
+        "DOUBLE" if column.startswith((NUMBER, FOLDED, AMOUNT)) else "VARCHAR"
+    )
 
 
 def cells_a_row(kept: KeptPredictions) -> int:
@@ -84,6 +87,8 @@ def _prediction_columns(kept: KeptPredictions) -> Columns:
     assert task.row_rules is not None and batch.ids is not None
     columns = {"key": keys, "id": batch.ids, "time": batch.times, "version": _texts(batch.version)}
     columns |= {"level": task.output_levels(held), **task.row_rules.columns(batch, held)}
+    if batch.amount is not None:
+        columns[AMOUNT] = batch.amount
     for name, values in batch.segments.items():
         columns[column_name(SEGMENT, name)] = _texts(values)
         columns[column_name(FOLDED, name)] = values.translate(folded[name], False).astype(np.float64)

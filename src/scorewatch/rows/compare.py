@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from scorewatch.counts.amounts import AMOUNT
 from scorewatch.counts.scope import Scope, as_datetime
 from scorewatch.errors import InvalidQuery
 from scorewatch.events import shown
@@ -10,6 +11,7 @@ from scorewatch.rows.table import RowTable, sample_of
 from scorewatch.tasks.row_rules import Answers
 
 _MOST_PAIRS = 2_000_000
+_NO_COST = "cost is undefined: it needs the decisions, and with per_amount an amount for every id."
 
 
 def compare(table: RowTable, scope: Scope, a: str, b: str) -> Comparison:
@@ -25,9 +27,9 @@ def compare(table: RowTable, scope: Scope, a: str, b: str) -> Comparison:
     table.connection.execute(
         f"""CREATE TEMP TABLE pairs AS
         SELECT key, a.label, a.time, a.decision AS decision_a, a.score AS score_a,
-            b.decision AS decision_b, b.score AS score_b
-        FROM {table.labelled(scope, [a])} AS a
-        JOIN {table.predictions(scope, [b])} AS b USING (key)"""
+            b.decision AS decision_b, b.score AS score_b, coalesce(a.amount, b.amount) AS amount
+        FROM {table.labelled(scope, [a], [AMOUNT])} AS a
+        JOIN {table.predictions(scope, [b], [AMOUNT])} AS b USING (key)"""
     )
     # Where one class gets no labels, the labels of pending ids are all of the other class.
     usable = "label IS NOT NULL"
@@ -35,7 +37,7 @@ def compare(table: RowTable, scope: Scope, a: str, b: str) -> Comparison:
         usable += f" AND time < {snapshot.settled_before * 1000}"
     count, labelled = table.one_row(f"SELECT count(*), count(*) FILTER ({usable}) FROM pairs")
     pairs = table.arrays(f"FROM pairs WHERE {usable} AND {sample_of(labelled, _MOST_PAIRS)} ORDER BY key")
-    answers = (Answers(pairs[f"decision_{side}"], pairs[f"score_{side}"]) for side in "ab")
+    answers = (Answers(pairs[f"decision_{side}"], pairs[f"score_{side}"], pairs[AMOUNT]) for side in "ab")
     with np.errstate(over="ignore", invalid="ignore"):
         found = table.rules.compare(next(answers), next(answers), pairs["label"])
     return Comparison(
@@ -52,7 +54,8 @@ def compare(table: RowTable, scope: Scope, a: str, b: str) -> Comparison:
         },
         values={name: (own.first, own.second) for name, own in found.items() if own},
         p_values={name: own.p_value for name, own in found.items() if own and own.p_value is not None},
-        notes=_notes(table, count, labelled),
+        notes=_notes(table, count, labelled)
+        + [_NO_COST] * (labelled > 0 and found.get("cost", True) is None),
     )
 
 

@@ -32,7 +32,8 @@ def _chosen(table: RowTable, scope: Scope, outcome: str | None, columns: Sequenc
     outcomes = table.rules.outcomes | {"unlabelled": "label IS NULL"}
     if outcome is not None and outcome not in outcomes:
         raise InvalidQuery(f"outcome is {shown(outcome)}: use one of {', '.join(outcomes)}")
-    return f"{table.labelled(scope, columns=columns)} WHERE {outcomes.get(outcome or '', 'true')}"
+    source = table.labelled(scope, columns=[*table.optional, *columns])
+    return f"{source} WHERE {outcomes.get(outcome or '', 'true')}"
 
 
 def listed_rows(table: RowTable, scope: Scope, outcome: str | None, limit: int) -> list[KeptRow]:
@@ -60,6 +61,7 @@ def listed_rows(table: RowTable, scope: Scope, outcome: str | None, limit: int) 
             "timestamp": _moment(values["time"]),
             "version": values["version"],
             **{name: shown_value(column, values[column]) for name, column in table.rules.outputs.items()},
+            **{name: values[name] for name in table.optional},
             "label": shown_value("label", values["label"]),
             "label_timestamp": _moment(values["label_time"]),
             "segments": dict(sorted(given["segments"].items())),
@@ -99,6 +101,7 @@ def export_rows(table: RowTable, scope: Scope, outcome: str | None, format: str,
 
     columns = {"id": text("id"), "timestamp": moment("time"), "version": text("version")}
     columns |= {name: output(column) for name, column in table.rules.outputs.items()}
+    columns |= {name: name for name in table.optional}
     columns |= {"label": output("label"), "label_timestamp": moment("label_time")}
     columns |= {f"segments.{name}": text(table.column(SEGMENT, name) or "") for name in table.segments}
     for name in table.features:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from scorewatch.counts.amounts import AMOUNT
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.errors import InvalidQuery
@@ -83,6 +84,8 @@ class RowTable:
         } & rows.keys()
         # The stored columns of those segments and features, and of any rarer ones.
         self.columns = sorted(self._named)
+        # To be asked for beside the fixed columns, which every file has.
+        self.optional = [AMOUNT] * (AMOUNT in rows)
         self.extras = {own for own in rows if own.startswith((SEGMENT, NUMBER, TEXT))} - self._named
 
     def extras_of(self, part: str) -> bool:

@@ -26,6 +26,7 @@ from scorewatch.events.containers import (
 from scorewatch.events.features import feature_mapping, feature_name, feature_value
 from scorewatch.events.fields import FORMS, NO_OUTPUT, Form, Label, Prediction
 from scorewatch.events.protocol import MAX_FEATURES, MAX_NAME_LENGTH
+from scorewatch.events.values import amount_value
 
 encode = msgspec.json.Encoder().encode
 
@@ -81,6 +82,11 @@ def decision(value: Any, field: str = "predicted") -> Any:
 def output(value: Any, field: str) -> Any:
     """A score or a value."""
     return number(value if isinstance(value, float) else only_member(value), field)
+
+
+def amount(value: Any, field: str = "amount") -> Any:
+    """NaN is an empty cell."""
+    return None if (value := output(value, field)) == "nan" else value
 
 
 def number(value: Any, field: str) -> Any:
@@ -177,6 +183,7 @@ def outcome(value: Any, field: str = "label") -> Any:
 _READERS_BY_FORM: dict[Form, Callable[[Any, str], Any]] = {
     "id": identifier,
     "number": output,
+    "amount": amount,
     "class": decision,
     "name": name,
     "time": lambda value, _: moment(value, None),
@@ -215,6 +222,8 @@ def _check(event: Prediction | Label) -> None:
             events.epoch_milliseconds(value, field)
         elif form == "number":
             _check_numbers([value], field)
+        elif form == "amount":
+            amount_value(float(value), field)
         elif form in ("scores", "truth") and isinstance(value, dict):
             _check_numbers(value.values(), f"a value of {field}")
         elif form in ("class", "name", "truth") and not isinstance(value, list):

@@ -33,6 +33,14 @@ class Ratio:
     above: tuple[int, ...]
     below: tuple[int, ...]
 
+    @property
+    def sides(self) -> tuple[tuple[int, ...], ...]:
+        """The cells that count for it, and those against."""
+        cells = [cell for cell in range(4) if self.below[cell]]
+        return tuple(
+            tuple(cell for cell in cells if bool(self.above[cell]) == side) for side in (True, False)
+        )
+
     def __call__(self, c: Confusion) -> Metric:
         return rate(sum(map(mul, c, self.above)), sum(map(mul, c, self.below)))
 

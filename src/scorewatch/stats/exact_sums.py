@@ -20,8 +20,10 @@ PLACES = 120
 ONE = 1 << _POINT
 
 
-def digits_of(numbers: Array) -> tuple[Array, Array]:
-    """The places and the signed digits of finite numbers, each of shape (DIGITS, len(numbers)).
+def digits_of(numbers: Array, count: int = DIGITS) -> tuple[Array, Array]:
+    """The places and the signed digits of finite numbers, each of shape (count, len(numbers)).
+
+    With fewer than DIGITS, the last is rounded.
 
     >>> places, digits = digits_of(np.array([1e30, 0.1, -1e30]))
     >>> total(places.ravel(), digits.ravel()) / ONE
@@ -29,11 +31,18 @@ def digits_of(numbers: Array) -> tuple[Array, Array]:
     """
     top = (np.frexp(numbers)[1] + (_POINT - 1)) // _BITS
     rest = np.ldexp(numbers, _POINT - top * _BITS)
-    digits = np.empty((DIGITS, len(numbers)), np.int64)
-    for row in digits:
+    digits = np.empty((count, len(numbers)), np.int64)
+    for row in digits[:-1]:
         row[:] = rest
         rest = (rest - row) * 2.0**_BITS
-    return top - np.arange(DIGITS)[:, None], digits
+    digits[-1] = np.rint(rest)
+    return top - np.arange(count)[:, None], digits
+
+
+def worth(places: Array, sums: Array) -> Array:
+    """What the sum of the digits at each place adds to a total, as a float."""
+    found: Array = np.ldexp(sums.astype(np.float64), (places * _BITS - _POINT).astype(np.int32))
+    return found
 
 
 def total(places: Array, sums: Array) -> int:

@@ -12,6 +12,7 @@ from scorewatch.counts.cases import Cases
 from scorewatch.counts.schema import Schema
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.snapshot import Snapshot
+from scorewatch.counts.tables import Table
 from scorewatch.counts.totals import Totals
 from scorewatch.intake.batches import Labels, Predictions, Refusals
 from scorewatch.results import Metrics, ModelWarning, Report
@@ -35,6 +36,9 @@ class RowCounts(NamedTuple):
     outcomes: Array | None
     # Left out, each row's result is its outcome.
     cases: Cases | None = None
+    # Where errors have no bound: about how much each row adds to the metrics' variance. Large errors on large
+    # amounts then widen the intervals by amount.
+    spread: Array | None = None
 
 
 class ClassCounts(NamedTuple):
@@ -160,6 +164,13 @@ class Task(ABC):
     def case_rules(self) -> CaseRules:
         """How its missing labels are made up for."""
         return CaseRules()
+
+    def made_up_amounts(self, expected: Totals) -> Callable[[Table], tuple[Array, Array]] | None:
+        """What the predictions with no label add to each table by amount, as places and values.
+
+        Without it, the correction moves each metric by amount as far as it moves the plain one.
+        """
+        return None
 
     def estimated(self, scope: Scope) -> Basis:
         """The metrics that the scores alone suggest."""

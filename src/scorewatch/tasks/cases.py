@@ -10,16 +10,30 @@ import numpy as np
 from scorewatch.counts.cases import NO_LEVEL, Cases, CaseTables, marked
 from scorewatch.counts.tables import Table
 from scorewatch.stats.arrays import Array
+from scorewatch.stats.exact_sums import DIGITS, PLACES, digits_of
 from scorewatch.stats.grid import DELAY_BINS
 
 
 class Count(NamedTuple):
-    """Add `values`, or 1, at these flat indices of a table. `rows` says whose each is, if not one a row."""
+    """Add `values`, or 1, at these flat indices of a table. `rows` says whose each is, if not one a row.
+
+    For an exact table, a task gives floats and leaves the last axis out of the indices. See `in_digits`.
+    """
 
     table: Table
     indices: Array | int
     values: Array | None = None
     rows: Array | None = None
+
+
+def in_digits(count: Count, most: int = DIGITS) -> Count:
+    """As it is stored."""
+    table, indices, numbers, rows = count
+    if not table.is_exact or numbers is None:
+        return count
+    places, digits = digits_of(numbers, most)
+    owners = np.tile(np.arange(len(numbers)) if rows is None else rows, most)
+    return Count(table, (indices * PLACES + places).ravel(), digits.ravel(), owners)
 
 
 class CaseRules:

@@ -58,6 +58,7 @@ class CorrectedCurve(Struct):
     fp: list[float]
     positives: float
     negatives: float
+    costs: list[float] = []
 
 
 class CurvePanel(Struct):
@@ -67,8 +68,9 @@ class CurvePanel(Struct):
     thresholds: list[float] = []
     logged: tuple[int, int] | None = None
     corrected: CorrectedCurve | None = None
-    # Of each outcome: tp, fp, fn and tn.
-    costs: dict[str, float] | None = None
+    # Of a prediction, at each threshold and as logged.
+    costs: list[float] = []
+    logged_cost: float | None = None
     cheapest: float | None = None
     warnings: list[str] = []
 

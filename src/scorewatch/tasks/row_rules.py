@@ -13,6 +13,7 @@ class Answers(NamedTuple):
 
     decisions: Array
     scores: Array
+    amounts: Array | None = None
 
 
 class RowRules(ABC):

@@ -35,6 +35,10 @@ class MetricSpec:
     formula: Formula | None = None
     # The formula reads a histogram, which takes far longer than the other counts.
     needs_histogram: bool = False
+    # It has a meaning with amounts as weights.
+    by_amount: bool = True
+    # For a rate, the outcomes that count for it and those against. Only their amounts widen its interval.
+    sides: tuple[tuple[int, ...], ...] = ()
 
     def using(self, formula: Formula | None = None, **changes: Any) -> "MetricSpec":
         """A metric that several tasks have, with one task's formula."""

@@ -19,6 +19,10 @@ class Expected(Totals):
         self._observed, self._more = observed, more
         self._added: dict[str, list[tuple[Array, Array]]] = {}
 
+    @property
+    def observed(self) -> Totals:
+        return self._observed
+
     def flat(self, table: Table, states: tuple[int, ...], places: range | None = None) -> tuple[Array, Array]:
         if states and LABELLED not in states:
             return np.zeros(0, np.int64), np.zeros(0)

@@ -37,9 +37,6 @@
     return { place, isChosen: !Number.isNaN(chosen) };
   }
 
-  const costOf = (costs, outcomes) =>
-    Object.keys(costs).reduce((sum, key) => sum + costs[key] * outcomes[key], 0) / (outcomes.tp + outcomes.fp + outcomes.fn + outcomes.tn);
-
   const whole = (value) => count(Math.round(value));
   const ROWS = [
     ["recall", "Recall", 1], ["precision", "Precision", 1], ["f1", "F1", 1],
@@ -58,12 +55,13 @@
     const faint = Object.assign(document.createElement(text.includes(".") && !text.includes("e") ? "small" : "span"), { textContent: tail });
     document.getElementById("threshold-value").replaceChildren(head, faint);
     document.getElementById("threshold-reset").disabled = !isChosen;
+    const costs = [data.logged_cost, data.costs[place], data.corrected?.costs[place]];
     const [before, after, corrected] = [
       data.logged && outcomesOf(curve, ...data.logged), outcomesAt(curve, place), data.corrected && outcomesAt(data.corrected, place),
-    ].map((own) => (own && data.costs ? { ...own, cost: costOf(data.costs, own) } : own));
+    ].map((own, column) => own && { ...own, cost: costs[column] ?? null });
     const body = document.getElementById("threshold-rows");
     body.replaceChildren();
-    for (const [key, name, better, format = number] of data.costs ? [["cost", "Cost of a prediction", -1], ...ROWS] : ROWS) {
+    for (const [key, name, better, format = number] of data.costs.length ? [["cost", "Cost of a prediction", -1], ...ROWS] : ROWS) {
       const row = body.insertRow();
       row.append(Object.assign(document.createElement("th"), { scope: "row", textContent: name }));
       const [was, is] = [before?.[key] ?? null, after[key]];

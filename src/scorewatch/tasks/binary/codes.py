@@ -15,9 +15,9 @@ from scorewatch.tasks.cases import Count
 # How a decision or a label spelled the class that -1 stands for. NEITHER is any other class, or none.
 NEITHER, MINUS_ONE, OTHERWISE = range(3)
 # By (decision's spelling, label's spelling).
-CODES = Table("codes", (3, 3))
+CODES = Table("codes", (3, 3), amount_digits=0)
 # The decisions that no threshold made. Formats 1 and 2 have none of it.
-LOGGED = Table("logged_decisions", (1,))
+LOGGED = Table("logged_decisions", (1,), amount_digits=0)
 _IS_LOGGED = 16
 
 

@@ -10,32 +10,35 @@ from scorewatch.counts.tables import Table
 from scorewatch.counts.totals import Totals
 from scorewatch.results import CalibrationBin, CorrectedCurves, Curves
 from scorewatch.stats.arrays import Array
+from scorewatch.stats.confusion import Confusion
 from scorewatch.stats.curves import Sketch, flagged_from_top
 from scorewatch.stats.grid import ScoreGrid, thresholds_of
+from scorewatch.tasks.amounts import View, weighted_reader
+from scorewatch.tasks.base import Task
+from scorewatch.tasks.binary.costs import add_costs, amounts_for_costs, prices_of
 from scorewatch.tasks.binary.metrics import labelled_sketch
 from scorewatch.tasks.binary.tables import CALIBRATION, DECILES
+from scorewatch.tasks.classes import labelled_scope
 
 
-def curves_in(asked: Scope, scope: Scope, scores: Table, grid: ScoreGrid, totals: Totals | None) -> Curves:
-    """`scope` is the part of what was `asked` for whose labels can be used. `totals` are corrected."""
+def curves_in(task: Task, asked: Scope, scores: Table, grid: ScoreGrid, totals: Totals | None) -> Curves:
+    """`totals` are corrected."""
+    scope = labelled_scope(asked)
     expected = None if totals is None else labelled_sketch(totals, scores)
     snapshot, sketch = scope.snapshot, labelled_sketch(scope.totals, scores)
     curves = Curves(snapshot.model, as_datetime(scope.start), as_datetime(scope.end), notes=[*snapshot.notes])
+    bins = sketch.bins if len(sketch.bins) or expected is None else expected.bins
     if expected is not None and len(expected.bins):
-        curves.corrected = CorrectedCurves(
-            **_columns(expected, sketch.bins if len(sketch.bins) else expected.bins, grid)
-        )
+        curves.corrected = CorrectedCurves(**_columns(expected, bins, grid))
     if scope is not asked:
         curves.notes.append(
             "One class gets no labels (missing_label), so the curves are of settled predictions."
         )
-    if not len(sketch.bins):
+    if len(sketch.bins):
+        whole = Sketch(bins, sketch.negatives.astype(np.int64), sketch.positives.astype(np.int64))
+        curves = replace(curves, **_columns(whole, bins, grid))
+    else:
         curves.notes.append("No prediction in this range has both a score and a label.")
-        return curves
-    whole = sketch._replace(
-        negatives=sketch.negatives.astype(np.int64), positives=sketch.positives.astype(np.int64)
-    )
-    curves = replace(curves, **_columns(whole, sketch.bins, grid))
     curves.calibration = [
         CalibrationBin(
             decile / DECILES, (decile + 1) / DECILES, round(count), total / count, positives / count
@@ -43,16 +46,34 @@ def curves_in(asked: Scope, scope: Scope, scores: Table, grid: ScoreGrid, totals
         for decile, (count, positives, total) in enumerate(scope.totals.dense(CALIBRATION).tolist())
         if count
     ]
+    # The cheapest threshold is the corrected curve's where there is one, as late misses count there.
+    for own, source in ((curves, scope.totals), (curves.corrected, totals)):
+        if task.settings.costs and own and own.thresholds and source:
+            prices, amounts = prices_of(task.settings.costs), np.zeros((4, len(bins)))
+            if prices.per_amount.any():
+                known, notes = amounts_for_costs(task, source)
+                curves.notes += [note for note in notes if note not in curves.notes]
+                if known is None:
+                    curves.cheapest_threshold = curves.cheapest_cost = None
+                    continue
+                amounts = np.array(_cells(labelled_sketch(View(weighted_reader(task, source)), scores), bins))
+            add_costs(curves, own, prices, amounts)
+    if curves.cheapest_cost is not None and curves.cheapest_threshold is None:
+        curves.notes.append("Flagging nothing is cheaper than any threshold.")
     return curves
 
 
-def _columns(sketch: Sketch, bins: Array, grid: ScoreGrid) -> dict[str, list[Any]]:
-    """With a threshold at each of these bins, from the highest down."""
+def _cells(sketch: Sketch, bins: Array) -> list[Array]:
+    """Those of `Confusion`, with a threshold at each of these bins, from the highest down."""
     above = len(sketch.bins) - sketch.bins.searchsorted(bins[::-1])
     fp, tp = (np.append(0, flagged)[above] for flagged in flagged_from_top(sketch))
+    return [(sketch.negatives.sum() - fp).clip(0), (sketch.positives.sum() - tp).clip(0), fp, tp]
+
+
+def _columns(sketch: Sketch, bins: Array, grid: ScoreGrid) -> dict[str, list[Any]]:
+    _, _, fp, tp = cells = _cells(sketch, bins)
     negatives, positives = sketch.negatives.sum(), sketch.positives.sum()
-    counts = {"tp": tp, "fp": fp, "fn": (positives - tp).clip(0), "tn": (negatives - fp).clip(0)}
-    return {name: own.tolist() for name, own in counts.items()} | {
+    return {name: own.tolist() for name, own in zip(Confusion._fields, cells, strict=True)} | {
         "thresholds": thresholds_of(grid, bins)[::-1].tolist(),
         "precision": _shares(tp, tp + fp),
         "recall": _shares(tp, positives),

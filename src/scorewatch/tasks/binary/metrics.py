@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -32,8 +32,8 @@ from scorewatch.stats.confusion import (
 from scorewatch.stats.curves import Sketch, average_precision, roc_auc, sketch_of
 from scorewatch.stats.intervals import rate, ratio
 from scorewatch.tasks import specs
-from scorewatch.tasks.base import Basis, Evaluation
-from scorewatch.tasks.binary.costs import mean_cost
+from scorewatch.tasks.base import Basis, Evaluation, Task
+from scorewatch.tasks.binary.costs import cost_in
 from scorewatch.tasks.binary.tables import CALIBRATION, CONFUSION, LOSSES, UNDECIDED
 from scorewatch.tasks.estimated import expected_outcomes
 from scorewatch.tasks.specs import MetricSpec, evaluated
@@ -47,6 +47,7 @@ class Digest:
     confusion: Confusion
     scores: Table
     settings: ModelSettings
+    cost: Metric | None
 
     @cached_property
     def sketch(self) -> Sketch:
@@ -87,8 +88,13 @@ def _calibration_error(digest: Digest) -> Metric:
     return digest.mean(np.abs(positives - score_sums).sum())
 
 
+def _with_sides(spec: MetricSpec) -> MetricSpec:
+    rate = spec.formula.of if isinstance(spec.formula, OfCells) else None
+    return replace(spec, sides=rate.sides) if isinstance(rate, Ratio) else spec
+
+
 _ALL = TN, FN, FP, TP
-SPECS = (
+_SPECS = (
     specs.ACCURACY.using(_early(share([TP, TN], _ALL))),
     specs.PRECISION.using(_early(precision)),
     specs.RECALL.using(_early(recall)),
@@ -176,14 +182,16 @@ SPECS = (
     _spec(
         "cost",
         "Mean cost of a prediction",
-        lambda d: mean_cost(d.settings.costs, list(d.confusion)) if d.settings.costs else None,
+        lambda d: d.cost,
         low=-math.inf,
         high=math.inf,
         higher_is_better=False,
         exports_interval=True,
         by_segment=True,
+        by_amount=False,
     ),
 )
+SPECS = tuple(map(_with_sides, _SPECS))
 EARLY_RATES = {
     spec.name: own.of
     for spec in SPECS
@@ -201,14 +209,15 @@ def labelled_sketch(totals: Totals, scores: Table) -> Sketch:
     return sketch_of(bins, actual, counts)
 
 
-def evaluate(totals: Totals, scores: Table, settings: ModelSettings, brief: bool) -> Evaluation:
+def evaluate(task: Task, totals: Totals, scores: Table, brief: bool) -> Evaluation:
     cells = totals.dense(CONFUSION)
     confusion = Confusion(*cells[:UNDECIDED].ravel().tolist())
-    digest = Digest(totals, confusion, scores, settings)
+    cost, notes = cost_in(task, totals, list(confusion))
+    digest = Digest(totals, confusion, scores, task.settings, cost)
     metrics = evaluated(SPECS, digest, brief)
     # A prediction with no decision is in no cell, but its label counts here.
     metrics["prevalence"] = rate(cells[:, 1].sum().item(), cells.sum().item())
-    notes = _undecided_notes(totals) + ([] if brief else _score_notes(digest))
+    notes += _undecided_notes(totals) + ([] if brief else _score_notes(digest))
     notes += _why_undefined(cells)
     return Evaluation(metrics, confusion.to_dict(), notes=notes, outcomes=confusion.to_dict())
 

@@ -1,7 +1,6 @@
 """What the page draws of a binary model."""
 
 import numpy as np
-from msgspec.structs import asdict
 
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.tables import Table
@@ -34,8 +33,9 @@ def matrix(known: dict[str, float], classes: tuple[str, str]) -> Matrix | None:
 
 
 def score_panels(
-    scope: Scope, found: Curves, scores: Table, grid: ScoreGrid, classes: tuple[str, str]
+    scope: Scope, found: Curves, scores: Table, grid: ScoreGrid, classes: tuple[str, str], cost: float | None
 ) -> ScorePanels | None:
+    """`cost` is that of the model's own decisions."""
     (decisions, actual, bins), counts = scope.totals.cells(scores)
     by_class = {
         (f"Actual {classes[side]}", tone): (bins[actual == side], counts[actual == side])
@@ -50,7 +50,8 @@ def score_panels(
         [found.thresholds[place] for place in kept],
         None if (decisions == UNDECIDED).any() else (tp, fp),
         _corrected(found, kept),
-        asdict(costs) if (costs := scope.snapshot.settings.costs) else None,
+        [found.cost[place] for place in kept if found.cost],
+        cost,
         found.cheapest_threshold,
         [warning["message"] for warning in found.warnings],
     )
@@ -61,4 +62,10 @@ def _corrected(found: Curves, kept: list[int]) -> CorrectedCurve | None:
     if (own := found.corrected) is None:
         return None
     tp, fp = (np.take(counts, kept).round(6).tolist() for counts in (own.tp, own.fp))
-    return CorrectedCurve(tp, fp, round(own.tp[0] + own.fn[0], 6), round(own.fp[0] + own.tn[0], 6))
+    return CorrectedCurve(
+        tp,
+        fp,
+        round(own.tp[0] + own.fn[0], 6),
+        round(own.fp[0] + own.tn[0], 6),
+        [own.cost[place] for place in kept if own.cost],
+    )

@@ -65,7 +65,10 @@ class BinaryRows(RowRules):
             "false_positive_rate": paired.proportions(a[~actual], b[~actual]),
         }
         if self._costs:
-            metrics["cost"] = paired.means(*(prices_of(self._costs)[2 * own + actual] for own in (a, b)))
+            fixed, per_amount = prices_of(self._costs)
+            amounts = first.amounts[decided] if per_amount.any() and first.amounts is not None else 0
+            costs = (fixed[2 * own + actual] + per_amount[2 * own + actual] * amounts for own in (a, b))
+            metrics["cost"] = None if np.isnan(amounts).any() else paired.means(*costs)
         scored = ~np.isnan(first.scores + second.scores)
         truth, scores = labels[scored], [own.scores[scored] for own in (first, second)]
         metrics["roc_auc"] = paired.roc_aucs(scores[0], scores[1], truth == 1)

@@ -1,7 +1,7 @@
 """What a binary model counts."""
 
 from scorewatch.counts.schema import Outcome
-from scorewatch.counts.tables import Table
+from scorewatch.counts.tables import FEW_DIGITS, Table
 from scorewatch.stats.grid import ScoreGrid
 
 # A decision is 0, 1, or this: a raw score with no threshold.
@@ -19,10 +19,10 @@ OUTCOMES = (
     Outcome("undecided", "Positives, undecided", "main", is_usual=False),
 )
 # For each tenth of the probability scale: predictions, positives, and the sum of their scores.
-CALIBRATION = Table("calibration", (DECILES, 3), is_real=True)
+CALIBRATION = Table("calibration", (DECILES, 3), is_real=True, amount_digits=FEW_DIGITS)
 # The sums of log loss and of squared error.
 LOSSES = Table("losses", (2,), is_real=True)
 
 
 def score_table(grid: ScoreGrid) -> Table:
-    return Table("scores", (*CONFUSION.shape, grid.size))
+    return Table("scores", (*CONFUSION.shape, grid.size), amount_digits=FEW_DIGITS)

@@ -23,8 +23,9 @@ from scorewatch.stats.grid import PROBABILITIES, log_loss, logistic
 from scorewatch.stats.scan import TimeSeries
 from scorewatch.tasks.base import Basis, ClassCounts, Doubt, Evaluation, RowCounts, Rows, Task
 from scorewatch.tasks.binary import codes, doubts, metrics, warnings
+from scorewatch.tasks.binary.amounts import MadeUpAmounts
 from scorewatch.tasks.binary.cases import BinaryCases
-from scorewatch.tasks.binary.costs import add_costs, with_cost
+from scorewatch.tasks.binary.costs import with_cost
 from scorewatch.tasks.binary.curves import curves_in
 from scorewatch.tasks.binary.measures import auc_series, rate_series, sampled_auc_series, sampled_rate_series
 from scorewatch.tasks.binary.panels import matrix, score_panels
@@ -201,12 +202,15 @@ class Binary(Task):
         return np.where(np.isnan(scores), codes.decisions_of(rows["decision"]), scores)
 
     def evaluate(self, totals: Totals, *, brief: bool = False) -> Evaluation:
-        result = metrics.evaluate(totals, self.scores, self.settings, brief)
+        result = metrics.evaluate(self, totals, self.scores, brief)
         if awaits_silent_class(self.settings, totals):
             result = metrics.of_one_class(
                 result, totals, 1 - self.presumed, silent_class_note(self.settings, totals)
             )
         return withheld(result, self.doubts(totals, brief=brief))
+
+    def made_up_amounts(self, expected: Totals) -> MadeUpAmounts:
+        return MadeUpAmounts(expected, self.case_rules, self.scores)
 
     def estimated(self, scope: Scope) -> Basis:
         found, notes = with_cost(metrics.estimated_basis(scope, self.scores), self.settings.costs)
@@ -220,11 +224,9 @@ class Binary(Task):
         return ClassCounts(self.sides.titles, predicted, totals.dense(CONFUSION).sum(axis=0))
 
     def curves(self, scope: Scope, expected: Totals | None) -> Curves:
-        curves = curves_in(scope, labelled_scope(scope), self.scores, self.grid, expected)
+        curves = curves_in(self, scope, self.scores, self.grid, expected)
         if spoils(found := self.doubts(scope.totals), "roc_auc"):
             return Curves(curves.model, curves.start, curves.end, notes=notes_of(found))
-        if self.settings.costs:
-            add_costs(curves, self.settings.costs)
         return curves
 
     def measures(self) -> list[Measure]:
@@ -252,10 +254,11 @@ class Binary(Task):
         return ["recall", "precision", "f1", "roc_auc", *["cost"] * bool(self.settings.costs)]
 
     def panels(self, scope: Scope, report: Report, expected: Totals | None) -> TaskPanels:
-        titles = self.sides.titles
+        titles, known = self.sides.titles, labelled_scope(scope)
+        cost = self.evaluate(known.totals, brief=True).metrics["cost"].value if self.settings.costs else None
         return TaskPanels(
             matrix(self.evaluate(scope.totals, brief=True).outcomes, titles),
-            score_panels(labelled_scope(scope), self.curves(scope, expected), self.scores, self.grid, titles),
+            score_panels(known, self.curves(scope, expected), self.scores, self.grid, titles, cost),
         )
 
 

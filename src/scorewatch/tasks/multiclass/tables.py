@@ -1,7 +1,7 @@
 """What a multiclass model counts."""
 
 from scorewatch.counts.schema import Outcome
-from scorewatch.counts.tables import CLASS_AXIS, Table
+from scorewatch.counts.tables import CLASS_AXIS, FEW_DIGITS, Table
 from scorewatch.events import MAX_CLASSES
 from scorewatch.stats.grid import ScoreGrid
 
@@ -10,7 +10,7 @@ WRONG, RIGHT = range(2)
 # Each scored class of each label is one more count, so AUC stops at this many.
 MAX_AUC_CLASSES = 100
 
-PREDICTED = Table("predicted", (CLASS_AXIS,), class_axes=(0,))
+PREDICTED = Table("predicted", (CLASS_AXIS,), class_axes=(0,), amount_digits=0)
 # By (actual, predicted).
 CONFUSION = Table("confusion", (CLASS_AXIS, CLASS_AXIS), class_axes=(0, 1))
 # By the place of the true class among the scores, from 1; 0 when it has no score.
@@ -19,11 +19,14 @@ LOG_LOSS = Table("log_loss", (1,), is_real=True)
 # The true classes of the predictions that `class_scores` covers.
 AUC_SUPPORT = Table("auc_support", (CLASS_AXIS,), class_axes=(0,), is_limited=True)
 # Predictions whose true class has no score, by how many scores they have.
-UNSCORED = Table("unscored", (MAX_CLASSES + 1,))
+UNSCORED = Table("unscored", (MAX_CLASSES + 1,), amount_digits=0)
 # Predictions whose true class ties with others: by the first place of the tie, from 0, and by its last.
-TIES = Table("ties", (2, MAX_CLASSES))
+TIES = Table("ties", (2, MAX_CLASSES), amount_digits=0)
 
 
 def class_score_table(grid: ScoreGrid) -> Table:
     """By (class, is the true class, score bin)."""
-    return Table("class_scores", (CLASS_AXIS, 2, grid.size), class_axes=(0,), is_limited=True, coarsening=32)
+    shape = CLASS_AXIS, 2, grid.size
+    return Table(
+        "class_scores", shape, class_axes=(0,), is_limited=True, coarsening=32, amount_digits=FEW_DIGITS
+    )

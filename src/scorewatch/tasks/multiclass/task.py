@@ -88,7 +88,7 @@ class Multiclass(Task):
             self._learn(name)
         self.presumed = None if settings.missing_label is None else self._codes[settings.missing_label]
         # By (was right, bin of the highest score). With no label and no missing_label, it counts as wrong.
-        self.scores = Table("top_scores", (2, self.grid.size))
+        self.scores = Table("top_scores", (2, self.grid.size), amount_digits=0)
         self.class_scores = class_score_table(self.grid)
 
     @property

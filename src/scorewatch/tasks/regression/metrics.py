@@ -30,6 +30,9 @@ class Digest:
         )
         self.errors, self.absolute_errors = excess - shortfall, excess + shortfall
         self.label_variation = _variation(count, labels, label_squares)
+        # Weighted sums are rounded, which can swamp a variance that is tiny beside the mean.
+        if totals.is_expected and self.label_variation * 10**12 < labels**2:
+            self.label_variation = 0
 
     @cached_property
     def histogram(self) -> tuple[Array, Array]:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from scorewatch.counts.schema import Outcome
-from scorewatch.counts.tables import Table
+from scorewatch.counts.tables import FEW_DIGITS, Table
 from scorewatch.stats.arrays import Array
-from scorewatch.stats.exact_sums import DIGITS, PLACES, digits_of, exact_squares
+from scorewatch.stats.exact_sums import PLACES, exact_squares
 from scorewatch.stats.grid import RAW_SCORES
 from scorewatch.tasks.cases import Count
 
@@ -23,15 +23,15 @@ _SMALLEST_DIVISOR = 1e-50
 # The quantities that are summed. The first two are the absolute error in each outcome.
 SHORTFALL, EXCESS, SQUARED_ERROR, LABEL, SQUARED_LABEL, RELATIVE_ERROR, SQUARED_RELATIVE_ERROR = range(7)
 # By (quantity, place of the digit).
-SUMS = Table("exact_sums", (7, PLACES))
+SUMS = Table("exact_sums", (7, PLACES), is_exact=True)
 ZERO_LABELS = Table("zero_labels", (1,))
-VALUES = Table("values", (RAW_SCORES.size,))
+VALUES = Table("values", (RAW_SCORES.size,), amount_digits=0)
 
 # An error's bin is its float64 rounded to 6 bits of mantissa: within 0.8%, and exact for integers to 128.
 _DROPPED_BITS = 46
 BINS_AN_OCTAVE = 64
 # By (outcome, bin of the absolute error).
-ERRORS = Table("errors", (2, 2**17))
+ERRORS = Table("errors", (2, 2**17), amount_digits=FEW_DIGITS)
 
 
 def error_bins(sizes: Array) -> Array:
@@ -46,7 +46,7 @@ def error_sizes(bins: Array) -> Array:
 
 def error_counts(values: Array, labels: Array, outcomes: Array) -> list[Count]:
     """What labelled predictions add to the tables."""
-    sizes, rows = np.abs(values - labels), np.arange(len(values))
+    sizes = np.abs(values - labels)
     is_zero = np.abs(labels) < _SMALLEST_DIVISOR
     relative = sizes / np.where(is_zero, np.inf, np.abs(labels))
     summed: list[tuple[Array | int, Array]] = [
@@ -58,12 +58,8 @@ def error_counts(values: Array, labels: Array, outcomes: Array) -> list[Count]:
         (RELATIVE_ERROR, relative),
         (SQUARED_RELATIVE_ERROR, relative**2),
     ]
-    counts = [
+    return [
         Count(ERRORS, outcomes * ERRORS.shape[1] + error_bins(sizes)),
-        Count(ZERO_LABELS, 0, rows=rows[is_zero]),
+        Count(ZERO_LABELS, 0, rows=np.flatnonzero(is_zero)),
+        *(Count(SUMS, quantity, numbers) for quantity, numbers in summed),
     ]
-    owners = np.tile(rows, DIGITS)
-    for quantity, numbers in summed:
-        places, digits = digits_of(numbers)
-        counts.append(Count(SUMS, (quantity * PLACES + places).ravel(), digits.ravel(), owners))
-    return counts

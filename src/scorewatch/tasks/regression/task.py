@@ -76,7 +76,8 @@ class Regression(Task):
         if labels is None:
             return RowCounts(counts, None, found)
         outcomes = (values >= labels).astype(np.int64)
-        return RowCounts(counts + tables.error_counts(values, labels, outcomes), outcomes, found)
+        counts += tables.error_counts(values, labels, outcomes)
+        return RowCounts(counts, outcomes, found, spread=(values - labels) ** 2)
 
     @property
     def row_rules(self) -> RegressionRows:

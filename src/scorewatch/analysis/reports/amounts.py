@@ -1,0 +1,71 @@
+"""The metrics by amount, on each basis. One is undefined wherever the plain metric is.
+
+They follow the correction of the plain metrics, and have none of their own. A task may say what amounts the
+missing labels have. For any other, each metric moves as far as the plain one did, in odds or as a factor.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+from scipy.special import expit, logit
+
+from scorewatch.analysis.correction.answer import Answer
+from scorewatch.counts.tables import LABELLED
+from scorewatch.counts.totals import EVERY_STATE, Totals
+from scorewatch.results import UNDEFINED, Metric, Metrics
+from scorewatch.tasks.amounts import Amounts, View, summed, weighted_metrics
+from scorewatch.tasks.base import Basis, Task
+from scorewatch.tasks.specs import MetricSpec, spec_of
+
+
+def by_amount(task: Task, totals: Totals, plain: Metrics | Answer, *, brief: bool = False) -> Basis:
+    """`plain` is the answer for these totals, or else their observed metrics. Empty if none has an amount."""
+    if not totals.may_have_amounts or not totals.flat(task.schema.amounts, EVERY_STATE)[1].any():
+        return Basis({}, [])
+    answer = plain if isinstance(plain, Answer) and plain.is_corrected else None
+    metrics = plain.metrics if isinstance(plain, Answer) else plain
+    specs = {key: spec for key in metrics if (spec := spec_of(task.metrics, key)) and spec.by_amount}
+    has_silent_class = task.settings.missing_label is not None
+    states = EVERY_STATE if answer and has_silent_class else (LABELLED,) if answer else totals.scored_states
+    amounts = Amounts(task.schema, totals, states)
+    expected = answer.totals if answer and answer.totals and task.made_up_amounts(answer.totals) else None
+
+    has_gaps, notes = amounts.gaps(with_unlabelled=expected is not None)
+    if not has_gaps and amounts.histogram.any() and not amounts.total:
+        notes.append("Every amount is 0, so by_amount is undefined.")
+    if has_gaps or not amounts.total:
+        return Basis(dict.fromkeys(specs, UNDEFINED), notes)
+    found, before = weighted_metrics(task, expected or totals, amounts, brief), metrics
+    if answer and not expected:
+        before = task.evaluate(View(partial(summed, totals, states=states)), brief=brief).metrics
+    for key, spec in specs.items():
+        if None in (metrics[key].value, found[key].value, before[key].value):
+            found[key] = UNDEFINED
+        elif answer:
+            found[key] = _corrected(spec, found[key], before[key], metrics[key])
+    return Basis({key: found[key] for key in specs}, notes)
+
+
+def _corrected(spec: MetricSpec, own: Metric, before: Metric, after: Metric) -> Metric:
+    """Moved as the plain metric was from `before` to `after`, and at least as uncertain as that is."""
+    assert own.value is not None and before.value is not None and after.value is not None
+    value = _moved(spec, own.value, before.value, after.value)
+    if own.low is None or own.high is None:
+        return Metric(value, error_bound=own.error_bound)
+    ends = [_moved(spec, end, before.value, after.value) for end in (own.low, own.high)]
+    ends += [_moved(spec, value, after.value, end) for end in (after.low, after.high) if end is not None]
+    return Metric(value, min(*ends, value), max(*ends, value), own.error_bound)
+
+
+def _moved(spec: MetricSpec, value: float, start: float, end: float) -> float:
+    """By the step from `start` to `end`, on a scale that keeps it within the metric's range."""
+    low, high, points = spec.low, spec.high, np.array([value, start, end])
+    if start == end:
+        return value
+    if not ((low < points) & (points < high)).all() or (math.isinf(low) and math.isinf(high)):
+        return min(max(value + end - start, low), high)
+    if math.isinf(low) or math.isinf(high):
+        bound = high if math.isinf(low) else low
+        return bound + (value - bound) * (end - bound) / (start - bound)
+    return low + (high - low) * float(expit(logit((points - low) / (high - low)) @ [1, -1, 1]))

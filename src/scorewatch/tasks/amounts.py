@@ -1,0 +1,183 @@
+"""Any task's metrics with amounts as weights: its own `evaluate`, on the twins of its tables.
+
+An interval is the task's own too, on counts scaled down to the number of equal amounts that would be as
+certain (the effective sample size).
+"""
+
+import math
+import sys
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property
+
+import numpy as np
+
+from scorewatch.counts.amounts import AMOUNT_BINS, BIN_AMOUNTS, SPREAD, amount_bins, weighted
+from scorewatch.counts.schema import Schema
+from scorewatch.counts.tables import EVENTS, FIXED_POINT, LABELLED, Table
+from scorewatch.counts.totals import EVERY_STATE, Totals
+from scorewatch.results import UNDEFINED, Metric, Metrics
+from scorewatch.stats.arrays import Array, run_starts, sum_by_key
+from scorewatch.stats.exact_sums import PLACES, worth
+from scorewatch.tasks.base import RowCounts, Task
+from scorewatch.tasks.cases import Count, in_digits
+from scorewatch.tasks.specs import spec_of
+
+# A few predictions with no amount count as 0: this share of all, and of each outcome twice that and two more.
+_MOST_WITHOUT, _STRAYS = 0.01, 2
+# Formulas take counts for whole numbers. Weights are scaled to this many bits, where rounding moves nothing.
+_BITS = 50
+
+Sparse = tuple[Array, Array]
+
+
+def amount_counts(schema: Schema, found: RowCounts, held: Array) -> Iterator[Count]:
+    """What some rows add to the tables of amounts. `held` is their column of `held_amounts`."""
+    given, amounts = np.flatnonzero(held), held.clip(0)
+    outcomes = 0 if found.outcomes is None else found.outcomes[given]
+    yield Count(schema.amounts, outcomes * AMOUNT_BINS + amount_bins(amounts[given]), rows=given)
+    for power in () if found.spread is None else (1, 2):
+        yield in_digits(Count(SPREAD, power - 1, found.spread * amounts**power))
+    for table, indices, values, rows in (*found.counts, Count(EVENTS, 0)):
+        if table.amount_digits:
+            products = amounts if rows is None else amounts[rows]
+            if values is not None:
+                with np.errstate(over="ignore"):
+                    products = (products * (values / FIXED_POINT**table.is_real)).clip(max=sys.float_info.max)
+            yield in_digits(Count(weighted(table), indices, products, rows), table.amount_digits)
+
+
+def summed(totals: Totals, table: Table, states: tuple[int, ...]) -> Sparse:
+    """The sorted places of a table that have counts, each once, with their sums."""
+    return sum_by_key(*_joined([totals.flat(table, (state,)) for state in states]), presorted=True)
+
+
+def by_weight(totals: Totals, table: Table, states: tuple[int, ...]) -> Sparse:
+    """As `summed`, with each prediction counted times its amount."""
+    digits = summed(totals, weighted(table), states)
+    return digits if table.is_exact else _as_floats(*digits)
+
+
+def dense(table: Table, sparse: Sparse) -> Array:
+    return np.bincount(*sparse, table.size).astype(np.float64).reshape(table.shape)
+
+
+def _as_floats(index: Array, digits: Array) -> Sparse:
+    places, starts = index // PLACES, np.flatnonzero(run_starts(index // PLACES))
+    return places[starts], np.add.reduceat(worth(index % PLACES, digits), starts)
+
+
+def _joined(parts: list[Sparse]) -> Sparse:
+    return np.concatenate([places for places, _ in parts]), np.concatenate([own for _, own in parts])
+
+
+class View(Totals):
+    """Totals that are read through a function and scaled. All their predictions count as labelled."""
+
+    is_expected = True
+
+    def __init__(self, read: Callable[[Table], Sparse], scale: float = 1.0) -> None:
+        self._read, self._scale = read, scale
+
+    def flat(self, table: Table, states: tuple[int, ...], places: range | None = None) -> Sparse:
+        if states and LABELLED not in states:
+            return np.zeros(0, np.int64), np.zeros(0)
+        index, values = self._read(table)
+        places = places or range(table.size)
+        own = slice(*index.searchsorted([places.start, places.stop]))
+        return index[own] - places.start, values[own] * self._scale
+
+
+class Amounts:
+    """Those of the predictions of some observed totals that are in some states."""
+
+    def __init__(self, schema: Schema, totals: Totals, states: tuple[int, ...]) -> None:
+        self._schema, self.totals, self.states = schema, totals, states
+        self.histogram = dense(schema.amounts, summed(totals, schema.amounts, states))
+        self.total = float(by_weight(totals, EVENTS, states)[1].sum())
+        # Scaled so that the bins' amounts add up to the true total. These two are by outcome.
+        sizes = BIN_AMOUNTS * (self.total / ((self.histogram @ BIN_AMOUNTS).sum() or 1))
+        self.sums, self.squares = self.histogram @ sizes, self.histogram @ sizes**2
+
+    def unit(self, sides: tuple[tuple[int, ...], ...], growth: Array | float = 1.0) -> float:
+        """The amount that counts as one trial. `growth` is by outcome: all its amounts over those seen."""
+        sums, squares = self.sums * growth, self.squares * growth
+        grown = squares * np.maximum(growth, 1)
+        if not sides:
+            return max(float((grown / np.where(sums > 0, sums, np.inf)).max()), self._unit_of_spread)
+        sums, squares, grown = (
+            np.array([own[list(side)].sum() for side in sides]) for own in (sums, squares, grown)
+        )
+        # Kish's holds if outcomes do not depend on amounts, and the sandwich estimate if the sample is large.
+        sandwich = (grown / np.where(sums > 0, sums, np.inf)) @ sums[::-1]
+        return float(max(squares.sum(), sandwich) / (sums.sum() or 1))
+
+    @cached_property
+    def _unit_of_spread(self) -> float:
+        first, second = np.bincount(*_as_floats(*summed(self.totals, SPREAD, self.states)), 2).tolist()
+        return float(second / first) if first else 0.0
+
+    def gaps(self, *, with_unlabelled: bool = False) -> tuple[bool, list[str]]:
+        """Whether so many lack an amount that the rest could mislead, and a note if any does."""
+        schema, totals = self._schema, self.totals
+        states = EVERY_STATE if with_unlabelled else self.states
+        count, given = totals.count(*states), totals.dense(schema.amounts, *states).sum(axis=1)
+        if not (without := count - int(given.sum())):
+            return False, []
+        if schema.cases.are_own:
+            counts = totals.dense(schema.cases.pairs, *states).ravel()
+        else:
+            counts, given = (
+                totals.dense(own, LABELLED).sum(axis=1) for own in (schema.delay, schema.amounts)
+            )
+        lacking, note = counts - given, f"{without:,} of {count:,} predictions have no amount"
+        allowed = np.minimum(2 * _MOST_WITHOUT * counts + _STRAYS, counts / 10)
+        if without <= _MOST_WITHOUT * count and (lacking <= allowed).all():
+            return False, [f"{note}, and count as an amount of 0."]
+        if without <= _MOST_WITHOUT * count:
+            worst = int((lacking - allowed).argmax())
+            note += (
+                f', with {lacking[worst]:,} of the {counts[worst]:,} under "{schema.outcomes[worst].title}"'
+            )
+        return True, [
+            f"{note}, so what goes by amount is undefined. Log one with each, 0 where it should not count, "
+            "or ask for a range, version or segment that has them."
+        ]
+
+
+def weighted_reader(task: Task, totals: Totals, states: tuple[int, ...] = ()) -> Callable[[Table], Sparse]:
+    """Of any table, by amount. Corrected totals must be of a task that has `made_up_amounts`."""
+    more = task.made_up_amounts(totals) if totals.is_expected else None
+
+    @cache
+    def read(table: Table) -> Sparse:
+        if more is None:
+            return by_weight(totals, table, states or totals.scored_states)
+        return sum_by_key(*_joined([by_weight(totals.observed, table, (LABELLED,)), more(table)]))
+
+    return read
+
+
+def weighted_metrics(task: Task, totals: Totals, amounts: Amounts, brief: bool) -> Metrics:
+    """`totals` are those of the amounts, or the same corrected."""
+    read, growth = weighted_reader(task, totals, amounts.states), np.ones(len(amounts.sums))
+    if totals.is_expected:
+        expected = dense(pairs := task.schema.cases.pairs, read(pairs)).ravel()
+        growth = expected / np.where(amounts.sums > 0, amounts.sums, np.inf)
+    total = float(read(EVENTS)[1].sum())
+
+    @cache
+    def evaluated(scale: float, brief: bool) -> Metrics:
+        return task.evaluate(View(read, scale), brief=brief).metrics
+
+    found = {}
+    for key, metric in evaluated(math.ldexp(1, _BITS - math.frexp(total)[1]), brief).items():
+        if (spec := spec_of(task.metrics, key)) is None or not spec.by_amount:
+            continue
+        found[key] = Metric(metric.value, error_bound=metric.error_bound)
+        if metric.value is not None and metric.low is not None:
+            trials = max(math.floor(total / (amounts.unit(spec.sides, growth) or total) + 1e-6), 1)
+            own = evaluated(trials / total, brief or bool(spec.sides)).get(key, UNDEFINED)
+            if own.low is not None and own.high is not None:
+                ends = min(own.low, metric.value), max(own.high, metric.value)
+                found[key] = Metric(metric.value, *ends, metric.error_bound)
+    return found

@@ -1,0 +1,101 @@
+"""The amounts of a binary model's predictions that have no label yet.
+
+The correction says how many of them should turn out each way. Each is given the mean amount of the labelled
+ones like it. Then those of each decision are scaled to add up to their true total, which needs no label.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from scorewatch.counts.amounts import weighted
+from scorewatch.counts.cases import NO_LEVEL, Cases
+from scorewatch.counts.tables import EVENTS, FIXED_POINT, LABELLED, Table
+from scorewatch.counts.totals import EVERY_STATE, OVERDUE, PENDING, Totals
+from scorewatch.stats.arrays import Array, compact, sum_by_key
+from scorewatch.stats.exact_sums import PLACES, worth
+from scorewatch.tasks.amounts import Sparse, by_weight, dense, summed
+from scorewatch.tasks.binary.tables import CONFUSION
+from scorewatch.tasks.cases import CaseRules, Count
+
+# Amounts may depend on the score, so each outcome has a mean for each band of this many bins.
+_BINS_A_BAND = 256
+# Beside a band's own cases, its outcome's mean counts for this many.
+_PRIOR_CASES = 3
+
+
+def donor_states(rules: CaseRules) -> tuple[int, ...]:
+    """Of the predictions whose outcome is known, or nearly so. Read one by one, they omit the censored."""
+    return (LABELLED,) if rules.presumed is None else EVERY_STATE
+
+
+class MadeUpAmounts:
+    def __init__(self, expected: Totals, rules: CaseRules, scores: Table) -> None:
+        self._expected, self._observed, self._rules, self._scores = expected, expected.observed, rules, scores
+        self._states = donor_states(rules)
+
+    def _added(self, table: Table) -> Sparse:
+        (every, counts), (seen, less) = (
+            own.flat(table, (LABELLED,)) for own in (self._expected, self._observed)
+        )
+        places, counts = sum_by_key(np.append(every, seen), np.append(counts, -less).astype(np.float64))
+        return places[counts > 1e-6], counts[counts > 1e-6]
+
+    @cached_property
+    def by_outcome(self) -> Array:
+        """By (decision, actual)."""
+        observed, added = self._observed, dense(CONFUSION, self._added(CONFUSION))
+        counts, sums = (
+            dense(CONFUSION, read(observed, CONFUSION, self._states)) for read in (summed, by_weight)
+        )
+        index, digits = observed.flat(weighted(CONFUSION), (OVERDUE, PENDING))
+        known = dense(CONFUSION, (index // PLACES, worth(index % PLACES, digits))).sum(axis=1)
+        waiting = observed.dense(CONFUSION, OVERDUE, PENDING).sum(axis=1)
+        overall = (sums.sum() + known.sum()) / max(counts.sum() + waiting.sum(), 1)
+        # An outcome with no label yet is taken to be like the rest of its class.
+        of_class = (sums.sum(axis=0) + overall) / (counts.sum(axis=0) + 1)
+        guessed = added * (sums + of_class) / (counts + 1)
+        shares = guessed / np.maximum(guessed.sum(axis=1, keepdims=True), 1e-300)
+        # Cases that nothing stands for are not among the added, and keep their share of the total.
+        found: Array = shares * (known * added.sum(axis=1) / np.maximum(waiting, 1))[:, None]
+        return found
+
+    @cached_property
+    def _cases(self) -> tuple[Cases, Array]:
+        """Those that were added, and their amounts."""
+        size, observed = self._scores.shape[-1], self._observed
+        places, added = self._added(self._scores)
+        outcomes, (bands, band) = places // size, compact(places // _BINS_A_BAND)
+        counts, sums = (
+            np.bincount(own // _BINS_A_BAND, values, self._scores.size // _BINS_A_BAND)
+            for own, values in (read(observed, self._scores, self._states) for read in (summed, by_weight))
+        )
+        of_outcome = [own.reshape(CONFUSION.size, -1).sum(axis=1)[outcomes] for own in (sums, counts)]
+        usual = of_outcome[0] / np.maximum(of_outcome[1], 1)
+        means = (sums[bands][band] + _PRIOR_CASES * usual) / (counts[bands][band] + _PRIOR_CASES)
+        # In units of cases, so that those with no score can join them.
+        relative = added * np.where(usual > 0, means / np.where(usual > 0, usual, 1), 1)
+        unscored = dense(CONFUSION, self._added(CONFUSION)).ravel() - np.bincount(
+            outcomes, added, CONFUSION.size
+        )
+        outcomes = np.append(outcomes, rest := np.flatnonzero(unscored > 1e-3))
+        relative = np.append(relative, unscored[rest])
+        amounts = relative / np.bincount(outcomes, relative)[outcomes] * self.by_outcome.ravel()[outcomes]
+        return Cases(outcomes // 2, outcomes % 2, np.append(places % size, 0 * rest + NO_LEVEL)), amounts
+
+    @cached_property
+    def _counts(self) -> list[Count]:
+        return self._rules.implied(self._cases[0])
+
+    def __call__(self, table: Table) -> Sparse:
+        if table == EVENTS:
+            return np.zeros(1, np.int64), self.by_outcome.sum().reshape(1)
+        if table == CONFUSION:
+            return np.arange(CONFUSION.size), self.by_outcome.ravel()
+        places, sums = [np.zeros(0, np.int64)], [np.zeros(0)]
+        for own, indices, values, rows in self._counts:
+            if own == table:
+                amounts = self._cases[1][slice(None) if rows is None else rows]
+                places.append(np.broadcast_to(indices, amounts.shape))
+                sums.append(amounts if values is None else amounts * values / FIXED_POINT**table.is_real)
+        return np.concatenate(places), np.concatenate(sums)
