@@ -277,11 +277,11 @@ def test_a_regression_model(tab):
     errors, flats = own.value - own.actual, own[own.home == "flat"]
     tab.go(link("prices"))
     mae = metrics.mean_absolute_error(own.actual, own.value)
-    expect(tab.page.locator("[data-metric=mae] strong")).to_have_text(f"{mae:.3f}")
+    expect(tab.page.locator("[data-metric=mae] strong")).to_have_text(f"{mae:.2f}")
     worst, cells = next(iter(tab.rows("#segments").items()))
     assert (worst, cells[2]) == (
         "home = flat",
-        f"+{metrics.mean_absolute_error(flats.actual, flats.value) - mae:.3f}",
+        f"+{metrics.mean_absolute_error(flats.actual, flats.value) - mae:.2f}",
     )
     low, high = (tab.trace("spread", tone) for tone in ("warm", "main"))
     assert (sum(low["y"]), sum(high["y"])) == pytest.approx(((errors < 0).mean(), (errors >= 0).mean()))

@@ -11,7 +11,7 @@ import pytest
 
 from scorewatch import Client, Monitor
 from scorewatch.counts.scope import scope_of
-from scorewatch.page import assets, wording
+from scorewatch.page import assets, figures, wording
 from scorewatch.page.address import Address
 from scorewatch.page.breakdowns import weakness
 from scorewatch.page.features import feature_panel
@@ -25,20 +25,27 @@ from tests.support.services import DirectService
 
 @pytest.mark.parametrize(
     ("value", "text"),
-    [(None, "—"), (0, "0.000"), (1, "1.000"), (0.9999994, "0.999999"), (2e-5, "0.00002"), (1234.2, "1,234")],
+    [
+        (None, "—"),
+        (0, "0.000"),
+        (1, "1.000"),
+        (0.9999994, "0.9999994"),
+        (2e-5, "0.000020"),
+        (1234.2, "1,234"),
+    ],
 )
 def test_a_number_never_passes_for_nothing_or_for_perfect(value, text):
-    assert wording.number(value) == text
+    assert figures.number(value) == text
 
 
 def test_nor_does_a_percentage():
-    assert [wording.percent(part, 10_000) for part in (0, 1, 9_999, 10_000)] == [
+    assert [figures.percent(part, 10_000) for part in (0, 1, 9_999, 10_000)] == [
         "0%",
         "0.01%",
         "99.99%",
         "100%",
     ]
-    assert wording.percent(0, 0) == "—"
+    assert figures.percent(0, 0) == "—"
 
 
 def test_a_sentence_keeps_a_name_that_is_a_time():

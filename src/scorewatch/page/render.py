@@ -7,25 +7,22 @@ import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from scorewatch.page import headlines, wording
+from scorewatch.page import figures, headlines, wording
 from scorewatch.page.address import segment_parameter
 from scorewatch.page.assets import LIVE_SCRIPTS, PLOT_SCRIPTS, asset_link, release
 from scorewatch.results import UNDEFINED
 
 _FILTERS = (
+    figures.count,
+    figures.logged,
+    figures.number,
+    figures.percent,
     wording.ago,
     wording.alarm_title,
-    wording.change,
-    wording.count,
     wording.counted,
-    wording.difference,
     wording.duration,
-    wording.interval,
-    wording.logged,
     wording.metric_name,
     wording.moment,
-    wording.number,
-    wording.percent,
     wording.sentence,
     wording.with_spaces,
     wording.words,
@@ -67,6 +64,8 @@ def _templates() -> Environment:
         "SCRIPTS": PLOT_SCRIPTS + LIVE_SCRIPTS,
         "asset_link": asset_link,
         "release": release,
+        "format_for": figures.format_for,
+        "format_of": wording.format_of,
         "period": wording.period,
         "best_known": headlines.best_known,
         "class_key": headlines.class_key,

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from scorewatch.counts.scope import Scope
 from scorewatch.page import wording
+from scorewatch.page.figures import Format, format_for
 from scorewatch.page.headlines import split_key
 from scorewatch.page.periods import PlottedPeriod
 from scorewatch.results import UNDEFINED, Alarm, ChangePoint, Metrics
@@ -32,6 +33,7 @@ class MetricLines(Struct):
     corrected: Line | None
     # It cannot pass 1.
     is_rate: bool
+    format: Format
 
 
 class Mark(Struct):
@@ -65,15 +67,13 @@ def time_plot(
     for key in dict.fromkeys(key for period in periods for key in period.observed):
         observed = _line([period.observed for period in periods], key)
         corrected = _line([period.corrected for period in periods], key)
-        adds_something = any(
-            value not in (None, seen) for value, seen in zip(corrected.value, observed.value, strict=True)
-        )
         spec = spec_of(task.metrics, split_key(key)[0])
         series[key] = MetricLines(
             wording.metric_name(key, task.name),
             observed,
-            corrected if adds_something else None,
+            corrected if corrected != observed else None,
             not spec or spec.high == 1,
+            format_for([*observed.value, *corrected.value], spec),
         )
     return TimePlot(
         axis,
@@ -96,6 +96,12 @@ def _line(bases: list[Metrics], key: str) -> Line:
     return Line(*([short(getattr(metric, part)) for metric in metrics] for part in Line.__struct_fields__))
 
 
+def _change_mark(point: ChangePoint) -> Mark:
+    before, after = map(format_for([point.before, point.after]).number, (point.before, point.after))
+    text = f"{wording.words(point.signal)} of {point.version} went from {before} to {after}"
+    return Mark("change", point.time.timestamp(), text)
+
+
 def marks_in(scope: Scope, alarms: Sequence[Alarm], changes: Sequence[ChangePoint]) -> list[Mark]:
     """What happened in a scope's range to its version: alarms, change points, and new versions."""
 
@@ -108,16 +114,7 @@ def marks_in(scope: Scope, alarms: Sequence[Alarm], changes: Sequence[ChangePoin
         for time, name in began
         if concerns(time, name) and time >= began[0][0] + (scope.end - scope.start) / 50
     ]
-    moved = [
-        Mark(
-            "change",
-            point.time.timestamp(),
-            f"{wording.words(point.signal)} of {point.version} went from "
-            f"{wording.number(point.before)} to {wording.number(point.after)}",
-        )
-        for point in changes
-        if concerns(point.time.timestamp(), point.version)
-    ]
+    moved = [_change_mark(point) for point in changes if concerns(point.time.timestamp(), point.version)]
     fired = [
         Mark("alarm", alarm.since.timestamp(), wording.alarm_title(alarm.kind))
         for alarm in alarms
