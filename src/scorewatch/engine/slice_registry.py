@@ -14,7 +14,7 @@ from scorewatch.counts.slices import Slice, Slices
 from scorewatch.events import MAX_SEGMENT_NAMES, OTHER, shown
 from scorewatch.intake.batches import Predictions, Refusals
 from scorewatch.intake.names import ABSENT, Names
-from scorewatch.stats.arrays import Array
+from scorewatch.stats.arrays import Array, compact
 from scorewatch.tasks.base import Rows
 
 _NO_ROOM = -1
@@ -148,24 +148,25 @@ class SliceRegistry:
 
     def _codes(self, versions: Names, segments: Mapping[str, Names], lookup: _Lookup) -> Array:
         """Each event's slice, made if need be, or _NO_ROOM."""
+        # Events of one kind have the same version and segments, so one of them stands for all.
+        kinds = versions.codes.astype(np.int64)
+        for column in segments.values():
+            kinds = compact(kinds * (len(column.values) + 1) + column.codes)[1]
+        one_of = np.zeros(int(kinds.max()) + 1, np.intp)
+        one_of[kinds] = np.arange(len(kinds))
         keys = np.array([_version_key(name, lookup.is_marginal) for name in versions.values], np.uint64)
-        keys = keys[versions.codes]
+        keys = keys[versions.codes[one_of]]
         for name, column in segments.items():
-            keys += np.array([*self._value_keys(name, column.values, lookup.limits), 0], np.uint64)[
-                column.codes
-            ]
-        # Most models have one version and no segments.
-        distinct = keys[:1] if (keys == keys[:1]).all() else keys
-        codes = np.empty(len(keys), np.int32)
-        codes[:] = np.fromiter(
-            map(self._codes_by_key.get, distinct.tolist(), repeat(_NO_ROOM)), np.int32, len(distinct)
-        )
+            own = np.array([*self._value_keys(name, column.values, lookup.limits), 0], np.uint64)
+            keys += own[column.codes[one_of]]
+        known = map(self._codes_by_key.get, keys.tolist(), repeat(_NO_ROOM))
+        codes = np.fromiter(known, np.int32, len(keys))[kinds]
         is_missing = codes == _NO_ROOM
         if is_missing.any() and not self._has_room(lookup):
             is_missing &= np.sum([column.codes != ABSENT for column in segments.values()], axis=0) < 2
         if is_missing.any():
             events = np.flatnonzero(is_missing)
-            _, first, kinds = np.unique(keys[events], return_index=True, return_inverse=True)
+            _, first, kinds = np.unique(keys[kinds[events]], return_index=True, return_inverse=True)
             order, made = np.argsort(first), np.empty(len(first), np.int32)
             are_known = all(
                 value in self._values.get(name, ()) for name, own in segments.items() for value in own.values

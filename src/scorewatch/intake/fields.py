@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import msgspec
 import numpy as np
 from xxhash import xxh3_128_digest
 
@@ -26,6 +27,8 @@ from scorewatch.stats.arrays import Array, compact
 
 _Value = TypeVar("_Value")
 _DIGEST = np.dtype([("high", "<u8"), ("low", "<u4"), ("unused", "<u4")])
+# Whether a longer integer is an id is for `id_text` to say.
+_PLAIN_DIGITS = 100
 
 
 class FieldReader:
@@ -40,11 +43,7 @@ class FieldReader:
     def each(self, column: Column, read: Callable[[Any], _Value], cause: Cause, gap: _Value) -> list[_Value]:
         """Apply `read` to every value. A refused one leaves `gap`."""
         if isinstance(column, Constant):
-            try:
-                return [read(column.value)] * self.length
-            except BadValue as error:
-                self.refusals.add(np.arange(self.length), cause, str(error))
-                return [gap] * self.length
+            return [self._only(column, read, cause, gap)] * self.length
         results = []
         for index, value in enumerate(as_list(column, self.length)):
             try:
@@ -53,6 +52,19 @@ class FieldReader:
                 self.refusals.add(index, cause, str(error))
                 results.append(gap)
         return results
+
+    def _only(self, column: Constant, read: Callable[[Any], _Value], cause: Cause, gap: _Value) -> _Value:
+        try:
+            return read(column.value)
+        except BadValue as error:
+            self.refusals.add(np.arange(self.length), cause, str(error))
+            return gap
+
+    def _array(self, column: Column, read: Callable[[Any], _Value], cause: Cause, gap: _Value) -> Array:
+        """As `each`, with the type of the gap."""
+        if isinstance(column, Constant):
+            return np.full(self.length, self._only(column, read, cause, gap), type(gap))
+        return np.array(self.each(column, read, cause, gap), type(gap))
 
     def ids(self, column: Column) -> tuple[Array, Array]:
         """The high 64 bits and the low 32 bits of each id's hash."""
@@ -79,7 +91,7 @@ class FieldReader:
             milliseconds: Array = np.floor(to_milliseconds(numbers) + FLOAT_SLACK_MILLISECONDS)
             if is_valid_time(milliseconds).all():
                 return milliseconds.astype(np.int64)
-        return np.array(self.each(column, read, "timestamp", 0), np.int64)
+        return self._array(column, read, "timestamp", 0)
 
     def numbers(self, column: Column, field: str) -> Array:
         """Finite numbers, with NaN where an event gives none."""
@@ -91,7 +103,7 @@ class FieldReader:
             value = only_member(value)
             return np.nan if plain(value) is None else finite_number(value, field)
 
-        return np.array(self.each(column, read, "score", np.nan), np.float64)
+        return self._array(column, read, "score", np.nan)
 
     def names(self, column: Column, read: Callable[[Any], str], cause: Cause) -> Names:
         """A column of text, such as classes or versions. `read` is called once for each distinct value."""
@@ -119,18 +131,20 @@ class FieldReader:
             return np.zeros(self.length, bool)
         if isinstance(column, np.ndarray) and column.dtype == bool and column.ndim == 1:
             return column.copy()
-        return np.array(self.each(column, read, "shape", False), bool)
+        return self._array(column, read, "shape", False)
 
 
 def encoded_ids(values: list[Any]) -> list[bytes] | None:
     """The ids as UTF-8, if all are plain and good."""
     try:
         if values and type(values[0]) is int:
-            if set(map(type, values)) != {int} or max(max(values), -min(values)).bit_length() > 512:
+            if set(map(type, values)) != {int}:
                 return None
-            values = list(map(str, values))
+            # Several times quicker than str() of each.
+            encoded = msgspec.json.encode(values)[1:-1].split(b",")
+            return encoded if max(map(len, encoded)) <= _PLAIN_DIGITS else None
         encoded = list(map(str.encode, values))
-    except (TypeError, UnicodeEncodeError):
+    except (TypeError, ValueError):
         return None
     return encoded if all(encoded) and max(map(len, encoded), default=0) <= MAX_ID_LENGTH else None
 

@@ -10,8 +10,8 @@ from scorewatch.machine import free_memory
 _BYTES_AN_EVENT, _BYTES_A_FEATURE_VALUE, _BYTES_A_FEATURE_BUCKET, _BYTES_A_SCORE = 400, 48, 2_000, 100
 # Left for reports and checkpoints.
 _SPARE_BYTES = 64 * 2**20
-# The system is asked again once batches of this size have been let in.
-_BYTES_BETWEEN_LOOKS = 16 * 2**20
+# The system is asked again once batches of this size, and of this share of the room, have been let in.
+_BYTES_BETWEEN_LOOKS, _SHARE_BETWEEN_LOOKS = 16 * 2**20, 1 / 32
 
 
 class MemoryGate:
@@ -27,7 +27,7 @@ class MemoryGate:
             room = free_memory() - _SPARE_BYTES - promised
             if needed > room:
                 raise _refusal(needed, room, len(batch))
-            self._allowance = min(room, needed + _BYTES_BETWEEN_LOOKS)
+            self._allowance = min(room, needed + max(_BYTES_BETWEEN_LOOKS, int(room * _SHARE_BETWEEN_LOOKS)))
         self._allowance -= needed
         return needed
 
