@@ -9,7 +9,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import count, groupby
 from typing import Any, TypeVar
 
@@ -122,7 +122,7 @@ class FeatureBucket:
     def has_cached(self, name: Hashable, inputs: Hashable) -> bool:
         return self._cache.get(name, (None,))[0] == inputs
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         return NamedHistograms.of(self.counts.histograms).arrays.nbytes
 

@@ -36,8 +36,10 @@ from scorewatch.tasks.registry import make_task
 
 log = logging.getLogger("scorewatch")
 
-# Of limits.memory, the program takes about this much. Counts, requests and reports need a share of the rest.
-_PROGRAM_BYTES, _JOIN_SHARE = 256 * 2**20, 0.6
+# Of limits.memory, the program takes about this much, and the counts what they need. Requests, merges and
+# reports need a share of the rest.
+_PROGRAM_BYTES, _JOIN_SHARE = 256 * 2**20, 0.7
+_EVENTS_BETWEEN_BUDGETS = 2**19
 
 
 class _EngineState(Struct):
@@ -46,11 +48,6 @@ class _EngineState(Struct):
     numbers: dict[str, int]
     next_number: int
     last_received: float
-
-
-def join_memory(limits: Limits) -> float:
-    memory = limits.memory_bytes or total_memory() / 2
-    return _JOIN_SHARE * max(memory - _PROGRAM_BYTES, memory / 8)
 
 
 def configure_record(config: Config) -> Configure:
@@ -78,17 +75,26 @@ class Engine:
         )
         self._state = state
         self.space, self._files_judged = space, -1
+        self.models: dict[str, Model] = {}
         self._use(state.settings)
         self.models = {
             name: self._new_model(name, within(read, f"{number}/")) for name, number in state.numbers.items()
         }
+        self._budget()
         self._recent = RecentResults()
         # Set if a record was only half applied.
         self.why_broken: str | None = None
 
     def _use(self, settings: Configure) -> None:
         self._state.settings, self._config, self._files_judged = settings, settings.config, -1
-        self.space.set_limits(join_memory(settings.limits), settings.limits.held_events or math.inf)
+        self._budget()
+
+    def _budget(self) -> None:
+        """Give the join the memory that the counts leave."""
+        limits, self._events_since_budget = self.settings.limits, 0
+        memory = limits.memory_bytes or total_memory() / 2
+        left = memory - _PROGRAM_BYTES - self.nbytes / self.space.share
+        self.space.set_limits(_JOIN_SHARE * max(left, memory / 8), limits.held_events or math.inf)
 
     @property
     def settings(self) -> Configure:
@@ -168,6 +174,9 @@ class Engine:
 
     def _ingest(self, record: Ingest) -> Outcome:
         self._state.last_received = record.received
+        self._events_since_budget += len(record.batch)
+        if self._events_since_budget >= _EVENTS_BETWEEN_BUDGETS:
+            self._budget()
         if model := self._find_or_make(record.model):
             return ingest(model, record)
         events = len(record.batch)
@@ -214,7 +223,7 @@ class Engine:
 
     @property
     def nbytes(self) -> int:
-        """About the most that a checkpoint could have to write again."""
+        """Of the counts. It is about the most that a checkpoint could have to write again."""
         return sum(model.counters.nbytes for model in self.models.values() if model.counters)
 
     def take_changes(self) -> Parts:

@@ -126,7 +126,9 @@ def _packed(rows: Rows, layout: Layout, rows_a_block: int) -> list[bytes]:
             strings.append(values.tolist())
             values = _lengths(values)
         values = np.ascontiguousarray(values) if own.is_raw else values.astype(np.int64) - own.lowest
-        table[:count, start : start + own.width] = values.view(np.uint8).reshape(count, -1)[:, : own.width]
+        if own.width:
+            low_bytes = np.ndarray(count, f"V{own.width}", values, 0, values.strides)
+            np.ndarray(count, low_bytes.dtype, table, start, (width,))[:] = low_bytes
         start += own.width
     blocks: list[bytes] = table.reshape(-1).view(f"V{rows_a_block * width}").tolist()
     for texts in strings:

@@ -31,10 +31,14 @@ class RunSummary(Struct, frozen=True, array_like=True):
 
 
 class Keys:
-    """The distinct keys to look for, in order."""
+    """The distinct keys to look for, in order, with the rest of their hashes."""
 
-    def __init__(self, keys: Array) -> None:
-        self.keys = keys
+    def __init__(self, keys: Array, lows: Array) -> None:
+        self.keys, self.lows, self.are_many = keys, lows, len(keys) >= _KEYS_FOR_A_FILTER
+
+    def places_of(self, some: Array) -> Array:
+        is_all = len(some) == len(self.keys) and (some == self.keys).all()
+        return np.arange(len(some)) if is_all else self.keys.searchsorted(some)
 
     @cached_property
     def hashes(self) -> tuple[Array, Array]:
@@ -67,12 +71,10 @@ class Run:
         rows = self.rows
         return self.file.footer.layout if self.file else files.layout_of(rows or NO_ROWS)
 
-    def find(self, wanted: Keys, chosen: Array | None, may_keep_filter: bool) -> Rows:
+    def find(self, wanted: Keys, chosen: Array | None) -> Rows:
         """The rows with these keys, or with those of them that a mask has `chosen`."""
         keys, rows = wanted.keys, self.rows
-        if len(keys) >= _KEYS_FOR_A_FILTER and self.filter is None and may_keep_filter:
-            self._load_filter()
-        if self.filter is not None and (rows is None or len(keys) >= _KEYS_FOR_A_FILTER):
+        if self.filter is not None and (rows is None or wanted.are_many):
             passes = bloom.passing(self.filter, *wanted.hashes)
             chosen = passes if chosen is None else passes & chosen
         keys = keys if chosen is None else keys.take(chosen.nonzero()[0])
@@ -90,7 +92,7 @@ class Run:
             firsts = firsts[owners] + steps
         return select(rows, firsts)
 
-    def _load_filter(self) -> None:
+    def load_filter(self) -> None:
         if (rows := self.rows) is not None:
             bloom.add(words := bloom.empty(self.summary.count, bloom.BITS_IN_MEMORY), rows["key"])
             self.filter = words

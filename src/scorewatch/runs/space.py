@@ -16,6 +16,7 @@ from typing import IO
 import numpy as np
 
 from scorewatch.errors import StorageError
+from scorewatch.runs.bloom import BITS_IN_A_FILE
 from scorewatch.runs.columns import Rows, joined
 from scorewatch.runs.files import RunReader
 from scorewatch.runs.run import Run, RunSummary, merged, write
@@ -28,6 +29,8 @@ SMALL_BYTES = 2**20
 LARGEST_IN_MEMORY = 128 * 2**20
 # Once memory is full, this share of it is kept, so that not every batch has to free some.
 _KEPT_SHARE = 0.8
+# A file's filter spares far more reading than rows of its size would, so filters may crowd them out this far.
+_INDEX_SHARE = 0.7
 
 
 class RunSpace:
@@ -56,6 +59,8 @@ class RunSpace:
         self._most_bytes = self._most_rows = float("inf")
         # At least what is in memory: only `make_room` finds out what has gone.
         self._bytes = self._rows = 0
+        # Beside those, the filters and directories of the runs that are only in files.
+        self._index_bytes = 0
         # One long merge at a time.
         self.merging = threading.Lock()
         # Set when files have been replaced, which only a checkpoint lets go.
@@ -141,22 +146,40 @@ class RunSpace:
                 )
             return run.file
 
-    def has_room(self, size: int) -> bool:
-        return self._bytes + size <= self._most_bytes
+    @property
+    def _room(self) -> float:
+        """For the runs in memory."""
+        return max(self._most_bytes - self._index_bytes, (1 - _INDEX_SHARE) * self._most_bytes)
 
-    def take_room(self, size: int) -> None:
-        self._bytes += size
+    def has_room(self, size: int) -> bool:
+        return self._bytes + size <= self._room
+
+    def load_filter(self, run: Run) -> None:
+        """If there is room for it."""
+        before = run.memory_bytes
+        if run.rows is not None:
+            run.load_filter()
+            self._bytes += run.memory_bytes - before
+        elif self._index_bytes + run.summary.count * BITS_IN_A_FILE / 8 <= _INDEX_SHARE * self._most_bytes:
+            run.load_filter()
+            self._index_bytes += run.memory_bytes - before
+            self.make_room()
 
     def make_room(self) -> None:
-        """Move the largest runs, which are the oldest, out of memory until the rest fit. Then filters."""
-        if self._bytes <= self._most_bytes and self._rows <= self._most_rows:
+        """Move the largest runs, which are the oldest, out of memory until the rest fit."""
+        if self._bytes <= self._room and self._rows <= self._most_rows:
             return
         runs = sorted(self._live(), key=lambda run: -run.summary.size)
-        self._bytes = sum(run.memory_bytes for run in runs)
-        self._rows = sum(run.summary.count for run in runs if run.rows is not None)
-        for run in (own for own in runs if own.rows is not None):
-            if self._bytes <= _KEPT_SHARE * self._most_bytes and self._rows <= _KEPT_SHARE * self._most_rows:
+        self._limit_filters([run for run in runs if run.rows is None])
+        runs = [run for run in runs if run.rows is not None]
+        self._bytes, self._rows = (
+            sum(run.memory_bytes for run in runs),
+            sum(run.summary.count for run in runs),
+        )
+        for run in runs:
+            if self._bytes <= _KEPT_SHARE * self._room and self._rows <= _KEPT_SHARE * self._most_rows:
                 return
+            self._bytes, self._rows = self._bytes - run.memory_bytes, self._rows - run.summary.count
             try:
                 self._write(run)
             except OSError as error:
@@ -164,14 +187,14 @@ class RunSpace:
                 # It is tried again once as much more has come.
                 self._bytes = self._rows = 0
                 return
-            run.rows = None
-            if run.filter is not None:
-                # The file has a smaller one.
-                self._bytes, run.filter = self._bytes - run.filter.nbytes, None
-            self._bytes, self._rows = self._bytes - run.summary.size, self._rows - run.summary.count
+            # The file has a smaller filter.
+            run.rows = run.filter = None
+
+    def _limit_filters(self, runs: list[Run]) -> None:
+        self._index_bytes = sum(run.memory_bytes for run in runs)
         for run in runs:
-            if self._bytes > self._most_bytes and run.filter is not None:
-                self._bytes, run.filter = self._bytes - run.filter.nbytes, None
+            if self._index_bytes > _INDEX_SHARE * self._most_bytes and run.filter is not None:
+                self._index_bytes, run.filter = self._index_bytes - run.filter.nbytes, None
 
     def stored(self, run: Run, *, whole: bool) -> bytes:
         """A run as a part of a checkpoint: its bytes, or, unless `whole`, none if a synced file has them."""

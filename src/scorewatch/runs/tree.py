@@ -72,24 +72,30 @@ class RunTree:
             self.runs.append(self._space.new_run(ordered))
             self.tidy()
 
-    def find(self, wanted: Keys, since: Array | int, runs: Sequence[Run] | None = None) -> Rows:
+    def find(self, wanted: Keys, since: Array | int, last_by: Array | None = None) -> Rows:
         """The rows with these keys, in key order. `since` is the earliest time of interest, for all or each.
 
-        Rows of earlier times may be among them, and are not to be trusted.
+        With `last_by`, a time for each, nothing before a key's last row up to that time is of interest
+        either. Rows of earlier times may be among those found, and are not to be trusted.
         """
-        earliest, latest = (since, since) if isinstance(since, int) else (int(since.min()), int(since.max()))
-        parts = []
-        for run in self.runs if runs is None else runs:
+        since = np.full(len(wanted.keys), since)
+        earliest, latest, parts = int(since.min()), int(since.max()), []
+        for run in reversed(self.runs):
             if (newest := run.summary.newest) < earliest:
                 continue
-            before, room = run.memory_bytes, self._space.has_room(3 * run.summary.count)
-            found = run.find(wanted, None if newest >= latest else np.asarray(since <= newest), room)
-            self._space.take_room(run.memory_bytes - before)
+            if run.filter is None and wanted.are_many:
+                self._space.load_filter(run)
+            found = run.find(wanted, None if newest >= latest else since <= newest)
             if len(found["key"]):
                 parts.append(found)
+                if last_by is not None:
+                    owners = wanted.places_of(found["key"])
+                    is_by = (found["time"] <= last_by[owners]) & (found["low"] == wanted.lows[owners])
+                    np.maximum.at(since, owners[is_by], found["time"][is_by])
+                    earliest, latest = int(since.min()), int(since.max())
         if len(parts) <= 1:
             return parts[0] if parts else NO_ROWS
-        return in_key_order(joined(parts), self._identity, are_runs=True)
+        return in_key_order(joined(parts[::-1]), self._identity, are_runs=True)
 
     def scan(self, since: int = 0, before: float = np.inf) -> Iterator[Rows]:
         """In pieces, the rows in a range of time. A tree with an identity takes no `before`."""

@@ -1,11 +1,9 @@
 """The distinct ids of a batch, and the rows that they have."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from scorewatch.runs.columns import Rows, select
-from scorewatch.runs.run import Keys, Run
+from scorewatch.runs.run import Keys
 from scorewatch.runs.tree import RunTree
 from scorewatch.stats.arrays import Array, run_starts
 
@@ -30,7 +28,7 @@ class Ids:
         self.of_event = np.empty(len(high), np.int64)
         self.of_event[order] = is_first.cumsum() - 1
         self._keys, self._lows = keys[is_first], low[order[is_first]]
-        self._wanted = Keys(self._keys)
+        self._wanted = Keys(self._keys, self._lows)
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -50,11 +48,10 @@ class Ids:
         np.minimum.at(least, ids, times)
         return least
 
-    def rows_in(self, tree: RunTree, since: Array | int, runs: Sequence[Run] | None = None) -> Rows:
-        """Their rows from a time on, which may be one for each id, with the column `id`."""
-        rows = tree.find(self._wanted, since, runs)
-        is_whole = len(rows["key"]) == len(self) and (rows["key"] == self._keys).all()
-        ids = np.arange(len(self)) if is_whole else self._keys.searchsorted(rows["key"])
+    def rows_in(self, tree: RunTree, since: Array | int, last_by: Array | None = None) -> Rows:
+        """Their rows from a time on, with the column `id`. The times are as in `RunTree.find`."""
+        rows = tree.find(self._wanted, since, last_by)
+        ids = self._wanted.places_of(rows["key"])
         if not len(ids):
             return rows | {"id": ids}
         is_own = (self._lows[ids] == rows["low"]) & (

@@ -226,22 +226,14 @@ class Join:
 
     def place(self, batch: Labels) -> Placed:
         """It changes nothing."""
-        ids, runs = Ids(batch.id_high, batch.id_low), self._predictions.runs
-        in_memory = [run for run in runs if run.rows is not None]
-        held = ids.rows_in(self._predictions, self._oldest, in_memory)
+        ids = Ids(batch.id_high, batch.id_low)
+        # A case that began before a label puts all earlier ones out of its reach, unless they inherit.
+        last_by = None if self._any_inherits else ids.earliest(ids.of_event, batch.times)
+        held = ids.rows_in(self._predictions, self._oldest, last_by)
         cases = cases_of_labels(held, ids.of_event, batch.times)
-        # A case that began before a label puts all earlier ones out of its reach.
-        is_settled = (cases != WAITING) & (cases <= batch.times) & (not self._any_inherits)
-        since = ids.earliest(ids.of_event, np.where(is_settled, cases, self._oldest))
-        older = ids.rows_in(self._predictions, since, [run for run in runs if run not in in_memory])
-        held = joined([select(held, held["time"] >= since[held["id"]]), older])
-        if len(older["id"]):
-            cases = cases_of_labels(held, ids.of_event, batch.times)
-            is_settled = (cases != WAITING) & (not self._any_inherits)
-            since = ids.earliest(
-                ids.of_event, np.where(is_settled, np.minimum(cases, batch.times), self._oldest)
-            )
-            held = select(held, held["time"] >= since[held["id"]])
+        is_settled = (cases != WAITING) & (not self._any_inherits)
+        since = ids.earliest(ids.of_event, np.where(is_settled, np.minimum(cases, batch.times), self._oldest))
+        held = select(held, held["time"] >= since[held["id"]])
         return Placed(batch, ids, held, np.maximum(since, self._oldest), cases)
 
     def add_labels(
