@@ -100,3 +100,23 @@ def test_past_their_limit_the_oldest_class_scores_go_and_no_number_is_wrong(tmp_
     assert whole.metrics["log_loss"].value == pytest.approx(log_loss(labels, scores), abs=1e-4)
     expected = roc_auc_score(labels[days >= 4], scores[days >= 4], multi_class="ovr")
     assert recent.metrics["roc_auc"].value == pytest.approx(expected, abs=1e-3)
+
+
+def test_late_labels_on_large_buckets_outlast_restarts(tmp_path):
+    random, clock, count = np.random.default_rng(1), Clock(), 60_000
+    ids, scores, shops = np.arange(count), random.random(count), random.integers(0, 8, count)
+    truth, labelled = random.random(count) < scores, 0
+    with monitor_with(clock, tmp_path) as monitor:
+        times = clock() - (20 + ids % 2) * DAY
+        monitor.log_predictions("m", ids, score=scores, segments={"shop": shops}, timestamp=times)
+    # The long runs are made, left alone, and then merged with the later ones.
+    for until in (20_000, 20_050, 20_100, count):
+        with monitor_with(clock, tmp_path) as monitor:
+            monitor.log_labels("m", ids[labelled:until], truth[labelled:until])
+        with monitor_with(clock, tmp_path) as monitor:
+            report, labelled = monitor.report("m"), until
+        assert (report.counts["predictions"], report.counts["labelled"]) == (count, until)
+        assert report.observed["log_loss"].value == pytest.approx(log_loss(truth[:until], scores[:until]))
+        assert report.observed["roc_auc"].value == pytest.approx(
+            roc_auc_score(truth[:until], scores[:until]), abs=1e-4
+        )

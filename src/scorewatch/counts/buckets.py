@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import starmap
 
 import numpy as np
@@ -12,6 +13,8 @@ from scorewatch.counts.packing import Packed
 from scorewatch.counts.tables import PackedRun, Run, for_keeping, merged_run, with_run
 from scorewatch.counts.timeline import WIDTHS, Timeline
 from scorewatch.stats.arrays import Array
+
+_LONG_RUN = 4096
 
 
 class StoredBucket(Struct):
@@ -35,9 +38,20 @@ class Bucket:
         changed = {name: with_run(self.runs.get(name, ()), run) for name, run in additions.items()}
         return Bucket(self.start, self.end, {**self.runs, **changed})
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         return sum(run.nbytes for runs in self.runs.values() for run in runs)
+
+    def split(self) -> tuple["Bucket", "Bucket"]:
+        """The long runs that tables begin with, which late labels seldom change, and the rest."""
+        long = {name: runs[:1] for name, runs in self.runs.items() if runs and len(runs[0]) > _LONG_RUN}
+        rest = {name: runs[name in long :] for name, runs in self.runs.items()}
+        return Bucket(self.start, self.end, long), Bucket(self.start, self.end, rest)
+
+    def followed_by(self, rest: "Bucket") -> "Bucket":
+        """The reverse of `split`."""
+        runs = {name: (*self.runs.get(name, ()), *own) for name, own in rest.runs.items()}
+        return Bucket(self.start, self.end, runs)
 
     def stored(self) -> StoredBucket:
         stored = StoredBucket(self.start, self.end, {name: [] for name in self.runs})

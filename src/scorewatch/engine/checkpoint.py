@@ -29,6 +29,10 @@ from scorewatch.tasks.registry import make_task
 Parts = dict[str, Any]
 ReadPart = Callable[[str], bytes | None]
 RUNS = "runs"
+# A smaller bucket is written whole at each change.
+_SPLIT_BYTES = 2**16
+# By name: what a part is known by, and how to store it.
+_Items = dict[str, tuple[object, Callable[[], object]]]
 _Part = TypeVar("_Part")
 
 
@@ -43,6 +47,8 @@ class _SavedCounters(Struct):
     dropped_before: int
     bucket_starts: list[int]
     feature_parts: list[str] = []
+    # The starts of the buckets whose long runs are a part of their own.
+    split_starts: list[int] = []
     # The join of formats 1 and 2.
     ids: ArenaLayout | None = None
     predictions: ArenaLayout | None = None
@@ -63,8 +69,7 @@ class _SavedModel(Struct):
 def take_changes(model: Model) -> Parts:
     """Those marked as unchanged refer to what the last call gave."""
     join, counters = model.join.state(), None
-    # By name: what it is known by, and how to store it.
-    items: dict[str, tuple[object, Callable[[], object]]] = {
+    items: _Items = {
         f"{RUNS}/{run.summary.name}": (run.summary.name, lambda run=run: NewRun(run))  # type: ignore[misc]
         for run in model.join.runs
     }
@@ -74,11 +79,13 @@ def take_changes(model: Model) -> Parts:
             f"features/{one.start}/{one.version}": (one, one.stored)
             for one in model.counters.features.buckets()
         }
-        items |= {f"buckets/{bucket.start}": (bucket, bucket.stored) for bucket in buckets} | features
+        items |= features
+        for bucket in buckets:
+            items |= _parts_of(bucket, *(bucket.split() if bucket.nbytes > _SPLIT_BYTES else (None, bucket)))
         starts = [bucket.start for bucket in buckets]
-        counters = _SavedCounters(
-            own.task.name, list(own.task.classes), own.timeline, own.dropped_before, starts, list(features)
-        )
+        split_starts = [start for start in starts if f"buckets/{start}/long" in items]
+        task, parts = own.task, (starts, list(features), split_starts)
+        counters = _SavedCounters(task.name, list(task.classes), own.timeline, own.dropped_before, *parts)
     state = _SavedModel(
         model.feed.copy(),
         model.slices.state(),
@@ -88,9 +95,25 @@ def take_changes(model: Model) -> Parts:
         join,
         replace(model.clock),
     )
-    parts = {name: None if known in model.saved else stored() for name, (known, stored) in items.items()}
+    changes = {name: None if known in model.saved else stored() for name, (known, stored) in items.items()}
     model.saved = {known for known, _ in items.values()}
-    return {"state": state, **parts}
+    return {"state": state, **changes}
+
+
+def _parts_of(bucket: Bucket, long: Bucket | None, rest: Bucket) -> _Items:
+    name = f"buckets/{bucket.start}"
+    if long is None:
+        return {name: (bucket, rest.stored)}
+    known = bucket.start, bucket.end, frozenset(long.runs.items())
+    return {name: ((bucket, known), rest.stored), f"{name}/long": (known, long.stored)}
+
+
+def _read_bucket(model: Model, read: ReadPart, start: int, is_split: bool) -> Bucket:
+    rest = Bucket.restored(_decoded(read, f"buckets/{start}", StoredBucket))
+    long = Bucket.restored(_decoded(read, f"buckets/{start}/long", StoredBucket)) if is_split else None
+    bucket = long.followed_by(rest) if long else rest
+    model.saved.update(known for known, _ in _parts_of(bucket, long, rest).values())
+    return bucket
 
 
 def opened(
@@ -110,15 +133,14 @@ def opened(
     model.saved.update(run.summary.name for run in join.runs)
     if own := saved.counters:
         task = make_task(own.task, settings, own.classes)
-        buckets = [
-            Bucket.restored(_decoded(read, f"buckets/{start}", StoredBucket)) for start in own.bucket_starts
-        ]
+        split = set(own.split_starts)
+        buckets = [_read_bucket(model, read, start, start in split) for start in own.bucket_starts]
         features = [
             FeatureBucket.restored(_decoded(read, part, StoredFeatures)) for part in own.feature_parts
         ]
         outcomes = Accumulator(task, slices, saved.feed, own.timeline, own.dropped_before, buckets)
         model.counters = Counters(outcomes, FeatureCounter(own.timeline, features))
-        model.saved.update(buckets, features)
+        model.saved.update(features)
         if own.ids and own.predictions:
             for rows in migrated(
                 lambda page: decode(found) if (found := read(page)) else None,

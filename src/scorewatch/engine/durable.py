@@ -1,5 +1,6 @@
 """An engine behind a journal: a record is stored, then applied. Checkpoints let old records go."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -100,10 +101,13 @@ class DurableEngine:
         engine = Engine(self.space, self.journal.read_part)
         self._journal_bytes, self._due_at = 0, self._least_bytes
         self._observer(0, engine.settings, None)
+        started = time.thread_time()
         for position, data in enumerate(self.journal.records(), self._saved_position() + 1):
             self._note(data)
             record: Record = decode(data, Record)
             self._observer(position, record, engine.apply(record))
+        # About how long a restart would take over the records since the last checkpoint.
+        self.replay_seconds = time.thread_time() - started
         return engine
 
     def _note(self, data: bytes) -> None:
@@ -124,6 +128,7 @@ class DurableEngine:
         self.journal.append(encoded)
         for data in encoded:
             self._note(data)
+        started = time.thread_time()
         try:
             outcomes = [self.engine.apply(record) for record in records]
         except BaseException:
@@ -132,6 +137,7 @@ class DurableEngine:
             self.engine.discard()
             self.engine = self._load()
             raise
+        self.replay_seconds += time.thread_time() - started
         for position, applied in enumerate(
             zip(records, outcomes, strict=True), self.journal.position - len(records) + 1
         ):
@@ -150,6 +156,6 @@ class DurableEngine:
 
     def checkpoint(self) -> Checkpoint:
         """It must be saved, or absorbed by the next one."""
-        self._journal_bytes, self._due_at = 0, self._least_bytes
+        self._journal_bytes, self._due_at, self.replay_seconds = 0, self._least_bytes, 0.0
         parts, self.space.has_stale_files = self.engine.take_changes(), False
         return Checkpoint(self.journal.position, parts, self.space)

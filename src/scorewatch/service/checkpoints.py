@@ -4,6 +4,7 @@ import ctypes
 import logging
 import sys
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -13,6 +14,9 @@ from scorewatch.errors import StorageError
 from scorewatch.storage.journal import SqliteJournal
 
 log = logging.getLogger("scorewatch")
+
+# One is also due once a replay would take this long, and this many times as long as the last one took.
+_REPLAY_SECONDS, _REPLAY_FACTOR = 1.5, 3
 
 
 class Checkpointer:
@@ -26,10 +30,14 @@ class Checkpointer:
         self._durable = durable
         self._thread: threading.Thread | None = None
         self._unsaved: Checkpoint | None = None
+        self._seconds = 0.0
         self.failures = 0
 
     def start_if_due(self, *, to_scrub: bool = False) -> None:
-        if not (self._thread and self._thread.is_alive()) and (to_scrub or self._durable.checkpoint_is_due):
+        if self._thread and self._thread.is_alive():
+            return
+        is_slow = self._durable.replay_seconds >= max(_REPLAY_SECONDS, _REPLAY_FACTOR * self._seconds)
+        if to_scrub or is_slow or self._durable.checkpoint_is_due:
             self.start_now()
 
     def start_now(self) -> Future[None]:
@@ -60,12 +68,15 @@ class Checkpointer:
             self._run(Future())
 
     def _take(self) -> None:
+        started = time.thread_time()
         checkpoint = self._durable.checkpoint()
+        self._seconds = time.thread_time() - started
         if self._unsaved:
             checkpoint.absorb(self._unsaved)
         self._unsaved = checkpoint
 
     def _run(self, done: Future[None]) -> None:
+        started = time.thread_time()
         try:
             self._save()
         except Exception as error:
@@ -77,6 +88,7 @@ class Checkpointer:
             )
             done.set_exception(error)
         else:
+            self._seconds += time.thread_time() - started
             done.set_result(None)
 
     def _save(self) -> None:
