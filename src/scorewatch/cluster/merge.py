@@ -203,14 +203,13 @@ def _names(parts: ShardModels) -> list[tuple[int, NamesBlob, set[str]]]:
 
 
 def _counted_classes(part: ShardModel, task: Task) -> set[str]:
-    is_counted = np.zeros(MAX_CLASSES, bool)
-    for table in task.schema.tables:
-        runs = (run for bucket in part.buckets for run in bucket.runs.get(table.name, ()))
-        for run in runs if table.class_axes else ():
-            axes = np.unravel_index(run.keys.astype(np.int64) % table.size, table.shape)
-            for axis in table.class_axes:
-                is_counted[axes[axis]] = True
-    return {part.names.classes[code] for code in np.flatnonzero(is_counted).tolist()}
+    return {
+        part.names.classes[code]
+        for table in task.schema.tables
+        for bucket in part.buckets
+        for run in (bucket.runs.get(table.name, ()) if table.class_axes else ())
+        for code in table.classes_at(run.keys)
+    }
 
 
 def _slice_sizes(parts: Iterable[ShardModel]) -> Counter[Slice]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.slices import LEFT_OUT
-from scorewatch.counts.tables import PLANES, Run, Table, narrow_run
+from scorewatch.counts.tables import CLASS_AXIS, PLANES, Run, Table, narrow_run
 from scorewatch.stats.arrays import Array, sum_by_key
 
 
@@ -32,7 +32,8 @@ class Recoding:
         if table.class_axes:
             axes = list(np.unravel_index(index, table.shape))
             for axis in table.class_axes:
-                axes[axis] = self.classes[axes[axis]]
+                first = table.shape[axis] - CLASS_AXIS
+                axes[axis] = np.append(np.arange(first), self.classes + first)[axes[axis]]
             index = np.ravel_multi_index(tuple(axes), table.shape)
         merged: Array = (self.slices[cells // PLANES] * PLANES + cells % PLANES) * table.size + index
         return merged

@@ -42,9 +42,11 @@ class CaseTables:
     kinds: int = 1
     # The three are among the task's own tables, and so need no counting.
     are_own: bool = False
+    # Those of `split` in which each pair of a decision and a result is a kind. Only a sparse one can be.
+    by_pair: tuple[Table, ...] = ()
 
     def by_kind(self, table: Table) -> Table:
-        return _by_kind(table, self.kinds)
+        return _by_kind(table, self.pairs if table in self.by_pair else Table("", (self.kinds,)))
 
     @property
     def added(self) -> tuple[Table, ...]:
@@ -59,22 +61,24 @@ def case_tables(
     split: tuple[Table, ...],
     kinds: int,
     *,
-    of_classes: bool = False,
+    axes: tuple[int, ...] = (),
+    by_pair: tuple[Table, ...] = (),
 ) -> CaseTables:
-    axes = (0, 1) if of_classes else ()
+    """`axes` says which of the decision and the result are classes."""
     return CaseTables(
         Table("cases", (decisions, results), class_axes=axes),
         Table("case_delays", (decisions, results, DELAY_BINS), class_axes=axes),
         Table("case_levels", (decisions, results, levels), class_axes=axes),
         split,
         kinds,
+        by_pair=by_pair,
     )
 
 
 @cache
-def _by_kind(table: Table, kinds: int) -> Table:
-    axes = tuple(axis + 1 for axis in table.class_axes)
-    return replace(table, name=f"{table.name}_by_kind", shape=(kinds, *table.shape), class_axes=axes)
+def _by_kind(table: Table, kinds: Table) -> Table:
+    axes = *kinds.class_axes, *(axis + len(kinds.shape) for axis in table.class_axes)
+    return replace(table, name=f"{table.name}_by_kind", shape=(*kinds.shape, *table.shape), class_axes=axes)
 
 
 @cache

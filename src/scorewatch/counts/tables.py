@@ -34,7 +34,7 @@ class Table:
     shape: tuple[int, ...]
     # It holds sums of real numbers, in units of 1 / FIXED_POINT.
     is_real: bool = False
-    # The axes that are indexed by class code.
+    # The axes that are indexed by class code. In one longer than CLASS_AXIS, other places come first.
     class_axes: tuple[int, ...] = ()
     # The oldest buckets lose it past limits.class_score_megabytes. What reads it must notice the gap.
     is_limited: bool = False
@@ -48,6 +48,12 @@ class Table:
     @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    def classes_at(self, keys: Array) -> set[int]:
+        """The codes of the classes that some keys name."""
+        axes = np.unravel_index(keys.astype(np.int64) % self.size, self.shape)
+        codes = (np.unique(axes[axis]) + CLASS_AXIS - self.shape[axis] for axis in self.class_axes)
+        return {code for own in codes for code in own.tolist() if code >= 0}
 
 
 # For a histogram of scores: 19 bits or more, which is finer than its bins, in half the room.

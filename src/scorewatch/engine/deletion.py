@@ -51,7 +51,9 @@ class _Held:
             self.newest_label = max(self.newest_label, int(rows["seconds"].max(initial=0)))
             self.label_times = merged([self.label_times], rows["seconds"][rows["is_matched"]])
             if task.classes and "label" in rows:
-                self.classes.update(np.unique(rows["label"][rows["is_admitted"]]).tolist())
+                self.classes.update(
+                    np.unique(task.classes_in_labels(rows["label"][rows["is_admitted"]])).tolist()
+                )
 
 
 class Deletion:
@@ -132,8 +134,7 @@ class Deletion:
             return
         for table in tables:
             for run in (run for bucket in buckets for run in bucket.runs.get(table.name, ())):
-                axes = np.unravel_index(run.keys.astype(np.int64) % table.size, table.shape)
-                in_use.update(*(np.unique(axes[axis]).tolist() for axis in table.class_axes))
+                in_use |= table.classes_at(run.keys)
         kept = [name if code in in_use else FREE_CLASS for code, name in enumerate(task.classes)]
         while kept and kept[-1] == FREE_CLASS:
             kept.pop()

@@ -144,6 +144,9 @@ class Task(ABC):
         """The codes of the classes that these held predictions name."""
         return np.zeros(0, np.intp)
 
+    def classes_in_labels(self, labels: Array) -> Array:
+        return labels
+
     def meaning(self) -> dict[str, object]:
         """The settings that stored counts depend on, each in a form that is equal if they still hold."""
         return {}

@@ -37,7 +37,8 @@ def in_digits(count: Count, most: int = DIGITS) -> Count:
 
 
 class CaseRules:
-    # Where decisions and results are both classes: their names by code, and the code of `missing_label`.
+    # The names of the first codes, where they are classes as decisions and as results; and that of
+    # `missing_label`.
     classes: tuple[str, ...] = ()
     presumed: int | None = None
     # The metrics that `extremes` does not bound.
@@ -46,6 +47,14 @@ class CaseRules:
     def kinds(self, cases: Cases) -> Array:
         """The cases of one kind must be much alike in the tables that are split, however late they come."""
         return cases.result
+
+    def kinds_in(self, tables: CaseTables, table: Table, cases: Cases) -> Array:
+        if table in tables.by_pair:
+            return np.asarray(cases.decision * tables.pairs.shape[1] + cases.result)
+        return self.kinds(cases)
+
+    def decision_name(self, code: int) -> str:
+        return self.classes[code]
 
     def families(self, cases: Cases) -> Array:
         """Results that tend to grow common or rare together, such as all wrong answers."""
@@ -83,9 +92,8 @@ def case_counts(
         added.append(Count(tables.levels, places if rows is None else places[rows], rows=rows))
     if delay_bins is not None:
         added.append(Count(tables.delays, pairs * DELAY_BINS + delay_bins))
-    if split := [count for count in counts if count.table in tables.split]:
-        kinds = rules.kinds(cases)
-    for table, index, values, owners in split:
+    for table, index, values, owners in (count for count in counts if count.table in tables.split):
+        kinds = rules.kinds_in(tables, table, cases)
         if (width := table.coarsening) > 1:
             index = index // width * width + width // 2
         starts = (kinds if owners is None else kinds[owners]) * table.size

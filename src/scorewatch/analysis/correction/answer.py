@@ -199,7 +199,7 @@ class _Correction:
         cases, counts = _joined([fill.unknown(may_be_late=False) for fill in fills])
         if (blind := is_blind[past.group_of[cases.decision]]).any():
             moved = self._bounded(dict(values), cases.where(blind), counts[blind], _MOST_BLIND)
-            names = [past.rules.classes[code] for code in np.unique(cases.decision[blind]).tolist()]
+            names = [past.rules.decision_name(code) for code in np.unique(cases.decision[blind]).tolist()]
             self._notes += [notes.never_labelled(names)] * bool(moved)
             unknowable |= moved
         undefined = self._bounded(values, cases, counts, _MOST_UNKNOWN) if counts.sum() >= 0.5 else set()

@@ -252,8 +252,11 @@ class Additions:
     def _by_kind(self, table: Table) -> Iterator[Addition]:
         """A case adds the mean of its kind."""
         stock, rules, (own, history) = self._stock, self._past.rules, self._totals
-        size, split = self._past.tables.kinds, self._past.tables.by_kind(table)
-        kinds, wanted = rules.kinds(stock.cases), rules.kinds(self._cases)
+        both = [rules.kinds_in(self._past.tables, table, cases) for cases in (stock.cases, self._cases)]
+        # Few of the possible kinds occur.
+        occurring, positions = compact(np.concatenate(both))
+        kinds, wanted = np.split(positions, [len(both[0])])
+        size, split = len(occurring), self._past.tables.by_kind(table)
         labelled, earlier, unlabelled = (
             _sums(counts, kinds, size)
             for counts in (stock.labelled, stock.past_labelled, stock.waiting + stock.censored)
@@ -283,4 +286,5 @@ class Additions:
             places, values = totals.flat(split, states)
             order = np.argsort(places % table.size, kind="stable")
             columns, places = np.divmod(places[order], table.size)
+            columns = occurring.searchsorted(columns)
             yield Addition(places, columns, values[order] / np.maximum(cases, 1)[columns], weights)

@@ -101,10 +101,10 @@ class Past:
     def silent_class(self) -> int | None:
         """The class that silence stands for, or else the commonest that no label ever has."""
         classes = len(self.rules.classes)
-        if self.rules.presumed is not None or classes < 2 or self.labels < _LABELS_OF_ONE_CLASS:
+        if self.rules.presumed is not None or not classes or self.labels < _LABELS_OF_ONE_CLASS:
             return self.rules.presumed
         made, labelled, found = self._made[:classes], self._labelled[:classes], self._found[:classes]
-        others = (labelled.sum() - labelled) / np.maximum(made.sum() - made, 1)
+        others = (self.labels - labelled) / np.maximum(self._made.sum() - made, 1)
         is_silent = (found <= STRAYS) & (made >= FEWEST_LABELS) & (labelled < made * others / 2)
         if np.count_nonzero(found) == 1:
             is_silent |= (found == 0) & ((made > 0) | (classes == 2))

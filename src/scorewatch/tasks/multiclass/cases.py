@@ -17,9 +17,7 @@ _CLASSES_TRIED = 8
 def tables_of(grid: ScoreGrid) -> CaseTables:
     levels = grid.size // BINS_A_LEVEL
     split = RANKS, LOG_LOSS, AUC_SUPPORT, TIE_SPANS, class_score_table(grid)
-    return case_tables(
-        CLASS_AXIS, CLASS_AXIS, levels, split, 2 * (levels // _LEVELS_A_KIND + 1), of_classes=True
-    )
+    return case_tables(CLASS_AXIS, CLASS_AXIS, levels, split, 2 * (levels // _LEVELS_A_KIND + 1), axes=(0, 1))
 
 
 class MulticlassCases(CaseRules):
