@@ -69,10 +69,12 @@ class Monitor(Calls):
         features: Mapping[str, Any] | None = None,
         timestamp: Time | None = None,
         censored: bool = False,
+        amount: Any = None,
     ) -> None:
         """Log one prediction: any of `score`, `scores` (by class), `predicted`, `ranking` and `value`.
 
         `censored` says that it was acted on, so its outcome will never be known.
+        `amount` is what is at stake, such as money.
         """
         self._log(model, "predictions", [_given(**fields_in(locals(), "predictions")) | {"id": id}])
 

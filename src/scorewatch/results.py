@@ -81,6 +81,8 @@ class Report(_Result, frozen=True, kw_only=True):
     estimated: Metrics = {}
     drift: Metrics = {}
     classes: dict[str, Metrics] = {}
+    # `metrics` with each prediction weighted by its amount. Empty if none has one.
+    by_amount: Metrics = {}
     features: dict[str, Metrics] = {}
     # With `by`: each value's report, and each rate's ratio between them. A binary model's reports then also
     # have the share of all their decisions that were positive.
@@ -307,6 +309,8 @@ class KeptRow(TypedDict, total=False):
     scores: dict[str, float] | None
     value: float
     predicted: int | str | None
+    # Only where some row of the model has one.
+    amount: float | None
     label: int | float | str | None
     label_timestamp: datetime | None
     segments: dict[str, str]

@@ -24,7 +24,7 @@ from scorewatch.events.values import (
 # A list, an array or a data frame with an entry for each event, or a Constant.
 Column = Any
 # A label of shape (n, 1) is left to the task, as for a ranking it names one relevant item a query.
-_ONE_VALUE_FIELDS = fields_of("id", "number", "class")
+_ONE_VALUE_FIELDS = fields_of("id", "number", "amount", "class")
 _ID_FIELDS = fields_of("id", "ranking")
 _ROWS_CHECKED = 1000
 _UNEQUAL = "{name} has {values} values for {ids} ids"

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct, structs
 
-from scorewatch.events.protocol import MAX_ID_LENGTH, MAX_NAME_LENGTH
+from scorewatch.events.protocol import MAX_AMOUNT, MAX_ID_LENGTH, MAX_NAME_LENGTH
 
 Kind = Literal["predictions", "labels"]
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
@@ -88,6 +88,10 @@ class Prediction(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=Fals
         Meta(description="It was acted on, so its outcome will never be known."),
         Field("flag", "--censored", "True where acting on the decision hid its outcome."),
     ] = False
+    amount: Annotated[
+        Annotated[float, Meta(ge=0, le=MAX_AMOUNT)] | None,
+        Field("amount"),
+    ] = None
 
 
 class Label(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):

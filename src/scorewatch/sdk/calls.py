@@ -70,6 +70,7 @@ class Calls(ABC):
         features: Any = None,
         timestamp: Any = None,
         censored: Any = None,
+        amount: Any = None,
     ) -> None:
         """Log columns: lists, arrays, or pandas or polars series. One value stands for a whole column.
 

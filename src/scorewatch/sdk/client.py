@@ -127,6 +127,7 @@ class Client(Calls):
         features: Mapping[str, Any] | None = None,
         timestamp: Any = None,
         censored: bool = False,
+        amount: Any = None,
     ) -> None:
         """Queue one prediction. Never waits, and raises only when `strict`."""
         now = time()
@@ -160,6 +161,7 @@ class Client(Calls):
                     None if value is None else rows.output(value, "value"),
                     None if features is None else rows.feature_values(features),
                     censored is not False and rows.name(censored, "censored"),
+                    None if amount is None else rows.amount(amount),
                 )
             )
         except Exception:

@@ -88,7 +88,7 @@ def groups_of(scope: Scope, by: str, *, brief: bool = False) -> dict[str, Report
     blank, versions = blank_report(scope), _versions_by_value(scope, by)
     return {
         value: replace(
-            with_answer(blank, answer_of(part, task, totals, brief=brief), totals),
+            with_answer(blank, answer_of(part, task, totals, brief=brief), totals, task, brief=brief),
             versions=versions[value],
             selection_rate=_selection_rate(task, totals),
         )

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from scorewatch.analysis.correction.answer import Answer, answer_of
 from scorewatch.analysis.drift import drift_of
 from scorewatch.analysis.features import features_of
+from scorewatch.analysis.reports.amounts import by_amount
 from scorewatch.analysis.warnings import warnings_in
 from scorewatch.analysis.warnings.folded import exact_scope
 from scorewatch.counts.scope import Query, Scope, as_datetime
@@ -18,7 +19,7 @@ from scorewatch.counts.totals import OVERDUE, PENDING, Totals
 from scorewatch.errors import InvalidQuery
 from scorewatch.events import OTHER, iso, shown
 from scorewatch.results import Curves, ModelWarning, Report
-from scorewatch.tasks.base import Evaluation
+from scorewatch.tasks.base import Basis, Evaluation, Task
 from scorewatch.tasks.registry import task_of
 from scorewatch.tasks.specs import MOST_EXPORTED_CLASSES
 
@@ -49,11 +50,14 @@ def plain_report(scope: Scope) -> Report:
     snapshot, task = scope.snapshot, task_of(scope.snapshot)
     answer = answer_of(scope, task) if task else Answer(Evaluation({}), Evaluation({}), {})
     report = replace(blank_report(scope), versions=versions_in(scope), warnings=warnings_in(scope))
-    report = with_answer(report, answer, scope.totals)
+    report = with_answer(report, answer, scope.totals, task)
     return replace(report, notes=[*snapshot.notes, *_scope_notes(scope, report.counts), *report.notes])
 
 
-def with_answer(report: Report, answer: Answer, totals: Totals) -> Report:
+def with_answer(
+    report: Report, answer: Answer, totals: Totals, task: Task | None = None, *, brief: bool = False
+) -> Report:
+    weighted = by_amount(task, totals, answer, brief=brief) if task else Basis({}, [])
     return replace(
         report,
         counts=totals.event_counts() | answer.observed.counts,
@@ -62,7 +66,8 @@ def with_answer(report: Report, answer: Answer, totals: Totals) -> Report:
         observed=answer.observed.metrics,
         corrected=answer.corrected,
         classes=answer.expected.classes,
-        notes=[*answer.notes, *answer.observed.notes],
+        by_amount=weighted.metrics,
+        notes=list(dict.fromkeys([*answer.notes, *answer.observed.notes, *weighted.notes])),
     )
 
 

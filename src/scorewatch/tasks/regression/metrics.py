@@ -151,7 +151,7 @@ def _mean(count: int, summed: int, squares: int) -> tuple[float, float | None]:
 
 
 def _margin_of_squares(sizes: Array, counts: Array) -> float | None:
-    count, largest = int(counts.sum()), float(sizes[-1])
+    count, largest = round(counts.sum()), float(sizes[-1])
     if count < 2:
         return None
     # As shares of the largest, so that a fourth power cannot overflow.
