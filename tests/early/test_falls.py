@@ -204,11 +204,9 @@ def test_a_new_version_is_compared_with_the_one_before():
 
 def test_a_bad_version_is_no_reference_for_the_next():
     stream = scene(120, {0: 0.8, 60: 0.6}, versions={0: "v1", 60: "v2", 90: "v3"})
-    alarms = replayed(stream, 120).alarms("recall_drop")
-    assert [(alarm.version, "(version 'v1')" in alarm.message) for alarm in alarms] == [
-        ("v2", True),
-        ("v3", True),
-    ]
+    (alarm,) = replayed(stream, 120).alarms("recall_drop")
+    assert (alarm.version, minutes_of(alarm.since)) == (None, 60)
+    assert (alarm.reference, alarm.value) == pytest.approx((0.8, 0.6), abs=0.02)
 
 
 @pytest.mark.parametrize(("trial", "last"), [(0.95, 0.8), (0.6, 0.6)], ids=["no fall", "a fall"])

@@ -4,6 +4,7 @@ import logging
 from contextlib import suppress
 
 from scorewatch.analysis.alarms.accept import accept, check_filter
+from scorewatch.analysis.alarms.kinds import PREDICTIONS_STALLED
 from scorewatch.analysis.status import ModelStatus
 from scorewatch.config import duration_seconds
 from scorewatch.errors import InvalidQuery
@@ -31,9 +32,9 @@ class Actions:
         with self._evaluator.changing(model, Ending("accepted", note)) as (status, alarms, store):
             if retire and id is not None:
                 raise InvalidQuery("retire clears every alarm of a version: give version, and leave id out")
-            chosen = _matching(status, version, kind, id)
-            only = None if id is None else chosen[0]
-            store(accept(status.snapshot, alarms, version, kind, retire, only))
+            check_filter(status.snapshot, alarms, version, kind, retire)
+            chosen = [own for own in _matching(status, version, kind, id) if own.version or not retire]
+            store(accept(status.snapshot, alarms, chosen, version if retire else None))
         done = "retired" if retire else "accepted"
         log.info("%s model %r, version %r, kind %r, alarm %r", done, model, version, kind, id)
         return chosen
@@ -57,7 +58,7 @@ class Actions:
 
 
 def _matching(status: ModelStatus, version: str | None, kind: str | None, id: str | None) -> list[Alarm]:
-    found = [own for own in status.firing if version in (None, own.version) and kind in (None, own.kind)]
+    found = [own for own in status.firing if _concerns(own, version, status) and kind in (None, own.kind)]
     if id is not None and not (found := [own for own in found if own.id == id]):
         narrowed = " with that version and kind" * ((version, kind) != (None, None))
         raise InvalidQuery(
@@ -65,6 +66,15 @@ def _matching(status: ModelStatus, version: str | None, kind: str | None, id: st
             "ended, so list the alarms again"
         )
     return found
+
+
+def _concerns(alarm: Alarm, version: str | None, status: ModelStatus) -> bool:
+    """The model's alarm concerns each version that has served since it began."""
+    if version in (None, alarm.version, alarm.first_version):
+        return True
+    feed = status.snapshot.feed.versions.get(version or "")
+    is_shared = alarm.version is None and alarm.kind != PREDICTIONS_STALLED
+    return is_shared and feed is not None and (feed.last_time or 0) >= alarm.since.timestamp()
 
 
 def _read_until(until: object, now: float) -> float | None:

@@ -188,15 +188,19 @@ def level_starts(series: TimeSeries, min_step: float) -> list[float]:
     return starts
 
 
+def is_back(fallen_to: Array | float, level: Estimate, reference: Estimate, min_drop: float) -> Array:
+    """Whether a level is within `min_drop` of the reference, and has surely made up half of the fall."""
+    leeway = np.maximum(min_drop, 2 * np.sqrt(reference.variance))
+    halfway = reference.lowered(np.maximum(leeway, (reference.value - fallen_to) / 2))
+    halfway = halfway._replace(trials=np.asarray(1e12), dispersion=level.dispersion)
+    is_near = (level.value >= reference.value - leeway) & (level.value > fallen_to)
+    return np.asarray(is_near & (evidence_of_fall(level, halfway) >= SOME_EVIDENCE))
+
+
 def recovery_start(fallen: TimeSeries, reference: Estimate, min_drop: float) -> float | None:
     """When the metric rose back to within `min_drop` of its reference, if it surely has."""
     if len(fallen) < 2:
         return None
     before, after, strength = split(fallen)
-    leeway = np.maximum(min_drop, 2 * np.sqrt(reference.variance))
-    # Being better than the worst is not enough: it must surely have made up half of the fall.
-    halfway = reference.lowered(np.maximum(leeway, (reference.value - before.value) / 2))
-    halfway = halfway._replace(trials=np.asarray(1e12), dispersion=after.dispersion)
-    is_back = (after.value >= reference.value - leeway) & (evidence_of_fall(after, halfway) >= SOME_EVIDENCE)
-    strength = np.where(is_back & (after.value > before.value), strength, 0.0)
+    strength = np.where(is_back(before.value, after, reference, min_drop), strength, 0.0)
     return float(fallen.starts[strength.argmax() + 1]) if strength.max() >= STRONG_EVIDENCE else None

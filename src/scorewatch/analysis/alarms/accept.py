@@ -1,5 +1,7 @@
 """What an operator can do about an alarm: accept its level, or retire its version."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from scorewatch.analysis.alarms.history import ModelHistory
@@ -15,28 +17,20 @@ from scorewatch.tasks.registry import task_of
 _MUTED_WHEN_ACCEPTED = (FLOOR, LABELS_STALLED, PREDICTIONS_STALLED)
 
 
-def accept(
-    snapshot: Snapshot,
-    state: AlarmState,
-    version: str | None,
-    kind: str | None,
-    retire: bool,
-    only: Alarm | None = None,
-) -> AlarmState:
-    """Take the level of what is firing as the reference, or stop judging what a version has predicted."""
-    check_filter(snapshot, state, version, kind, retire)
+def accept(snapshot: Snapshot, state: AlarmState, alarms: Iterable[Alarm], retired: str | None) -> AlarmState:
+    """Take the level of some alarms as the reference, or stop judging what a version has predicted."""
     if (task := task_of(snapshot)) is None:
         return state
     working, history = WorkingState(state), ModelHistory(snapshot, task)
+    listed = {Subject(own.kind, own.version, None, own.class_name, own.feature) for own in alarms}
     chosen = [
         firing
         for firing in state.firing
-        if version in (None, firing.subject.version) and kind in (None, firing.subject.kind)
-        if only is None or _is_listed_as(firing.subject, only)
+        if firing.subject.listed_as in listed or (retired and firing.subject.version == retired)
     ]
     for firing in sorted(chosen, key=lambda firing: firing.level_since or firing.since):
         subject, until = firing.subject, _last_prediction(snapshot, firing.subject.version)
-        if retire:
+        if retired:
             working.end(subject, until)
         elif subject.kind in _MUTED_WHEN_ACCEPTED:
             working.firing[subject] = replace(firing, muted=True)
@@ -45,19 +39,15 @@ def accept(
             level_since = _settled_in(history, firing, until)
             for part in _accepted_with(firing, state, task.measures()[0].kind):
                 working.accepted[part] = Acceptance(part, level_since, until)
-    if retire and version is not None:
-        working.retired[version] = _last_prediction(snapshot, version)
+    if retired:
+        working.retired[retired] = _last_prediction(snapshot, retired)
     return working.state(forget_before=0)
-
-
-def _is_listed_as(subject: Subject, alarm: Alarm) -> bool:
-    return subject.listed_as == Subject(alarm.kind, alarm.version, None, alarm.class_name, alarm.feature)
 
 
 def _last_prediction(snapshot: Snapshot, version: str | None) -> float:
     """Just after it, so that its bucket is never taken for a later one."""
-    feed = snapshot.feed.versions.get(version or "")
-    last = feed.last_time if feed else None
+    times = [own.last_time for name, own in snapshot.feed.versions.items() if version in (None, name)]
+    last = max(filter(None, times), default=None)
     # A time far ahead came from a wrong clock, and would keep the version from being judged until then.
     return (snapshot.now if last is None or last > snapshot.now + MAX_AHEAD_SECONDS else last) + 0.5
 
@@ -79,7 +69,7 @@ def _settled_in(history: ModelHistory, firing: Firing, until: float) -> float:
     """The start of a level is known only roughly, so its first part is left out of the new reference."""
     start = firing.level_since or firing.since
     settled = start + max(until - start, 0) / 4
-    if firing.subject.version not in history.versions or not history.snapshot.buckets:
+    if firing.subject.version not in (None, *history.versions) or not history.snapshot.buckets:
         return settled
     filled = history.cohorts(firing.subject.version).events.any(axis=1)
     starts, ends = history.ages.starts[filled], history.ages.ends[filled]

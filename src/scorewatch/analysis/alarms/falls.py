@@ -4,7 +4,7 @@ Every bucket edge is tried as the start of a fall. All that came after it, the r
 unbroken period before it, the reference. Nothing is left out of a reference, so its level is the true one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -53,7 +53,10 @@ class Bounds(NamedTuple):
     reference_from: float = 0.0
     # The last alarm that is over.
     episode: Episode | None = None
-    is_held_to_predecessor: bool = False
+    # When a version that is held to its predecessor was released.
+    released: float = np.inf
+    # The whole model's series. A young version has shown no rhythm of its own, but serves the same traffic.
+    pooled: Callable[[], TimeSeries] | None = None
 
 
 class Predecessor(NamedTuple):
@@ -115,8 +118,8 @@ def candidates(
         )
         found.append(since._replace(evidence=since.evidence * (is_same & ~np.isnan(before)), is_short=True))
     if predecessor:
-        is_first = may_start & (may_start.cumsum(axis=0) == 1)
-        found.append(against(predecessor.level, is_first & [own.is_held_to_predecessor for own in bounds]))
+        is_since = may_start & (series.ends[:, None] > [own.released for own in bounds])
+        found.append(against(predecessor.level, is_since & (is_since.cumsum(axis=0) == 1)))
     return found
 
 
@@ -133,7 +136,7 @@ def find_fall(
         strength = option.evidence[:, 0]
         if strength.max() >= most and criteria.floor is None:
             # This costs more, and can only take evidence away, so it waits until there is some.
-            strength = strength * _is_unusual(series, option, criteria, predecessor, bounds.episode)
+            strength = strength * _is_unusual(series, option, criteria, predecessor, bounds)
         if strength.max() >= most:
             row = _likeliest_start(series, option, int(strength.argmax()), criteria.min_drop)
             best, most = _fall_at(series, option, row, predecessor), strength.max()
@@ -183,7 +186,7 @@ def _is_unusual(
     option: Candidates,
     criteria: Criteria,
     predecessor: Predecessor | None,
-    incident: Episode | None,
+    bounds: Bounds,
 ) -> Array:
     """A mask of the falls that go beyond the metric's own variation, such as its nights and weekends."""
     rows, run = np.arange(len(series)), series.read(series.onwards[:, 0])
@@ -193,23 +196,20 @@ def _is_unusual(
     if option.is_short:
         # Judged as the shortest of runs, against all the variation that the metric has shown.
         run_lengths = np.ones(len(rows))
+    period, incident = likeliest.period, bounds.episode
     if option.first_rows is None:
-        extra = overdispersion(likeliest.period, run_lengths)
+        length = period.durations(np.array([0]), np.array([len(period)]))
+        lengths = np.stack([run_lengths, np.repeat(length, len(rows))])
     else:
         reference = option.reference.at(slice(None), 0)
         lengths = np.stack([run_lengths, series.durations(option.first_rows[:, 0], rows)])
-        past = series.between(
-            min(likeliest.period.starts[0], likeliest.since - criteria.span), likeliest.since
-        )
-        # The steps into and out of the last incident are not usual. Those of earlier ones count, so that a
-        # dip which keeps coming back becomes usual.
-        inside = (past.ends > incident.start) & (past.starts < incident.end) if incident else past.ends < 0
-        extra = np.maximum(
-            *(overdispersion(past.rows(own), lengths).sum(axis=0) for own in (inside, ~inside))
-        )
-        if predecessor and likeliest.since - series.starts[0] < criteria.span:
-            # A young version has shown no rhythm of its own yet, but it serves the same traffic.
-            extra = np.maximum(extra, overdispersion(predecessor.period, run_lengths))
+    start = min(period.starts[0], likeliest.since - criteria.span)
+    is_young = option.first_rows is None or series.starts[0] > start
+    past = (bounds.pooled() if bounds.pooled and is_young else series).between(start, likeliest.since)
+    # The steps into and out of the last incident are not usual. Those of earlier ones count, so that a
+    # dip which keeps coming back becomes usual.
+    inside = (past.ends > incident.start) & (past.starts < incident.end) if incident else past.ends < 0
+    extra = np.maximum(*(overdispersion(past.rows(own), lengths).sum(axis=0) for own in (inside, ~inside)))
     # There are many short runs for one to stray in, and few long ones.
     needed = np.minimum(
         _EVIDENCE_OVER_A_SPAN + 2 * np.log(np.maximum(criteria.span / run_lengths, 1)), STRONG_EVIDENCE

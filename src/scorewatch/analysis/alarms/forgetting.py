@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import replace
 
 from scorewatch.analysis.alarms.changes import Signal
+from scorewatch.analysis.alarms.kinds import PREDICTIONS_STALLED
 from scorewatch.analysis.alarms.state import AlarmState, Firing
 from scorewatch.counts.snapshot import Snapshot
 
@@ -57,14 +58,14 @@ class Forgetting:
 
     def _lost_evidence(self, firing: Firing) -> bool:
         version = firing.subject.version
-        if version is None:
+        if firing.subject.kind == PREDICTIONS_STALLED:
             return not self._after.feed.versions
         reference = firing.compared_with or version, firing.reference_from or 0, firing.since
         return self._lost_most(version, firing.since, math.inf) or self._lost_most(*reference)
 
     def _lost_most(self, version: str | None, start: float, end: float) -> bool:
         before, after = (self._predictions(version, start, end, own) for own in (self._before, self._after))
-        return version is not None and before > 0 and 2 * after <= before
+        return before > 0 and 2 * after <= before
 
     @staticmethod
     def _predictions(version: str | None, start: float, end: float, snapshot: Snapshot) -> int:

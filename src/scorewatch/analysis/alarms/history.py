@@ -29,6 +29,9 @@ _SEGMENT_COUNTS, _SEGMENT_SCORE_COUNTS = 1_500_000, 400_000
 _SEARCH_ROWS = 48
 _FEWEST_PREDICTIONS = 20
 
+# Whose predictions: one version's, several versions' together, or with None the whole model's.
+Traffic = str | frozenset[str] | None
+
 
 class ModelHistory:
     def __init__(self, snapshot: Snapshot, task: Task) -> None:
@@ -39,9 +42,9 @@ class ModelHistory:
         self.task = task
         self.scores = task.schema.scores
         self.ages = Ages(snapshot)
-        self._cohorts: dict[tuple[str, Segment | None], Cohorts] = {}
+        self._cohorts: dict[tuple[Traffic, Segment | None], Cohorts] = {}
         self._doubts: dict[str, list[Doubt]] = {}
-        self._gathered: dict[tuple[str, bool], dict[int, Entries]] = {}
+        self._gathered: dict[tuple[str, bool], tuple[Entries, Array]] = {}
 
     @cached_property
     def delays(self) -> LabelDelays:
@@ -59,9 +62,9 @@ class ModelHistory:
     def serving(self) -> dict[str, ServingPeriod]:
         return serving_periods(self.snapshot)
 
-    def predecessors(self, version: str) -> list[str]:
+    def predecessors(self, version: str, began: float | None = None) -> list[str]:
         """The versions that were serving before this one began, the last to serve first."""
-        began = self.serving[version].first
+        began = self.serving[version].first if began is None else began
         # Two that start side by side have no order, whichever happened to be logged first.
         edge = max(self.snapshot.timeline.floor(began), began - HOUR)
         periods = {name: self.serving[name] for name in self.versions[::-1]}
@@ -69,11 +72,21 @@ class ModelHistory:
         # After a rollback, the version that started last is not the one that is replaced.
         return sorted(earlier, key=lambda name: -self._served_until(name, began))
 
+    def successors(self, version: str) -> list[str]:
+        """The newer versions that have replaced this one. A rollback is no replacement."""
+        own = self.serving[version]
+        newer = (name for name in self.versions if self.serving[name].first > own.released)
+        return [name for name in newer if own.has_stopped and self.serving[name].last > own.last]
+
+    def predictions(self, traffic: Traffic, start: float = 0, end: float = np.inf) -> float:
+        rows = (self.ages.ends > start) & (self.ages.starts < end)
+        return float(self.cohorts(traffic).events[rows].sum())
+
     def _served_until(self, version: str, time: float) -> float:
         """The last moment up to `time` at which a version is known to have served."""
         if (last := self.serving[version].last) <= time:
             return last
-        had_any = self.cohorts(version).events.any(axis=1) & (self.ages.starts <= time)
+        had_any = self.cohorts(version).events.any(axis=1) & (self.ages.starts < time)
         return min(float(self.ages.ends[had_any].max(initial=0)), time)
 
     def is_current(self, version: str) -> bool:
@@ -101,7 +114,7 @@ class ModelHistory:
         doubts = (own for own in self._doubts[version] if not (measure.by_class and own.spares_classes))
         return spoils(doubts, measure.metric)
 
-    def cohorts(self, version: str, segment: Segment | None = None) -> Cohorts:
+    def cohorts(self, version: Traffic, segment: Segment | None = None) -> Cohorts:
         if (version, segment) not in self._cohorts:
             # A cycle would keep each step's large arrays until a full garbage collection.
             owner = weakref.proxy(self)
@@ -109,7 +122,8 @@ class ModelHistory:
                 ModelHistory._of_version, owner, version, keep_slices=False
             )
             if segment:
-                mask = self.snapshot.slices.matching(version, dict([segment]))
+                slices = self.snapshot.slices
+                mask = slices.matching(None, dict([segment])) & self._owned_by(version, slices.version_codes)
                 read = partial(self.snapshot.selected, self.snapshot.buckets, mask)
             delays = delays_for(self.snapshot, dict([segment] if segment else []))
             self._cohorts[version, segment] = Cohorts(read, delays, self._rows_reached)
@@ -137,7 +151,7 @@ class ModelHistory:
         first_rows = np.unique(np.concatenate([[0], spaced, early, self.ages.starts.searchsorted(edges)]))
         return Grouping(cohorts, first_rows[first_rows < cohorts.rows], cohorts.entries)
 
-    def by_segment(self, version: str, name: str, edges: Sequence[float]) -> Grouping:
+    def by_segment(self, version: Traffic, name: str, edges: Sequence[float]) -> Grouping:
         values, groups = self.snapshot.slices.by_segment(name)
         return self.coarse_rows(self.cohorts(version), edges)._replace(
             entries=partial(self._of_version, version, keep_slices=True),
@@ -145,7 +159,12 @@ class ModelHistory:
             group_count=len(values),
         )
 
-    def _of_version(self, version: str, table: Table, keep_slices: bool) -> Entries:
+    def _owned_by(self, traffic: Traffic, codes: Array) -> Array:
+        """A mask of the version codes that belong to some traffic."""
+        chosen = {traffic} if isinstance(traffic, str) else set(self.versions) if traffic is None else traffic
+        return np.array([*(name in chosen for name in self.snapshot.slices.version_names), False])[codes]
+
+    def _of_version(self, version: Traffic, table: Table, keep_slices: bool) -> Entries:
         slices, buckets = self.snapshot.slices, self.snapshot.buckets
         if (table.name, keep_slices) not in self._gathered:
             if keep_slices:
@@ -160,16 +179,21 @@ class ModelHistory:
                 entries = by_slice(buckets, table, max(len(buckets) - rows, 0))
             else:
                 entries = self.snapshot.by_version(buckets, table)
-            owners = slices.version_codes if keep_slices else np.arange(len(slices.version_names))
-            self._gathered[table.name, keep_slices] = _split(entries, owners, len(slices.version_names))
-        return self._gathered[table.name, keep_slices][slices.version_names.index(version)]
+            owners = slices.version_codes[entries.code] if keep_slices else entries.code
+            self._gathered[table.name, keep_slices] = _by_owner(entries, owners, len(slices.version_names))
+        entries, owners = self._gathered[table.name, keep_slices]
+        if len(slices.version_names) == 1:
+            return entries
+        if isinstance(version, str):
+            code = slices.version_names.index(version)
+            return entries.where(slice(*owners.searchsorted(np.array([code, code + 1], owners.dtype))))
+        return entries.where(self._owned_by(version, owners))
 
 
-def _split(entries: Entries, owners: Array, count: int) -> dict[int, Entries]:
+def _by_owner(entries: Entries, owners: Array, count: int) -> tuple[Entries, Array]:
     if count == 1:
-        return {0: entries}
+        return entries, owners
     # Narrow keys get numpy's radix sort.
-    versions = owners.astype(np.min_scalar_type(-count))[entries.code]
-    order = versions.argsort(kind="stable")
-    entries, bounds = entries.where(order), versions[order].searchsorted(np.arange(count + 1))
-    return {code: entries.where(slice(bounds[code], bounds[code + 1])) for code in range(count)}
+    owners = owners.astype(np.min_scalar_type(-count - 1))
+    order = owners.argsort(kind="stable")
+    return entries.where(order), owners[order]

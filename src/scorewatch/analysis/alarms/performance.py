@@ -1,13 +1,13 @@
-"""The alarms on one measure of one version: overall, in each segment, and in each class."""
+"""The alarms on one measure of one version, or of the model: overall, in each segment, and in each class."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from msgspec.structs import replace
 
 from scorewatch.analysis.alarms.falls import Bounds, Criteria, Predecessor, candidates, find_fall
 from scorewatch.analysis.alarms.following import firing_of, follow_fall, further_fall
-from scorewatch.analysis.alarms.history import ModelHistory
+from scorewatch.analysis.alarms.history import ModelHistory, Traffic
 from scorewatch.analysis.alarms.state import Announcement, Firing, SegmentFall, Subject, WorkingState
 from scorewatch.counts.slices import LEFT_OUT
 from scorewatch.stats.estimates import Estimate, evidence_of_fall
@@ -31,13 +31,16 @@ class MeasureHistory:
         self.history = history
         self.measure = measure
         self.classes = list(history.task.classes) if measure.by_class else []
+        # The versions whose traffic is the model's.
+        self.pool = frozenset(history.versions)
         self._built: dict[tuple[object, ...], TimeSeries] = {}
 
-    def alone(self, subject: Subject) -> TimeSeries:
-        """Bucket by bucket."""
-        key = (subject.version, subject.segment, subject.class_name)
+    def alone(self, subject: Subject, traffic: Traffic = None) -> TimeSeries:
+        """Bucket by bucket. `traffic` takes the place of the subject's version."""
+        traffic = traffic or subject.version or self.pool
+        key = (traffic, subject.segment, subject.class_name)
         if key not in self._built:
-            cohorts = self.history.cohorts(subject.version or "", subject.segment)
+            cohorts = self.history.cohorts(traffic, subject.segment)
             grouping = self.history.every_row(cohorts)
             if self.measure.by_class:
                 grouping = grouping._replace(
@@ -46,7 +49,9 @@ class MeasureHistory:
             self._built[key] = self.measure.build(grouping)
         return self._built[key]
 
-    def side_by_side(self, version: str, segment_name: str | None, edges: tuple[float, ...]) -> TimeSeries:
+    def side_by_side(
+        self, version: Traffic, segment_name: str | None, edges: tuple[float, ...]
+    ) -> TimeSeries:
         """In coarse periods, with a group for each value of a segment, or else for each class."""
         key = (version, segment_name, edges)
         if key not in self._built:
@@ -63,7 +68,7 @@ class MeasureHistory:
 
 
 class FallDetector:
-    """Fires, updates and clears one kind of alarm for one version, overall and in its segments or classes."""
+    """Fires, updates and clears one kind of alarm for a version or the model, and for its parts."""
 
     def __init__(
         self, state: WorkingState, measured: MeasureHistory, whole: Subject, criteria: Criteria
@@ -71,7 +76,7 @@ class FallDetector:
         self._state = state
         self._measured = measured
         self._whole = whole
-        self._version = whole.version or ""
+        self._version = whole.version
         self._criteria = criteria
         # Once enough segments are followed, another is added only for a fall after this time.
         self._news_from = 0.0
@@ -105,9 +110,7 @@ class FallDetector:
                 if not may_fire:
                     return
                 groups = 1 if subject == self._whole else sum(map(len, self._families.values()))
-                fall = find_fall(
-                    series, self._bounds(subject), criteria, self._predecessor([subject]), groups
-                )
+                fall = find_fall(series, self._bounds(subject), criteria, self.predecessor([subject]), groups)
                 if fall is None:
                     return
                 state.firing[subject], is_new = firing_of(subject, fall), True
@@ -143,22 +146,38 @@ class FallDetector:
                 )
 
     def _bounds(self, subject: Subject) -> Bounds:
-        state = self._state
+        state, history = self._state, self._measured.history
         acceptance, overall = state.acceptance(subject), state.firing.get(self._whole)
         reference_from = max(acceptance.level_since if acceptance else 0.0, self._news_from)
-        if overall:
-            # What the overall alarm has announced is no news in a segment.
-            reference_from = max(reference_from, overall.since, overall.fell_again_at)
-        is_held = acceptance is None and overall is None and not self._news_from
-        history = self._measured.history
-        began = history.snapshot.timeline.floor(history.serving[self._version].first)
-        return Bounds(
-            max(state.watched_from(subject), began), reference_from, state.last_episode(subject), is_held
+        # What a wider alarm has announced is no news in a part of it.
+        for wider in (overall, *self._models_falls(subject)):
+            if wider:
+                reference_from = max(reference_from, wider.since, wider.fell_again_at)
+        bounds = Bounds(state.watched_from(subject), reference_from, state.last_episode(subject))
+        if self._version is None:
+            return bounds
+        serving = history.serving[self._version]
+        is_held = not (overall or self._news_from or (acceptance and acceptance.until > serving.released))
+        return bounds._replace(
+            fall_from=max(bounds.fall_from, history.snapshot.timeline.floor(serving.first)),
+            released=serving.released if is_held else np.inf,
+            pooled=partial(self._measured.alone, subject, frozenset(history.versions))
+            if len(history.versions) > 1
+            else None,
         )
 
-    def _side_by_side(self, version: str, segment_name: str | None, *more_edges: float) -> TimeSeries:
+    def _models_falls(self, subject: Subject) -> list[Firing]:
+        """Those that a version's subject lies in."""
+        wider = {subject.of_version(None), self._whole.of_version(None)} if self._version else set()
+        return [self._state.firing[own] for own in wider & self._state.firing.keys()]
+
+    def _side_by_side(self, version: str | None, segment_name: str | None, *more_edges: float) -> TimeSeries:
         edges = self._state.turning_points(self._whole.of_version(version))
-        return self._measured.side_by_side(version, segment_name, (*edges, *more_edges))
+        if version and (serving := self._measured.history.serving[version]).released > serving.first:
+            edges += (serving.released,)
+        return self._measured.side_by_side(
+            version or self._measured.pool, segment_name, (*edges, *more_edges)
+        )
 
     @cached_property
     def _families(self) -> dict[str | None, list[Subject]]:
@@ -174,14 +193,18 @@ class FallDetector:
             if len(own) > 1
         }
 
-    def _predecessor(
+    def predecessor(
         self, subjects: list[Subject], family: tuple[str | None] | None = None
     ) -> Predecessor | None:
         """For one subject alone, or for a family side by side."""
-        if self._criteria.floor is not None or all(map(self._state.acceptance, subjects)):
+        if self._criteria.floor is not None or self._version is None:
             return None
-        best = None
-        for version in self._measured.history.predecessors(self._version)[:_VERSIONS_LOOKED_BACK]:
+        best, history = None, self._measured.history
+        earlier = history.predecessors(self._version, history.serving[self._version].released)
+        for version in earlier[:_VERSIONS_LOOKED_BACK]:
+            if version == self._version:
+                # It was rolled back to from a bad release, so its own past is the reference.
+                break
             if self._measured.history.is_withheld(version, self._measured.measure):
                 continue
             theirs = [subject.of_version(version) for subject in subjects]
@@ -203,6 +226,10 @@ class FallDetector:
         usable = np.stack(
             [self._state.last_good_period(own, series.starts, series.ends) for own in subjects], axis=1
         )
+        for group, subject in enumerate(subjects):
+            for fall in self._models_falls(subject):
+                # While the model is down, a version is held to the level that it has fallen to.
+                usable[:, group] = series.starts >= max(fall.since, fall.fell_again_at)
         sums, first_rows = series.sums_before(np.array([len(series)]), usable, self._criteria.span)
         period = series.rows(usable.any(axis=1) & (np.arange(len(series)) >= first_rows.min()))
         return Predecessor(version, period, series.read(sums)) if len(period) else None
@@ -213,7 +240,7 @@ class FallDetector:
         for name, subjects in self._families.items():
             series = self._side_by_side(self._version, name)
             if len(series):
-                bounds, predecessor = list(map(self._bounds, subjects)), self._predecessor(subjects, (name,))
+                bounds, predecessor = list(map(self._bounds, subjects)), self.predecessor(subjects, (name,))
                 found = candidates(series, bounds, self._criteria, predecessor)
                 strongest = np.max([own.evidence.max(axis=0) for own in found], axis=0)
                 likely = np.flatnonzero(strongest >= self._criteria.least_evidence)

@@ -1,9 +1,11 @@
 """What alarms remember between steps. It is storage format: add fields with defaults, and remove none."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from scorewatch.stats.arrays import Array
 
@@ -30,12 +32,14 @@ class Subject(Struct, frozen=True, omit_defaults=True):
         """A version's segments share one alarm, so that a fall pages once. Each class has its own."""
         return self.whole if self.segment else self
 
-    def of_version(self, version: str) -> "Subject":
+    def of_version(self, version: str | None) -> "Subject":
         return Subject(self.kind, version, self.segment, self.class_name, self.feature)
 
     def overlaps(self, other: "Subject") -> bool:
-        """Whether two subjects can share cases. Two classes cannot, nor two values of one segment."""
-        if self.whole != other.whole or self.feature != other.feature:
+        """Whether two subjects can share cases. Two versions, classes or values of a segment cannot."""
+        if (self.kind, self.feature) != (other.kind, other.feature):
+            return False
+        if None not in (self.version, other.version) and self.version != other.version:
             return False
         if self.segment and other.segment and self.segment[0] == other.segment[0]:
             return self.segment == other.segment
@@ -173,11 +177,38 @@ class WorkingState:
         episode = Episode(subject, self.firing.pop(subject).since, time, reference)
         self._episodes[subject] = [*self._episodes.get(subject, ()), episode][-_EPISODES_KEPT:]
 
+    def listed(self, subject: Subject) -> list[Firing]:
+        """What one listed alarm is made of: its overall fall, and then its segments', the deepest first."""
+        found = [own for key, own in self.firing.items() if key.listed_as == subject]
+        return sorted(found, key=lambda own: (own.subject != subject, own.value - own.reference))
+
+    def move(self, listed: Subject, version: str | None, **changes: Any) -> None:
+        """Hand a listed alarm to another version, or to the model."""
+        for firing in self.listed(listed):
+            moved = self.firing.pop(firing.subject).subject.of_version(version)
+            self.firing[moved] = replace(firing, subject=moved, **changes)
+        if last := self.announced.pop(listed, None):
+            self.announced[listed.of_version(version)] = replace(
+                last, subject=last.subject.of_version(version)
+            )
+
+    def drop(self, listed: Subject) -> None:
+        for firing in self.listed(listed):
+            del self.firing[firing.subject]
+        self.announced.pop(listed, None)
+
     def _episodes_of(self, subject: Subject) -> Iterable[Episode]:
-        return (found for own in {subject, subject.whole} for found in self._episodes.get(own, ()))
+        """The model and its versions share their past, so that neither finds the other's fall again."""
+        for own, episodes in self._episodes.items():
+            if own.overlaps(subject) and own in (
+                subject.of_version(own.version),
+                Subject(own.kind, own.version),
+            ):
+                yield from episodes
 
     def last_episode(self, subject: Subject) -> Episode | None:
-        return self._episodes[subject][-1] if subject in self._episodes else None
+        own = (x for x in self._episodes_of(subject) if x.subject.of_version(subject.version) == subject)
+        return max(own, key=lambda found: found.end, default=None)
 
     def acceptance(self, subject: Subject) -> Acceptance | None:
         """The latest that holds for a subject."""
@@ -195,11 +226,11 @@ class WorkingState:
 
     def turning_points(self, whole: Subject) -> tuple[float, ...]:
         """The times that a subject's references and runs start or end at."""
-        times = [time for episode in self._episodes.get(whole, ()) for time in (episode.start, episode.end)]
+        times = [time for episode in self._episodes_of(whole) for time in (episode.start, episode.end)]
         if firing := self.firing.get(whole):
             times += [firing.since, firing.reference_from or firing.since, firing.fell_again_at]
         for acceptance in self.accepted.values():
-            if acceptance.subject.whole == whole:
+            if acceptance.subject.whole.overlaps(whole):
                 times += [acceptance.level_since, acceptance.until]
         return tuple(times)
 
