@@ -48,6 +48,7 @@ class KeptLabels(NamedTuple):
     # Epoch milliseconds.
     times: Array
     untimed: Array
+    names: Array | None = None
 
 
 Kept = KeptPredictions | KeptLabels
@@ -83,8 +84,9 @@ def kept_labels(task: Task, change: KeptChange | None) -> list[Kept]:
         return []
     lost = len(change.unlabelled)
     labels = rules.labels(change.labels).astype(np.float64) if len(change.keys) else np.zeros(0)
+    names = rules.label_names(change.labels) if len(change.keys) else None
     both = [
-        KeptLabels(change.keys, labels, change.times, change.untimed),
+        KeptLabels(change.keys, labels, change.times, change.untimed, names),
         KeptLabels(change.unlabelled, np.full(lost, np.nan), np.zeros(lost, np.int64), np.zeros(lost, bool)),
     ]
     return [own for own in both if len(own.keys)]

@@ -4,6 +4,7 @@ A file of predictions has `key`, `id`, `time` (epoch milliseconds), `version`, `
 is measured on), the task's `score`, `scores` and `decision`, `amount` if some row has one, and a column
 for each segment and feature. A segment has a second, with 1 where the value was counted as `__other__`.
 A file of labels has `key`, `label`, `label_time` and `untimed`. Of one key's, the highest `position` stands.
+Where decisions and labels are sets, they also have `decision_names` and `label_names`.
 """
 
 from collections import defaultdict
@@ -18,6 +19,7 @@ from scorewatch.intake.names import Names
 from scorewatch.rows.database import gap
 from scorewatch.rows.index import RowKind
 from scorewatch.stats.arrays import Array, object_array
+from scorewatch.tasks.row_rules import LABEL_NAMES
 
 # The most that a file holds, in numbers of 8 bytes, so that it is written and rewritten in bounded memory.
 FILE_CELLS = 8_000_000
@@ -110,7 +112,7 @@ def label_columns(kept: KeptLabels, position: int, received: float) -> Columns:
         "label": kept.labels,
         "label_time": kept.times,
         "untimed": kept.untimed,
-    }
+    } | ({} if kept.names is None else {LABEL_NAMES: kept.names})
 
 
 def file_tables(parts: Iterable[tuple[Columns, int]]) -> Iterator[Columns]:

@@ -18,11 +18,13 @@ from scorewatch.rows.columns import FILE_CELLS, NUMBER, SEGMENT, TEXT
 from scorewatch.rows.database import MOST_THREADS, literal
 from scorewatch.rows.table import Given, RowTable
 from scorewatch.stats.arrays import object_array
+from scorewatch.tasks.row_rules import DECISION_NAMES, LABEL_NAMES
 
 MOST_ROWS = 100_000
 _MOST_CELLS, _USUAL_ROWS = 10_000_000, 1_000
 # DuckDB's usual number of rows in a Parquet file's row group, which it holds whole in memory.
 _USUAL_GROUP = 122_880
+_AS_JSON = "scores", DECISION_NAMES, LABEL_NAMES
 _EPOCH = datetime.fromtimestamp(0, UTC)
 # A spreadsheet would run text that starts so as a formula, unless it is just a number.
 _FORMULA, _PLAIN_NUMBER = r"^\s*[=+\-@＝＋－＠]|^[\t\r\n]", r"[+\-]?[0-9]+(\.[0-9]+)?"
@@ -32,7 +34,7 @@ def _chosen(table: RowTable, scope: Scope, outcome: str | None, columns: Sequenc
     outcomes = table.rules.outcomes | {"unlabelled": "label IS NULL"}
     if outcome is not None and outcome not in outcomes:
         raise InvalidQuery(f"outcome is {shown(outcome)}: use one of {', '.join(outcomes)}")
-    source = table.labelled(scope, columns=[*table.optional, *columns])
+    source = table.labelled(scope, columns=[*table.optional, *table.rules.outputs.values(), *columns])
     return f"{source} WHERE {outcomes.get(outcome or '', 'true')}"
 
 
@@ -51,7 +53,7 @@ def listed_rows(table: RowTable, scope: Scope, outcome: str | None, limit: int) 
     def shown_value(column: str, value: Any) -> Any:
         if value is None or column == "score":
             return value
-        if column == "scores":
+        if column in _AS_JSON:
             return msgspec.json.decode(value)
         return value if names is None else names[int(value)]
 
@@ -62,7 +64,7 @@ def listed_rows(table: RowTable, scope: Scope, outcome: str | None, limit: int) 
             "version": values["version"],
             **{name: shown_value(column, values[column]) for name, column in table.rules.outputs.items()},
             **{name: values[name] for name in table.optional},
-            "label": shown_value("label", values["label"]),
+            "label": shown_value(table.rules.label, values[table.rules.label]),
             "label_timestamp": _moment(values["label_time"]),
             "segments": dict(sorted(given["segments"].items())),
             "features": dict.fromkeys(table.features) | given["features"],
@@ -102,7 +104,7 @@ def export_rows(table: RowTable, scope: Scope, outcome: str | None, format: str,
     columns = {"id": text("id"), "timestamp": moment("time"), "version": text("version")}
     columns |= {name: output(column) for name, column in table.rules.outputs.items()}
     columns |= {name: name for name in table.optional}
-    columns |= {"label": output("label"), "label_timestamp": moment("label_time")}
+    columns |= {"label": output(table.rules.label), "label_timestamp": moment("label_time")}
     columns |= {f"segments.{name}": text(table.column(SEGMENT, name) or "") for name in table.segments}
     for name in table.features:
         number, category = table.column(NUMBER, name), table.column(TEXT, name)

@@ -34,7 +34,7 @@ from scorewatch.rows.index import Deletion, RowFile, RowKind
 from scorewatch.rows.store import RowStore
 from scorewatch.stats.arrays import Array
 from scorewatch.tasks.registry import task_of
-from scorewatch.tasks.row_rules import RowRules
+from scorewatch.tasks.row_rules import LABEL_NAMES, RowRules
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -169,8 +169,8 @@ class RowTable:
         return f"""(
             SELECT key, arg_max_null(label, position) AS label,
                 arg_max_null(CASE WHEN label IS NOT NULL THEN label_time END, position) AS label_time,
-                arg_max(untimed, position) AS untimed
-            FROM {self._source(self.files(scope, "labels"), "labels")}
+                arg_max(untimed, position) AS untimed, arg_max_null({LABEL_NAMES}, position) AS {LABEL_NAMES}
+            FROM {self._source(self.files(scope, "labels"), "labels", [LABEL_NAMES])}
             WHERE key IN (SELECT key FROM {self.predictions(scope, versions)})
             GROUP BY key
         )"""
@@ -187,7 +187,8 @@ class RowTable:
         return f"""(
             SELECT chosen.*, known.label_time, coalesce(known.untimed, false) AS untimed,
                 known.label IS NULL AND {overdue} AS defaulted,
-                coalesce(known.label, CASE WHEN {overdue} THEN {default or 0} END) AS label
+                coalesce(known.label, CASE WHEN {overdue} THEN {default or 0} END) AS label,
+                coalesce(known.{LABEL_NAMES}, CASE WHEN {overdue} THEN '[]' END) AS {LABEL_NAMES}
             FROM {self.predictions(scope, versions, columns)} AS chosen
             LEFT JOIN {labels or self.standing_labels(scope, versions)} AS known USING (key)
         )"""

@@ -1,5 +1,6 @@
 """Grouping by integer keys, the one operation under all the counting."""
 
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -87,6 +88,12 @@ def spread(lengths: Array) -> tuple[Array, Array]:
 def object_array(values: list[Any]) -> Array:
     """One element a value, where np.array would look inside them."""
     return np.fromiter(values, object, len(values))
+
+
+def pack_lists(values: Array, lengths: Array) -> Array:
+    """A byte string for each of some lists that lie end to end."""
+    packed, edges = values.tobytes(), (np.append(0, lengths.cumsum()) * values.itemsize).tolist()
+    return object_array([packed[start:end] for start, end in pairwise(edges)])
 
 
 def unpack_lists(packed: Array, dtype: Any) -> tuple[Array, Array]:

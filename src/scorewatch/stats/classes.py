@@ -1,6 +1,7 @@
 """The metrics of a classifier with many classes, from its sparse counts."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -39,6 +40,15 @@ def macro_average(cells: Array, of: Ratio) -> Metric:
 def weighted_average(cells: Array, of: Ratio) -> Metric:
     support = cells[:, TP] + cells[:, FN]
     return Metric(ratio(math.fsum(_class_rates(cells, of) * support), float(support.sum())))
+
+
+def mean_area(areas: Iterable[Metric]) -> Metric:
+    """Of the classes whose AUC is defined."""
+    defined = [area for area in areas if area.value is not None]
+    return Metric(
+        ratio(math.fsum(area.value or 0 for area in defined), len(defined)),
+        error_bound=ratio(math.fsum(area.error_bound or 0 for area in defined), len(defined)),
+    )
 
 
 def accuracy(cells: Array) -> Metric:

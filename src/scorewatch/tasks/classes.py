@@ -1,13 +1,58 @@
-"""What classifiers share: the order of their classes, and the silent class, which gets no labels."""
+"""What classifiers share: their classes' codes and order, and the silent class, which gets no labels."""
 
 from collections.abc import Callable
+
+import numpy as np
 
 from scorewatch.config import ModelSettings
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.totals import PENDING, Totals
-from scorewatch.events import shown
-from scorewatch.intake.names import Names
+from scorewatch.events import MAX_CLASSES, shown
+from scorewatch.intake.batches import Refusals
+from scorewatch.intake.names import ABSENT, Names
 from scorewatch.stats.arrays import Array
+from scorewatch.tasks.base import FREE_CLASS
+
+
+class ClassCodes:
+    """Gives each new class a code, which is its place in a task's `classes`. It changes that list."""
+
+    def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
+        self._settings, self._classes, self._configured = settings, classes, set(settings.classes or ())
+        self.known = {name: code for code, name in enumerate(classes) if name != FREE_CLASS}
+        self._free = [code for code, name in enumerate(classes) if name == FREE_CLASS][::-1]
+        for name in settings.classes or ():
+            self.learn(name)
+
+    def learn(self, name: str) -> int:
+        if name not in self.known:
+            code = self.known[name] = self._free.pop() if self._free else len(self._classes)
+            self._classes[code : code + 1] = [name]
+        return self.known[name]
+
+    def coded(
+        self, names: Names, field: str, refusals: Refusals, length: int, owners: Array | None = None
+    ) -> Array:
+        """`owners` gives each name's event, where an event has several. A refused event makes no class."""
+        kept = refusals.kept(length)
+        codes = [ABSENT] * len(names.values)
+        errors = {}
+        for position in names.in_order_seen(kept if owners is None else kept[owners]):
+            name = names.values[position]
+            if self._configured and name not in self._configured:
+                errors[position] = (
+                    f"{field} {shown(name)} is not in this model's classes {shown(self._settings.classes)}: "
+                    "mend the value, or add it to the setting"
+                )
+            elif name not in self.known and len(self.known) >= MAX_CLASSES:
+                errors[position] = (
+                    f"{field} {shown(name)} is one class more than the {MAX_CLASSES:,} allowed: "
+                    "group rare classes before logging, and remove mistaken ones with delete_events"
+                )
+            else:
+                codes[position] = self.learn(name)
+        refusals.add_by_code(names.codes, "class", errors, owners)
+        return names.translate(codes).astype(np.int16)
 
 
 def class_order(settings: ModelSettings) -> Callable[[str], tuple[int, str]]:

@@ -11,8 +11,10 @@ from msgspec import Struct
 from scorewatch.counts.scope import Scope
 from scorewatch.results import CalibrationBin, Report
 from scorewatch.stats.arrays import Array
+from scorewatch.stats.curves import Sketch, flagged_from_top
 from scorewatch.tasks.histograms import Histograms
 
+MOST_CLASS_CURVES, _POINTS_A_CLASS = 10, 300
 _MOST_WRAPPED_COLUMNS = 3
 _HEAD_CHARACTERS = 140
 _DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
@@ -117,6 +119,13 @@ def commonest_mistake(report: Report, actual: str) -> tuple[str, int] | None:
     """The class that `actual` is most often taken for, and how often."""
     mistakes = [(name, count) for name, count in report.confusion.get(actual, {}).items() if name != actual]
     return max(mistakes, key=lambda own: own[1], default=None)
+
+
+def plotted_curve(name: str, sketch: Sketch) -> PlottedCurve:
+    """Of one class against the rest."""
+    fp, tp = (flagged.round().astype(np.int64) for flagged in flagged_from_top(sketch))
+    kept = thinned(tp, fp, _POINTS_A_CLASS)
+    return PlottedCurve(name, tp[kept].tolist(), fp[kept].tolist())
 
 
 def thinned(tp: Array, fp: Array, most: int) -> Array:

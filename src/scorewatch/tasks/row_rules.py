@@ -1,11 +1,27 @@
 """What kept rows ask of a task. A decision and a label are each one number, such as a class's code."""
 
 from abc import ABC, abstractmethod
+from itertools import islice
 from typing import ClassVar, NamedTuple
 
-from scorewatch.intake.batches import Predictions
-from scorewatch.stats.arrays import Array
+import msgspec
+
+from scorewatch.intake.batches import ClassScores, Predictions
+from scorewatch.stats.arrays import Array, object_array
 from scorewatch.stats.paired import Paired
+
+# Where a decision and a label are sets, these columns have their members, as a JSON list.
+DECISION_NAMES, LABEL_NAMES = "decision_names", "label_names"
+
+
+def scores_as_json(given: ClassScores, none: str | None = None) -> Array:
+    """`none` is the text for an event with no scores."""
+    names = object_array(given.classes.values)[given.classes.codes]
+    pairs = zip(names.tolist(), given.scores.tolist(), strict=True)
+    lengths = given.lengths.tolist()
+    return object_array(
+        [msgspec.json.encode(dict(islice(pairs, n))).decode() if n else none for n in lengths]
+    )
 
 
 class Answers(NamedTuple):
@@ -17,8 +33,10 @@ class Answers(NamedTuple):
 
 
 class RowRules(ABC):
-    # By the name of an output in a row, its stored column: `score`, `scores` or `decision`.
+    # By the name of an output in a row, its stored column: `score`, `scores`, `decision` or DECISION_NAMES.
     outputs: ClassVar[dict[str, str]]
+    # The stored column that is shown as a row's label.
+    label: ClassVar[str] = "label"
     # By the name that `rows` takes, a condition in SQL on `decision` and `label`.
     outcomes: ClassVar[dict[str, str]]
     # The outcomes that the page gives examples of, with their headings.
@@ -36,6 +54,10 @@ class RowRules(ABC):
 
     def labels(self, held: Array) -> Array:
         return held
+
+    def label_names(self, held: Array) -> Array | None:
+        """The column LABEL_NAMES, if `label` is that."""
+        return None
 
     @abstractmethod
     def errors(self, decisions: Array, labels: Array) -> dict[str, Array]:

@@ -79,11 +79,7 @@ def _log_loss(digest: Digest) -> Metric:
 
 
 def _macro_auc(digest: Digest) -> Metric:
-    defined = [area for area in (digest.areas or {}).values() if area.value is not None]
-    return Metric(
-        ratio(sum(area.value or 0 for area in defined), len(defined)),
-        error_bound=ratio(sum(area.error_bound or 0 for area in defined), len(defined)),
-    )
+    return classes.mean_area((digest.areas or {}).values())
 
 
 SPECS = (

@@ -9,7 +9,6 @@ from scorewatch.counts.scope import Scope
 from scorewatch.results import CalibrationBin, Report
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.classes import one_against_rest
-from scorewatch.stats.curves import flagged_from_top
 from scorewatch.stats.drift import DECILES
 from scorewatch.stats.grid import PROBABILITIES, logistic
 from scorewatch.tasks.base import Task
@@ -18,19 +17,17 @@ from scorewatch.tasks.classes import class_order
 from scorewatch.tasks.histograms import histograms_of
 from scorewatch.tasks.multiclass.tables import AUC_SUPPORT, OUTCOMES, RANKS, RIGHT, WRONG, class_score_table
 from scorewatch.tasks.panels import (
+    MOST_CLASS_CURVES,
     CurvePanel,
     Matrix,
     MatrixCell,
-    PlottedCurve,
     ScorePanels,
     commonest_mistake,
     natural_order,
-    thinned,
+    plotted_curve,
 )
 
 _MOST_CLASSES = 14
-_MOST_CLASS_CURVES = 10
-_POINTS_A_CLASS = 300
 
 
 def _in_order(task: Task, names: Iterable[str]) -> list[str]:
@@ -106,13 +103,11 @@ def _class_curves(task: Task, scope: Scope) -> CurvePanel | None:
     if support.sum() < scope.totals.cells(RANKS).values.sum():
         return None
     table = class_score_table(grid_of(task.settings))
-    busiest = np.argsort(-support, kind="stable")[:_MOST_CLASS_CURVES].tolist()
+    busiest = np.argsort(-support, kind="stable")[:MOST_CLASS_CURVES].tolist()
     codes = {task.classes[code]: code for code in busiest if support[code]}
     curves = []
     for name in _in_order(task, codes):
         code = codes[name]
         sketch = one_against_rest(*scope.totals.cells_at(table, code), support[code], support.sum())
-        fp, tp = (flagged.astype(np.int64) for flagged in flagged_from_top(sketch))
-        kept = thinned(tp, fp, _POINTS_A_CLASS)
-        curves.append(PlottedCurve(name, tp[kept].tolist(), fp[kept].tolist()))
+        curves.append(plotted_curve(name, sketch))
     return CurvePanel(curves) if curves else None

@@ -1,14 +1,11 @@
 """A multiclass model's kept rows."""
 
-from itertools import islice
-
-import msgspec
 import numpy as np
 
 from scorewatch.intake.batches import Predictions
 from scorewatch.stats import paired
-from scorewatch.stats.arrays import Array, object_array
-from scorewatch.tasks.row_rules import Answers, RowRules
+from scorewatch.stats.arrays import Array
+from scorewatch.tasks.row_rules import Answers, RowRules, scores_as_json
 
 
 class MulticlassRows(RowRules):
@@ -18,14 +15,8 @@ class MulticlassRows(RowRules):
 
     def columns(self, batch: Predictions, held: dict[str, Array]) -> dict[str, Array]:
         columns = {"decision": held["predicted"].astype(np.float64)}
-        if (given := batch.scores) is not None:
-            names = object_array(given.classes.values)[given.classes.codes]
-            pairs = zip(names.tolist(), given.scores.tolist(), strict=True)
-            texts = [
-                msgspec.json.encode(dict(islice(pairs, length))).decode() if length else None
-                for length in given.lengths.tolist()
-            ]
-            columns["scores"] = object_array(texts)
+        if batch.scores is not None:
+            columns["scores"] = scores_as_json(batch.scores)
         return columns
 
     def errors(self, decisions: Array, labels: Array) -> dict[str, Array]:

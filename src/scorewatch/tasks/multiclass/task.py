@@ -13,7 +13,7 @@ from scorewatch.counts.scope import Scope
 from scorewatch.counts.tables import CLASS_AXIS, Table, fixed_point
 from scorewatch.counts.totals import Totals
 from scorewatch.errors import ConfigError
-from scorewatch.events import MAX_CLASSES, binary_spelling, shown
+from scorewatch.events import binary_spelling, shown
 from scorewatch.intake.batches import ClassScores, Labels, Predictions, Refusals
 from scorewatch.intake.names import ABSENT, Names
 from scorewatch.results import UNDEFINED, ModelWarning, Report
@@ -21,7 +21,6 @@ from scorewatch.stats.arrays import Array, compact, object_array, spread, unpack
 from scorewatch.stats.grid import log_loss, logistic
 from scorewatch.stats.intervals import rate
 from scorewatch.tasks.base import (
-    FREE_CLASS,
     Basis,
     ClassCounts,
     Doubt,
@@ -33,6 +32,7 @@ from scorewatch.tasks.base import (
 from scorewatch.tasks.cases import Count
 from scorewatch.tasks.checks import checked_probabilities, class_labels, grid_of, refuse_misfits
 from scorewatch.tasks.classes import (
+    ClassCodes,
     labelled_scope,
     tie_places,
 )
@@ -80,13 +80,8 @@ class Multiclass(Task):
             raise ConfigError(
                 f"missing_label {shown(settings.missing_label)} is not in classes: use one of them"
             )
-        self._configured = set(settings.classes or ())
-        named = [*(settings.classes or ()), *filter(None, [settings.missing_label])]
-        self._codes = {name: code for code, name in enumerate(classes) if name != FREE_CLASS}
-        self._free_codes = [code for code, name in enumerate(classes) if name == FREE_CLASS][::-1]
-        for name in named:
-            self._learn(name)
-        self.presumed = None if settings.missing_label is None else self._codes[settings.missing_label]
+        self._codes = ClassCodes(settings, classes)
+        self.presumed = None if settings.missing_label is None else self._codes.learn(settings.missing_label)
         # By (was right, bin of the highest score). With no label and no missing_label, it counts as wrong.
         self.scores = Table("top_scores", (2, self.grid.size), amount_digits=0)
         self.class_scores = class_score_table(self.grid)
@@ -105,12 +100,6 @@ class Multiclass(Task):
     def meaning(self) -> dict[str, object]:
         return {"score_type": self.settings.score_type, "missing_label": self.settings.missing_label}
 
-    def _learn(self, name: str) -> int:
-        if name not in self._codes:
-            code = self._codes[name] = self._free_codes.pop() if self._free_codes else len(self.classes)
-            self.classes[code : code + 1] = [name]
-        return self._codes[name]
-
     def _respelled(self, names: Names, revision: int, *, are_keys: bool = False) -> Names:
         """In a model of just the classes 1 and 0, or True and False, each goes by its first name."""
         if revision < 2 or len(self.classes) > 2:
@@ -119,34 +108,13 @@ class Multiclass(Task):
         if not all(name.casefold() in _BOOLEANS for name in (*self.classes, *used)):
             return names
         first = {_BOOLEANS[name.casefold()]: name for name in reversed([*self.classes, *used])}
-        known = {name: name if name in self._codes else first[_BOOLEANS[name.casefold()]] for name in used}
+        known = {
+            name: name if name in self._codes.known else first[_BOOLEANS[name.casefold()]] for name in used
+        }
         # One event's scores must not name a class twice.
         if are_keys and len(set(known.values())) < len(known):
             return names
         return Names([known.get(name, name) for name in names.values], names.codes)
-
-    def _coded(
-        self, names: Names, field: str, refusals: Refusals, length: int, owners: Array | None = None
-    ) -> Array:
-        kept = refusals.kept(length)
-        codes = [ABSENT] * len(names.values)
-        errors = {}
-        for position in names.in_order_seen(kept if owners is None else kept[owners]):
-            name = names.values[position]
-            if self._configured and name not in self._configured:
-                errors[position] = (
-                    f"{field} {shown(name)} is not in this model's classes {shown(self.settings.classes)}: "
-                    "mend the value, or add it to the setting"
-                )
-            elif name not in self._codes and len(self._codes) >= MAX_CLASSES:
-                errors[position] = (
-                    f"{field} {shown(name)} is one class more than the {MAX_CLASSES:,} allowed: "
-                    "group rare classes before logging, and remove mistaken ones with delete_events"
-                )
-            else:
-                codes[position] = self._learn(name)
-        refusals.add_by_code(names.codes, "class", errors, owners)
-        return names.translate(codes).astype(np.int16)
 
     def admit_predictions(self, batch: Predictions, refusals: Refusals) -> Rows:
         predicted = np.full(len(batch), ABSENT, np.int16)
@@ -161,7 +129,7 @@ class Multiclass(Task):
             classes = self._respelled(batch.scores.classes, batch.revision, are_keys=True)
             self._rank_scores(replace(batch.scores, classes=classes), refusals, predicted, held)
         if batch.predicted is not None:
-            logged = self._coded(
+            logged = self._codes.coded(
                 self._respelled(batch.predicted, batch.revision), "predicted", refusals, len(batch)
             )
             predicted = np.where(logged == ABSENT, predicted, logged)
@@ -174,7 +142,7 @@ class Multiclass(Task):
         scores = given.scores
         if not self.is_raw:
             scores = checked_probabilities(scores, "a value in scores,", refusals, owners)
-        codes = self._coded(given.classes, "a class in scores,", refusals, len(best), owners)
+        codes = self._codes.coded(given.classes, "a class in scores,", refusals, len(best), owners)
         tie_order = tie_places(self.settings, given.classes)
         starts = np.cumsum(given.lengths) - given.lengths
         for length in compact(given.lengths[given.lengths > 0])[0].tolist():
@@ -190,7 +158,7 @@ class Multiclass(Task):
 
     def admit_labels(self, batch: Labels, refusals: Refusals) -> Array:
         names = class_labels(self.name, batch, refusals)
-        return self._coded(self._respelled(names, batch.revision), "label", refusals, len(batch))
+        return self._codes.coded(self._respelled(names, batch.revision), "label", refusals, len(batch))
 
     def classes_in(self, rows: Rows) -> Array:
         return np.append(rows["predicted"], unpack_lists(rows["scores"], _HELD_SCORE)[0]["class"])
