@@ -78,7 +78,7 @@ def format_for(
 
     Three decimals come only under 1, so that 9.079 is never read as 9,079.
     """
-    is_percent = bool(spec and spec.name == "mape")
+    is_percent = bool(spec and spec.is_percent)
     sizes, steps = ([own * (100 if is_percent else 1) for own in _sizes(each)] for each in (values, changes))
     largest = max(sizes, default=0.5)
     if not 10 ** (1 - _MOST_DECIMALS) <= largest < _LARGEST_IN_FULL:

@@ -24,6 +24,10 @@ class MetricSpec:
     high: float = 1.0
     # None where neither direction is better.
     higher_is_better: bool | None = True
+    # For one that is best at 0: what a value under 0 means, and one over it.
+    signs: tuple[str, str] | None = None
+    # A page shows it as a percentage.
+    is_percent: bool = False
     # It has a value for each K.
     by_cutoff: bool = False
     # Prometheus also gets its interval; its value by segment and by class; and its interval in those.

@@ -96,7 +96,7 @@ SPECS = (
     _error("mse", "MSE", "Mean squared error", formula=lambda d: d.mse),
     _main("rmse", "RMSE", "Root mean squared error", formula=_rmse),
     _main(
-        "mape", "MAPE", "Mean absolute error as a fraction of the label, without labels of 0", formula=_mape
+        "mape", "MAPE", "Mean absolute error as a fraction of the label, without labels of 0", formula=_mape, is_percent=True
     ),
     _main(
         "bias",
@@ -105,6 +105,7 @@ SPECS = (
         formula=_bias,
         low=-math.inf,
         higher_is_better=None,
+        signs=("predicts too low", "predicts too high"),
     ),
     MetricSpec(
         "r2", "R²", "Share of the labels' variance that the values explain", formula=_r2, low=-math.inf
