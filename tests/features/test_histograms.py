@@ -106,6 +106,7 @@ def test_merging_equals_counting_at_once(seed, wild, distinct):
     first, second, third = map(counted, np.split(random.permutation(len(numbers)), [100, len(numbers) // 2]))
     whole = counted(slice(None))[0]
     same_bins(merged(merged(third, first), second)[0], whole)
+    same_bins(histogram_arrays.counted_column(numbers, names, codes, scores), whole)
     stretches = counted(slice(None), np.repeat([0, 2, 3], [5, 395, len(numbers) - 400]))
     same_bins(stretches[2], counted(slice(5, 400))[0])
     same_bins(merged(stretches)[0], whole)
@@ -118,6 +119,27 @@ def test_the_room_that_a_histogram_takes(count, most_bytes):
     numbers = np.random.default_rng(0).normal(size=count)
     counted = histogram_arrays.counted(np.zeros(count, int), 1, numbers, [], None, numbers)
     assert counted.between(0, 1).nbytes <= most_bytes
+
+
+def test_long_columns_are_counted_as_short_ones_are():
+    random, clock, count = np.random.default_rng(0), Clock(), 6000
+    features = {name: draw(random, 0)[:count] for name, draw in AWKWARD.items()}
+    features["gaps"] = np.where(random.random(count) < 0.3, np.nan, -features["mostly_zero"])
+    features["mixed"] = [[None, "a", 1.5][number % 3] for number in range(count)]
+    features["user"], features["none"] = [f"u{number}" for number in range(count)], [None] * count
+    columns = {"score": random.random(count), "version": random.choice(["a", "b"], count)}
+    columns["timestamp"] = clock.now - np.repeat([3 * DAY, 60], count // 2)
+    reports = []
+    for size in (2000, 200):
+        monitor = monitor_with(clock)
+        for own in (slice(start, start + size) for start in range(0, count, size)):
+            given = {name: column[own] for name, column in columns.items()}
+            cut = {name: column[own] for name, column in features.items()}
+            monitor.log_predictions("m", range(count)[own], features=cut, **given)
+        reports.append(monitor.report("m", window="24h", version="b").features)
+    assert reports[0].keys() == reports[1].keys() >= features.keys() - {"none"}
+    for name, metrics in reports[0].items():
+        assert values(metrics) == pytest.approx(values(reports[1][name])), name
 
 
 def test_an_id_and_a_change_of_type_are_reported_and_harm_nothing_else():

@@ -10,14 +10,16 @@ from scorewatch.counts.features import FeatureBucket, FeatureCounts, NamedHistog
 from scorewatch.counts.timeline import Timeline
 from scorewatch.events import OTHER
 from scorewatch.events.protocol import MAX_FEATURES
-from scorewatch.intake.feature_values import Features, joined_cells
+from scorewatch.intake.feature_values import FeatureColumn, Features, joined_cells
 from scorewatch.intake.names import Names
 from scorewatch.stats.arrays import Array, compact
-from scorewatch.stats.histogram_arrays import counted
+from scorewatch.stats.histogram_arrays import Histograms, counted, counted_column, from_list
 
 # Counting takes about 100 bytes a value while it runs, so a larger batch is counted in pieces.
 _VALUES_TO_COUNT = 500_000
 _BATCHES_TO_COUNT = 200
+# From so many predictions for each bucket and each batch, it pays to count a column at a time.
+_LONG_COLUMN = 500
 
 
 class _Waiting(NamedTuple):
@@ -116,7 +118,7 @@ def _pieces(batch: _Waiting) -> Iterator[_Waiting]:
 def _buckets_of(parts: list[_Waiting], timeline: Timeline) -> Iterator[FeatureBucket]:
     versions = sorted({name for part in parts for name in part.versions.values})
     names = sorted({name for part in parts for name in part.features.names})
-    version_code, name_code = ({name: code for code, name in enumerate(own)} for own in (versions, names))
+    version_code = {name: code for code, name in enumerate(versions)}
     seconds, scores = (
         np.concatenate([own.seconds for own in parts]),
         np.concatenate([own.scores for own in parts]),
@@ -126,25 +128,11 @@ def _buckets_of(parts: list[_Waiting], timeline: Timeline) -> Iterator[FeatureBu
     )
     keys, bucket_of_event = compact(timeline.bucket_starts(seconds) * len(versions) + codes)
 
-    firsts = np.cumsum([0, *(len(part.seconds) for part in parts)]).tolist()
     each = [part.features for part in parts]
     has_format_2 = any(own.is_format_2 for own in each)
-    cells = joined_cells([own.cells for own in each], [own.cell_count for own in each])
-    events = np.concatenate(
-        [own.by_event(np.arange(own.events) + first) for own, first in zip(each, firsts, strict=False)]
-    )
-    owners = np.concatenate(
-        [own.by_name(np.array([name_code[name] for name in own.names], np.intp)) for own in each]
-    )
-    # A feature that is named but has no value gets an empty histogram, and so a missing rate.
-    pairs, groups = compact((bucket_of_event * len(names))[events] + owners)
-    if not (present := cells.present if len(events) else np.zeros(0, bool)).all():
-        cells, events, groups = cells[present], events[present], groups[present]
-    texts, text_codes = (cells.texts.values, cells.texts.codes) if cells.texts else ([], None)
-    histograms = counted(groups, len(pairs), cells.numbers, texts, text_codes, scores[events])
-
-    has_any = np.zeros(len(scores), bool)
-    has_any[events] = True
+    is_long = len(seconds) >= _LONG_COLUMN * max(len(keys), len(parts))
+    by_column = is_long and names and all(own.rows is None and len(own) == len(names) for own in each)
+    pairs, histograms, has_any = (_by_column if by_column else _by_cell)(each, names, bucket_of_event, scores)
     left_out, scores = np.concatenate([own.left_out for own in parts]), scores * has_any
     sums = (np.bincount(bucket_of_event, own).tolist() for own in (has_any, scores, scores**2, left_out))
     bounds = pairs.searchsorted(np.arange(len(keys) + 1) * len(names)).tolist()
@@ -158,3 +146,49 @@ def _buckets_of(parts: list[_Waiting], timeline: Timeline) -> Iterator[FeatureBu
         start, version = divmod(key, len(versions))
         counts = FeatureCounts(int(count), score_sum, squares, named, int(left), has_format_2)
         yield FeatureBucket(start, start + timeline.width_at(start), versions[version], counts)
+
+
+def _by_cell(
+    each: list[Features], names: list[str], buckets: Array, scores: Array
+) -> tuple[Array, Histograms, Array]:
+    """The pairs of bucket and name, a histogram for each, and a mask of the predictions with any value."""
+    name_code = {name: code for code, name in enumerate(names)}
+    firsts = np.cumsum([0, *(own.events for own in each)]).tolist()
+    cells = joined_cells([own.cells for own in each], [own.cell_count for own in each])
+    events = np.concatenate(
+        [own.by_event(np.arange(own.events) + first) for own, first in zip(each, firsts, strict=False)]
+    )
+    owners = np.concatenate(
+        [own.by_name(np.array([name_code[name] for name in own.names], np.intp)) for own in each]
+    )
+    # A feature that is named but has no value gets an empty histogram, and so a missing rate.
+    pairs, groups = compact((buckets * len(names))[events] + owners)
+    if not (present := cells.present if len(events) else np.zeros(0, bool)).all():
+        cells, events, groups = cells[present], events[present], groups[present]
+    has_any = np.zeros(len(scores), bool)
+    has_any[events] = True
+    return pairs, counted(groups, len(pairs), *_parts_of(cells), scores[events]), has_any
+
+
+def _by_column(
+    each: list[Features], names: list[str], buckets: Array, scores: Array
+) -> tuple[Array, Histograms, Array]:
+    """As `_by_cell`, where every prediction has a cell for every name."""
+    given, lengths = [dict(own.items()) for own in each], [own.events for own in each]
+    columns = [joined_cells([own[name] for own in given], lengths) for name in names]
+    count, has_any = int(buckets.max()) + 1, np.zeros(len(scores), bool)
+    for column in columns:
+        has_any |= column.present
+    histograms = [
+        counted_column(*_parts_of(column[events]), scores[events])
+        for events in (
+            [slice(None)] if count == 1 else (np.flatnonzero(buckets == at) for at in range(count))
+        )
+        for column in columns
+    ]
+    return np.arange(len(histograms)), from_list(histograms), has_any
+
+
+def _parts_of(cells: FeatureColumn) -> tuple[Array | None, list[str], Array | None]:
+    texts = cells.texts
+    return (cells.numbers, texts.values, texts.codes) if texts else (cells.numbers, [], None)

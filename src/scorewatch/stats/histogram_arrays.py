@@ -20,6 +20,7 @@ from scorewatch.stats.histograms import (
     ROUND_NUMBERS,
     Bins,
     FeatureHistogram,
+    cleared,
     hashed,
 )
 from scorewatch.stats.precision import bits_to_clear, bits_to_store, roundness
@@ -130,6 +131,32 @@ def counted(
     if codes is not None and (given := codes >= 0).any():
         named = _of_categories(*only(codes, given), names, count, MOST_CATEGORIES)
     return Histograms(bits, sums, numeric, named, exact)
+
+
+def counted_column(
+    numbers: Array | None, names: Sequence[str], codes: Array | None, scores: Array
+) -> FeatureHistogram:
+    """As `counted`, of one group. For a long column it is far quicker, as all stays in the cache."""
+    found = FeatureHistogram()
+    if numbers is not None and (count := len(numbers) - int(np.count_nonzero(np.isnan(numbers)))):
+        # NaN would make the sort several times slower.
+        chosen = slice(None) if count == len(numbers) else np.flatnonzero(~np.isnan(numbers))
+        order = (values := numbers[chosen] + 0.0).argsort()
+        starts = np.flatnonzero(run_starts(ordered := values[order]))
+        distinct, counts = ordered[starts], np.diff(starts, append=count)
+        bits = bits_to_store(distinct, counts, 0)
+        firsts = np.flatnonzero(run_starts(edges := cleared(distinct, bits)))
+        sums = np.add.reduceat(scores[chosen][order], starts[firsts])
+        bins = Bins(edges[firsts], np.add.reduceat(counts, firsts), sums)
+        exact = _roundest_of(distinct, counts) if bits else NO_BINS
+        with np.errstate(over="ignore", invalid="ignore"):
+            found = FeatureHistogram(bins, bits, float(values.sum()), round_numbers=exact)
+    if codes is not None and (given := codes >= 0).any():
+        counts = np.bincount(codes := codes[given])
+        used = np.flatnonzero(counts)
+        entries = Bins(used, counts[used], np.bincount(codes, scores[given])[used])
+        found = replace(found, categories=_of_categories(0 * used, entries, names, 1, MOST_CATEGORIES)[0])
+    return found
 
 
 def merged(
@@ -254,10 +281,14 @@ def _roundest(ordered: Array, counts: Array) -> Bins:
     if not len(ordered):
         return NO_BINS
     starts = np.flatnonzero(run_starts(ordered))
-    chances, last = roundness(ordered[starts]), min(ROUND_NUMBERS, len(starts)) - 1
+    return _roundest_of(ordered[starts], np.add.reduceat(counts, starts))
+
+
+def _roundest_of(distinct: Array, counts: Array) -> Bins:
+    chances, last = roundness(distinct), min(ROUND_NUMBERS, len(distinct)) - 1
     chosen = np.flatnonzero(chances <= np.partition(chances, last)[last])
     chosen = np.sort(chosen[chances[chosen].argsort(kind="stable")[:ROUND_NUMBERS]])
-    return Bins(ordered[starts[chosen]], np.add.reduceat(counts, starts)[chosen], np.zeros(len(chosen)))
+    return Bins(distinct[chosen], counts[chosen], np.zeros(len(chosen)))
 
 
 def _of_categories(groups: Array, entries: Bins, names: Sequence[str | int], count: int, most: int) -> _Runs:
