@@ -33,13 +33,19 @@ _MAIN_PART = 0.6
 
 def likeliest_features(snapshot: Snapshot, version: str, since: float) -> str:
     """A sentence for the message of an alarm, or nothing if no feature has changed in a way that matters."""
-    scope = scope_of(snapshot, Query(start=since, version=version))
-    earlier = (period_before(own, scope.start) for own in (scope, scope.of_all_versions))
-    before, after = next((side_of(own) for own in earlier if own.end), None), side_of(scope)
-    if before is None or not before.counts.predictions:
-        return ""
-    if not after.counts.predictions:
+    if (sides := _around(snapshot, version, since)) and not sides[1].counts.predictions:
         return "No features have been logged since then."
+    if not (sides and (names := likely_causes(snapshot, version, since))):
+        return ""
+    sentence = f"The likeliest cause is feature {shown(names[0])}: {what_changed(names[0], *sides)}."
+    return f"{sentence} Next likeliest: {' and '.join(map(shown, names[1:]))}." if names[1:] else sentence
+
+
+def likely_causes(snapshot: Snapshot, version: str | None, since: float) -> list[str]:
+    """The few features whose change should move the score the most, the likeliest first."""
+    if not (sides := _around(snapshot, version, since)):
+        return []
+    before, after = sides
     least = LEAST_IMPACT * math.sqrt(before.counts.score_variance)
     impacts = {
         name: found
@@ -47,12 +53,18 @@ def likeliest_features(snapshot: Snapshot, version: str, since: float) -> str:
         if (found := impact_of(name, before.counts, after.counts) or 0) > least
         and has_changed(name, before, after)
     }
-    if not impacts:
-        return ""
-    first, *rest = sorted(impacts, key=lambda name: -impacts[name])[:_MOST_NAMED]
-    others = " and ".join(shown(name) for name in rest if impacts[name] >= impacts[first] / 3)
-    sentence = f"The likeliest cause is feature {shown(first)}: {what_changed(first, before, after)}."
-    return f"{sentence} Next likeliest: {others}." if others else sentence
+    ranked = sorted(impacts, key=lambda name: -impacts[name])[:_MOST_NAMED]
+    return [name for name in ranked if impacts[name] >= impacts[ranked[0]] / 3]
+
+
+def _around(snapshot: Snapshot, version: str | None, since: float) -> tuple[Side, Side] | None:
+    """The features before a time and since. None if none were logged before."""
+    if not snapshot.features:
+        return None
+    scope = scope_of(snapshot, Query(start=since, version=version))
+    earlier = (period_before(own, scope.start) for own in (scope, scope.of_all_versions))
+    before = next((side_of(own) for own in earlier if own.end), None)
+    return (before, side_of(scope)) if before and before.counts.predictions else None
 
 
 def has_changed(name: str, before: Side, after: Side) -> bool:

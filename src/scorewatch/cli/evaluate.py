@@ -1,7 +1,6 @@
 """`scorewatch evaluate`."""
 
 import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,8 +19,30 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from scorewatch.files.evaluate import FileReport
+    from scorewatch.files.replay import Replay
 
 _DRIFT_COLUMNS = ("impact", "psi", "missing_rate")
+
+
+ChunkRows = Annotated[
+    int | None,
+    typer.Option("--chunk", min=1, metavar="ROWS", help="Also report on each run of so many rows."),
+]
+Every = Annotated[
+    str | None,
+    typer.Option("--every", metavar="PERIOD", help="Also report on each period, such as 1d or 1mo."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
+Html = Annotated[
+    Path | None,
+    typer.Option("--html", metavar="OUT", dir_okay=False, help="Also write a page that opens offline."),
+]
+Settings = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="A server's TOML file, to use its settings.")
+]
+ModelName = Annotated[
+    str | None, typer.Option("--model", metavar="NAME", help="The model's name, in --config and the report.")
+]
 
 
 @with_file_options
@@ -29,30 +50,15 @@ def evaluate(
     options: FileOptions,
     file: File,
     labels: LabelFile = None,
-    chunk: Annotated[
-        int | None,
-        typer.Option("--chunk", min=1, metavar="ROWS", help="Also report on each run of so many rows."),
-    ] = None,
-    every: Annotated[
-        str | None,
-        typer.Option("--every", metavar="PERIOD", help="Also report on each period, such as 1d or 1mo."),
-    ] = None,
+    chunk: ChunkRows = None,
+    every: Every = None,
     by: Annotated[
         str | None, typer.Option("--by", metavar="COLUMN", help="Compare its values, with each rate's ratio.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
-    html: Annotated[
-        Path | None,
-        typer.Option("--html", metavar="OUT", dir_okay=False, help="Also write a page that opens offline."),
-    ] = None,
-    config: Annotated[
-        Path | None,
-        typer.Option("--config", metavar="FILE", help="A server's TOML file, to use its settings."),
-    ] = None,
-    model: Annotated[
-        str | None,
-        typer.Option("--model", metavar="NAME", help="The model's name, in --config and the report."),
-    ] = None,
+    as_json: AsJson = False,
+    html: Html = None,
+    config: Settings = None,
+    model: ModelName = None,
 ) -> None:
     """Report on a log file of predictions and labels, with no server.
 
@@ -62,33 +68,22 @@ def evaluate(
 
     from scorewatch.cli.tables import print_warnings
     from scorewatch.counts.steps import read_step
-    from scorewatch.files.evaluate import evaluate_files
+    from scorewatch.files.evaluate import evaluate_log
+    from scorewatch.files.playing import open_model
 
-    if chunk and every:
-        raise typer.BadParameter("give --chunk or --every, not both")
-    if (
-        html
-        and html.exists()
-        and any(Path(each).exists() and html.samefile(each) for each in (file, labels or file))
-    ):
-        raise typer.BadParameter("that would overwrite the log: name another file", param_hint="--html")
-    name, loaded = model_in(file, config, model)
+    sources = [file, *filter(None, [labels])]
+    check_flags(sources, html, chunk, every)
+    step = None if every is None else read_step(every, "--every")
     with narrated(with_warnings=False) as (findings, progress):
-        evaluation = evaluate_files(
-            [file, *filter(None, [labels])],
-            options,
-            findings,
-            progress,
-            name=name,
-            config=loaded,
-            chunk_rows=chunk and min(chunk, sys.maxsize),
-            step=None if every is None else read_step(every, "--every"),
-            always_chunk=html is not None,
-            by=by,
-        )
+        with open_model(
+            sources, options.with_segment(by), findings, *model_in(file, config, model)
+        ) as opened:
+            evaluation = evaluate_log(
+                *opened, progress, chunk_rows=chunk, step=step, by=by, for_page=bool(html)
+            )
         # Before anything is printed, which ends the command if its reader has gone, as in `| head`.
         if html:
-            write_page(evaluation, name, html)
+            write_page(evaluation, evaluation.replay(progress), html)
     if html:
         typer.echo(printable(f"Wrote {html}"), err=True)
     if as_json:
@@ -98,10 +93,17 @@ def evaluate(
         print_evaluation(evaluation, Console(), "rows" if chunk else "from (UTC)" if every else None)
 
 
-def write_page(evaluation: "FileReport", title: str, path: Path) -> None:
+def check_flags(sources: list[str], html: Path | None, chunk: int | None, every: str | None) -> None:
+    if chunk and every:
+        raise typer.BadParameter("give --chunk or --every, not both")
+    if html and html.exists() and any(Path(each).exists() and html.samefile(each) for each in sources):
+        raise typer.BadParameter("that would overwrite the log: name another file", param_hint="--html")
+
+
+def write_page(evaluation: "FileReport", replay: "Replay | None", path: Path) -> None:
     from scorewatch.page.report import render_report
 
-    page = render_report(evaluation, title)
+    page = render_report(evaluation, evaluation.report.model)
     try:
         path.write_text(page, encoding="utf-8", errors="replace")
     except OSError as error:

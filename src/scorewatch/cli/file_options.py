@@ -1,4 +1,4 @@
-"""What `evaluate` and `send` share: their flags, their progress bar, and what they say about a file."""
+"""What the commands on files share: their flags, their progress bar, and what they say about a file."""
 
 import functools
 import inspect
@@ -59,6 +59,10 @@ def _options(
     classes: Annotated[
         str | None,
         _flag("--classes", "The classes of a list of scores. If no column, names such as cat,dog."),
+    ] = None,
+    label_value: Annotated[
+        str | None,
+        _flag("--label-value", "The label of every row, in a table that lists only one class.", "CLASS"),
     ] = None,
     item: Annotated[str | None, _flag("--item", "The item, in a ranking with one row an item.")] = None,
     rank: Annotated[str | None, _flag("--rank", "The item's rank, lowest first.")] = None,
@@ -132,7 +136,10 @@ def narrated(*, with_warnings: bool) -> Iterator[tuple[Findings, Progress]]:
     try:
         with Bar(console=console, transient=True, disable=not console.is_terminal) as bar:
             task = bar.add_task("Reading", total=None)
-            yield findings, lambda done, total: bar.update(task, completed=done, total=total)
+            yield (
+                findings,
+                lambda what, done, total: bar.update(task, description=what, completed=done, total=total),
+            )
     finally:
         for line in findings.taken:
             console.print(printable(line), style="dim")

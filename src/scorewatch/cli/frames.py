@@ -13,9 +13,10 @@ from scorewatch.cli.evaluate import model_in, print_evaluation, write_page
 from scorewatch.config import ConfigSource
 from scorewatch.counts.steps import read_step
 from scorewatch.events import class_name, printable
-from scorewatch.files.evaluate import FileReport, evaluate_files
+from scorewatch.files.evaluate import FileReport, evaluate_log
 from scorewatch.files.findings import FileError, Findings
 from scorewatch.files.options import FileOptions
+from scorewatch.files.playing import open_model
 from scorewatch.results import Report
 
 # The flags that may be repeated, and the options that they set.
@@ -27,8 +28,8 @@ _REPEATED = {
     "sheet": "sheets",
 }
 _SINGLE = (
-    "score score_prefix classes predicted value label timestamp label_timestamp model_version item rank "
-    "positive threshold score_type k date_order decimal encoding censored audit"
+    "score score_prefix classes predicted value label label_value timestamp label_timestamp "
+    "model_version item rank positive threshold score_type k date_order decimal encoding censored audit"
 )
 
 
@@ -41,7 +42,8 @@ class Evaluation(Report, frozen=True, kw_only=True, dict=True):
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
         """Write the page that `--html` does."""
-        write_page(vars(self)["found"], self.model, Path(path))
+        found: FileReport = vars(self)["found"]
+        write_page(found, found.replay(_quietly), Path(path))
 
     def __str__(self) -> str:
         found: FileReport = vars(self)["found"]
@@ -81,27 +83,17 @@ def evaluate(
         for each in (frame, labels)
         if each is not None
     ]
-    name, settings = model_in("-", config, model)
+    by, step = None if by is None else str(by), None if every is None else read_step(every, "every")
     try:
-        found = evaluate_files(
-            sources,
-            _options(flags),
-            Findings(),
-            lambda done, total: None,
-            name=name,
-            config=settings,
-            chunk_rows=chunk,
-            step=None if every is None else read_step(every, "every"),
-            always_chunk=True,
-            by=None if by is None else str(by),
-        )
+        options = _options(flags).with_segment(by)
+        with open_model(sources, options, Findings(), *model_in("-", config, model)) as opened:
+            found = evaluate_log(*opened, _quietly, chunk_rows=chunk, step=step, by=by, for_page=True)
     except FileError as error:
         hint = ". In Python, a flag such as --label-id is the keyword label_id" * ("--" in str(error))
         raise FileError(f"{str(error).rstrip('.')}{hint}") from None
     header = "rows" if chunk else "from (UTC)" if every else None
-    notes = [*found.report.notes, *found.findings.notes, *found.findings.refusal_lines()]
     result = Evaluation(
-        **msgspec.structs.asdict(msgspec.structs.replace(found.report, notes=notes)),
+        **msgspec.structs.asdict(msgspec.structs.replace(found.report, notes=found.notes)),
         chunks=[each.report for each in found.chunks if header],
         segments=found.segments,
         by_version=found.by_version,
@@ -110,6 +102,10 @@ def evaluate(
     if html:
         result.save_html(html)
     return result
+
+
+def _quietly(what: str, done: int, total: int) -> None:
+    pass
 
 
 def _options(flags: dict[str, Any]) -> FileOptions:
@@ -128,7 +124,7 @@ def _options(flags: dict[str, Any]) -> FileOptions:
             given[flag] = tuple(sorted(map(int, values)))
         elif flag == "threshold":
             given[flag] = float(value)
-        elif flag in ("classes", "positive") and values != [""]:
+        elif flag in ("classes", "positive", "label_value") and values != [""]:
             given[flag] = ",".join(class_name(each, flag) for each in values)
         else:
             given[flag.removeprefix("model_")] = str(value)

@@ -13,6 +13,7 @@ from scorewatch.cli.check import check_config, test_notify
 from scorewatch.cli.demo import demo
 from scorewatch.cli.evaluate import evaluate
 from scorewatch.cli.investigate import compare, erase, explain, export
+from scorewatch.cli.replay import replay
 from scorewatch.cli.report import report
 from scorewatch.cli.send import send
 from scorewatch.cli.serve import serve
@@ -27,6 +28,7 @@ for command in (
     demo,
     serve,
     evaluate,
+    replay,
     send,
     report,
     alarms,

@@ -10,7 +10,7 @@ from scorewatch.counts.features import FeatureBucket
 from scorewatch.counts.feed import Feed
 from scorewatch.counts.recent import RecentResults
 from scorewatch.counts.snapshot import Snapshot
-from scorewatch.counts.timeline import DAY, MINUTE, Timeline, ages_kept, width_for
+from scorewatch.counts.timeline import DAY, MINUTE, WIDTHS, Timeline, ages_kept, width_for
 from scorewatch.engine.accumulator import Accumulator, predictions_in
 from scorewatch.engine.aging import AgingClock
 from scorewatch.engine.features import FeatureCounter
@@ -105,6 +105,13 @@ class Model:
             self.counters.outcomes.task = task
         self.settings, self.limits = settings, limits
         self.__post_init__()
+
+    def keep_periods_apart(self, seconds: int) -> None:
+        """For a log file: no bucket will widen so far that it straddles two periods of this length."""
+        widest = max(width for width in WIDTHS if seconds % width == 0)
+        self._ages = [
+            2**40 if width >= widest else age for width, age in zip(WIDTHS, self._ages, strict=False)
+        ]
 
     def held_from(self, received: float) -> int:
         # Rounded up, so that waiting labels become orphans in stretches, and none before its horizon.

@@ -1,7 +1,8 @@
 """A bounded run of events as columns in the wire's shape, each with the row it came from."""
 
 import operator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import repeat
 from typing import Any
 
@@ -9,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Columns = dict[str, Any]
+# Among times, which are epoch milliseconds.
+NO_TIME = -1
 
 
 @dataclass
@@ -23,6 +26,39 @@ class FileEvents:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def times(self) -> NDArray[np.int64]:
+        times: NDArray[np.int64] | None = self.columns.get("timestamp")
+        return np.full(len(self), NO_TIME) if times is None else times
+
+    def with_columns(self, **columns: Any) -> "FileEvents":
+        return replace(self, columns=self.columns | columns)
+
+    @staticmethod
+    def joined(file: str, parts: list["FileEvents"]) -> "FileEvents":
+        """Runs of one file's events, end to end."""
+        parts = [part for part in parts if len(part)] or parts[:1]
+        # In a log of events, only the runs with a label alone on its row have the labels' times.
+        if any("timestamp" in part.columns for part in parts):
+            parts = [part.with_columns(timestamp=part.times) for part in parts]
+
+        def whole(columns: Sequence[Any]) -> Any:
+            if isinstance(columns[0], dict):
+                return {name: whole([own[name] for own in columns]) for name in columns[0]}
+            if not any(isinstance(own, np.ndarray) for own in columns):
+                return columns[0]
+            arrays = [
+                own if isinstance(own, np.ndarray) else np.full(len(part), own)
+                for own, part in zip(columns, parts, strict=True)
+            ]
+            # A matrix with a gap is an array of lists.
+            is_ragged = len({own.ndim for own in arrays}) > 1
+            return np.concatenate([objects(own.tolist()) for own in arrays] if is_ragged else arrays)
+
+        return FileEvents(
+            file, *map(whole, zip(*((own.columns, own.rows, own.places) for own in parts), strict=True))
+        )
 
     def __getitem__(self, chosen: NDArray[Any] | slice) -> "FileEvents":
         def part(column: Any) -> Any:

@@ -177,7 +177,7 @@ def _labels_share_times(main: StagedFile, labels: StagedFile) -> bool:
 
 
 def check_labels_meet(main: StagedFile, labels: StagedFile, *, must: bool = False) -> None:
-    """Warn of the labels whose id no prediction has. With `must`, stop instead."""
+    """Warn of the labels whose id no prediction has. With `must`, stop if that is all of them."""
     if not (main.ids and labels.ids):
         return
     ours, theirs = main.ids.distinct(main.has_prediction), labels.ids.distinct(labels.has_label)
@@ -192,7 +192,7 @@ def check_labels_meet(main: StagedFile, labels: StagedFile, *, must: bool = Fals
         f"{main.name} has ids such as {shown(example)}. Check that both write their ids alike and "
         "cover the same period, or name other columns with --id and --label-id."
     )
-    if must:
+    if must and (count,) == main.table.database.execute(f"SELECT count(*) FROM {theirs}").fetchone():
         raise FileError(message)
     main.table.findings.warn("unmatched_labels", message)
 

@@ -9,8 +9,8 @@ from scorewatch.results import ModelWarning
 
 MAX_EXAMPLES = 10
 
-# Called with the rows done and the rows in all.
-Progress = Callable[[int, int], None]
+# Called with what is under way, how much of it is done, and how much there is.
+Progress = Callable[[str, int, int], None]
 
 
 class FileError(ScorewatchError, ValueError):
@@ -40,6 +40,8 @@ class Findings:
     _refused_rows: dict[str, bytearray] = field(default_factory=dict)
 
     def warn(self, code: str, message: str) -> None:
+        """A later one of the same code replaces it."""
+        self.warnings = [own for own in self.warnings if own["code"] != code]
         self.warnings.append(ModelWarning(code=code, message=message))
         self.on_warning(self.warnings[-1])
 

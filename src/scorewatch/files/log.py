@@ -37,6 +37,7 @@ class Log:
 
     readers: list[RowReader | LongFormReader]
     coding: ClassCoding
+    options: FileOptions
     findings: Findings
 
     @property
@@ -63,7 +64,7 @@ class Log:
             for batch in reader.batches(with_ids):
                 yield batch
                 done += batch.rows_read
-                progress(done, self.rows)
+                progress("Reading", done, self.rows)
 
     def check_refusals(self) -> None:
         if (refused := self.findings.refused) > _FEW_REFUSED * self.rows:
@@ -147,11 +148,12 @@ def _read(
         for file in files
     ]
     # A server has its own rule for an id that comes again, and refuses what it cannot tell apart.
-    if not (is_sent and options.id):
+    is_ruled = options.has_repeat_rule and roles.timestamp and all_roles[-1].label_timestamp
+    if not (is_ruled or (is_sent and options.id)):
         checks.check_unique(files[0], files[-1])
     if is_alone and not needs_both and "" not in options.id:
         checks.warn_of_invented_ids(files[0], [] if options.id else id_like(table))
-    return Log(readers, fields.coding, findings)
+    return Log(readers, fields.coding, options, findings)
 
 
 def _check_labels_may_lack(table: Table, roles: ColumnRoles, options: FileOptions) -> None:

@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scorewatch.events import binary_spelling, shown
-from scorewatch.files.batches import FileEvents, RowBatch, objects
+from scorewatch.files.batches import NO_TIME, FileEvents, RowBatch, objects
 from scorewatch.files.checks import check_few_ties
 from scorewatch.files.columns import cells
-from scorewatch.files.columns.times import NO_TIME
 from scorewatch.files.findings import counted
 from scorewatch.files.options import FileOptions
 from scorewatch.files.readers import Block

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from scorewatch.events import binary_spelling
+
 ScoreType = Literal["probability", "raw"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
@@ -19,6 +21,8 @@ class FileOptions:
     value: str | None = None
     predicted: str | None = None
     label: str | None = None
+    # The label of every row in a table that only lists ids.
+    label_value: str | None = None
     timestamp: str | None = None
     label_timestamp: str | None = None
     version: str | None = None
@@ -41,6 +45,7 @@ class FileOptions:
     # Not flags, but what a configuration or a server knows of the model: the output that its task takes.
     output: str | None = None
     known_classes: tuple[str, ...] = ()
+    has_repeat_rule: bool = False
     positive_source: str = "--positive"
 
     def over(
@@ -55,6 +60,15 @@ class FileOptions:
             positive_source="--positive" if self.positive else "the setting `positive` in the configuration",
             score_type=self.score_type or score_type,
         )
+
+    def with_segment(self, name: str | None) -> "FileOptions":
+        return self if name is None else replace(self, segments=(*self.segments, name))
+
+    def with_listed_class_positive(self) -> "FileOptions":
+        """A table lists the positives, unless its label is spelled as 1 or 0 is, and so says which."""
+        if binary_spelling(self.label_value or "1") is not None:
+            return self
+        return replace(self, positive=self.label_value, positive_source="--label-value")
 
     @property
     def prediction_columns(self) -> list[str | None]:

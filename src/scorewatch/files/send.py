@@ -9,10 +9,9 @@ import numpy as np
 from scorewatch.config import ModelSettings, same_binary_class
 from scorewatch.errors import ServerError
 from scorewatch.events import Kind, binary_spelling, shown
-from scorewatch.files.batches import Columns, FileEvents, is_given, objects, with_gaps
+from scorewatch.files.batches import NO_TIME, Columns, FileEvents, is_given, objects, with_gaps
 from scorewatch.files.checks import check_labels_meet, different_predictions
 from scorewatch.files.columns.classes import implied_output
-from scorewatch.files.columns.times import NO_TIME
 from scorewatch.files.findings import FileError, Findings, Progress, counted
 from scorewatch.files.log import Log, open_log
 from scorewatch.files.options import FileOptions

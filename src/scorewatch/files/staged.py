@@ -1,21 +1,31 @@
 """A staged file, with readers of what any event may have: its id, time, version, segments and features."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scorewatch.events import binary_spelling
-from scorewatch.files.batches import Columns
+from scorewatch.files.batches import NO_TIME, Columns
 from scorewatch.files.columns import cells
 from scorewatch.files.columns.categories import Categories, note_near_twins
 from scorewatch.files.columns.features import Features, is_numeric
 from scorewatch.files.columns.ids import Ids
 from scorewatch.files.columns.numbers import Numbers
 from scorewatch.files.columns.roles import ColumnRoles
-from scorewatch.files.columns.times import NO_TIME, Times
+from scorewatch.files.columns.times import Times
 from scorewatch.files.options import FileOptions
 from scorewatch.files.readers import Block, Column, Table
+
+_TIMES_SAMPLED = 50_000
+
+
+class Extent(NamedTuple):
+    """In epoch seconds. `past_end` passes over the times that are still to come, and is 0 if all are."""
+
+    start: int
+    end: int
+    past_end: int
 
 
 class StagedFile:
@@ -56,12 +66,23 @@ class StagedFile:
         # In long form a query is one event, unless several versions have ranked it.
         return self.roles.version is not None if self.roles.item else bool(self.ids and self.ids.repeats)
 
-    def all_times(self) -> NDArray[np.int64]:
-        """Of the rows that have one, in epoch milliseconds."""
+    def extent(self, column: Column | None, where: str, now: int) -> Extent | None:
+        """Of a column of times, in the rows that meet a condition. None if they have none."""
+        if not column:
+            return None
+        seconds = self.table.select(f"{self.times.sql(column)} // 1000 AS t", where)
+        query = f"SELECT min(t), max(t) + 1, coalesce(max(t) FILTER (t < {now}) + 1, 0) FROM ({seconds})"
+        (found,) = self.table.database.execute(query).fetchall()
+        return None if found[0] is None else Extent(*found)
+
+    def some_times(self) -> NDArray[np.int64]:
+        """Those of rows spread over the file, in epoch milliseconds."""
         if not (column := self.roles.timestamp):
             return np.empty(0, np.int64)
-        times = np.concatenate([self.times.read(column, block) for block in self.table.blocks(100_000)])
-        return np.extract(times != NO_TIME, times)
+        rows = self.table.fetch(
+            self.times.sql(column), f"rowid % {self.table.rows // _TIMES_SAMPLED + 1} = 0"
+        )
+        return np.array([time for (time,) in rows if time is not None], np.int64)
 
     def context(self, block: Block) -> Columns:
         columns: Columns = {}

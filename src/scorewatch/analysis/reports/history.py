@@ -44,10 +44,10 @@ def _step_for(scope: Scope) -> Step:
     return Step(next(fitting, _STEPS[-1]))
 
 
-def periods_of(scope: Scope, step: Step) -> Iterator[tuple[Scope, Totals]]:
+def periods_of(scope: Scope, step: Step, most: int = MOST_POINTS) -> Iterator[tuple[Scope, Totals]]:
     """The part of a scope in each period that has predictions, with its totals. Raises InvalidQuery."""
     spans, periods = _periods(scope.buckets, step)
-    if len(spans) > MOST_POINTS:
+    if len(spans) > most:
         raise InvalidQuery(
             f"the history would have {len(spans):,} points: take a longer step or a shorter range"
         )

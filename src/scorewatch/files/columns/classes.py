@@ -35,6 +35,17 @@ class ClassCoding:
     sides: dict[str, bool] = field(default_factory=dict)
     columns: list[Categories] = field(default_factory=list)
 
+    def other_than(self, listed: str) -> str:
+        """The class of all that a table of the class `listed` leaves out."""
+        if self.output != "score":
+            raise FileError(
+                "--label-value says nothing of the rows that are not listed, as the model is not binary: "
+                "give --config with its missing_label, or name a column of labels with --label"
+            )
+        if not self.sides.get(cells.name(listed)):
+            return self.positive or "1"
+        return self.negative or ("1" if binary_spelling(self.positive or "1") is False else "0")
+
     def spell_as_numbers(self) -> None:
         # A -1 stays, so that the counts can tell it from a 0.
         numbers = {name: -1 if name == "-1" and not side else int(side) for name, side in self.sides.items()}

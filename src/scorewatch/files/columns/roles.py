@@ -13,6 +13,7 @@ from scorewatch.files.columns.picker import ColumnPicker
 from scorewatch.files.findings import FileError
 from scorewatch.files.options import FileOptions
 from scorewatch.files.readers import Column, Table
+from scorewatch.files.readers.database import literal
 
 _GRADES = {*"012345", "True", "False"}
 _OUTPUTS = ("score", "scores", "value", "ranking", "rank", "predicted")
@@ -110,6 +111,11 @@ def choose(tables: list[Table], options: FileOptions) -> list[ColumnRoles]:
     if not roles.item and not roles.ranking:
         found = outputs.take_outputs(picker, outputs.LabelValues(tables[-1], labels.label), options)
         vars(roles).update(found)
+    if options.label_value and roles.outputs and not has_label_file:
+        raise FileError(
+            f"--label-value is for a table that lists the ids of one class, and {table.name} has the "
+            "predictions: name that table with --labels"
+        )
     if not roles.outputs and not has_label_file:
         _as_lone_labels(picker, roles, given_id, options)
     nested = [column.name for column in picker.free if column.name.startswith("segments.")]
@@ -183,8 +189,10 @@ def _take_label(
 ) -> None:
     tiers = names.RANKING_LABEL if ranked else names.LABEL + names.RELEVANCE[:1]
     roles.audit = _take_flag(picker, options.audit, "audit")
-    roles.label = picker.take(options.label, "--label", tiers)
-    if roles.label and options.label is None and not ranked:
+    roles.label = picker.take(options.label, "--label", () if options.label_value else tiers)
+    if options.label_value:
+        roles.label = _listed_label(picker, options.label_value, options)
+    elif roles.label and options.label is None and not ranked:
         # A less usual name is a rival only if its column holds the same classes, in other rows.
         def classes(column: Column) -> list[str | bool]:
             return [
@@ -197,6 +205,19 @@ def _take_label(
         picker.only([roles.label, *rivals], "--label")
     if roles.label or time_names != names.LABEL_TIMESTAMP:
         roles.label_timestamp = picker.time(options.label_timestamp, "--label-timestamp", time_names)
+
+
+def _listed_label(picker: ColumnPicker, value: str, options: FileOptions) -> Column:
+    table = picker.table
+    if options.label:
+        raise FileError("give --label or --label-value, not both")
+    for column in picker.candidates(names.LABEL) if options.label is None else ():
+        if set(map(binary_spelling, table.sample(column))) == {False, True}:
+            raise FileError(
+                f"{table.name} has both classes in column {column}, and --label-value gives all its rows "
+                "one: leave the flag out, or add --label '' if that column is something else"
+            )
+    return table.derived("--label-value", literal(value), "string")
 
 
 def _label_file(

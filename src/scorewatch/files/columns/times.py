@@ -15,12 +15,12 @@ from scorewatch.events.times import (
     MILLISECONDS_FROM,
     is_valid_time,
 )
+from scorewatch.files.batches import NO_TIME
 from scorewatch.files.findings import FileError
 from scorewatch.files.options import DateOrder
 from scorewatch.files.readers import Block, Column, Table
 from scorewatch.files.readers.database import in_ascii, let
 
-NO_TIME = -1
 # DuckDB casts more than this, but takes "10:00 PM" for a zone, and guesses which "CST" is meant.
 _ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)?)?"
 _PARTS = (
@@ -191,6 +191,10 @@ class Times:
             return "NULL"
         time = f"replace(({_written(column.text, self._order)})::TIMESTAMP::VARCHAR, ' 00:00:00', '')"
         return f"CASE WHEN regexp_matches({column.text}, '{_FULL_DATE}') THEN {time} END"
+
+    def sql(self, column: Column) -> str:
+        """For epoch milliseconds, or NULL."""
+        return _valid(self._sql[column])
 
     def read(self, column: Column, block: Block) -> NDArray[np.int64]:
         """Epoch milliseconds, with NO_TIME for an empty cell. Any other that is no date refuses its row."""
