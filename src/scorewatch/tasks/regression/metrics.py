@@ -96,7 +96,11 @@ SPECS = (
     _error("mse", "MSE", "Mean squared error", formula=lambda d: d.mse),
     _main("rmse", "RMSE", "Root mean squared error", formula=_rmse),
     _main(
-        "mape", "MAPE", "Mean absolute error as a fraction of the label, without labels of 0", formula=_mape, is_percent=True
+        "mape",
+        "MAPE",
+        "Mean absolute error as a fraction of the label, without labels of 0",
+        formula=_mape,
+        is_percent=True,
     ),
     _main(
         "bias",
