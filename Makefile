@@ -19,7 +19,7 @@ test: .venv/dev-installed $(BROKER)
 	$(WITH_BROKER) $(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-slow: .venv/dev-installed $(BROKER)
-	$(WITH_BROKER) $(BIN)/pytest -n 2 --dist loadfile -m slow $(ARGS)
+	$(WITH_BROKER) $(BIN)/pytest -n 2 --dist loadfile -m "slow or ci" $(ARGS)
 
 OLD_PYTHON ?= python3.10
 test-client: .venv/dev-installed

@@ -31,7 +31,7 @@ def assert_same_report(cluster, monitor, model, **query):
     # It costs less to ask for than a report.
     (predictions,) = (one.predictions for one in monitor.models() if one.model == model)
     try:
-        cluster.wait_for(has_every_prediction, "every prediction", pause=1)
+        cluster.wait_for(has_every_prediction, "every prediction", pause=0.2)
         cluster.wait_for(is_same, "the same report", pause=1)
     except AssertionError as error:
         raise AssertionError("\n".join([str(error), *found[:20]])) from None

@@ -20,7 +20,16 @@ from confluent_kafka.admin import AdminClient
 from scorewatch.cluster.settings import cluster_of
 from scorewatch.cluster.topics import TopicFinder, topic_plans
 from scorewatch.config import load_config
-from tests.support.servers import SCOREWATCH, Server, environment, free_port, samples_of, values_of, wait_for
+from tests.support.servers import (
+    SCOREWATCH,
+    Server,
+    environment,
+    free_port,
+    samples_of,
+    start_process,
+    values_of,
+    wait_for,
+)
 
 REAL_BROKERS = os.environ.get("SCOREWATCH_TEST_KAFKA")
 # The mock makes every topic with this many partitions.
@@ -81,8 +90,8 @@ class WorkerProcess:
 
     def start(self):
         """Its log begins anew."""
-        with self.log_file.open("wb") as log:
-            self.process = subprocess.Popen(self.command, env=environment(), stdout=log, stderr=log)
+        self.log_file.write_bytes(b"")
+        self.process = start_process(self.command, environment(), self.log_file, self.log_file)
 
     def stop(self):
         self.process.terminate()

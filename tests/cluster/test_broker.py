@@ -116,6 +116,7 @@ def test_with_no_create_topics_a_broker_that_makes_them_on_demand_makes_none(tmp
         check()
 
 
+@pytest.mark.ci
 def test_counts_stay_exact_through_compaction_and_rebalances_and_a_renumbered_copy_is_refused(tmp_path):
     forgetful = f"from scorewatch.cluster import cache; cache.KEEP_SECONDS = 1; {RUN_MAIN}"
     with beside_a_monitor(tmp_path, creates_topics=True) as (cluster, monitor, admin):
@@ -179,6 +180,7 @@ def produce_events(cluster, model, batches):
     return len(events)
 
 
+@pytest.mark.slow
 def test_what_retention_deletes_unread_is_counted_and_forgotten_offsets_can_be_reset(tmp_path):
     with beside_a_monitor(tmp_path) as (cluster, monitor, admin):
         topics, worker = cluster.topics, cluster.add_worker()

@@ -183,6 +183,7 @@ def test_a_worker_that_is_stuck_on_the_brokers_stops_when_told(mock, tmp_path):
     assert "leaving without a last commit" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_recovery_that_is_stuck_on_the_brokers_is_tried_again(mock, tmp_path):
     # The brokers freeze as the first recovery begins, and Quix Streams gives up after 2 s rather than 60.
     code = """if True:

@@ -224,6 +224,7 @@ def watching_totals(cluster, model):
         thread.join()
 
 
+@pytest.mark.ci
 def test_counts_stay_exact_through_a_kill_a_join_and_a_restart(cluster, monitor):
     model, batches = "survivor", traffic("survivor", 2000, time.time(), size=100, days=0.5)
     step = len(batches) // 6
@@ -281,6 +282,7 @@ def publishers_with_blobs(cluster):
     return len({key.writer for key, value in last.items() if isinstance(key, BlobKey) and value})
 
 
+@pytest.mark.slow
 def test_a_frozen_worker_is_reported_and_does_no_harm_when_it_wakes(cluster, monitor):
     first, second, third = (traffic("thawed", 300, time.time(), seed, days=0.5) for seed in range(3))
     # The mock's rebalances are quicker with two.

@@ -53,6 +53,7 @@ def files_in(folder):
     return sorted(path.name for path in folder.rglob("*"))
 
 
+@pytest.mark.ci
 def test_recall_falls_an_alarm_fires_and_nothing_of_the_users_is_touched(tmp_path):
     with listening() as (users_server, port):
         users_own = {

@@ -10,6 +10,7 @@ from benchmarks.early_warning.late_labels import FALL, MAIN, SLOW_POSITIVES
 from tests.support.needs import data_file
 
 
+@pytest.mark.ci
 def test_late_labels():
     # Every fifth day meets each day of the week, the spike and the fall.
     runs = [late_labels.run(MAIN, 0, range(50, 100, 5))]
@@ -33,6 +34,7 @@ def test_prompt_labels_are_as_quick_as_adwin():
     assert np.mean([run["scorewatch"] for run in delays]) <= np.mean([run["river ADWIN"] for run in delays])
 
 
+@pytest.mark.slow
 def test_a_steady_stream_is_quiet():
     assert prompt_labels.false_alarms(0, 100_000, positives_a_look=1000)["scorewatch"] == 0
 
@@ -52,13 +54,16 @@ def real_run(name, days_a_look, **days):
     return real_streams.run(real_streams.read_stream(folder, setup, **days), setup)
 
 
+@pytest.mark.ci
 def test_the_hotels_slow_decay_is_found_against_its_true_level():
     pages = real_run("hotel", 30).pages
     assert all(page.is_true and abs(page.alarm.reference - page.before) <= 0.07 for page in pages)
     assert f"{pages[-1].alarm.since:%Y-%m}" == "2017-02"
 
 
-@pytest.mark.parametrize("name", ["covid_steady", "covid_steady, bare dates"])
+@pytest.mark.parametrize(
+    "name", [pytest.param("covid_steady", marks=pytest.mark.ci), "covid_steady, bare dates"]
+)
 def test_real_delays_that_drift_are_corrected_for_and_raise_no_alarm(name):
     result = real_run(name, 12, first_day=150, last_day=350)
     assert result.error("corrected") <= 0.025 < result.error("labels so far")

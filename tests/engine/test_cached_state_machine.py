@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
@@ -87,8 +88,9 @@ class Machine(RuleBasedStateMachine):
         assert self.service.report("m") == full_report(snapshot, Query())
 
 
-def test_cached_series_and_warnings_equal_fresh_ones():
-    examples = int(os.environ.get("STATE_MACHINE_EXAMPLES", 4))
+@pytest.mark.parametrize("examples", [2, pytest.param(8, marks=pytest.mark.slow)])
+def test_cached_series_and_warnings_equal_fresh_ones(examples):
+    examples = int(os.environ.get("STATE_MACHINE_EXAMPLES", examples))
     run_state_machine_as_test(
         seed(1)(Machine),
         settings=settings(

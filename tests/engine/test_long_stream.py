@@ -1,6 +1,7 @@
 """Enough events to grow and rebuild the index, reuse slots, merge runs and take checkpoints."""
 
 import numpy as np
+import pytest
 
 from scorewatch.config import load_config
 from scorewatch.intake.table import table_of
@@ -10,6 +11,7 @@ from tests.support.clock import DAY, HOUR, Clock
 from tests.support.monitors import monitor_with
 
 
+@pytest.mark.ci
 def test_a_stream_that_outlives_its_horizon_stays_exact_across_restarts(tmp_path):
     random, clock = np.random.default_rng(5), Clock()
     monitor = monitor_with(clock, tmp_path, horizon="6h")

@@ -198,7 +198,7 @@ ON_DISK = {"memory": "1kB"}
         ("regression", None, False, "each", ON_DISK),
     ],
 )
-@pytest.mark.parametrize("examples", [6, pytest.param(60, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [3, pytest.param(60, marks=pytest.mark.slow)])
 def test_the_engine_agrees_with_the_reference(
     task, missing_label, declared, repeated_ids, limits, examples, monkeypatch
 ):

@@ -33,7 +33,9 @@ class Sender(threading.Thread):
                 self.acknowledged = number + 1
 
 
-@pytest.mark.parametrize("work", ["checkpoint", "move", "merge"])
+@pytest.mark.parametrize(
+    "work", ["checkpoint", *(pytest.param(own, marks=pytest.mark.ci) for own in ("move", "merge"))]
+)
 @pytest.mark.parametrize("kills", [6, pytest.param(50, marks=pytest.mark.slow)])
 def test_sigkill_at_seeded_moments(tmp_path, work, kills):
     config = stream.CONFIG + '[limits]\nmemory = "200kB"\n' * (work != "checkpoint")
@@ -100,6 +102,7 @@ def test_sigterm_answers_what_it_has_and_exits_with_0(tmp_path):
         assert stream.found(server.start().report) == stream.expected(sender.acknowledged)
 
 
+@pytest.mark.ci
 def test_a_client_rides_out_a_kill(tmp_path):
     with Server(tmp_path, stream.CONFIG) as server, Client(server.url) as client:
         for number in range(120):

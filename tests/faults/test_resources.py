@@ -46,6 +46,7 @@ def test_a_full_disk_gives_503_and_recovers_when_there_is_room(tmp_path):
 
 
 @only_linux
+@pytest.mark.ci
 def test_the_largest_bodies_are_refused_or_stored_under_a_cap_on_memory(tmp_path):
     def repeated(piece, head=b"[", tail=b"0]"):
         return gzip.compress(head + piece * ((MAX_BODY_BYTES - 100) // len(piece)) + tail, 1)
@@ -81,6 +82,7 @@ def test_the_largest_bodies_are_refused_or_stored_under_a_cap_on_memory(tmp_path
 
 
 @only_linux
+@pytest.mark.ci
 def test_a_backfill_of_sparse_features_is_stored_or_refused_and_the_server_starts_in_the_same_memory(
     tmp_path,
 ):

@@ -105,6 +105,7 @@ def test_a_mail_server_refuses_one_address_and_the_other_gets_its_mail():
     assert (len(mails), list(reasons.values())) == (1, ["it answered 550: no such user"])
 
 
+@pytest.mark.ci
 def test_a_reply_that_trickles_is_cut_off(caplog):
     starts = {
         "http": b"HTTP/1.1 200 OK\r\nX: ",

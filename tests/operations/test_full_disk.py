@@ -31,7 +31,7 @@ def fill(server):
     return next(number for number in range(2_000) if stream.post(server, number).status != 200)
 
 
-@pytest.mark.parametrize("end", [Server.stop, Server.kill])
+@pytest.mark.parametrize("end", [pytest.param(Server.stop, marks=pytest.mark.slow), Server.kill])
 def test_it_starts_reports_scrapes_and_deletes(tmp_path, end):
     defaults = "[defaults]\n" + 'keep_rows = "30d"\n' * (end is Server.kill)
     with (
@@ -62,7 +62,11 @@ def test_it_starts_reports_scrapes_and_deletes(tmp_path, end):
         wait_for(lambda: server.post("binary", "predictions", event).status == 200, "room for an event", 10)
 
 
-@pytest.mark.parametrize("config", ["", '[defaults]\nkeep_rows = "30d"\n'], ids=["counts", "rows"])
+@pytest.mark.parametrize(
+    "config",
+    ["", pytest.param('[defaults]\nkeep_rows = "30d"\n', marks=pytest.mark.slow)],
+    ids=["counts", "rows"],
+)
 def test_deleting_a_model_gives_its_room_back(tmp_path, config):
     def post(model, number):
         ids = [f"{number}-{own}" for own in range(2_000)]
@@ -85,6 +89,7 @@ def test_deleting_a_model_gives_its_room_back(tmp_path, config):
         assert server.report("small")["counts"]["predictions"] == 12_000
 
 
+@pytest.mark.ci
 def test_ids_that_cannot_move_to_a_full_disk_are_not_lost(tmp_path):
     config = stream.CONFIG + '[limits]\nmemory = "1kB"\ndisk = "1GB"\n'
     with (

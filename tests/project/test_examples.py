@@ -61,6 +61,7 @@ def test_the_service_logs_what_it_serves_up_to_its_last_request(server):
     ).ravel().tolist()
 
 
+@pytest.mark.ci
 def test_the_online_learner_gets_rivers_own_recall():
     ours, rivers = re.findall(r"recall: +(0\.\d+)", run("river_online.py").stdout)
     assert ours == rivers

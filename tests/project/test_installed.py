@@ -28,12 +28,22 @@ def git_url(_):
     return f"git+{ROOT.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [wheel, pytest.param(git_url, marks=pytest.mark.slow)])
-def test_the_demo_runs_from_an_installed_copy(source, tmp_path):
+DEMO = "demo --port 0 --duration 1"
+
+
+@pytest.mark.parametrize(
+    ("source", "command", "words"),
+    [
+        (wheel, "--version", "scorewatch 0."),
+        pytest.param(wheel, DEMO, "simulated", marks=pytest.mark.slow),
+        pytest.param(git_url, DEMO, "simulated", marks=pytest.mark.slow),
+    ],
+)
+def test_the_command_runs_from_an_installed_copy(source, command, words, tmp_path):
     site, home = tmp_path / "site", tmp_path / "home"
     home.mkdir()
     offline = ["--no-deps", "--no-index", "--no-build-isolation"]
-    run("-m", "pip", "install", *offline, "--target", site, source(tmp_path / "dist"))
+    run("-m", "pip", "install", "--no-compile", *offline, "--target", site, source(tmp_path / "dist"))
     elsewhere = {"cwd": home, "env": environment(PYTHONPATH=str(site))}
     package = Path(run("-c", "import scorewatch; print(scorewatch.__file__)", **elsewhere).strip()).parent
     assert package == site / "scorewatch"
@@ -41,10 +51,7 @@ def test_the_demo_runs_from_an_installed_copy(source, tmp_path):
     data_files = [path for path in own.rglob("*.*") if path.suffix not in (".py", ".pyc")]
     assert own / "py.typed" in data_files
     assert [path for path in data_files if not (package / path.relative_to(own)).exists()] == []
-    assert (
-        "simulated"
-        in run(site / "bin" / "scorewatch", "demo", "--port", "0", "--duration", "1", **elsewhere).lower()
-    )
+    assert words in run(site / "bin" / "scorewatch", *command.split(), **elsewhere).lower()
     assert list(home.iterdir()) == []
 
 

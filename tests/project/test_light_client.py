@@ -46,7 +46,7 @@ def client_git_url(folder):
 def test_it_logs_and_reports_and_says_what_the_rest_needs(source, tmp_path):
     site = tmp_path / "site"
     offline = ["--no-deps", "--no-index", "--no-build-isolation"]
-    run("-m", "pip", "install", *offline, "--target", site, source(tmp_path / "dist"))
+    run("-m", "pip", "install", "--no-compile", *offline, "--target", site, source(tmp_path / "dist"))
     for requirement in project(ROOT / "client")["dependencies"]:
         name = requirement.partition(">")[0]
         (site / name).symlink_to(Path(find_spec(name).origin).parent)

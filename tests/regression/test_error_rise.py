@@ -98,6 +98,7 @@ def test_a_past_of_huge_errors_does_not_blur_the_present():
     assert stream.alarms()[0].value == pytest.approx(after, rel=0.03)
 
 
+@pytest.mark.slow
 def test_a_steady_year_with_a_weekly_rhythm_is_quiet():
     stream = Stream("heavy", seed=1)
     for day in range(365):
@@ -142,6 +143,7 @@ def test_values_that_move_are_drift():
     assert stream.monitor.report("m", window="1h").drift["psi"].value > 0.5
 
 
+@pytest.mark.ci
 def test_labels_that_come_when_the_predicted_time_is_up():
     """A delivery's label comes on delivery, so the newest labels are of those that were far too quick."""
     draw, clock = np.random.default_rng(3), Clock()

@@ -90,6 +90,7 @@ def log_some(targets, draw, now, count=150):
             target.log_prediction("m", id, **fields)
 
 
+@pytest.mark.ci
 def test_rows_equal_the_reference_through_kills_a_backup_and_an_erasure(tmp_path):
     plain, draw = PlainRows(), random.Random(0)
     with Server(tmp_path / "first", CONFIG) as server, Client(server.url) as client:

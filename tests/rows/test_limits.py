@@ -116,7 +116,7 @@ print(int(pathlib.Path("/proc/self/status").read_text().partition("VmHWM:")[2].s
 @pytest.mark.parametrize(
     ("rows", "kind"),
     [
-        (400, "numbers"),
+        pytest.param(400, "numbers", marks=pytest.mark.ci),
         pytest.param(300_000, "numbers", marks=pytest.mark.slow),
         pytest.param(3_000, "text", marks=pytest.mark.slow),
     ],

@@ -100,7 +100,9 @@ def post_and_report(model, posts):
     assert list(service.scrapes.collector().collect())
 
 
-@pytest.mark.parametrize("examples", [6, pytest.param(25, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "examples", [pytest.param(6, marks=pytest.mark.ci), pytest.param(25, marks=pytest.mark.slow)]
+)
 def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(server, tmp_path, examples):
     # Models with data, so that the reading routes have more to do than say 404.
     for model, output, label in [

@@ -8,15 +8,15 @@ import sys
 import time
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["scorewatch.cli.main", "scorewatch.server.run", "river.drift"])
+_CONTEXT.set_forkserver_preload(["tests.support.preloaded"])
 
 
-def _run(arguments, variables, log_file):
+def _run(arguments, variables, output_files):
     from scorewatch.__main__ import main
 
-    with log_file.open("ab") as log:
-        for stream in (1, 2):
-            os.dup2(log.fileno(), stream)
+    for stream, path in enumerate(output_files, 1):
+        with path.open("ab") as file:
+            os.dup2(file.fileno(), stream)
     os.environ.clear()
     os.environ.update(variables)
     time.tzset()
@@ -27,9 +27,11 @@ def _run(arguments, variables, log_file):
 class ForkedCommand:
     """It has the calls of a Popen that the tests use."""
 
-    def __init__(self, arguments, variables, log_file):
+    def __init__(self, arguments, variables, stdout, stderr):
         self.args = list(map(str, arguments))
-        self._process = _CONTEXT.Process(target=_run, args=(self.args, variables, log_file), daemon=True)
+        self._process = _CONTEXT.Process(
+            target=_run, args=(self.args, variables, (stdout, stderr)), daemon=True
+        )
         self._process.start()
         self.pid = self._process.pid
 

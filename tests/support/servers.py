@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from urllib.parse import quote
@@ -40,10 +41,30 @@ def environment(**settings):
     return inherited | {name: value for name, value in settings.items() if value is not None}
 
 
+def start_process(command, variables, stdout, stderr, fresh=False):
+    """Its output is added to those two files. In a test, this checkout's command is a fork unless `fresh`."""
+    is_own = command[: len(_OWN_COMMAND)] == _OWN_COMMAND
+    if is_own and not fresh and "PYTEST_CURRENT_TEST" in os.environ:
+        for path in (stdout, stderr):
+            path.touch()
+        return ForkedCommand(command[len(_OWN_COMMAND) :], variables, stdout, stderr)
+    with stdout.open("ab") as output, stderr.open("ab") as errors:
+        return subprocess.Popen(command, env=variables, stdout=output, stderr=errors)
+
+
 def run_command(*arguments, **settings):
     """Run `scorewatch ...` to its end. Keywords are environment variables."""
     command = [*SCOREWATCH, *map(str, arguments)]
-    return subprocess.run(command, env=environment(**settings), capture_output=True, text=True, timeout=120)
+    # An interpreter reads its own settings only as it starts.
+    fresh = any(name.startswith("PYTHON") for name in settings)
+    with tempfile.TemporaryDirectory() as folder:
+        files = Path(folder, "stdout"), Path(folder, "stderr")
+        process = start_process(command, environment(**settings), *files, fresh)
+        try:
+            code = process.wait(120)
+        finally:
+            process.kill()
+        return subprocess.CompletedProcess(command, code, *(own.read_text(encoding="utf-8") for own in files))
 
 
 def samples_of(text):
@@ -83,16 +104,12 @@ class Server:
             (self.folder / "scorewatch.toml").write_text(config, encoding="utf-8")
             self.command += ["--config", str(self.folder / "scorewatch.toml")]
         self.process, self.variables = None, variables or {}
-        self.fresh = fresh or "PYTEST_CURRENT_TEST" not in os.environ
+        self.fresh = fresh
         self.http = urllib3.PoolManager(retries=False, timeout=120, maxsize=32)
 
     def start(self):
         env = environment(**{"SCOREWATCH_TOKEN": self.token} | self.variables)
-        with self.log_file.open("ab") as log:
-            if self.fresh or self.command[: len(_OWN_COMMAND)] != _OWN_COMMAND:
-                self.process = subprocess.Popen(self.command, env=env, stdout=log, stderr=log)
-            else:
-                self.process = ForkedCommand(self.command[len(_OWN_COMMAND) :], env, self.log_file)
+        self.process = start_process(self.command, env, self.log_file, self.log_file, self.fresh)
         try:
             wait_for(self.is_ready, "the server")
         except BaseException:
