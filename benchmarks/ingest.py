@@ -3,11 +3,13 @@
 import statistics
 import sys
 import tempfile
+import time
 
 import numpy as np
 
 from benchmarks.servers import commands, processor_seconds
 from benchmarks.workload import BATCH, COUNTRIES, as_rows, in_columns, request, send, stream
+from scorewatch import Client
 from tests.support.servers import SCOREWATCH, Server
 
 PEER = [sys.executable, "-m", "benchmarks.do_it_yourself"]
@@ -78,8 +80,57 @@ def processor_costs(predictions=300_000):
             )
 
 
+def as_arrays(kind, columns):
+    return kind, {name: np.array(own) if name in ("score", "label") else own for name, own in columns.items()}
+
+
+def through_client(predictions=300_000):
+    """Client's own work counts against us. The peer's requests are ready made."""
+    calls, requests = (stream(0, predictions, encode, lag=BATCH) for encode in (as_arrays, in_rows))
+
+    def log(server):
+        with Client(server.url, timeout=120) as client:
+            for kind, columns in calls:
+                if kind == "labels":
+                    client.log_labels("m", columns["id"], columns["label"])
+                else:
+                    client.log_predictions(
+                        "m", columns["id"], score=columns["score"], segments=columns["segments"]
+                    )
+            assert client.flush(600)
+
+    def seconds(command, feed):
+        with tempfile.TemporaryDirectory() as folder, Server(folder, command=command) as server:
+
+            def clocks():
+                return time.perf_counter(), processor_seconds(server), time.process_time()
+
+            before = clocks()
+            feed(server)
+            spent = np.subtract(clocks(), before)
+            assert server.report("m")["counts"]["labelled"] == predictions
+            return spent
+
+    rounds = []
+    for _ in range(ROUNDS):
+        peer = seconds(PEER, lambda server: send(server.port, requests, 1))
+        own = (seconds(command, log) for command in commands().values())
+        rounds.append(
+            [
+                (peer[0] / clock, peer[1] / server, peer[1] / (server + client))
+                for clock, server, client in own
+            ]
+        )
+    for title, (clock, server, both) in zip(commands(), np.median(rounds, axis=0), strict=True):
+        print(
+            f"Through Client to {title}: {clock:.1f} times the peer's pace; by processor time {server:.1f}, "
+            f"or {both:.1f} with the client's"
+        )
+
+
 def main():
     compare(f"{BATCH:,} a request, one connection, in turn", 500_000, 1, in_columns, in_rows, lag=BATCH)
+    through_client()
     processor_costs()
     compare(f"{BATCH:,} a request, our columns against its rows", 500_000, 4, in_columns, in_rows)
     compare(f"{BATCH:,} a request, columns to both", 500_000, 4, in_columns, in_peer_columns)
