@@ -12,6 +12,7 @@ configMapGenerator:
       - scorewatch-fleet.json=dashboards/fleet.json
       - scorewatch-binary.json=dashboards/binary.json
       - scorewatch-multiclass.json=dashboards/multiclass.json
+      - scorewatch-multilabel.json=dashboards/multilabel.json
       - scorewatch-ranking.json=dashboards/ranking.json
       - scorewatch-regression.json=dashboards/regression.json
       - scorewatch-drift.json=dashboards/drift.json

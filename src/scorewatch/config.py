@@ -39,6 +39,9 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 Price = Annotated[float, Meta(ge=-1e15, le=1e15)]
 Cutoff = Annotated[int, Meta(ge=1, le=MAX_RANKING_LENGTH)]
 
+# `missing_label = []`, as it is kept.
+NO_TAGS = "[]"
+
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION = re.compile(r"([0-9]{1,10}(?:\.[0-9]{1,9})?) ?([smhdw])")
 _SIZE = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,9})?) ?([KMGT])(I?)B?")
@@ -132,6 +135,7 @@ class ModelSettings(Struct, frozen=True):
     shadow_versions: tuple[str, ...] = ()
     label_sampling: Literal["by_score"] | None = None
     repeated_ids: Literal["first", "each"] | None = None
+    tag_thresholds: dict[str, float] = {}
 
     @property
     def horizon_seconds(self) -> int:
@@ -159,6 +163,8 @@ class ModelSettings(Struct, frozen=True):
         """The task that the settings name or imply. None if it is left to the events."""
         if self.task is None and (self.positive is not None or self.label_sampling):
             return "binary"
+        if self.task is None and (self.tag_thresholds or self.missing_label == NO_TAGS):
+            return "multilabel"
         if self.task is None and len(self.classes or ()) > 2:
             return "multiclass"
         return self.task
@@ -395,6 +401,12 @@ def _price(price: object, place: str) -> object:
 
 def _model_settings(section: object, place: str) -> ModelSettings:
     table = {key: plain(value) for key, value in _table(section, place).items() if value is not None}
+    if table.get("missing_label") in ([], ()):
+        table["missing_label"] = NO_TAGS
+    if isinstance(given := table.get("tag_thresholds"), Mapping):
+        table["tag_thresholds"] = {
+            class_name(tag, "tag_thresholds"): plain(own) for tag, own in given.items()
+        }
     for key in ("positive", "missing_label"):
         if key in table:
             table[key] = class_name(table[key], key)
@@ -432,7 +444,8 @@ def _check_times(settings: ModelSettings) -> None:
 
 def _check_thresholds(settings: ModelSettings) -> None:
     given = settings.threshold
-    for threshold in given.values() if isinstance(given, dict) else [given]:
+    by_version = given.values() if isinstance(given, dict) else [given]
+    for threshold in (*by_version, *settings.tag_thresholds.values()):
         if threshold is None:
             continue
         if not math.isfinite(threshold):
@@ -454,8 +467,13 @@ def _check_classes(settings: ModelSettings) -> None:
             raise BadValue(f"{key} is for binary models, and task is {task!r}: remove one")
     if task not in (None, "binary") and settings.costs is not None:
         raise BadValue(f"costs are for binary models, and task is {task!r}: remove one")
+    if task != "multilabel" and (settings.tag_thresholds or settings.missing_label == NO_TAGS):
+        key = "tag_thresholds" if settings.tag_thresholds else "missing_label = []"
+        raise BadValue(f"{key} is for multilabel models, and task is {task!r}: remove one")
+    if classes and (unknown := sorted(settings.tag_thresholds.keys() - classes)):
+        raise BadValue(f"tag_thresholds names {shown(unknown)}, which classes does not: mend either")
     if len(set(classes)) < len(classes):
         raise BadValue(f"classes {shown(list(classes))} has a repeat: name each once")
-    missing = settings.missing_label
+    missing = None if settings.missing_label == NO_TAGS else settings.missing_label
     if classes and missing is not None and not any(same_binary_class(missing, name) for name in classes):
         raise BadValue(f"missing_label {shown(missing)} is not in classes: use one of them")

@@ -70,8 +70,9 @@ class Monitor(Calls):
         timestamp: Time | None = None,
         censored: bool = False,
         amount: Any = None,
+        tags: Any = None,
     ) -> None:
-        """Log one prediction: any of `score`, `scores` (by class), `predicted`, `ranking` and `value`.
+        """Log one prediction: any of `score`, `scores`, `predicted`, `ranking`, `value` and `tags`.
 
         `censored` says that it was acted on, so its outcome will never be known.
         `amount` is what is at stake, such as money.

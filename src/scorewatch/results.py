@@ -308,10 +308,11 @@ class KeptRow(TypedDict, total=False):
     score: float | None
     scores: dict[str, float] | None
     value: float
-    predicted: int | str | None
+    tags: dict[str, float]
+    predicted: int | str | list[str] | None
     # Only where some row of the model has one.
     amount: float | None
-    label: int | float | str | None
+    label: int | float | str | list[str] | None
     label_timestamp: datetime | None
     segments: dict[str, str]
     features: dict[str, float | str | None]

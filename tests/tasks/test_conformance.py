@@ -36,6 +36,13 @@ def multiclass(rng, is_right):
     return {"scores": scores, "classes": ["0", "1", "2"]}, labels
 
 
+def multilabel(rng, is_right):
+    true = rng.random((len(is_right), 3)) < 0.4
+    is_wrong = np.eye(3, dtype=bool)[rng.integers(0, 3, len(true))] & ~is_right[:, None]
+    outputs = {"tags": ((true != is_wrong) + rng.random(true.shape)) / 2, "classes": ["0", "1", "2"]}
+    return outputs, np.fromiter((np.flatnonzero(own).tolist() for own in true), object)
+
+
 def ranking(rng, is_right):
     return {"ranking": [[1, 2, 3]] * len(is_right)}, [[1 if right else 9] for right in is_right]
 
@@ -50,7 +57,7 @@ def days(rng, is_right):
     return {"predicted": labels + rng.poisson(np.where(is_right, 10, 40))}, labels
 
 
-TRAFFIC = {own.__name__: own for own in (binary, multiclass, ranking, regression, days)}
+TRAFFIC = {own.__name__: own for own in (binary, multiclass, multilabel, ranking, regression, days)}
 
 
 @pytest.fixture(params=[*TASKS, Days.name])

@@ -73,7 +73,7 @@ def _admitted(
             "task",
             "on Kafka only `score` implies a task: give one, or set this model's `task` in the configuration",
         )
-        batch = replace(batch, scores=None, ranking=None, value=None)
+        batch = replace(batch, scores=None, ranking=None, value=None, tags=None)
     try:
         task = make_task(settings.declared_task or DEFAULT_TASK, settings)
     except ConfigError as error:
@@ -113,7 +113,7 @@ def _pruned(batch: Predictions | Labels) -> Predictions | Labels:
     if isinstance(batch, Labels):
         lists = batch.lists and replace(batch.lists, names=batch.lists.names.pruned())
         return replace(batch, names=batch.names and batch.names.pruned(), lists=lists)
-    scores, features = batch.scores, batch.features
+    features = batch.features
     if features and (texts := features.cells.texts):
         features = replace(features, cells=replace(features.cells, texts=texts.pruned()))
     return replace(
@@ -121,6 +121,7 @@ def _pruned(batch: Predictions | Labels) -> Predictions | Labels:
         version=batch.version.pruned(),
         segments={name: column.pruned() for name, column in batch.segments.items()},
         predicted=batch.predicted and batch.predicted.pruned(),
-        scores=scores and replace(scores, classes=scores.classes.pruned()),
+        scores=batch.scores and batch.scores.pruned(),
+        tags=batch.tags and batch.tags.pruned(),
         features=features,
     )

@@ -26,6 +26,7 @@ Column = Any
 # A label of shape (n, 1) is left to the task, as for a ranking it names one relevant item a query.
 _ONE_VALUE_FIELDS = fields_of("id", "number", "amount", "class")
 _ID_FIELDS = fields_of("id", "ranking")
+_SCORE_FIELDS = fields_of("scores")
 _ROWS_CHECKED = 1000
 _UNEQUAL = "{name} has {values} values for {ids} ids"
 
@@ -44,9 +45,14 @@ class AlignedColumns:
     length: int
     columns: dict[str, Column]
     segments: dict[str, Column] = field(default_factory=dict)
-    # The names of the columns of `scores`, where those are rows of numbers.
+    # The names of the columns of `scores` or `tags`, where those are rows of numbers.
     classes: list[str] | None = None
     features: dict[Any, Column] = field(default_factory=dict)
+
+    @property
+    def headed(self) -> list[str]:
+        """The fields whose rows of numbers `classes` names."""
+        return [name for name in _SCORE_FIELDS if name in self.columns and self.classes]
 
     def cut(self, start: int, stop: int) -> "AlignedColumns":
         """The events from `start` up to `stop`."""
@@ -105,8 +111,8 @@ def _line_up(kind: Kind, given: dict[str, Any], unequal: str) -> AlignedColumns:
     table = AlignedColumns(len(columns["id"]), columns, features=features)
     for name in names or ():
         table.segments[name_text(name, "segment name")] = _column(segments[name], f"segment {shown(name)}")
-    if "scores" in columns:
-        table.classes = _classes(classes, columns["scores"])
+    for name in filter(columns.__contains__, _SCORE_FIELDS):
+        table.classes = _classes(classes, columns[name], name) or table.classes
     if _is_one_ranking(columns.get("ranking", [])):
         columns["ranking"] = Constant(as_list(columns["ranking"], 1))
     for name, column in (*columns.items(), *table.segments.items(), *features.items()):
@@ -202,7 +208,7 @@ def part_of(column: Column, start: int, stop: int) -> Column:
     return column if isinstance(column, Constant) else by_position[start:stop]
 
 
-def _classes(classes: Any, scores: Column) -> list[str] | None:
+def _classes(classes: Any, scores: Column, field: str) -> list[str] | None:
     given = column_names(scores) if classes is None else as_list(_column(classes, "classes"), 1)
     names = [class_name(name, "an entry of classes") for name in given or ()]
     if len(set(names)) < len(names):
@@ -211,7 +217,7 @@ def _classes(classes: Any, scores: Column) -> list[str] | None:
         raise BadValue(f"classes is {shown(given)}: name 1 to {MAX_CLASSES:,} classes, each once")
     shape: Any = getattr(scores, "shape", ())
     if len(shape) == 2 and shape[1] != len(names):
-        raise BadValue(f"scores has {shape[1]} columns: give classes, with a name for each of them")
+        raise BadValue(f"{field} has {shape[1]} columns: give classes, with a name for each of them")
     return names or None
 
 

@@ -109,8 +109,8 @@ def ranking_items(value: Any) -> list[Any] | None:
     return items
 
 
-def scores_row(row: list[Any], classes: list[str]) -> list[Any]:
+def scores_row(row: list[Any], classes: list[str], field: str) -> list[Any]:
     """One row of a table of scores, checked against the classes that head the table. Raises BadValue."""
     if len(row) != len(classes):
-        raise BadValue(f"scores has {len(row)} values for {len(classes)} classes: give one a class")
+        raise BadValue(f"{field} has {len(row)} values for {len(classes)} classes: give one a class")
     return row

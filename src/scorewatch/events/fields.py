@@ -51,7 +51,7 @@ class Field:
 
 
 class Prediction(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
-    """It needs one of `score` (binary), `scores` (by class), `predicted`, `ranking` and `value`."""
+    """It needs one of `score` (binary), `scores` (by class), `predicted`, `ranking`, `value` and `tags`."""
 
     # Client.log_prediction gives these by position, so a new one goes last.
     id: Annotated[
@@ -92,10 +92,11 @@ class Prediction(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=Fals
         Annotated[float, Meta(ge=0, le=MAX_AMOUNT)] | None,
         Field("amount"),
     ] = None
+    tags: Annotated[dict[str, float] | None, Field("scores", is_output=True)] = None
 
 
 class Label(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
-    """`label` is a class or a number; for a ranking, item to relevance, or a list of the relevant items."""
+    """`label` is a class, a number, a list of true tags or relevant items, or item to relevance."""
 
     id: Annotated[Id, Field("id", "--label-id", "The same id, as the --labels file names it.")]
     label: Annotated[Truth, Field("truth", "--label", "The true class or number, or the relevance.")]

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 from msgspec import Struct, field
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from scorewatch.events import class_name
 from scorewatch.intake.feature_values import FeatureColumn, Features
@@ -25,6 +25,8 @@ PRIVATE_REASONS = {
 #    Slices may be marginal, and versions have a reserve.
 # 3: versions have no reserve, and share a label only if their predictions are close in time.
 REVISION = 3
+# A list of zeros and ones with a repeat, such as [0, 1, 0], also gets this name, with the number 0.
+INDICATOR_ROW = ""
 
 
 class Refusal(NamedTuple):
@@ -72,10 +74,22 @@ class ClassScores(Struct):
     lengths: Array
     classes: Names
     scores: Array
+    # A mask of the events that gave an empty mapping, as `tags` may be. None if there is none.
+    is_empty: Array | None = None
+
+    @property
+    def is_given(self) -> Array:
+        return np.asarray((self.lengths > 0) | (False if self.is_empty is None else self.is_empty))
 
     def __getitem__(self, mask: Array) -> "ClassScores":
-        pairs = np.repeat(mask, self.lengths)
-        return ClassScores(self.lengths[mask], self.classes[pairs], self.scores[pairs])
+        pairs, is_empty = (
+            np.repeat(mask, self.lengths),
+            None if self.is_empty is None else self.is_empty[mask],
+        )
+        return ClassScores(self.lengths[mask], self.classes[pairs], self.scores[pairs], is_empty)
+
+    def pruned(self) -> "ClassScores":
+        return replace(self, classes=self.classes.pruned())
 
 
 class NamedLists(Struct):
@@ -134,6 +148,11 @@ class Predictions(CheckedBatch, tag="predictions"):
     features: Features | None = field(default=None, name="feature_values")
     censored: Array | None = None
     amount: Array | None = None
+    tags: ClassScores | None = None
+
+    @property
+    def score_lists(self) -> list[ClassScores]:
+        return [own for own in (self.scores, self.tags) if own]
 
     def __post_init__(self) -> None:
         if self.columns_of_format_2:

@@ -21,15 +21,17 @@ from scorewatch.events import (
 )
 from scorewatch.events.columns import Column, Constant
 from scorewatch.events.containers import as_mapping, listed, ranking_items, relevance_by_item, scores_row
-from scorewatch.intake.batches import ClassScores, NamedLists, Refusals
+from scorewatch.intake.batches import INDICATOR_ROW, ClassScores, NamedLists, Refusals
 from scorewatch.intake.fields import FieldReader, distinct_values, encoded_ids, numbers_of
 from scorewatch.intake.names import ABSENT, Names
 from scorewatch.intake.table import MOST_REPEATED_VALUES
 from scorewatch.stats.arrays import Array, object_array, spread
 
+_NONE: tuple[Any, Any] = (), ()
 
-def class_scores(reader: FieldReader, column: Column, names: list[str] | None) -> ClassScores:
-    """The `scores` column: a mapping for each event, or rows of numbers with a class in `names` for each."""
+
+def class_scores(reader: FieldReader, column: Column, names: list[str] | None, field: str) -> ClassScores:
+    """`scores` or `tags`: a mapping for each event, or rows of numbers with a class in `names` for each."""
     is_matrix = isinstance(column, np.ndarray) and column.ndim == 2 and column.dtype.kind in "fiu"
     if names is not None and is_matrix and column.shape[1] == len(names) and np.isfinite(column).all():
         codes = np.tile(np.arange(len(names), dtype=np.int16), reader.length)
@@ -38,26 +40,29 @@ def class_scores(reader: FieldReader, column: Column, names: list[str] | None) -
 
     if isinstance(column, Constant) and isinstance(column.value, Mapping):
         _check_repeats(len(column.value) * reader.length)
-    pairs: list[tuple[Any, Any]] = reader.each(column, lambda value: _pairs(value, names), "score", ((), ()))
+    pairs: list[tuple[Any, Any]] = reader.each(
+        column, lambda value: _pairs(value, names, field), "score", _NONE
+    )
     lengths = np.array([len(keys) for keys, _ in pairs], np.int64)
     owners, _ = spread(lengths)
     flat = FieldReader(len(owners), Refusals())
     keys = list(chain.from_iterable(keys for keys, _ in pairs))
     values = list(chain.from_iterable(values for _, values in pairs))
-    codes_by_name = flat.names(keys, lambda name: class_name(name, "a class in scores"), "class")
+    codes_by_name = flat.names(keys, lambda name: class_name(name, f"a class in {field}"), "class")
     flat.refusals.add(
-        np.flatnonzero(codes_by_name.codes == ABSENT), "class", "a class in scores is null: name it"
+        np.flatnonzero(codes_by_name.codes == ABSENT), "class", f"a class in {field} is null: name it"
     )
     scores = numbers_of(values)
     if scores is None or not np.isfinite(scores).all():
         scores = np.array(
-            flat.each(values, lambda value: finite_number(value, "a value in scores"), "score", 0.0)
+            flat.each(values, lambda value: finite_number(value, f"a value in {field}"), "score", 0.0)
         )
     if names is None:
-        _refuse_repeated_classes(flat.refusals, owners, codes_by_name)
+        _refuse_repeated_classes(flat.refusals, owners, codes_by_name, field)
     for position, (cause, reason) in sorted(flat.refusals.items()):
         reader.refusals.add(int(owners[position]), cause, reason)
-    return ClassScores(lengths, codes_by_name, scores)
+    is_empty = (lengths == 0) & np.array([own is not _NONE for own in pairs], bool)
+    return ClassScores(lengths, codes_by_name, scores, is_empty if is_empty.any() else None)
 
 
 def _check_repeats(values: int) -> None:
@@ -65,29 +70,30 @@ def _check_repeats(values: int) -> None:
         raise TooLarge(f"one value for the whole column comes to {values:,} entries: send smaller batches")
 
 
-def _pairs(value: Any, names: list[str] | None) -> tuple[Any, Any]:
+def _pairs(value: Any, names: list[str] | None, field: str) -> tuple[Any, Any]:
     if type(value) is not dict:
         value = (names is None and as_mapping(value)) or listed(value) or plain(value)
     if is_missing(value):
-        return (), ()
-    if isinstance(value, Mapping) and 0 < len(value) <= MAX_CLASSES:
+        return _NONE
+    # A model that logs only its likely tags may have none.
+    if isinstance(value, Mapping) and (value or field == "tags") and len(value) <= MAX_CLASSES:
         return value.keys(), value.values()
     if isinstance(value, list) and names is not None:
-        return names, scores_row(value, names)
+        return names, scores_row(value, names, field)
     raise BadValue(
-        f"scores is {shown(value)}: give 1 to {MAX_CLASSES:,} classes with a score each, "
+        f"{field} is {shown(value)}: give 1 to {MAX_CLASSES:,} classes with a score each, "
         "or rows of numbers with `classes` beside them"
     )
 
 
-def _refuse_repeated_classes(refusals: Refusals, owners: Array, classes: Names) -> None:
+def _refuse_repeated_classes(refusals: Refusals, owners: Array, classes: Names, field: str) -> None:
     """7 and "7" are two keys of a mapping but one class."""
     keys = owners * (len(classes.values) + 1) + classes.codes + 1
     order = np.argsort(keys, kind="stable")
     for position in order[1:][np.diff(keys[order]) == 0].tolist():
         if position not in refusals:
             name = classes.values[classes.codes[position]]
-            refusals.add(position, "class", f"scores names the class {shown(name)} twice: give it once")
+            refusals.add(position, "class", f"{field} names the class {shown(name)} twice: give it once")
 
 
 def _item_names(items: Any, field: str) -> list[bytes]:
@@ -126,7 +132,11 @@ def numbers_by_name(label: Any) -> dict[bytes, float] | None:
     if (by_item := relevance_by_item(label)) is not None:
         numbers = [finite_number(number, "a relevance in label") for number in by_item.values()]
         return dict(zip(_item_names(by_item, "label"), numbers, strict=True))
-    return None if (items := listed(label)) is None else dict.fromkeys(_item_names(items, "label"), 1.0)
+    if (items := listed(label)) is None:
+        return None
+    found = dict.fromkeys(_item_names(items, "label"), 1.0)
+    is_indicator = len(found) < len(items) and found.keys() <= {b"0", b"1"}
+    return found | {INDICATOR_ROW.encode(): 0.0} if is_indicator else found
 
 
 def named_lists(

@@ -18,7 +18,7 @@ from scorewatch.events import (
 )
 from scorewatch.events.columns import Column, Constant, as_list
 from scorewatch.events.containers import is_column, only_member, relevance_by_item
-from scorewatch.events.fields import NO_OUTPUT
+from scorewatch.events.fields import NO_OUTPUT, fields_of
 from scorewatch.events.protocol import MAX_AMOUNT, MIN_AMOUNT
 from scorewatch.events.values import amount_value
 from scorewatch.intake.batches import REVISION, Labels, Predictions, Refusals
@@ -76,9 +76,9 @@ def _predictions(
             column = list(map(only_member, as_list(column, table.length)))
         batch.predicted = reader.names(column, partial(class_name, field="predicted"), "class")
         has_output |= batch.predicted.codes != ABSENT
-    if "scores" in columns:
-        batch.scores = class_scores(reader, columns["scores"], table.classes)
-        has_output |= batch.scores.lengths > 0
+    for field in filter(columns.__contains__, fields_of("scores")):
+        setattr(batch, field, class_scores(reader, columns[field], table.classes, field))
+        has_output |= getattr(batch, field).is_given
     if "ranking" in columns:
         batch.ranking = rankings(reader, columns["ranking"])
         has_output |= is_given(batch.ranking)

@@ -70,7 +70,7 @@ def cells_a_row(kept: KeptPredictions) -> int:
     if features and features.cells.texts:
         texts += [own.texts.values for _, own in features.items() if own.texts]
     characters = max(map(len, batch.ids)) + sum(max(map(len, own), default=0) for own in texts)
-    if scores := batch.scores:
+    for scores in batch.score_lists:
         characters += int(scores.lengths.max()) * (max(map(len, scores.classes.values), default=0) + 24)
     return len(_PREDICTION_TYPES) + len(features or ()) + len(texts) + len(batch.segments) + characters // 8
 

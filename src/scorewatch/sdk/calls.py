@@ -71,6 +71,7 @@ class Calls(ABC):
         timestamp: Any = None,
         censored: Any = None,
         amount: Any = None,
+        tags: Any = None,
     ) -> None:
         """Log columns: lists, arrays, or pandas or polars series. One value stands for a whole column.
 

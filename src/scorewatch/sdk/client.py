@@ -128,6 +128,7 @@ class Client(Calls):
         timestamp: Any = None,
         censored: bool = False,
         amount: Any = None,
+        tags: Any = None,
     ) -> None:
         """Queue one prediction. Never waits, and raises only when `strict`."""
         now = time()
@@ -162,6 +163,7 @@ class Client(Calls):
                     None if features is None else rows.feature_values(features),
                     censored is not False and rows.name(censored, "censored"),
                     None if amount is None else rows.amount(amount),
+                    None if tags is None else rows.class_scores(tags, "tags"),
                 )
             )
         except Exception:

@@ -66,8 +66,9 @@ def _as_rows(kind: Kind, part: AlignedColumns, now: float, strict: bool) -> tupl
     for index, values in enumerate(zip(*columns.values(), strict=True)):
         try:
             fields = dict(zip(columns, values, strict=True))
-            if part.classes and (row := listed(fields["scores"])) is not None:
-                fields["scores"] = dict(zip(part.classes, scores_row(row, part.classes), strict=True))
+            for field in part.headed:
+                if part.classes and (row := listed(fields[field])) is not None:
+                    fields[field] = dict(zip(part.classes, scores_row(row, part.classes, field), strict=True))
             lines.append(rows.encoded(rows.event(kind, fields, now), strict))
         except Exception as error:
             reasons[index] = rows.reason(error)
@@ -152,8 +153,9 @@ def _events(kind: Kind, columns: dict[str, Any], part: AlignedColumns) -> Iterat
     for field, named in (("segments", part.segments), ("features", part.features)):
         if named:
             columns[field] = by_name(columns[field], zip(*map(each, columns[field].values()), strict=True))
-    if part.classes and isinstance(columns["scores"], list):
-        columns["scores"] = by_name(part.classes, columns["scores"])
+    for field in part.headed:
+        if isinstance(columns[field], list):
+            columns[field] = by_name(part.classes, columns[field])
     given = (columns.get(field, False if FORMS[field] == "flag" else None) for field in FIELDS[kind])
     return map(EVENTS[kind], *map(each, given))
 
@@ -164,8 +166,8 @@ def _column(part: AlignedColumns, column: Column, field: str, now: float) -> Any
     if isinstance(column, Constant) and FORMS[field] not in ("ranking", "truth"):
         return read(column.value, field)
     values = _values(column, field, part.length)
-    if field == "scores" and part.classes:
-        checked = (scores_row(listed(row) or [], part.classes) for row in values)
+    if part.classes and field in part.headed:
+        checked = (scores_row(listed(row) or [], part.classes, field) for row in values)
         return [rows.column(row, rows.number, field) for row in checked]
     if field == "timestamp" and rows.all_finite(values):
         return values

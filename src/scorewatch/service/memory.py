@@ -43,7 +43,7 @@ def _refusal(needed: int, room: int, events: int) -> TooLarge | Overloaded:
 def bytes_needed(batch: Predictions | Labels) -> int:
     needed = len(batch) * _BYTES_AN_EVENT
     if isinstance(batch, Predictions) and len(batch):
-        needed += len(batch.scores.scores) * _BYTES_A_SCORE if batch.scores else 0
+        needed += sum(len(own.scores) for own in batch.score_lists) * _BYTES_A_SCORE
         if batch.features:
             minutes = int(batch.times.max() - batch.times.min()) // 60_000 + 2
             buckets = min(len(batch), minutes * len(batch.version.values))

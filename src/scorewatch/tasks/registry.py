@@ -14,11 +14,14 @@ from scorewatch.tasks.base import Task
 from scorewatch.tasks.binary.task import Binary
 from scorewatch.tasks.measures import NO_ALARM, Measure
 from scorewatch.tasks.multiclass.task import Multiclass, shows_many_classes
+from scorewatch.tasks.multilabel.task import Multilabel
 from scorewatch.tasks.ranking.task import Ranking
 from scorewatch.tasks.regression.task import Regression
 from scorewatch.tasks.specs import MetricSpec, spec_of
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Binary, Multiclass, Ranking, Regression)}
+TASKS: dict[str, type[Task]] = {
+    task.name: task for task in (Binary, Multiclass, Multilabel, Ranking, Regression)
+}
 # That of a model which logs `score`, and declares none.
 DEFAULT_TASK = Binary.name
 
@@ -50,7 +53,7 @@ def implied_task(batch: Predictions, settings: ModelSettings) -> str:
 
 def _is_in_first_event(column: Array | Names | ClassScores | None) -> bool:
     if isinstance(column, ClassScores):
-        return bool(column.lengths[0])
+        return bool(column.is_given[0])
     if isinstance(column, Names):
         return bool(column.codes[0] != ABSENT)
     return column is not None and not is_missing(column[:1].tolist()[0])

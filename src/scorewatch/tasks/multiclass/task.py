@@ -133,7 +133,10 @@ class Multiclass(Task):
                 self._respelled(batch.predicted, batch.revision), "predicted", refusals, len(batch)
             )
             predicted = np.where(logged == ABSENT, predicted, logged)
-        refuse_misfits(self.name, predicted == ABSENT, refusals, "give `scores`, one a class, or `predicted`")
+        wanted = "give `scores`, one a class, or `predicted`"
+        if batch.tags and self.settings.classes:
+            wanted += ', or if `classes` lists its tags, set task = "multilabel"'
+        refuse_misfits(self.name, predicted == ABSENT, refusals, wanted)
         return {"predicted": predicted, "scores": held}
 
     def _rank_scores(self, given: ClassScores, refusals: Refusals, best: Array, held: Array) -> None:

@@ -1,0 +1,1 @@
+"""Models that give each case any number of tags."""

@@ -1,0 +1,62 @@
+"""The time series of a multilabel model's pooled F1 and of each tag's rates, weighted for label delay."""
+
+import numpy as np
+
+from scorewatch.counts.delays.cohorts import Cohorts
+from scorewatch.counts.tables import PLANES
+from scorewatch.stats.arrays import Array
+from scorewatch.stats.confusion import Ratio
+from scorewatch.stats.estimates import TOTAL, Estimate, read_rate
+from scorewatch.stats.scan import TimeSeries
+from scorewatch.tasks.measures import Grouping
+from scorewatch.tasks.multilabel.tables import CELLS, OUTCOMES, PRODUCTS
+
+# The outcomes of the predictions that have a true tag, and of those that have a flagged one.
+WITH_TRUE, WITH_FLAGGED = (1, 3, 4, 5), (2, 3, 4, 5)
+
+
+def _weights(cohorts: Cohorts, outcomes: tuple[int, ...], needs_silence: bool) -> tuple[Array, Array]:
+    """By (row, plane, outcome), and each row's standard error. Silence is a label only past the horizon."""
+    if needs_silence:
+        return cohorts.is_complete[:, None, None] * np.ones((PLANES, len(OUTCOMES))), np.zeros(cohorts.rows)
+    found = cohorts.weights([own for own in outcomes if cohorts.occurring[own]] or outcomes)
+    return found.by_outcome.sum(axis=3), found.error
+
+
+def rate_series(of: Ratio, outcomes: tuple[int, ...], needs_silence: bool, grouping: Grouping) -> TimeSeries:
+    """The groups are by tag code."""
+    entries, (weights, error) = grouping.entries(CELLS), _weights(grouping.cohorts, outcomes, needs_silence)
+    plane, tags, outcome, cells = np.unravel_index(entries.place, (PLANES, *CELLS.shape))
+    own = weights[entries.row, plane, outcome]
+    trials, hits = own * np.take(of.below, cells), own * np.take(of.above, cells)
+    columns = grouping.each_summed(entries._replace(code=tags), (trials, trials * error[entries.row], hits))
+    return grouping.series(columns)
+
+
+# A prediction's trials and hits in F1, from 1 and its fn, fp and tp.
+_TRIALS, _HITS, _ONE = np.array([[0, 0.5, 0.5, 1], [0, 0, 0, 1], [1, 0, 0, 0]])
+
+
+def _in_products(first: Array, second: Array) -> Array:
+    """The factor of each stored product, in the product of two such sums."""
+    outer = np.outer(first, second)
+    return np.asarray((outer + outer.T - np.diag(outer.diagonal())).ravel())
+
+
+_SUMS = (_ONE, _TRIALS), (_ONE, _HITS), (_TRIALS, _TRIALS), (_TRIALS, _HITS), (_HITS, _HITS)
+
+
+def f1_series(needs_silence: bool, grouping: Grouping) -> TimeSeries:
+    entries = grouping.entries(PRODUCTS)
+    weights, error = _weights(grouping.cohorts, (1, *WITH_FLAGGED), needs_silence)
+    plane, outcome, pairs = np.unravel_index(entries.place, (PLANES, len(OUTCOMES), 16))
+    trials, *rest = (weights[entries.row, plane, outcome] * _in_products(*own)[pairs] for own in _SUMS)
+    columns = grouping.each_summed(entries, (trials, trials * error[entries.row], *rest))
+    return grouping.series(columns, _read_pooled_rate)
+
+
+def _read_pooled_rate(sums: Array) -> Estimate:
+    """Tags that are missed together are less evidence than as many missed apart."""
+    found, (trials, both, hits) = read_rate(sums), np.moveaxis(sums[..., TOTAL + 1 :], -1, 0)
+    variance = (hits - 2 * found.value * both + found.value**2 * trials) / found.trials
+    return found._replace(dispersion=np.maximum(variance / found.unit_variance(found.value), 1))

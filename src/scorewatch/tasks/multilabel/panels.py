@@ -1,0 +1,31 @@
+"""What the page draws of a multilabel model, beside its table of tags."""
+
+import numpy as np
+
+from scorewatch.counts.scope import Scope
+from scorewatch.counts.totals import Totals
+from scorewatch.stats.confusion import FN, TP
+from scorewatch.tasks.base import Task
+from scorewatch.tasks.histograms import histograms_of
+from scorewatch.tasks.multilabel.metrics import Digest
+from scorewatch.tasks.panels import MOST_CLASS_CURVES, CurvePanel, ScorePanels, natural_order, plotted_curve
+
+
+def score_panels(task: Task, scope: Scope, totals: Totals) -> ScorePanels | None:
+    top = task.schema.scores
+    assert top is not None
+    (has_tag, bins), counts = scope.totals.cells(top.table)
+    sides = {("Has a true tag", "warm"): has_tag == 1, ("Has none", "main"): has_tag == 0}
+    spread = histograms_of(
+        top.grid, {side: (bins[own], counts[own]) for side, own in sides.items()}, top.title
+    )
+    if spread is None:
+        return None
+    digest = Digest(task, totals)
+    support = digest.cells[:, [FN, TP]].sum(axis=1) * digest.has_all_scores
+    commonest = np.argsort(-support, kind="stable")[:MOST_CLASS_CURVES].tolist()
+    places = {task.classes[digest.codes[own]]: own for own in commonest if 0 < support[own] < digest.count}
+    curves = [plotted_curve(name, digest.sketch(places[name])) for name in sorted(places, key=natural_order)]
+    return ScorePanels(
+        scope, "Each prediction's highest score", spread, CurvePanel(curves) if curves else None, [], ""
+    )
