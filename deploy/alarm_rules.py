@@ -39,7 +39,7 @@ class Kind(NamedTuple):
 def _falls() -> Iterator[Kind]:
     """Those of the tasks' measures."""
     for name, (measure, spec) in alarm_measures().items():
-        title = spec.title.partition(",")[0]
+        title = measure.named(spec.title)
         metric = title if title.isupper() else title.lower()
         yield Kind(
             name,

@@ -42,18 +42,22 @@ def _prometheus_rule() -> dict[str, Any]:
     }
 
 
+_BY_AMOUNT = "scorewatch_amount_"
+
+
 def _series_table() -> str:
-    """A metric's two bounds share its row."""
+    """A metric's two bounds share its row, and the twins by amount share one."""
     groups = (catalogue.OVERALL, catalogue.BY_SEGMENT, catalogue.BY_CLASS)
     with_bounds = [metric for group in groups for metric in group.values() if metric.lower]
     bounds = {bound for metric in with_bounds for bound in (metric.lower, metric.upper)}
     bounded = {metric.value for metric in with_bounds}
     rows = ["| Series | Type | Labels | Meaning |", "|---|---|---|---|"]
     for series in catalogue.CATALOGUE.values():
-        if series not in bounds:
+        if series not in bounds and not series.name.startswith(_BY_AMOUNT):
             name = f"`{series.name}`" + (", `_lower`, `_upper`" if series in bounded else "")
             rows.append(f"| {name} | {series.type} | {', '.join(series.labels)} | {series.help} |")
-    return "\n".join(rows)
+    twins = f"Each metric but `cost`, overall and by segment, weighted by amount, as `{_BY_AMOUNT}recall`."
+    return "\n".join([*rows, f"| `{_BY_AMOUNT}*` | gauge | As for the plain series | {twins} |"])
 
 
 def _caps_table() -> str:

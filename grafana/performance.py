@@ -19,7 +19,7 @@ from grafana.panels import (
 from grafana.promql import EVERY, Choice, alarms, by, coverage, current, pooled, select, variable
 from scorewatch.config import ModelSettings
 from scorewatch.export import catalogue
-from scorewatch.export.catalogue import BY_CLASS, BY_SEGMENT, OVERALL, Series
+from scorewatch.export.catalogue import BY_AMOUNT, BY_CLASS, BY_SEGMENT, OVERALL, Series
 from scorewatch.tasks.registry import make_task
 
 _PERCENTILES = [f"absolute_error_p{percent}" for percent in (50, 90, 99)]
@@ -176,6 +176,29 @@ def _segments(
     ]
 
 
+def _by_amount(*names: str, is_ranking: bool = False) -> dict[str, list[Panel]]:
+    """A section with these metrics, and the first of them by segment."""
+    panels: list[Panel] = []
+    for name in names:
+        own, title = BY_AMOUNT.overall[name], f"{_title(name)} by amount"
+        panels.append(
+            band(title, own.value.help, own, _unit(name), 24 // len(names), **_at_k(own.value, is_ranking))
+        )
+    main = names[0]
+    series, title = BY_AMOUNT.by_segment[main].value, f"{_title(main)} by amount"
+    column = Column(title, _in_segments(series, **_at_k(series, is_ranking)), _unit(main))
+    is_error = catalogue.METRICS[main].higher_is_better is False
+    table = rows(
+        "Segments by amount",
+        f"The worst first. {_BASIS_NOTE}",
+        ["segment", "segment_value", "basis"],
+        [column],
+        lowest_first=None if is_error else title,
+        highest_first=title if is_error else None,
+    )
+    return {"By amount, if the model logs one": [*panels, table]}
+
+
 def _dashboard(
     task: str, variables: list[Variable], now: list[Panel], sections: dict[str, list[Panel]]
 ) -> Dashboard:
@@ -210,6 +233,7 @@ def binary() -> Dashboard:
             ],
             "Versions": versions,
             "Segments": _segments("recall", ["precision", "f1"], labelled="tp|fn"),
+            **_by_amount("recall", "precision"),
         },
     )
 
@@ -273,6 +297,7 @@ def multiclass() -> Dashboard:
                 _each_version("f1"),
             ],
             "Segments": _segments("accuracy", ["f1"], labelled="correct|incorrect"),
+            **_by_amount("accuracy"),
         },
     )
 
@@ -296,6 +321,7 @@ def ranking() -> Dashboard:
             "Late labels": [_each_basis("ndcg", k=k), _states()],
             "Versions": [_each_version("ndcg", k=k), _each_version("mrr")],
             "Segments": _segments("ndcg", ["precision"], is_ranking=True),
+            **_by_amount("ndcg", is_ranking=True),
         },
     )
 
@@ -317,6 +343,7 @@ def regression() -> Dashboard:
             "Late labels": [_each_basis("mae"), _states()],
             "Versions": [_each_version("mae"), _each_version("bias")],
             "Segments": _segments("mae", ["mape", "bias"]),
+            **_by_amount("mae", "bias"),
         },
     )
 

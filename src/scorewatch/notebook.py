@@ -38,7 +38,7 @@ def report_frame(report: Plain) -> Any:
 
 def _report_rows(report: Plain) -> list[dict[str, Any]]:
     parts: list[tuple[str, str | None, Plain]] = [
-        (basis, None, report[basis]) for basis in (*_BASES, "drift")
+        (basis, None, report[basis]) for basis in (*_BASES, "by_amount", "drift")
     ]
     parts += [("corrected", name, metrics) for name, metrics in report["classes"].items()]
     if report["selection_rate"]:
@@ -115,6 +115,7 @@ def _metrics_table(report: Plain) -> str:
         bases = ["observed", *(key for key in bases if key not in _BASES[:2])]
     else:
         bases = [*_BASES[:2], *(key for key in bases if key not in _BASES[:2])]
+    bases += ["by_amount"] * bool(report["by_amount"])
     rows = [
         [_cell(escape(name), "th"), *(_cell(_reading(report[key].get(name))) for key in bases)]
         for name in report["metrics"]

@@ -40,6 +40,7 @@ def send_days(client, random, start, end, skill):
         common = {
             "version": version,
             "timestamp": times,
+            "amount": 100 * sureness,
             "segments": {"country": random.choice(["DE", "<b>"], size)},
             "features": {"sureness": sureness, "guess": guess.astype(str)},
         }

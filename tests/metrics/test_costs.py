@@ -54,6 +54,46 @@ def test_every_basis_has_it_and_late_misses_are_made_up_for():
     monitor.close()
 
 
+BY_AMOUNT = {"fn": {"per_amount": 1}, "fp": {"fixed": 4, "per_amount": 0.02}, "tp": 1}
+
+
+def test_by_amount_with_the_cheapest_threshold_and_in_kept_rows(tmp_path):
+    random, ids = np.random.default_rng(1), np.arange(2_000)
+    scores, amounts = random.beta(1, 3, len(ids)).round(2), random.lognormal(3, 1.5, len(ids)).round(2)
+    labels = random.random(len(ids)) < scores**2
+
+    def cost(flagged):
+        return np.mean(np.where(flagged, np.where(labels, 1, 4 + 0.02 * amounts), labels * amounts))
+
+    with monitor_with(costs=BY_AMOUNT, keep_rows="30d") as monitor:
+        monitor.log_predictions("m", ids, score=scores, amount=amounts)
+        monitor.log_labels("m", ids, ~labels)
+        monitor.log_labels("m", ids, labels)
+        report, curves = monitor.report("m"), monitor.curves("m")
+        assert report.metrics["cost"].value == pytest.approx(cost(scores >= 0.5), rel=1e-12)
+        assert "cost" not in report.by_amount
+        expected = [cost(scores >= own) for own in curves.thresholds]
+        assert curves.cost == pytest.approx(expected, rel=1e-6)
+        assert curves.cheapest_threshold == curves.thresholds[np.argmin(expected)]
+
+        monitor.log_predictions("m", ids, score=1.0, version="all")
+        found = monitor.compare("m", "default", "all").metrics["cost"]
+        assert found.value == pytest.approx(cost(True) - cost(scores >= 0.5))
+        rows = monitor.rows("m", version="default", limit=2_000)
+        assert {int(row["id"]): row["amount"] for row in rows} == dict(enumerate(amounts))
+        assert monitor.rows("m", version="all", limit=1)[0]["amount"] is None
+
+
+def test_a_price_per_amount_needs_amounts():
+    with monitor_with(costs=BY_AMOUNT) as monitor:
+        monitor.log_predictions("m", [1, 2], score=[0.9, 0.2])
+        monitor.log_labels("m", [1, 2], 1)
+        report, curves = monitor.report("m"), monitor.curves("m")
+    assert (report.metrics["cost"].value, curves.cost, curves.cheapest_cost) == (None, [], None)
+    for notes in (report.notes, curves.notes):
+        assert sum("2 of 2 predictions have no amount" in note for note in notes) == 1
+
+
 def test_the_interval_covers():
     random, shares, costs = np.random.default_rng(0), [0.9, 0.02, 0.05, 0.03], Costs(**COSTS)
     truth = np.dot(shares, [0, 50, 4, 1])
@@ -78,6 +118,7 @@ def test_it_is_undefined_while_a_silent_class_is_pending_and_flagging_nothing_ma
     [
         ({"costs": {"fnn": 1}}, "did you mean 'fn'"),
         ({"costs": {"fn": math.inf}}, "costs"),
+        ({"costs": {"fn": {"per_amont": 1}}}, "did you mean 'per_amount'"),
         ({"costs": {"fn": 1}, "task": "multiclass"}, "binary"),
     ],
 )

@@ -92,6 +92,9 @@ def print_report(report: Report, console: Console, alarms: Sequence[Alarm] | Non
     else:
         rows = [[*row, number(report.observed[row[0]].value)] for row in rows]
         print_table(console, ["metric", "corrected", "95% interval", "observed"], rows)
+    if any(metric.value is not None for metric in report.by_amount.values()):
+        rows = [[name, number(metric.value), interval(metric)] for name, metric in report.by_amount.items()]
+        print_table(console, ["metric", "by amount", "95% interval"], rows)
     _print_other_bases(report, console)
     _print_confusion(report, console)
     _print_classes(report, console)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from scorewatch.counts.amounts import SPREAD, histogram_table, weighted
+from scorewatch.counts.amounts import SPREAD, histogram_table, trend_table, weighted
 from scorewatch.counts.cases import AUDIT, CENSORED, CaseTables, case_tables, marked
 from scorewatch.counts.tables import EVENTS, Table
 from scorewatch.stats.grid import DELAY_BINS, ScoreGrid
@@ -59,7 +59,8 @@ class Schema:
     @cached_property
     def tables(self) -> tuple[Table, ...]:
         twins = (weighted(table) for table in (EVENTS, *self.own_tables) if table.amount_digits)
-        plain = EVENTS, self.delay, *self.own_tables, *self.cases.added, self.amounts, SPREAD, *twins
+        of_amounts = self.amounts, trend_table(len(self.outcomes)), SPREAD, *twins
+        plain = EVENTS, self.delay, *self.own_tables, *self.cases.added, *of_amounts
         return *plain, *(marked(table, mark) for mark in (CENSORED, AUDIT) for table in plain)
 
 

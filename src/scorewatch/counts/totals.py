@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorewatch.counts.amounts import HISTOGRAM
+from scorewatch.counts.amounts import has_amounts
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.cases import AUDIT, CENSORED, marked
 from scorewatch.counts.chunked import SortedSums, summed_chunks
@@ -78,7 +78,7 @@ class Sums:
     @cached_property
     def has_amounts(self) -> bool:
         """Whether some row of these buckets has one."""
-        return any(own.runs.get(HISTOGRAM) for own in self._buckets)
+        return has_amounts(self._buckets)
 
     def totals(self, group: int = 0, period: int = 0) -> "Totals":
         return Totals(self, period * self.group_count + group)

@@ -169,8 +169,6 @@ class Accumulator:
             found.outcomes,
             found.cases,
         )
-        if AMOUNT in rows:
-            counts += amount_counts(schema, found, rows[AMOUNT])
         if plane == LABELLED and outcomes is not None:
             timed = rows["label_time"] != UNTIMED
             delays = np.maximum(rows["label_time"].astype(np.int64) - times, 0)
@@ -178,6 +176,8 @@ class Accumulator:
             counts.append(Count(schema.delay, outcomes * DELAY_BINS + bins))
             if is_arrival:
                 self._count_arrivals(rows["slice"], outcomes, delays[timed], sign)
+        if AMOUNT in rows:
+            counts += amount_counts(schema, found, rows[AMOUNT], bins)
         if not schema.cases.are_own:
             nothing = np.zeros(len(times), np.int64)
             cases = cases or Cases(nothing, nothing if outcomes is None else outcomes, nothing + NO_LEVEL)

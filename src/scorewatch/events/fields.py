@@ -90,7 +90,7 @@ class Prediction(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=Fals
     ] = False
     amount: Annotated[
         Annotated[float, Meta(ge=0, le=MAX_AMOUNT)] | None,
-        Field("amount"),
+        Field("amount", "--amount", "What is at stake, such as money, for the metrics by amount."),
     ] = None
     tags: Annotated[dict[str, float] | None, Field("scores", is_output=True)] = None
 

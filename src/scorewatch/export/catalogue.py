@@ -55,7 +55,7 @@ class MetricGroups(NamedTuple):
 
 
 @cache
-def metric_groups(specs: tuple[MetricSpec, ...]) -> MetricGroups:
+def metric_groups(specs: tuple[MetricSpec, ...], *, by_amount: bool = False) -> MetricGroups:
     """A metric that several tasks have is one series, with the label `k` if any of them needs it."""
     with_k = {spec.name for spec in specs if spec.by_cutoff}
 
@@ -63,7 +63,8 @@ def metric_groups(specs: tuple[MetricSpec, ...]) -> MetricGroups:
         spec: MetricSpec, prefix: str, labels: tuple[str, ...], where: str, bounds: bool
     ) -> MetricSeries:
         labels = (*labels, "k") if spec.name in with_k and labels != CLASS else labels
-        name = f"scorewatch_{prefix}{spec.name}"
+        name = f"scorewatch_{'amount_' * by_amount}{prefix}{spec.name}"
+        where += ", weighted by amount" * by_amount
         ends = [
             Series(f"{name}_{end}", "gauge", labels, f"The {end} end of the 95% interval of {name}.")
             for end in (("lower", "upper") if bounds else ())
@@ -72,12 +73,14 @@ def metric_groups(specs: tuple[MetricSpec, ...]) -> MetricGroups:
 
     groups = MetricGroups({}, {}, {})
     for spec in specs:
+        if by_amount and not spec.by_amount:
+            continue
         groups.overall[spec.name] = series(spec, "", BASIS, "", spec.exports_interval)
         if spec.by_segment:
             groups.by_segment[spec.name] = series(
                 spec, "segment_", SEGMENT, ", in one segment", spec.part_intervals
             )
-        if spec.by_class:
+        if spec.by_class and not by_amount:
             groups.by_class[spec.name] = series(spec, "class_", CLASS, ", for one class", spec.part_intervals)
     return groups
 
@@ -85,7 +88,8 @@ def metric_groups(specs: tuple[MetricSpec, ...]) -> MetricGroups:
 _SPECS = tuple(spec for task in TASKS.values() for spec in task.metrics)
 METRICS = {spec.name: spec for spec in _SPECS}
 OVERALL, BY_SEGMENT, BY_CLASS = metric_groups(_SPECS)
-for _group in metric_groups(_SPECS):
+BY_AMOUNT = metric_groups(_SPECS, by_amount=True)
+for _group in (*metric_groups(_SPECS), *BY_AMOUNT):
     CATALOGUE |= {series.name: series for own in _group.values() for series in own if series}
 
 _OUTCOMES = "tp, fp, fn and tn; for multiclass, correct and incorrect"

@@ -1,12 +1,13 @@
 """The series of each version and window: metrics by basis, segment and class, and drift."""
 
-from scorewatch.analysis.correction.answer import answer_of
+from scorewatch.analysis.correction.answer import Answer, answer_of
 from scorewatch.analysis.drift import drift_of
+from scorewatch.analysis.reports.amounts import by_amount
 from scorewatch.analysis.reports.report import versions_in
 from scorewatch.analysis.reports.segments import busiest_values, segments_of
 from scorewatch.counts.scope import Query, Scope, scope_of
 from scorewatch.counts.snapshot import Snapshot
-from scorewatch.counts.totals import EVERY_STATE
+from scorewatch.counts.totals import EVERY_STATE, Totals
 from scorewatch.events import OTHER
 from scorewatch.export import catalogue
 from scorewatch.export.features import add_features
@@ -72,6 +73,7 @@ def _add_bases(
     in_detail: bool,
 ) -> None:
     groups, whole, settled = catalogue.metric_groups(task.metrics), answer_of(scope, task), scope.settled
+    weighted = catalogue.metric_groups(task.metrics, by_amount=True)
     for basis, part, evaluation in (
         ("corrected", scope, whole.expected),
         ("observed", scope, whole.observed),
@@ -81,24 +83,35 @@ def _add_bases(
             own = {**labels, "basis": basis}
             samples.add_metrics(groups.overall, own, evaluation.metrics)
             samples.add_each(catalogue.CONFUSION, own, "outcome", evaluation.outcomes)
+            found = by_amount(task, part.totals, whole if basis == "corrected" else evaluation.metrics)
+            samples.add_metrics(weighted.overall, own, found.metrics)
             if in_detail:
                 _add_classes(samples, task, evaluation, own)
 
-    def add_segment(basis: str, name: str, value: str, evaluation: Evaluation) -> None:
+    def add_segment(
+        basis: str,
+        name: str,
+        value: str,
+        totals: Totals,
+        evaluation: Evaluation,
+        answer: Answer | None = None,
+    ) -> None:
         own, known = (
             {**labels, "basis": basis, "segment": name, "segment_value": value},
             whole.knowable_in(evaluation),
         )
         samples.add_metrics(groups.by_segment, own, known.metrics)
         samples.add_each(catalogue.SEGMENT_CONFUSION, own, "outcome", known.outcomes)
+        found = by_amount(task, totals, answer or known.metrics, brief=True)
+        samples.add_metrics(weighted.by_segment, own, whole.knowable(found.metrics))
 
     for name, values in kept.items():
         for value, part, totals in segments_of(scope, name, values):
             answer = answer_of(part, task, totals, brief=True)
-            add_segment("corrected", name, value, answer.expected)
-            add_segment("observed", name, value, answer.observed)
+            add_segment("corrected", name, value, totals, answer.expected, answer)
+            add_segment("observed", name, value, totals, answer.observed)
         for value, _, totals in segments_of(settled, name, values):
-            add_segment("settled", name, value, task.evaluate(totals, brief=True))
+            add_segment("settled", name, value, totals, task.evaluate(totals, brief=True))
 
 
 def _add_classes(samples: Samples, task: Task, evaluation: Evaluation, labels: LabelValues) -> None:

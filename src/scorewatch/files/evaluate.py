@@ -223,7 +223,7 @@ def _part(scope: Scope, totals: Totals | None = None) -> Report:
     """The report of some of a file's predictions. Warnings are given once, for the whole file."""
     task = task_of(scope.snapshot)
     assert task
-    report = with_answer(blank_report(scope), answer_of(scope, task, totals), totals or scope.totals)
+    report = with_answer(blank_report(scope), answer_of(scope, task, totals), totals or scope.totals, task)
     return replace(report, versions=versions_in(scope))
 
 

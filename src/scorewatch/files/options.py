@@ -27,6 +27,7 @@ class FileOptions:
     label_timestamp: str | None = None
     version: str | None = None
     censored: str | None = None
+    amount: str | None = None
     audit: str | None = None
     item: str | None = None
     rank: str | None = None
@@ -73,7 +74,13 @@ class FileOptions:
     @property
     def prediction_columns(self) -> list[str | None]:
         outputs = [self.score, self.classes, self.value, self.predicted, self.item, self.rank, self.censored]
-        return [*outputs, self.timestamp, self.version, *(name for name in self.features if "*" not in name)]
+        return [
+            *outputs,
+            self.amount,
+            self.timestamp,
+            self.version,
+            *(name for name in self.features if "*" not in name),
+        ]
 
     @property
     def label_columns(self) -> list[str | None]:

@@ -38,7 +38,7 @@ class StagedFile:
         spare_id = roles.key[0] if len(roles.key) == 1 and not needs_ids and not roles.item else None
         table.stage(roles.columns(with_key=not spare_id), spare_id)
         key = [column for column in roles.key if column in table.staged_columns]
-        numeric = [roles.score, roles.value, roles.rank, *roles.class_scores.values()]
+        numeric = [roles.score, roles.value, roles.rank, roles.amount, *roles.class_scores.values()]
         numeric += [roles.label] if output == "value" or roles.item else []
         numeric += [column for column in roles.features.values() if is_numeric(table, column)]
         self.numbers = Numbers(table, filter(None, numeric), options.decimal)
@@ -94,6 +94,8 @@ class StagedFile:
             columns["segments"] = {name: segment.read(block) for name, segment in self._segments.items()}
         if self.roles.censored:
             columns["censored"] = _flags(self.roles.censored, block)
+        if self.roles.amount:
+            columns["amount"] = self.numbers.read_with_gaps(self.roles.amount, block)
         if self.roles.features:
             columns["features"] = self._features.read(block)
         return columns

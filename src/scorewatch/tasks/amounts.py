@@ -11,13 +11,14 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from scorewatch.counts.amounts import AMOUNT_BINS, BIN_AMOUNTS, SPREAD, amount_bins, weighted
+from scorewatch.counts.amounts import AMOUNT_BINS, BIN_AMOUNTS, SPREAD, amount_bins, trend_table, weighted
 from scorewatch.counts.schema import Schema
 from scorewatch.counts.tables import EVENTS, FIXED_POINT, LABELLED, Table
 from scorewatch.counts.totals import EVERY_STATE, Totals
 from scorewatch.results import UNDEFINED, Metric, Metrics
 from scorewatch.stats.arrays import Array, run_starts, sum_by_key
 from scorewatch.stats.exact_sums import PLACES, worth
+from scorewatch.stats.grid import UNTIMED_BIN
 from scorewatch.tasks.base import RowCounts, Task
 from scorewatch.tasks.cases import Count, in_digits
 from scorewatch.tasks.specs import spec_of
@@ -26,15 +27,24 @@ from scorewatch.tasks.specs import spec_of
 _MOST_WITHOUT, _STRAYS = 0.01, 2
 # Formulas take counts for whole numbers. Weights are scaled to this many bits, where rounding moves nothing.
 _BITS = 50
+_FEWEST_TRIALS = 5
 
 Sparse = tuple[Array, Array]
 
 
-def amount_counts(schema: Schema, found: RowCounts, held: Array) -> Iterator[Count]:
-    """What some rows add to the tables of amounts. `held` is their column of `held_amounts`."""
+def amount_counts(schema: Schema, found: RowCounts, held: Array, delays: Array | None) -> Iterator[Count]:
+    """What some rows add to the tables of amounts, from their `held_amounts` and their delays' bins."""
     given, amounts = np.flatnonzero(held), held.clip(0)
-    outcomes = 0 if found.outcomes is None else found.outcomes[given]
-    yield Count(schema.amounts, outcomes * AMOUNT_BINS + amount_bins(amounts[given]), rows=given)
+    outcomes, bins = (
+        np.zeros(len(held), np.int64) if found.outcomes is None else found.outcomes,
+        amount_bins(amounts),
+    )
+    yield Count(schema.amounts, (outcomes * AMOUNT_BINS + bins)[given], rows=given)
+    if delays is not None and schema.cases.are_own:
+        timed, trend = np.flatnonzero((delays != UNTIMED_BIN) & (bins > 0)), trend_table(len(schema.outcomes))
+        d, a = delays[timed], bins[timed]
+        for place, terms in enumerate((None, d, d * d, a, a * a, a * d)):
+            yield Count(trend, outcomes[timed] * trend.shape[1] + place, terms, timed)
     for power in () if found.spread is None else (1, 2):
         yield in_digits(Count(SPREAD, power - 1, found.spread * amounts**power))
     for table, indices, values, rows in (*found.counts, Count(EVENTS, 0)):
@@ -103,7 +113,7 @@ class Amounts:
         sums, squares = self.sums * growth, self.squares * growth
         grown = squares * np.maximum(growth, 1)
         if not sides:
-            return max(float((grown / np.where(sums > 0, sums, np.inf)).max()), self._unit_of_spread)
+            return max(float((grown / np.where(sums > 0, sums, np.inf)).max()), self._unit_of_errors)
         sums, squares, grown = (
             np.array([own[list(side)].sum() for side in sides]) for own in (sums, squares, grown)
         )
@@ -112,9 +122,15 @@ class Amounts:
         return float(max(squares.sum(), sandwich) / (sums.sum() or 1))
 
     @cached_property
-    def _unit_of_spread(self) -> float:
+    def _unit_of_errors(self) -> float:
+        """Where large errors go with large amounts, the rare cases that matter most may not have come yet.
+
+        The sandwich estimate is then too low, and the more so the further it is above Kish's. The power that
+        makes up for it was chosen by simulation.
+        """
         first, second = np.bincount(*_as_floats(*summed(self.totals, SPREAD, self.states)), 2).tolist()
-        return float(second / first) if first else 0.0
+        sandwich, kish = second / first if first else 0.0, self.squares.sum() / self.total
+        return float(max(sandwich, min(sandwich * (sandwich / kish) ** 2, self.total / _FEWEST_TRIALS)))
 
     def gaps(self, *, with_unlabelled: bool = False) -> tuple[bool, list[str]]:
         """Whether so many lack an amount that the rest could mislead, and a note if any does."""

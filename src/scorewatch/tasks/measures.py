@@ -84,3 +84,9 @@ class Measure(NamedTuple):
     to_metric: Callable[[float], float] = float
     # The Prometheus alert pages someone, where another is only a warning.
     is_critical: bool = True
+    # It is the metric of that key in `by_amount`.
+    by_amount: bool = False
+
+    def named(self, title: str) -> str:
+        """From the title of its metric."""
+        return title.partition(",")[0] + " by amount" * self.by_amount

@@ -66,7 +66,9 @@ def _mean_score(history: ModelHistory, version: str) -> _BucketMeans:
 def signals_of(task: Task) -> dict[str, Callable[[ModelHistory, str], _BucketMeans]]:
     """The error rate is 1 less the accuracy, or else 1 less the first measure that runs from 0 to 1."""
     shares = [
-        own for own in task.measures() if (spec := spec_of(task.metrics, own.metric)) and spec.high == 1
+        own
+        for own in task.measures()
+        if (spec := spec_of(task.metrics, own.metric)) and spec.high == 1 and not own.by_amount
     ]
     signals: dict[str, Callable[[ModelHistory, str], _BucketMeans]] = {}
     if shares:

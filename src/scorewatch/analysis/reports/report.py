@@ -55,7 +55,7 @@ def plain_report(scope: Scope) -> Report:
 
 
 def with_answer(
-    report: Report, answer: Answer, totals: Totals, task: Task | None = None, *, brief: bool = False
+    report: Report, answer: Answer, totals: Totals, task: Task | None, *, brief: bool = False
 ) -> Report:
     weighted = by_amount(task, totals, answer, brief=brief) if task else Basis({}, [])
     return replace(

@@ -26,6 +26,7 @@ _ROLES = (
     "label_timestamp",
     "version",
     "censored",
+    "amount",
     "audit",
 )
 
@@ -52,6 +53,7 @@ class ColumnRoles:
     version: Column | None = None
     version_name: str | None = None
     censored: Column | None = None
+    amount: Column | None = None
     audit: Column | None = None
     segments: dict[str, Column] = field(default_factory=dict)
     features: dict[str, Column] = field(default_factory=dict)
@@ -108,6 +110,8 @@ def choose(tables: list[Table], options: FileOptions) -> list[ColumnRoles]:
     else:
         roles.version = picker.take(options.version, "--model-version", names.VERSION)
     roles.censored = _take_flag(picker, options.censored, "censored")
+    # Never by its name alone, as a column "amount" is as often a feature, a label or signed.
+    roles.amount = picker.named(options.amount, "--amount") if options.amount else None
     if not roles.item and not roles.ranking:
         found = outputs.take_outputs(picker, outputs.LabelValues(tables[-1], labels.label), options)
         vars(roles).update(found)

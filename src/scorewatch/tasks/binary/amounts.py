@@ -10,11 +10,13 @@ import numpy as np
 
 from scorewatch.counts.amounts import weighted
 from scorewatch.counts.cases import NO_LEVEL, Cases
+from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, FIXED_POINT, LABELLED, Table
 from scorewatch.counts.totals import EVERY_STATE, OVERDUE, PENDING, Totals
 from scorewatch.stats.arrays import Array, compact, sum_by_key
 from scorewatch.stats.exact_sums import PLACES, worth
 from scorewatch.tasks.amounts import Sparse, by_weight, dense, summed
+from scorewatch.tasks.binary.amount_trend import TREND, eventual_factors
 from scorewatch.tasks.binary.tables import CONFUSION
 from scorewatch.tasks.cases import CaseRules, Count
 
@@ -22,6 +24,8 @@ from scorewatch.tasks.cases import CaseRules, Count
 _BINS_A_BAND = 256
 # Beside a band's own cases, its outcome's mean counts for this many.
 _PRIOR_CASES = 3
+# The labels to come have at most this many times the mean amount of those so far, or as many times less.
+_MOST_TILT = 5
 
 
 def donor_states(rules: CaseRules) -> tuple[int, ...]:
@@ -30,7 +34,10 @@ def donor_states(rules: CaseRules) -> tuple[int, ...]:
 
 
 class MadeUpAmounts:
-    def __init__(self, expected: Totals, rules: CaseRules, scores: Table) -> None:
+    def __init__(
+        self, expected: Totals, rules: CaseRules, scores: Table, snapshot: Snapshot | None = None
+    ) -> None:
+        self._snapshot = snapshot
         self._expected, self._observed, self._rules, self._scores = expected, expected.observed, rules, scores
         self._states = donor_states(rules)
 
@@ -55,6 +62,11 @@ class MadeUpAmounts:
         # An outcome with no label yet is taken to be like the rest of its class.
         of_class = (sums.sum(axis=0) + overall) / (counts.sum(axis=0) + 1)
         guessed = added * (sums + of_class) / (counts + 1)
+        factors = eventual_factors(self._snapshot, observed.dense(TREND, LABELLED)).reshape(CONFUSION.shape)
+        # Those to come make up the difference between the mean so far and the eventual one.
+        guessed *= (factors + (factors - 1) * counts / np.maximum(added, 1e-9)).clip(
+            1 / _MOST_TILT, _MOST_TILT
+        )
         shares = guessed / np.maximum(guessed.sum(axis=1, keepdims=True), 1e-300)
         # Cases that nothing stands for are not among the added, and keep their share of the total.
         found: Array = shares * (known * added.sum(axis=1) / np.maximum(waiting, 1))[:, None]

@@ -39,9 +39,8 @@ def mean_cost(
     if not total:
         return UNDEFINED
     mean = float((fixed * counts + per_amount * sums).sum()) / total
-    # With a case more of each outcome, as a rare and dear one may just not have come up yet. Its amount is
-    # that of the case which a typical unit of money is in.
-    large = np.where(sums, squares, np.sum(squares)) / np.maximum(np.where(sums, sums, np.sum(sums)), 1e-300)
+    # With a case more of each outcome, as a rare and dear one may just not have come up yet.
+    large = _large_amounts(np.array(counts), sums + 0 * fixed, squares + 0 * fixed)
     padded, sums, squares = np.add(counts, 1.0), sums + large, squares + large**2
     centre = float((fixed * padded + per_amount * sums).sum() / padded.sum())
     gaps = fixed - centre
@@ -51,6 +50,16 @@ def mean_cost(
     highest = math.inf if (per_amount > 0).any() else fixed.max()
     low, high = np.clip([centre - reach, centre + reach], lowest, highest).tolist()
     return Metric(mean, min(low, mean), max(high, mean))
+
+
+def _large_amounts(counts: Array, sums: Array, squares: Array) -> Array:
+    """By outcome, the amount that a typical unit of money is part of. All outcomes together show more of the
+    tail than a rare one does, so it is at least theirs, scaled up if its mean is higher."""
+    if not sums.any():
+        return sums
+    scales = np.maximum(sums / np.maximum(counts, 1) / (sums.sum() / counts.sum()), 1)
+    large: Array = np.maximum(squares / np.where(sums > 0, sums, np.inf), scales * squares.sum() / sums.sum())
+    return large
 
 
 def amounts_for_costs(task: Task, totals: Totals) -> tuple[Amounts | None, list[str]]:

@@ -1,0 +1,3 @@
+from benchmarks.amounts import main
+
+main()
