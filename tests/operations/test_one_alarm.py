@@ -1,9 +1,12 @@
 """Acknowledging and accepting one alarm, by its id."""
 
 import pytest
+from typer.testing import CliRunner
 
-from scorewatch import InvalidQuery, Monitor
+from scorewatch import Client, InvalidQuery, Monitor
+from scorewatch.cli.main import app
 from tests.support.clock import HOUR, Clock
+from tests.support.servers import Server
 
 
 @pytest.fixture
@@ -62,3 +65,24 @@ def test_an_acknowledgement_is_extended_and_undone_across_restarts(tmp_path):
             ("acknowledged", "Retraining."),
             ("firing", "Its acknowledgement was undone. Off shift."),
         ]
+
+
+def test_the_terminal_answers_one_alarm_of_a_server(tmp_path):
+    with Server(tmp_path, "[defaults.alarms]\nrecall_floor = 0.9\n") as server, Client(server.url) as client:
+
+        def run(*words):
+            return CliRunner().invoke(app, [*words, "--url", server.url], catch_exceptions=False).output
+
+        log_two_bad_versions(client)
+        client.flush()
+        first, second = client.alarms("m")
+        assert second.id in run("acknowledge", "m", "--id", second.id, "--until", "4h")
+        listed = run("alarms").splitlines()
+        assert [("acknowledged until" in line, line.split()[-1]) for line in listed] == [
+            (False, first.id),
+            (True, second.id),
+        ]
+        assert f"Paging again: recall_floor {second.id}" in run("unacknowledge", "m")
+        assert run("unacknowledge", "m") == "No alarm was changed.\n"
+        run("accept", "m", "--id", first.id)
+        assert [(own.id, own.acknowledged) for own in client.alarms("m")] == [(second.id, False)]

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from scorewatch.cli.alarms import alarms
+from scorewatch.cli.alarms import accept, acknowledge, alarms, unacknowledge
 from scorewatch.cli.backup import backup
 from scorewatch.cli.check import check_config, test_notify
 from scorewatch.cli.demo import demo
@@ -32,6 +32,9 @@ for command in (
     send,
     report,
     alarms,
+    acknowledge,
+    unacknowledge,
+    accept,
     explain,
     compare,
     export,
