@@ -18,6 +18,8 @@ from scorewatch.stats.grid import DELAY_BINS
 # any other, and again in tables of their own.
 CENSORED, AUDIT = "censored", "audit"
 NO_LEVEL = -1
+# The most families of results that a task may have.
+FAMILIES = 8
 
 
 class Cases(NamedTuple):
@@ -42,11 +44,13 @@ class CaseTables:
     kinds: int = 1
     # The three are among the task's own tables, and so need no counting.
     are_own: bool = False
-    # Those of `split` in which each pair of a decision and a result is a kind. Only a sparse one can be.
+    # Those of `split` whose kinds are the pairs of a decision and a family. Only a sparse one can be.
     by_pair: tuple[Table, ...] = ()
 
     def by_kind(self, table: Table) -> Table:
-        return _by_kind(table, self.pairs if table in self.by_pair else Table("", (self.kinds,)))
+        if table in self.by_pair:
+            return _by_kind(table, (self.pairs.shape[0], FAMILIES), self.pairs.class_axes[:1])
+        return _by_kind(table, (self.kinds,), ())
 
     @property
     def added(self) -> tuple[Table, ...]:
@@ -76,9 +80,9 @@ def case_tables(
 
 
 @cache
-def _by_kind(table: Table, kinds: Table) -> Table:
-    axes = *kinds.class_axes, *(axis + len(kinds.shape) for axis in table.class_axes)
-    return replace(table, name=f"{table.name}_by_kind", shape=(*kinds.shape, *table.shape), class_axes=axes)
+def _by_kind(table: Table, kinds: tuple[int, ...], class_axes: tuple[int, ...]) -> Table:
+    axes = *class_axes, *(axis + len(kinds) for axis in table.class_axes)
+    return replace(table, name=f"{table.name}_by_kind", shape=(*kinds, *table.shape), class_axes=axes)
 
 
 @cache

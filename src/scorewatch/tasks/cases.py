@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorewatch.counts.cases import NO_LEVEL, Cases, CaseTables, marked
+from scorewatch.counts.cases import FAMILIES, NO_LEVEL, Cases, CaseTables, marked
 from scorewatch.counts.tables import Table
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.exact_sums import DIGITS, PLACES, digits_of
@@ -50,7 +50,7 @@ class CaseRules:
 
     def kinds_in(self, tables: CaseTables, table: Table, cases: Cases) -> Array:
         if table in tables.by_pair:
-            return np.asarray(cases.decision * tables.pairs.shape[1] + cases.result)
+            return np.asarray(cases.decision * FAMILIES + self.families(cases))
         return self.kinds(cases)
 
     def decision_name(self, code: int) -> str:

@@ -1,4 +1,4 @@
-"""A multilabel model's cases: its highest flagged tag, how the label compares, and its highest score."""
+"""A multilabel model's cases: its highest flagged tag, the first that it missed, and its highest score."""
 
 from collections.abc import Callable
 
@@ -15,12 +15,12 @@ from scorewatch.tasks.multilabel.tables import (
     AUC_SUPPORT,
     CELLS,
     EMPTY,
+    FIRST_MISSES,
     MISSED,
     NO_TAG,
     OUTCOME_OF,
     OUTCOMES,
     PRODUCTS,
-    RESULTS,
     SAME,
     tag_score_table,
 )
@@ -34,15 +34,23 @@ def tables_of(grid: ScoreGrid) -> CaseTables:
     """Each tag's cells go by the very decision, as one tag's cases may be reviewed sooner or more often."""
     split, kinds = (CELLS, PRODUCTS, AUC_SUPPORT, tag_score_table(grid)), len(OUTCOMES) * (_BANDS + 1)
     levels = grid.size // BINS_A_LEVEL
-    return case_tables(1 + CLASS_AXIS, len(RESULTS), levels, split, kinds, axes=(0,), by_pair=(CELLS,))
+    return case_tables(
+        1 + CLASS_AXIS, MISSED + CLASS_AXIS, levels, split, kinds, axes=(0, 1), by_pair=(CELLS,)
+    )
 
 
 def outcomes_of(cases: Cases) -> Array:
-    return np.asarray(OUTCOME_OF[1 * (cases.decision != NO_TAG), cases.result])
+    return np.asarray(OUTCOME_OF[1 * (cases.decision != NO_TAG), np.minimum(cases.result, MISSED)])
 
 
 def cell_places(tags: Array, outcomes: Array, cells: Array | int) -> Array:
     return np.asarray((tags * len(OUTCOMES) + outcomes) * 4 + cells)
+
+
+def first_misses(cases: Cases) -> Count:
+    rows = np.flatnonzero(cases.result >= MISSED)
+    places = cell_places(cases.result[rows] - MISSED, outcomes_of(cases)[rows], FN)
+    return Count(FIRST_MISSES, places, rows=rows)
 
 
 class MultilabelCases(CaseRules):
@@ -64,6 +72,9 @@ class MultilabelCases(CaseRules):
 
     def families(self, cases: Cases) -> Array:
         return outcomes_of(cases)
+
+    def implied(self, cases: Cases) -> list[Count]:
+        return [first_misses(cases)]
 
     def known_without(self, silent: int) -> tuple[str, ...]:
         return "recall", "recall_micro"

@@ -4,12 +4,12 @@ import numpy as np
 
 from scorewatch.counts.cases import NO_LEVEL, Cases
 from scorewatch.counts.tables import CLASS_AXIS
-from scorewatch.stats.arrays import Array, divided, sum_by_key, unpack_lists
+from scorewatch.stats.arrays import Array, divided, object_array, run_starts, sum_by_key, unpack_lists
 from scorewatch.stats.confusion import FN, FP, TP
 from scorewatch.stats.grid import ScoreGrid
 from scorewatch.tasks.base import RowCounts, Rows
 from scorewatch.tasks.cases import Count
-from scorewatch.tasks.multilabel.cases import BINS_A_LEVEL, cell_places, outcomes_of
+from scorewatch.tasks.multilabel.cases import BINS_A_LEVEL, cell_places, first_misses, outcomes_of
 from scorewatch.tasks.multilabel.tables import (
     AUC_SUPPORT,
     CELLS,
@@ -33,7 +33,9 @@ def _keys(tags: Array, lengths: Array) -> Array:
     return np.asarray(np.repeat(np.arange(len(lengths)) * CLASS_AXIS, lengths) + tags)
 
 
-def count_rows(rows: Rows, labels: Array | None, grid: ScoreGrid, *, with_scores: bool) -> RowCounts:
+def count_rows(
+    rows: Rows, labels: Array | None, names: list[str], grid: ScoreGrid, *, with_scores: bool
+) -> RowCounts:
     """With no labels, they are counted as if they had no true tag."""
     length = len(rows["decision"])
     flagged = _keys(*unpack_lists(rows["flagged"], TAG))
@@ -43,7 +45,11 @@ def count_rows(rows: Rows, labels: Array | None, grid: ScoreGrid, *, with_scores
     keys, cells = sum_by_key(np.append(flagged, true), marks, presorted=True)
     owners, tags = divided(keys, CLASS_AXIS)
     sizes = np.bincount(owners * 4 + cells, minlength=4 * length).reshape(length, 4)
-    results = np.select([sizes[:, FN] > 0, sizes[:, TP] == 0, sizes[:, FP] > 0], [MISSED, EMPTY, FEWER], SAME)
+    results = np.select([sizes[:, TP] == 0, sizes[:, FP] > 0], [EMPTY, FEWER], SAME)
+    # By name, as each shard has codes of its own.
+    misses, ranks = np.flatnonzero(cells == FN), object_array(names).argsort().argsort()
+    first = misses[np.lexsort((ranks[tags[misses]], owners[misses]))][run_starts(owners[misses])]
+    results[owners[first]], rest = MISSED + tags[first], np.delete(np.arange(len(keys)), first)
 
     scored = np.flatnonzero(~np.isnan(rows["highest"]))
     top_bins, levels = grid.bins(rows["highest"][scored]), np.full(length, NO_LEVEL)
@@ -51,7 +57,8 @@ def count_rows(rows: Rows, labels: Array | None, grid: ScoreGrid, *, with_scores
     cases = Cases(rows["decision"].astype(np.int64), results, levels)
     outcomes = outcomes_of(cases)
     counts = [
-        Count(CELLS, cell_places(tags, outcomes[owners], cells), rows=owners),
+        first_misses(cases),
+        Count(CELLS, cell_places(tags, outcomes[owners], cells)[rest], rows=owners[rest]),
         Count(top_score_table(grid), (results[scored] != EMPTY) * grid.size + top_bins, rows=scored),
     ]
     if with_scores:

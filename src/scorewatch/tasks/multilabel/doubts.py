@@ -10,7 +10,7 @@ from scorewatch.stats.confusion import FP
 from scorewatch.tasks.base import Doubt, Task
 from scorewatch.tasks.classes import awaits_silent_class, silent_class_note
 from scorewatch.tasks.doubts import in_some_version
-from scorewatch.tasks.multilabel.tables import CELLS, SCORED
+from scorewatch.tasks.multilabel.tables import SCORED, tag_cells
 
 _TRUE_TAGS_TO_BE_SURE = 30
 
@@ -44,7 +44,7 @@ def while_pending(task: Task, totals: Totals) -> list[Doubt]:
 
 def _true_and_scored(totals: Totals) -> tuple[set[int], set[int], int]:
     """The codes of each, and how often a tag was true."""
-    (tags, _, cells), counts = totals.cells(CELLS)
+    tags, cells, counts = tag_cells(totals)
     true, scored = (np.unique(own).tolist() for own in (tags[cells != FP], totals.cells(SCORED).indices[0]))
     return set(true), set(scored), int(counts[cells != FP].sum())
 

@@ -3,13 +3,14 @@
 import numpy as np
 
 from scorewatch.counts.delays.cohorts import Cohorts
+from scorewatch.counts.reader import Entries
 from scorewatch.counts.tables import PLANES
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.confusion import Ratio
 from scorewatch.stats.estimates import TOTAL, Estimate, read_rate
 from scorewatch.stats.scan import TimeSeries
 from scorewatch.tasks.measures import Grouping
-from scorewatch.tasks.multilabel.tables import CELLS, OUTCOMES, PRODUCTS
+from scorewatch.tasks.multilabel.tables import CELLS, FIRST_MISSES, OUTCOMES, PRODUCTS
 
 # The outcomes of the predictions that have a true tag, and of those that have a flagged one.
 WITH_TRUE, WITH_FLAGGED = (1, 3, 4, 5), (2, 3, 4, 5)
@@ -25,7 +26,8 @@ def _weights(cohorts: Cohorts, outcomes: tuple[int, ...], needs_silence: bool) -
 
 def rate_series(of: Ratio, outcomes: tuple[int, ...], needs_silence: bool, grouping: Grouping) -> TimeSeries:
     """The groups are by tag code."""
-    entries, (weights, error) = grouping.entries(CELLS), _weights(grouping.cohorts, outcomes, needs_silence)
+    entries = Entries(*map(np.append, grouping.entries(CELLS), grouping.entries(FIRST_MISSES)))
+    weights, error = _weights(grouping.cohorts, outcomes, needs_silence)
     plane, tags, outcome, cells = np.unravel_index(entries.place, (PLANES, *CELLS.shape))
     own = weights[entries.row, plane, outcome]
     trials, hits = own * np.take(of.below, cells), own * np.take(of.above, cells)

@@ -29,7 +29,14 @@ from scorewatch.tasks import specs
 from scorewatch.tasks.base import Evaluation, Task
 from scorewatch.tasks.checks import grid_of
 from scorewatch.tasks.classes import class_order
-from scorewatch.tasks.multilabel.tables import AUC_SUPPORT, CELLS, CORRECT, PRODUCTS, SCORED, tag_score_table
+from scorewatch.tasks.multilabel.tables import (
+    AUC_SUPPORT,
+    CORRECT,
+    PRODUCTS,
+    SCORED,
+    tag_cells,
+    tag_score_table,
+)
 from scorewatch.tasks.specs import MetricSpec, evaluated
 
 _TAG_RATES = {"precision": precision, "recall": recall, "f1": f1, "specificity": specificity}
@@ -44,7 +51,7 @@ class Digest:
         products = totals.dense(PRODUCTS)
         self.count, self.correct = (own[:, 0, 0].sum().item() for own in (products, products[CORRECT]))
         self._products = products.sum(axis=0) + np.triu(products.sum(axis=0), 1).T
-        (tags, _, cells), counts = totals.cells(CELLS)
+        tags, cells, counts = tag_cells(totals)
         (self.scored,), _ = totals.cells(SCORED)
         # The range's tags: those that were scored, flagged or true, and those of the `classes` setting.
         configured = set(task.settings.classes or ())
@@ -111,6 +118,21 @@ def _macro(of: Ratio, d: Digest) -> Metric:
     return Metric(value, found.low, min((found.high or 0) + 1 - float(is_defined.mean()), 1.0))
 
 
+def _macro_auc(d: Digest) -> Metric:
+    """The tags' margins add in quadrature. Their errors are taken to go together as their misses do."""
+    found = mean_area(areas := [own for own in d.areas.values() if own.value is not None])
+    if found.value is None:
+        return found
+    value, low, high = np.array([(own.value, own.low, own.high) for own in areas], float).T
+    below, above = (
+        math.hypot(*own) * math.sqrt(d.design_effect(recall)) / len(areas)
+        for own in (value - low, high - value)
+    )
+    return Metric(
+        found.value, max(found.value - below, 0.0), min(found.value + above, 1.0), found.error_bound
+    )
+
+
 def _with_both(spec: MetricSpec, of: Ratio) -> tuple[MetricSpec, MetricSpec]:
     pooled = f"{spec.title} of all the tags' decisions, pooled"
     return (
@@ -132,9 +154,7 @@ SPECS = (
         exports_interval=True,
         formula=partial(_micro, _WRONG),
     ),
-    specs.ROC_AUC.using(
-        lambda d: mean_area(d.areas.values()), title="ROC AUC, macro", by_class=True, needs_histogram=True
-    ),
+    specs.ROC_AUC.using(_macro_auc, title="ROC AUC, macro", by_class=True, needs_histogram=True),
 )
 
 

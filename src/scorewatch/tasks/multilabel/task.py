@@ -28,7 +28,7 @@ from scorewatch.tasks.multilabel.doubts import doubts_of, while_pending
 from scorewatch.tasks.multilabel.measures import WITH_FLAGGED, WITH_TRUE, f1_series, rate_series
 from scorewatch.tasks.multilabel.panels import score_panels
 from scorewatch.tasks.multilabel.rows import MultilabelRows
-from scorewatch.tasks.multilabel.tables import CELLS, EMPTY, HELD_SCORE, TAG
+from scorewatch.tasks.multilabel.tables import EMPTY, HELD_SCORE, TAG
 from scorewatch.tasks.panels import TaskPanels
 from scorewatch.tasks.warnings import checked_by_version
 
@@ -58,7 +58,15 @@ class Multilabel(Task):
     @property
     def schema(self) -> Schema:
         top, by_tag = tables.top_score_table(self._grid), tables.tag_score_table(self._grid)
-        own = CELLS, tables.PRODUCTS, tables.SCORED, tables.AUC_SUPPORT, by_tag, top
+        own = (
+            tables.CELLS,
+            tables.FIRST_MISSES,
+            tables.PRODUCTS,
+            tables.SCORED,
+            tables.AUC_SUPPORT,
+            by_tag,
+            top,
+        )
         scores, own_cases = Scores(top, self._grid, "Highest score"), cases.tables_of(self._grid)
         return Schema(self.name, tables.OUTCOMES, own, scores, tuple(self.classes), own_cases)
 
@@ -143,7 +151,9 @@ class Multilabel(Task):
         return unpack_lists(labels, TAG)[0]
 
     def count_rows(self, rows: Rows, labels: Array | None) -> RowCounts:
-        return count_rows(rows, labels, self._grid, with_scores=labels is not None or self._is_silent)
+        return count_rows(
+            rows, labels, self.classes, self._grid, with_scores=labels is not None or self._is_silent
+        )
 
     @property
     def row_rules(self) -> MultilabelRows:
@@ -166,7 +176,7 @@ class Multilabel(Task):
 
     def class_counts(self, totals: Totals, *states: int) -> ClassCounts:
         def by_tag(without: int, *states: int) -> Array:
-            (tags, _, cells), counts = totals.cells(CELLS, *states)
+            tags, cells, counts = tables.tag_cells(totals, *states)
             return np.bincount(tags, counts * (cells != without), CLASS_AXIS)
 
         return ClassCounts(self.classes, by_tag(FN, *states), by_tag(FP))
