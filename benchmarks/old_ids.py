@@ -7,6 +7,7 @@ import os
 import tempfile
 import time
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -36,17 +37,24 @@ def labels(numbers, **more):
     )
 
 
-def requests_of(million, random):
-    """With how many events they have. Every batch has the same scores, so that making them takes no time."""
-    first, requests, events = np.arange(BATCH), [], 0
-    shared = {
-        "score": scores_of(first, random).tolist(),
+@cache
+def outputs(number):
+    """As JSON. They come round again only after some days, so that making them takes no time."""
+    random = np.random.default_rng(number)
+    columns = {
+        "score": scores_of(np.arange(BATCH), random).tolist(),
         "segments": {"country": random.choice(COUNTRIES, BATCH).tolist()},
     }
-    shared = {name: msgspec.Raw(msgspec.json.encode(own)) for name, own in shared.items()}
+    return {name: msgspec.Raw(msgspec.json.encode(own)) for name, own in columns.items()}
+
+
+def requests_of(million, random):
+    """With how many events they have."""
+    first, requests, events = np.arange(BATCH), [], 0
     for start in range(million * MILLION, (million + 1) * MILLION, BATCH):
         if start % LAG == 0:
             behind = random.permutation(np.arange(start - 2 * LAG, start - LAG))
+        shared = outputs(start % MILLION)
         requests.append(
             request(
                 "predictions",
