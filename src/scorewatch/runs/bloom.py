@@ -1,4 +1,4 @@
-"""A blocked Bloom filter: four bits of one 64-bit word for each key. At 10 bits a key, 2% of others pass.
+"""A blocked Bloom filter: four bits of one 64-bit word for each key. At 9 bits a key, 2.5% of others pass.
 
 The word follows from the key's high bits, so sorted keys read and write it in order. This is storage format.
 """
@@ -8,7 +8,7 @@ import numpy as np
 from scorewatch.stats.arrays import Array, run_starts
 
 # A run in memory has few keys, and is asked most often.
-BITS_IN_A_FILE, BITS_IN_MEMORY = 10, 20
+BITS_IN_A_FILE, BITS_IN_MEMORY = 9, 20
 # Each of 2**14 patterns has four bits, picked by a multiplicative hash of its number.
 _MIXED = np.arange(1, 2**14 + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
 _MIXED = (_MIXED ^ _MIXED >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)

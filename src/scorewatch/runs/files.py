@@ -7,13 +7,13 @@ column's lowest, in as few bytes as the column's range needs. The directory has 
 and checksum, so finding a key reads one block.
 """
 
-import mmap
+import os
 import struct
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,11 +25,12 @@ from xxhash import xxh3_64_intdigest
 from scorewatch.errors import StorageError
 from scorewatch.runs import bloom
 from scorewatch.runs.columns import Rows, column, joined, select
+from scorewatch.runs.reading import read_spans
 from scorewatch.stats.arrays import Array, object_array, spread
 
 _BLOCK_BYTES, _MOST_ROWS_A_BLOCK = 2048, 64
-# Pages that were read count as the process's memory until the file is unmapped.
-_BLOCKS_A_MAPPING = 256
+# So many stay in the processor's cache.
+_BLOCKS_AT_ONCE = 256
 _DIRECTORY = np.dtype([("key", "<u8"), ("end", "<i8"), ("checksum", "<u4")])
 _TRAILER = struct.Struct("<IQ")
 
@@ -144,7 +145,7 @@ def _lengths(strings: Array) -> Array:
     return np.fromiter(map(len, strings), np.int64, len(strings))
 
 
-def _checksums(blocks: list[bytes]) -> Array:
+def _checksums(blocks: Sequence[bytes | memoryview]) -> Array:
     return np.fromiter(map(xxh3_64_intdigest, blocks), np.uint64, len(blocks)).astype(np.uint32)
 
 
@@ -162,16 +163,20 @@ class RunReader:
     @cached_property
     def size(self) -> int:
         try:
-            with self._opened() as data:
-                return len(data)
+            return self._length()
         except StorageError:
             return 0
 
+    def _length(self) -> int:
+        with self._opened() as data:
+            return len(data) if isinstance(data, bytes) else os.fstat(data.fileno()).st_size
+
     @cached_property
     def footer(self) -> Footer:
-        with self._opened() as data:
-            length, checksum = _TRAILER.unpack(data[-_TRAILER.size :].rjust(_TRAILER.size))
-            footer = self._verified(data[-_TRAILER.size - length : -_TRAILER.size], checksum)
+        if (end := self._length() - _TRAILER.size) < 0:
+            raise self._damaged("it is missing or empty")
+        length, checksum = _TRAILER.unpack(self._read(end, end + _TRAILER.size))
+        footer = self._section(max(end - length, 0), end, checksum)
         return msgspec.msgpack.decode(footer, type=Footer)
 
     @property
@@ -179,20 +184,25 @@ class RunReader:
         return sum(own.nbytes for own in self.__dict__.get("_directory", ()))
 
     def contents(self) -> bytes:
-        with self._opened() as data:
-            return data[:]
+        return self._read(0, self._length())
 
-    def _opened(self) -> AbstractContextManager[mmap.mmap | bytes]:
-        if isinstance(source := self._source, bytes):
-            return nullcontext(source)
-        # A read would give up the GIL for each block, and then wait its turn behind any busy thread.
+    @contextmanager
+    def _opened(self) -> Iterator[IO[bytes] | bytes]:
         try:
-            with source.open("rb") if isinstance(source, Path) else nullcontext(source) as file:
-                return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        except (FileNotFoundError, ValueError):
+            with (
+                self._source.open("rb", 0)
+                if isinstance(self._source, Path)
+                else nullcontext(self._source) as own
+            ):
+                yield own
+        except FileNotFoundError:
             raise self._damaged("it is missing or empty") from None
         except OSError as error:
             raise StorageError(f"cannot read {self._name} ({error.strerror}): try again") from None
+
+    def _read(self, starts: Array | int, ends: Array | int) -> bytes:
+        with self._opened() as data:
+            return read_spans(data, np.atleast_1d(starts), np.atleast_1d(ends))
 
     @property
     def _name(self) -> str:
@@ -201,14 +211,10 @@ class RunReader:
     def _damaged(self, why: str) -> StorageError:
         return StorageError(f"{self._name} is damaged ({why}). Restore a backup, or delete this model.")
 
-    def _verified(self, data: bytes, checksum: int) -> bytes:
-        if xxh3_64_intdigest(data) != checksum:
+    def _section(self, start: int, end: int, checksum: int) -> bytes:
+        if xxh3_64_intdigest(data := self._read(start, end)) != checksum:
             raise self._damaged("a checksum is wrong")
         return data
-
-    def _section(self, start: int, end: int, checksum: int) -> bytes:
-        with self._opened() as data:
-            return self._verified(data[start:end], checksum)
 
     def read_filter(self) -> Array:
         own = self.footer
@@ -233,22 +239,21 @@ class RunReader:
         firsts = np.maximum(self.first_keys.searchsorted(lowest) - 1, 0)
         owners, steps = spread(np.maximum(self.first_keys.searchsorted(highest, "right") - firsts, 0))
         numbers = np.unique(firsts[owners] + steps)
-        pieces = (numbers[at : at + _BLOCKS_A_MAPPING] for at in range(0, len(numbers), _BLOCKS_A_MAPPING))
+        pieces = (numbers[at : at + _BLOCKS_AT_ONCE] for at in range(0, len(numbers), _BLOCKS_AT_ONCE))
         return joined([self._rows_of(own, lowest, highest) for own in pieces])
 
     def _rows_of(self, numbers: Array, lowest: Array, highest: Array) -> Rows:
         (_, edges, checksums), footer = self._directory, self.footer
-        with self._opened() as data:
-            blocks = [
-                data[start:end]
-                for start, end in zip(edges[numbers].tolist(), edges[numbers + 1].tolist(), strict=True)
-            ]
+        view = memoryview(data := self._read(edges[numbers], edges[numbers + 1]))
+        firsts_in_data = np.append(0, np.cumsum(edges[numbers + 1] - edges[numbers]))
+        blocks = [view[start:end] for start, end in pairwise(firsts_in_data.tolist())]
         if (_checksums(blocks) != checksums[numbers]).any():
             raise self._damaged("a checksum is wrong")
         *starts, width = accumulate((own.width for own in footer.layout.values()), initial=0)
         fixed = footer.rows_a_block * width
         # Every column is read 8 bytes at a time, so the last row needs some after it.
-        table = b"".join([*(block[:fixed] for block in blocks), bytes(8)])
+        tables = [view] if len(view) == fixed * len(blocks) else [block[:fixed] for block in blocks]
+        table = b"".join([*tables, bytes(8)])
         count = len(blocks) * footer.rows_a_block - max(
             (int(numbers[-1]) + 1) * footer.rows_a_block - footer.count, 0
         )
@@ -269,7 +274,7 @@ class RunReader:
         near = slice(highest.searchsorted(keys[0]), lowest.searchsorted(keys[-1], "right"))
         firsts = keys.searchsorted(lowest[near])
         owners, steps = spread(keys.searchsorted(highest[near], "right") - firsts)
-        chosen, rows, used = firsts[owners] + steps, {}, np.full(len(blocks), fixed)
+        chosen, rows, used = firsts[owners] + steps, {}, firsts_in_data[:-1] + fixed
         for name, own in footer.layout.items():
             if own.dtype != "|O":
                 rows[name] = read(name, chosen).astype(own.dtype, copy=False)
@@ -278,11 +283,6 @@ class RunReader:
             lengths.ravel()[:count] = read(name, slice(None))
             ends = lengths.cumsum(axis=1) + used[:, None]
             used = ends[:, -1]
-            places = (chosen // footer.rows_a_block, (ends - lengths).ravel()[chosen], ends.ravel()[chosen])
-            rows[name] = object_array(
-                [
-                    blocks[block][start:end]
-                    for block, start, end in zip(*map(np.ndarray.tolist, places), strict=True)
-                ]
-            )
+            spans = (ends - lengths).ravel()[chosen].tolist(), ends.ravel()[chosen].tolist()
+            rows[name] = object_array([data[start:end] for start, end in zip(*spans, strict=True)])
         return rows

@@ -30,7 +30,7 @@ LARGEST_IN_MEMORY = 128 * 2**20
 # Once memory is full, this share of it is kept, so that not every batch has to free some.
 _KEPT_SHARE = 0.8
 # A file's filter spares far more reading than rows of its size would, so filters may crowd them out this far.
-_INDEX_SHARE = 0.7
+_INDEX_SHARE = 0.8
 
 
 class RunSpace:

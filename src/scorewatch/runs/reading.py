@@ -1,0 +1,47 @@
+"""Reads many small spans of a file without giving up the GIL.
+
+`os.pread` would give it up for each, and then wait its turn behind any busy thread.
+"""
+
+import ctypes
+import mmap
+import os
+import sys
+from typing import IO
+
+import numpy as np
+
+from scorewatch.stats.arrays import Array
+
+if sys.platform == "linux":
+    _LIBC = ctypes.PyDLL(None, use_errno=True)
+    _LIBC.pread.argtypes = ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_long
+    _LIBC.posix_fadvise.argtypes = ctypes.c_int, ctypes.c_long, ctypes.c_long, ctypes.c_int
+
+    def _read(file: IO[bytes], starts: list[int], sizes: list[int]) -> bytes:
+        """A mapping is three times as slow here."""
+        descriptor, pread, advise = file.fileno(), _LIBC.pread, _LIBC.posix_fadvise
+        # The disk then reads those that are not cached all at once, and nothing around them.
+        for start, size in zip(starts, sizes, strict=True):
+            advise(descriptor, start, size, os.POSIX_FADV_WILLNEED)
+        address = ctypes.addressof(data := ctypes.create_string_buffer(sum(sizes)))
+        for start, size in zip(starts, sizes, strict=True):
+            if pread(descriptor, address, size, start) < 0:
+                raise OSError(code := ctypes.get_errno(), os.strerror(code))
+            address += size
+        return data.raw
+
+else:
+
+    def _read(file: IO[bytes], starts: list[int], sizes: list[int]) -> bytes:
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            return b"".join([data[start : start + size] for start, size in zip(starts, sizes, strict=True)])
+
+
+def read_spans(source: IO[bytes] | bytes, starts: Array, ends: Array) -> bytes:
+    """End to end. Any thread may call it. Past the file's end it gives zeros or nothing. Raises OSError."""
+    is_first = np.append(True, starts[1:] != ends[:-1])
+    starts, sizes = starts[is_first], ends[np.append(is_first[1:], True)] - starts[is_first]
+    if isinstance(source, bytes):
+        return b"".join([source[start : start + size] for start, size in zip(starts, sizes, strict=True)])
+    return _read(source, starts.tolist(), sizes.tolist())
