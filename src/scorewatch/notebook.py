@@ -100,7 +100,7 @@ def report_html(report: Plain) -> str:
         ),
         '<div style="display:flex;flex-wrap:wrap;gap:24px;align-items:flex-start">',
         _metrics_table(report),
-        _matrix(report["confusion"]),
+        (_tags_table if report["task"] == "multilabel" else _matrix)(report["confusion"]),
         _ratios_table(report),
         "</div>",
         *(f'<div style="opacity:.75;font-size:90%">{escape(note)}</div>' for note in report["notes"]),
@@ -145,6 +145,14 @@ def _reading(metric: Plain | None) -> str:
 
 def _digits(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def _tags_table(confusion: Plain) -> str:
+    rows = [
+        [_cell(escape(tag), "th"), *(_cell(f"{count:,}") for count in own.values())]
+        for tag, own in confusion.items()
+    ]
+    return _table(["", "tn", "fp", "fn", "tp"], rows) if 0 < len(rows) <= _MOST_MATRIX_CLASSES else ""
 
 
 def _matrix(confusion: Plain) -> str:

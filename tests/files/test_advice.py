@@ -174,7 +174,7 @@ def test_a_configuration_is_blamed_for_its_own_mistakes(evaluate, write):
     )
     assert "--positive" not in wrong.err
     configured('[models.m]\ntask = "classification"').failed(
-        "'classification'", "binary, multiclass, ranking"
+        "'classification'", "binary, multiclass, multilabel, ranking"
     )
     two = '[models.m]\npositive = "sick"\ntask = "binary"\n[models.n]'
     configured(two).failed("name one with --model")

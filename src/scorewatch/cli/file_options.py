@@ -27,6 +27,7 @@ LabelFile = Annotated[
 
 _ScoreType = StrEnum("_ScoreType", "probability raw")
 _DateOrder = StrEnum("_DateOrder", "dmy mdy ymd")
+_BlankTags = StrEnum("_BlankTags", "none unknown")
 _Decimal = StrEnum("_Decimal", "point comma")
 
 
@@ -63,6 +64,9 @@ def _options(
     label_value: Annotated[
         str | None,
         _flag("--label-value", "The label of every row, in a table that lists only one class.", "CLASS"),
+    ] = None,
+    blank_tags: Annotated[
+        _BlankTags | None, _flag("--blank-tags", "What an empty cell of tags means.", None)
     ] = None,
     item: Annotated[str | None, _flag("--item", "The item, in a ranking with one row an item.")] = None,
     rank: Annotated[str | None, _flag("--rank", "The item's rank, lowest first.")] = None,

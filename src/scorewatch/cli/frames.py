@@ -30,7 +30,7 @@ _REPEATED = {
 _SINGLE = (
     "score score_prefix classes predicted value label label_value timestamp label_timestamp "
     "model_version item rank positive threshold score_type k date_order decimal encoding "
-    "censored amount audit"
+    "censored amount audit tags blank_tags"
 )
 
 

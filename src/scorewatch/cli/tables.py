@@ -125,6 +125,11 @@ def _print_other_bases(report: Report, console: Console) -> None:
 
 def _print_confusion(report: Report, console: Console) -> None:
     cells = report.confusion
+    if report.task == "multilabel":
+        commonest = sorted(cells, key=lambda tag: -cells[tag]["tp"] - cells[tag]["fn"])[:_MOST_ROWS]
+        counts = [[tag, *(f"{own:,}" for own in cells[tag].values())] for tag in cells if tag in commonest]
+        print_table(console, ["tag", "tn", "fp", "fn", "tp"], counts)
+        return
     if isinstance(cells.get("tp"), int):
         cells = {
             "positive": {"positive": cells["tp"], "negative": cells["fn"]},

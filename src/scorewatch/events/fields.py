@@ -92,7 +92,10 @@ class Prediction(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=Fals
         Annotated[float, Meta(ge=0, le=MAX_AMOUNT)] | None,
         Field("amount", "--amount", "What is at stake, such as money, for the metrics by amount."),
     ] = None
-    tags: Annotated[dict[str, float] | None, Field("scores", is_output=True)] = None
+    tags: Annotated[
+        dict[str, float] | None,
+        Field("scores", "--tags", "The tags' scores, or a pattern such as 'p_*'.", is_output=True),
+    ] = None
 
 
 class Label(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):

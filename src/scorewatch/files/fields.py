@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,9 @@ from scorewatch.files.staged import StagedFile
 
 # Gives a block's values of one field, with None for an empty cell, and refuses the rows that it cannot read.
 FieldReading = Callable[[Block], NDArray[Any]]
+_SETS_KEPT = 10_000
+# Not -1, which often stands for a tag that was not judged.
+_MARKS = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(("0", "0.0", "false", "no"), False)
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,67 @@ def of_rankings(main: StagedFile, labels: StagedFile, options: FileOptions) -> F
     return Fields(
         ClassCoding("ranking"), outputs, reading(label, served + judged) if label else None, has_lists=True
     )
+
+
+def of_tags(main: StagedFile, labels: StagedFile, options: FileOptions) -> Fields:
+    roles, outputs = main.roles, dict[str, FieldReading]()
+    lists = [column for column in (roles.scores, roles.classes) if column]
+    scored = list(roles.class_scores) or _classes_in_cells(main, lists)
+    for column in list(roles.class_scores.values())[:5]:
+        check_probabilities(main, column, options)
+    if roles.class_scores:
+        outputs["tags"] = partial(_read_matrix, main)
+    elif lists:
+        outputs["tags"] = partial(_read_cells, lists, _tag_scores)
+    elif roles.tags:
+        flagged = _tag_sets(main, roles.tags, [], options, is_label=False)
+        outputs["tags"] = lambda block: objects(
+            [None if own is None else dict.fromkeys(own, 1.0) for own in flagged(block)]
+        )
+    label = (
+        _tag_sets(labels, labels.roles.label, scored, options, is_label=True) if labels.roles.label else None
+    )
+    return Fields(ClassCoding("tags"), outputs, label, tuple(roles.class_scores), len(scored), has_lists=True)
+
+
+def _tag_scores(*texts: str) -> dict[str, Any]:
+    # A column of mappings saved as Parquet gives every row all the keys, with nulls.
+    return {tag: score for tag, score in _class_scores(*texts).items() if score is not None}
+
+
+def _tag_sets(
+    file: StagedFile, column: Column, scored: list[str], options: FileOptions, *, is_label: bool
+) -> FieldReading:
+    """A cell is a list of tags, or a mapping of tag to 1 or 0; or with --classes, a 1 or 0 for each."""
+    sample = file.table.sample(column)
+    # A tag often has a space in it, so only other marks part two.
+    within = cells.marks_within([*scored, *cells.listed_items(sample), " "])
+    is_bare = not any(map(cells.is_nested, sample))
+    blanks = f"{column.text} IS NULL OR lower({column.text}) = 'none'"
+    if is_bare and not options.blank_tags and (count := file.table.count(blanks)):
+        lacking = "label yet" if is_label else "prediction"
+        raise FileError(
+            f"{file.name}: column {column} names no tag in {count:,} rows: pass --blank-tags 'none' if those "
+            f"have no tag, or --blank-tags 'unknown' if they have no {lacking}"
+        )
+
+    @lru_cache(_SETS_KEPT)
+    def parse(text: str) -> list[Any]:
+        found = cells.items(text, within)
+        if (
+            options.classes
+            and isinstance(found, list)
+            and len(found) == len(scored)
+            and {*map(str, found)} <= _MARKS.keys()
+        ):
+            found = dict(zip(scored, found, strict=True))
+        if not isinstance(found, dict):
+            return list(found)
+        if odd := [tag for tag, own in found.items() if str(own).casefold() not in _MARKS]:
+            raise ValueError(f"give 1 or 0 for the tag {shown(odd[0])}")
+        return [tag for tag, own in found.items() if _MARKS[str(own).casefold()]]
+
+    return partial(_read_cells, [column], parse, blank=[] if options.blank_tags == "none" else None)
 
 
 def of_classes(main: StagedFile, labels: StagedFile, options: FileOptions) -> Fields:
@@ -138,12 +202,14 @@ def _read_matrix(file: StagedFile, block: Block) -> NDArray[Any]:
     return with_gaps(matrix, np.asarray(gaps.all(axis=1)))
 
 
-def _read_cells(columns: list[Column], parse: Callable[..., Any], block: Block) -> NDArray[Any]:
+def _read_cells(
+    columns: list[Column], parse: Callable[..., Any], block: Block, blank: Any = None
+) -> NDArray[Any]:
     """`parse` gets a row's cell of each column, if that of the first is not empty."""
     values = []
     for index, texts in enumerate(zip(*(block.texts(each.text) for each in columns), strict=True)):
         try:
-            values.append(None if is_no_value(texts[0]) else parse(*texts))
+            values.append(blank if is_no_value(texts[0]) else parse(*texts))
         except ValueError as error:
             values.append(None)
             block.refuse(index, columns[0], texts[0], str(error))

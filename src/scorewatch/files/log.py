@@ -16,7 +16,7 @@ from scorewatch.files.columns.classes import ClassCoding
 from scorewatch.files.columns.joins import id_like
 from scorewatch.files.columns.outputs import LabelValues
 from scorewatch.files.columns.roles import ColumnRoles, choose
-from scorewatch.files.fields import of_classes, of_rankings, of_values
+from scorewatch.files.fields import of_classes, of_rankings, of_tags, of_values
 from scorewatch.files.findings import FileError, Findings, Progress, counted
 from scorewatch.files.long_form import LongFormReader
 from scorewatch.files.made_up_ids import MadeUpIds
@@ -134,7 +134,7 @@ def _read(
     ]
     if not is_alone and not roles.key:
         _pair_by_position(table, tables[1], findings)
-    fields = {"ranking": of_rankings, "value": of_values}.get(output or "", of_classes)(
+    fields = {"ranking": of_rankings, "tags": of_tags, "value": of_values}.get(output or "", of_classes)(
         files[0], files[-1], options
     )
     # Labels that are paired by position take their predictions' ids.
@@ -170,7 +170,7 @@ def _check_outputs(table: Table, roles: ColumnRoles, *, may_lack: bool) -> None:
     if not roles.outputs and not (may_lack and (roles.label or roles.item)):
         raise FileError(
             f"{table.name} has no column of scores or predictions by a usual name: give --score, "
-            f"--score-prefix, --predicted or --value one of {table.listing()}"
+            f"--score-prefix, --tags, --predicted or --value one of {table.listing()}"
         )
     if not roles.outputs and not roles.key:
         raise FileError(
@@ -181,6 +181,8 @@ def _check_outputs(table: Table, roles: ColumnRoles, *, may_lack: bool) -> None:
 
 def _output(table: Table, roles: ColumnRoles, options: FileOptions) -> str | None:
     """The field that the model answers in, where the roles show it. Classes take more telling."""
+    if roles.is_multilabel:
+        return "tags"
     if roles.outputs or roles.item:
         return "ranking" if roles.item or roles.ranking else "value" if roles.value else None
     # Labels that are sent on their own, perhaps before the server knows the model.

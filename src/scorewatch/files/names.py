@@ -45,8 +45,10 @@ PREDICTED = _tiers(
 RANKING = _tiers(
     "ranking ranked ranked_items recommendations recommended recommended_items retrieved 推荐列表"
 )
+TAGS = _tiers("tag_scores tags", "predicted_tags")
 LABEL = _tiers(
     "label labels actual actuals y_true truth ground_truth true_label true_class actual_label actual_class "
+    "true_tags "
     "target obs observed gold gold_label 标签 真实标签 真实值 真实类别 真实 实际 实际值 实际标签 实际类别 "
     "实际结果 標籤 真實標籤 真實值 實際 實際值",
     "y y_test true outcome class 类别 類別",

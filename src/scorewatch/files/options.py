@@ -20,6 +20,10 @@ class FileOptions:
     classes: str | None = None
     value: str | None = None
     predicted: str | None = None
+    # A column, or a pattern for one column a tag, as `label` may then be too.
+    tags: str | None = None
+    # What an empty cell means in a column of bare tags.
+    blank_tags: Literal["none", "unknown"] | None = None
     label: str | None = None
     # The label of every row in a table that only lists ids.
     label_value: str | None = None
@@ -77,6 +81,7 @@ class FileOptions:
         return [
             *outputs,
             self.amount,
+            self.tags,
             self.timestamp,
             self.version,
             *(name for name in self.features if "*" not in name),

@@ -223,6 +223,8 @@ class _Uploader:
 
     def _decided(self, columns: Columns) -> Columns:
         """The server has its own threshold, so --threshold travels as each row's predicted class."""
+        if self._threshold is not None and "tags" in columns:
+            raise FileError("--threshold cannot travel with tags: set threshold for the model on the server")
         if self._threshold is None or "score" not in columns:
             return columns
         positive = self._known.positive or "1"

@@ -55,7 +55,7 @@ def take_ranking(picker: ColumnPicker, options: FileOptions) -> Column | None:
     elif found := picker.candidates(names.RANKING):
         return picker.only(found, "--predicted")
     found = found or picker.candidates(names.PREDICTED)
-    is_ranked = any(_nesting(picker.table, column) == "items" for column in found)
+    is_ranked = any(nesting(picker.table, column) == "items" for column in found)
     return picker.only(found, "--predicted") if is_ranked or options.output == "ranking" else None
 
 
@@ -68,7 +68,7 @@ def take_outputs(picker: ColumnPicker, labels: LabelValues, options: FileOptions
         return {"value": value and _unwrapped(table, value)}
     score = picker.named(options.score, "--score") if options.score else None
     predicted = picker.take(options.predicted, "--predicted", names.PREDICTED)
-    if predicted and _nesting(table, predicted):
+    if predicted and nesting(table, predicted):
         score, predicted = score or predicted, None
     elif predicted and not options.predicted and not _holds_classes(table, predicted, labels):
         is_classifier = score or options.output or options.positive or options.threshold is not None
@@ -79,7 +79,7 @@ def take_outputs(picker: ColumnPicker, labels: LabelValues, options: FileOptions
     found = {"predicted": predicted}
     if options.score is None and not score:
         usual = picker.candidates(names.SCORE + names.PREDICTED[:2])
-        has_lists = len(usual) == 1 and _nesting(table, usual[0]) and not options.score_prefix
+        has_lists = len(usual) == 1 and nesting(table, usual[0]) and not options.score_prefix
         if not has_lists and (columns := _class_columns(picker, labels, predicted, options, bool(usual))):
             classes = list(map(cells.name, options.classes.split(","))) if options.classes else list(columns)
             if len(set(classes)) != len(columns):
@@ -91,8 +91,8 @@ def take_outputs(picker: ColumnPicker, labels: LabelValues, options: FileOptions
         score = picker.only(usual or _likely_scores(picker, predicted), "--score")
     if not score:
         return found if predicted or options.output else {"value": _take_value(picker, labels, options)}
-    if _nesting(table, score := _unwrapped(table, score)):
-        return found | {"scores": score, "classes": _take_classes(picker, score, labels, options.classes)}
+    if nesting(table, score := _unwrapped(table, score)):
+        return found | {"scores": score, "classes": take_classes(picker, score, labels, options.classes)}
     if options.classes:
         raise FileError(
             f"--classes names the classes of a list of scores, and column {score} has no lists: leave it out"
@@ -194,7 +194,7 @@ def _class_columns(
     return by_class(named)
 
 
-def _first_nested(table: Table, column: Column) -> Any:
+def first_nested(table: Table, column: Column) -> Any:
     """The first list or mapping in a column that is not empty, or None."""
     for text in filter(cells.is_nested, table.sample(column)):
         with suppress(ValueError):
@@ -203,9 +203,9 @@ def _first_nested(table: Table, column: Column) -> Any:
     return None
 
 
-def _nesting(table: Table, column: Column) -> str | None:
+def nesting(table: Table, column: Column) -> str | None:
     """Whether the cells hold several "scores", several "items", or one value."""
-    if not (value := _first_nested(table, column)):
+    if not (value := first_nested(table, column)):
         return None
     has_fractions = numbers_in(table, [str(each) for each in value if "." in str(each)])
     return "scores" if isinstance(value, dict) or has_fractions else "items"
@@ -217,11 +217,11 @@ def _unwrapped(table: Table, column: Column) -> Column:
     return table.derived(column.name, rf"regexp_replace({column.text}, {literal(_WRAPPED_NUMBER)}, '\1')")
 
 
-def _take_classes(
-    picker: ColumnPicker, scores: Column, labels: LabelValues, given: str | None
+def take_classes(
+    picker: ColumnPicker, scores: Column, labels: LabelValues, given: str | None, *, add_up: bool = True
 ) -> Column | None:
     """The column that names the class of each score in a list."""
-    table, first = picker.table, _first_nested(picker.table, scores)
+    table, first = picker.table, first_nested(picker.table, scores)
     if given and "," in given and not table.find(given):
         return table.derived(given, literal(json.dumps(given.split(","))))
     is_mapping = isinstance(first, dict) and "values" not in first
@@ -233,15 +233,15 @@ def _take_classes(
         return picker.take(given, "--classes", ())
     if usual := [each for each in picker.free if names.key(each.name.split(".")[-1]) in names.CLASSES]:
         return picker.only(usual, "--classes")
-    for column in (each for each in picker.free if _nesting(table, each) == "items"):
-        classes = {cells.name(str(item)) for item in _first_nested(table, column)}
+    for column in (each for each in picker.free if nesting(table, each) == "items"):
+        classes = {cells.name(str(item)) for item in first_nested(table, column)}
         if len(classes) == len(first) and (not labels.names or classes & labels.names):
             raise FileError(
                 f"{table.name}: column {column} may name the classes of the scores in {scores}: pass "
                 f"--classes {column} if it does, or --classes '' if they are 0, 1, 2 and so on"
             )
     numbers = numbers_in(table, list(map(str, first)))
-    if all(0 <= each <= 1 for each in numbers) and abs(sum(numbers) - 1) > 0.05:
+    if add_up and all(0 <= each <= 1 for each in numbers) and abs(sum(numbers) - 1) > 0.05:
         table.findings.note(
             f"{table.name}: column {scores} starts with {shown(first)}, which does not add up to 1, and was "
             "read as one score a class. If a row holds several predictions, give each a row of its own."

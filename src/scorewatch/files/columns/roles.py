@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from scorewatch.events import binary_spelling, shown
 from scorewatch.events.protocol import MAX_FEATURES
 from scorewatch.files import names
-from scorewatch.files.columns import cells, joins, outputs
+from scorewatch.files.columns import cells, joins, outputs, tags
 from scorewatch.files.columns.numbers import holds_numbers
 from scorewatch.files.columns.picker import ColumnPicker
 from scorewatch.files.findings import FileError
@@ -16,7 +16,7 @@ from scorewatch.files.readers import Column, Table
 from scorewatch.files.readers.database import literal
 
 _GRADES = {*"012345", "True", "False"}
-_OUTPUTS = ("score", "scores", "value", "ranking", "rank", "predicted")
+_OUTPUTS = ("score", "scores", "tags", "value", "ranking", "rank", "predicted")
 _ROLES = (
     "item",
     *_OUTPUTS,
@@ -45,6 +45,9 @@ class ColumnRoles:
     scores: Column | None = None
     classes: Column | None = None
     class_scores: dict[str, Column] = field(default_factory=dict)
+    # The scores above are of tags; or else this column has the names of the flagged ones.
+    is_multilabel: bool = False
+    tags: Column | None = None
     predicted: Column | None = None
     value: Column | None = None
     label: Column | None = None
@@ -90,7 +93,10 @@ def choose(tables: list[Table], options: FileOptions) -> list[ColumnRoles]:
     # A part of a key may be the time or a segment as well.
     reserved = [*options.id[: len(options.id) == 1], *options.prediction_columns]
     picker = ColumnPicker(table, reserved + ([] if has_label_file else options.label_columns))
-    roles = _long_form(picker, options) or ColumnRoles(ranking=outputs.take_ranking(picker, options))
+    if tags.says_tags(picker, options):
+        roles = ColumnRoles(is_multilabel=True)
+    else:
+        roles = _long_form(picker, options) or ColumnRoles(ranking=outputs.take_ranking(picker, options))
     ranked = bool(roles.item or roles.ranking) or options.output == "ranking"
     id_names = names.ID + (names.QUERY + names.USER if ranked else ())
     given_id = options.id if has_label_file else options.id or options.label_id
@@ -113,8 +119,13 @@ def choose(tables: list[Table], options: FileOptions) -> list[ColumnRoles]:
     # Never by its name alone, as a column "amount" is as often a feature, a label or signed.
     roles.amount = picker.named(options.amount, "--amount") if options.amount else None
     if not roles.item and not roles.ranking:
-        found = outputs.take_outputs(picker, outputs.LabelValues(tables[-1], labels.label), options)
-        vars(roles).update(found)
+        values, found = outputs.LabelValues(tables[-1], labels.label), {}
+        may_be = options.tags is None and not options.output and tags.holds_sets(tables[-1], labels.label)
+        if roles.is_multilabel or may_be:
+            picker.free = [own for own in picker.free if own not in map(table.find, options.segments)]
+            found = tags.take_tags(picker, values, options)
+        roles.is_multilabel |= bool(found)
+        vars(roles).update(found if roles.is_multilabel else outputs.take_outputs(picker, values, options))
     if options.label_value and roles.outputs and not has_label_file:
         raise FileError(
             f"--label-value is for a table that lists the ids of one class, and {table.name} has the "
@@ -128,7 +139,7 @@ def choose(tables: list[Table], options: FileOptions) -> list[ColumnRoles]:
         roles.segments = {own: each for own, each in roles.segments.items() if each != column}
         roles.segments[name.strip().removeprefix("segments.")] = column
     roles.features = _features(picker, roles, options.features)
-    if roles.item or roles.ranking or not roles.outputs:
+    if roles.item or roles.ranking or not (roles.outputs or roles.is_multilabel):
         _check_relevance(tables[-1], labels, options)
     return [roles, labels][: len(tables)]
 
@@ -193,6 +204,11 @@ def _take_label(
 ) -> None:
     tiers = names.RANKING_LABEL if ranked else names.LABEL + names.RELEVANCE[:1]
     roles.audit = _take_flag(picker, options.audit, "audit")
+    if options.label and tags.is_pattern(options.label) and not picker.table.find(options.label):
+        roles.label_timestamp = picker.time(options.label_timestamp, "--label-timestamp", time_names)
+        picker.key((), "--id", names.ID)
+        roles.label = tags.take_indicators(picker, options.label)
+        return
     roles.label = picker.take(options.label, "--label", () if options.label_value else tiers)
     if options.label_value:
         roles.label = _listed_label(picker, options.label_value, options)
