@@ -60,7 +60,7 @@ def measure(command):
             sizes.append((resident_bytes(server) - empty) / (million + 1) / MILLION)
         time.sleep(3)
         at_rest = (resident_bytes(server) - empty) / total
-        disk = sum(path.stat().st_size for path in server.data_dir.iterdir())
+        disk = sum(path.stat().st_size for path in server.data_dir.rglob("*") if path.is_file())
         server.kill()
         after_kill = seconds_to_first_join(server, total)
         server.stop()
