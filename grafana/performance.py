@@ -302,6 +302,26 @@ def multiclass() -> Dashboard:
     )
 
 
+def multilabel() -> Dashboard:
+    return _dashboard(
+        "multilabel",
+        scope_variables(tasks="multilabel", bases=_FROM_LABELS),
+        _headline(["f1_micro", "recall", "precision", "hamming_loss", "roc_auc"]),
+        {
+            "Decisions": [
+                _band("f1_micro", 12),
+                _metrics("Pooled over the tags", ["recall_micro", "precision_micro"], 12),
+                _metrics("Macro averages over the tags", ["recall", "precision", "f1"], 12),
+                _metrics("All tags right", ["accuracy"], 12),
+            ],
+            "Late labels": [_each_basis("f1_micro"), _states()],
+            "Tags": _classes(),
+            "Versions": [_each_version("f1_micro"), _each_version("recall")],
+            "Segments": _segments("f1_micro", ["recall_micro"], labelled="correct|incorrect"),
+        },
+    )
+
+
 def ranking() -> Dashboard:
     cutoffs = select(OVERALL["ndcg"].value, model_version=EVERY, window=EVERY, basis=EVERY)
     k = variable("k")
@@ -373,5 +393,5 @@ def general(task: str) -> Dashboard:
 
 def build(task: str) -> Dashboard:
     """A task gets the general dashboard, unless one is laid out for it here."""
-    laid_out = {own.__name__: own for own in (binary, multiclass, ranking, regression)}
+    laid_out = {own.__name__: own for own in (binary, multiclass, multilabel, ranking, regression)}
     return laid_out[task]() if task in laid_out else general(task)

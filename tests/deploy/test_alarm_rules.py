@@ -27,6 +27,7 @@ ALARMS = {
     ),
     "precision_drop": Alarm("ScorewatchPrecisionDrop", "critical", "precision fell to 0.612 from 0.8"),
     "accuracy_drop": Alarm("ScorewatchAccuracyDrop", "critical", "accuracy fell to 0.612 from 0.8"),
+    "f1_drop": Alarm("ScorewatchF1Drop", "critical", "F1 fell to 0.612 from 0.8"),
     "ndcg_drop": Alarm("ScorewatchNdcgDrop", "critical", "NDCG fell to 0.612 from 0.8"),
     "error_rise": Alarm("ScorewatchErrorRise", "critical", "MAE rose to 24810 from 12.5", 24810, 12.5),
     "auc_drop": Alarm("ScorewatchAucDrop", "warning", "ROC AUC fell to 0.612 from 0.8"),

@@ -137,6 +137,7 @@ def test_bad_predictions_are_refused_with_the_way_out():
 
     assert "score_type" in reason({}, tags={"a": 3.0})
     assert "tags is ['a']" in reason({}, tags=["a"])
+    assert "leave out `predicted`" in reason({}, tags={"a": 0.1}, predicted="a")
     assert "`threshold`" in reason({"score_type": "raw"}, tags={"a": 3.0})
     assert 'task = "multilabel"' in reason({"classes": TAGS}, tags={"hate": 0.5})
     assert "'b' is not in" in reason({"classes": TAGS, "task": "multilabel"}, tags={"b": 0.5})

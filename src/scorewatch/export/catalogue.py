@@ -92,7 +92,7 @@ BY_AMOUNT = metric_groups(_SPECS, by_amount=True)
 for _group in (*metric_groups(_SPECS), *BY_AMOUNT):
     CATALOGUE |= {series.name: series for own in _group.values() for series in own if series}
 
-_OUTCOMES = "tp, fp, fn and tn; for multiclass, correct and incorrect"
+_OUTCOMES = "tp, fp, fn and tn; for multiclass and multilabel, correct and incorrect"
 CONFUSION = _add(
     "confusion", "gauge", (*BASIS, "outcome"), f"Predictions in the window by outcome: {_OUTCOMES}."
 )

@@ -125,6 +125,10 @@ def choose(tables: list[Table], options: FileOptions) -> list[ColumnRoles]:
             picker.free = [own for own in picker.free if own not in map(table.find, options.segments)]
             found = tags.take_tags(picker, values, options)
         roles.is_multilabel |= bool(found)
+        for other in picker.candidates(names.PREDICTED) if found else ():
+            table.findings.note(
+                f"Column {other} was not used, as thresholds decide. --tags {other} would use it."
+            )
         vars(roles).update(found if roles.is_multilabel else outputs.take_outputs(picker, values, options))
     if options.label_value and roles.outputs and not has_label_file:
         raise FileError(

@@ -12,7 +12,7 @@ from scorewatch.counts.totals import Totals
 from scorewatch.errors import ConfigError
 from scorewatch.events import shown
 from scorewatch.intake.batches import INDICATOR_ROW, ClassScores, Labels, Predictions, Refusals
-from scorewatch.intake.names import Names
+from scorewatch.intake.names import ABSENT, Names
 from scorewatch.results import ModelWarning, Report
 from scorewatch.stats.arrays import Array, pack_lists, run_starts, unpack_lists
 from scorewatch.stats.confusion import FN, FP, precision, recall
@@ -85,6 +85,9 @@ class Multilabel(Task):
         length, nothing = len(batch), np.zeros(0, np.int64)
         given = batch.tags or ClassScores(np.zeros(length, np.int64), Names([], nothing), np.zeros(0))
         refuse_misfits(self.name, ~given.is_given, refusals, "give `tags`, with a score for each")
+        if batch.predicted is not None:
+            wanted = "leave out `predicted`, as `threshold` and `tag_thresholds` decide what is flagged"
+            refuse_misfits(self.name, batch.predicted.codes != ABSENT, refusals, wanted)
         owners, scores = np.repeat(np.arange(length), given.lengths), given.scores
         if not self._is_raw:
             scores = checked_probabilities(scores, "a value in tags,", refusals, owners)
