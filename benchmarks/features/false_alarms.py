@@ -1,12 +1,9 @@
-"""Alarms on features where nothing broke: a simulated year with rhythms, and two real years of bookings."""
+"""Alarms on features where nothing broke: a simulated year with rhythms."""
 
 import numpy as np
-import pandas as pd
 
-from benchmarks.features.causes import Hotel
 from scorewatch import Monitor
 from tests.support.clock import DAY, HOUR, Clock
-from tests.support.needs import data_file
 
 
 def raised(monitor, found):
@@ -45,30 +42,8 @@ def steady_year(features=100, days=365, a_day=2_000, step=29 * HOUR, seed=0):
     return list(found.values())
 
 
-def real_bookings():
-    hotel, found = Hotel(), {}
-    bookings = pd.read_parquet(data_file("hotel_bookings.parquet"))
-    days = bookings["timestamp"].astype("datetime64[s]").astype("int64")
-    features, clock = bookings[hotel.features.columns], Clock(int(days.min()))
-    scores, monitor = (
-        hotel.scores(features),
-        Monitor({"models": {"m": {"categorical": ["agent"]}}}, clock=clock),
-    )
-    for day, rows in bookings.groupby(days).indices.items():
-        clock.now = day + DAY
-        monitor.log_predictions(
-            "m", rows, score=scores[rows], features=features.iloc[rows], timestamp=day + 12 * HOUR
-        )
-        raised(monitor, found)
-    return list(found.values())
-
-
 def main():
-    for title, run in (
-        ("100 steady features for a year", steady_year),
-        ("Two years of real bookings", real_bookings),
-    ):
-        alarms = run()
-        print(f"{title}: {len(alarms)} alarms")
-        for alarm in alarms:
-            print(f"  {alarm.message}")
+    alarms = steady_year()
+    print(f"100 steady features for a year: {len(alarms)} alarms")
+    for alarm in alarms:
+        print(f"  {alarm.message}")

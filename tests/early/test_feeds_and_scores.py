@@ -184,10 +184,18 @@ def test_accepted_scores_are_the_new_reference():
     assert kinds(replay.advance(at(150))) == {"score_drift"}
 
 
-def test_a_new_versions_scores_are_compared_with_the_last_ones():
-    (alarm,) = replayed(drifting(70, {0: 1, 60: 2}, versions={0: "v1", 60: "v2"}), 70).alarms()
-    assert (alarm.kind, alarm.version) == ("score_drift", "v2")
-    assert "version 'v1'" in alarm.message
+def test_a_new_versions_scores_are_compared_with_its_own():
+    replay = replayed(drifting(120, {0: 1, 60: 2, 100: 1}, versions={0: "v1", 60: "v2"}), 100)
+    assert not replay.alarms()
+    (alarm,) = replay.advance(at(120)).alarms()
+    assert (alarm.kind, alarm.version, minutes_of(alarm.since)) == ("score_drift", "v2", 100)
+
+
+def test_training_scores_are_the_reference_of_the_first_version_only():
+    stream = drifting(130, {0: 1, 30: 2, 60: 4}, versions={0: "training", 30: "v1", 60: "v2"})
+    replay = replayed(stream, 60, {"reference": {"start": at(0), "end": at(30)}})
+    assert [(own.kind, own.version) for own in replay.alarms()] == [("score_drift", "v1")]
+    assert not replay.advance(at(130)).alarms()
 
 
 def test_drift_goes_by_a_configured_period():

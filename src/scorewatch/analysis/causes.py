@@ -31,7 +31,7 @@ _MOST_NAMED = 3
 _MAIN_PART = 0.6
 
 
-def likeliest_features(snapshot: Snapshot, version: str, since: float) -> str:
+def likeliest_features(snapshot: Snapshot, version: str | None, since: float) -> str:
     """A sentence for the message of an alarm, or nothing if no feature has changed in a way that matters."""
     if (sides := _around(snapshot, version, since)) and not sides[1].counts.predictions:
         return "No features have been logged since then."

@@ -34,14 +34,21 @@ def psi(reference: Array, current: Array) -> Array:
     return index
 
 
-def psi_bounds(reference: Array, current: Array) -> tuple[Array, Array]:
-    """Bounds on the index of the distributions behind two samples, at three standard errors.
+def log_ratios(reference: Array, current: Array) -> Array:
+    """Of each bin's two shares."""
+    ratios: Array = np.log(_smoothed(current, reference) / _smoothed(reference, current))
+    return ratios
+
+
+def lowest_psi(reference: Array, current: Array, errors: float = 3) -> Array:
+    """A lower bound on the index of the distributions behind two samples, by so many standard errors.
 
     Sampling alone adds about (bins - 1) / n to the index, and its square root has a variance near 1 / n.
     """
     noise = 1 / np.maximum(reference.sum(axis=-1), 1) + 1 / np.maximum(current.sum(axis=-1), 1)
     root = np.sqrt(np.maximum(psi(reference, current) - (current.shape[-1] - 1) * noise, 0.0))
-    return np.maximum(root - 3 * np.sqrt(noise), 0.0) ** 2, (root + 3 * np.sqrt(noise)) ** 2
+    lowest: Array = np.maximum(root - errors * np.sqrt(noise), 0.0) ** 2
+    return lowest
 
 
 def jensen_shannon(reference: Array, current: Array) -> float:
@@ -54,17 +61,17 @@ def jensen_shannon(reference: Array, current: Array) -> float:
 
 
 def kolmogorov_smirnov(reference: Array, current: Array) -> float:
-    return float(np.abs((_shares(reference) - _shares(current)).cumsum()).max())
+    return float(np.abs((shares_of(reference) - shares_of(current)).cumsum()).max())
 
 
 def total_variation(reference: Array, current: Array) -> float:
     """The share of cases that would have to change class to turn one mix into the other."""
-    return float(np.abs(_shares(reference) - _shares(current)).sum() / 2)
+    return float(np.abs(shares_of(reference) - shares_of(current)).sum() / 2)
 
 
 def log_likelihood_ratio(reference: Array, current: Array) -> Array:
     """The evidence that two histograms come from different distributions (half the G statistic)."""
-    pooled = _shares(reference + current)
+    pooled = shares_of(reference + current)
     before, after = (
         rel_entr(counts, pooled * counts.sum(axis=-1, keepdims=True)) for counts in (reference, current)
     )
@@ -72,11 +79,11 @@ def log_likelihood_ratio(reference: Array, current: Array) -> Array:
     return evidence
 
 
-def _shares(counts: Array) -> Array:
+def shares_of(counts: Array) -> Array:
     shares: Array = counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1e-300)
     return shares
 
 
 def _smoothed(counts: Array, other: Array) -> Array:
     """Shares with half a count in the bins that only the other side fills. Bins empty in both add nothing."""
-    return np.maximum(_shares(np.where((counts <= 0) & (other > 0), 0.5, counts)), 1e-300)
+    return np.maximum(shares_of(np.where((counts <= 0) & (other > 0), 0.5, counts)), 1e-300)

@@ -8,7 +8,6 @@ from scorewatch.analysis.alarms import stalls
 from scorewatch.analysis.alarms.kinds import (
     FLOOR,
     PREDICTIONS_STALLED,
-    SCORE_DRIFT,
 )
 from scorewatch.analysis.alarms.state import Announcement, Firing, Segment, SegmentFall, Subject
 from scorewatch.counts.scope import as_datetime
@@ -124,20 +123,8 @@ def _first_fall(
     return _alarm(model, firing, message, first)
 
 
-def unlabelled_alarm(model: str, firing: Firing, now: float, outputs: str) -> Alarm:
-    """For the kinds that watch no metric. `outputs` is what the task calls its scores."""
+def stall_alarm(model: str, firing: Firing, now: float) -> Alarm:
     kind, owner, since = firing.subject.kind, _owner(model, firing.subject), iso(firing.since)
-    if kind == SCORE_DRIFT:
-        source = (
-            "their reference"
-            if firing.compared_with is None
-            else f"those of version {shown(firing.compared_with)}"
-        )
-        message = (
-            f"The {outputs} of {owner} have moved from {source} since {since}: "
-            f"PSI is {firing.value:.2f}, and the limit is {firing.reference:g}."
-        )
-        return _alarm(model, firing, message)
     firing = stalls.with_silence(firing, now)
     if firing.last_received is None:
         message = (

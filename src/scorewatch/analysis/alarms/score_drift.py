@@ -1,173 +1,93 @@
-"""The alarm on the distribution of a version's scores. It needs no labels."""
+"""The alarm on the distribution of a model's scores. Two versions' scores need not be alike."""
 
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
-from msgspec.structs import replace
 
+from scorewatch.analysis.alarms.drift import Watch
 from scorewatch.analysis.alarms.history import ModelHistory
-from scorewatch.analysis.alarms.kinds import SCORE_DRIFT
+from scorewatch.analysis.alarms.kinds import FEATURE_KINDS, SCORE_DRIFT
+from scorewatch.analysis.alarms.lines import Line
 from scorewatch.analysis.alarms.state import Firing, Subject, WorkingState
-from scorewatch.counts.tables import Table
-from scorewatch.stats.arrays import Array
-from scorewatch.stats.drift import DECILES, log_likelihood_ratio, psi, psi_bounds, quantile_cuts
-from scorewatch.stats.estimates import read_rate
-from scorewatch.stats.scan import STRONG_EVIDENCE, TimeSeries, at_durations, without_incidents
-
-_FEWEST_PREDICTIONS = 200
-# A run shorter than the shortest window must have this share of the reference's predictions, so that a burst
-# from one customer is not drift.
-_SHORT_RUN_SHARE = 0.05
-_TIMES_USUAL = 3.0
-_MOST_EPISODES_A_STEP = 20
+from scorewatch.counts.reader import Entries
+from scorewatch.counts.schema import Scores
+from scorewatch.events import iso
+from scorewatch.results import Alarm
+from scorewatch.stats.arrays import Array, sum_by_key
+from scorewatch.stats.drift import DECILES, lowest_psi, psi, quantile_cuts, shares_of
+from scorewatch.stats.shifts import Distance, Histograms
 
 
-class _Reference(NamedTuple):
-    """A period that does not move with the start of the drift: a configured one, or an earlier version's."""
+class ScoreWatch(Watch):
+    def __init__(self, state: WorkingState, history: ModelHistory, line: Line, scores: Scores) -> None:
+        distance = Distance(psi, lowest_psi, history.snapshot.settings.alarms.max_psi)
+        super().__init__(state, history, line, Subject(SCORE_DRIFT, line.version), distance)
+        self._scores, self._bins = scores, scores.table.shape[-1]
 
-    series: TimeSeries
-    counts: Array
-    version: str | None
+    @cached_property
+    def _entries(self) -> Entries:
+        """Those of the line, by its rows and with the score's bin as their place."""
+        snapshot, line = self.snapshot, self.line
+        entries = snapshot.by_version(snapshot.buckets, self._scores.table)
+        rows, codes = np.zeros(len(snapshot.buckets), np.intp), np.full(len(snapshot.buckets), -1)
+        rows[line.rows], codes[line.rows] = np.arange(len(line.rows)), line.codes
+        entries = entries.where(entries.code == codes[entries.row])
+        return entries._replace(row=rows[entries.row], place=entries.place % self._bins)
 
+    @cached_property
+    def _is_earlier(self) -> Array:
+        """A mask of earlier versions' rows, but for training data that was sent as a version."""
+        line, period = self.line, self.snapshot.settings.reference
+        is_earlier: Array = ~np.maximum.accumulate(line.is_own)
+        if period and is_earlier.any():
+            is_last = is_earlier & (line.codes == line.codes[is_earlier][-1])
+            if line.ends[is_last][0] > period.start and line.starts[is_last][-1] < period.end:
+                is_earlier &= ~is_last
+        return is_earlier
 
-class DriftDetector:
-    def __init__(self, state: WorkingState, history: ModelHistory, table: Table, version: str) -> None:
-        self._state = state
-        self._history = history
-        self._table = table
-        self._version = version
-        self._subject = Subject(SCORE_DRIFT, version)
-        self._settings = history.snapshot.settings
-
-    def step(self, may_fire: bool) -> None:
-        for _ in range(_MOST_EPISODES_A_STEP):
-            if self._subject not in self._state.firing:
-                if not may_fire or (found := self._find()) is None:
-                    return
-                self._state.firing[self._subject] = found
-            self._follow()
-            if self._subject in self._state.firing:
-                return
-
-    def _series(self, version: str, cuts: Array) -> TimeSeries:
-        """Its sums are the number of predictions, then their histogram."""
-        cohorts, size = self._history.cohorts(version), self._table.shape[-1]
-        entries, width = cohorts.entries(self._table), len(cuts) + 1
-        parts = np.tile(
-            np.repeat(np.arange(width), np.diff(cuts, prepend=0, append=size)), 2 * self._table.size // size
-        )
-        counts = entries.by_row(cohorts.rows, parts[entries.place], width)
-        sums = np.column_stack([counts.sum(axis=1), counts])[:, None]
-        return TimeSeries(cohorts.ages.starts, cohorts.ages.ends, sums, read_rate).rows(sums[:, 0, 0] > 0)
-
-    def _fixed_reference(self, cuts: Array) -> _Reference | None:
-        if self._subject in self._state.accepted:
-            return None
-        period = self._settings.reference
-        earlier = self._history.predecessors(self._version)
-        for version in [self._version, *earlier] if period else earlier[:5]:
-            series = self._series(version, cuts)
-            if period:
-                series = series.rows((series.ends > period.start) & (series.starts < period.end))
-                counts = series.sums.sum(axis=(0, 1))
-            elif len(series):
-                counts = self._sums_before(version, series, np.array([len(series)]))[0]
-                series = series.between(series.ends[-1] - self._history.snapshot.baseline_span)
-            if len(series) and counts[0] >= _FEWEST_PREDICTIONS:
-                return _Reference(series, counts[1:], None if version == self._version else version)
-        return None
-
-    def _sums_before(self, version: str, series: TimeSeries, rows: Array) -> Array:
-        usable = self._state.usable(Subject(SCORE_DRIFT, version), series.starts, series.ends)
-        return series.sums_before(rows, usable[:, None], self._history.snapshot.baseline_span)[0][:, 0]
-
-    def _find(self) -> Firing | None:
-        entries, size = self._history.cohorts(self._version).entries(self._table), self._table.shape[-1]
-        histogram = (
-            np.bincount(entries.place, entries.amount, 2 * self._table.size).reshape(-1, size).sum(axis=0)
-        )
-        if histogram.sum() < _FEWEST_PREDICTIONS:
-            return None
+    @cached_property
+    def series(self) -> Histograms:
+        line, entries = self.line, self._entries
+        histogram = np.bincount(entries.place, entries.amount * line.is_own[entries.row], self._bins)
         cuts = quantile_cuts(histogram, DECILES)
-        series, fixed = self._series(self._version, cuts), self._fixed_reference(cuts)
-        rows = np.flatnonzero(series.starts >= self._state.watched_from(self._subject))
-        if len(rows) == 0:
-            return None
-        options = []
-        period = self._settings.reference if fixed else None
-        if fixed:
-            later = rows[series.starts[rows] >= period.end] if period else rows[:1]
-            options.append(self._strongest(series, later, np.tile(fixed.counts, (len(later), 1)), fixed))
-        if not period:
-            options.append(
-                self._strongest(series, rows, self._sums_before(self._version, series, rows)[:, 1:], None)
-            )
-        _, firing = max(options, key=lambda option: option[0])
-        return firing and replace(firing, cuts=tuple(cuts.tolist()))
+        parts = np.arange(len(cuts) + 1).repeat(np.diff(cuts, prepend=0, append=self._bins))
+        counts = entries.by_row(len(line.rows), parts[entries.place], len(cuts) + 1)
+        return Histograms(line.starts, line.ends, counts * ~self._is_earlier[:, None])
 
-    def _strongest(
-        self, series: TimeSeries, rows: Array, references: Array, fixed: _Reference | None
-    ) -> tuple[float, Firing | None]:
-        runs, durations = series.onwards[rows, 0, 1:], series.ends[-1] - series.starts[rows]
-        run_sizes, reference_sizes = runs.sum(axis=1), references.sum(axis=1)
-        lowest, _ = psi_bounds(references, runs)
-        is_drift = (lowest >= self._settings.alarms.max_psi) & (
-            np.minimum(run_sizes, reference_sizes) >= _FEWEST_PREDICTIONS
+    @cached_property
+    def with_precedents(self) -> Histograms:
+        """Earlier versions' scores count by their rank among their own, so their rhythm carries over."""
+        series, entries = self.series, self._entries.where(self._is_earlier[self._entries.row])
+        if not len(entries.row):
+            return series
+        keys = entries.code.astype(np.int64) * self._bins + entries.place
+        distinct, amounts = sum_by_key(keys, entries.amount)
+        codes = distinct // self._bins
+        totals = np.bincount(codes, amounts)
+        ranks = (amounts.cumsum() - amounts / 2 - (totals.cumsum() - totals)[codes]) / np.maximum(
+            totals[codes], 1
         )
-        is_drift &= (durations >= min(self._settings.window_seconds.values())) | (
-            run_sizes >= _SHORT_RUN_SHARE * reference_sizes
-        )
-        if not is_drift.any():
-            return 0.0, None
-        strength = log_likelihood_ratio(references, runs) * is_drift
-        likeliest = series.starts[rows[strength.argmax()]]
-        past = (
-            fixed.series
-            if fixed
-            else series.between(likeliest - self._history.snapshot.baseline_span, likeliest)
-        )
-        strength *= lowest >= _TIMES_USUAL * _usual_psi(past, durations)
-        best = int(strength.argmax())
-        # Each bin is one more way to differ by chance.
-        if strength[best] < STRONG_EVIDENCE + runs.shape[1]:
-            return 0.0, None
-        return float(strength[best]), Firing(
-            subject=self._subject,
-            since=float(series.starts[rows[best]]),
-            value=round(float(psi(references[best], runs[best])), 2),
-            reference=self._settings.alarms.max_psi,
-            compared_with=fixed.version if fixed else None,
-            reference_counts=tuple(references[best].tolist()),
-        )
+        parts = shares_of(series.counts[self.line.is_own].sum(axis=0)).cumsum()[:-1].searchsorted(ranks)
+        earlier = entries.by_row(len(series), parts[distinct.searchsorted(keys)], series.counts.shape[1])
+        return Histograms(series.starts, series.ends, series.counts + earlier)
 
-    def _follow(self) -> None:
-        firing, limit = self._state.firing[self._subject], self._settings.alarms.max_psi
-        series = self._series(self._version, np.array(firing.cuts, np.intp)).between(firing.since)
-        if len(series) == 0:
-            return
-        reference, onwards = np.array(firing.reference_counts), series.onwards[:, 0, 1:]
-        values, (_, highest) = psi(reference, onwards), psi_bounds(reference, onwards)
-        is_back = (highest < limit) & (values < limit / 2) & (onwards.sum(axis=1) >= _FEWEST_PREDICTIONS)
-        contrast = log_likelihood_ratio(onwards[0] - onwards, onwards)
-        if is_back.any():
-            # At least one bucket goes into the episode, or the same drift could be found again.
-            back = max(int(np.where(is_back, contrast, -1).argmax()), 1)
-            self._state.end(self._subject, float(np.append(series.starts, series.ends[-1])[back]))
-            return
-        latest = int(contrast.argmax()) if contrast.max() >= STRONG_EVIDENCE + onwards.shape[1] else 0
-        self._state.firing[self._subject] = replace(
+    def is_out_of_sight(self, firing: Firing) -> bool:
+        """After a version with other scores takes over, only a broken feature shows that it lasts."""
+        line, series, row = self.line, self.series, self.row_of(firing.since)
+        if firing.compared_with and self.fixed is None:
+            return True  # Format 2 compared a new version's scores with the last one's.
+        if not line.is_replaced or any(
+            own.subject.kind in FEATURE_KINDS and abs(own.since - firing.since) <= max(self.windows)
+            for own in self.state.firing.values()
+        ):
+            return False
+        drifted = series.counts[row:][line.is_own[row:]].sum(axis=0)
+        newest = series.counts[row:][line.codes[row:] == line.codes[-1]].sum(axis=0)
+        return not drifted.any() or bool(lowest_psi(drifted, newest) >= self.distance.limit)
+
+    def alarm(self, firing: Firing) -> Alarm:
+        return self.listed(
             firing,
-            value=round(float(values[0]), 2),
-            reference=limit,
-            level_since=float(series.starts[latest]),
+            f"The {self._scores.plural} of {self.owner(firing)} have moved from their reference since "
+            f"{iso(firing.since)}: PSI is {firing.value:.2f}, and the limit is {firing.reference:g}.",
         )
-
-
-def _usual_psi(past: TimeSeries, durations: Array) -> Array:
-    """How far runs of each duration have strayed from the whole of a period, as nights may from days."""
-    whole = past.sums[:, 0, 1:].sum(axis=0)
-    by_scale = {
-        scale: float(without_incidents(psi_bounds(whole, sums[:, 1:])[0]).max())
-        for scale, sums in past.blocks()
-    }
-    return at_durations(by_scale, durations)

@@ -84,10 +84,6 @@ class Firing(Struct, frozen=True, omit_defaults=True, kw_only=True):
     # The segments that an overall fall lies in, the clearest first.
     places: tuple[SegmentFall, ...] = ()
 
-    # For score drift: the reference histogram, and the first score bin of each of its parts but the first.
-    reference_counts: tuple[float, ...] = ()
-    cuts: tuple[int, ...] = ()
-
     # For a feed that fell silent: the receipt time of its last event.
     last_received: float | None = None
 
@@ -197,7 +193,7 @@ class WorkingState:
             del self.firing[firing.subject]
         self.announced.pop(listed, None)
 
-    def _episodes_of(self, subject: Subject) -> Iterable[Episode]:
+    def episodes_of(self, subject: Subject) -> Iterable[Episode]:
         """The model and its versions share their past, so that neither finds the other's fall again."""
         for own, episodes in self._episodes.items():
             if own.overlaps(subject) and own in (
@@ -207,7 +203,7 @@ class WorkingState:
                 yield from episodes
 
     def last_episode(self, subject: Subject) -> Episode | None:
-        own = (x for x in self._episodes_of(subject) if x.subject.of_version(subject.version) == subject)
+        own = (x for x in self.episodes_of(subject) if x.subject.of_version(subject.version) == subject)
         return max(own, key=lambda found: found.end, default=None)
 
     def acceptance(self, subject: Subject) -> Acceptance | None:
@@ -221,12 +217,12 @@ class WorkingState:
         return max(
             self.retired.get(subject.version or "", 0.0),
             acceptance.until if acceptance else 0.0,
-            *(episode.end for episode in self._episodes_of(subject)),
+            *(episode.end for episode in self.episodes_of(subject)),
         )
 
     def turning_points(self, whole: Subject) -> tuple[float, ...]:
         """The times that a subject's references and runs start or end at."""
-        times = [time for episode in self._episodes_of(whole) for time in (episode.start, episode.end)]
+        times = [time for episode in self.episodes_of(whole) for time in (episode.start, episode.end)]
         if firing := self.firing.get(whole):
             times += [firing.since, firing.reference_from or firing.since, firing.fell_again_at]
         for acceptance in self.accepted.values():
@@ -237,19 +233,9 @@ class WorkingState:
     def last_good_period(self, subject: Subject, starts: Array, ends: Array) -> Array:
         """A mask of the periods before a fall that had no recovery, and since any accepted one."""
         acceptance = self.acceptance(subject)
-        falls = [own.start for own in self._episodes_of(subject) if own.end > starts[-1]]
+        falls = [own.start for own in self.episodes_of(subject) if own.end > starts[-1]]
         falls += [self.firing[own].since for own in {subject, subject.whole} & self.firing.keys()]
         good: Array = (starts >= (acceptance.level_since if acceptance else 0)) & (
             ends <= min(falls, default=np.inf)
         )
         return good
-
-    def usable(self, subject: Subject, starts: Array, ends: Array) -> Array:
-        """A mask of the periods that may be part of the reference for drift: none in which an alarm fired."""
-        acceptance = self.acceptance(subject)
-        usable: Array = starts >= (acceptance.level_since if acceptance else -np.inf)
-        for episode in self._episodes_of(subject):
-            usable &= (ends <= episode.start) | (starts >= episode.end)
-        for own in {subject, subject.whole} & self.firing.keys():
-            usable &= ends <= self.firing[own].since
-        return usable

@@ -2,19 +2,18 @@
 
 from typing import NamedTuple
 
-from scorewatch.analysis.alarms import score_drift, stalls
-from scorewatch.analysis.alarms.features import feature_alarms, with_likeliest_features
+from scorewatch.analysis.alarms import stalls
+from scorewatch.analysis.alarms.features import drift_alarms, with_likeliest_features
 from scorewatch.analysis.alarms.history import ModelHistory
 from scorewatch.analysis.alarms.kinds import (
     FEATURE_KINDS,
     FLOOR,
-    GENERAL_KINDS,
     LABELS_STALLED,
     PREDICTIONS_STALLED,
     SCORE_DRIFT,
     alarm_titles,
 )
-from scorewatch.analysis.alarms.messages import unlabelled_alarm
+from scorewatch.analysis.alarms.messages import stall_alarm
 from scorewatch.analysis.alarms.quality import criteria_by_kind, quality_alarms
 from scorewatch.analysis.alarms.state import (
     AlarmState,
@@ -24,6 +23,8 @@ from scorewatch.analysis.alarms.state import (
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.results import Alarm
 from scorewatch.tasks.registry import task_of
+
+_STALLS = (LABELS_STALLED, PREDICTIONS_STALLED)
 
 
 class StepResult(NamedTuple):
@@ -49,14 +50,11 @@ def step(snapshot: Snapshot, state: AlarmState, previous: StepResult | None = No
 
     inputs = (snapshot.buckets, history.ages.watermark, settings)
     if previous and (previous.inputs, previous.state) == (inputs, state):
-        alarms = [alarm for alarm in previous.alarms if alarm.kind not in GENERAL_KINDS]
+        alarms = [alarm for alarm in previous.alarms if alarm.kind not in _STALLS]
     else:
         alarms = quality_alarms(working, history, active)
-        for version, is_active in active.items():
-            if scores:
-                score_drift.DriftDetector(working, history, scores.table, version).step(is_active)
         alarms = [with_likeliest_features(snapshot, alarm) for alarm in alarms]
-        alarms += feature_alarms(working, history, active)
+        alarms += drift_alarms(working, history, active)
 
     stall_detector = stalls.StallDetector(working, history)
     stall_detector.end_silences()
@@ -65,11 +63,10 @@ def step(snapshot: Snapshot, state: AlarmState, previous: StepResult | None = No
         if is_active or Subject(LABELS_STALLED, version) in working.firing:
             stall_detector.step_labels(version, is_active)
     alarms += [
-        unlabelled_alarm(snapshot.model, firing, snapshot.now, scores.plural if scores else "")
+        stall_alarm(snapshot.model, firing, snapshot.now)
         for firing in working.firing.values()
-        if firing.subject.kind in GENERAL_KINDS and not firing.muted
+        if firing.subject.kind in _STALLS and not firing.muted
     ]
-    alarms = [with_likeliest_features(snapshot, own) if own.kind == SCORE_DRIFT else own for own in alarms]
     order = list(alarm_titles())
     alarms.sort(key=lambda alarm: (order.index(alarm.kind), alarm.version or ""))
 
