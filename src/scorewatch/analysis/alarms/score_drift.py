@@ -11,6 +11,7 @@ from scorewatch.analysis.alarms.lines import Line
 from scorewatch.analysis.alarms.state import Firing, Subject, WorkingState
 from scorewatch.counts.reader import Entries
 from scorewatch.counts.schema import Scores
+from scorewatch.counts.sketches import sketched
 from scorewatch.events import iso
 from scorewatch.results import Alarm
 from scorewatch.stats.arrays import Array, sum_by_key
@@ -28,7 +29,7 @@ class ScoreWatch(Watch):
     def _entries(self) -> Entries:
         """Those of the line, by its rows and with the score's bin as their place."""
         snapshot, line = self.snapshot, self.line
-        entries = snapshot.by_version(snapshot.buckets, self._scores.table)
+        entries = sketched(snapshot, self._scores.table)
         rows, codes = np.zeros(len(snapshot.buckets), np.intp), np.full(len(snapshot.buckets), -1)
         rows[line.rows], codes[line.rows] = np.arange(len(line.rows)), line.codes
         entries = entries.where(entries.code == codes[entries.row])
