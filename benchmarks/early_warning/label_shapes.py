@@ -23,6 +23,8 @@ class Traffic:
     settings: dict = field(default_factory=dict)
     segments: dict = field(default_factory=dict)
     audits: np.ndarray | None = None
+    # When each label is uploaded, if that is later than its timestamp.
+    sent: np.ndarray | None = None
 
 
 def _binary(rng, times, prevalence=0.1, recall=0.7):

@@ -21,9 +21,6 @@ _OVERDISPERSION_STRIDE = 3
 _OVERDISPERSION_LEFT_AFTER_BATCH = 0.5
 # Two curves this close, beyond their sampling error, are taken to come from one labelling process.
 _ALIKE_WITHIN = 0.03
-# Whole cohorts run late together where the variance between them is this share of the most that it can be,
-# or where the overdispersion is this share of what is due.
-_PAUSE_CORRELATION, _PAUSE_OVERDISPERSION = 0.05, 0.25
 
 
 class Due(NamedTuple):
@@ -61,15 +58,6 @@ class DelayCurve:
     def quantile(self, share: float) -> float:
         """The first age by which this share of the labels is in."""
         return float(self.ages[min(int(np.searchsorted(self.share, share)), len(self.ages) - 1)])
-
-    @property
-    def longest_pause(self) -> float:
-        """The greatest age at which whole cohorts have been far behind, as when no one labels at weekends."""
-        share, overdispersion = self.share, self.overdispersion
-        is_wide = (overdispersion**2 > _PAUSE_CORRELATION * share * (1 - share)) | (
-            overdispersion > _PAUSE_OVERDISPERSION * share
-        )
-        return float(self.ages[is_wide & _is_part_way(share)].max(initial=0))
 
     def after_batch(self, period: float, share_in: float = 1.0) -> "DelayCurve":
         """The curve as it stands just after a batch, for labels that come in one every `period` seconds.

@@ -5,7 +5,7 @@ total is kept, so the answer is the same however often it is asked for, and late
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -35,6 +35,8 @@ class TimeSeries:
     ends: Array
     sums: Array
     read: Reader
+    # Its newest mistakes are more than usual, and may only have been confirmed sooner.
+    may_be_early: bool = False
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -49,6 +51,15 @@ class TimeSeries:
     def fixed(self, value: float, trials: float = 1e12, dispersion: float = 1.0) -> Estimate:
         """A given value, as an estimate of this metric."""
         return fixed_estimate(value, trials, dispersion, self.read(self.sums[:0]).scale)
+
+    def clustered(self, design_effect: float) -> "TimeSeries":
+        """The same, where this many cases are worth one independent case."""
+
+        def read(sums: Array) -> Estimate:
+            found = self.read(sums)
+            return found._replace(dispersion=found.dispersion * design_effect)
+
+        return self if design_effect == 1 else replace(self, read=read)
 
     def level(self) -> Estimate:
         return self.read(self.sums.sum(axis=0))

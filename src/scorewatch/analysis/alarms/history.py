@@ -9,10 +9,12 @@ import numpy as np
 
 from scorewatch.analysis.alarms.serving import ServingPeriod, serving_periods
 from scorewatch.analysis.alarms.state import Segment
+from scorewatch.counts.cases import AUDIT, CENSORED, marked
 from scorewatch.counts.delays.cohorts import Cohorts
 from scorewatch.counts.delays.learned import Ages, LabelDelays, delays_for, delays_of
 from scorewatch.counts.reader import Entries, by_slice
 from scorewatch.counts.scope import Query, scope_of
+from scorewatch.counts.sketches import sketched
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, LABELLED, Table
 from scorewatch.counts.timeline import HOUR
@@ -92,7 +94,7 @@ class ModelHistory:
     def is_current(self, version: str) -> bool:
         """Whether labels can still tell anything new of it. Loaded history stirs up no old version."""
         settings = self.snapshot.settings
-        reach = settings.horizon_seconds + max(settings.window_seconds.values())
+        reach = self.snapshot.horizon.seconds + max(settings.window_seconds.values())
         return self.serving[version].last + reach >= self._newest_prediction
 
     @cached_property
@@ -126,7 +128,10 @@ class ModelHistory:
                 mask = slices.matching(None, dict([segment])) & self._owned_by(version, slices.version_codes)
                 read = partial(self.snapshot.selected, self.snapshot.buckets, mask)
             delays = delays_for(self.snapshot, dict([segment] if segment else []))
-            self._cohorts[version, segment] = Cohorts(read, delays, self._rows_reached)
+            every = self.versions[0] if len(self.versions) == 1 else None
+            self._cohorts[version, segment] = Cohorts(
+                read, delays, self._rows_reached, lambda: owner.cohorts(every)
+            )
         return self._cohorts[version, segment]
 
     @cached_property
@@ -159,6 +164,19 @@ class ModelHistory:
             group_count=len(values),
         )
 
+    @cached_property
+    def _has_marks(self) -> bool:
+        names = {marked(EVENTS, mark).name for mark in (AUDIT, CENSORED)}
+        return any(name in bucket.runs for bucket in self.snapshot.buckets for name in names)
+
+    def _first_row_searched(self, table: Table) -> int:
+        buckets, scores = self.snapshot.buckets, self.scores and self.scores.table
+        # A sample's tables are read together, so they must cover the same buckets.
+        sized = scores if scores and self.cohorts(None).of_model().is_sample else table
+        sizes = np.cumsum([sum(map(len, bucket.runs.get(sized.name, ()))) for bucket in buckets[::-1]])
+        most = _SEGMENT_SCORE_COUNTS if sized == scores else _SEGMENT_COUNTS
+        return max(len(buckets) - max(int((sizes <= most).sum()), 3), 0)
+
     def _owned_by(self, traffic: Traffic, codes: Array) -> Array:
         """A mask of the version codes that belong to some traffic."""
         chosen = {traffic} if isinstance(traffic, str) else set(self.versions) if traffic is None else traffic
@@ -168,17 +186,14 @@ class ModelHistory:
         slices, buckets = self.snapshot.slices, self.snapshot.buckets
         if (table.name, keep_slices) not in self._gathered:
             if keep_slices:
-                # A sample's tables are read together, so they must cover the same buckets.
-                scores = self.scores and self.scores.table
-                sized = (self.snapshot.settings.label_sampling and scores) or table
-                sizes = np.cumsum(
-                    [sum(map(len, bucket.runs.get(sized.name, ()))) for bucket in buckets[::-1]]
-                )
-                most = _SEGMENT_SCORE_COUNTS if sized == scores else _SEGMENT_COUNTS
-                rows = max(int((sizes <= most).sum()), 3)
-                entries = by_slice(buckets, table, max(len(buckets) - rows, 0))
+                entries = by_slice(buckets, table, self._first_row_searched(table))
             else:
-                entries = self.snapshot.by_version(buckets, table)
+                # Marked counts are taken from the plain ones, so the two must have the same bins.
+                entries = (
+                    self.snapshot.by_version(buckets, table)
+                    if self._has_marks
+                    else sketched(self.snapshot, table)
+                )
             owners = slices.version_codes[entries.code] if keep_slices else entries.code
             self._gathered[table.name, keep_slices] = _by_owner(entries, owners, len(slices.version_names))
         entries, owners = self._gathered[table.name, keep_slices]

@@ -12,7 +12,7 @@ from scorewatch.analysis.alarms.state import Announcement, Firing, SegmentFall, 
 from scorewatch.counts.slices import LEFT_OUT
 from scorewatch.stats.estimates import Estimate, evidence_of_fall
 from scorewatch.stats.scan import SOME_EVIDENCE, TimeSeries
-from scorewatch.tasks.measures import Measure
+from scorewatch.tasks.measures import Grouping, Measure
 
 # Each has its own pass over the counts at every step.
 _MOST_SEGMENTS_FOLLOWED, _MOST_CLASSES_FOLLOWED = 3, 10
@@ -35,6 +35,9 @@ class MeasureHistory:
         self.pool = frozenset(history.versions)
         self._built: dict[tuple[object, ...], TimeSeries] = {}
 
+    def _build(self, grouping: Grouping) -> TimeSeries:
+        return self.measure.build(grouping).clustered(self.history.delays.design_effect)
+
     def alone(self, subject: Subject, traffic: Traffic = None) -> TimeSeries:
         """Bucket by bucket. `traffic` takes the place of the subject's version."""
         traffic = traffic or subject.version or self.pool
@@ -46,7 +49,7 @@ class MeasureHistory:
                 grouping = grouping._replace(
                     groups=np.where(np.array(self.classes) == subject.class_name, 0, LEFT_OUT)
                 )
-            self._built[key] = self.measure.build(grouping)
+            self._built[key] = self._build(grouping)
         return self._built[key]
 
     def side_by_side(
@@ -63,7 +66,7 @@ class MeasureHistory:
                 )
             else:
                 grouping = self.history.by_segment(version, segment_name, edges)
-            self._built[key] = self.measure.build(grouping)
+            self._built[key] = self._build(grouping)
         return self._built[key]
 
 

@@ -32,6 +32,10 @@ _SHARE_OF_LONG_SERVICE = 0.25
 # One version explains a pooled fall if its own evidence is within two standard errors of the pool's.
 _EVIDENCE_LOST = 2.0
 _TRIALS_FOR_A_LEVEL = 50
+_EITHER = (
+    " This may be either a real fall, or mistakes that are confirmed sooner than before: "
+    "no other count can tell yet."
+)
 
 
 def criteria_by_kind(measure: Measure, snapshot: Snapshot) -> dict[str, Criteria]:
@@ -67,7 +71,8 @@ def quality_alarms(state: WorkingState, history: ModelHistory, active: Mapping[s
                     last = state.announced.get(subject)
                     alarm = fall_alarm(history.snapshot.model, title, measure, first, places, last)
                     origin = next((own.first_version for own in firings if own.first_version), None)
-                    alarms.append(replace(alarm, first_version=origin))
+                    message = alarm.message + _EITHER * watch.may_be_early(first.subject)
+                    alarms.append(replace(alarm, message=message, first_version=origin))
     return alarms
 
 
@@ -81,6 +86,13 @@ class _Watch:
 
     def listed(self) -> list[Subject]:
         return list(dict.fromkeys(own.listed_as for own in self._state.firing if own.kind == self._kind))
+
+    def may_be_early(self, subject: Subject) -> bool:
+        has_counts = bool(self._history.snapshot.buckets) and subject.version in (
+            None,
+            *self._history.versions,
+        )
+        return has_counts and self._measured.alone(subject).may_be_early
 
     def _listed_for(self, version: str | None) -> list[Subject]:
         return [own for own in self.listed() if own.version == version]

@@ -10,24 +10,21 @@ from itertools import combinations
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from scipy.special import kl_div
 
 from scorewatch.counts.delays.learned import LabelDelays
 from scorewatch.counts.reader import Entries
 from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED, Table
 from scorewatch.stats.arrays import Array, run_starts
 from scorewatch.stats.delay import Due
-from scorewatch.stats.scan import SOME_EVIDENCE
 
 # A few predictions can all be labelled by luck, and then they are the quick kind.
 _FEWEST_FOR_COMPLETE = 30
 # A bucket whose weights have this standard error, in log-odds, counts half.
 _HALF_WEIGHT_ERROR = 0.3
 _SMALLEST_SHARE = 1e-9
-# A pause may last this many times as long as those seen before, as over a long weekend.
-_TIMES_USUAL_PAUSE = 1.5
-# In a pause, less than this share of the labels due is in. The standard error covers a smaller shortfall.
-_SHARE_IN_A_PAUSE = 0.75
+# A bucket counts as far as all but this much of a metric's weight is labelled. A slower case's label counts
+# for at most so many.
+_SLOWEST_SHARE, _HEAVIEST = 0.05, 3.0
 
 _Derived = TypeVar("_Derived")
 
@@ -39,6 +36,8 @@ class Weights(NamedTuple):
     error: Array
     # By row: how much it counts for, beside a finished one.
     known: Array
+    # By (row, outcome): the share of its labels that is due.
+    share: Array | None = None
 
 
 class Decisions(NamedTuple):
@@ -48,7 +47,6 @@ class Decisions(NamedTuple):
     counts: Array
     # By outcome, the other one of its pair.
     alternative: Sequence[int]
-    mistakes: Collection[int]
     # These get no labels, so each is what its alternative leaves of the decision.
     never_labelled: Collection[int]
 
@@ -59,9 +57,20 @@ class Cohorts:
     Past `rows_reached`, a missing label is not yet taken for the class that gets none.
     """
 
-    def __init__(self, read: Callable[[Table], Entries], delays: LabelDelays, rows_reached: int) -> None:
+    def __init__(
+        self,
+        read: Callable[[Table], Entries],
+        delays: LabelDelays,
+        rows_reached: int,
+        of_model: Callable[[], "Cohorts"],
+    ) -> None:
+        # All versions and segments together.
+        self.of_model = of_model
+        # Set by a task that weights these counts by their scores.
+        self.is_sample = False
         self.ages = delays.ages
         self.rows = len(self.ages.starts)
+        self.levels = delays.levels
         self._read = read
         self._delays = delays
         self._rows_reached = rows_reached
@@ -121,26 +130,9 @@ class Cohorts:
         usual = labelled[half] / max(total[half], 1)
         return int((labelled - 0.95 * usual * total).argmax()) + 1
 
-    def _first_row_in_pause(self, outcome: int, due: Due, decisions: Decisions) -> int:
-        """If one outcome's labels are held up, as over a weekend, the first row that may lack some.
-
-        The other outcomes' labels go on, so the rows from there would read as a fall, or as a recovery.
-        """
-        curves, share, counts = self._delays.curves, due.share[:, outcome], decisions.counts
-        longest = _TIMES_USUAL_PAUSE * curves[outcome].longest_pause if curves else 0.0
-        first = int((self.ages.youngest >= longest).sum()) if longest else len(share)
-        seen = counts[:, LABELLED, outcome]
-        # By decision, so that a model which stops flagging is not taken for a pause.
-        volume = counts[:, :, [outcome, decisions.alternative[outcome]]].sum(axis=(1, 2)) * share
-        if first == len(share) or not volume[:first].any():
-            return len(share)
-        expected = volume * seen[:first].sum() / volume[:first].sum()
-        seen, expected = (part[first:][::-1].cumsum()[::-1] for part in (seen, expected))
-        is_short = (seen < _SHARE_IN_A_PAUSE * expected) & (kl_div(seen, expected) >= SOME_EVIDENCE)
-        if not is_short.any():
-            return len(share)
-        # Older rows may lack a few too. Missing mistakes cannot feign a fall, so those rows stay in.
-        return first + int(is_short.argmax()) if outcome in decisions.mistakes else first
+    def may_be_early(self, outcomes: Sequence[int]) -> bool:
+        """Whether one of these has more labels than usual, which may only have come sooner."""
+        return any(self._delays.timings[outcome].may_be_early for outcome in outcomes)
 
     def weights(self, outcomes: Sequence[int], decisions: Decisions | None = None) -> Weights:
         """For a metric that is made of these outcomes."""
@@ -175,7 +167,54 @@ class Cohorts:
 
         error = np.sqrt(sum((part**2 for part in errors.values()), np.zeros(len(shares))))
         known *= due.share.any(axis=1) / (1 + (error / _HALF_WEIGHT_ERROR) ** 4)
-        if decisions and not move_together:
-            for source in errors:
-                known[self._first_row_in_pause(source, due, decisions) :] = 0.0
-        return Weights(by_outcome * known[:, None, None, None], error, known)
+        first_row = min((self._delays.timings[source].first_row for source in errors), default=self.rows)
+        known[first_row:] = 0.0
+        return Weights(by_outcome * known[:, None, None, None], error, known, shares)
+
+    def case_weights(
+        self,
+        entries: Entries,
+        outcome_of: Callable[[Array], Array],
+        importance: Callable[[Array], Array] | None = None,
+        group_of: Callable[[Array], Array] | None = None,
+    ) -> tuple[Array, Array]:
+        """For a task with two outcomes: the weight of each labelled entry, and its standard error.
+
+        The entries' places are cases, and so is what the functions take. `importance` is what one label
+        adds to the metric. Groups, such as classes, do not wait for each other's labels.
+        """
+        weights, delays = (
+            self.derived(Weights, lambda: self.weights([0, 1])),
+            self._delays.by_case(outcome_of),
+        )
+        assert weights.share is not None
+        weight = weights.known[entries.row] / weights.share[entries.row, outcome_of(entries.place)]
+        error, relative = (
+            weights.error[entries.row],
+            np.where(self.is_complete[:, None], 1.0, delays.relative),
+        )
+        if (relative == 1).all():
+            return weight, error
+        shares = (weights.share[:, delays.outcomes] * relative).clip(_SMALLEST_SHARE, 1)
+        masses = delays.counts * (1 if importance is None else importance(delays.cases))
+        groups, of_entries = (
+            0 * own if group_of is None else group_of(own) for own in (delays.cases, entries.place)
+        )
+        damping = weights.known / weights.share.min(axis=1)
+        places = delays.cases.searchsorted(entries.place).clip(max=len(delays.cases) - 1)
+        share = np.where(
+            delays.cases[places] == entries.place,
+            shares[entries.row, places],
+            weights.share[entries.row, outcome_of(entries.place)],
+        )
+        for group in np.unique(groups):
+            own, mass, chosen = shares[:, groups == group], masses[groups == group], of_entries == group
+            mass = mass / max(mass.sum(), _SMALLEST_SHARE)
+            order = own.argsort(axis=1)
+            slowest = (mass[order].cumsum(axis=1) >= _SLOWEST_SHARE).argmax(axis=1)
+            known = np.take_along_axis(own, order, axis=1)[np.arange(self.rows), slowest]
+            missing = (1 - _HEAVIEST * own / known[:, None]).clip(0) @ mass
+            rows = entries.row[chosen]
+            weight[chosen] = damping[rows] * np.minimum(known[rows] / share[chosen], _HEAVIEST)
+            error[chosen] = np.hypot(error[chosen], missing[rows])
+        return weight, error

@@ -1,11 +1,15 @@
 """What a model's history says of its label delays, and so how far along each bucket's labels are."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
+from scorewatch.counts.delays.cases import CaseDelays
+from scorewatch.counts.delays.clusters import design_effect
+from scorewatch.counts.delays.schedule import Schedule, Timing
 from scorewatch.counts.delays.watermark import watermark_of
+from scorewatch.counts.feed import DELAY_BOUNDS
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED
 from scorewatch.counts.timeline import DAY, HOUR
@@ -22,6 +26,8 @@ _NEGLIGIBLE = 0.02
 _BACKFILL_LABELS = 20
 # The share of its period by which a batch may be early or late.
 _BATCH_SLACK = 0.05
+# Missing labels are waited for this many set horizons, or weeks, beyond their usual delay.
+_PATIENCE = 1.5
 
 
 def delays_of(snapshot: Snapshot, segments: Mapping[str, str]) -> "LabelDelays":
@@ -55,7 +61,15 @@ class Ages:
         last = min(feed.predictions.newest_time or np.inf, snapshot.now)
         self.oldest = self.as_of - np.clip(first, self.starts, self.ends)
         self.youngest = self.as_of - np.clip(last, self.starts, self.ends)
-        self.is_settled = self.youngest >= snapshot.settings.horizon_seconds
+        self.reach = _reach(snapshot)
+        self.is_settled = self.youngest >= self.reach
+
+
+def _reach(snapshot: Snapshot) -> float:
+    """The age by which a prediction has all its labels. A learned horizon leaves a twentieth to come."""
+    usual = snapshot.settings.horizon_seconds
+    later = sum(snapshot.feed.delay_counts[sum(bound <= usual for bound in DELAY_BOUNDS) :])
+    return usual if snapshot.settings.horizon is not None or not later else 2 * snapshot.horizon.seconds
 
 
 class LabelDelays:
@@ -63,9 +77,10 @@ class LabelDelays:
 
     def __init__(self, snapshot: Snapshot, ages: Ages, mask: Array) -> None:
         assert snapshot.schema is not None
-        horizon, table = snapshot.settings.horizon_seconds, snapshot.schema.delay
+        horizon, table = ages.reach, snapshot.schema.delay
+        self._snapshot, self._cases = snapshot, snapshot.schema.cases
         self.ages = ages
-        self.mask = mask
+        self.mask, self.levels = mask, snapshot.schema.cases.levels
         self.outcomes = table.size // DELAY_BINS
         self.edges = np.append(DELAY_EDGES[horizon > DELAY_EDGES], horizon)
 
@@ -89,8 +104,12 @@ class LabelDelays:
         self.labels: Array = in_time[skipped:]
         self.totals: Array = totals[skipped:]
         self.events: Array = events[self.rows]
+        self._seen: Array = labels[skipped:].sum(axis=2)
+        self._by_case: CaseDelays | None = None
         # Delays drift, so a bucket counts half as much towards them with each such stretch of its age.
-        self.half_life = max(2 * max(snapshot.settings.window_seconds.values()), horizon / 4)
+        self.half_life = max(
+            2 * max(snapshot.settings.window_seconds.values()), snapshot.settings.horizon_seconds / 4
+        )
 
     @cached_property
     def occurring(self) -> Array:
@@ -158,6 +177,43 @@ class LabelDelays:
             for whole, part in zip(due, curve.due(ages.youngest[is_open], ages.oldest[is_open]), strict=True):
                 whole[is_open, outcome] = part
         return due
+
+    @cached_property
+    def design_effect(self) -> float:
+        """Whole days differ for other reasons than clusters, so only the shorter buckets are read."""
+        return design_effect(self._seen[(self.ages.ends - self.ages.starts)[self.rows] < DAY])
+
+    @cached_property
+    def timings(self) -> list[Timing]:
+        """By outcome: whether the newest rows' labels are coming as usual."""
+        snapshot, pairs, rows = self._snapshot, self._cases.pairs, len(self.ages.starts)
+        timings = [Timing(rows)] * self.outcomes
+        if self.curves is None or not self.events[:, UNLABELLED].any():
+            return timings
+        made = self.events.sum(axis=1, keepdims=True)
+        if pairs.size == self.outcomes:
+            entries = snapshot.selected(snapshot.buckets, self.mask, pairs)
+            made = entries.dense(rows, pairs).sum(axis=(1, 3))[self.rows]
+        shape = len(made), made.shape[1], -1
+        seen, due = self._seen.reshape(shape), Due(*(own[self.rows].reshape(shape) for own in self.due))
+        schedule = Schedule(self.ages.youngest[self.rows], made, seen, due, self.design_effect)
+        for outcome in np.flatnonzero(self.occurring).tolist():
+            median, slow = (self.curves[outcome].quantile(share) for share in (0.5, 0.95))
+            patience = _PATIENCE * snapshot.settings.horizon_seconds + slow
+            cell, longest = divmod(outcome, seen.shape[2]), max(patience, snapshot.baseline_span / 2)
+            found = schedule.timing(cell, patience, longest, slow - median)
+            timings[outcome] = found._replace(first_row=self.rows.start + found.first_row)
+        return timings
+
+    def by_case(self, outcome_of: Callable[[Array], Array]) -> CaseDelays:
+        """`outcome_of` is the task's, and so always the same."""
+        if self._by_case is None:
+            snapshot, waited = self._snapshot, self.batches[0] / 2
+            late = snapshot.selected(snapshot.buckets[self.rows], self.mask, self._cases.delays)
+            late = late._replace(row=late.row + self.rows.start)
+            ages = self.ages.youngest + waited, self.ages.oldest + waited
+            self._by_case = CaseDelays(late, outcome_of, ages, self.half_life)
+        return self._by_case
 
     @cached_property
     def batches(self) -> tuple[float, float]:

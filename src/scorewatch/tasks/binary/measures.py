@@ -1,7 +1,11 @@
 """The time series of a binary model's rates and AUC, weighted for label delay."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 
+from scorewatch.counts.cases import AUDIT, CENSORED, marked
 from scorewatch.counts.delays.cohorts import Cohorts, Decisions, Weights
 from scorewatch.counts.reader import Entries
 from scorewatch.counts.tables import LABELLED, PLANES, Table
@@ -10,7 +14,7 @@ from scorewatch.stats.confusion import FN, FP
 from scorewatch.stats.drift import quantile_cuts
 from scorewatch.stats.estimates import auc_reader
 from scorewatch.stats.scan import TimeSeries
-from scorewatch.tasks.binary.sample import NO_SCORE, Sample, ScoredCounts, scored_counts
+from scorewatch.tasks.binary.sample import NO_SCORE, Sample, stand_ins_of
 from scorewatch.tasks.binary.tables import CONFUSION
 from scorewatch.tasks.measures import Grouping, rate_factors
 
@@ -34,70 +38,94 @@ def _new_weights(cohorts: Cohorts, silent_class: int | None, outcomes: list[int]
             awaited = cohorts.occurring.reshape(CONFUSION.shape) & occurs[:, None]
             occurs = counts[:, LABELLED].any(axis=0) | awaited
         outcomes = _OUTCOMES[occurs].ravel().tolist()
+    # Only what could have got a label shows how often the silent class is the true one.
+    counts -= cohorts.entries(marked(CONFUSION, CENSORED)).dense(cohorts.rows, CONFUSION)
     decisions = Decisions(
         counts.reshape(cohorts.rows, PLANES, CONFUSION.size),
         alternative=_OUTCOMES[:, ::-1].ravel().tolist(),
-        mistakes=(FN, FP),
         never_labelled=() if silent_class is None else _OUTCOMES[:, silent_class].tolist(),
     )
     return cohorts.weights(outcomes, decisions)
 
 
-def sample_of(cohorts: Cohorts, scores: Table) -> Sample:
-    return cohorts.derived(Sample, lambda: Sample(cohorts, scores, _weights(cohorts, None)))
+class BinarySeries(NamedTuple):
+    scores: Table
+    silent_class: int | None
+    # The settings say that the labels are a sample.
+    is_told: bool
+
+    def _sample(self, cohorts: Cohorts) -> Sample | None:
+        model, silent = cohorts.of_model(), self.silent_class
+        stand_ins = model.derived(
+            stand_ins_of,
+            lambda: stand_ins_of(
+                model, self.scores, _weights(model, silent), self.is_told, silent is not None
+            ),
+        )
+        if stand_ins is None:
+            return None
+        # Audits tell what silence would only presume.
+        model.is_sample, weights = True, _weights(cohorts, None if stand_ins == AUDIT else silent)
+        return cohorts.derived(Sample, lambda: Sample(cohorts, self.scores, weights, stand_ins))
+
+    def rate(self, good: list[int], bad: list[int], grouping: Grouping) -> TimeSeries:
+        return replace(self._rate(good, bad, grouping), may_be_early=grouping.cohorts.may_be_early(bad))
+
+    def auc(self, grouping: Grouping) -> TimeSeries:
+        return replace(self._auc(grouping), may_be_early=grouping.cohorts.may_be_early([FN, FP]))
+
+    def _rate(self, good: list[int], bad: list[int], grouping: Grouping) -> TimeSeries:
+        if (sample := self._sample(grouping.cohorts)) is None:
+            factors = rate_factors(_weights(grouping.cohorts, self.silent_class, good + bad), good, bad)
+            entries = grouping.entries(CONFUSION)
+            return grouping.series(grouping.columns(entries, entries.place, *factors))
+        # Each bucket is scaled down to the number of labels that it is worth. The rarer side of a rate makes
+        # most of its variance.
+        good_total, bad_total = (sample.outcome_totals[own].sum() + 0.5 for own in (good, bad))
+        good_effect, bad_effect = (sample.design_effects[:, own].max(axis=1) for own in (good, bad))
+        effects = (bad_total * good_effect + good_total * bad_effect) / (good_total + bad_total)
+        counts, weights = sample.weighted(grouping.entries)
+        trials, total = (
+            (weights * np.isin(_OUTCOMES, own)[counts.decision]).sum(axis=1) / effects[counts.row]
+            for own in (good + bad, good)
+        )
+        entries = Entries(counts.row, counts.code, counts.bin, counts.amount)
+        return grouping.series(
+            grouping.each_summed(entries, (trials, trials * sample.weights.error[counts.row], total))
+        )
+
+    def _auc(self, grouping: Grouping) -> TimeSeries:
+        scores = self.scores
+        if sample := self._sample(grouping.cohorts):
+            counts, by_count = sample.weighted(grouping.entries)
+            scored = counts.bin != NO_SCORE
+            negative, positive = (by_count / sample.design_effects.max(axis=1)[counts.row, None])[scored].T
+            entries = Entries(counts.row, counts.code, counts.bin, counts.amount).where(scored)
+            return _auc_series(scores, grouping, entries, negative, positive, sample.weights.error)
+        weights = _weights(grouping.cohorts, self.silent_class)
+        # By (row, plane and outcome, the class that it counts for).
+        by_class = weights.by_outcome.reshape(len(weights.error), PLANES * CONFUSION.size, -1, 2).sum(axis=2)
+        entries = grouping.entries(scores)
+        cells, bins = divided(entries.place, scores.shape[-1])
+        places = entries.row * by_class.shape[1] + cells
+        negative, positive = (by_class[..., side].ravel()[places] for side in (0, 1))
+        return _auc_series(scores, grouping, entries._replace(place=bins), negative, positive, weights.error)
 
 
 def rate_series(silent_class: int | None, good: list[int], bad: list[int], grouping: Grouping) -> TimeSeries:
-    factors = rate_factors(_weights(grouping.cohorts, silent_class, good + bad), good, bad)
-    entries = grouping.entries(CONFUSION)
-    return grouping.series(grouping.columns(entries, entries.place, *factors))
+    return BinarySeries(grouping.cohorts.levels, silent_class, False).rate(good, bad, grouping)
 
 
 def sampled_rate_series(scores: Table, good: list[int], bad: list[int], grouping: Grouping) -> TimeSeries:
-    """Over all predictions, with each bucket scaled down to the number of labels that it is worth."""
-    sample = sample_of(grouping.cohorts, scores)
-    labels = (sample.class_shares * sample.predictions[:, None])[:, None] * np.eye(3)[
-        sample.decisions, :, None
-    ]
-    good_total, bad_total = (labels.sum(axis=0).ravel()[own].sum() + 0.5 for own in (good, bad))
-    good_effect, bad_effect = (sample.design_effects()[:, own].max(axis=1) for own in (good, bad))
-    # The rarer side of a rate makes most of its variance.
-    effects = (bad_total * good_effect + good_total * bad_effect) / (good_total + bad_total)
-    counts, entries, weights = _weighted_labels(sample, scores, grouping, effects)
-    trials = weights * np.isin(counts.outcome, good + bad)
-    columns = (trials, trials * sample.weights.error[counts.row], weights * np.isin(counts.outcome, good))
-    return grouping.series(grouping.each_summed(entries, columns))
-
-
-def _weighted_labels(
-    sample: Sample, scores: Table, grouping: Grouping, design_effects: Array
-) -> tuple[ScoredCounts, Entries, Array]:
-    counts = scored_counts(grouping.entries(CONFUSION), grouping.entries(scores), scores)
-    weights = sample.delay_weights(counts) * sample.predictions_a_label[sample.stratum_of(counts)]
-    return (
-        counts,
-        Entries(counts.row, counts.code, counts.bin, counts.amount),
-        weights / design_effects[counts.row],
-    )
+    return BinarySeries(scores, None, True).rate(good, bad, grouping)
 
 
 def auc_series(silent_class: int | None, scores: Table, grouping: Grouping) -> TimeSeries:
-    weights = _weights(grouping.cohorts, silent_class)
-    # By (row, plane and outcome, the class that it counts for).
-    by_class = weights.by_outcome.reshape(len(weights.error), PLANES * CONFUSION.size, -1, 2).sum(axis=2)
-    entries = grouping.entries(scores)
-    cells, bins = divided(entries.place, scores.shape[-1])
-    places = entries.row * by_class.shape[1] + cells
-    negative, positive = (by_class[..., side].ravel()[places] for side in (0, 1))
-    return _auc_series(scores, grouping, entries._replace(place=bins), negative, positive, weights.error)
+    return BinarySeries(scores, silent_class, False).auc(grouping)
 
 
 def sampled_auc_series(scores: Table, grouping: Grouping) -> TimeSeries:
-    sample = sample_of(grouping.cohorts, scores)
-    counts, entries, weights = _weighted_labels(sample, scores, grouping, sample.design_effects().max(axis=1))
-    scored = counts.bin != NO_SCORE
-    negative, positive = ((weights * (counts.actual == side))[scored] for side in (0, 1))
-    return _auc_series(scores, grouping, entries.where(scored), negative, positive, sample.weights.error)
+    return BinarySeries(scores, None, True).auc(grouping)
 
 
 def _auc_series(

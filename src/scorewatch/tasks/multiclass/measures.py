@@ -1,42 +1,45 @@
 """The time series of a multiclass model's accuracy and of each class's recall, weighted for label delay."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from scorewatch.counts.delays.cohorts import Cohorts, Weights
-from scorewatch.counts.reader import Entries
-from scorewatch.counts.tables import CLASS_AXIS, PLANES
+from scorewatch.counts.tables import CLASS_AXIS, LABELLED
 from scorewatch.stats.arrays import Array, divided
 from scorewatch.stats.scan import TimeSeries
-from scorewatch.tasks.measures import Grouping, rate_factors
+from scorewatch.tasks.measures import Grouping
 from scorewatch.tasks.multiclass.tables import CONFUSION, RIGHT, WRONG
 
 
-def _right_or_wrong(entries: Entries) -> tuple[Array, Array]:
-    """Each confusion entry's true class, and its place among (plane, was right)."""
-    rest, predicted = divided(entries.place, CLASS_AXIS)
-    plane, actual = divided(rest, CLASS_AXIS)
-    return actual, 2 * plane + (actual == predicted)
+def _true_class(cases: Array) -> Array:
+    """A case is the class chosen, and then the true one."""
+    return cases % CLASS_AXIS
 
 
-def _factors(cohorts: Cohorts, *, needs_silent_class: bool) -> tuple[Array, ...]:
-    """The class that gets no labels shows only past the horizon."""
-    if not needs_silent_class:
-        return rate_factors(cohorts.weights([WRONG, RIGHT]), [RIGHT], [WRONG])
-    settled = cohorts.is_complete[:, None, None, None] * np.ones((PLANES, 1, 1)) * np.eye(2)
-    return rate_factors(Weights(settled, np.zeros(cohorts.rows), cohorts.is_complete), [RIGHT], [WRONG])
+def _outcome_of(cases: Array) -> Array:
+    return np.where(cases // CLASS_AXIS == _true_class(cases), RIGHT, WRONG)
 
 
 def accuracy_series(silent_class: int | None, grouping: Grouping) -> TimeSeries:
-    entries = grouping.entries(CONFUSION)
-    factors = _factors(grouping.cohorts, needs_silent_class=silent_class is not None)
-    return grouping.series(grouping.columns(entries, _right_or_wrong(entries)[1], *factors))
+    return _series(silent_class, grouping, by_class=False)
 
 
 def recall_series(silent_class: int | None, grouping: Grouping) -> TimeSeries:
     """The groups are by class code."""
-    entries = grouping.entries(CONFUSION)
-    actual, cells = _right_or_wrong(entries)
-    labelled, silent = (_factors(grouping.cohorts, needs_silent_class=needs) for needs in (False, True))
-    factors = [np.concatenate(pair, axis=1) for pair in zip(labelled, silent, strict=True)]
-    cells += 2 * PLANES * (actual == silent_class)
-    return grouping.series(grouping.columns(entries._replace(code=actual), cells, *factors))
+    return _series(silent_class, grouping, by_class=True)
+
+
+def _series(silent_class: int | None, grouping: Grouping, *, by_class: bool) -> TimeSeries:
+    entries, cohorts = grouping.entries(CONFUSION), grouping.cohorts
+    rest, predicted = divided(entries.place, CLASS_AXIS)
+    plane, actual = divided(rest, CLASS_AXIS)
+    cases = entries._replace(place=predicted * CLASS_AXIS + actual)
+    weight, error = cohorts.case_weights(cases, _outcome_of, group_of=_true_class if by_class else None)
+    weight = weight * (plane == LABELLED)
+    if silent_class is not None:
+        # The class that gets no labels shows only once the others' have come.
+        must_wait = (actual == silent_class) | (not by_class)
+        weight, error = np.where(must_wait, cohorts.is_complete[entries.row], weight), error * ~must_wait
+    columns = weight, weight * error, weight * (actual == predicted)
+    sums = grouping.each_summed(entries._replace(code=actual) if by_class else entries, columns)
+    return replace(grouping.series(sums), may_be_early=cohorts.may_be_early([WRONG]))

@@ -10,12 +10,11 @@ from functools import partial
 
 import numpy as np
 
-from scorewatch.counts.tables import LABELLED
 from scorewatch.stats.arrays import Array, compact, divided
 from scorewatch.stats.estimates import HISTOGRAMS, TRIALS, WEIGHT_ERROR, Estimate
 from scorewatch.stats.scan import TimeSeries
 from scorewatch.tasks.measures import Grouping
-from scorewatch.tasks.regression.tables import BINS_AN_OCTAVE, ERRORS, NOT_TOO_LOW, TOO_LOW, error_sizes
+from scorewatch.tasks.regression.tables import BINS_AN_OCTAVE, ERRORS, error_sizes
 
 _BINS_A_BAND = 2 * BINS_AN_OCTAVE
 # In any stretch of time, an error counts for at most the top of the band above that of the fifth largest.
@@ -32,16 +31,24 @@ def to_mae(level: float) -> float:
     return 0.0 if (mae := math.exp(-level)) < 2 * _LEAST_ERROR else float(f"{mae:.4g}")
 
 
+def _outcome_of(cases: Array) -> Array:
+    """A case is an error's sign and octave."""
+    return divided(cases * BINS_AN_OCTAVE, ERRORS.shape[1])[0]
+
+
+def _size_of(cases: Array) -> Array:
+    return error_sizes(cases * BINS_AN_OCTAVE % ERRORS.shape[1])
+
+
 def error_series(grouping: Grouping) -> TimeSeries:
-    weights = grouping.cohorts.weights([TOO_LOW, NOT_TOO_LOW])
     entries = grouping.entries(ERRORS)
-    outcomes, bins = divided(entries.place, ERRORS.shape[1])
-    weight = weights.by_outcome[:, LABELLED].sum(axis=2)[entries.row, outcomes]
+    bins, cases = divided(entries.place, ERRORS.shape[1])[1], entries.place // BINS_AN_OCTAVE
+    weight, error = grouping.cohorts.case_weights(entries._replace(place=cases), _outcome_of, _size_of)
     bands, band = compact(np.append(bins // _BINS_A_BAND, 0))
     tops = error_sizes((bands + 1) * _BINS_A_BAND)
     sizes, band = error_sizes(bins), band[:-1]
     # The log of the mean moves by at most about half as much as the log-odds of the two outcomes.
-    columns = grouping.each_summed(entries, (weight, weight * weights.error[entries.row] / 2))
+    columns = grouping.each_summed(entries, (weight, weight * error / 2))
     columns += grouping.each_summed(entries, (weight * sizes**power for power in range(3)), band, len(bands))
     return grouping.series(columns, partial(_read, tops))
 

@@ -1,0 +1,36 @@
+"""How labels come raises no alarm, and hides none."""
+
+import numpy as np
+import pytest
+
+from benchmarks.early_warning import label_alarms
+from benchmarks.early_warning.label_alarms import CASES, CHANGE, FALL, looks, traffic_of
+
+
+def check(name, found):
+    assert found.early == []
+    assert found.days <= CASES[name].found_within
+    assert found.alarms == 1
+    assert found.said == pytest.approx(CASES[name].levels, rel=0.15)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_is_quiet_until_the_fall_and_then_raises_one_true_alarm(name):
+    # The looks are late in a week of uploads, and soon after the labelling changes.
+    last = FALL + min(CASES[name].found_within, 34)
+    check(name, label_alarms.run(name, 0, [CHANGE + 2, CHANGE + 8, 97, last - 4, last - 1]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CASES)
+def test_the_same_with_a_look_every_other_day(name):
+    check(name, label_alarms.run(name, 1))
+
+
+def test_where_no_other_count_can_tell_quicker_misses_from_more_the_message_says_so():
+    traffic = traffic_of(label_alarms.quicker_misses_of_positives_alone, 0, FALL + 16, 2000)
+    early, real = (
+        [alarm for alarm in alarms if alarm.kind == "recall_drop"]
+        for _, alarms in looks(traffic, np.array([CHANGE + 7, FALL + 15]))
+    )
+    assert ["may be either" in alarm.message for alarm in early + real] == [True, False]
