@@ -17,6 +17,7 @@ NAMES = (
     "many_classes",
     "steady",
     "evaluate_file",
+    "replay_log",
     "send_sql",
     "features",
     "cluster",

@@ -40,7 +40,7 @@ print(json.dumps({
     "log_loss": metrics.log_loss(label, score),
 }))
 """
-OURS = "from scorewatch.cli.main import main; main()"
+OURS = "from scorewatch.__main__ import main; main()"
 TOLERANCES = {"roc_auc": 1e-4, "average_precision": 1e-3, "log_loss": 1e-4}
 
 

@@ -162,6 +162,38 @@ def test_chargebacks_are_replayed_as_a_server_with_missing_label_takes_them(repl
     assert in_order(result.report["alarms"]) == in_order(expected)
 
 
+def test_chargebacks_that_are_still_to_come_are_allowed_for_in_every_part(evaluate, write):
+    rows = shop_log(20_000, 90)
+    rows["label_timestamp"] += 4 * (rows.label_timestamp - rows.timestamp)
+    table = write(labels_so_far(rows[rows.label == 1]).drop(columns="label").to_parquet(), "labels")
+    log = write(rows[["id", "timestamp", "score", "shop"]].to_parquet())
+    report = evaluate(
+        log, "--labels", table, "--label-value", 1, "--segment", "shop", "--every", "1mo"
+    ).report
+    march = rows.timestamp >= NEW_YEAR + 59 * DAY
+    parts = (
+        (report, rows),
+        (report["segments"]["shop"]["Web"], rows[rows.shop == "Web"]),
+        (report["chunks"][2], rows[march]),
+    )
+    for found, own in parts:
+        truth = metrics.precision_score(own.label, own.score >= 0.5)
+        assert found["observed"]["precision"]["value"] < truth - 0.02
+        assert found["metrics"]["precision"]["value"] == pytest.approx(truth, abs=0.012)
+        assert (found["counts"]["pending"], "pending" in " ".join(found["notes"])) == (0, False)
+
+
+def test_an_id_that_comes_back_goes_by_the_models_rule(evaluate, write):
+    rows = shop_log(600, 90).assign(id=np.arange(600) % 200, label_timestamp=lambda own: own.timestamp + 60)
+    log = write(rows.sample(frac=1, random_state=0).to_parquet())
+    evaluate(log).failed("different predictions")
+    report = evaluate(log, "--config", write('[models.m]\nrepeated_ids = "each"\n', "config")).report
+    assert (
+        list(report["confusion"].values())
+        == metrics.confusion_matrix(rows.label, rows.score >= 0.5).ravel().tolist()
+    )
+
+
 def test_send_gives_each_listed_id_the_label(send, server, write):
     assert send("listed", write("id,score\na,0.9\nb,0.1\nc,0.2\n")).code == 0
     assert send("listed", write("id\na\nb\n", "labels"), "--label-value", 1).code == 0

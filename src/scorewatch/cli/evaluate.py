@@ -32,6 +32,9 @@ Every = Annotated[
     str | None,
     typer.Option("--every", metavar="PERIOD", help="Also report on each period, such as 1d or 1mo."),
 ]
+By = Annotated[
+    str | None, typer.Option("--by", metavar="COLUMN", help="Compare its values, with each rate's ratio.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
 Html = Annotated[
     Path | None,
@@ -52,9 +55,7 @@ def evaluate(
     labels: LabelFile = None,
     chunk: ChunkRows = None,
     every: Every = None,
-    by: Annotated[
-        str | None, typer.Option("--by", metavar="COLUMN", help="Compare its values, with each rate's ratio.")
-    ] = None,
+    by: By = None,
     as_json: AsJson = False,
     html: Html = None,
     config: Settings = None,
@@ -103,7 +104,7 @@ def check_flags(sources: list[str], html: Path | None, chunk: int | None, every:
 def write_page(evaluation: "FileReport", replay: "Replay | None", path: Path) -> None:
     from scorewatch.page.report import render_report
 
-    page = render_report(evaluation, evaluation.report.model)
+    page = render_report(evaluation, replay)
     try:
         path.write_text(page, encoding="utf-8", errors="replace")
     except OSError as error:

@@ -8,6 +8,7 @@ import typer
 
 from scorewatch.cli.evaluate import (
     AsJson,
+    By,
     ChunkRows,
     Every,
     Html,
@@ -46,12 +47,13 @@ def replay(
     html: Html = None,
     chunk: ChunkRows = None,
     every: Every = None,
+    by: By = None,
     config: Settings = None,
     model: ModelName = None,
 ) -> None:
     """Play a log in time order, each label at its own time, and list the alarms that would have fired.
 
-    It reads files as evaluate does, and notifies no one. --chunk and --every cut the plot of --html.
+    It reads files as evaluate does, and notifies no one. --chunk, --every and --by shape the page of --html.
     """
     from rich.console import Console
 
@@ -68,12 +70,17 @@ def replay(
     pace = None if step is None else Step(duration_seconds(step, "--step"))
     with (
         narrated(with_warnings=False) as (findings, progress),
-        open_model(sources, options, findings, *model_in(file, config, model)) as (log, logged),
+        open_model(sources, options.with_segment(by), findings, *model_in(file, config, model)) as (
+            log,
+            logged,
+        ),
     ):
         check_has_times(log)
         evaluation = None
         if html:
-            evaluation = evaluate_log(log, logged, progress, chunk_rows=chunk, step=period, for_page=True)
+            evaluation = evaluate_log(
+                log, logged, progress, chunk_rows=chunk, step=period, by=by, for_page=True
+            )
         found = replay_log(log, logged, progress, pace, evaluation.recording if evaluation else None)
         if html and evaluation:
             write_page(evaluation, found, html)

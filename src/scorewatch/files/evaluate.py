@@ -126,7 +126,12 @@ def evaluate_log(
     today = by_rows if by_rows and not made else _as_of_today(count(clock), model, now)
     _account(log, today)
     # At its last moment, a log's newest predictions were still waiting for their labels.
-    then = made and came and _if_corrected(today, model, max(made.past_end, came.past_end) or clock)
+    then = (
+        made
+        and came
+        and any(today.feed.delay_counts)
+        and _if_corrected(today, model, max(made.past_end, came.past_end) or clock)
+    )
     found = _reports(then or today, log, step, made.start if made else 0, by)
     if then:
         is_told = model.settings.missing_label is not None or model.settings.label_sampling
@@ -266,7 +271,11 @@ def _observed_as(then: FileReport, today: FileReport) -> FileReport:
         if own is other:
             waiting = own.counts["pending"] + own.counts["expired"]
             return replace(own, counts=own.counts | {"pending": waiting, "expired": 0})
-        return replace(own, counts=other.counts, confusion=other.confusion, observed=other.observed)
+        outdated = f"{own.counts['pending']:,} predictions are pending"
+        notes = [note for note in own.notes if not note.startswith(outdated)]
+        return replace(
+            own, counts=other.counts, confusion=other.confusion, observed=other.observed, notes=notes
+        )
 
     def each(own: dict[str, Report], other: dict[str, Report]) -> dict[str, Report]:
         return {key: merged(report, other[key]) for key, report in own.items()}

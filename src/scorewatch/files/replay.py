@@ -26,6 +26,8 @@ from scorewatch.results import Alarm, AlarmEvent, ModelWarning
 
 # Each step, and the longest log that takes it. A look costs about the same however few events are new.
 _STEPS = {MINUTE: 3 * HOUR, 10 * MINUTE: DAY, HOUR: 8 * DAY, 6 * HOUR: 30 * DAY, DAY: 1500 * DAY}
+# A log that is this large and this long is judged every other day, or it would take over a minute.
+_MANY_PREDICTIONS, _MANY_DAYS = 500_000, 180
 # After so many steps with no event, each wait is twice the last. One wrong date may be decades away.
 _QUIET_STEPS = 32
 _MOST_STEPS = 100_000
@@ -124,9 +126,10 @@ class Recording:
         feeds: dict[Kind, _Feed] = {"predictions": predictions, "labels": labels}
         watch, taken = _Watch(), {"predictions": 0, "labels": 0}
         with log_monitor(self._model, looks[0]) as monitor:
-            for done, monitor.time in enumerate(looks, 1):
+            for done, time in enumerate(looks, 1):
+                monitor.time = time
                 for kind, feed in feeds.items():
-                    for batch in feed.before(monitor.time):
+                    for batch in feed.before(time):
                         taken[kind] += len(monitor.play(kind, batch, findings.refuse))
                 status = monitor.evaluator.evaluate(monitor.name)
                 watch.note(status, monitor.evaluator.alarm_log.events(status.snapshot))
@@ -190,8 +193,10 @@ def _step_for(predictions: NDArray[np.int64], labels: NDArray[np.int64]) -> Step
     first, last = np.quantile(predictions, [_STRAYS, 1 - _STRAYS])
     last = max(last, np.quantile(labels, 0.9)) if len(labels) else last
     grain = max(int(np.gcd.reduce(np.diff(times), initial=0)) for times in (predictions, labels)) // 1000
-    fitting = (step for step, longest in _STEPS.items() if last - first <= longest * 1000)
-    return Step(max([next(fitting, 7 * DAY), *(step for step in (*_STEPS, 7 * DAY) if step <= grain)]))
+    fitting = next((step for step, longest in _STEPS.items() if last - first <= longest * 1000), 7 * DAY)
+    if len(predictions) >= _MANY_PREDICTIONS and last - first > _MANY_DAYS * DAY * 1000:
+        fitting = max(fitting, 2 * DAY)
+    return Step(max([fitting, *(step for step in (*_STEPS, 7 * DAY) if step <= grain)]))
 
 
 def _looks(times: NDArray[np.int64], step: Step) -> Iterator[int]:

@@ -15,6 +15,7 @@ LIVE_SCRIPTS = ("morph.js", "live.js", "controls.js", "actions.js", "fetched.js"
 _SOURCES = {name: (_OWN, f"static/{name}", _SCRIPT) for name in PLOT_SCRIPTS + LIVE_SCRIPTS} | {
     "plotly.js": ("plotly", "package_data/plotly.min.js", _SCRIPT),
     "page.css": (_OWN, "static/page.css", _STYLE),
+    "report.css": (_OWN, "static/report.css", _STYLE),
 }
 NAMES = tuple(_SOURCES)
 

@@ -17,6 +17,7 @@ Identity = Callable[[Rows], Array]
 NO_ROWS: Rows = {"key": np.zeros(0, np.uint64), "low": np.zeros(0, np.uint32), "time": np.zeros(0, np.int64)}
 # What Python adds to each byte string.
 _OBJECT_BYTES = 33
+_WORTH_TESTING = 1000
 
 
 def blank(length: int, dtype: Any = np.int64) -> Array:
@@ -35,7 +36,16 @@ def select(rows: Rows, chosen: Array | slice) -> Rows:
         chosen = chosen.nonzero()[0]
     if isinstance(chosen, slice):
         return {name: values[chosen] for name, values in rows.items()}
+    if _is_every_position(chosen, len(next(iter(rows.values()), ()))):
+        return dict(rows)
     return {name: values.take(chosen) for name, values in rows.items()}
+
+
+def _is_every_position(chosen: Array, length: int) -> bool:
+    """As when labels come in the order of their predictions. It is quick to tell that they do not."""
+    if len(chosen) != length or length < _WORTH_TESTING or (chosen[0], chosen[-1]) != (0, length - 1):
+        return False
+    return bool((chosen[1:] > chosen[:-1]).all())
 
 
 def unless_blank(**columns: Array) -> Rows:

@@ -234,8 +234,11 @@ class Table:
 
     def blocks(self, size: int) -> Iterator["Block"]:
         """Of about `size` staged rows each. No group is cut in two."""
-        for start in range(0, self.fetch("max(rowid)")[0][0] + 1, size):
-            block = Block(self, f"{self._block_key} BETWEEN {start} AND {start + size - 1}")
+        end = self.fetch("max(rowid)")[0][0] + 1
+        is_all_data = self.place == "rowid" and end == self.rows
+        for start in range(0, end, size):
+            places = np.arange(start, min(start + size, end)) if is_all_data else None
+            block = Block(self, f"{self._block_key} BETWEEN {start} AND {start + size - 1}", places)
             if len(block.rows):
                 yield block
 
@@ -243,10 +246,10 @@ class Table:
 class Block:
     """Consecutive data rows, with the reason for each one that turns out to be unusable."""
 
-    def __init__(self, table: Table, where: str) -> None:
+    def __init__(self, table: Table, where: str, places: NDArray[Any] | None) -> None:
         self._table = table
         self._where = where
-        self.rows = table.row_numbers(self.fetch(table.place)[0])
+        self.rows = table.row_numbers(self.fetch(table.place)[0] if places is None else places)
         self.bad: dict[int, str] = {}
 
     def with_own_refusals(self) -> "Block":

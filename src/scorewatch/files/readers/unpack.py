@@ -16,6 +16,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from scorewatch.events import shown
 from scorewatch.files import names
 from scorewatch.files.findings import FileError, Findings
@@ -259,8 +261,9 @@ def _copy_text(name: str, path: Path, target: Path, encoding: str, findings: Fin
                 )
             block = text.replace("\ufeff", "").replace("\0", "").encode()
             block += b"\n" if block and not block.endswith(b"\n") else b""
-            lines += block.count(b"\n")
-            has_blank_lines = has_blank_lines or block.startswith(b"\n") or b"\n\n" in block
+            ends = np.frombuffer(block, np.uint8) == ord("\n")
+            lines += int(np.count_nonzero(ends))
+            has_blank_lines |= block.startswith(b"\n") or bool((ends[1:] & ends[:-1]).any())
             escapes_quotes |= b"\\" in block and bool(re.search(rb'\\"[^,;\t|\n"]', block))
             copy.write(block)
     return Unpacked(name, target, (), has_blank_lines, escapes_quotes)
