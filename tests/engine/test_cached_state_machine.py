@@ -14,6 +14,7 @@ from scorewatch import InvalidQuery
 from scorewatch.analysis.reports.report import full_report
 from scorewatch.analysis.warnings import current_scope, warnings_in
 from scorewatch.config import load_config
+from scorewatch.counts import totals
 from scorewatch.counts.recent import RecentResults
 from scorewatch.counts.scope import Query
 from scorewatch.export.cache import SeriesCache
@@ -89,7 +90,9 @@ class Machine(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize("examples", [2, pytest.param(8, marks=pytest.mark.slow)])
-def test_cached_series_and_warnings_equal_fresh_ones(examples):
+def test_cached_series_and_warnings_equal_fresh_ones(examples, monkeypatch):
+    # So that every sum is brought up to date from a kept one, as those of a large model are.
+    monkeypatch.setattr(totals, "_WORTH_KEEPING", 0)
     examples = int(os.environ.get("STATE_MACHINE_EXAMPLES", examples))
     run_state_machine_as_test(
         seed(1)(Machine),

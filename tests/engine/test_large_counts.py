@@ -63,11 +63,7 @@ def test_a_multiclass_model_keeps_half_the_bytes_and_its_auc_in_every_view(tmp_p
     for shop in (0, 11, 4):
         assert_auc(task_of(snapshot).evaluate(by_shop[str(shop)]).metrics, shops == shop)
     # Unpacked, a score takes 8 bytes for its key and 1 for its count.
-    added = {table.name for table in snapshot.schema.cases.added}
-    runs = [(name, run) for bucket in snapshot.buckets for name, own in bucket.runs.items() for run in own]
-    assert sum(run.nbytes for name, run in runs if name not in added) < 4.5 * scores.size
-    # The correction's own tables come on top.
-    assert sum(run.nbytes for name, run in runs if name in added) < 4.5 * scores.size
+    assert sum(bucket.nbytes for bucket in snapshot.buckets) < 4.5 * scores.size
 
 
 @pytest.mark.parametrize("settings", [{}, {"missing_label": 0}])

@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+
 from scorewatch.counts.tables import Table
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.grid import DELAY_BINS
@@ -79,8 +81,20 @@ def case_tables(
     )
 
 
+def size_of_kind(table: Table) -> int:
+    """How many places each kind has in a split table."""
+    return table.size // table.shape[0] // table.pooling if table.pooling else table.size
+
+
+def pooled(table: Table, places: Array | int) -> Array:
+    """Where a table with `pooling` counts some of its places by kind."""
+    return np.asarray(places // table.pooling % size_of_kind(table))
+
+
 @cache
 def _by_kind(table: Table, kinds: tuple[int, ...], class_axes: tuple[int, ...]) -> Table:
+    if table.pooling:
+        table = replace(table, shape=(size_of_kind(table),), class_axes=())
     axes = *class_axes, *(axis + len(kinds) for axis in table.class_axes)
     return replace(table, name=f"{table.name}_by_kind", shape=(*kinds, *table.shape), class_axes=axes)
 

@@ -1,18 +1,18 @@
 """The one reader of packed counts. It unpacks a table into flat columns, an element for each stored count."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from scorewatch.counts.buckets import Bucket
-from scorewatch.counts.slices import Slices
+from scorewatch.counts.slices import LEFT_OUT, Slices
 from scorewatch.counts.tables import CLASS_AXIS, FIXED_POINT, PLANES, PackedRun, Run, Table, narrow_run
-from scorewatch.stats.arrays import Array, sum_by_key
+from scorewatch.stats.arrays import Array, divided, spread, sum_by_key
 
 _TOO_SHORT_TO_ROLL_UP = 64
-_MOST_SHARED = 100_000
+_MOST_SHARED, _MOST_INDEXED = 150_000, 600_000
 
 
 class Entries(NamedTuple):
@@ -55,15 +55,14 @@ def small_by_version(buckets: Sequence[Bucket], slices: Slices, table: Table) ->
 
 def _by_version(rows: Array, runs: list[Run], slices: Slices, table: Table) -> Entries:
     if len(slices) < 2 * len(slices.version_names):
-        entries = _flattened(rows, runs, table)
+        entries = flattened(rows, runs, table)
         return entries._replace(code=slices.version_codes[entries.code])
     is_short = [run.length <= _TOO_SHORT_TO_ROLL_UP for run in runs]
     if not all(is_short):
         runs = [
-            run if short else _rolled_up(run, table, slices)
-            for run, short in zip(runs, is_short, strict=True)
+            run if short else rolled_up(run, table, slices) for run, short in zip(runs, is_short, strict=True)
         ]
-    entries = _flattened(rows, runs, table)
+    entries = flattened(rows, runs, table)
     if any(is_short):
         own = slice(None) if all(is_short) else np.repeat(is_short, [run.length for run in runs])
         entries.code[own] = slices.version_codes[entries.code[own]]
@@ -73,7 +72,43 @@ def _by_version(rows: Array, runs: list[Run], slices: Slices, table: Table) -> E
 def by_slice(buckets: Sequence[Bucket], table: Table, first_row: int = 0) -> Entries:
     """The counts from one bucket on, under their slices' codes."""
     rows, runs = _runs_of(buckets[first_row:], table)
-    return _flattened(rows + first_row, runs, table)
+    return flattened(rows + first_row, runs, table)
+
+
+class SliceIndex(NamedTuple):
+    """A table's counts in the order of their slices, for reading one segment after another."""
+
+    # Where each slice's counts start.
+    starts: Array
+    rows: Array
+    places: Array
+    amounts: Array
+
+    def of(self, mask: Array, table: Table) -> Entries:
+        codes = np.flatnonzero(mask)
+        owners, offsets = spread(self.starts[codes + 1] - self.starts[codes])
+        chosen = self.starts[codes][owners] + offsets
+        if len(codes) > 1:
+            order = self.rows[chosen].argsort(kind="stable")
+            chosen, owners = chosen[order], owners[order]
+        rows, places, amounts = (own[chosen].astype(np.int64) for own in self[1:])
+        return Entries(rows, codes[owners], places, amounts / FIXED_POINT if table.is_real else amounts)
+
+
+def slice_index(buckets: Sequence[Bucket], slices: Slices, table: Table) -> SliceIndex | None:
+    """None for a table that is too large to keep."""
+    rows, runs = _runs_of(buckets, table)
+    lengths = [run.length for run in runs]
+    if not 0 < sum(lengths) <= _MOST_INDEXED:
+        return None
+    codes, places = divided(np.concatenate([run.keys for run in runs], dtype=np.int64), PLANES * table.size)
+    order = codes.astype(np.min_scalar_type(len(slices))).argsort(kind="stable")
+    return SliceIndex(
+        np.append(0, np.bincount(codes, minlength=len(slices)).cumsum()),
+        rows.astype(np.min_scalar_type(len(buckets))).repeat(lengths)[order],
+        places.astype(np.min_scalar_type(PLANES * table.size))[order],
+        np.concatenate([run.counts for run in runs])[order],
+    )
 
 
 def _runs_of(buckets: Sequence[Bucket], table: Table) -> tuple[Array, list[Run]]:
@@ -114,24 +149,44 @@ def of_slices(buckets: Sequence[Bucket], mask: Array, table: Table) -> Entries:
                     keys, counts = keys.copy(), counts.copy()
                 rows.append(row)
                 runs.append(Run(keys, counts))
-    return _flattened(np.array(rows, np.int64), runs, table)
+    return flattened(np.array(rows, np.int64), runs, table)
 
 
-def _rolled_up(run: Run, table: Table, slices: Slices) -> Run:
+def placed(run: Run, table: Table, starts: Array) -> Iterator[tuple[Array, Array]]:
+    """A long run's counts, with each (code, plane)'s moved to one of `starts`, or left out for LEFT_OUT."""
+    if len(kept := np.flatnonzero(starts != LEFT_OUT)) == 0:
+        return
+    starts, bounds = starts[kept[0] : kept[-1] + 1], np.arange(kept[0], kept[-1] + 2) * table.size
+    keys = run.keys
+    edges = keys.searchsorted(bounds)
+    part, lengths = slice(edges[0], edges[-1]), np.diff(edges)
+    moved, counts = (starts - bounds[:-1]).repeat(lengths), run.counts[part]
+    moved += keys[part]
+    if lengths[starts == LEFT_OUT].any():
+        is_kept = (starts != LEFT_OUT).repeat(lengths)
+        moved, counts = moved[is_kept], counts[is_kept]
+    yield moved, counts / FIXED_POINT if table.is_real else counts
+
+
+def can_roll_up(run: Run, table: Table) -> bool:
+    """For the scores of many classes, the sums would take as much room as all the counts do."""
+    return not (table.class_axes and isinstance(run, PackedRun) and table.shape[-1] != CLASS_AXIS)
+
+
+def rolled_up(run: Run, table: Table, slices: Slices) -> Run:
     """The same counts with a version's code in place of each slice's. It is worked out once a run."""
     if run.by_version is not None:
         return run.by_version
     span, keys = PLANES * table.size, run.keys.astype(np.int64, copy=False)
     codes = keys // span
     keys = keys + (slices.version_codes[codes] - codes) * span
-    # For the scores of many classes, the sums would take as much room as all the counts do.
-    if table.class_axes and isinstance(run, PackedRun) and table.shape[-1] != CLASS_AXIS:
+    if not can_roll_up(run, table):
         return Run(keys, run.counts)
     run.by_version = narrow_run(*sum_by_key(keys, run.counts.astype(np.int64)))
     return run.by_version
 
 
-def _flattened(rows: Array, runs: list[Run], table: Table) -> Entries:
+def flattened(rows: Array, runs: list[Run], table: Table) -> Entries:
     # Real sums over a cluster's year could pass int64.
     amount_type = np.float64 if table.is_real else np.int64
     if not runs:

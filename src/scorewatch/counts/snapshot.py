@@ -15,7 +15,7 @@ from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.features import FeatureBucket
 from scorewatch.counts.feed import Feed
 from scorewatch.counts.horizon import Horizon
-from scorewatch.counts.reader import Entries, by_version, of_slices, small_by_version
+from scorewatch.counts.reader import Entries, by_version, of_slices, slice_index, small_by_version
 from scorewatch.counts.recent import RecentResults
 from scorewatch.counts.schema import Schema
 from scorewatch.counts.slices import LEFT_OUT, Slices
@@ -27,6 +27,7 @@ from scorewatch.stats.arrays import Array
 _Derived = TypeVar("_Derived")
 # A range with under this fraction of the buckets is quicker to unpack alone.
 _SHORT_RANGE = 1 / 8
+_FEW_BUCKETS = 16
 
 
 class IdShapes(NamedTuple):
@@ -145,6 +146,23 @@ class Snapshot:
         entries = whole.where(slice(*whole.row.searchsorted([rows.start, rows.stop])))
         return entries._replace(row=entries.row - first) if first else entries
 
+    def of_slices(self, buckets: Sequence[Bucket], mask: Array, table: Table) -> Entries:
+        """The counts of a few slices. A small table is sorted by slice, once for all its segments."""
+        rows = self.derived(Bucket, lambda: {bucket: row for row, bucket in enumerate(self.buckets)})
+        chosen = [rows.get(bucket, -1) for bucket in buckets]
+        unpack = partial(slice_index, self.buckets, self.slices, table)
+        if (
+            len(chosen) <= _FEW_BUCKETS
+            or -1 in chosen
+            or not (index := self.derived((Slices, table), unpack))
+        ):
+            return of_slices(buckets, mask, table)
+        positions = np.full(len(rows), -1)
+        positions[chosen] = np.arange(len(chosen))
+        entries = index.of(mask, table)
+        entries = entries._replace(row=positions[entries.row])
+        return entries if len(chosen) == len(rows) else entries.where(entries.row >= 0)
+
     def selected(self, buckets: Sequence[Bucket], mask: Array, table: Table) -> Entries:
         """The counts of the slices in a mask, by the quicker way for it."""
         codes = self.slices.version_codes
@@ -152,7 +170,7 @@ class Snapshot:
             return self.by_version(buckets, table)
         is_chosen = np.bincount(codes[mask], minlength=len(self.slices.version_names)) > 0
         if is_chosen[codes[~mask & (codes != LEFT_OUT)]].any():
-            return of_slices(buckets, mask, table)
+            return self.of_slices(buckets, mask, table)
         entries = self.by_version(buckets, table)
         return entries.where(is_chosen[entries.code])
 
@@ -166,10 +184,9 @@ class Snapshot:
     ) -> Sums:
         """`groups` is a mask of slices or each slice's group; `periods` is each bucket's period."""
         return Sums(
+            self,
             buckets,
-            self.slices,
             groups,
-            self.by_version,
             group_count=group_count,
             periods=periods,
             overdue_before=self.settled_before,

@@ -38,8 +38,11 @@ class Table:
     class_axes: tuple[int, ...] = ()
     # The oldest buckets lose it past limits.class_score_megabytes. What reads it must notice the gap.
     is_limited: bool = False
-    # Where it is split by kind of case, this many places in a row are counted as the middle one.
+    # In what the correction keeps or varies of it, this many places in a row are counted as the middle one.
     coarsening: int = 1
+    # If set, it is split by kind without its first axis, and with this many places in a row as one. That is
+    # enough to reweigh the table's own counts, in far less room.
+    pooling: int = 0
     # It holds sums of floats of any size. Its last axis is the place of a digit: see `stats.exact_sums`.
     is_exact: bool = False
     # How many such digits its twin keeps: see `counts.amounts`. It is 0 for a table that no metric reads.

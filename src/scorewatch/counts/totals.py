@@ -1,17 +1,20 @@
 """Sums of counts over buckets and slices. Every metric is a pure function of one Totals."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from itertools import chain
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from scorewatch.counts.amounts import has_amounts
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.cases import AUDIT, CENSORED, marked
-from scorewatch.counts.chunked import SortedSums, summed_chunks
-from scorewatch.counts.reader import Entries, by_slice, of_slices, sizes_of
+from scorewatch.counts.chunked import SortedSums, added, summed_chunks
+from scorewatch.counts.kept_sums import KeptSum
+from scorewatch.counts.reader import Entries, by_slice, can_roll_up, flattened, placed, rolled_up, sizes_of
+from scorewatch.counts.recent import RecentResults
 from scorewatch.counts.slices import LEFT_OUT, Slices
 from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED, Table
 from scorewatch.stats.arrays import Array, sum_by_key
@@ -26,6 +29,8 @@ _CHUNK_COUNTS = 200_000
 # Groups are summed in parts of about this many stored counts. Each part reads the buckets again.
 _PART_COUNTS, _MOST_PARTS = 1_000_000, 20
 _SMALL_TABLE = 1_000
+# A sum of fewer stored counts is quicker to do again than to bring up to date.
+_WORTH_KEEPING = 10_000
 
 
 class Cells(NamedTuple):
@@ -33,6 +38,23 @@ class Cells(NamedTuple):
 
     indices: tuple[Array, ...]
     values: Array
+
+
+class Source(Protocol):
+    """A snapshot."""
+
+    @property
+    def model(self) -> str: ...
+
+    @property
+    def slices(self) -> Slices: ...
+
+    @property
+    def recent(self) -> RecentResults: ...
+
+    def by_version(self, buckets: Sequence[Bucket], table: Table) -> Entries: ...
+
+    def of_slices(self, buckets: Sequence[Bucket], mask: Array, table: Table) -> Entries: ...
 
 
 class Sums:
@@ -43,10 +65,9 @@ class Sums:
 
     def __init__(
         self,
+        source: Source,
         buckets: Sequence[Bucket],
-        slices: Slices,
         groups: Array,
-        by_version: Callable[[Sequence[Bucket], Table], Entries],
         *,
         group_count: int | None = None,
         periods: Sequence[int] | None = None,
@@ -61,10 +82,9 @@ class Sums:
         self._buckets = buckets
         self._periods = np.array([0] * len(buckets) if periods is None else periods, np.int64)
         self._is_open = np.array([bucket.end > overdue_before for bucket in buckets], bool)
-        self._slices, self._read_by_version = slices, by_version
-        version_groups = _groups_of_versions(slices, groups)
-        self._by_version = version_groups is not None
-        self._groups = np.asarray(groups if version_groups is None else version_groups, np.int64)
+        self._source, self._slices = source, source.slices
+        self._groups = np.asarray(groups, np.int64)
+        self._version_groups = _groups_of_versions(source.slices, self._groups)
         self._summed: dict[str, SortedSums] = {}
         self._last_part: dict[str, tuple[tuple[int, int], SortedSums]] = {}
         self._measured: dict[str, Array] = {}
@@ -93,8 +113,37 @@ class Sums:
     def sparse(self, table: Table) -> SortedSums:
         """Sorted positions in the flattened `dense` array, with their values."""
         if table.name not in self._summed:
-            self._summed[table.name] = self._sum(table, np.arange(len(self._buckets)), self._groups)
+            self._summed[table.name] = self._whole_sum(table)
         return self._summed[table.name]
+
+    def _whole_sum(self, table: Table) -> SortedSums:
+        """From a kept one, if there is one of much the same runs. Sums of floats would drift that way."""
+        rows = np.arange(len(self._buckets))
+        if self.period_count != 1 or table.is_real or self._sizes(table).sum() < _WORTH_KEEPING:
+            return self._sum(table, rows)
+        kept_sums, key = self._source.recent.sums, (self._source.model, table, self._groups.tobytes())
+        closed = int((~self._is_open).sum())
+        overdue, pending = (
+            frozenset(chain.from_iterable([bucket.runs.get(table.name, ()) for bucket in buckets]))
+            for buckets in (self._buckets[:closed], self._buckets[closed:])
+        )
+        if kept := kept_sums.nearest(key, (overdue, pending)):
+            changes = [
+                overdue - kept.runs[0],
+                pending - kept.runs[1],
+                kept.runs[0] - overdue,
+                kept.runs[1] - pending,
+            ]
+        if kept and sum(map(len, chain(*changes))) <= _CHUNK_COUNTS:
+            # Each of the four counts as a row.
+            entries = flattened(np.arange(4).repeat(list(map(len, changes))), [*chain(*changes)], table)
+            entries = entries._replace(amount=np.where(entries.row < 2, entries.amount, -entries.amount))
+            keyed = _keyed(entries, table, self._groups, 0, np.array([False, True] * 2))
+            sums = added(kept.sums, sum_by_key(*keyed))
+        else:
+            sums = self._sum(table, rows)
+        kept_sums.keep(key, KeptSum((overdue, pending), sums), kept)
+        return sums
 
     def sparse_around(self, table: Table, position: int) -> SortedSums:
         """As `sparse`, but of a large table only one period and a few groups, so that a history or a
@@ -107,11 +156,11 @@ class Sums:
         part = period, group // width
         if self._last_part.get(table.name, (None,))[0] != part:
             self._last_part.pop(table.name, None)
-            groups = np.where(self._groups // width == part[1], self._groups, LEFT_OUT)
-            self._last_part[table.name] = (
-                part,
-                self._sum(table, np.flatnonzero(self._periods == period), groups),
+            rows, groups = (
+                np.flatnonzero(self._periods == period),
+                range(part[1] * width, (part[1] + 1) * width),
             )
+            self._last_part[table.name] = part, self._sum(table, rows, groups)
         return self._last_part[table.name][1]
 
     def _sizes(self, table: Table) -> Array:
@@ -119,38 +168,74 @@ class Sums:
         if table.size <= _SMALL_TABLE and len(self._slices) <= _SMALL_TABLE:
             return np.zeros(len(self._buckets), np.int64)
         if table.name not in self._measured:
-            self._measured[table.name] = sizes_of(self._buckets, table, self._by_version)
+            self._measured[table.name] = sizes_of(self._buckets, table, self._version_groups is not None)
         return self._measured[table.name]
 
-    def _sum(self, table: Table, rows: Array, groups: Array) -> SortedSums:
-        """In chunks of buckets, so that the memory it takes does not grow with the length of the range."""
-        sizes = self._sizes(table)[rows]
-        if sizes.sum() <= _CHUNK_COUNTS:
-            return sum_by_key(*self._keyed(table, rows, groups))
-        chunks = np.split(rows, np.flatnonzero(np.diff(sizes.cumsum() // _CHUNK_COUNTS)) + 1)
-        return summed_chunks(self._keyed(table, own, groups) for own in chunks)
+    def _sum(self, table: Table, rows: Array, wanted: range | None = None) -> SortedSums:
+        """Of some buckets, and of all groups or the `wanted` ones."""
 
-    def _keyed(self, table: Table, rows: Array, groups: Array) -> tuple[Array, Array]:
-        """The counts of some buckets, each with its position in `dense`."""
+        def chosen(groups: Array) -> Array:
+            return (
+                np.where((groups >= wanted.start) & (groups < wanted.stop), groups, LEFT_OUT)
+                if wanted
+                else groups
+            )
+
+        groups = chosen(self._groups)
+        of_versions = None if self._version_groups is None else chosen(self._version_groups)
         is_whole = len(rows) == len(self._buckets)
         buckets = self._buckets if is_whole else [self._buckets[row] for row in rows.tolist()]
-        if self._by_version:
-            entries = self._read_by_version(buckets, table)
-        elif np.count_nonzero(groups != LEFT_OUT) < len(groups) / 2:
-            entries = of_slices(buckets, groups != LEFT_OUT, table)
+        is_few = of_versions is None and np.count_nonzero(groups != LEFT_OUT) < len(groups) / 2
+        if self._sizes(table)[rows].sum() > _CHUNK_COUNTS * (3 if is_few else 1):
+            chunks = self._chunks(table, rows, groups, of_versions)
+            return summed_chunks(chunks, np.float64 if table.is_real else np.int64)
+        if of_versions is not None:
+            entries, groups = self._source.by_version(buckets, table), of_versions
+        elif is_few:
+            entries = self._source.of_slices(buckets, groups != LEFT_OUT, table)
         else:
             entries = by_slice(buckets, table)
-        keys = groups[entries.code]
-        if not (is_kept := keys != LEFT_OUT).all():
-            entries, keys = entries.where(is_kept), keys[is_kept]
-        if self.period_count > 1:
-            keys += self._periods[rows][entries.row] * self.group_count
-        keys *= STATES
-        # An unlabelled count moves one state further if its bucket is still open.
-        keys += (entries.place >= table.size) & self._is_open[rows][entries.row]
-        keys *= table.size
-        keys += entries.place
-        return keys, entries.amount
+        firsts = self._periods[rows] * self.group_count if self.period_count > 1 else 0
+        return sum_by_key(*_keyed(entries, table, groups, firsts, self._is_open[rows]))
+
+    def _chunks(
+        self, table: Table, rows: Array, groups: Array, of_versions: Array | None
+    ) -> Iterator[tuple[Array, Array]]:
+        """As `_keyed`, a few runs at a time, so that the memory it takes does not grow with the range."""
+        parts: list[tuple[Array, Array]] = []
+        for row in rows.tolist():
+            states = np.array([LABELLED, PENDING if self._is_open[row] else OVERDUE])
+            for run in self._buckets[row].runs.get(table.name, ()):
+                own = groups
+                if of_versions is not None and can_roll_up(run, table):
+                    run, own = rolled_up(run, table, self._slices), of_versions
+                starts = (
+                    (own[:, None] + self._periods[row] * self.group_count) * STATES + states
+                ) * table.size
+                parts += placed(run, table, np.where(own[:, None] == LEFT_OUT, LEFT_OUT, starts).ravel())
+            if parts and (row == rows[-1] or sum(len(keys) for keys, _ in parts) >= _CHUNK_COUNTS / 2):
+                (keys, amounts), parts = zip(*parts, strict=True), []
+                yield (
+                    np.concatenate(keys),
+                    np.concatenate(amounts, dtype=np.float64 if table.is_real else np.int64),
+                )
+
+
+def _keyed(
+    entries: Entries, table: Table, groups: Array, firsts: Array | int, is_open: Array
+) -> tuple[Array, Array]:
+    """Counts, each with its position in `Sums.dense`. `firsts` has each row's first group in that."""
+    keys = groups[entries.code]
+    if not (is_kept := keys != LEFT_OUT).all():
+        entries, keys = entries.where(is_kept), keys[is_kept]
+    if not isinstance(firsts, int):
+        keys += firsts[entries.row]
+    keys *= STATES
+    # An unlabelled count moves one state further if its bucket is still open.
+    keys += (entries.place >= table.size) & is_open[entries.row]
+    keys *= table.size
+    keys += entries.place
+    return keys, entries.amount
 
 
 def _groups_of_versions(slices: Slices, groups: Array) -> Array | None:
@@ -201,10 +286,15 @@ class Totals:
     def _stored(self, table: Table, states: tuple[int, ...], places: range | None) -> tuple[Array, Array]:
         keys, values = self._sums.sparse_around(table, self._position)
         places = places or range(table.size)
-        starts = [(self._position * STATES + state) * table.size + places.start for state in states]
-        parts = {start: slice(*keys.searchsorted([start, start + len(places)]).tolist()) for start in starts}
-        index = np.concatenate([keys[part] - start for start, part in parts.items()])
-        return index, np.concatenate([values[part] for part in parts.values()])
+        parts = []
+        for state in states:
+            start = (self._position * STATES + state) * table.size + places.start
+            first, last = keys.searchsorted(start), keys.searchsorted(start + len(places))
+            parts.append((keys[first:last] - start, values[first:last].copy()))
+        if len(parts) == 1:
+            return parts[0]
+        index, amounts = zip(*parts, strict=True)
+        return np.concatenate(index), np.concatenate(amounts)
 
     def cells(self, table: Table, *states: int) -> Cells:
         """A cell appears once for each state that has it."""

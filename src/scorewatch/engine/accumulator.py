@@ -181,7 +181,7 @@ class Accumulator:
         if not schema.cases.are_own:
             nothing = np.zeros(len(times), np.int64)
             cases = cases or Cases(nothing, nothing if outcomes is None else outcomes, nothing + NO_LEVEL)
-            counts += case_counts(schema.cases, self.task.case_rules, cases, counts, bins)
+            counts += case_counts(schema.cases, self.task.case_rules, cases, found.counts, bins)
         counts += [each for mark, own in _marks(rows).items() for each in marked_counts(counts, mark, own)]
 
         for slices, weights in _placements(rows):

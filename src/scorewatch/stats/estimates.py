@@ -47,11 +47,6 @@ class Estimate(NamedTuple):
         value, trials, dispersion, error = (part[index] for part in self._arrays())
         return Estimate(value, trials, dispersion, error, self.scale)
 
-    def followed_by(self, other: "Estimate") -> "Estimate":
-        pairs = zip(self._arrays(), other._arrays(), strict=True)
-        value, trials, dispersion, error = map(np.concatenate, pairs)
-        return Estimate(value, trials, dispersion, error, self.scale)
-
     def lowered(self, by: float | Array) -> "Estimate":
         return self._replace(value=np.maximum(self.value - by, 0.0 if self.is_proportion else -np.inf))
 

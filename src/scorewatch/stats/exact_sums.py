@@ -20,16 +20,16 @@ PLACES = 120
 ONE = 1 << _POINT
 
 
-def digits_of(numbers: Array, count: int = DIGITS) -> tuple[Array, Array]:
+def digits_of(numbers: Array, count: int = DIGITS, *, is_wide: bool = False) -> tuple[Array, Array]:
     """The places and the signed digits of finite numbers, each of shape (count, len(numbers)).
 
-    With fewer than DIGITS, the last is rounded.
+    With fewer than DIGITS, the last is rounded. A wide first digit has 10 to 27 bits, and so can do alone.
 
     >>> places, digits = digits_of(np.array([1e30, 0.1, -1e30]))
     >>> total(places.ravel(), digits.ravel()) / ONE
     0.1
     """
-    top = (np.frexp(numbers)[1] + (_POINT - 1)) // _BITS
+    top = (np.frexp(numbers)[1] + (_POINT - 1 - is_wide * _BITS // 2)) // _BITS
     rest = np.ldexp(numbers, _POINT - top * _BITS)
     digits = np.empty((count, len(numbers)), np.int64)
     for row in digits[:-1]:

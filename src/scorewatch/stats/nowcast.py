@@ -27,12 +27,20 @@ _RHYTHM_ERRORS = 3.0
 _USUAL_MOVE, _PERIODS_ASSUMED = 0.15, 2.0
 # A deviation of more than this many variances is a real move, whatever history says.
 _SURPRISE = 2.0
+# It must be so even if labels come this many at a time, as for the lines of one invoice.
+_CLUSTER = 4
+# The decisions' mix has changed if it is off by this many variances. A rate may then have moved this far.
+_NEW_MIX, _MOST_MOVE = 4.0, 0.35
+# Where few get no label, those may be up to this share of the slowest outcome's.
+_MOST_LOST = 0.2
 # Labels later than all history may weigh this many times as much as the latest yet seen, as errors do.
 _TAIL_WEIGHT = 4
 # On average they are taken to be this many octaves later than those.
 _TAIL_OCTAVES = 2
 # Of the outcomes that a range cannot show yet, one that is twice as slow may be this much more common.
 _TILT = 0.4
+# The standard errors by which a segment's delays must differ to get curves of their own.
+_UNLIKE = 2.5
 
 
 class Development:
@@ -64,6 +72,19 @@ class Development:
     def due_lately(self) -> Array:
         """The same by the newest cohorts alone, with the last batch all in. The gap is a doubt."""
         return self._due(Curves(self.triangle, self._half_life / 5, _LABELS_FOR_A_CURVE // 5), 1.0)
+
+    @cached_property
+    def _ranks(self) -> Array:
+        return self.curves.ranks(self.triangle, self._half_life)[0]
+
+    def suits(self, part: Triangle) -> bool:
+        """Whether the delays of a part of the triangle look like those of the whole."""
+        ranks, errors = self.curves.ranks(part, self._half_life)
+        is_alike = (np.abs(ranks - self._ranks) <= _UNLIKE * errors).all()
+        return bool(
+            is_alike
+            and (part.is_timed == self.triangle.is_timed) @ part.seen.sum(axis=1) >= 0.9 * part.seen.sum()
+        )
 
     @cached_property
     def differs_by_outcome(self) -> bool:
@@ -105,6 +126,7 @@ class _Backtest:
         lived = np.minimum(past.bins_lived, curves.reach)
         cuts = np.minimum(EDGES.searchsorted(youngest + within), lived)
         chosen = (periods == np.arange(1, _PERIODS_TESTED + 1)[:, None]).astype(np.float64)
+        self._predictions = chosen @ past.predictions
         shares, (row, _, bins, _) = curves.share.T, past.labels
         early, whole = (chosen @ past.by_row(bins < own[row]) for own in (cuts, lived))
         due_early, due = (chosen @ (past.exposed * shares[own] * (own > 0)[:, None]) for own in (cuts, lived))
@@ -114,6 +136,16 @@ class _Backtest:
         # period, as on the day before a weekly batch.
         self.rhythm = [_steady_ratio(*side) for side in sides]
         self._sides = [(seen, due * ratio) for (seen, due), ratio in zip(sides, self.rhythm, strict=True)]
+
+    def mix_variance(self) -> Array:
+        """By decision: how far its share of the predictions usually moves from period to period."""
+        counts = self._predictions[self._predictions.any(axis=1)]
+        if len(counts) < 3:
+            return np.ones(counts.shape[1])
+        moves = np.sort(np.diff(counts / counts.sum(axis=1, keepdims=True), axis=0) ** 2, axis=0)
+        # The median square of the difference of two normal variables is 0.91 of their variance.
+        variance: Array = moves[len(moves) // 2] / 0.91
+        return variance
 
     def movement(self, members: Array, shares: Array) -> _Movement:
         """Of each group of outcomes, net of the groups of the last call, of which it has these shares."""
@@ -163,17 +195,20 @@ class Nowcast:
 
         # Groups of outcomes that err together, each with its relative standard error.
         self._errors: list[tuple[Array, Array]] = []
-        rate, self._trust = self._credible(usual, (weights * outside).sum(axis=0), backtest)
+        moves = self._moves_in_mix(past, weights, usual, backtest)
+        rate, self._trust = self._credible(usual, (weights * outside).sum(axis=0), moves, backtest)
 
         # Where many get no label, they are what the rates leave. A small share would be lost in noise.
         never, left = past.never_labelled, (1 - rate @ own.members).clip(0)
-        never = never + (left - never) * never**2 / (never**2 + _FEW_UNLABELLED**2)
+        is_many = never**2 / (never**2 + _FEW_UNLABELLED**2)
+        never = never + (left - never) * is_many
+        lost = _MOST_LOST * curves.lateness * (1 - is_many)[own.decision]
         # Some of those that seem to get no label are only later than all history.
         likely, self._longest_tail = (
             tail * np.minimum(room / np.maximum(tail @ own.members, TINY), 1)[own.decision]
             for tail, room in (
                 (rate * curves.tail(1, 0.7), never),
-                (rate * curves.tail(2, 0.9), _TAIL_WEIGHT * never),
+                (rate * np.maximum(curves.tail(2, 0.9), lost), _TAIL_WEIGHT * never),
             )
         )
         self._waiting = rate * late * (1 - due[rows]) + likely
@@ -183,37 +218,65 @@ class Nowcast:
         self._never = (never - likely @ own.members).clip(0) + 1e-9
         self.coming = self.shared_out(np.ones((1, len(rate))))[0]
 
-    def _credible(self, usual: Array, known: Array, backtest: _Backtest) -> tuple[Array, Array]:
+    def _moves_in_mix(self, past: Triangle, weights: Array, usual: Array, backtest: _Backtest) -> Array:
+        """By outcome: a relative variance that its rate gets from an unusual change in the decisions' mix.
+
+        That shows at once, long before the labels, and the cases that moved may all be of one outcome.
+        """
+        made, decision = self._own.predictions[self._rows].sum(axis=0), self._own.decision
+        total = max(made.sum(), 1)
+        before = (weights * past.exposed).sum(axis=0) / np.maximum(
+            past.predictions.sum(axis=1) @ weights, TINY
+        )
+        chance = np.maximum(backtest.mix_variance()[decision], before * (1 - before) / total)
+        moved = ((made[decision] / total - before) ** 2 - _NEW_MIX * chance).clip(0)
+        return np.asarray(np.minimum(moved / np.maximum(usual * before, TINY) ** 2 / 2, _MOST_MOVE**2))
+
+    def _credible(self, usual: Array, known: Array, moves: Array, backtest: _Backtest) -> tuple[Array, Array]:
         """By outcome: its rate in the range, and the weight of the range's own labels in that.
 
         All outcomes move first, then those of each decision, of each family, and last each alone.
         """
         own, rate, expected = self._own, usual, self.usually_seen
         levels = [0 * own.decision, own.decision, own.family, np.arange(len(usual))]
-        whole = np.full(len(usual), np.inf)
+        whole, families = np.full(len(usual), np.inf), len(np.unique(own.family))
+        # Where far fewer labels are always in than the curve says, those few say little.
+        unsure = np.log(np.minimum(backtest.rhythm[0], 1)) ** 2 / 4
         for groups in {len(distinct): places for distinct, places in map(compact, levels)}.values():
             members = np.eye(groups.max() + 1)[groups]
             shares = ((usual / np.maximum(whole, TINY)) @ members).clip(0, 1)
             movement, whole = backtest.movement(members, shares), (usual @ members)[groups]
             seen, due = self.seen @ members, np.maximum(expected @ members, TINY)
-            noise, spread = movement.early + 1 / due, movement.level + 1 / (known @ members + 1e-3)
-            surprise = (_deviation(seen, due) ** 2 - _SURPRISE * (noise + spread)).clip(0)
+            parts = members * (usual / np.maximum(whole, TINY))[:, None]
+            early = movement.early + unsure @ parts
+            noise, spread = early + 1 / due, movement.level + 1 / (known @ members + 1e-3)
+            spread += moves @ parts * (members.shape[1] == families)
+            surprise = (_deviation(seen, due) ** 2 - _SURPRISE * (early + _CLUSTER / due + spread)).clip(0)
             surprise *= np.maximum(seen, due) > 3
             trust = (spread + surprise) / (spread + surprise + noise)
             factor = 1 + trust * (seen / due - 1)
             rate, expected = rate * factor[groups], expected * (seen / due)[groups]
 
-            of_rate = trust * (movement.early + 1 / (due * np.maximum(factor, 1e-3)))
+            of_rate = trust * (early + 1 / (due * np.maximum(factor, 1e-3)))
             # A surprise may be a change in the delays, or a fall that the newest predictions have more of.
-            doubt = np.log(np.maximum(factor, 0.1)) ** 2 * surprise / (spread + surprise) / 4
+            share = np.minimum(self.due @ parts, 0.9)
+            if_sooner = ((1 - share * seen / due) / (1 - share)).clip(0.3, 3)
+            doubt = np.log(np.maximum(factor, 0.1) / if_sooner) ** 2 * surprise / (spread + surprise) / 4
             self._errors.append((groups, np.sqrt(np.log1p(of_rate) + np.log1p(movement.late) + doubt)))
         return rate, trust[groups]
 
-    def shared_out(self, factors: Array, tails: Array | float = 0.0) -> Array:
+    def shared_out(self, factors: Array, tails: Array | None = None) -> Array:
         """By (variant, outcome): the labels to come, had the outcomes these times their rates."""
-        own, waiting = self._own, self._waiting * factors[:, None] + tails
-        each = own.unlabelled[self._rows] / (waiting @ own.members + self._never)
-        coming: Array = (waiting * each[..., own.decision]).sum(axis=1)
+        coming = np.zeros(factors.shape)
+        tails = np.zeros(factors.shape) if tails is None else tails
+        unlabelled = self._own.unlabelled[self._rows]
+        for decision in np.flatnonzero(unlabelled.any(axis=0)).tolist():
+            own = np.flatnonzero(self._own.decision == decision)
+            waiting, tail = self._waiting[:, own], tails[:, own]
+            each = unlabelled[:, decision] / (
+                factors[:, own] @ waiting.T + tail.sum(axis=1)[:, None] + self._never[decision]
+            )
+            coming[:, own] = each @ waiting * factors[:, own] + each.sum(axis=1)[:, None] * tail
         return coming
 
     def replicates(self, shocks: Shocks) -> Array:
@@ -230,7 +293,7 @@ class Nowcast:
         logs = shocks.take(np.sqrt(alone)) + shocks.take(np.array([_TILT])) * self._slowness()
         for groups, errors in reversed(self._errors):
             logs += shocks.take(errors)[:, groups]
-        tails = np.abs(shocks.take(np.array([0.5])))[..., None] * self._longest_tail
+        tails = np.abs(shocks.take(np.array([0.5]))) * self._longest_tail
         return self.shared_out(np.exp(logs), tails)
 
     def _slowness(self) -> Array:

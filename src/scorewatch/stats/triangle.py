@@ -184,14 +184,39 @@ class Curves:
         ages = youngest[:, None] + (oldest - youngest)[:, None] * np.linspace(0.1, 0.9, 5)
         places = np.interp(ages, EDGES, np.arange(len(EDGES)))
         below = np.minimum(places.astype(np.intp), len(EDGES) - 2)
-        part, shares = (places - below)[..., None], self.share.T
-        due: Array = (shares[below] * (1 - part) + shares[below + 1] * part) * (ages >= 0)[..., None]
-        return np.asarray(due.mean(axis=1))
+        part, weights = places - below, (ages >= 0) / ages.shape[1]
+        below += np.arange(len(ages))[:, None] * len(EDGES)
+        mixture = np.bincount(
+            np.append(below, below + 1),
+            np.append(weights * (1 - part), weights * part),
+            len(ages) * len(EDGES),
+        )
+        return np.asarray(mixture.reshape(-1, len(EDGES)) @ self.share.T).clip(0, 1)
+
+    def ranks(self, triangle: Triangle, half_life: float) -> tuple[Array, Array]:
+        """By family: the mean quantile of a triangle's delays on these curves, and its standard error."""
+        lived = np.minimum(triangle.bins_lived, self.reach)
+        row, outcome, bins, amount = triangle.labels.where(triangle.labels.bin < lived[triangle.labels.row])
+        ranks = (self.share[outcome, bins] * (bins > 0) + self.share[outcome, bins + 1]) / 2
+        ranks /= np.maximum(self.share[outcome, lived[row]], TINY)
+        weights = np.exp2(-(triangle.youngest / half_life).clip(0, 16))[row]
+        totals, sums, squares = (
+            np.bincount(triangle.family[outcome], own * amount, triangle.family.max() + 1)
+            for own in (weights, weights * ranks, weights**2)
+        )
+        totals = np.maximum(totals, TINY)
+        return sums / totals, np.where(squares > 0, np.sqrt(squares.clip(0) / 12) / totals, np.inf)
 
     def quantiles(self, share: float) -> Array:
         """By outcome: the age by which this share of its labels is in."""
         ages: Array = EDGES[(self.share < share).sum(axis=1)]
         return ages
+
+    @cached_property
+    def lateness(self) -> Array:
+        """By outcome: the share of its labels among the latest of all, as a part of the slowest family's."""
+        late: Array = (1 - self.share[:, EDGES.searchsorted(self.longest(0.9))]) / 0.1
+        return late.clip(0, 1)
 
     def longest(self, share: float) -> float:
         """The age by which this share of every family's labels is in. A few labels are strays."""
@@ -222,7 +247,7 @@ def recency(distances: Array, seen: Array, half_life: float, labels_wanted: int)
     order = distances.argsort(kind="stable")
     so_far = seen[order].cumsum(axis=0)
     enough = distances[order][(so_far >= np.minimum(labels_wanted, so_far[-1])).argmax(axis=0)]
-    weights: Array = 0.5 ** (distances[:, None] / np.maximum(enough, half_life)).clip(0, 16)
+    weights: Array = np.exp2(np.maximum(distances[:, None] / -np.maximum(enough, half_life), -16))
     return weights
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorewatch.counts.cases import FAMILIES, NO_LEVEL, Cases, CaseTables, marked
+from scorewatch.counts.cases import FAMILIES, NO_LEVEL, Cases, CaseTables, marked, pooled, size_of_kind
 from scorewatch.counts.tables import Table
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.exact_sums import DIGITS, PLACES, digits_of
@@ -26,12 +26,12 @@ class Count(NamedTuple):
     rows: Array | None = None
 
 
-def in_digits(count: Count, most: int = DIGITS) -> Count:
+def in_digits(count: Count, most: int = DIGITS, *, is_wide: bool = False) -> Count:
     """As it is stored."""
     table, indices, numbers, rows = count
     if not table.is_exact or numbers is None:
         return count
-    places, digits = digits_of(numbers, most)
+    places, digits = digits_of(numbers, most, is_wide=is_wide)
     owners = np.tile(np.arange(len(numbers)) if rows is None else rows, most)
     return Count(table, (indices * PLACES + places).ravel(), digits.ravel(), owners)
 
@@ -52,6 +52,10 @@ class CaseRules:
         if table in tables.by_pair:
             return np.asarray(cases.decision * FAMILIES + self.families(cases))
         return self.kinds(cases)
+
+    def kept_by_kind(self, counts: list[Count]) -> list[Count]:
+        """The split tables' counts, as they are stored by kind. Means come of them, so they may be rough."""
+        return list(map(in_digits, counts))
 
     def decision_name(self, code: int) -> str:
         return self.classes[code]
@@ -92,12 +96,16 @@ def case_counts(
         added.append(Count(tables.levels, places if rows is None else places[rows], rows=rows))
     if delay_bins is not None:
         added.append(Count(tables.delays, pairs * DELAY_BINS + delay_bins))
-    for table, index, values, owners in (count for count in counts if count.table in tables.split):
-        kinds = rules.kinds_in(tables, table, cases)
-        if (width := table.coarsening) > 1:
+    for table, index, values, owners in rules.kept_by_kind(
+        [own for own in counts if own.table in tables.split]
+    ):
+        kinds, split = rules.kinds_in(tables, table, cases), tables.by_kind(table)
+        if table.pooling:
+            index = pooled(table, index)
+        elif (width := table.coarsening) > 1:
             index = index // width * width + width // 2
-        starts = (kinds if owners is None else kinds[owners]) * table.size
-        added.append(Count(tables.by_kind(table), starts + index, values, owners))
+        starts = (kinds if owners is None else kinds[owners]) * size_of_kind(table)
+        added.append(Count(split, starts + index, values, owners))
     return added
 
 

@@ -1,13 +1,12 @@
 """The one answer for a range: the task's metrics on counts in which the missing labels are made up for."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from scorewatch.analysis.correction import notes
-from scorewatch.analysis.correction.expected import Expected
+from scorewatch.analysis.correction.expected import Variants
 from scorewatch.analysis.correction.fill import RESOLVED, additions
 from scorewatch.analysis.correction.parts import Part, parts_of
 from scorewatch.analysis.correction.past import Past, past_of
@@ -15,11 +14,11 @@ from scorewatch.analysis.correction.stock import Stock
 from scorewatch.counts.cases import CENSORED, Cases
 from scorewatch.counts.delays.learned import FEWEST_LABELS
 from scorewatch.counts.scope import Scope
-from scorewatch.counts.tables import EVENTS, LABELLED, Table
+from scorewatch.counts.tables import EVENTS, LABELLED
 from scorewatch.counts.totals import EVERY_STATE, OVERDUE, PENDING, Totals
 from scorewatch.results import UNDEFINED, Metric, Metrics
 from scorewatch.stats.arrays import Array
-from scorewatch.stats.replicates import REPLICATES, Shocks, interval
+from scorewatch.stats.replicates import REPLICATES, Shocks, intervals
 from scorewatch.tasks.base import Evaluation, Task
 from scorewatch.tasks.doubts import withheld
 from scorewatch.tasks.specs import spec_of
@@ -131,7 +130,7 @@ class _Correction:
         self._past, self._scope, self._task, self._totals, self._brief = past, scope, task, totals, brief
         self._silent = past.silent_class
         self._notes: list[str] = []
-        self._is_uneven = False
+        self._replicates = _FEW_REPLICATES if brief else REPLICATES
         self._parts: list[Part] = []
         is_segment = bool(scope.query.segments)
         if not (brief and is_segment) or self._silent is not None or past.marks or self._is_model_biased():
@@ -172,12 +171,14 @@ class _Correction:
             return True
         if not totals.count(LABELLED):
             return False
-        self._is_uneven = len(parts) > 1 or parts[0].own_stock.is_uneven
-        if self._is_uneven or bool(self._past.marks) or settings.label_sampling:
+        if self._past.marks or settings.label_sampling:
             return True
-        if totals.count(LABELLED) < _LABELS_LOOKED_AT and self._was_uneven():
+        if parts[0].development.differs_by_outcome and parts[0].nowcast.coming.sum() >= 0.5:
             return True
-        return parts[0].development.differs_by_outcome and parts[0].nowcast.coming.sum() >= 0.5
+        return (totals.count(LABELLED) < _LABELS_LOOKED_AT and self._was_uneven()) or self._is_uneven()
+
+    def _is_uneven(self) -> bool:
+        return len(self._parts) > 1 or self._parts[0].own_stock.is_uneven
 
     def _looks_censored(self) -> bool:
         return self._silent == 0 and not self._totals.has_marks and self._parts[0].looks_censored
@@ -186,14 +187,17 @@ class _Correction:
         return _flattened(self._task.evaluate(totals, brief=brief or self._brief))
 
     def answer(self, observed: Evaluation) -> Answer:
-        past, parts, shocks = self._past, self._parts, Shocks()
+        past, parts, shocks = self._past, self._parts, Shocks(self._replicates)
         if self._looks_censored():
             values = dict.fromkeys(_flattened(observed), UNDEFINED)
             return _assembled(observed, observed, values, [notes.LOOKS_CENSORED], frozenset(values))
         is_blind = np.bincount(past.group_of, past.blind_decisions) > 0
-        fills, self._added = zip(*(part.fill(is_blind, shocks) for part in parts), strict=True)
-        expected = self._task.evaluate(totals := self._variant(0), brief=self._brief)
-        values = self._with_intervals(_flattened(expected))
+        fills, added = zip(*(part.fill(is_blind, shocks) for part in parts), strict=True)
+        self._variants = Variants(
+            self._totals, lambda table: (own for part in added for own in part.of(table))
+        )
+        expected = self._task.evaluate(totals := self._variants.totals(0), brief=self._brief)
+        values = self._with_intervals(_flattened(expected), _flattened(observed))
 
         unknowable = self._without_silent_class(values)
         cases, counts = _joined([fill.unknown(may_be_late=False) for fill in fills])
@@ -220,11 +224,8 @@ class _Correction:
         is_whole = all(own.value is not None for own in found.counts.values())
         return replace(found, totals=totals if is_whole else None)
 
-    def _variant(self, variant: int) -> Totals:
-        return Expected(self._totals, partial(self._additions, variant))
-
-    def _additions(self, variant: int, table: Table) -> Iterator[tuple[Array, Array]]:
-        return (addition.of(variant) for part in self._added for addition in part.of(table))
+    def _rough(self, variant: int, brief: bool = False) -> dict[Key, Metric]:
+        return self._evaluated(self._variants.totals(variant, is_rough=True), brief)
 
     def _range_of(self, key: Key) -> tuple[float, float]:
         spec = spec_of(self._task.metrics, key[1])
@@ -234,22 +235,23 @@ class _Correction:
         """For a rate, by its own scale. For any other metric, as a share of its value."""
         return abs(move) > most * (1 if self._range_of(key)[1] == 1 else abs(metric.value or 0))
 
-    def _with_intervals(self, values: dict[Key, Metric]) -> dict[Key, Metric]:
+    def _with_intervals(self, values: dict[Key, Metric], observed: dict[Key, Metric]) -> dict[Key, Metric]:
         """Each is at least as wide as if all the labels were in."""
-        replicates = [
-            self._evaluated(self._variant(place), place > _FEW_REPLICATES)
-            for place in range(1, 1 + (_FEW_REPLICATES if self._brief else REPLICATES))
-        ]
-        found = {}
-        for key, metric in values.items():
-            if metric.value is not None:
-                each = [
-                    own
-                    for replicate in replicates
-                    if (own := replicate.get(key, UNDEFINED).value) is not None
-                ]
-                found[key] = _widened(metric, *interval(metric.value, each, *self._range_of(key)))
-        return values | found
+        keys = [key for key, metric in values.items() if metric.value is not None]
+
+        def numbers(metrics: dict[Key, Metric]) -> Array:
+            return np.array([metrics.get(key, UNDEFINED).value for key in keys], np.float64)
+
+        middles = numbers(values)
+        moves = np.array(
+            [numbers(self._rough(place, place > _FEW_REPLICATES)) for place in range(1, 1 + self._replicates)]
+        ) - (middles if self._brief else numbers(self._rough(0)))
+        ranges = {name: self._range_of((None, name)) for name in {name for _, name in keys}}
+        bounds = np.reshape([ranges[name] for _, name in keys], (-1, 2)).T
+        lows, highs = (own.tolist() for own in intervals(middles, moves, bounds, middles - numbers(observed)))
+        return values | {
+            key: _widened(values[key], *ends) for key, *ends in zip(keys, lows, highs, strict=True)
+        }
 
     def _without_silent_class(self, values: dict[Key, Metric]) -> set[Key]:
         """What needs the class that gets no labels, unless silence is known to stand for it."""
@@ -277,11 +279,8 @@ class _Correction:
             one = partial(
                 additions, counts=added, cells=0 * cases.level, shares=counts, weights=np.ones((1, 1))
             )
-
-            def more(table: Table, one: partial = one) -> list[tuple[Array, Array]]:  # type: ignore[type-arg]
-                return [*self._additions(RESOLVED if are_in else 0, table), one(table).of(0)]
-
-            extremes.append(self._evaluated(Expected(self._totals, more)))
+            more = Variants(self._totals, one)
+            extremes.append(self._evaluated(self._variants.totals(RESOLVED if are_in else 0, more=more)))
         moved = set()
         for key, metric in values.items():
             ends = [own for extreme in extremes if (own := extreme.get(key, UNDEFINED).value) is not None]
@@ -302,9 +301,8 @@ class _Correction:
     ) -> set[Key]:
         """While history is too short to tell late from never, the unlabelled could be anything."""
         cases, counts = _joined(unknown)
-        is_uneven = self._is_uneven or self._was_uneven()
         if counts.sum() < 1 or self._past.tells_late_from_never(
-            self._parts[0].development, is_uneven=is_uneven
+            self._parts[0].development, is_uneven=lambda: self._was_uneven() or self._is_uneven()
         ):
             return set()
         if counts.sum() > _MOST_BLIND * self._totals.count(*EVERY_STATE):
@@ -315,7 +313,7 @@ class _Correction:
         """What would only echo history, as the labels that it needs are not due."""
         if not any(part.too_early.any() for part in self._parts):
             return set()
-        probes = [self._evaluated(self._variant(REPLICATES + place)) for place in (1, 2)]
+        probes = [self._rough(self._replicates + place) for place in (1, 2)]
         moved = set()
         for key, metric in values.items():
             more, fewer = (probe.get(key, UNDEFINED).value for probe in probes)

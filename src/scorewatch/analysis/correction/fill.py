@@ -13,12 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scorewatch.analysis.correction.expected import Addition, coarsened
 from scorewatch.analysis.correction.past import STRAYS, Past
 from scorewatch.analysis.correction.stock import Stock
-from scorewatch.counts.cases import Cases
+from scorewatch.counts.cases import Cases, pooled, size_of_kind
 from scorewatch.counts.tables import EVENTS, FIXED_POINT, LABELLED, Table
 from scorewatch.counts.totals import OVERDUE, PENDING, Totals
-from scorewatch.stats.arrays import Array, compact, run_starts, sum_by_key
+from scorewatch.stats.arrays import Array, compact, divided, run_starts
 from scorewatch.stats.replicates import Shocks
 from scorewatch.stats.triangle import TINY
 from scorewatch.tasks.cases import Count
@@ -35,45 +36,32 @@ _FITTING_ROUNDS = 8
 _MOST_TILT = 3
 
 
-class Addition(NamedTuple):
-    """Counts that are linear in some weights: `values` times their columns' weights, at sorted places."""
-
-    places: Array
-    columns: Array
-    values: Array
-    # By (variant, column).
-    weights: Array
-
-    def of(self, variant: int) -> tuple[Array, Array]:
-        if len(self.places) == 0:
-            return self.places, self.values
-        starts = np.flatnonzero(run_starts(self.places))
-        return self.places[starts], np.add.reduceat(self.values * self.weights[variant, self.columns], starts)
-
-
-def additions(table: Table, counts: list[Count], cells: Array, shares: Array, weights: Array) -> Addition:
+def additions(
+    table: Table, counts: list[Count], cells: Array, shares: Array, weights: Array
+) -> list[Addition]:
     """From what some cases count for, each of which has a share of its cell's weight."""
-    keys, values = [np.zeros(0, np.int64)], [np.zeros(0)]
+    found = []
     for own, places, amounts, rows in (*counts, Count(EVENTS, 0)):
-        if own == table:
+        if own.name == table.name:
             chosen = slice(None) if rows is None else rows
-            keys.append(places * weights.shape[1] + cells[chosen])
-            values.append(shares[chosen] * (1 if amounts is None else amounts))
-    distinct, sums = sum_by_key(np.concatenate(keys), np.concatenate(values))
-    return Addition(*np.divmod(distinct, weights.shape[1]), sums / FIXED_POINT**table.is_real, weights)
+            values = shares[chosen] * (1 if amounts is None else amounts) / FIXED_POINT**table.is_real
+            found.append(Addition(places + 0 * cells[chosen], cells[chosen], values, weights))
+    return found
 
 
 def _sums(values: Array, groups: Array, count: int) -> Array:
     """Of the last axis, by group."""
-    rows = np.atleast_2d(values)
-    places = np.arange(len(rows))[:, None] * count + groups
-    sums = np.bincount(places.ravel(), rows.ravel(), len(rows) * count).astype(np.float64)
-    return sums.reshape(*values.shape[:-1], count)
+    if values.ndim == 1:
+        return np.bincount(groups, values, count).astype(np.float64, copy=False)
+    places = np.arange(0, len(values) * count, count)[:, None] + groups
+    sums = np.bincount(places.ravel(), values.ravel(), len(values) * count)
+    return sums.astype(np.float64, copy=False).reshape(len(values), count)
 
 
 def _shares(values: Array, groups: Array) -> Array:
     """Of each group's sum."""
-    shares: Array = values / np.maximum(_sums(values, groups, groups.max(initial=0) + 1), TINY)[..., groups]
+    sums = _sums(values, groups, int(groups.max(initial=0)) + 1)
+    shares: Array = values / np.maximum(sums, TINY).take(groups, axis=-1)
     return shares
 
 
@@ -126,8 +114,9 @@ class Fill:
         stock, home = self._stock, self._home
 
         def shaken(counts: Array, labels: Array) -> Array:
-            logs = shocks.take(np.maximum(labels, 0.05) ** -0.5)
-            found: Array = counts * np.exp(np.pad(logs, ((0, len(expected) - len(logs)), (0, 0))))
+            logs = np.zeros((len(expected), len(labels)))
+            logs[: 1 + shocks.replicates] = shocks.take(np.maximum(labels, 0.05) ** -0.5)
+            found: Array = counts * np.exp(logs)
             return found
 
         plain, audited, earlier = map(self._by_cell, (stock.plain, stock.audited, stock.past_plain))
@@ -175,7 +164,8 @@ class Fill:
         self._unresolved = np.maximum(never, np.minimum(outlast, 1))
         self._unseen = never * ~(is_like | is_silent)
         resolved = coming[0] * ((1 - self._unresolved) / np.maximum(1 - never, TINY))[home]
-        self._weights = np.vstack([weights, np.pad([coming[0], resolved], ((0, 0), (0, 2 * self._bands)))])
+        self._weights = np.vstack([weights, np.zeros((2, weights.shape[1]))])
+        self._weights[TO_COME:, : len(home)] = coming[0], resolved
         # A sample with one result only may have missed another, in up to about three cases for each label.
         has_one = np.bincount(self._past.groups[compact(self._outcome)[0]], minlength=len(is_blind)) == 1
         missed = np.minimum(3 / np.maximum(self._pooled(self._in_bands(stand_ins[0]), self._group), 1), 1)
@@ -211,9 +201,19 @@ class Fill:
             cases = stock.cases.where(own)._replace(result=np.full(len(own), self._silent))
             band = self._band[own]
             parts.append((cases, cells + place * self._bands + band, _shares(counts[own], band)))
-        tilts = delay_matters + shocks.take(np.array([0.4]))[:, 0]
-        tilts = np.pad(tilts, (0, len(self._weights) - len(tilts)), constant_values=delay_matters)
+        tilts = np.full(len(self._weights), float(delay_matters))
+        tilts[: 1 + shocks.replicates] += shocks.take(np.array([0.4]))[:, 0]
         return Additions(self._past, stock, self._totals, parts, self._weights, tilts)
+
+
+class _Donors(NamedTuple):
+    """Cases whose counts stand for those of unlabelled ones."""
+
+    totals: Totals
+    states: tuple[int, ...]
+    # Those that occur, sorted; and by (variant, place in these), how many cases each donor stands for.
+    kinds: Array
+    weights: Array
 
 
 class Additions:
@@ -239,24 +239,45 @@ class Additions:
         self._cells, self._shares = (np.concatenate([part[at] for part in parts]) for at in (1, 2))
         self._counts = past.rules.implied(self._cases)
         self._found: dict[str, list[Addition]] = {}
+        self._donors: dict[bool, list[_Donors]] = {}
 
     def of(self, table: Table) -> list[Addition]:
         if table.name not in self._found:
             self._found[table.name] = (
                 list(self._by_kind(table))
                 if table in self._past.tables.split
-                else [additions(table, self._counts, self._cells, self._shares, self._weights)]
+                else additions(table, self._counts, self._cells, self._shares, self._weights)
             )
         return self._found[table.name]
 
     def _by_kind(self, table: Table) -> Iterator[Addition]:
         """A case adds the mean of its kind."""
+        tables = self._past.tables
+        if (by_pair := table in tables.by_pair) not in self._donors:
+            self._donors[by_pair] = self._donors_for(table)
+        for totals, states, kinds, weights in self._donors[by_pair]:
+            places, values = totals.flat(tables.by_kind(table), states)
+            if len(places) == 0:
+                continue
+            columns, places = divided(places, size_of_kind(table))
+            columns = kinds.searchsorted(columns)
+            if not table.pooling:
+                yield Addition(places, columns, values, weights)
+                continue
+            pools, positions = compact(places)
+            factors = _sums(weights[:, columns] * _shares(values, positions), positions, len(pools))
+            places, values = coarsened(totals.flat(table, states), table.coarsening)
+            yield Addition(
+                places, pools.searchsorted(pooled(table, places)).clip(max=len(pools) - 1), values, factors
+            )
+
+    def _donors_for(self, table: Table) -> list[_Donors]:
         stock, rules, (own, history) = self._stock, self._past.rules, self._totals
         both = [rules.kinds_in(self._past.tables, table, cases) for cases in (stock.cases, self._cases)]
         # Few of the possible kinds occur.
         occurring, positions = compact(np.concatenate(both))
         kinds, wanted = np.split(positions, [len(both[0])])
-        size, split = len(occurring), self._past.tables.by_kind(table)
+        size = len(occurring)
         labelled, earlier, unlabelled = (
             _sums(counts, kinds, size)
             for counts in (stock.labelled, stock.past_labelled, stock.waiting + stock.censored)
@@ -276,15 +297,12 @@ class Additions:
         )
         borrowed += (late - borrowed[0]).clip(0) * self._tilts[:, None] * (labelled > 0)
         borrowed = np.minimum(borrowed, wanted + labelled)
-        for totals, states, weights, cases in (
-            (own, (LABELLED,), wanted - borrowed, labelled),
-            (history, (LABELLED,), borrowed, earlier),
-            (own, (OVERDUE, PENDING), silent, unlabelled),
-        ):
-            if totals is None or not weights.any():
-                continue
-            places, values = totals.flat(split, states)
-            order = np.argsort(places % table.size, kind="stable")
-            columns, places = np.divmod(places[order], table.size)
-            columns = occurring.searchsorted(columns)
-            yield Addition(places, columns, values[order] / np.maximum(cases, 1)[columns], weights)
+        return [
+            _Donors(totals, states, occurring, weights / np.maximum(cases, 1))
+            for totals, states, weights, cases in (
+                (own, (LABELLED,), wanted - borrowed, labelled),
+                (history, (LABELLED,), borrowed, earlier),
+                (own, (OVERDUE, PENDING), silent, unlabelled),
+            )
+            if totals is not None and weights.any()
+        ]

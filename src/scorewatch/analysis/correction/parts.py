@@ -79,7 +79,7 @@ class Part:
             count = max(count, predictions[rows].cumsum().searchsorted(wanted) + 1)
         return np.sort(rows[:count])
 
-    @property
+    @cached_property
     def too_early(self) -> Array:
         """A mask of the outcomes of which the labels so far say next to nothing."""
         nowcast, families = self.nowcast, self._past.families
@@ -94,9 +94,8 @@ class Part:
     def _earlier(self) -> tuple[Stock, Totals | None, Array]:
         """The stock with history, the totals of that, and by outcome the share of its labels that is in."""
         past, coming = self._past, self.nowcast.coming.sum()
-        rows = self._history(
-            stands_in=past.silent_class is None and coming < self.own_stock.waiting.sum() / 2
-        )
+        waiting = past.triangle(self._scope.mask).unlabelled[self._rows].sum()
+        rows = self._history(stands_in=past.silent_class is None and coming < waiting / 2)
         history = self._sum(rows, self._usual) if len(rows) else None
         exposed = past.triangle(self._usual).exposed[rows]
         due = (exposed * self.development.due[rows]).sum(axis=0) / np.maximum(exposed.sum(axis=0), 1)
@@ -105,7 +104,9 @@ class Part:
     def fill(self, is_blind: Array, shocks: Shocks) -> tuple[Fill, Additions]:
         """Its variants are the estimate, the replicates, and two probes for what is `too_early`."""
         nowcast, (stock, history, due) = self.nowcast, self._earlier
-        probes = nowcast.shared_out(_PROBE ** np.outer([1, -1], self.too_early))
+        probes = np.tile(nowcast.coming, (2, 1))
+        if self.too_early.any():
+            probes = nowcast.shared_out(_PROBE ** np.outer([1, -1], self.too_early))
         made = self._past.triangle(self._scope.mask).predictions[self._rows].sum(axis=0)
         unresolved = self._past.triangle(self._usual).never_labelled * made
         fill = Fill(self._past, stock, (self._totals, history), self._past.silent_class)

@@ -1,6 +1,6 @@
 """What a model's whole history says of how its labels come."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from scorewatch.counts.reader import Entries
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, Table
 from scorewatch.counts.timeline import DAY
-from scorewatch.stats.arrays import Array, compact, sum_by_key
+from scorewatch.stats.arrays import Array, compact, divided, sum_by_key
 from scorewatch.stats.grid import DELAY_BINS
 from scorewatch.stats.nowcast import Development
 from scorewatch.stats.strata import even_cuts
@@ -26,7 +26,7 @@ STRAYS, _EXPECTED_OF_NONE = 2, 20
 _LABELS_OF_ONE_CLASS = 30
 _SHORTEST_HISTORY = 30 * DAY
 # Each segment has a triangle. They are kept up to about this many numbers a column.
-_MOST_KEPT = 1_000_000
+_MOST_KEPT = 3_000_000
 
 
 def past_of(snapshot: Snapshot, task: Task) -> "Past":
@@ -41,6 +41,7 @@ class Past:
         self._delay, self._delays = task.schema.delay, delays_of(snapshot, {})
         self._triangles: dict[bytes, Triangle] = {}
         self._developments: dict[bytes, Development] = {}
+        self._everything = snapshot.slices.matching()
         buckets, pairs = snapshot.buckets, self.tables.pairs
         entries, events = (snapshot.by_version(buckets, table) for table in (pairs, EVENTS))
         # A bucket that was begun by a release with no such tables lacks some cases.
@@ -119,7 +120,7 @@ class Past:
         horizon = self.snapshot.horizon
         return self.rules.presumed is not None and horizon.is_known and self.history >= horizon.seconds
 
-    def tells_late_from_never(self, development: Development, *, is_uneven: bool) -> bool:
+    def tells_late_from_never(self, development: Development, *, is_uneven: Callable[[], bool]) -> bool:
         """Labels that are spread unevenly need more history than those that are only late."""
         settings, curves = self.snapshot.settings, development.curves
         history = history_seconds(self.snapshot.buckets[int(self.is_whole.argmax()) :], self.snapshot.now)
@@ -140,7 +141,7 @@ class Past:
             # A decision that has had one result only may have another that is slower than all history.
             has_all = np.bincount(self.groups)[self.groups].min() > 1
             return history >= settings.horizon_seconds or bool(has_levelled_off and has_all)
-        return has_levelled_off and (history >= _SHORTEST_HISTORY or not is_uneven)
+        return has_levelled_off and (history >= _SHORTEST_HISTORY or not is_uneven())
 
     @property
     def is_young(self) -> bool:
@@ -163,28 +164,37 @@ class Past:
             made = self._unmarked(pairs, mask, {CENSORED})
             groups = self.group_of[made.place % pairs.size // pairs.shape[1]]
             late = self._unmarked(self.tables.delays, mask, {CENSORED, AUDIT})
-            late = late.where(np.isin(late.place // DELAY_BINS, self._pairs))
-            places = self.outcomes_of(late.place // DELAY_BINS) * DELAY_BINS + late.place % DELAY_BINS
-            keys, amounts = sum_by_key(late.row * width + places, late.amount)
+            cases, bins = divided(late.place, DELAY_BINS)
+            found = self._pairs.searchsorted(cases).clip(max=len(self._pairs) - 1)
+            keys = late.row * width + self._outcomes[found] * DELAY_BINS + bins
+            keys, amounts = sum_by_key(keys, late.amount * (self._pairs[found] == cases))
+            rows, places = divided(keys, width)
             self._triangles[key] = Triangle(
                 ages.youngest,
                 ages.oldest,
                 made.by_row(len(ages.starts), groups, self.group_of.max() + 1),
-                Labels(keys // width, keys % width // DELAY_BINS, keys % DELAY_BINS, amounts),
+                Labels(rows, *divided(places, DELAY_BINS), amounts),
                 self.groups,
                 self.families,
             )
         return self._triangles[key]
 
     def development(self, mask: Array | None = None) -> Development:
-        """Of some slices, if they have labels enough, and else of the whole model."""
-        if mask is None or self.triangle(mask).seen.sum() < FEWEST_LABELS:
-            mask = self.snapshot.slices.matching()
-        if (key := mask.tobytes()) not in self._developments:
-            delays = self._delays
-            found = Development(self.triangle(mask), delays.half_life, *delays.batches)
-            self._developments[key] = found
+        """Of the whole model, or of some slices if they have labels enough to show delays of their own."""
+        if mask is None or (key := mask.tobytes()) == self._everything.tobytes():
+            return self._whole
+        if key not in self._developments:
+            own = self.triangle(mask)
+            is_like = own.seen.sum() < FEWEST_LABELS or self._whole.suits(own)
+            self._developments[key] = self._whole if is_like else self._developed(own)
         return self._developments[key]
+
+    @cached_property
+    def _whole(self) -> Development:
+        return self._developed(self.triangle(self._everything))
+
+    def _developed(self, triangle: Triangle) -> Development:
+        return Development(triangle, self._delays.half_life, *self._delays.batches)
 
     @cached_property
     def old_delays_differ(self) -> bool:

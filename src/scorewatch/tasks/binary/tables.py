@@ -25,4 +25,4 @@ LOSSES = Table("losses", (2,), is_real=True)
 
 
 def score_table(grid: ScoreGrid) -> Table:
-    return Table("scores", (*CONFUSION.shape, grid.size), amount_digits=FEW_DIGITS)
+    return Table("scores", (*CONFUSION.shape, grid.size), coarsening=32, amount_digits=FEW_DIGITS)

@@ -47,8 +47,12 @@ class Digest:
         if (total := support.sum().item()) < self.with_scores * (1 - 1e-9):
             return None
         table, areas = class_score_table(grid_of(self.task.settings)), {}
+        scored = self.rank_counts[self.ranks > 0].sum() / max(self.with_scores, 1e-9)
         for code in range(len(self.task.classes)) if total else ():
             cells = self.totals.cells_at(table, code)
+            if self.totals.is_expected:
+                # Made-up scores are weighted by their size, so a class's need not add up to its support.
+                support[code] = cells.values @ cells.indices[0] / max(scored, 1e-9)
             if support[code] >= 0.5 or (len(cells.values) and not support[code]):
                 areas[code] = roc_auc(classes.one_against_rest(*cells, support[code], total))
         return areas

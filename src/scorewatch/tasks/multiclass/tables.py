@@ -17,7 +17,7 @@ CONFUSION = Table("confusion", (CLASS_AXIS, CLASS_AXIS), class_axes=(0, 1))
 RANKS = Table("ranks", (MAX_CLASSES + 1,))
 LOG_LOSS = Table("log_loss", (1,), is_real=True)
 # The true classes of the predictions that `class_scores` covers.
-AUC_SUPPORT = Table("auc_support", (CLASS_AXIS,), class_axes=(0,), is_limited=True)
+AUC_SUPPORT = Table("auc_support", (CLASS_AXIS,), class_axes=(0,), is_limited=True, pooling=1)
 # Predictions whose true class has no score, by how many scores they have.
 UNSCORED = Table("unscored", (MAX_CLASSES + 1,), amount_digits=0)
 # Predictions whose true class ties with others: by the first place of the tie, from 0, and by its last.
@@ -28,5 +28,11 @@ def class_score_table(grid: ScoreGrid) -> Table:
     """By (class, is the true class, score bin)."""
     shape = CLASS_AXIS, 2, grid.size
     return Table(
-        "class_scores", shape, class_axes=(0,), is_limited=True, coarsening=32, amount_digits=FEW_DIGITS
+        "class_scores",
+        shape,
+        class_axes=(0,),
+        is_limited=True,
+        coarsening=32,
+        pooling=256,
+        amount_digits=FEW_DIGITS,
     )

@@ -31,7 +31,7 @@ VALUES = Table("values", (RAW_SCORES.size,), amount_digits=0)
 _DROPPED_BITS = 46
 BINS_AN_OCTAVE = 64
 # By (outcome, bin of the absolute error).
-ERRORS = Table("errors", (2, 2**17), amount_digits=FEW_DIGITS)
+ERRORS = Table("errors", (2, 2**17), pooling=BINS_AN_OCTAVE, amount_digits=FEW_DIGITS)
 
 
 def error_bins(sizes: Array) -> Array:
