@@ -6,11 +6,11 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 # These take longest, much of it waiting. Started last, they would leave the other workers idle.
 _FIRST = (
+    "test_browser",
     "test_broker",
     "test_processes",
     "test_kills",
     "test_state_machine",
-    "test_live",
     "test_installed",
     "test_demo",
     "test_alarms",

@@ -1,10 +1,12 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.page.sample import CONFIG, load_sample
-from tests.page.tabs import Tab
+from tests.page.sample import CONFIG, TOKEN, TOKENS, load_sample
+from tests.page.tabs import Tab, login
 from tests.support.needs import program
 from tests.support.servers import Server
+
+pytest.register_assert_rewrite("tests.page.browser")
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
@@ -33,17 +35,17 @@ def visit(browser):
         tab.check()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def sample(tmp_path_factory):
-    """A server with one model of each task, and the fraud model's events."""
-    with Server(tmp_path_factory.mktemp("page"), config=CONFIG) as server:
+    """A server with models of each task, and the events of those that have alarms."""
+    with Server(tmp_path_factory.mktemp("page"), CONFIG, TOKEN, variables=TOKENS) as server:
         yield server, load_sample(server)
 
 
 @pytest.fixture(scope="module")
 def paused_tab(browser, sample):
     """One for all, as Plotly is slow to load."""
-    tab = Tab(browser, f"{sample[0].url}/")
+    tab = Tab(browser, f"{sample[0].url}/", **login(TOKEN))
     tab.page.click("#pause")
     return tab
 
@@ -52,4 +54,5 @@ def paused_tab(browser, sample):
 def tab(paused_tab):
     paused_tab.page.set_viewport_size({"width": 1280, "height": 900})
     yield paused_tab
+    paused_tab.expect_no_markup()
     paused_tab.check()

@@ -20,7 +20,24 @@ HOUR, DAY = 3600, 86400
 TOPICS = [f"Customer\u3000support\xa0and billing / topic {number}" for number in range(40)]
 WORST_TOPIC, TAKEN_FOR = TOPICS[37], TOPICS[5]
 
+CREDIT, INCOME = f"credit/{MARKUP}", f"weekly income {MARKUP}"
+TOKEN = "may do anything at all"
+TOKENS = {
+    "SCOREWATCH_READ_TOKEN": "may only look at it",
+    "SCOREWATCH_WRITE_TOKEN": "may only send events",
+    "RISK_TOKEN": "is of the risk team",
+}
+
 CONFIG = f"""
+[teams.risk]
+models = ["twins"]
+token_env = "RISK_TOKEN"
+
+[models.{json.dumps(CREDIT)}]
+horizon = "1h"
+windows = ["1h", "12h", "2d"]
+keep_rows = "7d"
+
 [models.{json.dumps(FRAUD)}]
 classes = ["ok", "<u>bad</u>"]
 positive = "<u>bad</u>"
@@ -39,20 +56,37 @@ horizon = "200d"
 costs = {{ fn = 20, fp = 3, tp = -1 }}
 [models.stray]
 retention = "30000d"
+[models.twins]
+alarms = {{ recall_floor = 0.9 }}
+[models.paired]
+keep_rows = "1d"
+[models.close]
+keep_rows = "1d"
+[models.blocked]
+missing_label = 0
+horizon = "1h"
+[models.blind]
+horizon = "1h"
+[models.reviewed]
+horizon = "1h"
+[models.seasons]
+retention = "1000d"
 [models.unused]
 task = "binary"
 """
 
 
 def load_sample(server):
-    with Client(server.url, "", strict=True, timeout=120) as client:
+    with Client(server.url, TOKEN, strict=True, timeout=120) as client:
         random, now = np.random.default_rng(0), time.time()
         fraud = _fraud(client, random, now)
         _others(client, random, now)
         _large(client, now)
+        _marked(client, now)
+        credit = _credit(client, now)
         assert client.flush(120)
     server.post("refused", "labels", [{"id": id, "label": "maybe"} for id in range(300)])
-    return fraud
+    return SimpleNamespace(fraud=fraud, credit=credit)
 
 
 def _fraud(client, random, now, size=16_000):
@@ -80,6 +114,59 @@ def _fraud(client, random, now, size=16_000):
     )
 
 
+def _credit(client, now, size=6_000):
+    """For two hours, half of the incomes have been stuck. The channel drifts too, and does not matter."""
+    random = np.random.default_rng(0)
+    times, incomes = random.uniform(now - 11 * HOUR, now - 60, size), random.integers(20, 90, size)
+    actual, is_late = incomes + random.normal(0, 8, size) > 60, times > now - 2 * HOUR
+    incomes = np.where(is_late & (random.random(size) < 0.5), 25, incomes)
+    channels = np.where(random.random(size) < np.where(is_late, 0.8, 0.3), MARKUP, "web")
+    idle = {f"answer {number}": random.integers(3, size=size) for number in range(22)}
+    features = pd.DataFrame({"channel": channels, **idle, INCOME: incomes})
+    scores = 1 / (1 + np.exp((60 - incomes) / 5))
+    client.log_predictions(CREDIT, features.index, score=scores, features=features, timestamp=times)
+    client.log_labels(CREDIT, features.index, actual, timestamp=times + 1)
+    return features.assign(time=times, actual=actual, score=scores)
+
+
+@cache
+def payments(size=10_000):
+    """Nine in ten of the flagged are blocked, so that their outcome is never known."""
+    random = np.random.default_rng(4)
+    actual = random.random(size) < 0.3
+    scores = (1 / (1 + np.exp(-random.normal(np.where(actual, 1.0, -1.5))))).round(2)
+    columns = {"actual": actual, "score": scores, "amount": random.integers(1, 200, size) * (1.2 - scores)}
+    return pd.DataFrame(columns).assign(
+        blocked=(scores >= 0.5) & (random.random(size) < 0.9), age=random.uniform(2 * HOUR, DAY / 2, size)
+    )
+
+
+@cache
+def reviews(size=6_000):
+    """Every mistake of "5" for "8" is complained of. Of the rest, one in five is audited."""
+    random = np.random.default_rng(5)
+    actual = random.choice(["3", "5", "8"], size)
+    predicted = np.where((actual == "5") & (random.random(size) < 0.08), "8", actual)
+    audit = (actual == predicted) & (random.random(size) < 0.2)
+    columns = {"actual": actual, "predicted": predicted, "audit": audit}
+    return pd.DataFrame(columns).assign(age=random.uniform(2 * HOUR, DAY / 2, size))
+
+
+def _marked(client, now):
+    own = payments()
+    for model, blocked in (("blocked", own.blocked), ("blind", own.score >= 0.5)):
+        more = {"amount": own.amount} if model == "blocked" else {}
+        client.log_predictions(
+            model, own.index, score=own.score, censored=blocked, timestamp=now - own.age, **more
+        )
+        told = own[~blocked & (own.actual | (model == "blind"))]
+        client.log_labels(model, told.index, told.actual, timestamp=now - told.age + 60)
+    own = reviews()
+    client.log_predictions("reviewed", own.index, predicted=own.predicted, timestamp=now - own.age)
+    told = own[own.audit | (own.actual != own.predicted)]
+    client.log_labels("reviewed", told.index, told.actual, audit=told.audit, timestamp=now - told.age + 60)
+
+
 @cache
 def tickets(size=4_000):
     """Of 40 classes, one of the rarer is mostly taken for another."""
@@ -105,11 +192,12 @@ def loans(size=60_000):
 
 
 @cache
-def prices(size=2_000):
-    """Whole numbers, so that errors are counted exactly. Flats are priced too low."""
+def prices(size=2_800):
+    """Whole numbers, so that errors are counted exactly. Flats are priced too low, and farms too high."""
     random = np.random.default_rng(3)
-    actual, homes = random.integers(200, 900, size), random.choice(["flat", "house", "farm"], size)
-    values = actual + random.normal(np.where(homes == "flat", -30, 0), 15).round()
+    actual, kinds = random.integers(200, 900, size), random.integers(14, size=size)
+    homes = np.array(["flat", "farm", *(f"house {number}" for number in range(12))])[kinds]
+    values = actual + random.normal(np.select([kinds == 0, kinds == 1], [-30, 12]), 3 + 1.5 * kinds).round()
     return pd.DataFrame(
         {"actual": actual, "value": values, "home": homes, "age": random.uniform(0, DAY / 2, size)}
     )
@@ -157,7 +245,15 @@ def _others(client, random, now, size=300):
     log("no-labels", None, score=random.random(size), segments={"app": "web"})
     log("old", actual, score=random.random(size), timestamp=times - 100 * 24 * HOUR)
     log("stray", actual, score=random.random(size), timestamp=[DAY, *(now - ids[1:] * 3 * HOUR)])
+    log("seasons", actual, score=random.random(size), timestamp=now - ids * 2 * DAY)
+    # One town's homes cost a hundred times as much as the other's.
+    towns = {"town": np.where(actual, "dear", "cheap")}
+    log("towns", 0 * ids + 1e6, value=1e6 + np.where(actual, 9_000, 90) * (0.5 + ids / size), segments=towns)
+    for version in ("v1", "v2"):
+        log("twins", 1, score=np.where(ids % (2 if version == "v1" else 3), 0.9, 0.1), version=version)
     log("digits", ids % 12, predicted=ids % 12)
+    client.log_predictions("few", range(6), score=[0.9, 0.8, 0.1] * 2)
+    client.log_labels("few", range(6), [1, 1, 0] * 2)
     log("silent", None, score=random.random(size))
     client.log_labels("silent", ids[actual], 1)
     client.log_label("labels-only", "a", 1)

@@ -12,8 +12,12 @@ def link(model, **query):
     return "?" + urlencode({"model": model, **query})
 
 
+def login(token):
+    return {"http_credentials": {"username": "anyone", "password": token}}
+
+
 class Tab:
-    def __init__(self, browser, url, width=1280, **options):
+    def __init__(self, browser, url, width=1280, has_plots=True, **options):
         self.home = url.partition("?")[0]
         self.errors, self.requests = [], []
         self.page = page = browser.new_context(viewport={"width": width, "height": 900}, **options).new_page()
@@ -22,7 +26,8 @@ class Tab:
         page.on("pageerror", lambda error: self.errors.append(error.stack))
         page.on("request", lambda request: self.requests.append(request.url))
         page.goto(url)
-        page.wait_for_function(ALL_DRAWN)
+        if has_plots:
+            page.wait_for_function(ALL_DRAWN)
 
     def check(self):
         """No console error since the last check, and no request to anywhere else."""
@@ -42,7 +47,8 @@ class Tab:
 
     def rows(self, selector):
         """The text of a table's cells, by that of each row's first."""
-        read = "rows => rows.map((row) => [...row.cells].map((cell) => cell.textContent.trim()))"
+        read = """rows => rows.map((row) => [...row.cells].map(
+            (cell) => cell.textContent.trim().replace(/[ \\n]+/g, " ")))"""
         return {
             first: rest
             for first, *rest in self.page.eval_on_selector_all(
@@ -91,8 +97,7 @@ class Tab:
         self.loaded()
 
     def loaded(self):
-        self.page.wait_for_function("() => document.body.dataset.state !== 'loading'")
-        assert self.page.locator("#stale").is_hidden()
+        self.page.wait_for_function("() => ['live', 'paused'].includes(document.body.dataset.state)")
 
     def expect_state(self, state):
         expect(self.page.locator("body")).to_have_attribute("data-state", state)
@@ -108,6 +113,19 @@ class Tab:
 
     def overflows(self):
         return self.page.evaluate("document.documentElement.scrollWidth > innerWidth")
+
+    def phone(self):
+        self.page.set_viewport_size({"width": 375, "height": 800})
+
+    def cut_off(self, selector):
+        """The text of the table cells that a visitor cannot see without scrolling sideways."""
+        find = """(cells) => cells.filter((cell) => cell.textContent.trim()
+            && !(cell.offsetWidth && cell.getBoundingClientRect().right <= innerWidth))
+            .map((cell) => cell.textContent)"""
+        return self.page.eval_on_selector_all(f"{selector} tbody :is(th, td)", find)
+
+    def refresh(self):
+        self.page.evaluate("View.load()")
 
     def forgive(self, *causes):
         """For the lines that the browser itself logs about a request that a test makes fail."""

@@ -1,25 +1,21 @@
 """What needs no browser."""
 
-import re
 import time
-from html import unescape
 from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from scorewatch import Client, Monitor
+from scorewatch import Monitor
 from scorewatch.counts.scope import scope_of
-from scorewatch.page import assets, figures, wording
+from scorewatch.page import figures, wording
 from scorewatch.page.address import Address
 from scorewatch.page.breakdowns import weakness
 from scorewatch.page.features import feature_panel
-from scorewatch.page.fleet import MODELS_A_PAGE
 from scorewatch.page.live import model_page
 from scorewatch.results import Metric
 from tests.support.needs import data_file
-from tests.support.servers import Server
 from tests.support.services import DirectService
 
 
@@ -38,7 +34,22 @@ def test_a_number_never_passes_for_nothing_or_for_perfect(value, text):
     assert figures.number(value) == text
 
 
-def test_nor_does_a_percentage():
+@pytest.mark.parametrize(
+    ("column", "texts"),
+    [
+        ([9079.2, 93.029], ["9,079", "93"]),
+        ([93.029, 9.079], ["93.03", "9.08"]),
+        ([1.41e9, 638037483], ["1,410,000,000", "638,037,483"]),
+        ([3e18, -2e14], ["3.00e+18", "−2.00e+14"]),
+        ([0.9, 0.0002, 0.9998, 1, None], ["0.900", "<0.001", ">0.999", "1.000", "—"]),
+        ([0.00123, 0.0002], ["0.0012", "0.0002"]),
+    ],
+)
+def test_a_column_has_one_precision(column, texts):
+    assert list(map(figures.format_for(column).number, column)) == texts
+
+
+def test_a_percentage_never_passes_for_none_or_for_all():
     assert [figures.percent(part, 10_000) for part in (0, 1, 9_999, 10_000)] == [
         "0%",
         "0.01%",
@@ -53,74 +64,15 @@ def test_a_sentence_keeps_a_name_that_is_a_time():
     assert wording.sentence(text, now=100_000) == "Version '1970-01-02T00:00:00Z' fell since 03:04:05."
 
 
+def test_a_period_that_ends_today_keeps_its_dates():
+    text = "The reference is 1970-01-01T00:00:00Z to 1970-01-03T00:00:00Z."
+    assert wording.sentence(text, now=180_000) == "The reference is 1970-01-01 to 1970-01-02."
+
+
 def test_a_few_unlucky_labels_do_not_make_the_worst_segment():
     sure, unlucky, fine = Metric(0.6, 0.55, 0.65), Metric(0.0, 0.0, 0.85), Metric(0.9, 0.88, 0.92)
     ranked = sorted([Metric(None), fine, unlucky, sure], key=lambda own: weakness(own, Metric(0.8)))
     assert ranked == [sure, unlucky, fine, Metric(None)]
-
-
-def test_the_page_is_no_part_of_the_api(sample):
-    assert "/" not in sample[0].get("/openapi.json").json()["paths"]
-
-
-def test_assets_are_kept_only_under_their_own_links(sample):
-    server, _ = sample
-    links = [unescape(link) for link in re.findall(r'"(\?asset=[^"]+)"', server.get("/").data.decode())]
-    assert len(links) == len(assets.NAMES)
-    for link in links:
-        plain, packed = (
-            server.request("GET", f"/{link}", headers={"Accept-Encoding": way})
-            for way in ("identity", "gzip")
-        )
-        assert packed.headers["Content-Encoding"] == "gzip"
-        assert plain.data == packed.data
-        assert "immutable" in packed.headers["Cache-Control"]
-    assert server.get("/", asset="live.js", v="older").headers["Cache-Control"] == "no-store"
-    assert server.get("/", asset="missing.js").status == 404
-
-
-@pytest.mark.parametrize(
-    ("query", "status"),
-    [
-        ({"model": "nobody"}, 404),
-        ({"model": "pets", "segment": "no colon"}, 400),
-        ({"model": "pets", "start": "2020-01-02", "end": "2020-01-01"}, 400),
-        ({"model": "pets", "start": "2020-01-01", "window": "1d"}, 200),
-        ({"model": "pets", "start": "2090-01-01"}, 200),
-        ({"model": "pets", "window": "70000d"}, 200),
-        ({"model": "pets", "segment": "no:such"}, 200),
-        ({"model": "pets", "utm_source": "chat"}, 200),
-        ({"model": "pets", "metric": "rmse"}, 400),
-        ({"model": "pets", "metric": "recall:dog"}, 400),
-        ({"model": "pets", "metric": "log_loss:猫"}, 400),
-        ({"model": "pets", "metric": "log_loss", "page": "7"}, 200),
-        ({"model": "prices", "metric": "bias"}, 200),
-        ({"model": "pets", "threshold": "high"}, 400),
-        ({"model": "pets", "step": "often"}, 400),
-        ({"model": "pets", "before": "2020-01-01"}, 400),
-        ({"model": "pets", "before": "2020-01-01/2020-01-02"}, 200),
-        ({"model": "pets", "start": "2021-01-01", "before": "2022-01-01/2022-01-02"}, 400),
-        ({"version": "v2"}, 400),
-        ({"page": "-3"}, 200),
-        ({"page": "9" * 5000}, 200),
-    ],
-)
-def test_a_link_made_by_hand_gets_a_page(sample, query, status):
-    reply = sample[0].get("/", **query)
-    assert (reply.status, reply.headers["Content-Type"]) == (status, "text/html; charset=utf-8")
-
-
-def test_a_long_list_has_pages(tmp_path):
-    names = [f"m{number:02}" for number in range(MODELS_A_PAGE + 2)]
-    with Server(tmp_path) as server:
-        with Client(server.url, "") as client:
-            for name in names:
-                client.log_prediction(name, 1, score=0.5)
-            assert client.flush(120)
-        pages = [
-            re.findall(r'href="\?model=(\w+)"', server.get("/", page=page).data.decode()) for page in "12"
-        ]
-    assert pages == [names[:-2], names[-2:]]
 
 
 def test_the_histogram_of_any_feature_adds_up():

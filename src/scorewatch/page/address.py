@@ -16,7 +16,8 @@ from scorewatch.events import iso, shown
 ALL = "all"
 _RANGE = ("window", "start", "end", "before")
 # Each is a field of Address, and may be given once.
-_SINGLE = ("model", *_RANGE, "version", "metric", "step", "threshold", "feature", "against", "page", "panel")
+_CHOICES = ("metric", "step", "threshold", "feature", "against", "by", "page")
+_SINGLE = ("model", *_RANGE, "version", "alarm", *_CHOICES, "panel")
 _PARAMETERS = (*_SINGLE, "segment")
 _OTHER_NAMES = {"from": "start", "since": "start", "to": "end", "until": "end", "range": "window"}
 # A "+" that is typed into a URL arrives as a space.
@@ -53,6 +54,10 @@ class Address:
     # Another version, to compare with `version` on the ids that both scored.
     against: str | None = None
     page: str | None = None
+    # The id of the alarm that the view is about.
+    alarm: str | None = None
+    # A segment whose groups are compared.
+    by: str | None = None
     # One panel alone, which the page's script asks for.
     panel: str | None = None
 
@@ -94,7 +99,7 @@ class Address:
     def of_panel(self, name: str) -> str:
         """Without what the panel does not depend on, as it is fetched again when this changes."""
         metric = self.metric if ":" in (self.metric or "") else None
-        unused: dict[str, Any] = dict.fromkeys(["before", "step", "threshold", "feature", "page"])
+        unused: dict[str, Any] = dict.fromkeys(["alarm", "step", "threshold", "by", "page"])
         return replace(self, panel=name, metric=metric, **unused).href
 
     def over(self, window: str) -> Link:

@@ -1,10 +1,10 @@
-"""The way from an alarm to the view that shows it."""
+"""Alarms as a page lists them, and the way from one to the view that shows it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from scorewatch.analysis.alarms.kinds import LABELS_STALLED, PREDICTIONS_STALLED
+from scorewatch.analysis.alarms.kinds import FEATURE_KINDS, GENERAL_KINDS, LABELS_STALLED, PREDICTIONS_STALLED
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.events import iso
 from scorewatch.page.address import Address, period_parameter, usual_window
@@ -20,26 +20,41 @@ _ENDS = ("resolved", "accepted")
 class AlarmLink(NamedTuple):
     alarm: Alarm
     to: Address
+    # What was written when it was acknowledged.
+    note: str | None = None
 
-    def is_shown_at(self, address: Address) -> bool:
-        return all(getattr(self.to, key) == getattr(address, key) for key in ("start", "metric", "feature"))
+
+def firing_in(
+    snapshot: Snapshot, alarms: Sequence[Alarm], events: Iterable[AlarmEvent] = ()
+) -> list[AlarmLink]:
+    """The gravest first, and the acknowledged last."""
+    notes = {event.alarm.id: event.note for event in events if event.status == "acknowledged"}
+    ranked = sorted(alarms, key=lambda own: (own.acknowledged, alarm_rank(own.kind), own.since))
+    return [
+        AlarmLink(own, address_of(snapshot, own), notes.get(own.id) if own.acknowledged else None)
+        for own in ranked
+    ]
 
 
-def firing_in(snapshot: Snapshot, alarms: Sequence[Alarm]) -> list[AlarmLink]:
-    ranked = sorted(alarms, key=lambda own: (alarm_rank(own.kind), own.since))
-    return [AlarmLink(alarm, address_of(snapshot, alarm)) for alarm in ranked]
+def in_turns(of_each_model: Iterable[list[AlarmLink]]) -> list[AlarmLink]:
+    """Every model's gravest, then every model's next. In each turn falls lead, and then the newest."""
+
+    def place(entry: tuple[int, AlarmLink]) -> tuple[int, bool, float]:
+        turn, (alarm, _, _) = entry
+        return turn, alarm.kind in GENERAL_KINDS | FEATURE_KINDS, -alarm.since.timestamp()
+
+    return [own for _, own in sorted((entry for own in of_each_model for entry in enumerate(own)), key=place)]
 
 
 def history_in(snapshot: Snapshot, events: Sequence[AlarmEvent]) -> list[tuple[AlarmEvent, Address]]:
     """The newest first. The view of an alarm that has ended stops where it did."""
-    ends: dict[object, str] = {}
+    ends: dict[str, str] = {}
     linked = []
     for event in reversed(events[-_MOST_EVENTS:]):
         alarm = event.alarm
-        key = (alarm.version, alarm.kind, alarm.class_name, alarm.feature)
         if event.status in _ENDS:
-            ends[key] = iso(max(event.time.timestamp(), alarm.since.timestamp() + 1))
-        linked.append((event, replace(address_of(snapshot, alarm), end=ends.get(key))))
+            ends[alarm.id] = iso(max(event.time.timestamp(), alarm.since.timestamp() + 1))
+        linked.append((event, replace(address_of(snapshot, alarm), end=ends.get(alarm.id))))
     return linked
 
 
@@ -50,7 +65,7 @@ def address_of(snapshot: Snapshot, alarm: Alarm) -> Address:
     # A new version that serves alone is compared with the one before it, which a filter would hide.
     version = alarm.version if _has_rivals(snapshot, alarm) else None
     if alarm.kind in (LABELS_STALLED, PREDICTIONS_STALLED):
-        return Address(snapshot.model, start=iso(earlier), version=version)
+        return Address(snapshot.model, start=iso(earlier), version=version, alarm=alarm.id)
     before = earlier, since
     if alarm.reference_start and alarm.reference_end and alarm.reference_start < alarm.since:
         before = alarm.reference_start.timestamp(), alarm.reference_end.timestamp()
@@ -62,6 +77,7 @@ def address_of(snapshot: Snapshot, alarm: Alarm) -> Address:
         segments=alarm.segment or {},
         metric=alarm_metric(task, alarm) if (task := task_of(snapshot)) else None,
         feature=alarm.feature,
+        alarm=alarm.id,
     )
 
 

@@ -8,18 +8,7 @@ from scorewatch.errors import InvalidQuery
 from scorewatch.page.breakdowns import Row
 from scorewatch.page.drift import score_histograms
 from scorewatch.page.panels import Panels
-from scorewatch.results import Metric
 from scorewatch.tasks.histograms import Histograms
-
-
-@dataclass(frozen=True)
-class MetricChange:
-    key: str
-    before: Metric
-    since: Metric
-    is_corrected: tuple[bool, bool]
-    # None unless the two intervals are apart, and the metric has a better direction.
-    is_better: bool | None
 
 
 @dataclass(frozen=True)
@@ -28,7 +17,6 @@ class BeforePanel:
     # The chosen version did not serve then.
     is_of_other_versions: bool
     row: Row
-    changes: list[MetricChange]
     histograms: Histograms | None
 
 
@@ -44,23 +32,7 @@ def earlier_scope(scope: Scope, query: Query) -> Scope:
 
 
 def before_panel(panels: Panels, earlier: Scope) -> BeforePanel:
-    ranking, since = panels.ranking, panels.whole
-    before = ranking.row(earlier)
-    changes = []
-    for key in dict.fromkeys([panels.plotted, *panels.headlines]):
-        was, now = before.metric(key), since.metric(key)
-        bases = before.basis(key) == "corrected", since.basis(key) == "corrected"
-        changes.append(MetricChange(key, was, now, bases, _is_better(was, now, ranking.direction_of(key))))
-    scores = ranking.task.schema.scores
+    scores = panels.ranking.task.schema.scores
     histograms = scores and score_histograms(scores, ("Before", earlier), ("Since", panels.scope))
-    return BeforePanel(
-        earlier, earlier.query.version != panels.scope.query.version, before, changes, histograms
-    )
-
-
-def _is_better(before: Metric, since: Metric, higher_is_better: bool | None) -> bool | None:
-    if before.low is None or before.high is None or since.low is None or since.high is None:
-        return None
-    if higher_is_better is None or (since.low <= before.high and before.low <= since.high):
-        return None
-    return (since.low > before.high) == higher_is_better
+    is_of_others = earlier.query.version != panels.scope.query.version
+    return BeforePanel(earlier, is_of_others, panels.ranking.row(earlier), histograms)

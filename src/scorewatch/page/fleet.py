@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from weakref import WeakKeyDictionary
@@ -12,12 +12,13 @@ from scorewatch.analysis.status import ModelStatus
 from scorewatch.counts.scope import Scope, scope_of
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.page.address import Address
-from scorewatch.page.alarms import firing_in
-from scorewatch.page.headlines import best_known, lead_metric
+from scorewatch.page.alarms import firing_in, in_turns
+from scorewatch.page.assets import asset
+from scorewatch.page.headlines import lead_metric
 from scorewatch.page.live import QUICK_REFRESH, with_range
 from scorewatch.page.periods import periods_in, span_of, step_for
 from scorewatch.page.render import render
-from scorewatch.results import Metrics
+from scorewatch.results import UNDEFINED, AlarmEvent, Metric
 from scorewatch.tasks.base import Task
 from scorewatch.tasks.registry import task_of
 from scorewatch.tasks.specs import spec_of
@@ -34,8 +35,7 @@ class Entry:
     window: str | None
     counts: dict[str, int]
     lead: str | None
-    observed: Metrics
-    corrected: Metrics
+    metric: Metric
     # An SVG path in a box of 100 by 100.
     spark: str
 
@@ -43,9 +43,25 @@ class Entry:
 _entries: WeakKeyDictionary[Snapshot, Entry] = WeakKeyDictionary()
 
 
-def fleet_page(statuses: Iterable[ModelStatus], page: int, *, has_token: bool) -> str:
-    """The models with alarms come first, and then those with warnings."""
-    ranked = sorted(statuses, key=lambda own: (not own.firing, not own.warnings, own.snapshot.model))
+def fleet_page(
+    statuses: Iterable[ModelStatus],
+    page: int,
+    *,
+    has_token: bool,
+    history_of: Callable[[Snapshot], Sequence[AlarmEvent]] = lambda _: (),
+) -> str:
+    """The models with alarms that page come first, then those with acknowledged ones, then with warnings."""
+
+    def urgency(own: ModelStatus) -> tuple[bool, bool, bool, str]:
+        is_quiet = all(alarm.acknowledged for alarm in own.firing)
+        return is_quiet, not own.firing, not own.warnings, own.snapshot.model
+
+    ranked = sorted(statuses, key=urgency)
+    alarms = [firing_in(own.snapshot, own.firing, history_of(own.snapshot)) for own in ranked if own.firing]
+    paging, acknowledged = (
+        in_turns([own for own in found if own.alarm.acknowledged == side] for found in alarms)
+        for side in (False, True)
+    )
     snapshots = [status.snapshot for status in ranked]
     pages = max(math.ceil(len(ranked) / MODELS_A_PAGE), 1)
     page = min(max(page, 1), pages)
@@ -53,7 +69,8 @@ def fleet_page(statuses: Iterable[ModelStatus], page: int, *, has_token: bool) -
         "fleet.html",
         now=max((snapshot.now for snapshot in snapshots), default=time.time()),
         refresh=QUICK_REFRESH,
-        firing=[found for status in ranked for found in firing_in(status.snapshot, status.firing)],
+        paging=paging,
+        acknowledged=acknowledged,
         warned=[(Address(own.snapshot.model), warning) for own in ranked for warning in own.warnings],
         entries=[
             (own, _kept_entry(own)) for own in ranked[(page - 1) * MODELS_A_PAGE : page * MODELS_A_PAGE]
@@ -75,6 +92,11 @@ def problem_page(title: str, detail: str, models: Iterable[str] = ()) -> str:
     )
 
 
+def refusal_page(detail: str) -> str:
+    """For a visitor who may not even fetch the style sheet."""
+    return render("refusal.html", detail=detail, style=asset("page.css").content.decode())
+
+
 def _kept_entry(status: ModelStatus) -> Entry:
     """A model that gets no events keeps its status for a while."""
     if (entry := _entries.get(status.snapshot)) is None:
@@ -87,11 +109,10 @@ def _entry(status: ModelStatus) -> Entry:
     address, task = Address(snapshot.model), task_of(snapshot)
     ranged = with_range(snapshot, address)
     scope = scope_of(snapshot, ranged.query())
-    answer = answer_of(scope, task) if task else None
-    observed, corrected = (answer.observed.metrics, answer.metrics) if answer else ({}, {})
-    lead = lead_metric(task, corrected, status.firing) if task else None
+    metrics = answer_of(scope, task).metrics if task else {}
+    lead = lead_metric(task, metrics, status.firing) if task else None
     counts, spark = scope.totals.event_counts(), _spark(scope, task, lead) if task and lead else ""
-    return Entry(address.href, ranged.window, counts, lead, observed, corrected, spark)
+    return Entry(address.href, ranged.window, counts, lead, metrics.get(lead or "", UNDEFINED), spark)
 
 
 def _spark(scope: Scope, task: Task, lead: str) -> str:
@@ -99,7 +120,7 @@ def _spark(scope: Scope, task: Task, lead: str) -> str:
     points = periods_in(
         scope, task, step_for(scope, _SPARK_POINTS), brief=not (spec and spec.needs_histogram)
     )
-    values = [best_known(lead, point.observed, point.corrected)[1].value for point in points]
+    values = [point.corrected.get(lead, UNDEFINED).value for point in points]
     defined = [value for value in values if value is not None]
     if not defined:
         return ""

@@ -1,14 +1,16 @@
-"""The panels of kept rows. They show ids and read the disk, so each is fetched alone, and only once."""
+"""The panels of kept rows. They show ids and read the disk, so each is fetched alone."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Protocol
 
-from scorewatch.counts.scope import Query
+from scorewatch.counts.scope import Query, scope_of
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.errors import InvalidQuery
 from scorewatch.events import shown
 from scorewatch.page.address import Address
+from scorewatch.page.before import earlier_scope
+from scorewatch.page.features import feature_panel
 from scorewatch.page.headlines import split_key
 from scorewatch.page.render import render
 from scorewatch.results import Comparison, Explanation, KeptRow
@@ -35,7 +37,15 @@ def _examples(kept: KeptRows, snapshot: Snapshot, address: Address) -> dict[str,
     for outcome, title in (rules.mistakes if rules else {}).items():
         rows = kept.rows(address.query(), outcome, _EXAMPLES if class_name is None else _SEARCHED)
         examples[title] = [row for row in rows if class_name in (None, row["label"])][:_EXAMPLES]
-    return {"examples": examples, "class_name": class_name}
+    scope, before = scope_of(snapshot, address.query()), address.before_query()
+    found = feature_panel(scope, earlier_scope(scope, before) if before else None, address.feature)
+    suspects = [own.name for own in found.details] if found else []
+    order = dict.fromkeys([*suspects, *(found.features if found else ())])
+    for row in (row for rows in examples.values() for row in rows):
+        # A suspect is listed even where it is missing, as that may be the fault.
+        given = dict.fromkeys(suspects) | row["features"]
+        row["features"] = {name: given[name] for name in order if name in given} | given
+    return {"examples": examples, "class_name": class_name, "suspects": suspects}
 
 
 def _explanation(kept: KeptRows, _: Snapshot, address: Address) -> dict[str, object]:
@@ -44,11 +54,8 @@ def _explanation(kept: KeptRows, _: Snapshot, address: Address) -> dict[str, obj
 
 def _comparison(kept: KeptRows, snapshot: Snapshot, address: Address) -> dict[str, object]:
     pooled, task = replace(address.query(), version=None), task_of(snapshot)
-    return {
-        "comparison": kept.compare(pooled, address.against or "", address.version or ""),
-        "task": task,
-        "specs": {spec.name: spec for spec in task.metrics} if task else {},
-    }
+    comparison = kept.compare(pooled, address.against or "", address.version or "")
+    return {"comparison": comparison, "task": task and task.name}
 
 
 _PANELS: dict[str, Callable[[KeptRows, Snapshot, Address], dict[str, object]]] = {

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from scorewatch.analysis.reports.groups import with_groups
 from scorewatch.analysis.reports.report import report_on_every_basis
 from scorewatch.analysis.reports.segments import busiest_values
 from scorewatch.analysis.status import ModelStatus
@@ -17,6 +18,7 @@ from scorewatch.page.before import before_panel, earlier_scope
 from scorewatch.page.delays import delay_panel
 from scorewatch.page.drift import drift_panel
 from scorewatch.page.features import feature_panel
+from scorewatch.page.headlines import alarm_metric
 from scorewatch.page.panels import Panels, panels_of
 from scorewatch.page.periods import main_stretch, periods_in, span_of, step_choices, step_for
 from scorewatch.page.render import render
@@ -50,6 +52,8 @@ def model_page(
     address, task = with_range(snapshot, asked), task_of(snapshot)
     scope = exact_scope(snapshot, address.query())
     report = report_on_every_basis(scope)
+    if address.by is not None:
+        report = with_groups(report, scope, address.by)
     shown = dict.fromkeys(["panels", "before", "timeline", "steps", "features", "drift", "delays"])
     if task is not None and report.counts["predictions"]:
         panels = panels_of(
@@ -60,6 +64,7 @@ def model_page(
             most_segments=_SEGMENTS_A_PAGE if address.page else _FIRST_SEGMENTS,
             segment_page=address.page_number or 1,
             chosen=address.metric,
+            against=address.against,
             alarms=status.firing,
         )
         shown |= _model_panels(status, address, task.schema, panels)
@@ -68,13 +73,17 @@ def model_page(
         now=snapshot.now,
         refresh=QUICK_REFRESH if scope.end - scope.start <= 2 * HOUR else SLOW_REFRESH,
         snapshot=snapshot,
+        events=snapshot.feed.predictions.stored + snapshot.feed.labels.stored,
         # Those of the range have its evidence, so they replace the model's of the same code.
         warnings=list({own["code"]: own for own in (*status.warnings, *report.warnings)}.values()),
-        firing=sorted(firing_in(snapshot, status.firing), key=lambda own: not own.is_shown_at(address)),
+        firing=firing_in(snapshot, status.firing, history),
+        alarming={alarm_metric(task, own) for own in status.firing if task},
+        # The last that is known of the alarm that the link names.
+        linked=next((own for own in reversed(history) if own.alarm.id == address.alarm), None),
         history=history_in(snapshot, history),
         history_length=len(history),
         may_manage=may_manage,
-        reads_rows=may_manage and snapshot.settings.keep_rows is not None and bool(task and task.row_rules),
+        keeps_rows=snapshot.settings.keep_rows is not None and bool(task and task.row_rules),
         address=address,
         windows=[*windows_in_order(snapshot.settings), ALL],
         versions=sorted({*_newest_versions(snapshot), *filter(None, [address.version])}, key=natural_order),

@@ -7,7 +7,7 @@ import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from scorewatch.page import figures, headlines, wording
+from scorewatch.page import breakdowns, figures, headlines, wording
 from scorewatch.page.address import segment_parameter
 from scorewatch.page.assets import LIVE_SCRIPTS, PLOT_SCRIPTS, asset_link, release
 from scorewatch.results import UNDEFINED
@@ -18,9 +18,12 @@ _FILTERS = (
     figures.number,
     figures.percent,
     wording.ago,
+    wording.alarm_detail,
+    wording.alarm_headline,
     wording.alarm_title,
     wording.counted,
     wording.duration,
+    wording.meaning,
     wording.metric_name,
     wording.moment,
     wording.sentence,
@@ -67,6 +70,10 @@ def _templates() -> Environment:
         "format_for": figures.format_for,
         "format_of": wording.format_of,
         "period": wording.period,
+        "metric_spec": wording.metric_spec,
+        "has_direction": breakdowns.has_direction,
+        "verdict": breakdowns.verdict,
+        "paired_verdict": breakdowns.paired_verdict,
         "best_known": headlines.best_known,
         "class_key": headlines.class_key,
         "segment_parameter": segment_parameter,

@@ -16,7 +16,7 @@ from scorewatch.tasks.specs import spec_of
 
 _MOST_VERSION_MARKS = 6
 _MOST_CHANGE_MARKS = 30
-_STATES = ("labelled", "defaulted", "pending", "expired")
+_STATES = ("labelled", "defaulted", "pending", "expired", "censored")
 
 
 class Line(Struct):
@@ -34,10 +34,12 @@ class MetricLines(Struct):
     # It cannot pass 1.
     is_rate: bool
     format: Format
+    # What a value under 0 means, and one over it.
+    signs: tuple[str, str] | None
 
 
 class Mark(Struct):
-    kind: Literal["alarm", "change", "version"]
+    kind: Literal["alarm", "change", "version", "fired", "ended"]
     at: float
     text: str
 
@@ -74,6 +76,7 @@ def time_plot(
             corrected if corrected != observed else None,
             not spec or spec.high == 1,
             format_for([*observed.value, *corrected.value], spec),
+            spec.signs if spec else None,
         )
     return TimePlot(
         axis,

@@ -7,10 +7,11 @@ from datetime import UTC, datetime
 
 from scorewatch.analysis.alarms.kinds import alarm_titles
 from scorewatch.counts.timeline import DAY, HOUR, MINUTE
+from scorewatch.events import iso
 from scorewatch.page.figures import NOT_DEFINED, Format, format_for
 from scorewatch.page.headlines import split_key
-from scorewatch.results import Metric
-from scorewatch.tasks.registry import TASKS
+from scorewatch.results import Alarm, Metric
+from scorewatch.tasks.registry import TASKS, alarm_measures
 from scorewatch.tasks.specs import MetricSpec, spec_of, title_of
 
 _ISO = r"([0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}Z)"
@@ -79,12 +80,39 @@ def format_of(
     return format_for(values, metric_spec(key, task), changes)
 
 
+def meaning(metric: Metric, key: str, task: str | None) -> str:
+    """What the sign of a metric such as bias says, if it is sure."""
+    spec, low, high = metric_spec(key, task), metric.low, metric.high
+    if not (spec and spec.signs) or low is None or high is None or low <= 0 <= high:
+        return ""
+    return spec.signs[low > 0]
+
+
 def alarm_rank(kind: str) -> int:
     return [*alarm_titles(), kind].index(kind)
 
 
 def alarm_title(kind: str) -> str:
     return alarm_titles().get(kind, words(kind))
+
+
+def alarm_headline(alarm: Alarm) -> str:
+    title, ends = alarm_title(alarm.kind), (alarm.reference, alarm.value)
+    if alarm.reference is None or alarm.value is None or alarm.kind not in alarm_measures():
+        return title
+    format = format_for(ends, changes=[alarm.value - alarm.reference])
+    # As the alarm's message has it.
+    if format.is_rate and abs(alarm.value - alarm.reference) >= 0.05:
+        format = Format(2, is_rate=True)
+    return f"{title} from {' to '.join(map(format.number, ends))}"
+
+
+def alarm_detail(alarm: Alarm) -> str:
+    """The message, less what only repeats the headline, and with the reference's dates last."""
+    first, _, rest = alarm.message.partition(f" since {iso(alarm.since.timestamp())}. ")
+    if not rest or alarm.kind not in alarm_measures() or "(version " in first:
+        return alarm.message
+    return re.sub(f"(The reference is {_ISO} to {_ISO}[.]) (?P<after>.+)", r"\g<after> \1", rest)
 
 
 def counted(amount: int, noun: str) -> str:

@@ -4,13 +4,15 @@ import numpy as np
 
 from scorewatch.counts.amounts import AMOUNT
 from scorewatch.counts.scope import Scope, as_datetime
+from scorewatch.counts.tables import EVENTS
 from scorewatch.errors import InvalidQuery
-from scorewatch.events import shown
+from scorewatch.events import iso, shown
 from scorewatch.results import UNDEFINED, Comparison, Metric
 from scorewatch.rows.table import RowTable, sample_of
 from scorewatch.tasks.row_rules import Answers
 
 _MOST_PAIRS = 2_000_000
+_NEARLY_ALL = 0.99
 _NO_COST = "cost is undefined: it needs the decisions, and with per_amount an amount for every id."
 
 
@@ -40,11 +42,12 @@ def compare(table: RowTable, scope: Scope, a: str, b: str) -> Comparison:
     answers = (Answers(pairs[f"decision_{side}"], pairs[f"score_{side}"], pairs[AMOUNT]) for side in "ab")
     with np.errstate(over="ignore", invalid="ignore"):
         found = table.rules.compare(next(answers), next(answers), pairs["label"])
+    start = max(scope.start, min(table.oldest / 1000, scope.end))
     return Comparison(
         model=snapshot.model,
         a=a,
         b=b,
-        start=as_datetime(max(scope.start, min(table.oldest / 1000, scope.end))),
+        start=as_datetime(start),
         end=as_datetime(scope.end),
         count=count,
         labelled=labelled,
@@ -54,9 +57,27 @@ def compare(table: RowTable, scope: Scope, a: str, b: str) -> Comparison:
         },
         values={name: (own.first, own.second) for name, own in found.items() if own},
         p_values={name: own.p_value for name, own in found.items() if own and own.p_value is not None},
-        notes=_notes(table, count, labelled)
+        notes=[*_coverage(table, scope, a, b), *_notes(table, count, labelled)]
         + [_NO_COST] * (labelled > 0 and found.get("cost", True) is None),
     )
+
+
+def _coverage(table: RowTable, scope: Scope, *versions: str) -> list[str]:
+    """Counts reach further back than rows do: past `keep_rows`, and to before it was set."""
+    snapshot = scope.snapshot
+    masks = (snapshot.slices.matching(version, scope.query.segments) for version in versions)
+    made = min(int(snapshot.sums(scope.buckets, mask).dense(EVENTS).sum()) for mask in masks)
+    rows = [
+        table.one_row(f"SELECT count(*), min(time) FROM {table.predictions(scope, [own])}")
+        for own in versions
+    ]
+    if (kept := min(count for count, _ in rows)) >= _NEARLY_ALL * made:
+        return []
+    since = f", those since {iso(max(first for _, first in rows) // 1000)}" if kept else ""
+    return [
+        f"Each version made at least {made:,} predictions in this range, and rows are kept of only {kept:,}"
+        f"{since}: keep_rows is {snapshot.settings.keep_rows}. The rest are not compared."
+    ]
 
 
 def _notes(table: RowTable, count: int, labelled: int) -> list[str]:

@@ -13,12 +13,13 @@ from enum import Flag, auto
 from typing import NamedTuple, TypeVar
 
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import HTMLResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from scorewatch.config import Config
 from scorewatch.errors import ConfigError, UnknownModel
 from scorewatch.events import shown
+from scorewatch.page.fleet import refusal_page
 from scorewatch.server.replies import AUDIENCE, Forbidden, refusal
 from scorewatch.service.audience import EVERY_MODEL, Audience
 
@@ -58,6 +59,10 @@ _WAY_OUT = {
     Right.OPERATE: "this token may not do that: use your team's token or SCOREWATCH_TOKEN",
     Right.MANAGE: "this needs the token with every right: use SCOREWATCH_TOKEN",
 }
+_NO_TOKEN = (
+    "the token is missing or wrong: send SCOREWATCH_TOKEN as `Authorization: Bearer TOKEN`, "
+    "or in a browser as the password, with any user name"
+)
 _needs: dict[object, Right] = {}
 _by_team: set[object] = set()
 
@@ -186,19 +191,31 @@ class Guard:
             return refusal(403, "another site's page may not change anything here: send this from a server")
         rights, scope[AUDIENCE] = self._grant(headers.get(b"authorization", b""))
         scope["rights"] = rights
-        if rights:
-            return None if needed in rights else refusal(403, _WAY_OUT[needed])
-        return refusal(
-            401,
-            "the token is missing or wrong: send SCOREWATCH_TOKEN as `Authorization: Bearer TOKEN`, "
-            "or in a browser as the password, with any user name",
-            {"WWW-Authenticate": 'Basic realm="scorewatch: the token is the password", charset="UTF-8"'},
-        )
+        if needed in rights:
+            return None
+        if not rights:
+            return challenge(scope, _NO_TOKEN)
+        if scope["path"] == "/" and scope["query_string"].startswith(b"sign_in"):
+            return challenge(scope, _WAY_OUT[needed])
+        return _refusal(scope, 403, _WAY_OUT[needed])
 
     def _grant(self, authorization: bytes) -> Grant:
         if not self.has_tokens:
             return Grant(_ALL)
         return self._grants.get(hashlib.sha256(_credential(authorization)).digest(), Grant(Right(0)))
+
+
+def challenge(scope: Scope, detail: str) -> Response:
+    """It makes a browser ask for a token."""
+    asks = {"WWW-Authenticate": 'Basic realm="scorewatch: the token is the password", charset="UTF-8"'}
+    return _refusal(scope, 401, detail, asks)
+
+
+def _refusal(scope: Scope, status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    """A person who has opened the page gets a page."""
+    if scope["path"] == "/" and b"text/html" in dict(scope["headers"]).get(b"accept", b""):
+        return HTMLResponse(refusal_page(detail), status, headers)
+    return refusal(status, detail, headers)
 
 
 def _is_from_another_site(headers: dict[bytes, bytes]) -> bool:

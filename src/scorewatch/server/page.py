@@ -3,7 +3,7 @@
 from difflib import get_close_matches
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, RedirectResponse
 
 from scorewatch.errors import InvalidQuery, UnknownModel
 from scorewatch.events import shown
@@ -13,7 +13,7 @@ from scorewatch.page.address import read_address
 from scorewatch.page.fleet import fleet_page, problem_page
 from scorewatch.page.kept_rows import kept_rows_panel
 from scorewatch.page.live import model_page
-from scorewatch.server.access import by_team, may_operate, readable
+from scorewatch.server.access import by_team, challenge, may_operate, readable
 from scorewatch.server.queries import AudienceDep, ServiceDep
 from scorewatch.server.replies import HUNG_UP, refusal
 from scorewatch.service.investigation import Investigation
@@ -37,6 +37,13 @@ def page(request: Request, service: ServiceDep, audience: AudienceDep) -> Respon
     asked = request.query_params
     if "asset" in asked:
         return _asset(asked["asset"], request)
+    # A browser gives the same password until it is turned down.
+    if "sign_in" in asked:
+        if asked["sign_in"] == "operate" and not may_operate(request):
+            return challenge(
+                request.scope, "that token may only read, and this needs your team's or the full one"
+            )
+        return RedirectResponse("?", 303)
     try:
         address = read_address(asked.multi_items(), read_segments(asked.getlist("segment")))
         if address.model is not None and not audience.sees(address.model):
@@ -55,7 +62,10 @@ def page(request: Request, service: ServiceDep, audience: AudienceDep) -> Respon
             return _html(model_page(status, address, history, may_manage=may_operate(request)))
         # A browser sends credentials only where it was asked for them.
         has_token = "authorization" in request.headers
-        return _html(fleet_page(service.statuses(audience), address.page_number or 1, has_token=has_token))
+        statuses, history_of = service.statuses(audience), service.evaluator.alarm_log.events
+        return _html(
+            fleet_page(statuses, address.page_number or 1, has_token=has_token, history_of=history_of)
+        )
     except UnknownModel:
         alike = get_close_matches(asked["model"], [*filter(audience.sees, service.names())], cutoff=0.5)
         detail = f"There is no model {shown(asked['model'])}. A model is made by its first prediction."

@@ -66,7 +66,7 @@ def split_histogram(groups: dict[tuple[str, str], tuple[Array, Array]], axis: st
     half = _BARS // 2
     edges = np.arange(-half, half + 1) * _rounded_up((reach or np.abs(numbers).max() or 1) / half)
     bars = [
-        Bars(*key, np.bincount(_bars_of(own, edges), weights, 2 * half).astype(np.int64).tolist())
+        Bars(*key, np.bincount(_bars_of(own, edges), weights, 2 * half).round().astype(np.int64).tolist())
         for key, (own, weights) in groups.items()
     ]
     return Histograms("linear", edges.tolist(), edges.tolist(), axis, bars, is_split=True)

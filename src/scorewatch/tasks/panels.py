@@ -1,7 +1,8 @@
-"""The data that a task gives the page to draw."""
+"""The data that a task gives the page to draw. It is of the corrected counts, where there are any."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from string import ascii_uppercase
 from typing import NamedTuple
 
@@ -9,9 +10,11 @@ import numpy as np
 from msgspec import Struct
 
 from scorewatch.counts.scope import Scope
-from scorewatch.results import CalibrationBin, Report
+from scorewatch.results import CalibrationBin
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.curves import Sketch, flagged_from_top
+from scorewatch.stats.drift import DECILES
+from scorewatch.stats.grid import PROBABILITIES, logistic
 from scorewatch.tasks.histograms import Histograms
 
 MOST_CLASS_CURVES, _POINTS_A_CLASS = 10, 300
@@ -27,6 +30,8 @@ class MatrixCell:
     count: float | None
     is_right: bool | None
     name: str = ""
+    # On the labels so far, where `count` is corrected.
+    seen: int | None = None
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,8 @@ class Matrix:
     classes: list[str]
     cells: list[list[MatrixCell]]
     note: str = ""
+    # By class, the one that it is most often taken for, and in what share of its cases.
+    mistakes: dict[str, tuple[str, float]] = field(default_factory=dict)
 
     @property
     def keys(self) -> list[str]:
@@ -46,21 +53,13 @@ class Matrix:
 
 
 class PlottedCurve(Struct):
-    """The positives and negatives flagged as the threshold falls. The last are all of them."""
+    """The positives and negatives flagged as the threshold falls, and how many there are of each."""
 
     name: str
-    tp: list[int]
-    fp: list[int]
-
-
-class CorrectedCurve(Struct):
-    """What a binary model's curve should become once the labels are in, at the same thresholds."""
-
     tp: list[float]
     fp: list[float]
     positives: float
     negatives: float
-    costs: list[float] = []
 
 
 class CurvePanel(Struct):
@@ -68,8 +67,9 @@ class CurvePanel(Struct):
 
     curves: list[PlottedCurve]
     thresholds: list[float] = []
-    logged: tuple[int, int] | None = None
-    corrected: CorrectedCurve | None = None
+    logged: tuple[float, float] | None = None
+    # On the labels so far, where the one curve is corrected.
+    observed: PlottedCurve | None = None
     # Of a prediction, at each threshold and as logged.
     costs: list[float] = []
     logged_cost: float | None = None
@@ -87,7 +87,7 @@ class Tolerance(Struct):
 
 @dataclass(frozen=True)
 class ScorePanels:
-    """What the scores of labelled predictions show."""
+    """What the scores show beside the outcomes."""
 
     # Not the one asked for, if that waits for a class that gets no labels.
     scope: Scope
@@ -115,17 +115,32 @@ def natural_order(name: str) -> tuple[list[str | float], str]:
     return [float(part) if place % 2 else part.casefold() for place, part in enumerate(parts)], name
 
 
-def commonest_mistake(report: Report, actual: str) -> tuple[str, int] | None:
-    """The class that `actual` is most often taken for, and how often."""
-    mistakes = [(name, count) for name, count in report.confusion.get(actual, {}).items() if name != actual]
-    return max(mistakes, key=lambda own: own[1], default=None)
+def commonest_mistakes(confusion: Mapping[str, Mapping[str, float]]) -> dict[str, tuple[str, float]]:
+    found = {}
+    for actual, row in confusion.items():
+        if wrong := [name for name in row if name != actual and row[name] >= 0.5]:
+            name = max(wrong, key=row.__getitem__)
+            found[actual] = name, row[name] / sum(row.values())
+    return found
+
+
+def calibration_of(outcomes: Array, bins: Array, counts: Array) -> list[CalibrationBin]:
+    """From counts on the grid of probabilities. An outcome is 1 or 0."""
+    scores = logistic(PROBABILITIES.logits(bins + 0.5))
+    deciles = np.minimum(scores * DECILES, DECILES - 1).astype(np.int64)
+    sums = (np.bincount(deciles, counts * part, DECILES).tolist() for part in (1, scores, outcomes))
+    return [
+        CalibrationBin(decile / DECILES, (decile + 1) / DECILES, round(count), total / count, hits / count)
+        for decile, (count, total, hits) in enumerate(zip(*sums, strict=True))
+        if count >= 0.5
+    ]
 
 
 def plotted_curve(name: str, sketch: Sketch) -> PlottedCurve:
     """Of one class against the rest."""
     fp, tp = (flagged.round().astype(np.int64) for flagged in flagged_from_top(sketch))
     kept = thinned(tp, fp, _POINTS_A_CLASS)
-    return PlottedCurve(name, tp[kept].tolist(), fp[kept].tolist())
+    return PlottedCurve(name, tp[kept].tolist(), fp[kept].tolist(), tp[-1].item(), fp[-1].item())
 
 
 def thinned(tp: Array, fp: Array, most: int) -> Array:

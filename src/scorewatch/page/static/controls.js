@@ -10,11 +10,21 @@
   }
 
   document.addEventListener("click", (event) => {
-    const link = event.target.closest('a[href^="?"]');
+    const link = event.target.closest('a[href^="?"]:not([data-leaves])');
     if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
     event.preventDefault();
     const [href, { sets, stays }] = [link.getAttribute("href"), link.dataset];
     View.go(sets ? merged(sets, View.parameters(href)) : href, { toTop: stays === undefined && (!sets || scrollY > innerHeight / 2) });
+  });
+
+  // A link to a part of the page opens it, and leaves the URL alone.
+  document.addEventListener("click", (event) => {
+    const link = event.target.closest('a[href^="#"]');
+    if (!link) return;
+    event.preventDefault();
+    const part = document.querySelector(link.getAttribute("href"));
+    if (part.matches("details")) part.open = true;
+    part.scrollIntoView();
   });
 
   // On a closed menu, each arrow key or letter is a change. That is browsing, until Enter or leaving the menu.
@@ -51,12 +61,16 @@
     if (target.id !== "dates" || newState !== "open") return;
     const { start, end } = document.getElementById("dates-button").dataset;
     [target.elements.start.value, target.elements.end.value] = [start, end];
+    target.querySelector("[role=alert]").textContent = "";
   }, true);
 
   document.addEventListener("submit", (event) => {
     if (event.target.id !== "dates") return;
     event.preventDefault();
     const [start, end] = ["start", "end"].map((name) => event.target.elements[name].value);
+    const isReversed = start && end && Date.parse(`${start}Z`) >= Date.parse(`${end}Z`);
+    event.target.querySelector("[role=alert]").textContent = isReversed ? "The end must come after the start." : "";
+    if (isReversed) return;
     event.target.hidePopover();
     View.go(View.changed({ window: start || end ? null : "all", before: null, start: start ? `${start}Z` : null, end: end ? `${end}Z` : null }));
   });

@@ -11,7 +11,7 @@
   const curvesShown = () => valuesOf(document.getElementById("plot-roc"));
 
   function outcomesOf(curve, tp, fp) {
-    const [positives, negatives] = [curve.positives ?? curve.tp.at(-1), curve.negatives ?? curve.fp.at(-1)];
+    const { positives, negatives } = curve;
     return {
       tp, fp, fn: positives - tp, tn: negatives - fp,
       recall: share(tp, positives),
@@ -55,23 +55,24 @@
     const faint = Object.assign(document.createElement(text.includes(".") && !text.includes("e") ? "small" : "span"), { textContent: tail });
     document.getElementById("threshold-value").replaceChildren(head, faint);
     document.getElementById("threshold-reset").disabled = !isChosen;
-    const costs = [data.logged_cost, data.costs[place], data.corrected?.costs[place]];
-    const [before, after, corrected] = [
-      data.logged && outcomesOf(curve, ...data.logged), outcomesAt(curve, place), data.corrected && outcomesAt(data.corrected, place),
-    ].map((own, column) => own && { ...own, cost: costs[column] ?? null });
+    const before = data.logged && { ...outcomesOf(curve, ...data.logged), cost: data.logged_cost };
+    const after = { ...outcomesAt(curve, place), cost: data.costs[place] };
     const body = document.getElementById("threshold-rows");
+    const cost = (value) => number(value, JSON.parse(body.closest("table").dataset.costFormat));
     body.replaceChildren();
-    for (const [key, name, better, format = number] of data.costs.length ? [["cost", "Cost of a prediction", -1], ...ROWS] : ROWS) {
+    for (const [key, name, better, format = number] of data.costs.length ? [["cost", "Cost of a prediction", -1, cost], ...ROWS] : ROWS) {
       const row = body.insertRow();
       row.append(Object.assign(document.createElement("th"), { scope: "row", textContent: name }));
       const [was, is] = [before?.[key] ?? null, after[key]];
       for (const value of [was, is]) row.insertCell().textContent = value === null ? NOT_DEFINED : format(value);
-      const change = was === null || is === null ? null : is - was;
-      Object.assign(row.insertCell(), {
-        textContent: change === null ? NOT_DEFINED : change ? (change > 0 ? "+" : "−") + format(Math.abs(change)) : "none",
-        className: change ? (change * better > 0 ? "better" : "worse") : "muted",
+      const isSame = was !== null && is !== null && format(was) === format(is);
+      const change = was === null || is === null || isSame ? null : is - was;
+      const verdict = change * better > 0 ? "better" : "worse";
+      const cell = Object.assign(row.insertCell(), {
+        textContent: change ? (change > 0 ? "+" : "−") + format(Math.abs(change)).replace("<", "") : isSame ? "none" : NOT_DEFINED,
+        className: change ? verdict : "muted",
       });
-      if (corrected) row.insertCell().textContent = corrected[key] === null ? NOT_DEFINED : format(corrected[key]);
+      if (change) cell.append(" ", Object.assign(document.createElement("small"), { className: "judged", textContent: verdict }));
     }
   }
 
@@ -79,13 +80,13 @@
     const data = curvesShown();
     const isBinary = data.thresholds.length > 0;
     const isDefined = (point) => point[xKey] !== null && point[yKey] !== null;
-    const describe = (title, point) => `${title}<br>${yName}: ${number(point[yKey])}<br>${xName}: ${number(point[xKey])}`;
+    const describe = (title, point) => `${title}<br>${yName}: ${asText(number(point[yKey]))}<br>${xName}: ${asText(number(point[xKey]))}`;
     const looks = data.curves.map((curve, index) => ({ curve, label: curve.name, color: isBinary ? colour("main") : CLASS_COLOURS[index] }));
-    if (data.corrected) {
-      Object.assign(looks[0], { label: "Observed", color: colour("plain") });
-      looks.push({ curve: data.corrected, label: "Corrected", color: colour("main"), uid: "corrected" });
+    if (data.observed) {
+      Object.assign(looks[0], { label: "Corrected" });
+      looks.unshift({ curve: data.observed, label: "Observed", color: colour("plain"), uid: "observed", isOff: true });
     }
-    const traces = looks.map(({ curve, label, color, uid }) => {
+    const traces = looks.map(({ curve, label, color, uid, isOff }) => {
       const all = [-1, ...curve.tp.keys()].map((place) => ({ place, ...outcomesAt(curve, place) })).filter(isDefined);
       // Points under a pixel apart would only slow the slider.
       let last = all[0];
@@ -99,7 +100,7 @@
       if (shape === "vh" && points.length) points.unshift({ ...points[0], [xKey]: 0 });
       return {
         uid: uid ?? `curve${[...curve.name].map((character) => character.codePointAt(0)).join("-")}`,
-        key: label ? { label, colour: color } : null, mode: "lines",
+        key: label ? { label, colour: color, isOff } : null, mode: "lines",
         x: points.map((point) => point[xKey]), y: points.map((point) => point[yKey]),
         line: { color, width: isBinary ? 2.2 : 1.7, shape },
         ...hoverText(points.map((point) => describe(isBinary && label ? `${label}<br>${title(point)}` : title(point), point))),
@@ -143,7 +144,7 @@
     const { bins, outcome } = valuesOf(element);
     const most = Math.max(...bins.map((bin) => bin.count));
     const describe = (bin) =>
-      `Scores ${bin.low} to ${bin.high}: ${count(bin.count)}<br>Mean score: ${number(bin.mean_score)}<br>Share ${outcome}: ${number(bin.positive_rate)}`;
+      `Scores ${bin.low} to ${bin.high}: ${count(bin.count)}<br>Mean score: ${asText(number(bin.mean_score))}<br>Share ${outcome}: ${asText(number(bin.positive_rate))}`;
     const trace = {
       mode: "lines+markers", cliponaxis: false, x: bins.map((bin) => bin.mean_score), y: bins.map((bin) => bin.positive_rate),
       line: { color: tint("main", 0.5), width: 1.5 },

@@ -1,23 +1,45 @@
-// The panels that are fetched alone and once: at once, or when their button is pressed. A refresh leaves them be.
+// The panels that are fetched alone: at once, or when their button is pressed. Each says when it was read. One that
+// follows is read again as events come, and loses its colours while it is behind.
 "use strict";
 
 (() => {
-  const hint = (text) => Object.assign(document.createElement("p"), { className: "hint", textContent: text });
+  // Reading rows is slow, and must leave the server to its events.
+  const REST_PER_WAIT = 10;
+  const main = document.querySelector("main");
+  const readings = new WeakMap();
+  const element = (tag, textContent, more) => Object.assign(document.createElement(tag), { textContent, ...more });
+  const hint = (text, kind = "") => element("p", text, { className: `hint ${kind}` });
 
-  async function fill(panel) {
-    const search = panel.dataset.own;
-    panel.replaceChildren(hint("Reading the kept rows …"));
-    const reply = await fetch(View.root + search, { cache: "no-store" }).catch(() => null);
+  async function fill(panel, isQuiet = false) {
+    const reading = { search: panel.dataset.own, events: main.dataset.events, time: main.dataset.time, due: Infinity };
+    const started = Date.now();
+    readings.set(panel, reading);
+    if (!isQuiet) panel.replaceChildren(hint("Reading the kept rows …"));
+    const reply = await fetch(View.root + reading.search, { cache: "no-store" }).catch(() => null);
     const text = await reply?.text().catch(() => "");
-    if (panel.dataset.own !== search) return;
+    if (readings.get(panel) !== reading || panel.dataset.own !== reading.search) return;
+    reading.due = Date.now() + REST_PER_WAIT * (Date.now() - started);
     const { body } = new DOMParser().parseFromString(text ?? "", "text/html");
     const problem = body.querySelector("#problem p")?.textContent ?? (reply ? `The server answers with error ${reply.status}.` : "The server is not answering.");
-    const again = Object.assign(document.createElement("button"), { type: "button", textContent: reply?.ok ? "Read again" : "Try again" });
-    panel.replaceChildren(...(reply?.ok ? body.childNodes : [hint(problem)]), again);
+    const again = element("button", reply?.ok ? "Read again" : "Try again", { type: "button" });
+    panel.replaceChildren(...(reply?.ok ? [...body.childNodes, hint(`Read at ${reading.time} UTC.`, "read-at")] : [hint(problem)]), again);
+    panel.classList.remove("behind");
+    Plots.showCues();
   }
 
-  const fillEmpty = () => document.querySelectorAll(".fetched:empty").forEach(fill);
+  function keepUp() {
+    for (const panel of document.querySelectorAll(".fetched")) {
+      const reading = readings.get(panel);
+      if (!panel.firstChild) {
+        fill(panel);
+      } else if (reading?.search === panel.dataset.own && reading.events !== main.dataset.events) {
+        panel.classList.add("behind");
+        if ("follows" in panel.dataset && Date.now() >= reading.due) fill(panel, true);
+      }
+    }
+  }
+
   document.addEventListener("click", ({ target }) => target.matches(".fetched > button") && fill(target.parentElement));
-  document.addEventListener("refreshed", fillEmpty);
-  fillEmpty();
+  document.addEventListener("refreshed", keepUp);
+  keepUp();
 })();

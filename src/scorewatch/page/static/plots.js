@@ -5,7 +5,7 @@ const Plots = (() => {
   const kinds = {};
   const parsed = new WeakMap();
   const drawn = new WeakMap();
-  const hidden = new WeakMap();
+  const toggled = new WeakMap();
   const NOT_DEFINED = "—";
 
   const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
@@ -23,14 +23,15 @@ const Plots = (() => {
     return lines.map((line) => line.replace(/[&<>%$]/g, (character) => `&#${character.charCodeAt(0)};`)).join("<br>");
   }
 
-  // With more decimals where it would otherwise pass for nothing or for perfect.
-  function number(value) {
+  // As Format.number in figures.py, whose `format` the server sends. The default is that of a rate.
+  function number(value, { decimals, is_percent: isPercent, is_rate: isRate } = { decimals: 3, is_rate: true }) {
     if (value === null) return "undefined";
-    if (Math.abs(value) >= 1e9 || (Math.abs(value) > 1e-15 && Math.abs(value) < 1e-3)) return String(Number(value.toPrecision(3)));
-    let decimals = Math.abs(value) < 100 ? 3 : 0;
-    const isEnd = (own) => own === 0 || own === 1;
-    while (decimals < 10 && !isEnd(value) && isEnd(Number(value.toFixed(decimals)))) decimals += 1;
-    return value.toFixed(decimals);
+    const fixed = { minimumFractionDigits: decimals, maximumFractionDigits: decimals };
+    const digits = (own) => (decimals === null ? own.toExponential(2) : own.toLocaleString("en-US", fixed));
+    const [size, step, unit] = [Math.abs(value) * (isPercent ? 100 : 1), 10 ** -decimals, isPercent ? "%" : ""];
+    if (value > 1e-14 && digits(size) === digits(0)) return `<${digits(step)}${unit}`;
+    if (isRate && size < 1 - 1e-14 && digits(size) === digits(1)) return `>${digits(1 - step)}`;
+    return `${value < -1e-14 ? "−" : ""}${digits(size)}${unit}`;
   }
 
   const count = (value) => value.toLocaleString("en-US");
@@ -62,12 +63,13 @@ const Plots = (() => {
   }
 
   // In HTML, as Plotly's own legend cannot wrap a long name, and takes its room from the plot. A trace is listed
-  // if it has a `key`: {label, colour, shape}. A click hides it, with the others of its `legendgroup`.
+  // if it has a `key`: {label, colour, shape, isOff}. A click hides or shows it, with the others of its `legendgroup`.
   function withLegend(element, traces) {
-    if (!hidden.has(element)) hidden.set(element, new Set());
-    const off = hidden.get(element);
+    if (!toggled.has(element)) toggled.set(element, new Set());
+    const clicked = toggled.get(element);
     const groupOf = (trace) => trace.legendgroup ?? trace.uid;
     const listed = traces.filter((trace) => trace.key).map((trace) => ({ ...trace.key, group: groupOf(trace) }));
+    const isOn = (group) => clicked.has(group) === Boolean(listed.find((own) => own.group === group)?.isOff);
     const legend = element.previousElementSibling;
     if (drawn.get(legend) !== JSON.stringify(listed)) {
       drawn.set(legend, JSON.stringify(listed));
@@ -76,16 +78,16 @@ const Plots = (() => {
         Object.assign(swatch, { className: shape }).style.color = fill;
         name.textContent = visible(label);
         button.append(swatch, name);
-        button.setAttribute("aria-pressed", !off.has(group));
+        button.setAttribute("aria-pressed", isOn(group));
         button.addEventListener("click", () => {
-          if (!off.delete(group)) off.add(group);
-          button.setAttribute("aria-pressed", !off.has(group));
+          if (!clicked.delete(group)) clicked.add(group);
+          button.setAttribute("aria-pressed", isOn(group));
           draw(element);
         });
         return button;
       }));
     }
-    return traces.map(({ key, ...trace }) => ({ ...trace, visible: !off.has(groupOf(trace)) }));
+    return traces.map(({ key, ...trace }) => ({ ...trace, visible: isOn(groupOf(trace)) }));
   }
 
   function draw(element) {
@@ -118,15 +120,19 @@ const Plots = (() => {
     return done;
   }
 
+  // A table that is wider than the screen says so.
+  function showCues() {
+    for (const box of document.querySelectorAll(".scroll")) box.classList.toggle("cut", box.scrollWidth > box.clientWidth + 1);
+  }
+
   function drawAll(...wanted) {
-    for (const cue of document.querySelectorAll(".more")) {
-      cue.hidden = cue.nextElementSibling.scrollWidth <= cue.nextElementSibling.clientWidth;
-    }
+    showCues();
     const elements = [...document.querySelectorAll("[data-plot]")];
     return Promise.all(elements.filter((own) => !wanted.length || wanted.includes(own.dataset.plot)).map(draw));
   }
 
   document.addEventListener("DOMContentLoaded", () => drawAll());
+  document.addEventListener("toggle", showCues, true);
   addEventListener("resize", () => requestAnimationFrame(() => drawAll()));
   for (const query of ["(prefers-color-scheme: dark)", "print"]) {
     matchMedia(query).addEventListener("change", () => drawAll());
@@ -138,5 +144,5 @@ const Plots = (() => {
     addEventListener("afterprint", () => folded.forEach((own) => { own.open = false; }), { once: true });
   });
 
-  return { kinds, NOT_DEFINED, colour, tint, asText, number, count, share, axis, hoverText, message, valuesOf, drawAll };
+  return { kinds, NOT_DEFINED, colour, tint, asText, number, count, share, axis, hoverText, message, valuesOf, drawAll, showCues };
 })();

@@ -8,11 +8,14 @@
     ["defaulted", "Defaulted", () => tint("teal", 0.4)],
     ["pending", "Pending", () => colour("pale")],
     ["expired", "Expired", () => tint("warm", 0.5)],
+    ["censored", "Censored", () => tint("violet", 0.4)],
   ];
   const MARKS = {
     version: { name: "New version", tone: "teal", symbol: "triangle-up", dash: "dot", height: 0.04 },
     change: { name: "Change point", tone: "violet", symbol: "diamond", dash: "dot", height: 0.11 },
     alarm: { name: "Alarm since", tone: "bad", symbol: "circle", dash: "solid", height: 0.97 },
+    fired: { name: "Fired", tone: "warm", symbol: "diamond", dash: "dash", height: 0.9 },
+    ended: { name: "Ended", tone: "good", symbol: "square", dash: "dash", height: 0.83 },
   };
   // So that a steady metric's noise does not fill the plot.
   const LEAST_RANGE = 0.2;
@@ -33,7 +36,7 @@
 
   const joined = (runs, pick) => runs.flatMap((run) => [...pick(run), null]);
 
-  function lineTraces(data, x, line, name, tone) {
+  function lineTraces(data, x, line, name, tone, isOff = false) {
     const runs = runsOf(data, line.value);
     const banded = runsOf(data, line.low);
     const lone = banded.filter((run) => run.length === 1).flat();
@@ -52,7 +55,7 @@
         y: lone.flatMap((place) => [line.low[place], line.high[place], null]),
       },
       {
-        ...shared, uid: name, key: { label: name, colour: colour(tone) }, mode: "lines+markers",
+        ...shared, uid: name, key: { label: name, colour: colour(tone), isOff }, mode: "lines+markers",
         x: joined(runs, of(x)), y: joined(runs, of(line.value)),
         line: { color: colour(tone), width: tone === "main" ? 2.2 : 1.6 },
         marker: { color: colour(tone), size: joined(runs, dot).map((size) => size ?? 0), opacity: 1, line: { width: 0 } },
@@ -80,12 +83,14 @@
 
   function describe(data, series, place) {
     const row = (name, line) => {
-      const interval = line.low[place] === null ? "" : ` (${number(line.low[place])}–${number(line.high[place])})`;
-      return `${name}: <b>${number(line.value[place])}</b>${interval}`;
+      const [value, low, high] = [line.value, line.low, line.high].map((own) => own[place]);
+      const text = (own) => asText(number(own, series.format));
+      const meaning = series.signs && (low > 0 || high < 0) ? `, ${series.signs[Number(low > 0)]}` : "";
+      return `${name}: <b>${text(value)}</b>${low === null ? "" : ` (${text(low)} to ${text(high)})`}${meaning}`;
     };
     const rows = series.corrected
       ? [row("Corrected", series.corrected), row("Observed", series.observed)]
-      : [row(asText(series.name), series.observed)];
+      : [row(asText(series.name, 36), series.observed)];
     const counts = STATES.filter(([state]) => data.counts[state][place]);
     return [data.periods[place], ...rows, counts.map(([state]) => `${count(data.counts[state][place])} ${state}`).join(", ")].join("<br>");
   }
@@ -111,13 +116,32 @@
     });
   }
 
+  // A menu has little room, so a long name keeps its start and the part that tells it from the most alike.
+  function shortened(name, all) {
+    const letters = [...name];
+    if (letters.length <= 36) return name;
+    const sharedWith = (other) => [...other, ""].findIndex((letter, place) => letter !== letters[place]);
+    const shared = Math.max(0, ...all.filter((other) => other !== name).map(sharedWith));
+    const from = shared > 16 ? Math.min(shared - 8, letters.length - 20) : letters.length - 20;
+    return `${letters.slice(0, 14).join("")}…${letters.slice(from, from + 20).join("")}${from + 20 < letters.length ? "…" : ""}`;
+  }
+
+  // Plotly would mark a span of a year or two by its years alone.
+  function monthTicks([start, end], width) {
+    const months = (Date.parse(end) - Date.parse(start)) / (30.4 * 86400e3);
+    const step = months >= 4 && [1, 2, 3, 6].find((own) => months / own <= width / 56);
+    return step ? { tick0: "2000-01-01", dtick: `M${step}`, tickformat: "%b\n%Y" } : {};
+  }
+
   function showChoice(data, metric) {
     const menu = document.getElementById("metric");
     const keys = Object.keys(data.series);
     if (JSON.stringify([...menu.options].map((option) => option.value)) !== JSON.stringify(keys)) {
-      menu.replaceChildren(...keys.map((key) => new Option(data.series[key].name, key)));
+      const names = keys.map((key) => data.series[key].name);
+      menu.replaceChildren(...keys.map((key, place) => new Option(shortened(names[place], names), key)));
     }
     if (menu.value !== metric) menu.value = metric;
+    document.getElementById("plotted").textContent = data.series[metric].name;
     for (const tile of document.querySelectorAll("[data-metric]")) {
       tile.setAttribute("aria-pressed", tile.dataset.metric === metric);
     }
@@ -161,12 +185,9 @@
     const x = data.starts.map((start, place) => at((start + data.ends[place]) / 2));
     const lines = [series.observed, series.corrected].filter(Boolean);
     const range = rangeOf(lines, series.is_rate);
-    // Where the two agree, one band is enough.
-    const agree = (place) => Math.abs((series.corrected.value[place] ?? Infinity) - series.observed.value[place]) < 0.01;
-    const apart = (ends) => ends.map((end, place) => (agree(place) ? null : end));
     const traces = series.corrected
-      ? [...lineTraces(data, x, { ...series.observed, low: apart(series.observed.low) }, "Observed", "plain"), ...lineTraces(data, x, series.corrected, "Corrected", "main")]
-      : lineTraces(data, x, series.observed, "Observed", "main");
+      ? [...lineTraces(data, x, series.observed, "Observed", "plain", true), ...lineTraces(data, x, series.corrected, "Corrected", "main")]
+      : lineTraces(data, x, series.observed, "Value", "main");
     for (const [state, name, fill] of STATES.filter(([own]) => data.counts[own].some(Boolean))) {
       traces.push({
         type: "bar", uid: state, key: { label: name, colour: fill(), shape: "box" }, yaxis: "y2", x, y: data.counts[state], hoverinfo: "skip",
@@ -177,11 +198,11 @@
     // An unseen point for each period carries its tooltip, so that one with no value can say so.
     traces.push({
       uid: "tooltips", mode: "markers", marker: { opacity: 0 }, x,
-      y: x.map((_, place) => lines.at(-1).value[place] ?? series.observed.value[place] ?? (range[0] + range[1]) / 2),
+      y: x.map((_, place) => lines.at(-1).value[place] ?? (range[0] + range[1]) / 2),
       ...hoverText(x.map((_, place) => describe(data, series, place))),
     });
     const before = data.before ? [data.before.map(at)] : [];
-    const isEmpty = lines.every((line) => line.value.every((value) => value === null));
+    const isEmpty = lines.at(-1).value.every((value) => value === null);
     return {
       traces: [...traces, ...markTraces(data, at)],
       layout: {
@@ -193,8 +214,9 @@
           type: isTime ? "date" : "linear", anchor: "y2", fixedrange: false, showgrid: false, tickangle: 0,
           nticks: Math.max(3, Math.floor(element.clientWidth / 110)),
           range: zoom ?? data.span.map(at),
+          ...(isTime && monthTicks(zoom ?? data.span.map(at), element.clientWidth)),
         }),
-        yaxis: axis(asText(series.name, 40), { domain: [0.23, 1], range }),
+        yaxis: axis("", { domain: [0.23, 1], range, tickformat: series.format.is_percent ? "~%" : undefined }),
         yaxis2: axis("Count", { domain: [0, 0.14], nticks: 2, tickformat: "~s", rangemode: "tozero", showgrid: false }),
         yaxis3: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
         shapes: before.map(([x0, x1]) => ({
@@ -202,15 +224,24 @@
         })),
         annotations: [
           ...before.map(([, end]) => ({ ...message("Before"), xref: "x", x: end, xanchor: "right", xshift: -8, y: 0.19 })),
-          ...(isEmpty ? [message(`${asText(series.name)} is undefined here`)] : []),
+          ...(isEmpty ? [message(`${asText(series.name, 36)} is undefined here`)] : []),
         ],
       },
     };
   };
 
-  // The server then ranks the segments by it, and adds the line of a class.
+  // A report holds its tables in the order of each metric.
+  function rankBy(metric) {
+    for (const { dataset, content } of document.querySelectorAll("template[data-fills]")) {
+      if (dataset.key === metric) document.getElementById(dataset.fills).replaceChildren(content.cloneNode(true));
+    }
+  }
+  rankBy(View.get("metric"));
+
+  // A server ranks the segments by it, and adds the line of a class.
   function choose(metric) {
     View.set({ metric });
+    rankBy(metric);
     drawAll("timeline");
     View.load?.();
   }
@@ -219,7 +250,7 @@
   document.addEventListener("click", ({ target }) => {
     const chooser = target.closest("[data-metric]");
     if (chooser) choose(chooser.dataset.metric);
-    if (chooser?.closest("table")) document.getElementById("timeline")?.scrollIntoView({ block: "center" });
+    if (chooser?.matches(".link")) document.querySelector("#timeline, #segments")?.scrollIntoView({ block: "center" });
     if (target.id === "unzoom") zoomTo(null);
   });
 })();

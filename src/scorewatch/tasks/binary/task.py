@@ -254,12 +254,11 @@ class Binary(Task):
         return ["recall", "precision", "f1", "roc_auc", *["cost"] * bool(self.settings.costs)]
 
     def panels(self, scope: Scope, report: Report, expected: Totals | None) -> TaskPanels:
-        titles, known = self.sides.titles, labelled_scope(scope)
-        cost = self.evaluate(known.totals, brief=True).metrics["cost"].value if self.settings.costs else None
-        return TaskPanels(
-            matrix(self.evaluate(scope.totals, brief=True).outcomes, titles),
-            score_panels(known, self.curves(scope, expected), self.scores, self.grid, titles, cost),
-        )
+        titles, known = self.sides.titles, scope if expected else labelled_scope(scope)
+        totals, curves = expected or known.totals, self.curves(scope, expected)
+        cost = self.evaluate(totals, brief=True).metrics["cost"].value if self.settings.costs else None
+        scores = score_panels(known, totals, curves, self.scores, self.grid, titles, cost)
+        return TaskPanels(matrix(report, titles), scores)
 
 
 def _probability_counts(encoded: Array, actual: Array, rows: Array | None) -> list[Count]:

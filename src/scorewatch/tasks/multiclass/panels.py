@@ -1,28 +1,36 @@
 """What the page draws of a multiclass model."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
 
 from scorewatch.counts.scope import Scope
-from scorewatch.results import CalibrationBin, Report
-from scorewatch.stats.arrays import Array
+from scorewatch.counts.totals import Totals
+from scorewatch.results import Report
 from scorewatch.stats.classes import one_against_rest
-from scorewatch.stats.drift import DECILES
-from scorewatch.stats.grid import PROBABILITIES, logistic
+from scorewatch.stats.grid import PROBABILITIES
 from scorewatch.tasks.base import Task
 from scorewatch.tasks.checks import grid_of
-from scorewatch.tasks.classes import class_order
+from scorewatch.tasks.classes import class_order, labelled_scope
 from scorewatch.tasks.histograms import histograms_of
-from scorewatch.tasks.multiclass.tables import AUC_SUPPORT, OUTCOMES, RANKS, RIGHT, WRONG, class_score_table
+from scorewatch.tasks.multiclass.tables import (
+    AUC_SUPPORT,
+    CONFUSION,
+    OUTCOMES,
+    RANKS,
+    RIGHT,
+    WRONG,
+    class_score_table,
+)
 from scorewatch.tasks.panels import (
     MOST_CLASS_CURVES,
     CurvePanel,
     Matrix,
     MatrixCell,
     ScorePanels,
-    commonest_mistake,
+    calibration_of,
+    commonest_mistakes,
     natural_order,
     plotted_curve,
 )
@@ -36,71 +44,70 @@ def _in_order(task: Task, names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: (order(name)[0], natural_order(name)))
 
 
-def _worst_classes(report: Report) -> list[str]:
+def _worst_classes(report: Report, mistakes: dict[str, tuple[str, float]]) -> list[str]:
     """Those whose recall is most surely low, each followed by the class that it is most often taken for."""
     names: list[str] = []
     for name in sorted(report.confusion, key=lambda own: report.classes[own]["recall"].high or 1):
-        mistake = commonest_mistake(report, name)
-        names += [name, mistake[0]] if mistake else [name]
+        names += [name, mistakes[name][0]] if name in mistakes else [name]
     return list(dict.fromkeys(names))[:_MOST_CLASSES]
 
 
-def matrix(task: Task, report: Report) -> Matrix:
-    involved = {name for actual, row in report.confusion.items() for name in (actual, *row)}
+def _named(task: Task, totals: Totals) -> dict[str, dict[str, float]]:
+    codes, counts = totals.cells(CONFUSION)
+    confusion: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for actual, predicted, count in zip(*(own.tolist() for own in (*codes, counts)), strict=True):
+        confusion[task.classes[actual]][task.classes[predicted]] += count
+    return confusion
+
+
+def matrix(task: Task, report: Report, expected: Totals | None) -> Matrix:
+    confusion = _named(task, expected) if expected else report.confusion
+    mistakes = commonest_mistakes(confusion)
+    involved = {name for actual, row in confusion.items() for name in (actual, *row)}
     is_whole = len(involved) <= _MOST_CLASSES + 1
-    classes = _in_order(task, involved if is_whole else _worst_classes(report))
+    classes = _in_order(task, involved if is_whole else _worst_classes(report, mistakes))
     place = {name: position for position, name in enumerate(classes)}
     rest = len(classes)
     if len(involved) > rest:
         classes.append(f"{len(involved) - rest:,} others")
-    counts = Counter[tuple[int, int]]()
-    for actual, row in report.confusion.items():
-        for predicted, amount in row.items():
-            counts[place.get(actual, rest), place.get(predicted, rest)] += amount
-    places = range(len(classes))
-    cells = [
-        [
-            MatrixCell(counts[row, column], None if row == column == rest else row == column)
-            for column in places
-        ]
-        for row in places
-    ]
+    counts, seen = np.zeros((2, rest + 1, rest + 1))
+    for sums, source in ((counts, confusion), (seen, report.confusion)):
+        for actual, row in source.items():
+            for predicted, amount in row.items():
+                sums[place.get(actual, rest), place.get(predicted, rest)] += amount
+
+    def cell(row: int, column: int) -> MatrixCell:
+        is_right = None if row == column == rest else row == column
+        return MatrixCell(
+            counts[row, column].item(), is_right, "", int(seen[row, column]) if expected else None
+        )
+
+    cells = [[cell(row, column) for column in range(len(classes))] for row in range(len(classes))]
     note = "" if is_whole else "The classes with the worst recall, and what they are taken for"
-    return Matrix(classes, cells, note)
+    return Matrix(classes, cells, note, mistakes)
 
 
-def score_panels(task: Task, scope: Scope) -> ScorePanels | None:
+def score_panels(task: Task, asked: Scope, expected: Totals | None) -> ScorePanels | None:
+    scope = asked if expected else labelled_scope(asked)
+    totals = expected or scope.totals
     top = task.schema.scores
     assert top is not None
-    (right, bins), counts = scope.totals.cells(top.table)
+    (right, bins), counts = totals.cells(top.table)
     by_outcome = {
         (OUTCOMES[own].title, OUTCOMES[own].tone): (bins[right == own], counts[right == own])
         for own in (RIGHT, WRONG)
     }
     if (spread := histograms_of(top.grid, by_outcome, top.title)) is None:
         return None
-    curves, calibration = (
-        _class_curves(task, scope),
-        _calibration(right, bins, counts) if top.grid is PROBABILITIES else [],
-    )
+    curves = _class_curves(task, totals)
+    calibration = calibration_of(right, bins, counts) if top.grid is PROBABILITIES else []
     return ScorePanels(scope, "Confidence when right and wrong", spread, curves, calibration, "right")
 
 
-def _calibration(right: Array, bins: Array, counts: Array) -> list[CalibrationBin]:
-    scores = logistic(PROBABILITIES.logits(bins + 0.5))
-    deciles = np.minimum(scores * DECILES, DECILES - 1).astype(np.int64)
-    sums = (np.bincount(deciles, counts * part, DECILES).tolist() for part in (1, scores, right))
-    return [
-        CalibrationBin(decile / DECILES, (decile + 1) / DECILES, round(count), total / count, hits / count)
-        for decile, (count, total, hits) in enumerate(zip(*sums, strict=True))
-        if count
-    ]
-
-
-def _class_curves(task: Task, scope: Scope) -> CurvePanel | None:
+def _class_curves(task: Task, totals: Totals) -> CurvePanel | None:
     """Each of the commonest classes against the rest."""
-    support = scope.totals.dense(AUC_SUPPORT)
-    if support.sum() < scope.totals.cells(RANKS).values.sum():
+    support = totals.dense(AUC_SUPPORT)
+    if support.sum() < totals.cells(RANKS).values.sum() * (1 - 1e-9):
         return None
     table = class_score_table(grid_of(task.settings))
     busiest = np.argsort(-support, kind="stable")[:MOST_CLASS_CURVES].tolist()
@@ -108,6 +115,6 @@ def _class_curves(task: Task, scope: Scope) -> CurvePanel | None:
     curves = []
     for name in _in_order(task, codes):
         code = codes[name]
-        sketch = one_against_rest(*scope.totals.cells_at(table, code), support[code], support.sum())
+        sketch = one_against_rest(*totals.cells_at(table, code), support[code], support.sum())
         curves.append(plotted_curve(name, sketch))
     return CurvePanel(curves) if curves else None

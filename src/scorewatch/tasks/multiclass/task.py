@@ -33,7 +33,6 @@ from scorewatch.tasks.cases import Count
 from scorewatch.tasks.checks import checked_probabilities, class_labels, grid_of, refuse_misfits
 from scorewatch.tasks.classes import (
     ClassCodes,
-    labelled_scope,
     tie_places,
 )
 from scorewatch.tasks.doubts import withheld, without
@@ -270,7 +269,7 @@ class Multiclass(Task):
 
     def panels(self, scope: Scope, report: Report, expected: Totals | None) -> TaskPanels:
         return TaskPanels(
-            matrix(self, report) if report.confusion else None, score_panels(self, labelled_scope(scope))
+            matrix(self, report, expected) if report.confusion else None, score_panels(self, scope, expected)
         )
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from scorewatch.counts.scope import Scope
+from scorewatch.counts.totals import Totals
 from scorewatch.stats.arrays import Array, sum_by_key
 from scorewatch.tasks.histograms import split_histogram
 from scorewatch.tasks.panels import ScorePanels, Tolerance
@@ -12,8 +13,8 @@ from scorewatch.tasks.regression.tables import ERRORS, NOT_TOO_LOW, OUTCOMES, TO
 _SHARES = np.linspace(0, 0.99, 199)
 
 
-def score_panels(scope: Scope) -> ScorePanels | None:
-    (outcomes, bins), counts = scope.totals.cells(ERRORS)
+def score_panels(scope: Scope, totals: Totals) -> ScorePanels | None:
+    (outcomes, bins), counts = totals.cells(ERRORS)
     if not counts.any():
         return None
     sides = {

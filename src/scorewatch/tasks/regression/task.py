@@ -98,7 +98,7 @@ class Regression(Task):
         return ["mae", "mape", "bias", "r2"]
 
     def panels(self, scope: Scope, report: Report, expected: Totals | None) -> TaskPanels:
-        return TaskPanels(scores=score_panels(scope))
+        return TaskPanels(scores=score_panels(scope, expected or scope.totals))
 
 
 def _number(text: str) -> float:

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 from sklearn import metrics
+from typer.testing import CliRunner
 
+from scorewatch.cli.main import app
 from tests.page.sample import CLASSES, MARKUP, TOPICS, prices
 from tests.support.needs import ROOT, program
-from tests.support.servers import run_command
 
 ENDS_A_SCRIPT = "</script><!--<u>"
 
@@ -20,8 +21,9 @@ ENDS_A_SCRIPT = "</script><!--<u>"
 @pytest.fixture
 def report(tmp_path, visit):
     def open_report(file, *flags, **options):
-        done = run_command("evaluate", file, "--html", tmp_path / "report.html", *flags)
-        assert done.returncode == 0, done.stderr
+        arguments = ["evaluate", file, "--html", tmp_path / "report.html", *flags]
+        done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert done.exit_code == 0, done.output
         tab = visit((tmp_path / "report.html").as_uri(), offline=True, **options)
         assert len(tab.requests) == 1
         tab.expect_no_markup()
@@ -42,7 +44,7 @@ def test_the_textbook_curve(report):
     assert tab.plots() == ["roc", "precision", "spread", "calibration"]
     roc = tab.trace("roc", "curve")
     assert metrics.auc(roc["x"], roc["y"]) == pytest.approx(60 / 77)
-    tab.page.click("[data-metric=roc_auc]")
+    tab.page.click(".tile[data-metric=roc_auc]")
     assert "UTC" not in tab.page.inner_text("main")
 
 
@@ -63,13 +65,13 @@ def test_a_binary_file_by_day_with_segments_and_a_refused_row(report, tmp_path):
 
     tab = report(file, "--every", "1d", "--segment", "shop")
     expected = [metrics.recall_score(actual[days == day], scores[days == day] >= 0.5) for day in (1, 2, 3)]
-    line = tab.trace("timeline", "Observed")
+    line = tab.trace("timeline", "Value")
     assert line["y"][:3] == pytest.approx(expected)
     assert [time[:10] for time in line["x"][:3]] == ["2019-03-01", "2019-03-02", "2019-03-03"]
     assert list(tab.rows("#segments")) == [f"shop = {ENDS_A_SCRIPT}", f"shop = {MARKUP}"]
     expect(tab.page.locator("#warnings")).to_contain_text("row 902")
     tab.page.select_option("#metric", "accuracy")
-    assert tab.trace("timeline", "Observed")["y"][0] == pytest.approx(
+    assert tab.trace("timeline", "Value")["y"][0] == pytest.approx(
         metrics.accuracy_score(actual[:300], scores[:300] >= 0.5)
     )
 
@@ -83,7 +85,7 @@ def test_a_multiclass_file_by_row(report, tmp_path):
         actual, np.array(CLASSES)[scores.argmax(axis=1)], labels=sorted(CLASSES)
     )
     assert tab.rows("#confusion") == dict(zip(sorted(CLASSES), matrix.astype(str).tolist(), strict=True))
-    assert tab.trace("timeline", "Observed")["x"][:3] == [50, 150, 225]
+    assert tab.trace("timeline", "Value")["x"][:3] == [50, 150, 225]
     assert tab.tooltip("timeline", "tooltips", 2).startswith("Rows 201 to 250")
     roc = tab.trace("roc", f"curve{ord('猫')}")
     assert metrics.auc(roc["x"], roc["y"]) == pytest.approx(
@@ -95,8 +97,8 @@ def test_a_ranking_file(report, tmp_path):
     rows = [{"id": id, "ranking": ["a", "b", "c"], "label": ["a" if id < 100 else "c"]} for id in range(200)]
     (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
     tab = report(tmp_path / "log.jsonl")
-    expect(tab.page.locator("[data-metric='ndcg@10'] strong")).to_have_text("0.750")
-    assert tab.trace("timeline", "Observed")["y"][:2] == [1, 0.5]
+    expect(tab.page.locator(".tile[data-metric='ndcg@10'] strong")).to_have_text("0.750")
+    assert tab.trace("timeline", "Value")["y"][:2] == [1, 0.5]
 
 
 def test_a_printed_report_has_every_row_and_column(report, tmp_path):
@@ -113,12 +115,6 @@ def test_a_printed_report_has_every_row_and_column(report, tmp_path):
     }
     tab = report(write_csv(tmp_path / "log.csv", columns), "--segment", "shop")
     assert "Prometheus" not in tab.page.inner_text("main")
-    tab.page.locator("#classes button").first.click()
-    assert (
-        tab.query()["metric"]
-        == tab.page.input_value("#metric")
-        == f"recall:{next(iter(tab.rows('#classes')))}"
-    )
 
     tab.page.pdf(path=tmp_path / "report.pdf", format="A4")
     command = [program("pdftotext"), "-layout", tmp_path / "report.pdf", "-"]
@@ -136,6 +132,11 @@ def test_a_printed_report_has_every_row_and_column(report, tmp_path):
         assert f"{recalls[name]:.3f}" in classes
     assert set(re.findall(r"shop = (\d+)", segments)) == set(map(str, range(60)))
 
+    worst = next(iter(tab.rows("#classes")))
+    tab.page.locator("#classes button").first.click()
+    assert tab.query()["metric"] == tab.page.input_value("#metric") == f"recall:{worst}"
+    assert tab.headings("#segments")[1] == f"Recall of {worst}"
+
 
 def test_on_a_touch_screen_a_stray_date_and_long_names(report, tmp_path):
     random = np.random.default_rng(0)
@@ -150,18 +151,42 @@ def test_on_a_touch_screen_a_stray_date_and_long_names(report, tmp_path):
     assert [time[:10] for time in tab.x_range()] == ["2019-03-01", "2019-03-29"]
     expect(tab.page.locator("#timeline")).to_contain_text("as far as 1970-01-02")
     assert tab.legend("roc") == TOPICS[:10]
+    names = tab.page.locator("#metric option").all_text_contents()
+    assert len({*names}) == len(names) > 10 and max(map(len, names)) <= 36
+    tab.page.select_option("#metric", f"recall:{TOPICS[7]}")
+    assert tab.page.text_content("#plotted") == f"Recall of {TOPICS[7]}"
     assert tab.page.eval_on_selector("#plot-roc", "plot => plot._fullLayout.yaxis._length") > 200
 
 
 def test_a_regression_file_with_features(report, tmp_path):
     own = prices()
-    area = np.where(own.index < 1_500, own.value, 0)
-    columns = {"label": own.actual, "value": own.value, "area": area, "home": own.home}
+    area = np.where(own.index < 2_000, own.value, 0)
+    columns = {"label": own.actual, "value": own.value, "area": area, "home": own.home, "kind": own.home}
     file = write_csv(tmp_path / "log.csv", columns)
-    tab = report(file, "--value", "value", "--feature", "area", "--feature", "home", "--chunk", 500)
+    tab = report(
+        file,
+        "--value",
+        "value",
+        "--feature",
+        "area",
+        "--feature",
+        "home",
+        "--segment",
+        "kind",
+        "--chunk",
+        500,
+    )
     assert tab.plots() == ["timeline", "spread", "tolerance"]
-    expect(tab.page.locator("[data-metric=r2] strong")).to_have_text(
+    expect(tab.page.locator(".tile[data-metric=r2] strong")).to_have_text(
         f"{metrics.r2_score(own.actual, own.value):.3f}"
     )
+    errors = (own.value - own.actual).groupby("kind = " + own.home)
+    for key, truth in (
+        ("bias", errors.mean().abs()),
+        ("absolute_error_p99", errors.agg(lambda each: each.abs().quantile(0.99))),
+    ):
+        tab.page.select_option("#metric", key)
+        assert tab.headings("#segments")[1] == tab.page.text_content("#plotted")
+        assert list(tab.rows("#segments"))[:2] == list(truth.nlargest(2).index)
     assert list(tab.rows("#features")) == ["area", "home"]
     assert tab.rows("#features")["area"][3] == "0.000"

@@ -1,4 +1,4 @@
-"""Links, menus, dates and zoom, in Chromium."""
+"""Links, menus, dates and zoom."""
 
 import re
 from datetime import datetime
@@ -18,7 +18,7 @@ def recall_of(rows):
 
 def expect_numbers_of(tab, rows):
     expect(tab.page.locator("#heading")).to_contain_text(f"{len(rows):,} predictions")
-    expect(tab.page.locator("[data-metric=recall] strong")).to_have_text(f"{recall_of(rows):.3f}")
+    expect(tab.page.locator(".tile[data-metric=recall] strong")).to_have_text(f"{recall_of(rows):.3f}")
 
 
 @pytest.mark.parametrize(
@@ -54,12 +54,14 @@ def test_choices_made_while_the_server_is_slow_all_stand(tab):
 
 
 def test_show_opens_what_fell_with_before_and_since(sample, tab):
-    server, fraud = sample
+    server, fraud = sample[0], sample[1].fraud
     tab.go(link(FRAUD, metric="f1"))
     tab.page.locator(".alarm[data-kind=auc_drop]").get_by_text("Show").click()
     tab.loaded()
     query = tab.query()
-    (alarm,) = (own for own in server.get("/v1/alarms").json() if own["kind"] == "auc_drop")
+    (alarm,) = (
+        own for own in server.get("/v1/alarms").json() if (own["model"], own["kind"]) == (FRAUD, "auc_drop")
+    )
     assert (query["metric"], query["start"], "window" in query) == ("roc_auc", alarm["since"], False)
     assert query["before"] == f"{alarm['reference_start']}/{alarm['reference_end']}"
     expect(tab.page.locator("#metric")).to_have_value("roc_auc")
@@ -69,12 +71,14 @@ def test_show_opens_what_fell_with_before_and_since(sample, tab):
     )
     name, cells = next(iter(tab.rows("#before").items()))
     assert name == "ROC AUC"
-    for cell, chosen in zip(cells, [(fraud.times >= first) & (fraud.times < last), fraud.times >= since]):  # noqa: B905
+    sides = [(fraud.times >= first) & (fraud.times < last), fraud.times >= since]
+    for cell, chosen, most in zip(cells[:2], sides, (0.002, 0.01), strict=True):
         chosen &= fraud.shops == BROKEN
         truth = metrics.roc_auc_score(fraud.actual[chosen], fraud.scores[chosen])
         value, low, high = map(float, re.findall(r"\d\.\d{3}", cell))
         # Some labels have not come, so a corrected value is near the truth and not equal to it.
-        assert low < truth < high and abs(value - truth) < (0.01 if "corrected" in cell else 0.0006)
+        assert low < truth < high and abs(value - truth) < most
+    assert cells[2].endswith(" worse")
     assert tab.legend("before") == ["Before", "Since"]
     assert tab.x_range()[0] < query["start"]
 
@@ -86,6 +90,10 @@ def test_dates_and_zoom_change_every_number_and_the_link(tab):
     tab.go(link("loans"))
     tab.page.click("#dates-button")
     tab.page.get_by_label("From", exact=True).fill(f"{start:%Y-%m-%dT%H:%M}")
+    tab.page.get_by_label("Up to").fill("2020-01-01T00:00")
+    tab.page.get_by_role("button", name="Apply").click()
+    expect(tab.page.locator("#dates")).to_contain_text("The end must come after the start")
+    assert tab.query() == {"model": "loans"}
     tab.page.get_by_label("Up to").fill(f"{end:%Y-%m-%dT%H:%M}")
     tab.page.get_by_role("button", name="Apply").click()
     expect_numbers_of(tab, between)
@@ -139,7 +147,7 @@ def test_calendar_months(sample, tab):
     tab.go(link("loans"))
     tab.page.select_option("#step", label="Month")
     tab.loaded()
-    assert tab.trace("timeline", "Observed")["y"][:-1] == pytest.approx(list(months.values()))
+    assert tab.trace("timeline", "Value")["y"][:-1] == pytest.approx(list(months.values()))
     points = sample[0].get("/v1/models/loans/history", step="1mo").json()["points"]
     assert {point["start"]: point["metrics"]["recall"]["value"] for point in points} == pytest.approx(
         {f"{name}-01T00:00:00Z": recall for name, recall in months.items()}

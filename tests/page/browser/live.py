@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import psutil
 from playwright.sync_api import expect
 
+from tests.page.tabs import login
 from tests.support.needs import program
 from tests.support.servers import Server, environment
 
@@ -61,7 +62,7 @@ def test_with_a_token_the_first_event_examples_work_and_a_hung_server_shows(tmp_
     with Server(tmp_path, token="sesame") as server:
         for query in ("", "?model=fraud", "?asset=live.js"):
             assert server.http.request("GET", f"{server.url}/{query}").status == 401
-        tab = visit(f"{server.url}/", http_credentials={"username": "anyone", "password": "sesame"})
+        tab = visit(f"{server.url}/", **login("sesame"))
         assert "sesame" not in tab.page.content()
         python, curl = (tab.page.locator(f"#{name}-example").inner_text() for name in ("python", "curl"))
         program("curl")
@@ -104,7 +105,7 @@ def test_refreshes_keep_what_the_user_set_and_an_outage_shows(tmp_path, visit):
         page.select_option("#version", "v1")
         expect(page.locator("#heading")).to_contain_text("100 predictions")
         tab.expect_state("live")
-        page.click("[data-metric=precision]")
+        page.click(".tile[data-metric=precision]")
         tab.loaded()
         page.locator("#timeline .legend button", has_text="Labelled").click()
         page.wait_for_function(
