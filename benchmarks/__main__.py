@@ -23,6 +23,7 @@ NAMES = (
     "cluster",
     "cluster_faults",
     "early_warning",
+    "amounts",
 )
 
 chosen = sys.argv[1:] or NAMES

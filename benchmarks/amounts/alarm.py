@@ -22,6 +22,7 @@ class Frauds:
         self.amounts = np.exp(4 + sigma * self.size).round(2)
         self.flagged = rng.random(len(self.times)) < np.where(self.is_fraud, RECALL, 0.05)
         self.label_times = self.times + rng.exponential(2 * HOUR, len(self.times))
+        self.censored = np.zeros(len(self.times), bool)
         self.days, self.settings, self.segments = days, {}, {}
 
     def looks(self, first_day, step=1):
@@ -34,6 +35,7 @@ class Frauds:
                     np.flatnonzero((own > before) & (own <= now)) for own in (self.times, self.label_times)
                 )
                 columns = {"predicted": self.flagged, "amount": self.amounts, "timestamp": self.times}
+                columns["censored"] = self.censored
                 segments = {name: own[new] for name, own in self.segments.items()}
                 monitor.log_predictions(
                     "m", new, segments=segments, **{name: own[new] for name, own in columns.items()}
@@ -74,10 +76,12 @@ def steady_year(seed):
     if seed % 5 == 4:  # Misses come back as chargebacks, large ones sooner. Honest payments get no label.
         frauds.settings = {"missing_label": 0, "horizon": "60d"}
         frauds.label_times += ~frauds.flagged * rng.gamma(2, 5 * DAY, len(size)) * np.exp(-size / 2)
-        frauds.label_times[~is_fraud] = np.inf
-    return [day for day, alarms in frauds.looks(2, step=2) if KIND in alarms]
+        if seed % 10 == 9:  # Flagged payments are blocked, but for a tenth.
+            frauds.censored = frauds.flagged & (rng.random(len(size)) > 0.1)
+        frauds.label_times[~is_fraud | frauds.censored] = np.inf
+    return [day for day, alarms in frauds.looks(2, step=3) if KIND in alarms]
 
 
 def steady_years(years=20):
     fired = {seed: days for seed in range(years) if (days := steady_year(seed))}
-    print(f"{years} steady years, looked at every second day: an amount alarm in {len(fired)}", fired or "")
+    print(f"{years} steady years, looked at every third day: an amount alarm in {len(fired)}", fired or "")

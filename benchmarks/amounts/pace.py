@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.amounts.coverage import DAY, NOW, draw
 from scorewatch import Monitor
 
-COUNT = 200_000
+COUNT = 100_000
 
 
 def seconds(task, has_amounts):
@@ -29,9 +29,5 @@ def seconds(task, has_amounts):
 def main():
     for task in ("binary", "multiclass", "ranking", "regression"):
         plain, weighted = (np.min([seconds(task, own) for _ in range(2)], axis=0) for own in (False, True))
-        print(
-            f"{task}: with amounts, ingest takes {{:.1f}} times as long and a report {{:.1f}}".format(
-                *weighted / plain
-            ),
-            plain,
-        )
+        ingest, report = weighted / plain
+        print(f"{task}: with amounts, ingest takes {ingest:.1f} times as long, and a report {report:.1f}")

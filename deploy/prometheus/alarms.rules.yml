@@ -76,6 +76,26 @@ groups:
         $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
         }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchrecallfloor
+  - alert: ScorewatchAmountRecallDrop
+    expr: model_version_kind:scorewatch_alarm:held{kind="amount_recall_drop"} == 1
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
+        $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
+        }} version {{ printf "%q" . }}{{ end }}: recall by amount fell{{ with print "scorewatch_alarm_value" $own
+        | query }}{{ with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
+        $own | query }}{{ with first . }} from {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+        $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+        end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+        $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
+      dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
+        urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end
+        }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+        | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}{{ with
+        $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
+        }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
+      runbook: docs/runbook.md#scorewatchamountrecalldrop
   - alert: ScorewatchPrecisionDrop
     expr: model_version_kind:scorewatch_alarm:held{kind="precision_drop"} == 1
     labels:
@@ -298,7 +318,7 @@ groups:
         }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchlabelsstalled
   - alert: ScorewatchOtherAlarm
-    expr: model_version_kind:scorewatch_alarm:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|f1_drop|ndcg_drop|error_rise|auc_drop|score_drift|feature_drift|feature_missing|predictions_stalled|labels_stalled"}
+    expr: model_version_kind:scorewatch_alarm:held{kind!~"recall_drop|recall_floor|amount_recall_drop|precision_drop|accuracy_drop|f1_drop|ndcg_drop|error_rise|auc_drop|score_drift|feature_drift|feature_missing|predictions_stalled|labels_stalled"}
       == 1
     labels:
       severity: warning
@@ -319,7 +339,7 @@ groups:
         }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchotheralarm
   - alert: ScorewatchFurtherFall
-    expr: model_version_kind_number:scorewatch_alarm_further_fall:held{kind=~"recall_drop|recall_floor|precision_drop|accuracy_drop|f1_drop|ndcg_drop|error_rise|predictions_stalled"}
+    expr: model_version_kind_number:scorewatch_alarm_further_fall:held{kind=~"recall_drop|recall_floor|amount_recall_drop|precision_drop|accuracy_drop|f1_drop|ndcg_drop|error_rise|predictions_stalled"}
     labels:
       severity: critical
     annotations:
@@ -339,7 +359,7 @@ groups:
         }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
       runbook: docs/runbook.md#scorewatchfurtherfall
   - alert: ScorewatchFurtherFall
-    expr: model_version_kind_number:scorewatch_alarm_further_fall:held{kind!~"recall_drop|recall_floor|precision_drop|accuracy_drop|f1_drop|ndcg_drop|error_rise|predictions_stalled"}
+    expr: model_version_kind_number:scorewatch_alarm_further_fall:held{kind!~"recall_drop|recall_floor|amount_recall_drop|precision_drop|accuracy_drop|f1_drop|ndcg_drop|error_rise|predictions_stalled"}
     labels:
       severity: warning
     annotations:

@@ -65,6 +65,23 @@ def test_the_merged_report_is_that_of_one_monitor_as_time_passes_and_shards_move
     )
 
 
+@pytest.mark.parametrize("model", ["fraud", "images"])
+def test_amounts_merge(model):
+    clock = Clock()
+    cluster, single = MemoryCluster(CONFIG, clock, 3), DirectService(CONFIG, clock=clock)
+    for kind, events in traffic(model, 200, clock.now, days=1):
+        if kind == "predictions":
+            events = [own | {"amount": random.Random(own["id"]).lognormvariate(4, 2)} for own in events]
+        assert not cluster.send(model, kind, events)
+        log_all(single, model, [(kind, events)])
+    cluster.work()
+    cluster.load(0)
+    cluster.work()
+    merged = report_of(cluster.snapshot(model))["by_amount"]
+    assert merged["accuracy"]["value"]
+    assert not differences(merged, single.report(model).to_dict()["by_amount"], 1e-9)
+
+
 def test_large_buckets_stay_exact_and_a_late_label_resends_little():
     clock, random_ = Clock(), np.random.default_rng(0)
     cluster, monitor = MemoryCluster(None, clock, shards=1, checkpoint_bytes=2**22), Monitor(clock=clock)

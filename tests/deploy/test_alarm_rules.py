@@ -25,6 +25,9 @@ ALARMS = {
     "recall_floor": Alarm(
         "ScorewatchRecallFloor", "critical", "recall is too low at 0.612 against a floor of 0.8"
     ),
+    "amount_recall_drop": Alarm(
+        "ScorewatchAmountRecallDrop", "critical", "recall by amount fell to 0.612 from 0.8"
+    ),
     "precision_drop": Alarm("ScorewatchPrecisionDrop", "critical", "precision fell to 0.612 from 0.8"),
     "accuracy_drop": Alarm("ScorewatchAccuracyDrop", "critical", "accuracy fell to 0.612 from 0.8"),
     "f1_drop": Alarm("ScorewatchF1Drop", "critical", "F1 fell to 0.612 from 0.8"),

@@ -25,6 +25,8 @@ from scorewatch.tasks.specs import spec_of
 
 # A few predictions with no amount count as 0: this share of all, and of each outcome twice that and two more.
 _MOST_WITHOUT, _STRAYS = 0.01, 2
+# Sizes are unseen if a fair sample would miss them this rarely. They may hold this share of the money.
+_BY_CHANCE, _MOST_UNSEEN = 1e-5, 0.1
 # Formulas take counts for whole numbers. Weights are scaled to this many bits, where rounding moves nothing.
 _BITS = 50
 _FEWEST_TRIALS = 5
@@ -108,10 +110,16 @@ class Amounts:
         sizes = BIN_AMOUNTS * (self.total / ((self.histogram @ BIN_AMOUNTS).sum() or 1))
         self.sums, self.squares = self.histogram @ sizes, self.histogram @ sizes**2
 
-    def unit(self, sides: tuple[tuple[int, ...], ...], growth: Array | float = 1.0) -> float:
-        """The amount that counts as one trial. `growth` is by outcome: all its amounts over those seen."""
-        sums, squares = self.sums * growth, self.squares * growth
-        grown = squares * np.maximum(growth, 1)
+    def unit(self, sides: tuple[tuple[int, ...], ...], expected: Array | None) -> float:
+        """The amount that counts as one trial. `expected` is the corrected sums by (decision, result)."""
+        sums, squares, grown = self.sums, self.squares, self.squares
+        if expected is not None:
+            # A case that stands for several adds as many times the variance. A silent class's own sum is too
+            # high while labels are due, so its decision's says how many that is.
+            seen = np.where(sums > 0, sums, np.inf).reshape(expected.shape)
+            of_decision = expected.sum(axis=1) / sums.reshape(expected.shape).sum(axis=1).clip(1e-300)
+            sums, squares = expected.ravel(), squares * (expected / seen).ravel()
+            grown = squares * np.maximum(expected / seen, of_decision[:, None]).clip(1, 1e30).ravel()
         if not sides:
             return max(float((grown / np.where(sums > 0, sums, np.inf)).max()), self._unit_of_errors)
         sums, squares, grown = (
@@ -160,6 +168,38 @@ class Amounts:
         ]
 
 
+def unseen_amounts(task: Task, totals: Totals) -> str | None:
+    """A note if much of the money is in sizes that surely get no label, as when only small payments are let
+    through. Each decision is looked at alone, where the outcomes show it."""
+    schema, known = task.schema, donor_states(task)
+    rows = schema.cases.pairs.shape[0] if schema.cases.are_own else 1
+    every, seen = (
+        own.reshape(rows, -1, AMOUNT_BINS).sum(axis=1)
+        for own in (
+            totals.dense(schema.amounts, *EVERY_STATE),
+            dense(schema.amounts, summed(totals, schema.amounts, known)),
+        )
+    )
+    for word, order in (("over", slice(None, None, -1)), ("under", slice(None))):
+        beyond = every * (seen[:, order].cumsum(axis=1) == 0)[:, order]
+        is_sure = (1 - beyond.sum(axis=1) / every.sum(axis=1).clip(1)) ** seen.sum(axis=1) < _BY_CHANCE
+        shares = is_sure * (beyond @ BIN_AMOUNTS) / np.maximum(every @ BIN_AMOUNTS, 1e-300)
+        if shares.max() > _MOST_UNSEEN:
+            edge = BIN_AMOUNTS[order][seen[shares.argmax(), order].nonzero()[0][0]]
+            whole = "the money of one decision" if rows > 1 else "the money"
+            return (
+                f"No outcome is known for amounts {word} about {float(f'{edge:.2g}'):,.12g}, which hold "
+                f"{shares.max():.0%} of {whole}, so what goes by amount is undefined. Get labels for a "
+                "random few of every size."
+            )
+    return None
+
+
+def donor_states(task: Task) -> tuple[int, ...]:
+    """Of the predictions whose outcome is known, or nearly so. Read one by one, they omit the censored."""
+    return (LABELLED,) if task.settings.missing_label is None else EVERY_STATE
+
+
 def weighted_reader(task: Task, totals: Totals, states: tuple[int, ...] = ()) -> Callable[[Table], Sparse]:
     """Of any table, by amount. Corrected totals must be of a task that has `made_up_amounts`."""
     more = task.made_up_amounts(totals) if totals.is_expected else None
@@ -175,10 +215,8 @@ def weighted_reader(task: Task, totals: Totals, states: tuple[int, ...] = ()) ->
 
 def weighted_metrics(task: Task, totals: Totals, amounts: Amounts, brief: bool) -> Metrics:
     """`totals` are those of the amounts, or the same corrected."""
-    read, growth = weighted_reader(task, totals, amounts.states), np.ones(len(amounts.sums))
-    if totals.is_expected:
-        expected = dense(pairs := task.schema.cases.pairs, read(pairs)).ravel()
-        growth = expected / np.where(amounts.sums > 0, amounts.sums, np.inf)
+    read, pairs = weighted_reader(task, totals, amounts.states), task.schema.cases.pairs
+    expected = dense(pairs, read(pairs)) if totals.is_expected else None
     total = float(read(EVENTS)[1].sum())
 
     @cache
@@ -191,7 +229,7 @@ def weighted_metrics(task: Task, totals: Totals, amounts: Amounts, brief: bool) 
             continue
         found[key] = Metric(metric.value, error_bound=metric.error_bound)
         if metric.value is not None and metric.low is not None:
-            trials = max(math.floor(total / (amounts.unit(spec.sides, growth) or total) + 1e-6), 1)
+            trials = max(math.floor(total / (amounts.unit(spec.sides, expected) or total) + 1e-6), 1)
             own = evaluated(trials / total, brief or bool(spec.sides)).get(key, UNDEFINED)
             if own.low is not None and own.high is not None:
                 ends = min(own.low, metric.value), max(own.high, metric.value)

@@ -55,7 +55,7 @@ def quality_alarms(state: WorkingState, history: ModelHistory, active: Mapping[s
     """A version that is not `active` gets no new alarm, but keeps those that it has."""
     alarms = []
     for measure in history.task.measures():
-        title = title_of(history.task.metrics, measure.metric).partition(",")[0]
+        title = measure.named(title_of(history.task.metrics, measure.metric))
         measured = MeasureHistory(history, measure)
         for kind, criteria in criteria_by_kind(measure, history.snapshot).items():
             watch = _Watch(state, measured, kind, criteria)

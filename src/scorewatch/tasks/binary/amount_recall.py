@@ -5,6 +5,7 @@ So it allows for late and sampled labels just as recall does. The largest amount
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -52,10 +53,16 @@ def amount_recall_series(
     is_known &= given.sum(axis=2) >= (1 - _MOST_WITHOUT) * counts.sum(axis=2)
     factors = eventual_factors(snapshot, by_outcome(TREND).reshape(*counts.shape, TREND.shape[1]))[..., sides]
     cases = np.stack([plain.sums[..., TOTAL], plain.sums[..., TRIALS] - plain.sums[..., TOTAL]], axis=2)
-    each = cases / np.maximum(given[..., sides], 1)
-    moments = each * sums[..., sides] * factors, each * squares[..., sides] * factors**2
+    given, sums, squares = (own[..., sides] for own in (given, sums, squares))
+    # A side that is made up for may have no label of its own in a period, or few that stand for many.
+    mean, square = (
+        np.where(given > 0, own / given.clip(1), own.sum(axis=0) / given.sum(axis=0).clip(1))
+        for own in (sums, squares)
+    )
+    square += (square - mean**2) * (cases / given.clip(1) - 1).clip(0)
+    moments = cases * mean * factors, cases * square * factors**2
     columns = np.concatenate([plain.sums[..., :TOTAL], *moments], axis=2) * is_known[..., None]
-    return TimeSeries(plain.starts, plain.ends, columns, _read).rows(np.asarray(columns.any(axis=(1, 2))))
+    return replace(plain, sums=columns, read=_read).rows(np.asarray(columns.any(axis=(1, 2))))
 
 
 def _cap(snapshot: Snapshot) -> float:

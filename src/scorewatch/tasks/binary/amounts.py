@@ -8,17 +8,17 @@ from functools import cached_property
 
 import numpy as np
 
-from scorewatch.counts.amounts import weighted
+from scorewatch.counts.amounts import BIN_AMOUNTS, histogram_table, weighted
 from scorewatch.counts.cases import NO_LEVEL, Cases
-from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, FIXED_POINT, LABELLED, Table
-from scorewatch.counts.totals import EVERY_STATE, OVERDUE, PENDING, Totals
+from scorewatch.counts.totals import OVERDUE, PENDING, Totals
 from scorewatch.stats.arrays import Array, compact, sum_by_key
 from scorewatch.stats.exact_sums import PLACES, worth
-from scorewatch.tasks.amounts import Sparse, by_weight, dense, summed
+from scorewatch.tasks.amounts import Sparse, by_weight, dense, donor_states, summed
+from scorewatch.tasks.base import Task
 from scorewatch.tasks.binary.amount_trend import TREND, eventual_factors
 from scorewatch.tasks.binary.tables import CONFUSION
-from scorewatch.tasks.cases import CaseRules, Count
+from scorewatch.tasks.cases import Count
 
 # Amounts may depend on the score, so each outcome has a mean for each band of this many bins.
 _BINS_A_BAND = 256
@@ -28,18 +28,10 @@ _PRIOR_CASES = 3
 _MOST_TILT = 5
 
 
-def donor_states(rules: CaseRules) -> tuple[int, ...]:
-    """Of the predictions whose outcome is known, or nearly so. Read one by one, they omit the censored."""
-    return (LABELLED,) if rules.presumed is None else EVERY_STATE
-
-
 class MadeUpAmounts:
-    def __init__(
-        self, expected: Totals, rules: CaseRules, scores: Table, snapshot: Snapshot | None = None
-    ) -> None:
-        self._snapshot = snapshot
-        self._expected, self._observed, self._rules, self._scores = expected, expected.observed, rules, scores
-        self._states = donor_states(rules)
+    def __init__(self, task: Task, expected: Totals) -> None:
+        self._expected, self._observed, self._states = expected, expected.observed, donor_states(task)
+        self._rules, self._scores, self._snapshot = task.case_rules, task.schema.cases.levels, task.snapshot
 
     def _added(self, table: Table) -> Sparse:
         (every, counts), (seen, less) = (
@@ -61,7 +53,17 @@ class MadeUpAmounts:
         overall = (sums.sum() + known.sum()) / max(counts.sum() + waiting.sum(), 1)
         # An outcome with no label yet is taken to be like the rest of its class.
         of_class = (sums.sum(axis=0) + overall) / (counts.sum(axis=0) + 1)
-        guessed = added * (sums + of_class) / (counts + 1)
+        means = (sums + of_class) / (counts + 1)
+        if (silent := self._rules.presumed) is not None:
+            # Some of the silent ones only wait for their label, and have the other class's amounts.
+            expected = self._expected.dense(CONFUSION)
+            are_silent = expected[:, silent] / expected.sum(axis=1).clip(1e-9) * counts.sum(axis=1)
+            purity, ratio = (
+                (are_silent / counts[:, silent].clip(1)).clip(0, 1),
+                self._silent_over_other(silent),
+            )
+            means[:, silent] *= ratio / (purity * ratio + 1 - purity)
+        guessed = added * means
         factors = eventual_factors(self._snapshot, observed.dense(TREND, LABELLED)).reshape(CONFUSION.shape)
         # Those to come make up the difference between the mean so far and the eventual one.
         guessed *= (factors + (factors - 1) * counts / np.maximum(added, 1e-9)).clip(
@@ -71,6 +73,25 @@ class MadeUpAmounts:
         # Cases that nothing stands for are not among the added, and keep their share of the total.
         found: Array = shares * (known * added.sum(axis=1) / np.maximum(waiting, 1))[:, None]
         return found
+
+    def _silent_over_other(self, silent: int) -> Array:
+        """By decision, the ratio of the two classes' mean amounts in all the settled predictions."""
+        snapshot = self._snapshot
+        assert snapshot
+
+        def ratio() -> Array:
+            totals = snapshot.sums(
+                snapshot.between(0, snapshot.settled_before), snapshot.slices.matching()
+            ).totals()
+            given = dense(amounts := histogram_table(CONFUSION.size), summed(totals, amounts, self._states))
+            counts, sums = (
+                given.sum(axis=1).reshape(CONFUSION.shape),
+                (given @ BIN_AMOUNTS).reshape(CONFUSION.shape),
+            )
+            means = (sums + (sums.sum() / max(counts.sum(), 1) or 1)) / (counts + 1)
+            return np.asarray(means[:, silent] / means[:, 1 - silent])
+
+        return snapshot.derived(MadeUpAmounts, ratio)
 
     @cached_property
     def _cases(self) -> tuple[Cases, Array]:

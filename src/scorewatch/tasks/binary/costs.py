@@ -10,9 +10,8 @@ from scorewatch.counts.totals import Totals
 from scorewatch.results import UNDEFINED, CorrectedCurves, Curves, Metric
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.confusion import FN, TN, Confusion
-from scorewatch.tasks.amounts import Amounts, View, dense, weighted_reader
+from scorewatch.tasks.amounts import Amounts, View, dense, donor_states, unseen_amounts, weighted_reader
 from scorewatch.tasks.base import Basis, Task
-from scorewatch.tasks.binary.amounts import donor_states
 from scorewatch.tasks.binary.tables import CONFUSION
 
 _Z = 1.959964
@@ -64,9 +63,11 @@ def _large_amounts(counts: Array, sums: Array, squares: Array) -> Array:
 
 def amounts_for_costs(task: Task, totals: Totals) -> tuple[Amounts | None, list[str]]:
     """Those of the predictions whose outcome is known, or None if too many are missing; with any note."""
-    states = donor_states(task.case_rules) if totals.is_expected else totals.scored_states
+    states = donor_states(task) if totals.is_expected else totals.scored_states
     amounts = Amounts(task.schema, totals.observed, states)
     has_gaps, notes = amounts.gaps(with_unlabelled=totals.is_expected)
+    if not has_gaps and totals.is_expected and (note := unseen_amounts(task, totals.observed)):
+        return None, [note]
     return None if has_gaps else amounts, notes
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from scorewatch.config import ModelSettings, folded
+from scorewatch.counts.amounts import has_amounts
 from scorewatch.counts.cases import CaseTables
 from scorewatch.counts.schema import Schema, Scores, delay_table
 from scorewatch.counts.scope import Scope
@@ -23,6 +24,7 @@ from scorewatch.stats.grid import PROBABILITIES, log_loss, logistic
 from scorewatch.stats.scan import TimeSeries
 from scorewatch.tasks.base import Basis, ClassCounts, Doubt, Evaluation, RowCounts, Rows, Task
 from scorewatch.tasks.binary import codes, doubts, metrics, warnings
+from scorewatch.tasks.binary.amount_recall import amount_recall_series
 from scorewatch.tasks.binary.amounts import MadeUpAmounts
 from scorewatch.tasks.binary.cases import BinaryCases
 from scorewatch.tasks.binary.costs import with_cost
@@ -210,7 +212,7 @@ class Binary(Task):
         return withheld(result, self.doubts(totals, brief=brief))
 
     def made_up_amounts(self, expected: Totals) -> MadeUpAmounts:
-        return MadeUpAmounts(expected, self.case_rules, self.scores)
+        return MadeUpAmounts(self, expected)
 
     def estimated(self, scope: Scope) -> Basis:
         found, notes = with_cost(metrics.estimated_basis(scope, self.scores), self.settings.costs)
@@ -232,8 +234,13 @@ class Binary(Task):
     def measures(self) -> list[Measure]:
         min_drop = self.settings.alarms.min_drop
         recall, precision = (partial(self._rate_series, [TP], [bad]) for bad in (FN, FP))
+        series = partial(amount_recall_series, self.snapshot, recall)
+        by_amount = Measure(
+            "amount_recall_drop", "Recall by amount fell", "recall", series, min_drop, by_amount=True
+        )
         return [
             Measure("recall_drop", "Recall fell", "recall", recall, min_drop, floor_outcomes=(TP, FN)),
+            *[by_amount] * (self.snapshot is None or has_amounts(self.snapshot.buckets)),
             Measure("precision_drop", "Precision fell", "precision", precision, min_drop),
             Measure("auc_drop", "ROC AUC fell", "roc_auc", self._auc_series, min_drop, is_critical=False),
             Measure(NO_ALARM, "", "accuracy", partial(self._rate_series, [TN, TP], [FN, FP]), min_drop),
