@@ -49,6 +49,7 @@ class Run:
     def __init__(self, summary: RunSummary, rows: Rows | None = None, file: RunReader | None = None) -> None:
         self.summary, self.rows, self.file = summary, rows, file
         self.filter: Array | None = None
+        self._keys_read = 0
         self.writing = threading.Lock()
 
     @staticmethod
@@ -70,6 +71,11 @@ class Run:
     def layout(self) -> Layout:
         rows = self.rows
         return self.file.footer.layout if self.file else files.layout_of(rows or NO_ROWS)
+
+    def wants_filter(self, wanted: Keys) -> bool:
+        """Asked before each search. A file is so slow to search that many small searches count as one."""
+        self._keys_read += len(wanted.keys) * (self.rows is None)
+        return self.filter is None and (wanted.are_many or self._keys_read >= _KEYS_FOR_A_FILTER)
 
     def find(self, wanted: Keys, chosen: Array | None) -> Rows:
         """The rows with these keys, or with those of them that a mask has `chosen`."""

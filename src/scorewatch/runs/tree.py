@@ -83,7 +83,7 @@ class RunTree:
         for run in reversed(self.runs):
             if (newest := run.summary.newest) < earliest:
                 continue
-            if run.filter is None and wanted.are_many:
+            if run.wants_filter(wanted):
                 self._space.load_filter(run)
             found = run.find(wanted, None if newest >= latest else since <= newest)
             if len(found["key"]):
