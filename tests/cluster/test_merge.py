@@ -41,6 +41,7 @@ def filled(model="m", count=300, config=None, **options):
         ("m", SILENT, 3),
     ],
 )
+@pytest.mark.thinned(4)
 def test_the_merged_report_is_that_of_one_monitor_as_time_passes_and_shards_move(model, config, shards):
     clock, draw = Clock(), random.Random(0)
     cluster, single = MemoryCluster(config, clock, shards), DirectService(config, clock=clock)
@@ -148,6 +149,7 @@ def test_a_busy_shard_uses_few_keys_so_that_compaction_leaves_a_starting_server_
 
 
 @pytest.mark.parametrize("seed", range(5))
+@pytest.mark.thinned(3)
 def test_a_server_that_misses_messages_never_mixes_the_blobs_of_two_publications(seed):
     cluster, draw, published = MemoryCluster(None, Clock(), shards=1), random.Random(seed), {}
 

@@ -97,6 +97,7 @@ def test_the_late_writes_of_a_replaced_worker_only_set_the_state_back(log):
 @pytest.mark.parametrize("handed_over", [5, 12, 13, 20])
 @pytest.mark.parametrize("late", [1, 15])
 @pytest.mark.parametrize("transactions", [2, 4])
+@pytest.mark.thinned(4)
 def test_a_replaced_worker_brings_back_no_root_whose_blobs_are_gone(log, handed_over, late, transactions):
     old_state, old = loaded()
     commit(old, log[:handed_over])

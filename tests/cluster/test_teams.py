@@ -8,6 +8,7 @@ from tests.cluster.processes import SHARDS, RunningCluster
 from tests.support.teams import ADS, RISK, TEAMS, VARIABLES, ask, check_isolation
 
 
+@pytest.mark.ci
 def test_no_route_of_a_cluster_tells_a_team_of_another_model(tmp_path):
     # The worker is given none of the tokens.
     with RunningCluster(tmp_path, TEAMS, variables=VARIABLES) as cluster:

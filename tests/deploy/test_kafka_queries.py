@@ -10,6 +10,7 @@ from tests.deploy.shipped import DASHBOARDS, RULE_FILES
 from tests.support.prometheus import Prometheus
 
 
+@pytest.mark.ci
 def test_missing_shards_show_and_start_an_alert_and_every_query_returns_data(tmp_path):
     with (
         RunningCluster(tmp_path / "cluster") as cluster,

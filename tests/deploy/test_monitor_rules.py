@@ -162,6 +162,7 @@ def installation(rows, job="scorewatch", then_down=False):
 
 
 @pytest.mark.parametrize("alert", CASES)
+@pytest.mark.thinned(4)
 def test_an_alert_fires_with_its_numbers(alert):
     case = CASES[alert]
     check(installation(case.firing), fires(alert, 40, {**JOB, **case.labels}, case.summary, case.severity))

@@ -64,6 +64,7 @@ def an_old_file_with_no_times(replay):
 
 
 @pytest.mark.parametrize("period", [DAY, WEEK], ids=["nightly", "weekly"])
+@pytest.mark.thinned(2)
 def test_labels_between_uploads_do_not_make_the_rest_look_overdue(period):
     replay = between_uploads(period)
     start = START + 15 * DAY
@@ -144,6 +145,7 @@ def falls(snapshot):
 
 @pytest.mark.parametrize("fallen", [0.8, 0.5], ids=["steady", "a bad version"])
 @pytest.mark.parametrize("missing_label", [None, 0])
+@pytest.mark.thinned(4)
 def test_any_one_extra_event_changes_nothing(tmp_path, fallen, missing_label):
     delays = LATE if missing_label is None else replace(LATE, false_alarm=never, cleared=never)
     stream = scene(200, {0: 0.8, 160: fallen}, delays=delays, per_minute=300, versions={0: "v1", 160: "v2"})

@@ -224,6 +224,7 @@ def test_the_correction_follows_delays_that_drift():
 
 @pytest.mark.parametrize("dated", ["both", "labels"])
 @pytest.mark.parametrize("hour", [2, 12, 23.9])
+@pytest.mark.thinned(2)
 def test_bare_dates_at_any_time_of_day(dated, hour):
     rng = np.random.default_rng(0)
     delays = Delays(exponential(0.2 * DAY), gamma(2, DAY, 6 * DAY), never, never)

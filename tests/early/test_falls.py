@@ -105,6 +105,7 @@ def test_one_class_in_the_window_is_no_alarm():
     ],
     ids=["good news is slow", "before the horizon", "a fixed delay", "positives only", "few are labelled"],
 )
+@pytest.mark.thinned(3)
 def test_late_labels_raise_no_alarm_and_hide_no_fall(delays, settings):
     settings = {**settings, "alarms": {"recall_floor": 0.7}}
     replay = Replay(scene(200, {0: 0.8, 150: 0.5}, delays=delays, per_minute=400), settings)
@@ -235,6 +236,7 @@ def segmented(recall_of, minutes=120, delays=None, **columns):
 
 @pytest.mark.parametrize("fallen", [0.6, 0.0], ids=["lost in the total", "plain in the total"])
 @pytest.mark.parametrize("columns", [{}, {"versions": {0: "v1", 60: "v2"}}], ids=["one version", "a deploy"])
+@pytest.mark.thinned(2)
 def test_a_fall_in_one_segment_is_named(fallen, columns):
     stream = segmented(lambda shops, later: np.where(later & (shops == 7), fallen, 0.8), **columns)
     replay = replayed(stream, 120)
@@ -246,6 +248,7 @@ def test_a_fall_in_one_segment_is_named(fallen, columns):
 
 
 @pytest.mark.parametrize("shops", [3, 40], ids=["plain in the total", "lost in the total"])
+@pytest.mark.thinned(2)
 def test_a_segment_that_fell_early_in_a_long_history_is_named_even_past_retention(shops):
     rng = np.random.default_rng(0)
     times, actual = even_traffic(rng, 100_000, 200 * DAY)

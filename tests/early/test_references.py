@@ -39,6 +39,7 @@ def test_the_reference_is_the_true_level_of_the_period_that_is_named(recall, ver
     assert minutes_of(alarm.since) == 120
 
 
+@pytest.mark.ci
 def test_the_last_days_that_the_retention_leaves_are_no_reference():
     rng = np.random.default_rng(0)
     times, actual = even_traffic(rng, 40_000, 200 * DAY)
@@ -50,6 +51,7 @@ def test_the_last_days_that_the_retention_leaves_are_no_reference():
 
 
 @pytest.mark.parametrize(("delays", "settings"), [(None, {}), (LATE, QUICK)], ids=["prompt", "late"])
+@pytest.mark.thinned(2)
 def test_each_further_fall_is_announced_once(delays, settings, tmp_path):
     with Replay(
         scene(260, {0: 0.9, 100: 0.75, 150: 0.5, 210: 0.1}, delays=delays), settings, tmp_path

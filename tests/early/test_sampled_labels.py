@@ -14,6 +14,7 @@ from tests.support.monitors import monitor_with
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.thinned(4)
 def test_recall_is_right_and_alarms_for_a_fall_and_not_for_a_new_rate(scheme):
     looks = sampled_labels.run(scheme, 0, [RATE_CHANGE, RATE_CHANGE + 3, FALL, FALL + 7], a_day=10_000)
     assert np.mean([look["corrected"] for look in looks.values()]) <= 0.03

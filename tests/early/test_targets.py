@@ -21,6 +21,7 @@ def test_late_labels():
     assert late_labels.early_alarms(runs) == [set()]
 
 
+@pytest.mark.ci
 def test_labels_for_positives_only_whether_slow_or_nightly():
     for name, most in ((SLOW_POSITIVES, 0.03), ("nightly batch", 0.01)):
         runs = [late_labels.run(name, 1, [55, 62, FALL + 12])]

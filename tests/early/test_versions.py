@@ -56,6 +56,7 @@ def day_of(time):
 @pytest.mark.parametrize(
     ("start", "fired_for"), [(37, None), (35, "v5")], ids=["in a week", "with a release"]
 )
+@pytest.mark.thinned(2)
 def test_a_fall_that_outlasts_versions_has_one_id_start_and_acknowledgement(start, fired_for, tmp_path):
     with replay_of(
         weekly, lambda day, *_: np.where((day > start) & (day < 60), 0.6, 0.8), data_dir=tmp_path

@@ -6,10 +6,11 @@ import shlex
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from unittest.mock import patch
 
 import pytest
+import typer.main
 
 from scorewatch.cli.main import main
 from tests.support.servers import Server
@@ -68,11 +69,14 @@ class Result:
 @pytest.fixture(scope="session")
 def run():
     """The command's own entry point, in this process."""
+    # Typer would build all the commands again for each run.
+    get_command = cache(typer.main.get_command)
 
     def run(*arguments):
         out, err = io.StringIO(), io.StringIO()
         with (
             patch.object(sys, "argv", ["scorewatch", *map(str, arguments)]),
+            patch.object(typer.main, "get_command", get_command),
             redirect_stdout(out),
             redirect_stderr(err),
             pytest.raises(SystemExit) as exit,

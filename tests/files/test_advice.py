@@ -74,6 +74,7 @@ BY_FLAGS = [
 @pytest.mark.parametrize(
     ("text", "flags", "advice", "followed"), BY_FLAGS, ids=[case[2] for case in BY_FLAGS]
 )
+@pytest.mark.thinned(4)
 def test_a_flag_that_is_advised_works(evaluate, write, text, flags, advice, followed):
     evaluate(write(text), *flags.split()).failed(advice)
     assert is_perfect(evaluate(write(text), *followed.split()))
@@ -134,6 +135,7 @@ BY_MENDING = [
 
 
 @pytest.mark.parametrize(("broken", "advice", "mended"), BY_MENDING, ids=[case[1] for case in BY_MENDING])
+@pytest.mark.thinned(4)
 def test_a_change_that_is_advised_works(evaluate, write, broken, advice, mended):
     assert advice in evaluate(write(broken)).err
     assert is_perfect(evaluate(write(mended)))

@@ -202,6 +202,7 @@ def test_a_class_that_never_occurs_keeps_its_column(evaluate, write):
     assert evaluate(write("a,b,c,label\n0.3,0.1,0.6,a\n0.1,0.8,0.1,b\n"))["accuracy"] == 0.5
 
 
+@pytest.mark.ci
 def test_a_thousand_classes(evaluate, write):
     random = np.random.default_rng(3)
     scores, truth = random.dirichlet(np.ones(1000), 20), random.integers(0, 1000, 20)
@@ -247,6 +248,7 @@ RANKINGS = {
 
 
 @pytest.mark.parametrize("shape", RANKINGS)
+@pytest.mark.thinned(2)
 def test_shapes_of_rankings(evaluate, write, shape):
     content, labels, flags = RANKINGS[shape]
     result = evaluate(write(content), *flags, *(["--labels", write(labels, "labels")] if labels else []))
@@ -317,6 +319,7 @@ def test_a_repeated_id_is_found_among_broken_rows(evaluate, write):
 
 
 @pytest.mark.parametrize("two_files", [False, True])
+@pytest.mark.thinned(2)
 def test_late_labels_are_corrected_as_of_the_files_last_event(evaluate, write, two_files):
     random, day = np.random.default_rng(0), 86_400
     made = 1_500_000_000 + random.uniform(0, 90 * day, 30_000)

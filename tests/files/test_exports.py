@@ -174,6 +174,7 @@ def test_the_last_moment_of_a_day_is_in_that_day(evaluate, write, time):
     assert report["end"] == "2026-02-01T00:00:00Z"
 
 
+@pytest.mark.ci
 def test_rows_keep_their_order_in_a_file_that_is_read_on_several_threads(evaluate, write):
     rows, chunk = 400_000, 50_000
     labels = np.random.default_rng(3).random(rows) < np.linspace(0, 1, rows)

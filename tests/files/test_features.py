@@ -34,6 +34,7 @@ def measured(report, measure):
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.thinned(3)
 def test_features_keep_their_types_and_gaps(either, write, spelling):
     content, pattern = SPELLINGS[spelling]
     report = either(write(content), "--feature", pattern).report

@@ -25,6 +25,7 @@ RECALL = metrics.recall_score(FRAUD, ROWS.risk >= 0.5)
 
 
 @pytest.mark.parametrize("table", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+@pytest.mark.thinned(3)
 def test_a_frame_gives_what_its_file_does(run, evaluate, write, table):
     report = scorewatch.evaluate(
         table(ROWS), **COLUMNS, segment="region", feature=["age"], every="1w", model="log"

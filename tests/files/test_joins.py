@@ -114,6 +114,7 @@ AMBIGUOUS = {
 
 
 @pytest.mark.parametrize("case", AMBIGUOUS)
+@pytest.mark.thinned(4)
 def test_a_doubtful_join_stops_and_its_advice_works(evaluate, pair, case):
     files = pair(*AMBIGUOUS[case])
     first, *others = evaluate(*files).failed().ways_out
@@ -212,6 +213,7 @@ CLEAR = {
 
 
 @pytest.mark.parametrize("case", CLEAR)
+@pytest.mark.thinned(4)
 def test_a_clear_join(either, pair, case):
     *files, flags = CLEAR[case]
     result = either(*pair(*files), *flags)
@@ -228,6 +230,7 @@ def test_a_large_file_with_other_ids_is_not_doubted(evaluate, pair):
     assert evaluate(*pair(csv(**rows), csv(**labels.sample(900, random_state=0))))["accuracy"] == 1
 
 
+@pytest.mark.thinned(2)
 def test_ids_nested_under_two_names(either, pair):
     def capture(row):
         ids = {"eventId": f"ev-{row}", "inferenceId": ORDERS[row]}
@@ -357,6 +360,7 @@ IN_JSON_TEXT = {
 
 
 @pytest.mark.parametrize("case", IN_JSON_TEXT)
+@pytest.mark.thinned(4)
 def test_a_dotted_name_reaches_into_json_text(either, write, case):
     content, name = IN_JSON_TEXT[case]
     assert is_right(either(write(content), "--score", name))
@@ -380,6 +384,7 @@ def with_classes(name, flip=False):
 
 
 @pytest.mark.parametrize("flip", [False, True])
+@pytest.mark.thinned(3)
 def test_classes_beside_their_scores(either, write, flip):
     flags = ("--score", "prediction.scores", "--label", "instance.label")
     assert is_right(either(write(with_classes("classes", flip)), *flags))
@@ -396,6 +401,7 @@ def test_classes_beside_their_scores(either, write, flip):
         ("p0,p1,p2,label\n.8,.1,.1,1\n.1,.8,.1,2\n.1,.1,.8,3\n", "1,2,3"),
     ],
 )
+@pytest.mark.thinned(2)
 def test_classes_named_in_the_flag(either, write, text, classes):
     either(write(text)).failed("--classes NAME,NAME")
     assert either(write(text), "--classes", classes)["accuracy"] == 1
@@ -425,6 +431,7 @@ def test_ids_that_a_32_bit_float_has_rounded(evaluate, pair):
     evaluate(*pair(rounded, csv(id=ids, label=LABELS))).failed("rounded as a number")
 
 
+@pytest.mark.thinned(2)
 def test_a_top_label_and_its_confidence(either, write):
     names = ["NEGATIVE", "POSITIVE"]
     path = write(
@@ -452,6 +459,7 @@ def test_classes_with_no_name_in_common(evaluate, write):
 
 
 @pytest.mark.parametrize("grades", [[3, 1, 0, 0], [0, 0, 1, 3]])
+@pytest.mark.thinned(3)
 def test_ties_that_decide_a_ranking(either, write, grades):
     rows = {"query_id": "q", "doc_id": list("abcd"), "score": 0.5, "relevance": grades}
     (by_name,) = either(write(csv(**rows))).failed("--rank").ways_out

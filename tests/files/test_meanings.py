@@ -82,6 +82,7 @@ def test_a_confidence_has_no_auc(report_of):
 
 
 @pytest.mark.parametrize("scores", [np.full((600, 10), 0.1), SOFT.round(1)], ids=["all", "some"])
+@pytest.mark.thinned(2)
 def test_ties_are_averaged_over(report_of, scores):
     report = report_of(DIGITS, scores=scores, classes=TEN)
     is_true = np.eye(10)[DIGITS]
@@ -141,6 +142,7 @@ GROWING = {
 
 
 @pytest.mark.parametrize("shape", GROWING)
+@pytest.mark.thinned(3)
 def test_a_file_with_no_ids_counts_once_as_it_grows(send, server, write, shape):
     def counted_after(frame):
         assert send("history", write(frame.to_csv(index=False)), "--model-version", shape).code == 0

@@ -53,6 +53,7 @@ AMBIGUOUS = {
 
 
 @pytest.mark.parametrize("case", AMBIGUOUS)
+@pytest.mark.thinned(3)
 def test_an_ambiguity_names_the_flag_that_settles_it(evaluate, write, case):
     text, said, flags = AMBIGUOUS[case]
     evaluate(write(text)).failed(*said)
@@ -105,6 +106,7 @@ UNUSABLE = {
 
 
 @pytest.mark.parametrize("case", UNUSABLE)
+@pytest.mark.thinned(3)
 def test_an_unusable_file_gets_its_cause(evaluate, write, case):
     content, flags, said = UNUSABLE[case]
     evaluate(write(content), *flags).failed(said)

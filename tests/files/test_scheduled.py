@@ -76,6 +76,7 @@ def scene_of(tmp_path, run, monkeypatch):
 
 
 @pytest.mark.parametrize(("scheduled", "period"), [("labels", DAY), ("labels", HOUR), ("predictions", DAY)])
+@pytest.mark.thinned(3)
 def test_the_wait_between_runs_raises_no_alarm_and_a_job_that_stops_does(scene_of, scheduled, period):
     scene = scene_of(scheduled, period)
     for _ in range(6):

@@ -25,6 +25,7 @@ def values(report):
         ("trec", ["trec_run.txt", "trec_qrels.txt"]),
     ],
 )
+@pytest.mark.thinned(3)
 def test_a_server_reports_what_evaluate_does(send, evaluate, server, model, files):
     arguments = [data_file(files[0]), *(["--labels", data_file(files[1])] if files[1:] else [])]
     assert send(model, *arguments).code == 0
@@ -161,6 +162,7 @@ IN_TURN = {
 
 
 @pytest.mark.parametrize("case", IN_TURN)
+@pytest.mark.thinned(2)
 def test_labels_are_read_as_their_model_needs(send, server, write, case):
     files, metric = IN_TURN[case]
     for text in files:

@@ -107,6 +107,7 @@ def test_the_clean_file(clean):
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.thinned(4)
 def test_a_spelling_changes_nothing(evaluate, write, clean, spelling):
     result = evaluate(write(SPELLINGS[spelling]), *FLAGS)
     assert result.report | {"notes": [], "warnings": []} == clean | {"notes": []}
@@ -164,6 +165,7 @@ def test_an_accent_far_down_a_file(evaluate, write):
         "1709649000000000",
     ],
 )
+@pytest.mark.thinned(4)
 def test_spellings_of_one_moment(evaluate, write, text):
     assert (
         evaluate(write(f'timestamp,score,label\n"{text}",0.9,1\n')).report["start"] == "2024-03-05T14:30:00Z"

@@ -178,6 +178,7 @@ def test_a_file_and_a_query_do_not_go_together(send):
 
 
 @only_postgres
+@pytest.mark.ci
 def test_after_postgresql_stops_in_a_run_the_next_counts_every_label_once(warehouse, postgres, server):
     count = 60_000
     scores = np.random.default_rng(0).random(count)

@@ -25,6 +25,7 @@ SPELLINGS = {
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.thinned(3)
 def test_the_value_flag(either, write, spelling):
     result = either(write(SPELLINGS[spelling]), "--value", "estimate")
     assert (result.report["task"], result["mae"], result.report["warnings"]) == ("regression", MAE, [])

@@ -86,6 +86,7 @@ WAYS = [*SHAPES, "parquet", "csv"]
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("way", WAYS)
+@pytest.mark.thinned(4)
 def test_no_drift_between_the_ways_in(server, run, tmp_path, way, seed):
     frame, model, day = random_frame(seed), f"m{seed}", FIRST_DAY + (WAYS.index(way) + 1) * DAY
     ids = [f"{way}-{row}" for row in range(ROWS)]

@@ -43,6 +43,7 @@ def client_git_url(folder):
 
 
 @pytest.mark.parametrize("source", [client_git_url, pytest.param(client_wheel, marks=pytest.mark.slow)])
+@pytest.mark.ci
 def test_it_logs_and_reports_and_says_what_the_rest_needs(source, tmp_path):
     site = tmp_path / "site"
     offline = ["--no-deps", "--no-index", "--no-build-isolation"]

@@ -46,6 +46,7 @@ def test_a_server_that_starts_late(connect, down, model, real, caplog):
     assert real.predictions(model) == 20
 
 
+@pytest.mark.ci
 def test_a_server_killed_and_restarted_in_mid_stream(connect, tmp_path, model):
     with Server(tmp_path, token=TOKEN) as server:
         client = connect(server.url, batch_size=100, flush_interval=0.005)

@@ -168,6 +168,7 @@ GUNICORN = "gunicorn service:app --bind fd://FD --workers 2 --worker-class uvico
         pytest.param(f"{GUNICORN} --preload", "at startup", 0, marks=slow),
     ],
 )
+@pytest.mark.thinned(4)
 def test_asgi_servers_with_a_request_still_running(host, tmp_path, real, model, command, made, status):
     needs.module("uvicorn"), needs.module(command.split()[0])
     with host(ASGI, made, "-m", *command.split()) as process:

@@ -169,6 +169,7 @@ def test_two_forked_workers_add_up(tmp_path, proxy, real, model):
 @pytest.mark.parametrize(
     ("method", "spooled"), [("fork", False), ("fork", True), ("spawn", False), ("forkserver", True)]
 )
+@pytest.mark.thinned(3)
 def test_pools_and_processes(tmp_path, real, model, method, spooled):
     source = """
         import multiprocessing, sys, threading, time

@@ -117,6 +117,7 @@ def stopped(folder, source, url, model, number=TERM):
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
+@pytest.mark.thinned(3)
 def test_sigterm(tmp_path, real, model, name):
     script, status = SCRIPTS[name]
     source = START + textwrap.dedent(script)
@@ -223,6 +224,7 @@ def test_a_terminated_multiprocessing_child(tmp_path, real, model):
     assert real.predictions(model) == 40
 
 
+@pytest.mark.ci
 def test_a_handler_may_interrupt_os_exit_at_any_line(tmp_path, real, model):
     """Celery's pool signals a child just as it leaves. Its handler restores the default, and exits."""
     source = START + textwrap.dedent("""

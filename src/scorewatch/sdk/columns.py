@@ -21,7 +21,7 @@ from scorewatch.sdk.batch import BATCH_BYTES, Batch, halves, of_rows
 # A smaller call is sent as rows, which can share a request with the calls around it.
 _COLUMNS_FROM = 500
 # By a field's form, numpy's kinds of number that may travel as a buffer.
-_KINDS = {"id": "iu", "flag": "b"} | dict.fromkeys(("number", "scores", "time"), "iuf")
+_KINDS = {"id": "iu", "flag": "b"} | dict.fromkeys(("number", "amount", "scores", "time"), "iuf")
 _KINDS |= dict.fromkeys(("class", "truth", "features"), "biuf")
 
 
