@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,13 +11,13 @@ from scorewatch.counts.buckets import Bucket, regrouped
 from scorewatch.counts.cases import AUDIT, CENSORED, NO_LEVEL, Cases
 from scorewatch.counts.feed import DELAY_BOUNDS, Feed, VersionFeed, add_count
 from scorewatch.counts.label_times import merged
-from scorewatch.counts.tables import EVENTS, LABELLED, PLANES, UNLABELLED, Run, Table, narrow_run
+from scorewatch.counts.tables import EVENTS, LABELLED, PLANES, UNLABELLED, Run, Table
 from scorewatch.counts.timeline import Timeline
 from scorewatch.counts.unlabelling import unlabelling
 from scorewatch.engine.join import UNTIMED, Change
 from scorewatch.engine.slice_registry import SliceRegistry, marginal_columns
 from scorewatch.runs.columns import joined, select
-from scorewatch.stats.arrays import Array, compact, sum_by_key
+from scorewatch.stats.arrays import Array, compact, divided, run_starts, sum_by_key
 from scorewatch.stats.grid import DELAY_BINS, UNTIMED_BIN, delay_bins
 from scorewatch.tasks.amounts import amount_counts
 from scorewatch.tasks.base import Rows, Task
@@ -248,6 +249,9 @@ def _placements(rows: Rows) -> list[tuple[Array, Array | None]]:
     ]
 
 
+_COUNT_TYPES = (np.int8, np.int16, np.int32, np.int64)
+
+
 def _runs_by_bucket(parts: list[tuple[Array, Array, Array]]) -> dict[int, Run]:
     """Each part is sorted by bucket start and then by key."""
     starts, keys, sums = map(np.concatenate, zip(*parts, strict=True))
@@ -258,9 +262,17 @@ def _runs_by_bucket(parts: list[tuple[Array, Array, Array]]) -> dict[int, Run]:
     )
     span = int(keys.max()) + 1
     keys, sums = sum_by_key(distinct.searchsorted(starts) * span + keys, sums, presorted=True)
-    edges = keys.searchsorted(np.arange(len(distinct) + 1) * span).tolist()
+    if len(keys) == 0:
+        return {}
+    places, keys = divided(keys, span)
+    firsts = np.flatnonzero(run_starts(places))
+    # A backfill has thousands of short runs, so their types are chosen all at once, as `narrow_run` would.
+    key_type = np.uint32 if span <= 2**32 else np.int64
+    widths = np.searchsorted([2**7, 2**15, 2**31], np.maximum.reduceat(np.abs(sums), firsts), side="right")
+    edges = pairwise([*firsts.tolist(), len(keys)])
     return {
-        start: narrow_run(keys[low:high] - place * span, sums[low:high])
-        for place, (start, low, high) in enumerate(zip(distinct.tolist(), edges, edges[1:], strict=False))
-        if high > low
+        start: Run(keys[low:high].astype(key_type), sums[low:high].astype(_COUNT_TYPES[width]))
+        for start, width, (low, high) in zip(
+            distinct[places[firsts]].tolist(), widths.tolist(), edges, strict=True
+        )
     }
