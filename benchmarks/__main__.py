@@ -15,6 +15,7 @@ NAMES = (
     "repeated_reads",
     "readers",
     "many_classes",
+    "tags",
     "steady",
     "evaluate_file",
     "replay_log",

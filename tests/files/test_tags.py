@@ -81,6 +81,18 @@ def test_a_tag_that_was_not_judged_costs_the_row_its_label(evaluate, write):
     assert result.report["counts"]["labelled"] == 4 and "give 1 or 0" in result.err
 
 
+def test_headers_meet_labels_in_another_case(evaluate, write):
+    scores = {name.upper().replace(" ", "_"): own for name, own in wide("p_", SCORES).items()}
+    confusion = evaluate(write(csv(**scores, label=TRUE))).report["confusion"]
+    assert list(confusion.values()) == list(CONFUSION.values())
+
+
+def test_labels_that_do_not_say_which_tag_are_not_guessed_at(evaluate, write):
+    lacking = csv(**wide("p_", SCORES), is_spam=1, is_gore=0)
+    evaluate(write(lacking), "--label", "is_*").failed("for the tag 'hate speech'")
+    assert "--classes" in evaluate(write(csv(tags=MAPPINGS, label=MARKS))).err
+
+
 def test_a_column_of_tags_beside_a_score_is_no_output(evaluate, write):
     log = write(lines(score=[0.9, 0.2, 0.3, 0.8, 0.1], label=[1, 0, 0, 1, 1], tags=MAPPINGS))
     assert evaluate(log).report["task"] == "binary"

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,9 +24,6 @@ from scorewatch.files.staged import StagedFile
 
 # Gives a block's values of one field, with None for an empty cell, and refuses the rows that it cannot read.
 FieldReading = Callable[[Block], NDArray[Any]]
-_SETS_KEPT = 10_000
-# Not -1, which often stands for a tag that was not judged.
-_MARKS = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(("0", "0.0", "false", "no"), False)
 
 
 @dataclass(frozen=True)
@@ -60,7 +57,7 @@ def of_rankings(main: StagedFile, labels: StagedFile, options: FileOptions) -> F
         return cells.listed_items(file.table.sample(lists)) if lists else []
 
     def reading(column: Column, known_items: list[str]) -> FieldReading:
-        return partial(_read_cells, [column], partial(cells.items, within=cells.marks_within(known_items)))
+        return partial(read_cells, [column], partial(cells.items, within=cells.marks_within(known_items)))
 
     ranking, label = main.roles.ranking, labels.roles.label
     served, judged = first_items(main, ranking), first_items(labels, label)
@@ -70,73 +67,12 @@ def of_rankings(main: StagedFile, labels: StagedFile, options: FileOptions) -> F
     )
 
 
-def of_tags(main: StagedFile, labels: StagedFile, options: FileOptions) -> Fields:
-    roles, outputs = main.roles, dict[str, FieldReading]()
-    lists = [column for column in (roles.scores, roles.classes) if column]
-    scored = list(roles.class_scores) or _classes_in_cells(main, lists)
-    for column in list(roles.class_scores.values())[:5]:
-        check_probabilities(main, column, options)
-    if roles.class_scores:
-        outputs["tags"] = partial(_read_matrix, main)
-    elif lists:
-        outputs["tags"] = partial(_read_cells, lists, _tag_scores)
-    elif roles.tags:
-        flagged = _tag_sets(main, roles.tags, [], options, is_label=False)
-        outputs["tags"] = lambda block: objects(
-            [None if own is None else dict.fromkeys(own, 1.0) for own in flagged(block)]
-        )
-    label = (
-        _tag_sets(labels, labels.roles.label, scored, options, is_label=True) if labels.roles.label else None
-    )
-    return Fields(ClassCoding("tags"), outputs, label, tuple(roles.class_scores), len(scored), has_lists=True)
-
-
-def _tag_scores(*texts: str) -> dict[str, Any]:
-    # A column of mappings saved as Parquet gives every row all the keys, with nulls.
-    return {tag: score for tag, score in _class_scores(*texts).items() if score is not None}
-
-
-def _tag_sets(
-    file: StagedFile, column: Column, scored: list[str], options: FileOptions, *, is_label: bool
-) -> FieldReading:
-    """A cell is a list of tags, or a mapping of tag to 1 or 0; or with --classes, a 1 or 0 for each."""
-    sample = file.table.sample(column)
-    # A tag often has a space in it, so only other marks part two.
-    within = cells.marks_within([*scored, *cells.listed_items(sample), " "])
-    is_bare = not any(map(cells.is_nested, sample))
-    blanks = f"{column.text} IS NULL OR lower({column.text}) = 'none'"
-    if is_bare and not options.blank_tags and (count := file.table.count(blanks)):
-        lacking = "label yet" if is_label else "prediction"
-        raise FileError(
-            f"{file.name}: column {column} names no tag in {count:,} rows: pass --blank-tags 'none' if those "
-            f"have no tag, or --blank-tags 'unknown' if they have no {lacking}"
-        )
-
-    @lru_cache(_SETS_KEPT)
-    def parse(text: str) -> list[Any]:
-        found = cells.items(text, within)
-        if (
-            options.classes
-            and isinstance(found, list)
-            and len(found) == len(scored)
-            and {*map(str, found)} <= _MARKS.keys()
-        ):
-            found = dict(zip(scored, found, strict=True))
-        if not isinstance(found, dict):
-            return list(found)
-        if odd := [tag for tag, own in found.items() if str(own).casefold() not in _MARKS]:
-            raise ValueError(f"give 1 or 0 for the tag {shown(odd[0])}")
-        return [tag for tag, own in found.items() if _MARKS[str(own).casefold()]]
-
-    return partial(_read_cells, [column], parse, blank=[] if options.blank_tags == "none" else None)
-
-
 def of_classes(main: StagedFile, labels: StagedFile, options: FileOptions) -> Fields:
     roles, note = main.roles, main.table.findings.note
     predicted = Categories(main.table, roles.predicted) if roles.predicted else None
     label = Categories(labels.table, labels.roles.label) if labels.roles.label else None
     lists = [column for column in (roles.scores, roles.classes) if column]
-    scored = list(roles.class_scores) or _classes_in_cells(main, lists)
+    scored = list(roles.class_scores) or classes_in_cells(main, lists)
     coding = class_coding(predicted, label, scored, roles.score, options)
     outputs: dict[str, FieldReading] = {"predicted": predicted.read} if predicted else {}
     if coding.output == "score":
@@ -149,7 +85,7 @@ def of_classes(main: StagedFile, labels: StagedFile, options: FileOptions) -> Fi
                 "name one of those with --positive, or one column with --score"
             )
         if lists:
-            outputs["score"] = partial(_read_cells, lists, lambda *texts: _class_scores(*texts).get(positive))
+            outputs["score"] = partial(read_cells, lists, lambda *texts: class_scores(*texts).get(positive))
         elif score := roles.class_scores.get(positive, roles.score):
             outputs["score"] = _numbers(main, score, "--score")
             if roles.score:
@@ -158,9 +94,9 @@ def of_classes(main: StagedFile, labels: StagedFile, options: FileOptions) -> Fi
     elif roles.class_scores:
         for column in list(roles.class_scores.values())[:5]:
             check_probabilities(main, column, options)
-        outputs["scores"] = partial(_read_matrix, main)
+        outputs["scores"] = partial(read_matrix, main)
     elif lists:
-        outputs["scores"] = partial(_read_cells, lists, _class_scores)
+        outputs["scores"] = partial(read_cells, lists, class_scores)
     elif roles.score:
         note(f"Column {roles.score} was not used: a multiclass model needs one score a class.")
         roles.score = None
@@ -172,16 +108,16 @@ def of_classes(main: StagedFile, labels: StagedFile, options: FileOptions) -> Fi
     return Fields(coding, outputs, label.read if label else None, classes, len(scored), bool(lists))
 
 
-def _classes_in_cells(file: StagedFile, lists: list[Column]) -> list[str]:
+def classes_in_cells(file: StagedFile, lists: list[Column]) -> list[str]:
     """The classes that have a score in the first rows of a column of lists or mappings."""
     found: dict[str, Any] = {}
     for texts in zip(*map(file.table.sample, lists), strict=False):
         with suppress(ValueError):
-            found |= _class_scores(*texts)
+            found |= class_scores(*texts)
     return list(found)
 
 
-def _class_scores(text: str, *classes: str | None) -> dict[str, Any]:
+def class_scores(text: str, *classes: str | None) -> dict[str, Any]:
     scores = cells.scores(text)
     for cell in classes:
         named = [cells.name(str(name)) for name in cells.nested(cell or "")]
@@ -193,7 +129,7 @@ def _class_scores(text: str, *classes: str | None) -> dict[str, Any]:
     }
 
 
-def _read_matrix(file: StagedFile, block: Block) -> NDArray[Any]:
+def read_matrix(file: StagedFile, block: Block) -> NDArray[Any]:
     columns = list(file.roles.class_scores.values())
     matrix = np.column_stack(file.numbers.read_all(columns, block))
     gaps = np.isnan(matrix)
@@ -202,7 +138,7 @@ def _read_matrix(file: StagedFile, block: Block) -> NDArray[Any]:
     return with_gaps(matrix, np.asarray(gaps.all(axis=1)))
 
 
-def _read_cells(
+def read_cells(
     columns: list[Column], parse: Callable[..., Any], block: Block, blank: Any = None
 ) -> NDArray[Any]:
     """`parse` gets a row's cell of each column, if that of the first is not empty."""

@@ -16,7 +16,7 @@ from scorewatch.files.columns.classes import ClassCoding
 from scorewatch.files.columns.joins import id_like
 from scorewatch.files.columns.outputs import LabelValues
 from scorewatch.files.columns.roles import ColumnRoles, choose
-from scorewatch.files.fields import of_classes, of_rankings, of_tags, of_values
+from scorewatch.files.fields import of_classes, of_rankings, of_values
 from scorewatch.files.findings import FileError, Findings, Progress, counted
 from scorewatch.files.long_form import LongFormReader
 from scorewatch.files.made_up_ids import MadeUpIds
@@ -27,6 +27,7 @@ from scorewatch.files.readers.formats import open_table
 from scorewatch.files.readers.unpack import STDIN, names_of
 from scorewatch.files.rows import RowReader
 from scorewatch.files.staged import StagedFile
+from scorewatch.files.tag_fields import of_tags
 
 _FEW_REFUSED = 0.01
 
