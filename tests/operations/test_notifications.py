@@ -29,7 +29,8 @@ def test_a_recall_drop_arrives_though_the_receiver_was_down_and_the_server_kille
         server.start()
         assert hook.wait_for(1) == ["firing"]
         (body,) = hook.received
-        assert (body["alarm"]["kind"], body["link"]) == ("recall_drop", f"{server.url}/?model=m")
+        assert body["alarm"]["kind"] == "recall_drop"
+        assert body["link"] == f"{server.url}/?model=m&alarm={body['alarm']['id']}"
         assert body["alarm"]["message"] in body["text"]
         assert server.get(body["link"].removeprefix(server.url)).status == 200
 

@@ -52,7 +52,14 @@ def paused_tab(browser, sample):
 
 @pytest.fixture
 def tab(paused_tab):
+    """Of the plots, it draws only those at the top."""
+    paused_tab.show_lower_plots(False)
     paused_tab.page.set_viewport_size({"width": 1280, "height": 900})
     yield paused_tab
     paused_tab.expect_no_markup()
     paused_tab.check()
+
+
+@pytest.fixture
+def with_plots(tab):
+    tab.show_lower_plots()

@@ -20,6 +20,7 @@ HOUR, DAY = 3600, 86400
 TOPICS = [f"Customer\u3000support\xa0and billing / topic {number}" for number in range(40)]
 WORST_TOPIC, TAKEN_FOR = TOPICS[37], TOPICS[5]
 
+TAGS = ["hate", "spam", "violence"]
 CREDIT, INCOME = f"credit/{MARKUP}", f"weekly income {MARKUP}"
 TOKEN = "may do anything at all"
 TOKENS = {
@@ -61,6 +62,8 @@ alarms = {{ recall_floor = 0.9 }}
 [models.paired]
 keep_rows = "1d"
 [models.close]
+keep_rows = "1d"
+[models.posts]
 keep_rows = "1d"
 [models.blocked]
 missing_label = 0
@@ -146,10 +149,18 @@ def reviews(size=6_000):
     """Every mistake of "5" for "8" is complained of. Of the rest, one in five is audited."""
     random = np.random.default_rng(5)
     actual = random.choice(["3", "5", "8"], size)
-    predicted = np.where((actual == "5") & (random.random(size) < 0.08), "8", actual)
+    predicted = np.where((actual == "5") & (random.random(size) < 0.3), "8", actual)
     audit = (actual == predicted) & (random.random(size) < 0.2)
     columns = {"actual": actual, "predicted": predicted, "audit": audit}
     return pd.DataFrame(columns).assign(age=random.uniform(2 * HOUR, DAY / 2, size))
+
+
+@cache
+def posts(size=600):
+    """Which of TAGS each has, and their scores."""
+    random = np.random.default_rng(6)
+    actual = random.random((size, 3)) < 0.3
+    return actual, 1 / (1 + np.exp(-random.normal(np.where(actual, [1.5, 0.2, 1], -1.5))))
 
 
 def _marked(client, now):
@@ -209,6 +220,10 @@ def _large(client, now):
         "prices", own.index, value=own.value, segments={"home": own.home}, timestamp=now - own.age
     )
     client.log_labels("prices", own.index, own.actual)
+    actual, scores = posts()
+    times = now - 60 * np.arange(1, 601)
+    client.log_predictions("posts", range(600), tags=scores, classes=TAGS, timestamp=times)
+    client.log_labels("posts", range(600), [np.array(TAGS)[own].tolist() for own in actual], timestamp=times)
     own = tickets()
     ids = np.arange(len(own.actual))
     client.log_predictions("tickets", ids, predicted=own.predicted, timestamp=now - own.ages)

@@ -114,6 +114,15 @@ class Tab:
     def overflows(self):
         return self.page.evaluate("document.documentElement.scrollWidth > innerWidth")
 
+    def show_lower_plots(self, are_shown=True):
+        """Drawing them is most of the time that a view takes."""
+        show = """(areShown) => {
+            window.plotsOff ??= document.head.appendChild(Object.assign(
+                document.createElement("style"), { textContent: "#grid .plot { display: none }" }));
+            plotsOff.disabled = areShown;
+        }"""
+        self.page.evaluate(show, are_shown)
+
     def phone(self):
         self.page.set_viewport_size({"width": 375, "height": 800})
 

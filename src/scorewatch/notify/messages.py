@@ -50,7 +50,9 @@ class Notification(Struct, frozen=True, kw_only=True):
 def notification_of(event: AlarmEvent, server_url: str | None) -> Notification:
     alarm = event.alarm
     query = re.sub(
-        f"~|{_EMPHASIS.pattern}", lambda mark: f"%{ord(mark[0]):X}", urlencode({"model": alarm.model})
+        f"~|{_EMPHASIS.pattern}",
+        lambda mark: f"%{ord(mark[0]):X}",
+        urlencode({"model": alarm.model, "alarm": alarm.id}),
     )
     link = server_url and f"{server_url}/?{query}"
     lines = [_without_markup(describe(event)[:_LONGEST_TEXT]), *filter(None, [link])]

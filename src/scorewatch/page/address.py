@@ -125,6 +125,8 @@ def read_address(pairs: Sequence[tuple[str, str]], segments: Mapping[str, str]) 
     given: dict[str, Any] = {}
     # Mail and chat programs add parameters that begin with "utm_".
     for key, value in (pair for pair in pairs if pair[0] != "segment" and not pair[0].startswith("utm_")):
+        # A notification's text escapes the & in its link, and not every chat program undoes that.
+        key = key.removeprefix("amp;")
         if key not in _SINGLE:
             meant = _OTHER_NAMES.get(key) or next(iter(get_close_matches(key.lower(), _PARAMETERS, 1)), None)
             way_out = f"write {meant}" if meant else f"a link may have {', '.join(_PARAMETERS)}"

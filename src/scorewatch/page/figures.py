@@ -113,6 +113,8 @@ def number(value: float | None) -> str:
 
 def logged(value: object) -> str:
     """An output, a label or a feature's value, with the digits that it was logged with."""
+    if isinstance(value, list):
+        return ", ".join(map(str, value)) or "(none)"
     if isinstance(value, float):
         return f"{value:.{6 if abs(value) < 1e4 else 12}g}"
     return NOT_DEFINED if value is None else str(value)

@@ -31,12 +31,20 @@ class KeptRows(Protocol):
     def compare(self, query: Query, a: str, b: str) -> Comparison: ...
 
 
+def _is_of(row: KeptRow, class_name: str) -> bool:
+    """With tags, whether this one was missed or wrongly flagged."""
+    label, predicted = row["label"], row.get("predicted")
+    if isinstance(label, list) and isinstance(predicted, list):
+        return (class_name in label) != (class_name in predicted)
+    return label == class_name
+
+
 def _examples(kept: KeptRows, snapshot: Snapshot, address: Address) -> dict[str, object]:
     class_name = split_key(address.metric or "")[1]
     rules, examples = task.row_rules if (task := task_of(snapshot)) else None, {}
     for outcome, title in (rules.mistakes if rules else {}).items():
         rows = kept.rows(address.query(), outcome, _EXAMPLES if class_name is None else _SEARCHED)
-        examples[title] = [row for row in rows if class_name in (None, row["label"])][:_EXAMPLES]
+        examples[title] = [row for row in rows if class_name is None or _is_of(row, class_name)][:_EXAMPLES]
     scope, before = scope_of(snapshot, address.query()), address.before_query()
     found = feature_panel(scope, earlier_scope(scope, before) if before else None, address.feature)
     suspects = [own.name for own in found.details] if found else []

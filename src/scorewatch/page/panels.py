@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from scorewatch.analysis.correction.answer import answer_of
+from scorewatch.analysis.correction.answer import Answer, answer_of
 from scorewatch.counts.scope import Scope
 from scorewatch.errors import InvalidQuery
 from scorewatch.events import shown
 from scorewatch.page.breakdowns import Breakdown, FirstVersion, Row, RowOrder, Segments, weakness
 from scorewatch.page.headlines import class_key, lead_metric, split_key
-from scorewatch.results import Alarm, Metrics, Report
+from scorewatch.results import UNDEFINED, Alarm, Metrics, Report
 from scorewatch.tasks.base import Task
 from scorewatch.tasks.panels import Matrix, ScorePanels
 from scorewatch.tasks.specs import spec_of
@@ -121,8 +121,14 @@ def panels_of(
         first_version,
         classes,
         by_cutoff if 2 * len(by_cutoff) > len(task.metrics) else [],
-        [note for note in dict.fromkeys([*answer.notes, *answer.observed.notes]) if "undefined" in note],
+        _gaps(answer, headlines),
     )
+
+
+def _gaps(answer: Answer, headlines: list[str]) -> list[str]:
+    notes = [note for note in dict.fromkeys([*answer.notes, *answer.observed.notes]) if "undefined" in note]
+    is_missing = any(answer.metrics.get(key, UNDEFINED).value is None for key in headlines)
+    return notes or (answer.observed.notes if is_missing else [])
 
 
 def _checked(task: Task, report: Report, key: str) -> str:

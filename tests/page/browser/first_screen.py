@@ -49,6 +49,7 @@ def test_silence_is_good_news_only_with_enough_labels(tab, model, tone, text):
     expect(tab.page.locator(f"#verdict.{tone}")).to_contain_text(text)
 
 
+@pytest.mark.usefixtures("with_plots")
 def test_the_matrix_and_the_curves_allow_for_the_censored(tab):
     own = payments()
     flagged = own.score >= 0.5

@@ -50,7 +50,7 @@ def test_assets_are_kept_only_under_their_own_links(sample):
         ({"model": "pets", "before": "2020-01-01"}, 400),
         ({"model": "pets", "before": "2020-01-01/2020-01-02"}, 200),
         ({"model": "pets", "start": "2021-01-01", "before": "2022-01-01/2022-01-02"}, 400),
-        ({"model": "pets", "alarm": "none such"}, 200),
+        ({"model": "pets", "amp;alarm": "none such"}, 200),
         ({"model": "pets", "by": "colour"}, 400),
         ({"version": "v2"}, 400),
         ({"page": "-3"}, 200),

@@ -16,9 +16,11 @@ from tests.page.sample import (
     MARKUP,
     NEW_VERSION,
     SEGMENT,
+    TAGS,
     TAKEN_FOR,
     WORST_TOPIC,
     loans,
+    posts,
     prices,
     tickets,
 )
@@ -42,6 +44,7 @@ def test_the_list_leads_from_an_alarm_to_its_segment(sample, tab):
     expect(tab.page.locator("#models")).to_be_visible()
 
 
+@pytest.mark.usefixtures("with_plots")
 def test_a_binary_model_agrees_with_scikit_learn_and_shows_names_as_text(sample, tab):
     server, fraud = sample[0], sample[1].fraud
     history = f"/v1/models/{quote(FRAUD, safe='')}/history"
@@ -93,6 +96,7 @@ def test_a_binary_model_agrees_with_scikit_learn_and_shows_names_as_text(sample,
     assert metrics.auc(later["x"], later["y"]) < metrics.auc(roc["x"], roc["y"])
 
 
+@pytest.mark.usefixtures("with_plots")
 def test_the_other_tasks_on_a_phone(tab):
     tab.phone()
     tab.go(link("pets"))
@@ -125,6 +129,7 @@ def test_the_other_tasks_on_a_phone(tab):
         assert not tab.overflows(), search
 
 
+@pytest.mark.usefixtures("with_plots")
 def test_undefined_is_never_drawn_as_zero(tab):
     tab.go(link("gaps"))
     assert tab.trace("timeline", "Value")["y"] == [1, None, 0, None, 1, None]
@@ -151,10 +156,12 @@ def test_undefined_is_never_drawn_as_zero(tab):
     assert tab.rows("#threshold")["Recall"][0] == "—"
 
 
+@pytest.mark.usefixtures("with_plots")
 def test_models_with_little_or_odd_data(tab):
     tab.go(link("rare"))
     expect(tab.page.locator("#plot-spread")).to_contain_text("log-odds")
     assert sum(height > 0 for height in tab.trace("spread", "main")["y"]) > 10
+    tab.show_lower_plots(False)
     for search, text in [
         (link("no-scores"), "predictions have no score"),
         (link("many"), "286 others"),
@@ -287,6 +294,26 @@ def test_a_column_has_one_precision_and_mape_has_its_unit(tab):
     expect(tab.page.locator(".tile[data-metric=mape] strong")).to_have_text(f"{mape:.1%}")
 
 
+@pytest.mark.usefixtures("with_plots")
+def test_a_multilabel_model_on_a_phone(tab):
+    actual, scores = posts()
+    tab.phone()
+    tab.go(link("posts", metric="recall:spam"))
+    recalls = metrics.recall_score(actual, scores >= 0.5, average=None)
+    assert {name: cells[0][:5] for name, cells in tab.rows("#classes").items()} == {
+        name: f"{own:.3f}" for name, own in zip(TAGS, recalls, strict=True)
+    }
+    assert tab.legend("roc") == sorted(TAGS)
+    tab.page.click("#examples button")
+    missed = tab.page.locator("#examples table").first.locator("tbody tr")
+    expect(missed).to_have_count(5)
+    for row in missed.all():
+        is_flagged = scores[int(row.locator("th").inner_text()), 1] >= 0.5
+        assert is_flagged != ("spam" in row.locator("[data-label=Label]").inner_text())
+    assert "['" not in tab.page.inner_text("#examples")
+    assert not tab.overflows()
+
+
 def test_on_a_phone_a_long_axis_names_its_months(tab):
     tab.phone()
     tab.go(link("seasons", window="all"))
@@ -294,6 +321,7 @@ def test_on_a_phone_a_long_axis_names_its_months(tab):
     assert len(ticks) >= 3 and all(re.match("[A-Z][a-z]{2}", own) for own in ticks)
 
 
+@pytest.mark.usefixtures("with_plots")
 def test_a_regression_model(tab):
     own = prices()
     errors, flats = own.value - own.actual, own[own.home == "flat"]

@@ -22,6 +22,8 @@
     dialog.showModal();
   });
 
+  addEventListener("popstate", () => document.querySelector("dialog[open]")?.close());
+
   // Returns what went wrong, or nothing.
   async function send(action, fields) {
     const { model, id } = alarm;

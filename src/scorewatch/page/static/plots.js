@@ -90,9 +90,12 @@ const Plots = (() => {
     return traces.map(({ key, ...trace }) => ({ ...trace, visible: isOn(groupOf(trace)) }));
   }
 
+  const isToggled = (element, group) => Boolean(toggled.get(element)?.has(group));
+
   function draw(element) {
     const { traces: all, layout } = kinds[element.dataset.plot](element);
     const traces = withLegend(element, all);
+    if (!element.clientWidth) return undefined;
     const family = getComputedStyle(element).fontFamily;
     const whole = {
       width: element.clientWidth,
@@ -144,5 +147,5 @@ const Plots = (() => {
     addEventListener("afterprint", () => folded.forEach((own) => { own.open = false; }), { once: true });
   });
 
-  return { kinds, NOT_DEFINED, colour, tint, asText, number, count, share, axis, hoverText, message, valuesOf, drawAll, showCues };
+  return { kinds, NOT_DEFINED, colour, tint, asText, number, count, share, axis, hoverText, message, valuesOf, drawAll, showCues, isToggled };
 })();

@@ -184,7 +184,7 @@
     const at = isTime ? clock : (row) => row;
     const x = data.starts.map((start, place) => at((start + data.ends[place]) / 2));
     const lines = [series.observed, series.corrected].filter(Boolean);
-    const range = rangeOf(lines, series.is_rate);
+    const range = rangeOf(Plots.isToggled(element, "Observed") ? lines : lines.slice(-1), series.is_rate);
     const traces = series.corrected
       ? [...lineTraces(data, x, series.observed, "Observed", "plain", true), ...lineTraces(data, x, series.corrected, "Corrected", "main")]
       : lineTraces(data, x, series.observed, "Value", "main");

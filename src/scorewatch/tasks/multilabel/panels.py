@@ -14,7 +14,7 @@ from scorewatch.tasks.panels import MOST_CLASS_CURVES, CurvePanel, ScorePanels, 
 def score_panels(task: Task, scope: Scope, totals: Totals) -> ScorePanels | None:
     top = task.schema.scores
     assert top is not None
-    (has_tag, bins), counts = scope.totals.cells(top.table)
+    (has_tag, bins), counts = totals.cells(top.table)
     sides = {("Has a true tag", "warm"): has_tag == 1, ("Has none", "main"): has_tag == 0}
     spread = histograms_of(
         top.grid, {side: (bins[own], counts[own]) for side, own in sides.items()}, top.title
