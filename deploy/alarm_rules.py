@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from grafana.promql import UNQUOTABLE
-from scorewatch.analysis.alarms.kinds import FLOOR
+from scorewatch.analysis.alarms.kinds import FLOOR, RULE
 from scorewatch.export import catalogue
 from scorewatch.tasks.registry import alarm_measures
 
@@ -47,12 +47,18 @@ def _falls() -> Iterator[Kind]:
             f"{metric} {'fell' if spec.higher_is_better else 'rose'}",
             format=_NUMBER if spec.high == 1 else 'printf "%.6g"',
         )
-        if measure.floor_outcomes:
-            yield Kind(FLOOR, "critical", f"{metric} is too low", ("at", "against a floor of"))
 
 
 _SILENCE = ("for", "against a limit of")
 KINDS = (
+    Kind(FLOOR, "critical", "recall is too low", ("at", "against a floor of")),
+    Kind(
+        RULE,
+        "critical",
+        'rule {{ printf "%q" $labels.rule }} is broken',
+        ("at", "against a limit of"),
+        'printf "%.6g"',
+    ),
     *sorted(dict.fromkeys(_falls()), key=lambda kind: kind.severity),
     Kind("score_drift", "warning", "the scores drifted", ("to a PSI of", "against a limit of")),
     Kind("feature_drift", "warning", "an input drifted", ("to a PSI of", "against a limit of")),
@@ -68,8 +74,8 @@ _SUBJECT = (
     '{{ with $labels.model_version }} version {{ printf "%q" . }}{{ end }}'
 )
 _OWN = (
-    '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" '
-    "$labels.job $labels.namespace $labels.model $labels.model_version $labels.kind }}"
+    '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q,rule=%q}" '
+    "$labels.job $labels.namespace $labels.model $labels.model_version $labels.kind $labels.rule }}"
 )
 
 

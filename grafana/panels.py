@@ -206,7 +206,7 @@ def firing_alarms() -> table.Panel:
         "Firing alarms",
         "What scorewatch raises now. Empty when nothing fires, and also when the server is down. "
         "For a stall, the level and the reference are seconds of silence.",
-        ["model", "model_version", "kind", "where"],
+        ["model", "model_version", "kind", "rule", "where"],
         [
             Column("Since", f"1000 * {alarms(catalogue.ALARM_SINCE)}", "dateTimeFromNow"),
             Column("Level", alarms(catalogue.ALARM_VALUE), NUMBER),

@@ -2,7 +2,7 @@
 route:
   receiver: ticket
   # A group for each alarm. In a shared one, another alarm's recovery would close an acknowledged one's incident.
-  group_by: [job, namespace, model, model_version, kind]
+  group_by: [job, namespace, model, model_version, kind, rule]
   group_wait: 5m
   group_interval: 30m
   repeat_interval: 24h
@@ -21,11 +21,11 @@ route:
           repeat_interval: 4h
           routes:
             - matchers: [alertname="ScorewatchFurtherFall"]
-              group_by: [job, namespace, model, model_version, kind, alertname, number]
+              group_by: [job, namespace, model, model_version, kind, rule, alertname, number]
   # A group of its own, or a pager would take it for the incident that is already open.
     - matchers: [alertname="ScorewatchFurtherFall", severity="critical"]
       receiver: page
-      group_by: [job, namespace, model, model_version, kind, alertname, number]
+      group_by: [job, namespace, model, model_version, kind, rule, alertname, number]
       group_wait: 10s
       group_interval: 1m
       repeat_interval: 4h
@@ -46,7 +46,7 @@ inhibit_rules:
   # An acknowledged alarm goes on firing, and tells no one.
   - source_matchers: [alertname="ScorewatchAlarmAcknowledged"]
     target_matchers: [alertname!="ScorewatchAlarmAcknowledged"]
-    equal: [job, namespace, model, model_version, kind]
+    equal: [job, namespace, model, model_version, kind, rule]
   # A cause hides its effect.
   - source_matchers: [alertname="ScorewatchDown"]
     target_matchers: [alertname="ScorewatchNotScraped"]

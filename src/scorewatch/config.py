@@ -79,12 +79,35 @@ def folded(name: str) -> str:
     return name.strip().casefold()
 
 
+class Rule(Struct, frozen=True, omit_defaults=True):
+    """A floor or a ceiling on a metric."""
+
+    name: str
+    metric: str
+    below: float | None = None
+    above: float | None = None
+    window: str | None = None
+    by_amount: bool = False
+    # The name of a segment. With the first each value must keep the limit, and with the second their ratio.
+    by: str | None = None
+    ratio_by: str | None = None
+
+    @property
+    def limit(self) -> float:
+        return (self.above if self.below is None else self.below) or 0.0
+
+    @property
+    def window_seconds(self) -> int | None:
+        return None if self.window is None else duration_seconds(self.window, "window")
+
+
 class AlarmSettings(Struct, frozen=True):
     recall_floor: Share | None = None
     min_drop: Share = 0.02
     min_rise: Annotated[float, Meta(ge=0, le=1000)] = 0.05
     max_psi: Annotated[float, Meta(gt=0)] = 0.25
     stall_after: str | None = None
+    rules: Annotated[tuple[Rule, ...], Meta(max_length=50)] = ()
 
     @property
     def stall_after_seconds(self) -> int | None:
@@ -399,6 +422,27 @@ def _price(price: object, place: str) -> object:
     return {key: plain(part) for key, part in _known_keys(price, AmountPrice, place).items()}
 
 
+def _rules(sections: object, place: str) -> list[Rule]:
+    if not isinstance(sections, list | tuple) or not all(isinstance(own, Mapping) for own in sections):
+        raise ConfigError(f"{place} is a list of tables: head each with [[{place}]]")
+    rules: dict[str, Rule] = {}
+    for number, section in enumerate(sections, 1):
+        table = {key: plain(value) for key, value in section.items() if value is not None}
+        for key in table.keys() & {"name", "by", "ratio_by"}:
+            table[key] = name_text(table[key], f"a rule's {key}")
+        if "window" in table:
+            seconds = duration_seconds(table["window"], "a rule's window")
+            table["window"] = table["window"] if isinstance(table["window"], str) else f"{seconds}s"
+        rule = read_section(table, Rule, f"rule {number} of {place}")
+        if (rule.below is None) == (rule.above is None) or not math.isfinite(rule.limit):
+            raise BadValue(f"rule {shown(rule.name)} needs one limit: give either below or above a number")
+        if rule.by and rule.ratio_by:
+            raise BadValue(f"rule {shown(rule.name)} has both by and ratio_by: make them two rules")
+        if rules.setdefault(rule.name, rule) is not rule:
+            raise BadValue(f"two rules are named {shown(rule.name)}: give each its own name")
+    return list(rules.values())
+
+
 def _model_settings(section: object, place: str) -> ModelSettings:
     table = {key: plain(value) for key, value in _table(section, place).items() if value is not None}
     if table.get("missing_label") in ([], ()):
@@ -426,6 +470,8 @@ def _model_settings(section: object, place: str) -> ModelSettings:
             table[key] = table[key] if isinstance(table[key], str) else f"{seconds}s"
     alarms = _known_keys(table.get("alarms", {}), AlarmSettings, f"{place}.alarms")
     table["alarms"] = {key: plain(value) for key, value in alarms.items()}
+    if "rules" in alarms:
+        table["alarms"]["rules"] = _rules(alarms["rules"], f"{place}.alarms.rules")
     settings = read_section(table, ModelSettings, place)
     _check_times(settings)
     _check_thresholds(settings)
@@ -438,6 +484,9 @@ def _check_times(settings: ModelSettings) -> None:
         raise BadValue(f"windows {shown(list(settings.windows))} has a repeat: name each once")
     if settings.alarms.stall_after is not None:
         duration_seconds(settings.alarms.stall_after, "alarms.stall_after")
+    for rule in settings.alarms.rules:
+        if (rule.window_seconds or 0) > settings.retention_seconds:
+            raise BadValue(f"the window of rule {shown(rule.name)} is longer than the retention: shorten it")
     if settings.reference and settings.reference.start >= settings.reference.end:
         raise BadValue("reference ends before it starts: swap start and end")
 

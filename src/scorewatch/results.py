@@ -128,6 +128,8 @@ class Alarm(_Result, frozen=True, kw_only=True):
     segment: dict[str, str] | None = None
     class_name: str | None = None
     feature: str | None = None
+    # For the kind "rule", the rule's name.
+    rule: str | None = None
     # How many further falls have been announced since it fired.
     escalations: int = 0
     # The period whose level `reference` is, for a fall.

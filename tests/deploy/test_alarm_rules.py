@@ -28,6 +28,7 @@ ALARMS = {
     "amount_recall_drop": Alarm(
         "ScorewatchAmountRecallDrop", "critical", "recall by amount fell to 0.612 from 0.8"
     ),
+    "rule": Alarm("ScorewatchRule", "critical", 'rule "caught" is broken at 0.612345 against a limit of 0.8'),
     "precision_drop": Alarm("ScorewatchPrecisionDrop", "critical", "precision fell to 0.612 from 0.8"),
     "accuracy_drop": Alarm("ScorewatchAccuracyDrop", "critical", "accuracy fell to 0.612 from 0.8"),
     "f1_drop": Alarm("ScorewatchF1Drop", "critical", "F1 fell to 0.612 from 0.8"),
@@ -103,7 +104,7 @@ def test_each_kind_of_alarm_has_an_alert_and_each_alert_a_case():
 @pytest.mark.parametrize("kind", ALARMS)
 def test_an_alarm_alerts_with_its_numbers_until_it_is_zero(kind):
     alarm, is_of_model = ALARMS[kind], kind == "predictions_stalled"
-    who = {"model": "fraud"} if is_of_model else VERSION
+    who = {"model": "fraud"} if is_of_model else VERSION | ({"rule": "caught"} if kind == "rule" else {})
     subject = 'Model "fraud"' if is_of_model else 'Model "fraud" version "v3"'
     link = f"/d/scorewatch-{alarm.dashboard}?var-job=scorewatch&var-model=fraud"
     minute = 7 if kind.endswith("_stalled") else 5

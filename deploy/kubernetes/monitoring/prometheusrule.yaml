@@ -40,16 +40,17 @@ spec:
         summary: 'Model {{ printf "%q" $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" .
           }}{{ end }}: {{ $labels.kind }} is acknowledged. It pages no one, and has not recovered.'
         runbook: docs/runbook.md#scorewatchalarmacknowledged
-    - alert: ScorewatchRecallDrop
-      expr: model_version_kind:scorewatch_alarm:held{kind="recall_drop"} == 1
+    - alert: ScorewatchRecallFloor
+      expr: model_version_kind:scorewatch_alarm:held{kind="recall_floor"} == 1
       labels:
         severity: critical
       annotations:
-        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
-          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
-          }} version {{ printf "%q" . }}{{ end }}: recall fell{{ with print "scorewatch_alarm_value" $own | query
-          }}{{ with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
-          $own | query }}{{ with first . }} from {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q,rule=%q}" $labels.job
+          $labels.namespace $labels.model $labels.model_version $labels.kind $labels.rule }}Model {{ printf "%q"
+          $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{ end }}: recall is too low{{
+          with print "scorewatch_alarm_value" $own | query }}{{ with first . }} at {{ printf "%.3g" .Value }}{{
+          end }}{{ end }}{{ with print "scorewatch_alarm_reference" $own | query }}{{ with first . }} against a
+          floor of {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
           $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
           end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
@@ -59,40 +60,62 @@ spec:
           | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}{{ with
           $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
           }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
-        runbook: docs/runbook.md#scorewatchrecalldrop
-    - alert: ScorewatchRecallFloor
-      expr: model_version_kind:scorewatch_alarm:held{kind="recall_floor"} == 1
+        runbook: docs/runbook.md#scorewatchrecallfloor
+    - alert: ScorewatchRule
+      expr: model_version_kind:scorewatch_alarm:held{kind="rule"} == 1
       labels:
         severity: critical
       annotations:
-        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
-          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
-          }} version {{ printf "%q" . }}{{ end }}: recall is too low{{ with print "scorewatch_alarm_value" $own
-          | query }}{{ with first . }} at {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
-          $own | query }}{{ with first . }} against a floor of {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with
-          print "scorewatch_alarm_since_timestamp_seconds" $own | query }}{{ with first . }}{{ if ne .Labels.where
-          "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since {{ printf "%.16s" (humanizeTimestamp .Value)
-          }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
-          has stopped reporting this alarm, which is not a recovery.{{ end }}'
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q,rule=%q}" $labels.job
+          $labels.namespace $labels.model $labels.model_version $labels.kind $labels.rule }}Model {{ printf "%q"
+          $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{ end }}: rule {{ printf
+          "%q" $labels.rule }} is broken{{ with print "scorewatch_alarm_value" $own | query }}{{ with first . }}
+          at {{ printf "%.6g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference" $own | query
+          }}{{ with first . }} against a limit of {{ printf "%.6g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+          $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+          end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+          $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
           urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
           end }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
           | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}{{ with
           $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
           }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
-        runbook: docs/runbook.md#scorewatchrecallfloor
+        runbook: docs/runbook.md#scorewatchrule
+    - alert: ScorewatchRecallDrop
+      expr: model_version_kind:scorewatch_alarm:held{kind="recall_drop"} == 1
+      labels:
+        severity: critical
+      annotations:
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q,rule=%q}" $labels.job
+          $labels.namespace $labels.model $labels.model_version $labels.kind $labels.rule }}Model {{ printf "%q"
+          $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{ end }}: recall fell{{ with
+          print "scorewatch_alarm_value" $own | query }}{{ with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{
+          end }}{{ with print "scorewatch_alarm_reference" $own | query }}{{ with first . }} from {{ printf "%.3g"
+          .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds" $own | query }}{{
+          with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since
+          {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+          $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
+        dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
+          urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
+          end }}{{ else }}/d/scorewatch-{{ with printf "scorewatch_model_info{job=%q,model=%q}" $labels.job $labels.model
+          | query }}{{ first . | label "task" }}{{ else }}fleet{{ end }}?var-job={{ urlquery $labels.job }}{{ with
+          $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{ end }}&var-model={{ urlquery $labels.model
+          }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
+        runbook: docs/runbook.md#scorewatchrecalldrop
     - alert: ScorewatchAmountRecallDrop
       expr: model_version_kind:scorewatch_alarm:held{kind="amount_recall_drop"} == 1
       labels:
         severity: critical
       annotations:
-        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
-          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
-          }} version {{ printf "%q" . }}{{ end }}: recall by amount fell{{ with print "scorewatch_alarm_value" $own
-          | query }}{{ with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
-          $own | query }}{{ with first . }} from {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
-          $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
-          end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q,rule=%q}" $labels.job
+          $labels.namespace $labels.model $labels.model_version $labels.kind $labels.rule }}Model {{ printf "%q"
+          $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{ end }}: recall by amount
+          fell{{ with print "scorewatch_alarm_value" $own | query }}{{ with first . }} to {{ printf "%.3g" .Value
+          }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference" $own | query }}{{ with first . }} from
+          {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds" $own
+          | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{ end
+          }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
           urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
@@ -106,13 +129,14 @@ spec:
       labels:
         severity: critical
       annotations:
-        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
-          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
-          }} version {{ printf "%q" . }}{{ end }}: precision fell{{ with print "scorewatch_alarm_value" $own | query
-          }}{{ with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
-          $own | query }}{{ with first . }} from {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
-          $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
-          end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q,rule=%q}" $labels.job
+          $labels.namespace $labels.model $labels.model_version $labels.kind $labels.rule }}Model {{ printf "%q"
+          $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{ end }}: precision fell{{
+          with print "scorewatch_alarm_value" $own | query }}{{ with first . }} to {{ printf "%.3g" .Value }}{{
+          end }}{{ end }}{{ with print "scorewatch_alarm_reference" $own | query }}{{ with first . }} from {{ printf
+          "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds" $own | query
+          }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since
+          {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
           urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
@@ -126,13 +150,14 @@ spec:
       labels:
         severity: critical
       annotations:
-        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
-          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
-          }} version {{ printf "%q" . }}{{ end }}: accuracy fell{{ with print "scorewatch_alarm_value" $own | query
-          }}{{ with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
-          $own | query }}{{ with first . }} from {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
-          $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
-          end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q,rule=%q}" $labels.job
+          $labels.namespace $labels.model $labels.model_version $labels.kind $labels.rule }}Model {{ printf "%q"
+          $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{ end }}: accuracy fell{{
+          with print "scorewatch_alarm_value" $own | query }}{{ with first . }} to {{ printf "%.3g" .Value }}{{
+          end }}{{ end }}{{ with print "scorewatch_alarm_reference" $own | query }}{{ with first . }} from {{ printf
+          "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds" $own | query
+          }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since
+          {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
           urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
@@ -146,13 +171,14 @@ spec:
       labels:
         severity: critical
       annotations:
-        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
-          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
-          }} version {{ printf "%q" . }}{{ end }}: F1 fell{{ with print "scorewatch_alarm_value" $own | query }}{{
-          with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
-          $own | query }}{{ with first . }} from {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
-          $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
-          end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q,rule=%q}" $labels.job
+          $labels.namespace $labels.model $labels.model_version $labels.kind $labels.rule }}Model {{ printf "%q"
+          $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{ end }}: F1 fell{{ with
+          print "scorewatch_alarm_value" $own | query }}{{ with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{
+          end }}{{ with print "scorewatch_alarm_reference" $own | query }}{{ with first . }} from {{ printf "%.3g"
+          .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds" $own | query }}{{
+          with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since
+          {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
           urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
@@ -166,13 +192,14 @@ spec:
       labels:
         severity: critical
       annotations:
-        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
-          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
-          }} version {{ printf "%q" . }}{{ end }}: NDCG fell{{ with print "scorewatch_alarm_value" $own | query
-          }}{{ with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
-          $own | query }}{{ with first . }} from {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
-          $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
-          end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q,rule=%q}" $labels.job
+          $labels.namespace $labels.model $labels.model_version $labels.kind $labels.rule }}Model {{ printf "%q"
+          $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{ end }}: NDCG fell{{ with
+          print "scorewatch_alarm_value" $own | query }}{{ with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{
+          end }}{{ with print "scorewatch_alarm_reference" $own | query }}{{ with first . }} from {{ printf "%.3g"
+          .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds" $own | query }}{{
+          with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since
+          {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
           urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
@@ -186,13 +213,14 @@ spec:
       labels:
         severity: critical
       annotations:
-        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
-          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
-          }} version {{ printf "%q" . }}{{ end }}: MAE rose{{ with print "scorewatch_alarm_value" $own | query }}{{
-          with first . }} to {{ printf "%.6g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
-          $own | query }}{{ with first . }} from {{ printf "%.6g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
-          $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
-          end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q,rule=%q}" $labels.job
+          $labels.namespace $labels.model $labels.model_version $labels.kind $labels.rule }}Model {{ printf "%q"
+          $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{ end }}: MAE rose{{ with
+          print "scorewatch_alarm_value" $own | query }}{{ with first . }} to {{ printf "%.6g" .Value }}{{ end }}{{
+          end }}{{ with print "scorewatch_alarm_reference" $own | query }}{{ with first . }} from {{ printf "%.6g"
+          .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds" $own | query }}{{
+          with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since
+          {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
           urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
@@ -206,13 +234,14 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
-          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
-          }} version {{ printf "%q" . }}{{ end }}: ROC AUC fell{{ with print "scorewatch_alarm_value" $own | query
-          }}{{ with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
-          $own | query }}{{ with first . }} from {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
-          $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
-          end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q,rule=%q}" $labels.job
+          $labels.namespace $labels.model $labels.model_version $labels.kind $labels.rule }}Model {{ printf "%q"
+          $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{ end }}: ROC AUC fell{{
+          with print "scorewatch_alarm_value" $own | query }}{{ with first . }} to {{ printf "%.3g" .Value }}{{
+          end }}{{ end }}{{ with print "scorewatch_alarm_reference" $own | query }}{{ with first . }} from {{ printf
+          "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds" $own | query
+          }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since
+          {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
           urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
@@ -226,15 +255,15 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
-          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
-          }} version {{ printf "%q" . }}{{ end }}: the scores drifted{{ with print "scorewatch_alarm_value" $own
-          | query }}{{ with first . }} to a PSI of {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
-          $own | query }}{{ with first . }} against a limit of {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with
-          print "scorewatch_alarm_since_timestamp_seconds" $own | query }}{{ with first . }}{{ if ne .Labels.where
-          "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since {{ printf "%.16s" (humanizeTimestamp .Value)
-          }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
-          has stopped reporting this alarm, which is not a recovery.{{ end }}'
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q,rule=%q}" $labels.job
+          $labels.namespace $labels.model $labels.model_version $labels.kind $labels.rule }}Model {{ printf "%q"
+          $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{ end }}: the scores drifted{{
+          with print "scorewatch_alarm_value" $own | query }}{{ with first . }} to a PSI of {{ printf "%.3g" .Value
+          }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference" $own | query }}{{ with first . }} against
+          a limit of {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+          $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+          end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+          $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
           urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
           end }}{{ else }}/d/scorewatch-drift?var-job={{ urlquery $labels.job }}{{ with $externalLabels.grafana_datasource
@@ -246,15 +275,15 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
-          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
-          }} version {{ printf "%q" . }}{{ end }}: an input drifted{{ with print "scorewatch_alarm_value" $own |
-          query }}{{ with first . }} to a PSI of {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
-          $own | query }}{{ with first . }} against a limit of {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with
-          print "scorewatch_alarm_since_timestamp_seconds" $own | query }}{{ with first . }}{{ if ne .Labels.where
-          "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since {{ printf "%.16s" (humanizeTimestamp .Value)
-          }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
-          has stopped reporting this alarm, which is not a recovery.{{ end }}'
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q,rule=%q}" $labels.job
+          $labels.namespace $labels.model $labels.model_version $labels.kind $labels.rule }}Model {{ printf "%q"
+          $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{ end }}: an input drifted{{
+          with print "scorewatch_alarm_value" $own | query }}{{ with first . }} to a PSI of {{ printf "%.3g" .Value
+          }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference" $own | query }}{{ with first . }} against
+          a limit of {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+          $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+          end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+          $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
           urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
           end }}{{ else }}/d/scorewatch-drift?var-job={{ urlquery $labels.job }}{{ with $externalLabels.grafana_datasource
@@ -266,11 +295,12 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
-          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
-          }} version {{ printf "%q" . }}{{ end }}: the share of missing values rose{{ with print "scorewatch_alarm_value"
-          $own | query }}{{ with first . }} to {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
-          $own | query }}{{ with first . }} from {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q,rule=%q}" $labels.job
+          $labels.namespace $labels.model $labels.model_version $labels.kind $labels.rule }}Model {{ printf "%q"
+          $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{ end }}: the share of missing
+          values rose{{ with print "scorewatch_alarm_value" $own | query }}{{ with first . }} to {{ printf "%.3g"
+          .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference" $own | query }}{{ with first . }}
+          from {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
           $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
           end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
@@ -286,15 +316,15 @@ spec:
       labels:
         severity: critical
       annotations:
-        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
-          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
-          }} version {{ printf "%q" . }}{{ end }}: no prediction has come{{ with print "scorewatch_alarm_value"
-          $own | query }}{{ with first . }} for {{ humanizeDuration .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
-          $own | query }}{{ with first . }} against a limit of {{ humanizeDuration .Value }}{{ end }}{{ end }}{{
-          with print "scorewatch_alarm_since_timestamp_seconds" $own | query }}{{ with first . }}{{ if ne .Labels.where
-          "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since {{ printf "%.16s" (humanizeTimestamp .Value)
-          }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
-          has stopped reporting this alarm, which is not a recovery.{{ end }}'
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q,rule=%q}" $labels.job
+          $labels.namespace $labels.model $labels.model_version $labels.kind $labels.rule }}Model {{ printf "%q"
+          $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{ end }}: no prediction has
+          come{{ with print "scorewatch_alarm_value" $own | query }}{{ with first . }} for {{ humanizeDuration .Value
+          }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference" $own | query }}{{ with first . }} against
+          a limit of {{ humanizeDuration .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+          $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+          end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+          $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
           urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
           end }}{{ else }}/d/scorewatch-health?var-job={{ urlquery $labels.job }}{{ with $externalLabels.grafana_datasource
@@ -307,15 +337,15 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
-          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
-          }} version {{ printf "%q" . }}{{ end }}: no label has come{{ with print "scorewatch_alarm_value" $own
-          | query }}{{ with first . }} for {{ humanizeDuration .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
-          $own | query }}{{ with first . }} against a limit of {{ humanizeDuration .Value }}{{ end }}{{ end }}{{
-          with print "scorewatch_alarm_since_timestamp_seconds" $own | query }}{{ with first . }}{{ if ne .Labels.where
-          "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since {{ printf "%.16s" (humanizeTimestamp .Value)
-          }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max" $own | query) }} scorewatch
-          has stopped reporting this alarm, which is not a recovery.{{ end }}'
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q,rule=%q}" $labels.job
+          $labels.namespace $labels.model $labels.model_version $labels.kind $labels.rule }}Model {{ printf "%q"
+          $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{ end }}: no label has come{{
+          with print "scorewatch_alarm_value" $own | query }}{{ with first . }} for {{ humanizeDuration .Value }}{{
+          end }}{{ end }}{{ with print "scorewatch_alarm_reference" $own | query }}{{ with first . }} against a
+          limit of {{ humanizeDuration .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+          $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+          end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+          $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
           urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
           end }}{{ else }}/d/scorewatch-health?var-job={{ urlquery $labels.job }}{{ with $externalLabels.grafana_datasource
@@ -323,16 +353,17 @@ spec:
           }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchlabelsstalled
     - alert: ScorewatchOtherAlarm
-      expr: model_version_kind:scorewatch_alarm:held{kind!~"recall_drop|recall_floor|amount_recall_drop|precision_drop|accuracy_drop|f1_drop|ndcg_drop|error_rise|auc_drop|score_drift|feature_drift|feature_missing|predictions_stalled|labels_stalled"}
+      expr: model_version_kind:scorewatch_alarm:held{kind!~"recall_floor|rule|recall_drop|amount_recall_drop|precision_drop|accuracy_drop|f1_drop|ndcg_drop|error_rise|auc_drop|score_drift|feature_drift|feature_missing|predictions_stalled|labels_stalled"}
         == 1
       labels:
         severity: warning
       annotations:
-        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
-          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
-          }} version {{ printf "%q" . }}{{ end }}: {{ $labels.kind }} is firing{{ with print "scorewatch_alarm_value"
-          $own | query }}{{ with first . }} at {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference"
-          $own | query }}{{ with first . }} against {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q,rule=%q}" $labels.job
+          $labels.namespace $labels.model $labels.model_version $labels.kind $labels.rule }}Model {{ printf "%q"
+          $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{ end }}: {{ $labels.kind
+          }} is firing{{ with print "scorewatch_alarm_value" $own | query }}{{ with first . }} at {{ printf "%.3g"
+          .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference" $own | query }}{{ with first . }}
+          against {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
           $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
           end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
@@ -344,18 +375,18 @@ spec:
           }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchotheralarm
     - alert: ScorewatchFurtherFall
-      expr: model_version_kind_number:scorewatch_alarm_further_fall:held{kind=~"recall_drop|recall_floor|amount_recall_drop|precision_drop|accuracy_drop|f1_drop|ndcg_drop|error_rise|predictions_stalled"}
+      expr: model_version_kind_number:scorewatch_alarm_further_fall:held{kind=~"recall_floor|rule|recall_drop|amount_recall_drop|precision_drop|accuracy_drop|f1_drop|ndcg_drop|error_rise|predictions_stalled"}
       labels:
         severity: critical
       annotations:
-        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
-          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
-          }} version {{ printf "%q" . }}{{ end }}: {{ $labels.kind }} has got worse again{{ with print "scorewatch_alarm_value"
-          $own | query }}{{ with first . }} and is at {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print
-          "scorewatch_alarm_reference" $own | query }}{{ with first . }} against {{ printf "%.3g" .Value }}{{ end
-          }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds" $own | query }}{{ with first . }}{{
-          if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since {{ printf "%.16s"
-          (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q,rule=%q}" $labels.job
+          $labels.namespace $labels.model $labels.model_version $labels.kind $labels.rule }}Model {{ printf "%q"
+          $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{ end }}: {{ $labels.kind
+          }} has got worse again{{ with print "scorewatch_alarm_value" $own | query }}{{ with first . }} and is
+          at {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference" $own | query
+          }}{{ with first . }} against {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+          $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+          end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
           urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{
@@ -365,18 +396,18 @@ spec:
           }}{{ with $labels.model_version }}&var-version={{ urlquery . }}{{ end }}{{ end }}'
         runbook: docs/runbook.md#scorewatchfurtherfall
     - alert: ScorewatchFurtherFall
-      expr: model_version_kind_number:scorewatch_alarm_further_fall:held{kind!~"recall_drop|recall_floor|amount_recall_drop|precision_drop|accuracy_drop|f1_drop|ndcg_drop|error_rise|predictions_stalled"}
+      expr: model_version_kind_number:scorewatch_alarm_further_fall:held{kind!~"recall_floor|rule|recall_drop|amount_recall_drop|precision_drop|accuracy_drop|f1_drop|ndcg_drop|error_rise|predictions_stalled"}
       labels:
         severity: warning
       annotations:
-        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q}" $labels.job $labels.namespace
-          $labels.model $labels.model_version $labels.kind }}Model {{ printf "%q" $labels.model }}{{ with $labels.model_version
-          }} version {{ printf "%q" . }}{{ end }}: {{ $labels.kind }} has got worse again{{ with print "scorewatch_alarm_value"
-          $own | query }}{{ with first . }} and is at {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print
-          "scorewatch_alarm_reference" $own | query }}{{ with first . }} against {{ printf "%.3g" .Value }}{{ end
-          }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds" $own | query }}{{ with first . }}{{
-          if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{ end }}, since {{ printf "%.16s"
-          (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
+        summary: '{{ $own := printf "{job=%q,namespace=%q,model=%q,model_version=%q,kind=%q,rule=%q}" $labels.job
+          $labels.namespace $labels.model $labels.model_version $labels.kind $labels.rule }}Model {{ printf "%q"
+          $labels.model }}{{ with $labels.model_version }} version {{ printf "%q" . }}{{ end }}: {{ $labels.kind
+          }} has got worse again{{ with print "scorewatch_alarm_value" $own | query }}{{ with first . }} and is
+          at {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_reference" $own | query
+          }}{{ with first . }} against {{ printf "%.3g" .Value }}{{ end }}{{ end }}{{ with print "scorewatch_alarm_since_timestamp_seconds"
+          $own | query }}{{ with first . }}{{ if ne .Labels.where "overall" }} in {{ printf "%q" .Labels.where }}{{
+          end }}, since {{ printf "%.16s" (humanizeTimestamp .Value) }} UTC{{ end }}{{ end }}.{{ if not (print "model_version_kind:scorewatch_alarm:max"
           $own | query) }} scorewatch has stopped reporting this alarm, which is not a recovery.{{ end }}'
         dashboard: '{{ if match "[`\n\r\u2028\u2029]" (print $labels.model $labels.model_version) }}/d/scorewatch-fleet?var-job={{
           urlquery $labels.job }}{{ with $externalLabels.grafana_datasource }}&var-datasource={{ urlquery . }}{{

@@ -135,6 +135,7 @@ def _print(found: "Replay", console: "Console") -> None:
 
 def _place(alarm: Alarm) -> str:
     parts = [f"{name}={value}" for name, value in (alarm.segment or {}).items()]
+    parts += [f"rule {alarm.rule}"] * (alarm.rule is not None)
     parts += [f"class {alarm.class_name}"] * (alarm.class_name is not None)
     parts += [f"version {alarm.version}"] * (alarm.version not in (None, "default"))
     return ", ".join(parts) or "overall"

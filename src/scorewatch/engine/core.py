@@ -33,6 +33,7 @@ from scorewatch.events import shown
 from scorewatch.machine import total_memory
 from scorewatch.runs.space import RunSpace
 from scorewatch.tasks.registry import make_task
+from scorewatch.tasks.rules import check_rules
 
 log = logging.getLogger("scorewatch")
 
@@ -56,6 +57,7 @@ def configure_record(config: Config) -> Configure:
         try:
             if settings.declared_task:
                 make_task(settings.declared_task, settings)
+            check_rules(settings)
         except ConfigError as error:
             raise ConfigError(f"in {place}, {error}") from None
     return Configure(config.models, config.limits, config.defaults)

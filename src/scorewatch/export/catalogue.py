@@ -106,20 +106,23 @@ CHANGE_POINTS = _add(
     "change_points_total", "counter", (*VERSION, "signal"), "Change points found in a signal."
 )
 
-ALARM = _add("alarm", "gauge", (*VERSION, "kind"), "1 while an alarm fires, else 0.")
+ALARM = _add("alarm", "gauge", (*VERSION, "kind", "rule"), "1 while an alarm fires, else 0.")
 ALARM_ACKNOWLEDGED = _add(
-    "alarm_acknowledged", "gauge", (*VERSION, "kind"), "While an alarm fires: 1 if acknowledged, else 0."
+    "alarm_acknowledged",
+    "gauge",
+    (*VERSION, "kind", "rule"),
+    "While an alarm fires: 1 if acknowledged, else 0.",
 )
 ALARM_FURTHER_FALL = _add(
     "alarm_further_fall",
     "gauge",
-    (*VERSION, "kind", "number"),
+    (*VERSION, "kind", "rule", "number"),
     "1 for each of a firing alarm's last ten further falls.",
 )
 SHADOW = _add(
     "shadow_version", "gauge", VERSION, "1 for a shadow version. Leave it out of sums over versions."
 )
-_FIRING = (*VERSION, "kind", "where")
+_FIRING = (*VERSION, "kind", "rule", "where")
 ALARM_VALUE = _add("alarm_value", "gauge", _FIRING, "The level of what a firing alarm watches.")
 ALARM_REFERENCE = _add("alarm_reference", "gauge", _FIRING, "The level that a firing alarm compares with.")
 ALARM_SINCE = _add("alarm_since_timestamp_seconds", "gauge", _FIRING, "When a firing alarm's trouble began.")

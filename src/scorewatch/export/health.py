@@ -2,7 +2,7 @@
 
 import math
 
-from scorewatch.analysis.status import ModelStatus
+from scorewatch.analysis.status import ModelStatus, Watched
 from scorewatch.counts.feed import DELAY_BOUNDS
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.totals import PENDING
@@ -55,12 +55,12 @@ def add_alarms(samples: Samples, status: ModelStatus) -> None:
     def labels_of(version: str | None) -> dict[str, str]:
         return {"model": model} if version is None else {"model": model, "model_version": version}
 
-    # An alarm keeps the version that it fired for, as an alert with other labels would page again.
-    firing: dict[tuple[str | None, str], list[Alarm]] = {}
+    firing: dict[Watched, list[Alarm]] = {}
     for own in status.firing:
-        firing.setdefault((own.first_version or own.version, own.kind), []).append(own)
-    for version, kind in dict.fromkeys([*status.watched, *firing]):
-        labels, alarms = {**labels_of(version), "kind": kind}, firing.get((version, kind), [])
+        firing.setdefault(Watched.by(own), []).append(own)
+    for watched in dict.fromkeys([*status.watched, *firing]):
+        labels, alarms = {**labels_of(watched.version), "kind": watched.kind}, firing.get(watched, [])
+        labels |= {"rule": watched.rule} if watched.rule else {}
         samples.add(catalogue.ALARM, labels, int(bool(alarms)))
         # The first of several of one kind speaks for them, so that a rule can join these series one to one.
         for alarm in alarms[:1]:

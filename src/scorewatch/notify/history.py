@@ -27,7 +27,9 @@ AlarmKey = tuple[str | None, ...]
 
 def key_of(alarm: Alarm) -> AlarmKey:
     """What makes two readings the same alarm. Its segment, numbers and version may change."""
-    return alarm.first_version or alarm.version, alarm.kind, alarm.class_name, alarm.feature
+    key = alarm.first_version or alarm.version, alarm.kind, alarm.class_name, alarm.feature
+    # A rule has an alarm for each value of its segment.
+    return key if alarm.rule is None else (*key, alarm.rule, *(alarm.segment or {}).values())
 
 
 def new_id(alarm: Alarm, origin: object, taken: Collection[str] = ()) -> str:

@@ -77,6 +77,7 @@ def address_of(snapshot: Snapshot, alarm: Alarm) -> Address:
         segments=alarm.segment or {},
         metric=alarm_metric(task, alarm) if (task := task_of(snapshot)) else None,
         feature=alarm.feature,
+        by=next((own.ratio_by for own in settings.alarms.rules if own.name == alarm.rule), None),
         alarm=alarm.id,
     )
 

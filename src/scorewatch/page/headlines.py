@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from scorewatch.analysis.alarms.kinds import FLOOR
 from scorewatch.results import UNDEFINED, Alarm, Metric, Metrics
 from scorewatch.tasks.base import Task
+from scorewatch.tasks.specs import spec_of
 
 
 def class_key(metric: str, class_name: str | None) -> str:
@@ -27,8 +28,11 @@ def with_classes(metrics: Metrics, classes: Mapping[str, Metrics], keys: Iterabl
 
 def alarm_metric(task: Task, alarm: Alarm) -> str | None:
     """The key of what fell. None for an alarm that watches no metric."""
+    for rule in task.settings.alarms.rules:
+        if rule.name == alarm.rule and spec_of(task.metrics, rule.metric):
+            return rule.metric
     for measure in task.measures():
-        if measure.kind == alarm.kind or (measure.floor_outcomes and alarm.kind == FLOOR):
+        if measure.kind == alarm.kind or (alarm.kind == FLOOR and measure.metric == "recall"):
             return class_key(measure.metric, alarm.class_name)
     return None
 

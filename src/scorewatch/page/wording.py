@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from scorewatch.analysis.alarms.kinds import alarm_titles
 from scorewatch.counts.timeline import DAY, HOUR, MINUTE
-from scorewatch.events import iso
+from scorewatch.events import iso, shown
 from scorewatch.page.figures import NOT_DEFINED, Format, format_for
 from scorewatch.page.headlines import split_key
 from scorewatch.results import Alarm, Metric
@@ -97,6 +97,8 @@ def alarm_title(kind: str) -> str:
 
 
 def alarm_headline(alarm: Alarm) -> str:
+    if alarm.rule is not None:
+        return f"Rule {shown(alarm.rule)} is broken"
     title, ends = alarm_title(alarm.kind), (alarm.reference, alarm.value)
     if alarm.reference is None or alarm.value is None or alarm.kind not in alarm_measures():
         return title
@@ -109,6 +111,8 @@ def alarm_headline(alarm: Alarm) -> str:
 
 def alarm_detail(alarm: Alarm) -> str:
     """The message, less what only repeats the headline, and with the reference's dates last."""
+    if alarm.rule is not None:
+        return alarm.message.removeprefix(f"{alarm_headline(alarm)}. ")
     first, _, rest = alarm.message.partition(f" since {iso(alarm.since.timestamp())}. ")
     if not rest or alarm.kind not in alarm_measures() or "(version " in first:
         return alarm.message

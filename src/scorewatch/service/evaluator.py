@@ -13,7 +13,7 @@ from scorewatch.analysis.alarms.forgetting import Forgetting, without_versions
 from scorewatch.analysis.alarms.migration import migrated
 from scorewatch.analysis.alarms.state import AlarmState
 from scorewatch.analysis.alarms.step import StepResult, step
-from scorewatch.analysis.status import ModelStatus
+from scorewatch.analysis.status import ModelStatus, Watched
 from scorewatch.analysis.warnings import current_scope, warnings_in
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.snapshot import Snapshot
@@ -49,7 +49,7 @@ class _ModelState:
         self.metadata = ModelMetadata(store)
         self.last_step: StepResult | None = None
         # When each (version, kind) was last seen firing.
-        self.last_firing: dict[tuple[str | None, str], float] = {}
+        self.last_firing: dict[Watched, float] = {}
         # The buckets that have been searched for change points.
         self.searched: WeakSet[Bucket] = WeakSet()
         self.warnings: tuple[ModelWarning, ...] = ()
@@ -127,14 +127,14 @@ class Evaluator:
         result = state.last_step = step(self._models.for_alarms(snapshot), live, state.last_step)
         state.metadata.update(model, _ALARMS, before, result.state)
         firing = state.last_firing | {
-            (own.first_version or own.version, own.kind): snapshot.now for own in result.alarms
+            Watched.by(own): snapshot.now for own in result.alarms
         }
         state.last_firing = {key: time for key, time in firing.items() if time > snapshot.now - _LISTED_AFTER}
 
         signals = state.metadata.read(snapshot, _CHANGES, list[changes.Signal])
         names = changes.signals_of(task) if (task := task_of(snapshot)) else ()
         counts = {
-            (version, name): 0 for version, _ in result.watched if version is not None for name in names
+            (version, name): 0 for version, *_ in result.watched if version is not None for name in names
         }
         status = ModelStatus(
             snapshot,

@@ -78,8 +78,6 @@ class Measure(NamedTuple):
     min_drop: float
     # Its groups are classes, where another measure's are the values of a segment.
     by_class: bool = False
-    # The outcomes that it is made of, if `recall_floor` applies to it.
-    floor_outcomes: tuple[int, ...] = ()
     # From a value of the time series to the metric, where they differ, as for an error.
     to_metric: Callable[[float], float] = float
     # The Prometheus alert pages someone, where another is only a warning.

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from scorewatch.analysis.alarms.history import ModelHistory
-from scorewatch.analysis.alarms.kinds import FLOOR, LABELS_STALLED, PREDICTIONS_STALLED, alarm_titles
+from scorewatch.analysis.alarms.kinds import LABELS_STALLED, PREDICTIONS_STALLED, RULE_KINDS, alarm_titles
 from scorewatch.analysis.alarms.state import Acceptance, AlarmState, Firing, Subject, WorkingState
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.errors import InvalidQuery
@@ -14,7 +14,7 @@ from scorewatch.results import Alarm
 from scorewatch.tasks.registry import task_of
 
 # These have no level to move, so accepting one silences it until it clears.
-_MUTED_WHEN_ACCEPTED = (FLOOR, LABELS_STALLED, PREDICTIONS_STALLED)
+_MUTED_WHEN_ACCEPTED = (*RULE_KINDS, LABELS_STALLED, PREDICTIONS_STALLED)
 
 
 def accept(snapshot: Snapshot, state: AlarmState, alarms: Iterable[Alarm], retired: str | None) -> AlarmState:
@@ -22,7 +22,11 @@ def accept(snapshot: Snapshot, state: AlarmState, alarms: Iterable[Alarm], retir
     if (task := task_of(snapshot)) is None:
         return state
     working, history = WorkingState(state), ModelHistory(snapshot, task)
-    listed = {Subject(own.kind, own.version, None, own.class_name, own.feature) for own in alarms}
+    listed = {
+        Subject(own.kind, own.version, segment, own.class_name, own.feature, own.rule).listed_as
+        for own in alarms
+        for segment in (own.segment or {}).items() or [None]
+    }
     chosen = [
         firing
         for firing in state.firing

@@ -21,8 +21,6 @@ from scorewatch.stats.scan import (
     typical_level,
 )
 
-# A floor is the user's own line, and a model near it is hardly a false alarm, so it takes less evidence.
-_FLOOR_EVIDENCE = 7.0
 # Against the metric's own variation, a run as long as the span needs this much evidence: 2.4 standard errors.
 _EVIDENCE_OVER_A_SPAN = 3.0
 # Two standard errors.
@@ -37,12 +35,6 @@ class Criteria(NamedTuple):
     span: float
     # No fall starts before this. Its reference would be the few days that the retention has left.
     earliest_start: float = 0.0
-    # With a floor, that is the reference.
-    floor: float | None = None
-
-    @property
-    def least_evidence(self) -> float:
-        return STRONG_EVIDENCE if self.floor is None else _FLOOR_EVIDENCE
 
 
 class Bounds(NamedTuple):
@@ -71,7 +63,6 @@ class Fall(NamedTuple):
     since: float
     run: Estimate
     reference: Estimate
-    # None for a floor.
     period: TimeSeries | None = None
     compared_with: str | None = None
 
@@ -96,9 +87,6 @@ def candidates(
 
     def against(reference: Estimate, allowed: Array, first_rows: Array | None = None) -> Candidates:
         return Candidates(alarming(reference, run, criteria.min_drop) * allowed, reference, first_rows)
-
-    if criteria.floor is not None:
-        return [against(series.fixed(criteria.floor), may_start)]
 
     def own_past(start_times: list[float]) -> Candidates:
         usable = starts >= start_times
@@ -131,16 +119,16 @@ def find_fall(
     groups: int = 1,
 ) -> Fall | None:
     """`groups` is the number of subjects that this one was picked from, which raises the evidence needed."""
-    best, most = None, criteria.least_evidence + np.log(groups)
+    best, most = None, STRONG_EVIDENCE + np.log(groups)
     for option in candidates(series, [bounds], criteria, predecessor) if len(series) else ():
         strength = option.evidence[:, 0]
-        if strength.max() >= most and criteria.floor is None:
+        if strength.max() >= most:
             # This costs more, and can only take evidence away, so it waits until there is some.
             strength = strength * _is_unusual(series, option, criteria, predecessor, bounds)
         if strength.max() >= most:
             row = _likeliest_start(series, option, int(strength.argmax()), criteria.min_drop)
             best, most = _fall_at(series, option, row, predecessor), strength.max()
-    if best is None or criteria.floor is not None:
+    if best is None:
         return best
     return (
         best

@@ -45,9 +45,7 @@ def follow_fall(state: WorkingState, subject: Subject, series: TimeSeries, crite
     fallen = series.between(firing.since)
     if len(fallen) == 0:
         return
-    if criteria.floor is not None:
-        firing = replace(firing, reference=criteria.floor, reference_trials=1e12)
-    elif firing.compared_with is None and firing.reference_from is not None:
+    if firing.compared_with is None and firing.reference_from is not None:
         # Late labels still change the reference period. Once most of it is gone, its last reading stands.
         level = series.between(firing.reference_from, firing.reference_to or firing.since).level().at(0)
         if level.trials >= firing.reference_trials * _MOST and series.starts[0] <= firing.reference_from:

@@ -2,8 +2,9 @@
 
 from scorewatch.tasks.registry import alarm_measures
 
-FLOOR, SCORE_DRIFT = "recall_floor", "score_drift"
+RULE, FLOOR, SCORE_DRIFT = "rule", "recall_floor", "score_drift"
 LABELS_STALLED, PREDICTIONS_STALLED = "labels_stalled", "predictions_stalled"
+RULE_KINDS = {FLOOR: "Recall is under its floor", RULE: "A rule is broken"}
 # These watch no metric, and belong to no task.
 GENERAL_KINDS = {
     SCORE_DRIFT: "Scores drifted",
@@ -16,9 +17,5 @@ FEATURE_KINDS = {FEATURE_DRIFT: "A feature drifted", FEATURE_MISSING: "A feature
 
 def alarm_titles() -> dict[str, str]:
     """By kind. Falls in performance come first, as drift and stalls at most explain them."""
-    titles = {}
-    for kind, (measure, _) in alarm_measures().items():
-        titles[kind] = measure.title
-        if measure.floor_outcomes:
-            titles[FLOOR] = "Recall is under its floor"
-    return titles | GENERAL_KINDS | FEATURE_KINDS
+    falls = {kind: measure.title for kind, (measure, _) in alarm_measures().items()}
+    return falls | RULE_KINDS | GENERAL_KINDS | FEATURE_KINDS

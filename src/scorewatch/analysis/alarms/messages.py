@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from scorewatch.analysis.alarms import stalls
 from scorewatch.analysis.alarms.kinds import (
-    FLOOR,
     PREDICTIONS_STALLED,
 )
 from scorewatch.analysis.alarms.state import Announcement, Firing, Segment, SegmentFall, Subject
@@ -97,12 +96,6 @@ def _first_fall(
         if subject.class_name is None
         else f"{title} in {_owner(model, subject)}"
     )
-    if subject.kind == FLOOR:
-        return _alarm(
-            model,
-            firing,
-            f"{opening} is {firing.value:.3f}, under its floor of {firing.reference:g}, since {since}.",
-        )
     source = "" if firing.compared_with is None else f" (version {shown(firing.compared_with)})"
     overall = _step(firing.reference, firing.value, source)
     if not places:

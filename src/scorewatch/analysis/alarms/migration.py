@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from scorewatch.analysis.alarms.kinds import FEATURE_KINDS, FLOOR, GENERAL_KINDS
+from scorewatch.analysis.alarms.kinds import FEATURE_KINDS, GENERAL_KINDS, RULE_KINDS
 from scorewatch.analysis.alarms.state import AlarmState, Announcement
 
 
@@ -12,7 +12,7 @@ def migrated(state: AlarmState) -> AlarmState:
     missing = {
         own.subject.listed_as: Announcement(own.subject, own.since, own.since, own.reference, own.value)
         for own in reversed(state.firing)
-        if own.subject.kind not in (FLOOR, *GENERAL_KINDS, *FEATURE_KINDS)
+        if own.subject.kind not in (*RULE_KINDS, *GENERAL_KINDS, *FEATURE_KINDS)
         and own.subject.listed_as not in known
     }
     return replace(state, announcements=[*state.announcements, *missing.values()]) if missing else state

@@ -11,7 +11,7 @@ from scorewatch.analysis.alarms.history import ModelHistory, Traffic
 from scorewatch.analysis.alarms.state import Announcement, Firing, SegmentFall, Subject, WorkingState
 from scorewatch.counts.slices import LEFT_OUT
 from scorewatch.stats.estimates import Estimate, evidence_of_fall
-from scorewatch.stats.scan import SOME_EVIDENCE, TimeSeries
+from scorewatch.stats.scan import SOME_EVIDENCE, STRONG_EVIDENCE, TimeSeries
 from scorewatch.tasks.measures import Grouping, Measure
 
 # Each has its own pass over the counts at every step.
@@ -120,7 +120,7 @@ class FallDetector:
             follow_fall(state, subject, series, criteria)
             if subject in state.firing:
                 break
-        if subject in state.firing and len(series) and criteria.floor is None:
+        if subject in state.firing and len(series):
             self._announce(state.firing[subject], series, is_new)
 
     def _announce(self, firing: Firing, series: TimeSeries, is_new: bool) -> None:
@@ -188,8 +188,7 @@ class FallDetector:
         kind, slices = self._whole.kind, self._measured.history.snapshot.slices
         if self._measured.measure.by_class:
             return {None: [Subject(kind, self._version, class_name=name) for name in self._measured.classes]}
-        names = slices.segment_names if self._criteria.floor is None else []
-        values = {name: slices.by_segment(name)[0] for name in names}
+        values = {name: slices.by_segment(name)[0] for name in slices.segment_names}
         return {
             name: [Subject(kind, self._version, (name, value)) for value in own]
             for name, own in values.items()
@@ -200,7 +199,7 @@ class FallDetector:
         self, subjects: list[Subject], family: tuple[str | None] | None = None
     ) -> Predecessor | None:
         """For one subject alone, or for a family side by side."""
-        if self._criteria.floor is not None or self._version is None:
+        if self._version is None:
             return None
         best, history = None, self._measured.history
         earlier = history.predecessors(self._version, history.serving[self._version].released)
@@ -246,7 +245,7 @@ class FallDetector:
                 bounds, predecessor = list(map(self._bounds, subjects)), self.predecessor(subjects, (name,))
                 found = candidates(series, bounds, self._criteria, predecessor)
                 strongest = np.max([own.evidence.max(axis=0) for own in found], axis=0)
-                likely = np.flatnonzero(strongest >= self._criteria.least_evidence)
+                likely = np.flatnonzero(strongest >= STRONG_EVIDENCE)
                 strengths |= {subjects[group]: strongest[group] for group in likely}
         return sorted(strengths.keys() - self._state.firing.keys(), key=lambda subject: -strengths[subject])
 

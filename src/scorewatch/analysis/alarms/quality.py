@@ -16,7 +16,6 @@ from msgspec.structs import replace
 from scorewatch.analysis.alarms.falls import Criteria, Fall, is_fall
 from scorewatch.analysis.alarms.following import firing_of
 from scorewatch.analysis.alarms.history import ModelHistory, Traffic
-from scorewatch.analysis.alarms.kinds import FLOOR
 from scorewatch.analysis.alarms.messages import fall_alarm
 from scorewatch.analysis.alarms.performance import FallDetector, MeasureHistory
 from scorewatch.analysis.alarms.state import Firing, SegmentFall, Subject, WorkingState
@@ -38,41 +37,34 @@ _EITHER = (
 )
 
 
-def criteria_by_kind(measure: Measure, snapshot: Snapshot) -> dict[str, Criteria]:
-    if measure.kind == NO_ALARM:
-        return {}
-    span, floor = snapshot.baseline_span, snapshot.settings.alarms.recall_floor
-    retention = snapshot.settings.retention_seconds
+def _criteria(measure: Measure, snapshot: Snapshot) -> Criteria:
+    span, retention = snapshot.baseline_span, snapshot.settings.retention_seconds
     # A fall must still be allowed to start where its last labels are only now arriving.
     margin = min(span, max(retention - snapshot.settings.horizon_seconds, 0)) / 2
-    criteria = {measure.kind: Criteria(measure.min_drop, span, snapshot.now - retention + margin)}
-    if measure.floor_outcomes and floor is not None:
-        criteria[FLOOR] = Criteria(0.0, span, floor=floor)
-    return criteria
+    return Criteria(measure.min_drop, span, snapshot.now - retention + margin)
 
 
 def quality_alarms(state: WorkingState, history: ModelHistory, active: Mapping[str, bool]) -> list[Alarm]:
     """A version that is not `active` gets no new alarm, but keeps those that it has."""
     alarms = []
-    for measure in history.task.measures():
+    for measure in [own for own in history.task.measures() if own.kind != NO_ALARM]:
         title = measure.named(title_of(history.task.metrics, measure.metric))
         measured = MeasureHistory(history, measure)
-        for kind, criteria in criteria_by_kind(measure, history.snapshot).items():
-            watch = _Watch(state, measured, kind, criteria)
-            if history.snapshot.buckets:
-                watch.step(active)
-            for subject in watch.listed():
-                first, *_ = firings = state.listed(subject)
-                places = [
-                    SegmentFall(x.subject.segment, x.value, x.reference) for x in firings if x.subject.segment
-                ]
-                if not first.muted:
-                    places = places if first.subject.segment else list(first.places)
-                    last = state.announced.get(subject)
-                    alarm = fall_alarm(history.snapshot.model, title, measure, first, places, last)
-                    origin = next((own.first_version for own in firings if own.first_version), None)
-                    message = alarm.message + _EITHER * watch.may_be_early(first.subject)
-                    alarms.append(replace(alarm, message=message, first_version=origin))
+        watch = _Watch(state, measured, measure.kind, _criteria(measure, history.snapshot))
+        if history.snapshot.buckets:
+            watch.step(active)
+        for subject in watch.listed():
+            first, *_ = firings = state.listed(subject)
+            places = [
+                SegmentFall(x.subject.segment, x.value, x.reference) for x in firings if x.subject.segment
+            ]
+            if not first.muted:
+                places = places if first.subject.segment else list(first.places)
+                last = state.announced.get(subject)
+                alarm = fall_alarm(history.snapshot.model, title, measure, first, places, last)
+                origin = next((own.first_version for own in firings if own.first_version), None)
+                message = alarm.message + _EITHER * watch.may_be_early(first.subject)
+                alarms.append(replace(alarm, message=message, first_version=origin))
     return alarms
 
 
@@ -82,7 +74,7 @@ class _Watch:
     def __init__(self, state: WorkingState, measured: MeasureHistory, kind: str, criteria: Criteria) -> None:
         self._state, self._measured, self._history = state, measured, measured.history
         self._kind, self._criteria = kind, criteria
-        self._has_owners = criteria.floor is None and len(self._history.versions) > 1
+        self._has_owners = len(self._history.versions) > 1
 
     def listed(self) -> list[Subject]:
         return list(dict.fromkeys(own.listed_as for own in self._state.firing if own.kind == self._kind))
@@ -114,8 +106,6 @@ class _Watch:
                     self._state.drop(subject)
                 continue
             may_fire = is_active and has_labels and not self._is_covered(version)
-            if may_fire and self._kind == FLOOR:
-                may_fire = history.cohorts(version).have_known_levels(measure.floor_outcomes)
             origins = self._origins()
             self._detector(version).step(may_fire)
             for subject in self._listed_for(version) if self._has_owners else ():

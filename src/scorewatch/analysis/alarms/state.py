@@ -22,6 +22,7 @@ class Subject(Struct, frozen=True, omit_defaults=True):
     segment: Segment | None = None
     class_name: str | None = None
     feature: str | None = None
+    rule: str | None = None
 
     @property
     def whole(self) -> "Subject":
@@ -29,15 +30,15 @@ class Subject(Struct, frozen=True, omit_defaults=True):
 
     @property
     def listed_as(self) -> "Subject":
-        """A version's segments share one alarm, so that a fall pages once. Each class has its own."""
-        return self.whole if self.segment else self
+        """A version's segments share one alarm, so that a fall pages once. A class or rule has its own."""
+        return self.whole if self.segment and self.rule is None else self
 
     def of_version(self, version: str | None) -> "Subject":
-        return Subject(self.kind, version, self.segment, self.class_name, self.feature)
+        return Subject(self.kind, version, self.segment, self.class_name, self.feature, self.rule)
 
     def overlaps(self, other: "Subject") -> bool:
         """Whether two subjects can share cases. Two versions, classes or values of a segment cannot."""
-        if (self.kind, self.feature) != (other.kind, other.feature):
+        if (self.kind, self.feature, self.rule) != (other.kind, other.feature, other.rule):
             return False
         if None not in (self.version, other.version) and self.version != other.version:
             return False

@@ -7,21 +7,23 @@ from scorewatch.analysis.alarms.features import drift_alarms, with_likeliest_fea
 from scorewatch.analysis.alarms.history import ModelHistory
 from scorewatch.analysis.alarms.kinds import (
     FEATURE_KINDS,
-    FLOOR,
     LABELS_STALLED,
     PREDICTIONS_STALLED,
     SCORE_DRIFT,
     alarm_titles,
 )
 from scorewatch.analysis.alarms.messages import stall_alarm
-from scorewatch.analysis.alarms.quality import criteria_by_kind, quality_alarms
+from scorewatch.analysis.alarms.quality import quality_alarms
+from scorewatch.analysis.alarms.rules import rule_alarms, rules_of
 from scorewatch.analysis.alarms.state import (
     AlarmState,
     Subject,
     WorkingState,
 )
+from scorewatch.analysis.status import Watched
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.results import Alarm
+from scorewatch.tasks.measures import NO_ALARM
 from scorewatch.tasks.registry import task_of
 
 _STALLS = (LABELS_STALLED, PREDICTIONS_STALLED)
@@ -30,7 +32,7 @@ _STALLS = (LABELS_STALLED, PREDICTIONS_STALLED)
 class StepResult(NamedTuple):
     state: AlarmState
     alarms: list[Alarm]
-    watched: list[tuple[str | None, str]]
+    watched: list[Watched]
     # All that the alarms on counts depend on, beside the state. Buckets compare by identity.
     inputs: tuple[object, ...] = ()
 
@@ -40,19 +42,18 @@ def step(snapshot: Snapshot, state: AlarmState, previous: StepResult | None = No
     if (task := task_of(snapshot)) is None:
         return StepResult(state, [], [])
     working, history, settings = WorkingState(state), ModelHistory(snapshot, task), snapshot.settings
-    if settings.alarms.recall_floor is None:
-        working.firing = {
-            subject: firing for subject, firing in working.firing.items() if subject.kind != FLOOR
-        }
     # A version that is no longer active gets no new alarm, but keeps those that it has.
     active = {version: _is_active(working, history, version) for version in history.versions}
     scores = task.schema.scores
 
-    inputs = (snapshot.buckets, history.ages.watermark, settings)
+    rules = rules_of(task)
+    edges = [snapshot.now - own.window_seconds for own in rules.values() if own.window_seconds]
+    edges += [snapshot.settled_before] * bool(rules)
+    inputs = (snapshot.buckets, history.ages.watermark, settings, *map(snapshot.rows_before, edges))
     if previous and (previous.inputs, previous.state) == (inputs, state):
         alarms = [alarm for alarm in previous.alarms if alarm.kind not in _STALLS]
     else:
-        alarms = quality_alarms(working, history, active)
+        alarms = quality_alarms(working, history, active) + rule_alarms(working, history, active)
         alarms = [with_likeliest_features(snapshot, alarm) for alarm in alarms]
         alarms += drift_alarms(working, history, active)
 
@@ -70,15 +71,17 @@ def step(snapshot: Snapshot, state: AlarmState, previous: StepResult | None = No
     order = list(alarm_titles())
     alarms.sort(key=lambda alarm: (order.index(alarm.kind), alarm.version or ""))
 
-    kinds = [kind for measure in history.task.measures() for kind in criteria_by_kind(measure, snapshot)]
-    pooled = [kind for kind in kinds if kind != FLOOR and len(active) > 1]
-    kinds += [
-        LABELS_STALLED,
-        *([SCORE_DRIFT] if scores else []),
-        *(FEATURE_KINDS if snapshot.features else []),
+    of_both: list[tuple[str, str | None]] = [
+        (own.kind, None) for own in task.measures() if own.kind != NO_ALARM
     ]
-    watched: list[tuple[str | None, str]] = [(None, kind) for kind in (PREDICTIONS_STALLED, *pooled)]
-    watched += [(version, kind) for version, is_active in active.items() if is_active for kind in kinds]
+    of_both += [(own.kind, own.rule) for own in rules]
+    others = [LABELS_STALLED, *[SCORE_DRIFT] * bool(scores), *(FEATURE_KINDS if snapshot.features else [])]
+    watched = [
+        Watched(None, PREDICTIONS_STALLED),
+        *(Watched(None, *own) for own in of_both if len(active) > 1),
+    ]
+    for version in filter(active.get, active):
+        watched += [Watched(version, *own) for own in of_both] + [Watched(version, own) for own in others]
     return StepResult(working.state(snapshot.now - settings.retention_seconds), alarms, watched, inputs)
 
 

@@ -25,27 +25,16 @@ from scorewatch.stats.ratios import lowest_over_highest, trials_behind
 from scorewatch.tasks.base import Task
 from scorewatch.tasks.doubts import spoils
 from scorewatch.tasks.registry import task_of
+from scorewatch.tasks.rules import SELECTION_RATE, ratio_specs, selects
 from scorewatch.tasks.specs import MetricSpec, spec_of
 
 # A group decides no ratio of a rate that rests on fewer cases, as a recall rests on the positives.
 FEWEST_CASES = 30
-SELECTION_RATE = MetricSpec(
-    "selection_rate", "Selection rate", "Share of decisions that were positive", higher_is_better=None
-)
 
 
 class Ratios(NamedTuple):
     ratios: dict[str, GroupRatio]
     notes: list[str]
-
-
-def ratio_specs(task: Task | type[Task]) -> list[MetricSpec]:
-    """The metrics that have a ratio: the rates, and the main errors of a regression."""
-    return [SELECTION_RATE] * _selects(task) + [
-        spec
-        for spec in task.metrics
-        if spec.low == 0 and (spec.exports_interval or (spec.high == 1 and not spec.needs_histogram))
-    ]
 
 
 def report_by(snapshot: Snapshot, query: Query, by: object) -> Report:
@@ -76,7 +65,7 @@ def with_groups(report: Report, scope: Scope, by: str) -> Report:
         by=by,
         groups=groups,
         ratios=ratios,
-        selection_rate=_selection_rate(task, scope.totals),
+        selection_rate=selection_rate(task, scope.totals),
         notes=[*report.notes, *notes],
     )
 
@@ -90,7 +79,7 @@ def groups_of(scope: Scope, by: str, *, brief: bool = False) -> dict[str, Report
         value: replace(
             with_answer(blank, answer_of(part, task, totals, brief=brief), totals, task, brief=brief),
             versions=versions[value],
-            selection_rate=_selection_rate(task, totals),
+            selection_rate=selection_rate(task, totals),
         )
         for value, part, totals in segments_of(scope, by, [*filter(OTHER.__ne__, slices.by_segment(by)[0])])
     }
@@ -159,14 +148,9 @@ def _left_out_notes(left_out: Mapping[tuple[str, str], list[str]], ratios: int) 
     ]
 
 
-def _selects(task: Task | type[Task]) -> bool:
-    """Whether each prediction is a yes or a no."""
-    return task.output == "score"
-
-
-def _selection_rate(task: Task, totals: Totals) -> Metric | None:
+def selection_rate(task: Task, totals: Totals) -> Metric | None:
     """It needs no labels, so it is of all the predictions."""
-    if not _selects(task) or (counts := task.class_counts(totals, *EVERY_STATE)) is None:
+    if not selects(task) or (counts := task.class_counts(totals, *EVERY_STATE)) is None:
         return None
     if spoils(task.doubts(totals, brief=True), SELECTION_RATE.name):
         return UNDEFINED

@@ -5,6 +5,7 @@ The checks here are about the feed, and hold for every task. A task adds those a
 
 from scorewatch.analysis.warnings.folded import folded_segments
 from scorewatch.analysis.warnings.forgotten import forgotten_ids
+from scorewatch.analysis.warnings.idle_rules import idle_rules
 from scorewatch.analysis.warnings.refused import refused_events
 from scorewatch.analysis.warnings.unmatched import unmatched_labels
 from scorewatch.counts.scope import Query, Scope, scope_of
@@ -21,6 +22,7 @@ def warnings_in(scope: Scope) -> list[ModelWarning]:
         "unmatched_labels": unmatched_labels(snapshot),
         "forgotten_ids": forgotten_ids(scope),
         "folded_segments": folded_segments(scope),
+        "idle_rules": idle_rules(scope, task) if task else None,
     }
     found = [ModelWarning(code=code, message=message) for code, message in messages.items() if message]
     return [*found, *(task.warnings(scope) if task else ())]

@@ -105,13 +105,6 @@ class Cohorts:
         """A mask of the outcomes that get labels in any version, though these counts may have none yet."""
         return self._delays.occurring
 
-    def have_known_levels(self, outcomes: Sequence[int]) -> bool:
-        """Whether the weighted counts give the metric itself, and not just something that falls with it."""
-        if self.is_complete.all() or not self._delays.totals.any():
-            # With no timed label, no wait would ever tell more.
-            return True
-        return self._delays.have_levelled_off(outcomes)
-
     def _due(self, has_silent_class: bool, needs_silent_class: bool) -> Due:
         due = Due(*np.zeros((3, self.rows, self._delays.outcomes)))
         if not self.is_complete.all():

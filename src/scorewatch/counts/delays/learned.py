@@ -1,6 +1,6 @@
 """What a model's history says of its label delays, and so how far along each bucket's labels are."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -153,15 +153,6 @@ class LabelDelays:
         if seen.sum() < FEWEST_LABELS or (seen < labels_to_trust_tail(so_far[-1])).any():
             return None
         return slice(self.rows.start, self.rows.start + int(finished[-1]) + 1)
-
-    def have_levelled_off(self, outcomes: Sequence[int]) -> bool:
-        """Whether the history is long beside these outcomes' delays, if not beside the horizon."""
-        if self.finished_rows is not None:
-            return True
-        if self.curves is None or not self.totals[:, outcomes].sum(axis=0).all():
-            return False
-        slowest = max(self.curves[outcome].quantile(0.99) for outcome in outcomes)
-        return bool(4 * slowest <= self.ages.oldest[self.rows][0])
 
     @cached_property
     def due(self) -> Due:

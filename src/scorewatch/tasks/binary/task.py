@@ -239,7 +239,7 @@ class Binary(Task):
             "amount_recall_drop", "Recall by amount fell", "recall", series, min_drop, by_amount=True
         )
         return [
-            Measure("recall_drop", "Recall fell", "recall", recall, min_drop, floor_outcomes=(TP, FN)),
+            Measure("recall_drop", "Recall fell", "recall", recall, min_drop),
             *[by_amount] * (self.snapshot is None or has_amounts(self.snapshot.buckets)),
             Measure("precision_drop", "Precision fell", "precision", precision, min_drop),
             Measure("auc_drop", "ROC AUC fell", "roc_auc", self._auc_series, min_drop, is_critical=False),

@@ -51,10 +51,8 @@ from scorewatch.tasks.multiclass.tables import (
     OUTCOMES,
     PREDICTED,
     RANKS,
-    RIGHT,
     TIES,
     UNSCORED,
-    WRONG,
     class_score_table,
 )
 from scorewatch.tasks.multiclass.ties import TIE_SPANS, tie_counts
@@ -257,7 +255,6 @@ class Multiclass(Task):
                 partial(recall_series, silent),
                 min_drop,
                 True,
-                (RIGHT, WRONG),
             ),
         ]
 

@@ -190,7 +190,7 @@ class Multilabel(Task):
         precisions = partial(rate_series, precision, WITH_FLAGGED, silent)
         return [
             Measure("f1_drop", "F1 fell", "f1_micro", partial(f1_series, silent), min_drop),
-            Measure("recall_drop", "Recall fell", "recall", recalls, min_drop, True, WITH_TRUE),
+            Measure("recall_drop", "Recall fell", "recall", recalls, min_drop, True),
             Measure("precision_drop", "Precision fell", "precision", precisions, min_drop, True),
         ]
 
