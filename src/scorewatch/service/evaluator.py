@@ -126,9 +126,7 @@ class Evaluator:
             ending = Ending(note="Its version is now a shadow.")
         result = state.last_step = step(self._models.for_alarms(snapshot), live, state.last_step)
         state.metadata.update(model, _ALARMS, before, result.state)
-        firing = state.last_firing | {
-            Watched.by(own): snapshot.now for own in result.alarms
-        }
+        firing = state.last_firing | {Watched.by(own): snapshot.now for own in result.alarms}
         state.last_firing = {key: time for key, time in firing.items() if time > snapshot.now - _LISTED_AFTER}
 
         signals = state.metadata.read(snapshot, _CHANGES, list[changes.Signal])
