@@ -79,6 +79,7 @@ def compare(path: Path, rows: int, with_ids: bool) -> None:
         print(f"  {name:24}{own.seconds:6.1f} s {own.cpu_seconds:6.1f} s of CPU {own.megabytes:6.0f} MB")
     ratios = (
         ("time to the peer's", ours.seconds / peer.seconds, 1),
+        ("CPU time to the peer's", ours.cpu_seconds / peer.cpu_seconds, 1),
         ("memory to the peer's", ours.megabytes / peer.megabytes, 0.5),
         ("time to a tenth's", ours.seconds / tenth.seconds, 12),
     )

@@ -23,6 +23,7 @@ def main(rows: int = 1_000_000) -> None:
     events = json.loads(found.output)["alarms"]
     if not any(own["alarm"]["segment"] == {"shop": "Market"} for own in events):
         raise SystemExit("the fall in the Market raised no alarm")
+    print(f"Judged every {json.loads(found.output)['step_seconds'] / 86_400:g} days")
     for own in events:
         print(f"  {own['time'][:10]}  {own['status']:9}{own['alarm']['kind']}")
     print(f"{rows:,} rows: {found.seconds:.1f} s, {found.cpu_seconds:.1f} s of CPU, {found.megabytes:.0f} MB")

@@ -204,5 +204,6 @@ def test_where_a_label_value_makes_no_sense(evaluate, write):
     log, flag = write("id,score\na,0.9\nb,0.1\n"), ("--label-value", 1)
     evaluate(log, *flag).failed("--labels")
     evaluate(log, "--labels", write("id,label\na,1\nb,0\n", "labels"), *flag).failed("both classes")
+    evaluate(log, "--labels", write("id,amount\n,5\n", "labels"), *flag).failed("lists no id")
     classes = write(json.dumps([{"id": "a", "scores": [0.2, 0.3, 0.5]}]))
     evaluate(classes, "--labels", write("id\na\n", "labels"), *flag).failed("missing_label")

@@ -36,6 +36,8 @@ class LongFormReader:
 
     def batches(self, with_ids: bool = True) -> Iterator[RowBatch]:
         name, note = self.file.name, self.file.table.findings.note
+        self._unserved = 0
+        self._odd.clear()
         yield from map(self._batch, self.file.table.blocks(_BATCH_ROWS))
         for what, queries in self._odd.items():
             note(f"{name} has {counted(len(queries), 'ranking')}, first {shown(queries[0])}, {what}")

@@ -26,8 +26,8 @@ from scorewatch.results import Alarm, AlarmEvent, ModelWarning
 
 # Each step, and the longest log that takes it. A look costs about the same however few events are new.
 _STEPS = {MINUTE: 3 * HOUR, 10 * MINUTE: DAY, HOUR: 8 * DAY, 6 * HOUR: 30 * DAY, DAY: 1500 * DAY}
-# A log that is this large and this long is judged every other day, or it would take over a minute.
-_MANY_PREDICTIONS, _MANY_DAYS = 500_000, 180
+# A look at a long log takes longer the more it holds. So its step is a day for every so many predictions.
+_LONG_LOG, _PREDICTIONS_A_DAY_OF_STEP, _MOST_DAYS = 180 * DAY, 350_000, 3
 # After so many steps with no event, each wait is twice the last. One wrong date may be decades away.
 _QUIET_STEPS = 32
 _MOST_STEPS = 100_000
@@ -194,8 +194,8 @@ def _step_for(predictions: NDArray[np.int64], labels: NDArray[np.int64]) -> Step
     last = max(last, np.quantile(labels, 0.9)) if len(labels) else last
     grain = max(int(np.gcd.reduce(np.diff(times), initial=0)) for times in (predictions, labels)) // 1000
     fitting = next((step for step, longest in _STEPS.items() if last - first <= longest * 1000), 7 * DAY)
-    if len(predictions) >= _MANY_PREDICTIONS and last - first > _MANY_DAYS * DAY * 1000:
-        fitting = max(fitting, 2 * DAY)
+    if last - first > _LONG_LOG * 1000:
+        fitting = max(fitting, min(len(predictions) // _PREDICTIONS_A_DAY_OF_STEP + 1, _MOST_DAYS) * DAY)
     return Step(max([fitting, *(step for step in (*_STEPS, 7 * DAY) if step <= grain)]))
 
 

@@ -1,6 +1,6 @@
 """Post log files to a server."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -128,8 +128,7 @@ def _replaced_labels(log: Log) -> list[int]:
         return []
     parts = []
     for labels in (batch.labels for batch in log.readers[-1].batches()):
-        times = labels.columns.get("timestamp", np.full(len(labels), NO_TIME)).tolist()
-        keys = map(hash, zip(labels.columns["id"], times, strict=True))
+        keys = map(hash, zip(labels.columns["id"], labels.times.tolist(), strict=True))
         values = (hash(repr(label)) for label in labels.columns["label"].tolist())
         parts.append([np.fromiter(keys, np.int64), np.fromiter(values, np.int64), labels.places])
     keys_of, values_of, places = np.concatenate(parts, axis=1)[:, ::-1]
@@ -151,7 +150,8 @@ def _unrepeatable_rows(log: Log) -> list[int]:
             f"select one, or give {flag} one of {file.table.listing()}"
         )
     lacking = f"({file.has_prediction}) AND ({file.ids.sql} IS NULL OR {time.text} IS NULL)"
-    rows = [int(file.table.row_numbers(place)) for (place,) in file.table.fetch(file.table.place, lacking)]
+    places = np.array(file.table.fetch(file.table.place, lacking), np.int64).ravel()
+    rows: list[int] = file.table.row_numbers(places).tolist()
     for row in rows:
         log.findings.refuse(file.name, row, "it has no id or no time, so the next run would count it again")
     return rows
@@ -163,7 +163,7 @@ def _as_training_data(events: FileEvents, time: int) -> FileEvents:
         return events
     ids = objects([f"{TRAINING_VERSION}:{id}" for id in events.columns["id"].tolist()])
     own = {"id": ids, "version": TRAINING_VERSION, "timestamp": np.full(len(events), time)}
-    return replace(events, columns=events.columns | own)
+    return events.with_columns(**own)
 
 
 def _classes_of(known: _ServerModel, transport: Transport) -> list[str]:

@@ -15,7 +15,7 @@ from scorewatch.counts.scope import Query, Scope, scope_of
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.steps import Step
 from scorewatch.counts.timeline import DAY
-from scorewatch.counts.totals import EVERY_STATE, Totals
+from scorewatch.counts.totals import EVERY_STATE, OVERDUE, PENDING, Totals
 from scorewatch.files.replay import Incident, Replay
 from scorewatch.page.figures import Format, format_for
 from scorewatch.page.headlines import alarm_metric, split_key, with_classes
@@ -49,7 +49,9 @@ class Watched(NamedTuple):
         return with_classes(found.metrics, found.classes, [self.key]).get(self.key, UNDEFINED)
 
     def of(self, scope: Scope, totals: Totals | None = None) -> Metric:
-        return self._in(answer_of(scope, self.task, totals).expected)
+        # A brief correction is rougher, and would differ from the report's other tables.
+        is_brief = self._is_brief and not (totals or scope.totals).count(PENDING, OVERDUE)
+        return self._in(answer_of(scope, self.task, totals, brief=is_brief).expected)
 
     def observed(self, totals: Totals) -> Metric:
         return self._in(self.task.evaluate(totals, brief=self._is_brief))
@@ -113,9 +115,13 @@ def findings_of(snapshot: Snapshot, task: Task, replay: Replay, lead: str) -> li
 
 
 def gravest_falls(findings: Sequence[Finding]) -> list[Finding]:
-    """Those that the labels bear out first, and then by kind."""
-    falls = (own for own in findings if own.is_fall)
-    return sorted(falls, key=lambda own: (not own.has_held, alarm_rank(own.incident.alarm.kind)))
+    """Those that the labels bear out first; then by kind, those that go on, and the size of the loss."""
+
+    def rank(own: Finding) -> tuple[bool, int, bool, float]:
+        loss = own.watched.loss(own.before, own.since)
+        return not loss, alarm_rank(own.incident.alarm.kind), own.incident.ended is not None, -loss
+
+    return sorted((own for own in findings if own.is_fall), key=rank)
 
 
 def _finding(number: int, incident: Incident, snapshot: Snapshot, lead: Watched, step: Step) -> Finding:

@@ -61,11 +61,11 @@ class ByPeriod:
 
 
 def before_and_since(falls: Sequence[Finding]) -> list[BeforeAndSince]:
-    """One for each fall, unless it began during one that has a table, and so likely has its cause."""
+    """One for each fall, unless it overlaps one that has a table, and so likely has its cause."""
     shown: list[Finding] = []
     for own in falls:
         is_known = any(
-            other.earlier.end <= own.during.start < other.during.end
+            max(own.during.start, other.during.start) < min(own.during.end, other.during.end)
             and own.incident.alarm.segment in (None, other.incident.alarm.segment)
             for other in shown
         )
