@@ -3,6 +3,7 @@
 # ruff: noqa: F403
 from tests.page.browser.alarms import *
 from tests.page.browser.controls import *
+from tests.page.browser.findings import *
 from tests.page.browser.first_screen import *
 from tests.page.browser.kept_rows import *
 from tests.page.browser.links import *

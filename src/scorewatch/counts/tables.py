@@ -21,6 +21,8 @@ FIXED_POINT = 2**28
 _LARGEST_FIXED_POINT = 64
 
 _SHORT_RUN = 1024
+# Up to here, Python finds the largest count sooner than numpy does.
+_TINY_RUN = 48
 _WIDE_KEY = 2**28
 # Packing must save enough to pay for the unpacking.
 _PACKED_SHARE = 0.7
@@ -127,10 +129,11 @@ def for_keeping(run: Run) -> Run:
 
 def narrow_run(keys: Array, counts: Array) -> Run:
     """A run in the smallest integer types that hold it. Most bins of a score histogram count a few."""
-    if len(keys) == 0:
-        return Run(keys.astype(np.uint32), counts.astype(np.int8))
-    largest = max(int(counts.max()), -int(counts.min()))
-    key_type = np.uint32 if keys[-1] < 2**32 else np.int64
+    if len(keys) <= _TINY_RUN:
+        largest = int(max(map(abs, counts.tolist()), default=0))
+    else:
+        largest = max(int(counts.max()), -int(counts.min()))
+    key_type = np.int64 if len(keys) and keys[-1] >= 2**32 else np.uint32
     return Run(keys.astype(key_type), counts.astype(np.min_scalar_type(-largest - 1)))
 
 

@@ -68,8 +68,14 @@ def open_model(
     if options.label_value and not options.positive and output in (None, "score"):
         options = options.with_listed_class_positive()
     with open_log(sources, options, findings, needs_both=needs_both) as log:
-        if (ids := log.labels.ids) and options.label_value and not log.labels.table.count(f"{ids.sql} IS NOT NULL"):
-            raise FileError(f"{log.labels.name} lists no id, as column {ids.column} is empty: check its export")
+        if (
+            (ids := log.labels.ids)
+            and options.label_value
+            and not log.labels.table.count(f"{ids.sql} IS NOT NULL")
+        ):
+            raise FileError(
+                f"{log.labels.name} lists no id, as column {ids.column} is empty: check its export"
+            )
         yield log, LoggedModel(name, _settings_for(log, settings), config.limits)
 
 

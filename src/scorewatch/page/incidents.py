@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 from scorewatch.analysis.alarms.kinds import FLOOR, LABELS_STALLED, PREDICTIONS_STALLED
 from scorewatch.analysis.causes import what_changed
-from scorewatch.analysis.correction.answer import answer_of
+from scorewatch.analysis.correction.answer import Answer, answer_of
 from scorewatch.analysis.features import side_of
+from scorewatch.analysis.reports.amounts import by_amount
 from scorewatch.analysis.reports.history import periods_of
 from scorewatch.counts.reference import period_before
 from scorewatch.counts.scope import Query, Scope, scope_of
@@ -20,7 +21,7 @@ from scorewatch.files.replay import Incident, Replay
 from scorewatch.page.figures import Format, format_for
 from scorewatch.page.headlines import alarm_metric, split_key, with_classes
 from scorewatch.page.timeline import Mark
-from scorewatch.page.wording import alarm_rank, alarm_title
+from scorewatch.page.wording import alarm_rank, alarm_title, metric_name
 from scorewatch.results import UNDEFINED, AlarmEvent, Metric
 from scorewatch.tasks.base import Evaluation, Task
 from scorewatch.tasks.specs import MetricSpec, spec_of
@@ -31,6 +32,11 @@ class Watched(NamedTuple):
 
     task: Task
     key: str
+    by_amount: bool = False
+
+    @property
+    def title(self) -> str:
+        return metric_name(self.key, self.task.name) + " by amount" * self.by_amount
 
     @property
     def spec(self) -> MetricSpec | None:
@@ -45,16 +51,20 @@ class Watched(NamedTuple):
     def _is_brief(self) -> bool:
         return not (split_key(self.key)[1] or (self.spec and self.spec.needs_histogram))
 
-    def _in(self, found: Evaluation) -> Metric:
+    def _in(self, found: Evaluation, totals: Totals, answer: Answer | None = None) -> Metric:
+        if self.by_amount:
+            weighted = by_amount(self.task, totals, answer or found.metrics, brief=self._is_brief)
+            return weighted.metrics.get(self.key, UNDEFINED)
         return with_classes(found.metrics, found.classes, [self.key]).get(self.key, UNDEFINED)
 
     def of(self, scope: Scope, totals: Totals | None = None) -> Metric:
         # A brief correction is rougher, and would differ from the report's other tables.
         is_brief = self._is_brief and not (totals or scope.totals).count(PENDING, OVERDUE)
-        return self._in(answer_of(scope, self.task, totals, brief=is_brief).expected)
+        answer = answer_of(scope, self.task, totals, brief=is_brief)
+        return self._in(answer.expected, totals or scope.totals, answer)
 
     def observed(self, totals: Totals) -> Metric:
-        return self._in(self.task.evaluate(totals, brief=self._is_brief))
+        return self._in(self.task.evaluate(totals, brief=self._is_brief), totals)
 
     def loss(self, before: Metric, after: Metric) -> float:
         """How much worse it has got beyond chance, by the two intervals. 0 unless it surely has."""
@@ -127,7 +137,8 @@ def gravest_falls(findings: Sequence[Finding]) -> list[Finding]:
 def _finding(number: int, incident: Incident, snapshot: Snapshot, lead: Watched, step: Step) -> Finding:
     alarm, first = incident.alarm, incident.fired.alarm
     key = alarm_metric(lead.task, alarm)
-    watched = Watched(lead.task, key) if key else lead
+    is_weighted = any(own.by_amount for own in lead.task.measures() if own.kind == alarm.kind)
+    watched = Watched(lead.task, key, is_weighted) if key else lead
     # A start at 23:00 is told, and measured, as the next day's.
     last = snapshot.buckets[-1].start
     start = step.fixed_start(min(int(alarm.since.timestamp()) + step.seconds // 2, last))
@@ -166,6 +177,7 @@ def _reference(during: Scope, incident: Incident) -> Scope:
             start, end = (
                 timeline.floor(own.timestamp()) for own in (alarm.reference_start, alarm.reference_end)
             )
+            end = during.start if alarm.reference_end == alarm.since else end
             found = replace(scope, start=start, end=min(end, during.start)) if start < during.start else found
         if found.totals.count(*EVERY_STATE):
             break
@@ -201,7 +213,10 @@ def marks_of(findings: Sequence[Finding]) -> list[Mark]:
         incident = finding.incident
         title = f"{finding.number}. {alarm_title(incident.alarm.kind)}"
         marks.append(Mark("alarm", incident.alarm.since.timestamp(), title))
-        steps: dict[Any, AlarmEvent | None] = {"fired": incident.fired, "ended": incident.ended}
+        steps: dict[Literal["fired", "ended"], AlarmEvent | None] = {
+            "fired": incident.fired,
+            "ended": incident.ended,
+        }
         for kind, event in steps.items() if finding.is_fall else ():
             marks += [Mark(kind, event.time.timestamp(), f"{title}: {kind}")] if event else []
     return marks
