@@ -19,9 +19,10 @@ from tests.support.servers import Server, wait_for
 # Read as a pattern, the first would match the decoy; put between double quotes, it would end them.
 FRAUD, DECOY = 'card "fraud" (e.u\\d)|decoy', "decoy"
 DIGITS, SEARCH, PRICE, UNSAFE = "digits", "search", "price", "tick`s"
+POSTS = "posts"
 BIG, SMALL = "v2 'new'", "v1+"
 SETTINGS = 'windows = ["24h"]\nhorizon = "2d"\nalarms.stall_after = "30d"\n'
-CONFIG = "".join(f"[models.'{name}']\n{SETTINGS}" for name in (FRAUD, DIGITS, SEARCH, PRICE))
+CONFIG = "".join(f"[models.'{name}']\n{SETTINGS}" for name in (FRAUD, DIGITS, SEARCH, PRICE, POSTS))
 DAY = 86400
 SINGLE_SERVER = [name for name in DASHBOARDS if name != "kafka"]
 
@@ -47,12 +48,14 @@ def send_days(client, random, start, end, skill):
         client.log_predictions(FRAUD, ids, score=np.where(guess % 2, sureness, 1 - sureness), **common)
         scores = np.where(np.eye(3)[guess % 3], sureness[:, None], (1 - sureness[:, None]) / 2)
         client.log_predictions(DIGITS, ids, scores=scores, classes=["0", "1", "2"], **common)
+        client.log_predictions(POSTS, ids, tags=scores, classes=["0", "1", "2"], **common)
         client.log_predictions(SEARCH, ids, ranking=[[int(item), 9] for item in guess], **common)
         client.log_predictions(PRICE, ids, value=100 * (guess + sureness), **common)
         due = label_times < now
         labels = {
             FRAUD: actual[due] % 2,
             DIGITS: actual[due] % 3,
+            POSTS: [[int(item)] for item in actual[due] % 3],
             PRICE: 100 * actual[due] + 75,
             SEARCH: [[int(item)] for item in actual[due]],
         }

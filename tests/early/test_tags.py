@@ -73,6 +73,7 @@ def test_a_tag_whose_flags_are_only_sampled_is_weighted_alone():
     assert report.classes["spam"]["recall"].value == pytest.approx(truth, abs=0.025)
 
 
+@pytest.mark.ci
 def test_what_the_labels_cannot_show_is_undefined():
     def defined(report):
         return {key for key, value in values(report.metrics).items() if value is not None}
@@ -104,7 +105,15 @@ def test_alarms_name_the_tag(settings):
     assert found["recall_drop", "scam"].value == pytest.approx(recall, abs=0.05)
 
 
-@pytest.mark.slow
+@pytest.mark.thinned(3)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fall_is_not_taken_for_late_labels_where_only_half_get_one(seed):
+    stream = Stream(24_000, seed=seed)
+    stream.scores[stream.times > stream.clock.now - 6 * DAY, 0] /= 1.7
+    assert ("recall_drop", "hate") in {(own.kind, own.class_name) for own in stream.played(DAY, 0.5).alarms()}
+
+
+@pytest.mark.ci
 def test_intervals_allow_for_tags_that_go_wrong_together():
     rng, samples, size = np.random.default_rng(0), 150, 400
     true, scores = posts(rng, samples * size, shared=2.5)

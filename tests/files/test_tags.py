@@ -51,6 +51,7 @@ LOGS = {
 }
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize("shape", LOGS)
 def test_each_shape(either, write, shape):
     text, flags = LOGS[shape]

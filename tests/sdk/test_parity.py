@@ -43,7 +43,7 @@ def test_every_field_of_the_schema_is_an_argument_and_is_sent(client, proxy, rea
     assert columns == set(inspect.signature(Client.log_predictions).parameters) - {"self", "model", "ids"}
     event = {"id": "a", "score": 0.1, "value": 0.2, "predicted": "p", "version": "v", "timestamp": 3.5}
     event |= {"scores": {"p": 1.0}, "ranking": ["r"], "segments": {"s": "t"}, "features": {"f": 4.5}}
-    event |= {"censored": True, "amount": 120.5}
+    event |= {"censored": True, "amount": 120.5, "tags": {"t": 0.5}}
     assert set(event) == fields
     for _ in ("the first call, which checks", "the quick path"):
         client.log_prediction(model, **event)

@@ -41,6 +41,8 @@ class Schema:
     # By code.
     classes: tuple[str, ...] = ()
     own_cases: CaseTables | None = None
+    # `outcomes` is a grid with so many rows, one a decision. The last stands for all further decisions.
+    decisions: int = 1
 
     @cached_property
     def cases(self) -> CaseTables:

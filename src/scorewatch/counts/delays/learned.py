@@ -182,9 +182,11 @@ class LabelDelays:
         if self.curves is None or not self.events[:, UNLABELLED].any():
             return timings
         made = self.events.sum(axis=1, keepdims=True)
-        if pairs.size == self.outcomes:
+        assert snapshot.schema is not None
+        if (decisions := pairs.shape[0] if self._cases.are_own else snapshot.schema.decisions) > 1:
             entries = snapshot.selected(snapshot.buckets, self.mask, pairs)
-            made = entries.dense(rows, pairs).sum(axis=(1, 3))[self.rows]
+            chosen = np.minimum(entries.place % pairs.size // pairs.shape[1], decisions - 1)
+            made = entries.by_row(rows, chosen, decisions)[self.rows]
         shape = len(made), made.shape[1], -1
         seen, due = self._seen.reshape(shape), Due(*(own[self.rows].reshape(shape) for own in self.due))
         schedule = Schedule(self.ages.youngest[self.rows], made, seen, due, self.design_effect)

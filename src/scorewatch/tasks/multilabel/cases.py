@@ -18,7 +18,6 @@ from scorewatch.tasks.multilabel.tables import (
     FIRST_MISSES,
     MISSED,
     NO_TAG,
-    OUTCOME_OF,
     OUTCOMES,
     PRODUCTS,
     SAME,
@@ -40,7 +39,7 @@ def tables_of(grid: ScoreGrid) -> CaseTables:
 
 
 def outcomes_of(cases: Cases) -> Array:
-    return np.asarray(OUTCOME_OF[1 * (cases.decision != NO_TAG), np.minimum(cases.result, MISSED)])
+    return np.asarray((MISSED + 1) * (cases.decision != NO_TAG) + np.minimum(cases.result, MISSED))
 
 
 def cell_places(tags: Array, outcomes: Array, cells: Array | int) -> Array:

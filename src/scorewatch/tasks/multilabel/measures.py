@@ -13,7 +13,7 @@ from scorewatch.tasks.measures import Grouping
 from scorewatch.tasks.multilabel.tables import CELLS, FIRST_MISSES, OUTCOMES, PRODUCTS
 
 # The outcomes of the predictions that have a true tag, and of those that have a flagged one.
-WITH_TRUE, WITH_FLAGGED = (1, 3, 4, 5), (2, 3, 4, 5)
+WITH_TRUE, WITH_FLAGGED = (3, 5, 6, 7), (4, 5, 6, 7)
 
 
 def _weights(cohorts: Cohorts, outcomes: tuple[int, ...], needs_silence: bool) -> tuple[Array, Array]:
@@ -50,7 +50,7 @@ _SUMS = (_ONE, _TRIALS), (_ONE, _HITS), (_TRIALS, _TRIALS), (_TRIALS, _HITS), (_
 
 def f1_series(needs_silence: bool, grouping: Grouping) -> TimeSeries:
     entries = grouping.entries(PRODUCTS)
-    weights, error = _weights(grouping.cohorts, (1, *WITH_FLAGGED), needs_silence)
+    weights, error = _weights(grouping.cohorts, (3, *WITH_FLAGGED), needs_silence)
     plane, outcome, pairs = np.unravel_index(entries.place, (PLANES, len(OUTCOMES), 16))
     trials, *rest = (weights[entries.row, plane, outcome] * _in_products(*own)[pairs] for own in _SUMS)
     columns = grouping.each_summed(entries, (trials, trials * error[entries.row], *rest))

@@ -19,17 +19,17 @@ NO_TAG = 0
 # Its result: the label is empty; it has just the flagged tags; only some of them; or else MISSED plus
 # the code of the first tag, by name, that was missed.
 EMPTY, SAME, FEWER, MISSED = range(4)
+# By (flagged any, result up to MISSED). With nothing flagged, SAME and FEWER cannot be.
 OUTCOMES = (
     Outcome("correct", "Rightly flagged nothing", "plain"),
+    *[Outcome("incorrect", "", "plain")] * 2,
     Outcome("incorrect", "Flagged nothing, and missed a tag", "warm"),
     Outcome("incorrect", "Flagged, with no true tag", "violet"),
     Outcome("correct", "Flagged just the true tags", "main"),
     Outcome("incorrect", "Flagged a tag too many", "teal"),
     Outcome("incorrect", "Flagged some tags, and missed one", "bad"),
 )
-CORRECT = [0, 3]
-# By (flagged any, result). With nothing flagged, SAME and FEWER cannot be.
-OUTCOME_OF = np.array([[0, 0, 0, 1], [2, 3, 4, 5]])
+CORRECT = [0, 5]
 
 # By (tag, outcome of the prediction, cell of `Confusion`). True negatives are the rest, and are not counted.
 CELLS = Table("tag_cells", (CLASS_AXIS, len(OUTCOMES), 4), class_axes=(0,))

@@ -68,7 +68,7 @@ class Multilabel(Task):
             top,
         )
         scores, own_cases = Scores(top, self._grid, "Highest score"), cases.tables_of(self._grid)
-        return Schema(self.name, tables.OUTCOMES, own, scores, tuple(self.classes), own_cases)
+        return Schema(self.name, tables.OUTCOMES, own, scores, tuple(self.classes), own_cases, decisions=2)
 
     @property
     def case_rules(self) -> cases.MultilabelCases:
