@@ -74,7 +74,9 @@ class Schedule:
             else:
                 # Nor can more be late than there are predictions with no label.
                 waiting = self.made[recent].sum() - self.seen[recent].sum()
-                is_real |= bool(waiting < _SHARE_TO_CONFIRM * (before - after) * self._due(cell, recent).sum())
+                is_real |= bool(
+                    waiting < _SHARE_TO_CONFIRM * (before - after) * self._due(cell, recent).sum()
+                )
                 is_recent = self.ages[recent.start] < (
                     longest if self._has_stopped(cell, *change) else patience
                 )
