@@ -88,11 +88,9 @@ class Investigation:
         """Since the gravest alarm began. With none, the middle window, up to the last prediction."""
         status = self._service.evaluator.evaluate(self._model)
         for alarm in status.firing:
-            if alarm.kind not in (LABELS_STALLED, PREDICTIONS_STALLED) and query.version in (
-                None,
-                alarm.version,
-            ):
-                return replace(query, start=alarm.since.timestamp(), version=alarm.version)
+            is_concerned = None in (query.version, alarm.version) or query.version == alarm.version
+            if is_concerned and alarm.kind not in (LABELS_STALLED, PREDICTIONS_STALLED):
+                return replace(query, start=alarm.since.timestamp(), version=alarm.version or query.version)
         snapshot = status.snapshot
         windows = sorted(snapshot.settings.window_seconds.values())
         feeds = [own for name, own in snapshot.feed.versions.items() if query.version in (None, name)]
