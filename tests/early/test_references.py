@@ -73,6 +73,18 @@ def test_a_fall_that_begins_inside_a_bucket_pages_once(start):
         assert alarm.escalations == 0
 
 
+@pytest.mark.parametrize("fallen_shops", [1, 3])
+@pytest.mark.parametrize("step", [200.2, 200.5])
+def test_a_history_with_one_step_never_worsens_as_its_buckets_age(step, fallen_shops):
+    rng = np.random.default_rng(0)
+    times, actual = even_traffic(rng, 60_000, 50 * MINUTE)
+    times, shops = times + 170 * MINUTE, rng.integers(0, 3, len(times))
+    recall = np.where((times > at(step)) & (shops < fallen_shops), 0.05, 0.9)
+    stream = simulate(rng, times, actual, recall, segments={"shop": shops, "device": rng.integers(0, 2, len(times))})
+    replay = Replay(replace(stream, scores=None, decisions=stream.flagged))
+    assert escalations_at(replay, 220, 225, 300, 600) == [0] * 4
+
+
 def test_a_batch_that_is_worse_than_the_one_before_is_a_further_fall():
     stream = scene(24, {0: 0.9, 22: 0.6, 23: 0.2}, per_minute=2_000)
     hours = START + (stream.times - START) // MINUTE * HOUR
