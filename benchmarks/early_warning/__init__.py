@@ -9,9 +9,11 @@ import numpy as np
 
 from benchmarks.early_warning import (
     car_loan,
+    label_alarms,
     label_shapes,
     late_labels,
     prompt_labels,
+    real_alarms,
     real_streams,
     sampled_labels,
     task_streams,
@@ -61,6 +63,18 @@ def _tasks(pool, runs):
     return lambda: _print_tasks({name: future.result() for name, future in found.items()})
 
 
+def _real_alarms(pool, runs):
+    if not (DATA / "late_labels").exists():
+        return lambda: print("\nThe real streams' alarms were not judged: they are not in ../shared/data.")
+    found = {name: pool.submit(real_alarms.run, DATA, name) for name in real_alarms.STREAMS}
+    return lambda: _print_real_alarms({name: future.result() for name, future in found.items()})
+
+
+def _label_alarms(pool, runs):
+    found = {name: runs(label_alarms.run, _SHAPE_RUNS, name) for name in label_alarms.CASES}
+    return lambda: _print_label_alarms({name: _results(futures) for name, futures in found.items()})
+
+
 def _shapes(pool, runs):
     found = {name: runs(label_shapes.run, _SHAPE_RUNS, name) for name in label_shapes.SHAPES}
     return lambda: _print_shapes({name: _results(futures) for name, futures in found.items()})
@@ -98,7 +112,9 @@ def _sampled(pool, runs):
 PARTS = {
     "real": _real,
     "tasks": _tasks,
+    "real_alarms": _real_alarms,
     "shapes": _shapes,
+    "label_alarms": _label_alarms,
     "wandering": _wandering,
     "sampled": _sampled,
     "late": _late,
@@ -135,28 +151,39 @@ def _print_real(results):
             name,
             *(_number(own.error(method), ".4f") for method in methods),
             _number(np.mean(own.covered), ".0%"),
-            sum(page.is_true for page in own.pages),
-            sum(not page.is_true for page in own.pages),
         ]
         for name, own in results.items()
     ]
-    _table(
-        "Real delays: mean error of recall",
-        ["Stream", *methods, "Covers", "True alarms", "False alarms"],
-        rows,
-    )
+    _table("Real delays: mean error of recall", ["Stream", *methods, "Covers"], rows)
+
+
+def _print_real_alarms(results):
     rows = [
         [
             name,
+            f"`{page.alarm.kind}` {page.alarm.class_name or ''}".strip(),
             iso(page.time)[:10],
             f"{page.alarm.since:%Y-%m-%d}",
             f"{page.alarm.reference:.2f} to {page.alarm.value:.2f}",
-            f"{page.before:.2f} to {page.since:.2f}",
+            f"{page.before:.2f} to {page.since:.2f}" + " **false**" * (not page.is_true),
         ]
-        for name, own in results.items()
-        for page in own.pages
+        for name, pages in results.items()
+        for page in pages
     ]
-    _table("Their alarms", ["Stream", "Fired", "Since", "It said", "It turned out"], rows)
+    _table("Alarms on the real streams", ["Stream", "Alarm", "Fired", "Since", "It said", "It turned out"], rows)
+
+
+def _print_label_alarms(by_case):
+    rows = [
+        [
+            name,
+            sum(len(run.early) for run in runs),
+            _days([run.days if run.said else None for run in runs]),
+            max(run.alarms for run in runs),
+        ]
+        for name, runs in by_case.items()
+    ]
+    _table("Alarms under awkward labels", ["Labels", "Alarms before the fall", "Days to the alarm", "Most pages"], rows)
 
 
 def _print_tasks(results):

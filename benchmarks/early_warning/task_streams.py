@@ -27,7 +27,7 @@ STREAMS = {
 }
 
 
-def _read(folder, name):
+def read(folder, name):
     rows = pd.read_parquet(folder / "late_labels" / f"{name}.parquet")
     made, known = (
         (rows[own] - pd.Timestamp(0)).dt.total_seconds().to_numpy()
@@ -53,6 +53,14 @@ def _outputs(rows):
     return outputs
 
 
+def log(monitor, rows, start, end):
+    """What happened between two times."""
+    if len(new := rows[rows.made.between(start, end, "left")]):
+        monitor.log_predictions(MODEL, new.id, timestamp=new.made, **_outputs(new))
+    if len(new := rows[rows.known.between(start, end, "left")]):
+        monitor.log_labels(MODEL, new.id, new.label, timestamp=new.known)
+
+
 def _level(metric, rows):
     rows = rows[rows.label.notna()]
     if metric == "mae":
@@ -62,16 +70,13 @@ def _level(metric, rows):
 
 def run(folder, name, every=None):
     """The mean error of the answer and of two plain counts, and how its interval did."""
-    rows, setup, looks = _read(folder, name), STREAMS[name], []
+    rows, setup, looks = read(folder, name), STREAMS[name], []
     start, step = rows.made.min() // DAY * DAY, (every or setup.every) * DAY
     now = start
     with Monitor(clock=lambda: now) as monitor:
         for time in np.arange(start + step, rows.made.max() - setup.last * DAY, step):
             before, now = now, time
-            if len(new := rows[rows.made.between(before, now, "left")]):
-                monitor.log_predictions(MODEL, new.id, timestamp=new.made, **_outputs(new))
-            if len(new := rows[rows.known.between(before, now, "left")]):
-                monitor.log_labels(MODEL, new.id, new.label, timestamp=new.known)
+            log(monitor, rows, before, now)
             if now - start >= setup.first * DAY:
                 report = monitor.report(MODEL, window=f"{setup.window}d")
                 made, arrived = (
