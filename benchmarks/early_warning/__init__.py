@@ -170,7 +170,9 @@ def _print_real_alarms(results):
         for name, pages in results.items()
         for page in pages
     ]
-    _table("Alarms on the real streams", ["Stream", "Alarm", "Fired", "Since", "It said", "It turned out"], rows)
+    _table(
+        "Alarms on the real streams", ["Stream", "Alarm", "Fired", "Since", "It said", "It turned out"], rows
+    )
 
 
 def _print_label_alarms(by_case):
@@ -183,7 +185,11 @@ def _print_label_alarms(by_case):
         ]
         for name, runs in by_case.items()
     ]
-    _table("Alarms under awkward labels", ["Labels", "Alarms before the fall", "Days to the alarm", "Most pages"], rows)
+    _table(
+        "Alarms under awkward labels",
+        ["Labels", "Alarms before the fall", "Days to the alarm", "Most pages"],
+        rows,
+    )
 
 
 def _print_tasks(results):

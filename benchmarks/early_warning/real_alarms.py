@@ -22,7 +22,9 @@ def _read(folder, name):
     columns = {"made": stream.times, "known": stream.label_times, "predicted": stream.flagged.astype(int)}
     columns |= {} if stream.scores is None else {"score": stream.scores}
     is_known = np.isfinite(stream.label_times) | setup.positives_only
-    rows = pd.DataFrame(columns | {"label": np.where(is_known, stream.actual, np.nan)}).reset_index(names="id")
+    rows = pd.DataFrame(columns | {"label": np.where(is_known, stream.actual, np.nan)}).reset_index(
+        names="id"
+    )
     # Where only positives get labels, the negatives are made-up padding.
     return rows, setup.settings, setup.days_a_look, ("recall_drop",) if setup.positives_only else ("_drop",)
 
@@ -44,8 +46,12 @@ def _level(alarm, rows, start, end):
 def _judged(alarm, rows, now):
     before, error = _level(alarm, rows, alarm.reference_start.timestamp(), alarm.reference_end.timestamp())
     after, other = _level(alarm, rows, alarm.since.timestamp(), now)
-    loss, least = (after - before, _TRUE_RISE * before) if alarm.kind == "error_rise" else (before - after, TRUE_FALL)
-    return real_streams.Page(now, alarm, before, after, loss > max(least, TRUE_ERRORS * np.hypot(error, other)))
+    loss, least = (
+        (after - before, _TRUE_RISE * before) if alarm.kind == "error_rise" else (before - after, TRUE_FALL)
+    )
+    return real_streams.Page(
+        now, alarm, before, after, loss > max(least, TRUE_ERRORS * np.hypot(error, other))
+    )
 
 
 def run(folder, name):

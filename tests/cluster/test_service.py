@@ -118,6 +118,29 @@ def test_every_server_gives_an_alarm_the_same_id(rig):
     assert first.id == second.id != ""
 
 
+def test_a_fall_that_outlasts_its_version_is_one_alarm_on_every_server(rig):
+    def serve(version, tenths_caught):
+        rig.clock.now += HOUR
+        ids, scores = (
+            [f"{version}-{n}" for n in range(400)],
+            [float(n % 10 < tenths_caught) for n in range(400)],
+        )
+        rig.shards.send("m", "predictions", {"id": ids, "score": scores, "version": version})
+        rig.shards.send("m", "labels", {"id": ids, "label": 1})
+        rig.publish()
+        return [alarm for alarm in rig.service.alarms() if alarm.kind == "recall_drop"]
+
+    assert serve("v1", 9) == []
+    (first,) = serve("v2", 5)
+    rig.service.actions.acknowledge("m", None, None, None, None, first.id)
+    serve("v3", 5)
+    with closing(ClusterService(rig.config, rig.topics, rig.clock)) as other:
+        wait_for(lambda: not other.why_not_ready(), "the second server")
+        (alarm,) = [own for own in other.alarms() if own.kind == "recall_drop"]
+    assert (first.version, alarm.version, alarm.first_version) == ("v2", None, "v2")
+    assert (alarm.id, alarm.since, alarm.acknowledged) == (first.id, first.since, True)
+
+
 def test_the_limit_on_models_is_told_to_the_sender_and_that_on_disk_to_prometheus(rig):
     rig.add(list(range(400)))
     rig.publish()

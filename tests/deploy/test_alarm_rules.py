@@ -129,6 +129,26 @@ def test_an_alarm_alerts_with_its_numbers_until_it_is_zero(kind):
     )
 
 
+def test_a_fall_of_the_whole_model_alerts_with_no_version():
+    who = {"model": "fraud"}
+    check(
+        [
+            series("up", "1x10"),
+            series("model_info", "1x10", model="fraud", task="binary"),
+            series("alarm", "0x10", kind="recall_drop", **VERSION),
+            *alarm_series("recall_drop", "1x10", "{}x10", who),
+        ],
+        fires(
+            "ScorewatchRecallDrop",
+            5,
+            {**JOB, **who, "kind": "recall_drop"},
+            'Model "fraud": recall fell to 0.612 from 0.8, since 2026-01-01 12:00 UTC.',
+            "critical",
+            dashboard="/d/scorewatch-binary?var-job=scorewatch&var-model=fraud",
+        ),
+    )
+
+
 @pytest.mark.parametrize("kind", ["recall_drop", "auc_drop"])
 def test_each_further_fall_alerts_and_lasts_through_an_outage_until_the_alarm_ends(kind):
     alarm, labels = ALARMS[kind], {**VERSION, "kind": kind}

@@ -80,7 +80,9 @@ def test_a_history_with_one_step_never_worsens_as_its_buckets_age(step, fallen_s
     times, actual = even_traffic(rng, 60_000, 50 * MINUTE)
     times, shops = times + 170 * MINUTE, rng.integers(0, 3, len(times))
     recall = np.where((times > at(step)) & (shops < fallen_shops), 0.05, 0.9)
-    stream = simulate(rng, times, actual, recall, segments={"shop": shops, "device": rng.integers(0, 2, len(times))})
+    stream = simulate(
+        rng, times, actual, recall, segments={"shop": shops, "device": rng.integers(0, 2, len(times))}
+    )
     replay = Replay(replace(stream, scores=None, decisions=stream.flagged))
     assert escalations_at(replay, 220, 225, 300, 600) == [0] * 4
 

@@ -112,6 +112,15 @@ def test_a_bad_release_keeps_its_version_and_ends_when_a_good_one_replaces_it():
     assert story(replay, (35, 36, 38, 42.5, 44, 50, 70)) == [("firing", "v5"), ("resolved", "v5")]
 
 
+def test_a_long_serving_versions_fall_is_its_own_and_ends_when_retraining_mends_it():
+    replay = replay_of(
+        lambda day, _: np.where(day < 40, "v1", "v2"),
+        lambda day, *_: np.where((day > 30) & (day < 40), 0.6, 0.8),
+        45,
+    )
+    assert story(replay, (35, 40, 45)) == [("firing", "v1"), ("resolved", "v1")]
+
+
 @pytest.mark.parametrize("share", [0.05, 0.5])
 def test_a_canary_beside_a_healthy_champion_has_the_only_alarm_and_hides_no_later_fall(share):
     def versions(day, rng):

@@ -202,7 +202,10 @@ def print_alarms(alarms: Sequence[Alarm], console: Console) -> None:
     if not alarms:
         console.print("No alarm is firing.")
     for alarm in alarms:
-        heading, until = f"ALARM {alarm.kind}" + " (acknowledged)" * alarm.acknowledged, alarm.acknowledged_until
+        heading, until = (
+            f"ALARM {alarm.kind}" + " (acknowledged)" * alarm.acknowledged,
+            alarm.acknowledged_until,
+        )
         quiet = f" It is acknowledged until {until:%Y-%m-%dT%H:%M:%SZ}." if until else ""
         text = f"  {alarm.message}{quiet}" + f" Id: {alarm.id}" * bool(alarm.id)
         line = plain_text(heading, "bold red") + plain_text(text, "not bold default")

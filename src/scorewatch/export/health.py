@@ -84,4 +84,6 @@ def _where(alarm: Alarm) -> str:
         places.append(f"class {alarm.class_name}")
     if alarm.feature is not None:
         places.append(f"feature {alarm.feature}")
+    if alarm.first_version is not None:
+        places.append("later versions too")
     return ", ".join(places) or "overall"

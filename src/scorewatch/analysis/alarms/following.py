@@ -62,7 +62,9 @@ def follow_fall(state: WorkingState, subject: Subject, series: TimeSeries, crite
     whole = fallen.level().at(0)
     is_intact = whole.trials >= firing.fallen_trials / 2
     has_risen = evidence_of_fall(whole, series.fixed(firing.value, dispersion=0.0)) >= SOME_EVIDENCE
-    if (is_intact or has_risen) and not is_fall(reference, whole, criteria.min_drop):
+    # Merged buckets can take evidence away, but only labels can move the level.
+    is_higher = whole.value > firing.value + (firing.reference - firing.value) / 4
+    if (has_risen or (is_intact and is_higher)) and not is_fall(reference, whole, criteria.min_drop):
         # Later or corrected labels show that there was no fall.
         del state.firing[subject]
         return

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 import numpy as np
 from msgspec.structs import replace
 
-from scorewatch.analysis.alarms.falls import Bounds, Criteria, Predecessor, candidates, find_fall
+from scorewatch.analysis.alarms.falls import Bounds, Criteria, Predecessor, candidates, find_fall, is_fall
 from scorewatch.analysis.alarms.following import firing_of, follow_fall, further_fall
 from scorewatch.analysis.alarms.history import ModelHistory, Traffic
 from scorewatch.analysis.alarms.state import Announcement, Firing, SegmentFall, Subject, WorkingState
@@ -99,7 +99,7 @@ class FallDetector:
             room = (_MOST_CLASSES_FOLLOWED if by_class else _MOST_SEGMENTS_FOLLOWED) - len(listed)
             if not by_class and room <= 0 and len(listed) < _MOST_CLASSES_FOLLOWED:
                 last = self._state.announced.get(self._whole)
-                room, self._news_from = 1, last.since if last else 0.0
+                room, self._news_from = 1, self._past_the_step(last.since) if last else 0.0
             for subject in self._suspects()[:room] if room > 0 else ():
                 self._update(subject, may_fire)
 
@@ -137,16 +137,24 @@ class FallDetector:
             state.announced[listed] = Announcement(subject, now, since, before, firing.value)
         elif fall or is_new:
             is_deeper = subject == last.subject and value < last.value - self._criteria.min_drop
-            # With late labels, a fall elsewhere may have begun before the last one was announced.
-            is_later = (
-                is_new
-                and subject != last.subject
-                and find_fall(series, Bounds(last.since, last.since), self._criteria) is not None
-            )
+            is_later = is_new and subject != last.subject and self._began_after(last, firing, series)
             if since >= last.time or is_deeper or is_later:
                 state.announced[listed] = Announcement(
                     subject, now, since, before, value, last.escalations + 1
                 )
+
+    def _began_after(self, last: Announcement, firing: Firing, series: TimeSeries) -> bool:
+        """With late labels, a second fall may begin before the first is announced, but only once it holds."""
+        start, first = self._past_the_step(last.since), self._measured.alone(last.subject)
+        level = first.between(start, firing.since).level().at(0)
+        return (
+            is_fall(first.fixed(last.before), level, self._criteria.min_drop)
+            and find_fall(series, Bounds(start, start), self._criteria) is not None
+        )
+
+    def _past_the_step(self, time: float) -> float:
+        """The bucket in which a fall began mixes two levels, and would feign a second fall after it."""
+        return self._measured.history.snapshot.timeline.ceiling(time + 1)
 
     def _bounds(self, subject: Subject) -> Bounds:
         state, history = self._state, self._measured.history
@@ -155,7 +163,9 @@ class FallDetector:
         # What a wider alarm has announced is no news in a part of it.
         for wider in (overall, *self._models_falls(subject)):
             if wider:
-                reference_from = max(reference_from, wider.since, wider.fell_again_at)
+                reference_from = max(
+                    reference_from, self._past_the_step(max(wider.since, wider.fell_again_at))
+                )
         bounds = Bounds(state.watched_from(subject), reference_from, state.last_episode(subject))
         if self._version is None:
             return bounds

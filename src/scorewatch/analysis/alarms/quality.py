@@ -106,11 +106,9 @@ class _Watch:
                     self._state.drop(subject)
                 continue
             may_fire = is_active and has_labels and not self._is_covered(version)
-            origins = self._origins()
             self._detector(version).step(may_fire)
             for subject in self._listed_for(version) if self._has_owners else ():
                 self._settle(subject, is_new=subject not in known)
-            self._keep(origins)
         if self._has_owners or self._listed_for(None):
             self._step_model(withheld, may_fire=has_labels and self._has_owners, active=active)
 
@@ -214,11 +212,13 @@ class _Watch:
             state.move(subject, None, first_version=origin, compared_with=None, is_cause=False)
 
     def _beside(self, version: str, since: float) -> str | None:
-        """The busiest other version since a time, of those that are not known to be at fault."""
+        """The busiest other version since a time, of those that are not at fault and not accepted."""
         history = self._history
         blamed = {
             own.version for own, x in self._state.firing.items() if x.is_cause and own.kind == self._kind
         }
+        accepted = (own for own in self._state.accepted.values() if own.until > since)
+        blamed |= {own.subject.version for own in accepted if own.subject.kind == self._kind}
         start = history.snapshot.timeline.ceiling(since + 1)
         others = [
             x for x in history.versions if x not in {version, *blamed} and history.serving[x].last > start

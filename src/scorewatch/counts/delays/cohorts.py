@@ -70,7 +70,6 @@ class Cohorts:
         self.is_sample = False
         self.ages = delays.ages
         self.rows = len(self.ages.starts)
-        self.levels = delays.levels
         self._read = read
         self._delays = delays
         self._rows_reached = rows_reached

@@ -112,22 +112,6 @@ class BinarySeries(NamedTuple):
         return _auc_series(scores, grouping, entries._replace(place=bins), negative, positive, weights.error)
 
 
-def rate_series(silent_class: int | None, good: list[int], bad: list[int], grouping: Grouping) -> TimeSeries:
-    return BinarySeries(grouping.cohorts.levels, silent_class, False).rate(good, bad, grouping)
-
-
-def sampled_rate_series(scores: Table, good: list[int], bad: list[int], grouping: Grouping) -> TimeSeries:
-    return BinarySeries(scores, None, True).rate(good, bad, grouping)
-
-
-def auc_series(silent_class: int | None, scores: Table, grouping: Grouping) -> TimeSeries:
-    return BinarySeries(scores, silent_class, False).auc(grouping)
-
-
-def sampled_auc_series(scores: Table, grouping: Grouping) -> TimeSeries:
-    return BinarySeries(scores, None, True).auc(grouping)
-
-
 def _auc_series(
     scores: Table, grouping: Grouping, entries: Entries, negative: Array, positive: Array, errors: Array
 ) -> TimeSeries:

@@ -21,7 +21,6 @@ from scorewatch.results import Curves, ModelWarning, Report
 from scorewatch.stats.arrays import Array, spread
 from scorewatch.stats.confusion import FN, FP, TN, TP
 from scorewatch.stats.grid import PROBABILITIES, log_loss, logistic
-from scorewatch.stats.scan import TimeSeries
 from scorewatch.tasks.base import Basis, ClassCounts, Doubt, Evaluation, RowCounts, Rows, Task
 from scorewatch.tasks.binary import codes, doubts, metrics, warnings
 from scorewatch.tasks.binary.amount_recall import amount_recall_series
@@ -29,7 +28,7 @@ from scorewatch.tasks.binary.amounts import MadeUpAmounts
 from scorewatch.tasks.binary.cases import BinaryCases
 from scorewatch.tasks.binary.costs import with_cost
 from scorewatch.tasks.binary.curves import curves_in
-from scorewatch.tasks.binary.measures import auc_series, rate_series, sampled_auc_series, sampled_rate_series
+from scorewatch.tasks.binary.measures import BinarySeries
 from scorewatch.tasks.binary.panels import matrix, score_panels
 from scorewatch.tasks.binary.rows import BinaryRows
 from scorewatch.tasks.binary.tables import (
@@ -50,7 +49,7 @@ from scorewatch.tasks.classes import (
     tie_places,
 )
 from scorewatch.tasks.doubts import notes_of, spoils, withheld, without
-from scorewatch.tasks.measures import NO_ALARM, Grouping, Measure
+from scorewatch.tasks.measures import NO_ALARM, Measure
 from scorewatch.tasks.panels import TaskPanels
 from scorewatch.tasks.two_classes import BinaryClasses
 from scorewatch.tasks.warnings import checked_by_version
@@ -233,7 +232,7 @@ class Binary(Task):
 
     def measures(self) -> list[Measure]:
         min_drop = self.settings.alarms.min_drop
-        recall, precision = (partial(self._rate_series, [TP], [bad]) for bad in (FN, FP))
+        recall, precision = (partial(self._series.rate, [TP], [bad]) for bad in (FN, FP))
         series = partial(amount_recall_series, self.snapshot, recall)
         by_amount = Measure(
             "amount_recall_drop", "Recall by amount fell", "recall", series, min_drop, by_amount=True
@@ -242,19 +241,13 @@ class Binary(Task):
             Measure("recall_drop", "Recall fell", "recall", recall, min_drop),
             *[by_amount] * (self.snapshot is None or has_amounts(self.snapshot.buckets)),
             Measure("precision_drop", "Precision fell", "precision", precision, min_drop),
-            Measure("auc_drop", "ROC AUC fell", "roc_auc", self._auc_series, min_drop, is_critical=False),
-            Measure(NO_ALARM, "", "accuracy", partial(self._rate_series, [TN, TP], [FN, FP]), min_drop),
+            Measure("auc_drop", "ROC AUC fell", "roc_auc", self._series.auc, min_drop, is_critical=False),
+            Measure(NO_ALARM, "", "accuracy", partial(self._series.rate, [TN, TP], [FN, FP]), min_drop),
         ]
 
-    def _rate_series(self, good: list[int], bad: list[int], grouping: Grouping) -> TimeSeries:
-        if self.settings.label_sampling:
-            return sampled_rate_series(self.scores, good, bad, grouping)
-        return rate_series(self._silent_class, good, bad, grouping)
-
-    def _auc_series(self, grouping: Grouping) -> TimeSeries:
-        if self.settings.label_sampling:
-            return sampled_auc_series(self.scores, grouping)
-        return auc_series(self._silent_class, self.scores, grouping)
+    @property
+    def _series(self) -> BinarySeries:
+        return BinarySeries(self.scores, self._silent_class, bool(self.settings.label_sampling))
 
     @property
     def headline_metrics(self) -> list[str]:
