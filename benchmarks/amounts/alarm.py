@@ -79,9 +79,9 @@ def steady_year(seed):
         if seed % 10 == 9:  # Flagged payments are blocked, but for a tenth.
             frauds.censored = frauds.flagged & (rng.random(len(size)) > 0.1)
         frauds.label_times[~is_fraud | frauds.censored] = np.inf
-    return [day for day, alarms in frauds.looks(2, step=3) if KIND in alarms]
+    return [day for day, alarms in frauds.looks(2, step=8) if KIND in alarms]
 
 
 def steady_years(years=20):
     fired = {seed: days for seed in range(years) if (days := steady_year(seed))}
-    print(f"{years} steady years, looked at every third day: an amount alarm in {len(fired)}", fired or "")
+    print(f"{years} steady years, looked at every eighth day: an amount alarm in {len(fired)}", fired or "")

@@ -107,13 +107,27 @@ def late_mistakes(rng, task, count=20_000):
     return {"task": task}, outputs | {"timestamp": made, "amount": amounts}, labels, came, means
 
 
+def audited(rng, count=60_000):
+    """Flagged cases are reviewed, and large misses are reported. A tenth of the rest is audited."""
+    outputs, labels, amounts, means = draw(rng, "binary", count, 1)
+    made = NOW - rng.uniform(0, 60 * DAY, count)
+    is_queued = (outputs["score"] >= 0.5) | (labels & (amounts > 400))
+    is_audit = ~is_queued & (rng.random(count) < 0.1)
+    came = np.where(is_queued | is_audit, made + 3600, np.inf)
+    columns = outputs | {"timestamp": made, "amount": amounts, "audit": is_audit}
+    return {}, columns, labels, came, {key: means[key] for key in ("recall", "accuracy")}
+
+
 def last_month(scene, seed):
     """By metric: the report's answer for the last 30 days, and what it will turn out to be."""
     settings, columns, labels, came, means = scene(np.random.default_rng(seed))
+    is_audit = columns.pop("audit", np.zeros(len(came), bool))
     ids, has_come = np.arange(len(came)), came < NOW
     with Monitor({"defaults": settings}, clock=lambda: NOW) as monitor:
         monitor.log_predictions("m", ids, **columns)
-        monitor.log_labels("m", ids[has_come], labels[has_come], timestamp=came[has_come])
+        monitor.log_labels(
+            "m", ids[has_come], labels[has_come], timestamp=came[has_come], audit=is_audit[has_come]
+        )
         report = monitor.report("m", window="30d")
     own, found = columns["timestamp"] >= report.start.timestamp(), report.metrics | report.by_amount
     return {key: (found[key], np.average(each[own], weights=by[own])) for key, (each, by) in means.items()}
@@ -123,6 +137,7 @@ SCENES = {
     "chargebacks": chargebacks,
     "chargebacks, large frauds evade": partial(chargebacks, evade=2),
     "chargebacks, large ones come sooner": partial(chargebacks, hurry=0.5),
+    "an audit, beside reports of large misses": audited,
     **{
         f"{own}, late mistakes": partial(late_mistakes, task=own)
         for own in ("binary", "multiclass", "regression")
@@ -130,7 +145,7 @@ SCENES = {
 }
 
 
-def with_missing_labels(runs=30):
+def with_missing_labels(runs=20):
     for name, scene in SCENES.items():
         results = [last_month(scene, seed) for seed in range(runs)]
         print(f"{name}:")

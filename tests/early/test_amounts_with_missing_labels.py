@@ -9,6 +9,7 @@ from tests.support.clock import DAY
 from tests.support.monitors import monitor_with
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("name", coverage.SCENES)
 def test_the_last_month_is_as_it_will_turn_out(name):
     for key, (metric, truth) in coverage.last_month(coverage.SCENES[name], 1).items():
@@ -34,6 +35,7 @@ def test_labels_for_small_amounts_alone_give_no_number_and_the_cause():
     assert "amounts over about 510, which hold 69% of the money" in " ".join(report.notes)
 
 
+@pytest.mark.ci
 def test_intervals_cover():
     assert min(coverage.covered("binary", 500, 0, 40).values()) >= 0.9
 

@@ -12,6 +12,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from scorewatch.counts.amounts import AMOUNT_BINS, BIN_AMOUNTS, SPREAD, amount_bins, trend_table, weighted
+from scorewatch.counts.cases import AUDIT, marked
 from scorewatch.counts.schema import Schema
 from scorewatch.counts.tables import EVENTS, FIXED_POINT, LABELLED, Table
 from scorewatch.counts.totals import EVERY_STATE, Totals
@@ -37,10 +38,8 @@ Sparse = tuple[Array, Array]
 def amount_counts(schema: Schema, found: RowCounts, held: Array, delays: Array | None) -> Iterator[Count]:
     """What some rows add to the tables of amounts, from their `held_amounts` and their delays' bins."""
     given, amounts = np.flatnonzero(held), held.clip(0)
-    outcomes, bins = (
-        np.zeros(len(held), np.int64) if found.outcomes is None else found.outcomes,
-        amount_bins(amounts),
-    )
+    outcomes = np.zeros(len(held), np.int64) if found.outcomes is None else found.outcomes
+    bins = amount_bins(amounts)
     yield Count(schema.amounts, (outcomes * AMOUNT_BINS + bins)[given], rows=given)
     if delays is not None and schema.cases.are_own:
         timed, trend = np.flatnonzero((delays != UNTIMED_BIN) & (bins > 0)), trend_table(len(schema.outcomes))
@@ -120,6 +119,9 @@ class Amounts:
             of_decision = expected.sum(axis=1) / sums.reshape(expected.shape).sum(axis=1).clip(1e-300)
             sums, squares = expected.ravel(), squares * (expected / seen).ravel()
             grown = squares * np.maximum(expected / seen, of_decision[:, None]).clip(1, 1e30).ravel()
+            # Where there are audits, they alone stand for the unlabelled.
+            audits, made_up = self._audits, 1 - self.sums / np.maximum(sums, self.sums).clip(1e-300)
+            grown *= np.maximum((audits > 0) * made_up**2 * self.histogram.sum(axis=1) / audits.clip(1), 1)
         if not sides:
             return max(float((grown / np.where(sums > 0, sums, np.inf)).max()), self._unit_of_errors)
         sums, squares, grown = (
@@ -128,6 +130,10 @@ class Amounts:
         # Kish's holds if outcomes do not depend on amounts, and the sandwich estimate if the sample is large.
         sandwich = (grown / np.where(sums > 0, sums, np.inf)) @ sums[::-1]
         return float(max(squares.sum(), sandwich) / (sums.sum() or 1))
+
+    @cached_property
+    def _audits(self) -> Array:
+        return np.asarray(self.totals.dense(marked(self._schema.amounts, AUDIT), LABELLED).sum(axis=1))
 
     @cached_property
     def _unit_of_errors(self) -> float:

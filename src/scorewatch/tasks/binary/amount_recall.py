@@ -9,18 +9,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from scorewatch.counts.amounts import AMOUNT_BINS, BIN_AMOUNTS, histogram_table
+from scorewatch.counts.amounts import AMOUNT_BINS, BIN_AMOUNTS
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import PLANES, Table
 from scorewatch.stats.arrays import Array, divided
 from scorewatch.stats.confusion import FN, TP
 from scorewatch.stats.estimates import TOTAL, TRIALS, WEIGHT_ERROR, Estimate
 from scorewatch.stats.scan import TimeSeries
-from scorewatch.tasks.binary.amount_trend import TREND, eventual_factors
-from scorewatch.tasks.binary.tables import CONFUSION, OUTCOMES
+from scorewatch.tasks.binary.amount_trend import eventual_factors
+from scorewatch.tasks.binary.tables import AMOUNTS, CONFUSION, OUTCOMES, TREND
 from scorewatch.tasks.measures import Grouping
 
-_AMOUNTS = histogram_table(len(OUTCOMES))
 # The cap is the amount that this share of the model's positives reach, and at least this many.
 _SHARE_CAPPED, _FEWEST_CAPPED = 0.01, 3
 # A period is left out if more than this share of its predictions, or of one side's, have no amount.
@@ -32,7 +31,7 @@ def amount_recall_series(
     snapshot: Snapshot | None, recall: Callable[[Grouping], TimeSeries], grouping: Grouping
 ) -> TimeSeries:
     assert snapshot
-    plain, entries = recall(grouping), grouping.entries(_AMOUNTS)
+    plain, entries = recall(grouping), grouping.entries(AMOUNTS)
     periods = grouping.cohorts.ages.starts[grouping.first_rows].searchsorted(plain.starts)
 
     def by_outcome(table: Table) -> Array:
@@ -66,10 +65,8 @@ def amount_recall_series(
 
 
 def _cap(snapshot: Snapshot) -> float:
-    entries = snapshot.by_version(snapshot.buckets, _AMOUNTS)
-    counts = np.bincount(entries.place, entries.amount, PLANES * _AMOUNTS.size).reshape(
-        PLANES, *_AMOUNTS.shape
-    )
+    entries = snapshot.by_version(snapshot.buckets, AMOUNTS)
+    counts = np.bincount(entries.place, entries.amount, PLANES * AMOUNTS.size).reshape(PLANES, *AMOUNTS.shape)
     from_top = counts[:, [TP, FN], :0:-1].sum(axis=(0, 1)).cumsum()
     capped = min(max(_SHARE_CAPPED * from_top[-1], _FEWEST_CAPPED), from_top[-1])
     return float(BIN_AMOUNTS[-1 - from_top.searchsorted(capped)])

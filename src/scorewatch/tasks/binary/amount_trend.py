@@ -6,13 +6,12 @@ history surely shows it, a line through log amount against log delay says by how
 
 import numpy as np
 
-from scorewatch.counts.amounts import AMOUNT_BINS, BIN_AMOUNTS, trend_table
+from scorewatch.counts.amounts import AMOUNT_BINS, BIN_AMOUNTS
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import LABELLED
 from scorewatch.stats.arrays import Array
-from scorewatch.tasks.binary.tables import OUTCOMES
+from scorewatch.tasks.binary.tables import TREND
 
-TREND = trend_table(len(OUTCOMES))
 _SURE, _FEWEST_LABELS = 3.0, 30
 _A_BIN = BIN_AMOUNTS[AMOUNT_BINS // 2 + 1]
 

@@ -4,20 +4,21 @@ The correction says how many of them should turn out each way. Each is given the
 ones like it. Then those of each decision are scaled to add up to their true total, which needs no label.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from scorewatch.counts.amounts import BIN_AMOUNTS, histogram_table, weighted
-from scorewatch.counts.cases import NO_LEVEL, Cases
+from scorewatch.counts.amounts import BIN_AMOUNTS, weighted
+from scorewatch.counts.cases import AUDIT, NO_LEVEL, Cases, marked
+from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, FIXED_POINT, LABELLED, Table
-from scorewatch.counts.totals import OVERDUE, PENDING, Totals
+from scorewatch.counts.totals import EVERY_STATE, OVERDUE, PENDING, Totals
 from scorewatch.stats.arrays import Array, compact, sum_by_key
 from scorewatch.stats.exact_sums import PLACES, worth
 from scorewatch.tasks.amounts import Sparse, by_weight, dense, donor_states, summed
 from scorewatch.tasks.base import Task
-from scorewatch.tasks.binary.amount_trend import TREND, eventual_factors
-from scorewatch.tasks.binary.tables import CONFUSION
+from scorewatch.tasks.binary.amount_trend import eventual_factors
+from scorewatch.tasks.binary.tables import AMOUNTS, CONFUSION, TREND
 from scorewatch.tasks.cases import Count
 
 # Amounts may depend on the score, so each outcome has a mean for each band of this many bins.
@@ -26,6 +27,24 @@ _BINS_A_BAND = 256
 _PRIOR_CASES = 3
 # The labels to come have at most this many times the mean amount of those so far, or as many times less.
 _MOST_TILT = 5
+
+
+def _counts_and_sums(totals: Totals, table: Table, states: tuple[int, ...]) -> tuple[Array, Array]:
+    """By (decision, actual), from a histogram of amounts."""
+    histogram = dense(table, summed(totals, table, states)).reshape(*CONFUSION.shape, -1)
+    return histogram.sum(axis=2), histogram @ BIN_AMOUNTS
+
+
+def _mean(counts: Array, sums: Array) -> float:
+    return float(sums.sum() / max(counts.sum(), 1)) or 1.0
+
+
+def _settled_means(snapshot: Snapshot) -> Array:
+    """Of the whole model."""
+    buckets = snapshot.between(0, snapshot.settled_before)
+    totals = snapshot.sums(buckets, snapshot.slices.matching()).totals()
+    counts, sums = _counts_and_sums(totals, AMOUNTS, EVERY_STATE)
+    return np.asarray((sums + _mean(counts, sums)) / (counts + 1))
 
 
 class MadeUpAmounts:
@@ -44,54 +63,34 @@ class MadeUpAmounts:
     def by_outcome(self) -> Array:
         """By (decision, actual)."""
         observed, added = self._observed, dense(CONFUSION, self._added(CONFUSION))
-        counts, sums = (
-            dense(CONFUSION, read(observed, CONFUSION, self._states)) for read in (summed, by_weight)
-        )
         index, digits = observed.flat(weighted(CONFUSION), (OVERDUE, PENDING))
         known = dense(CONFUSION, (index // PLACES, worth(index % PLACES, digits))).sum(axis=1)
         waiting = observed.dense(CONFUSION, OVERDUE, PENDING).sum(axis=1)
-        overall = (sums.sum() + known.sum()) / max(counts.sum() + waiting.sum(), 1)
+        # Those to come make up the difference between the mean so far and the eventual one.
+        factors = eventual_factors(self._snapshot, observed.dense(TREND, LABELLED)).reshape(CONFUSION.shape)
+        factors += (factors - 1) * observed.dense(CONFUSION, LABELLED) / added.clip(1e-9)
+        guessed = added * self._means() * factors.clip(1 / _MOST_TILT, _MOST_TILT)
+        shares = guessed / guessed.sum(axis=1, keepdims=True).clip(1e-300)
+        # Cases that nothing stands for are not among the added, and keep their share of the total.
+        found: Array = shares * (known * added.sum(axis=1) / waiting.clip(1))[:, None]
+        return found
+
+    def _means(self) -> Array:
+        """Of the cases that stand for the unlabelled, by (decision, actual)."""
+        counts, sums = _counts_and_sums(self._observed, AMOUNTS, self._states)
         # An outcome with no label yet is taken to be like the rest of its class.
-        of_class = (sums.sum(axis=0) + overall) / (counts.sum(axis=0) + 1)
+        of_class = (sums.sum(axis=0) + _mean(counts, sums)) / (counts.sum(axis=0) + 1)
         means = (sums + of_class) / (counts + 1)
-        if (silent := self._rules.presumed) is not None:
+        if (silent := self._rules.presumed) is not None and self._snapshot:
             # Some of the silent ones only wait for their label, and have the other class's amounts.
             expected = self._expected.dense(CONFUSION)
             are_silent = expected[:, silent] / expected.sum(axis=1).clip(1e-9) * counts.sum(axis=1)
-            purity, ratio = (
-                (are_silent / counts[:, silent].clip(1)).clip(0, 1),
-                self._silent_over_other(silent),
-            )
+            purity = (are_silent / counts[:, silent].clip(1)).clip(0, 1)
+            settled = self._snapshot.derived(_settled_means, partial(_settled_means, self._snapshot))
+            ratio = settled[:, silent] / settled[:, 1 - silent]
             means[:, silent] *= ratio / (purity * ratio + 1 - purity)
-        guessed = added * means
-        factors = eventual_factors(self._snapshot, observed.dense(TREND, LABELLED)).reshape(CONFUSION.shape)
-        # Those to come make up the difference between the mean so far and the eventual one.
-        guessed *= (factors + (factors - 1) * counts / np.maximum(added, 1e-9)).clip(
-            1 / _MOST_TILT, _MOST_TILT
-        )
-        shares = guessed / np.maximum(guessed.sum(axis=1, keepdims=True), 1e-300)
-        # Cases that nothing stands for are not among the added, and keep their share of the total.
-        found: Array = shares * (known * added.sum(axis=1) / np.maximum(waiting, 1))[:, None]
-        return found
-
-    def _silent_over_other(self, silent: int) -> Array:
-        """By decision, the ratio of the two classes' mean amounts in all the settled predictions."""
-        snapshot = self._snapshot
-        assert snapshot
-
-        def ratio() -> Array:
-            totals = snapshot.sums(
-                snapshot.between(0, snapshot.settled_before), snapshot.slices.matching()
-            ).totals()
-            given = dense(amounts := histogram_table(CONFUSION.size), summed(totals, amounts, self._states))
-            counts, sums = (
-                given.sum(axis=1).reshape(CONFUSION.shape),
-                (given @ BIN_AMOUNTS).reshape(CONFUSION.shape),
-            )
-            means = (sums + (sums.sum() / max(counts.sum(), 1) or 1)) / (counts + 1)
-            return np.asarray(means[:, silent] / means[:, 1 - silent])
-
-        return snapshot.derived(MadeUpAmounts, ratio)
+        audits, audited = _counts_and_sums(self._observed, marked(AMOUNTS, AUDIT), (LABELLED,))
+        return np.asarray((audited + means) / (audits + 1))
 
     @cached_property
     def _cases(self) -> tuple[Cases, Array]:

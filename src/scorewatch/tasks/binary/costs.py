@@ -47,7 +47,10 @@ def mean_cost(
     reach = _Z * math.sqrt(max(variation, 0)) / padded.sum()
     lowest = -math.inf if (per_amount < 0).any() else fixed.min()
     highest = math.inf if (per_amount > 0).any() else fixed.max()
-    low, high = np.clip([centre - reach, centre + reach], lowest, highest).tolist()
+    # A sum of amounts is skewed, so the end that they push towards is one large case further out.
+    tail = per_amount * large / padded.sum()
+    ends = centre - reach + min(tail.min(), 0), centre + reach + max(tail.max(), 0)
+    low, high = np.clip(ends, lowest, highest).tolist()
     return Metric(mean, min(low, mean), max(high, mean))
 
 

@@ -1,5 +1,6 @@
 """What a binary model counts."""
 
+from scorewatch.counts.amounts import histogram_table, trend_table
 from scorewatch.counts.schema import Outcome
 from scorewatch.counts.tables import FEW_DIGITS, Table
 from scorewatch.stats.grid import ScoreGrid
@@ -18,6 +19,7 @@ OUTCOMES = (
     Outcome("undecided", "Negatives, undecided", "plain", is_usual=False),
     Outcome("undecided", "Positives, undecided", "main", is_usual=False),
 )
+AMOUNTS, TREND = histogram_table(len(OUTCOMES)), trend_table(len(OUTCOMES))
 # For each tenth of the probability scale: predictions, positives, and the sum of their scores.
 CALIBRATION = Table("calibration", (DECILES, 3), is_real=True, amount_digits=FEW_DIGITS)
 # The sums of log loss and of squared error.
