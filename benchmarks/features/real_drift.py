@@ -1,6 +1,7 @@
 """Drift alarms on real streams: how many fire with nothing broken, and whether injected faults are found."""
 
 import itertools
+import re
 from collections import Counter
 
 import numpy as np
@@ -68,7 +69,8 @@ def streams(hotel):
 def injected(hotel):
     """For each fault that moves the mean booking's score by 0.02, the days to an alarm on its feature.
 
-    Each begins on a random day of the real bookings. It is infinite for a fault that is missed.
+    Each begins on a random day of the real bookings. The alarm, or its worsening, must be dated to within
+    three days of that. It is infinite for a fault that is missed.
     """
     rows, random, columns = scored_bookings(hotel), np.random.default_rng(0), hotel.features.columns
     cases = ((name, *own, share) for name in hotel.inputs for own in faults(rows[name]) for share in SHARES)
@@ -88,7 +90,8 @@ def injected(hotel):
                 clock.now = start + last * DAY
                 log(monitor, after[days[after.index].between(first, last)], columns)
                 fired = [alarm for alarm in monitor.alarms() if alarm.feature == name]
-                if any(abs(alarm.since.timestamp() - start) <= 3 * DAY for alarm in fired):
+                starts = [time for alarm in fired for time in re.findall(r"since (\S+Z)", alarm.message)]
+                if any(abs(pd.Timestamp(time).timestamp() - start) <= 3 * DAY for time in starts):
                     delay = last
                     break
         yield f"{name} {fault}", share, delay

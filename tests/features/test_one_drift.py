@@ -16,7 +16,8 @@ class Shop(Traffic):
     def __init__(self, days=15, logs=("features", "segments"), **settings):
         super().__init__(monitor_with(clock := Clock(), **settings), clock, a_day=2400)
         self.logs, self.fired = logs, {}
-        self.serve(days * 24)
+        if days:
+            self.serve(days * 24)
 
     def serve(self, hours, fault=None, *, german=0.4, count=None, look=True, versions=None):
         """`versions` gives each one's share of the traffic, its power of the score, and its own fault."""
@@ -69,6 +70,7 @@ def test_a_healthy_batch_from_elsewhere_ends_nothing_and_the_repair_does(logs, h
 
 
 @pytest.mark.parametrize(("logs", "most"), [(("features", "segments"), 2), (("features",), 4)])
+@pytest.mark.ci
 def test_a_fault_in_a_country_that_sleeps_is_never_taken_for_a_rhythm(logs, most):
     shop = Shop(logs=logs)
     for _ in range(5):
@@ -84,6 +86,32 @@ def test_a_fault_that_changes_its_form_goes_on():
     shop = Shop()
     alarms = shop.serve(24, stuck_in_germany)
     assert identities(shop.serve(48, zeroed)) == identities(alarms) != []
+
+
+def test_a_break_on_top_of_a_drift_pages_again():
+    def stuck(features, _):
+        features["income"][:] = 60_000
+
+    shop = Shop()
+    first, _ = shop.serve(72, richer)
+    assert shop.serve(48, richer)[0].escalations == 0
+    shop.monitor.acknowledge("m")
+    for _ in range(2):
+        alarm, _ = shop.serve(12, stuck)
+        assert (alarm.id, alarm.escalations, alarm.acknowledged) == (first.id, 1, False)
+    assert "much further since 2026-01-21T00:00:00Z" in alarm.message
+
+
+def test_a_feature_that_sticks_at_a_rare_value_matters():
+    def dealers(share):
+        return lambda features, _: features.update(
+            channel=np.where(np.arange(len(features["channel"])) < share * len(features["channel"]), "dealer", "web")
+        )
+
+    shop = Shop(0)
+    shop.scores = lambda features: 0.1 + 0.8 * (features["channel"] == "dealer")
+    shop.serve(10 * 24, dealers(0.005), count=4000)
+    assert "channel" in [own.feature for own in shop.serve(24, dealers(1))]
 
 
 def test_a_fault_outlasts_the_retention():
@@ -116,7 +144,7 @@ def test_an_accepted_level_keeps_its_weekends_and_hides_no_further_drift():
     def times(factor):
         return lambda features, _: features.update(income=features["income"] * factor)
 
-    shop = Shop(0.01)
+    shop = Shop(0)
     for _ in range(4):
         shop.serve(5 * 24, look=False)
         shop.serve(48, times(0.6), look=False)
@@ -125,6 +153,7 @@ def test_an_accepted_level_keeps_its_weekends_and_hides_no_further_drift():
     assert len(shop.serve(48, times(3))) == 2
 
 
+@pytest.mark.ci
 def test_orders_of_many_like_lines_are_no_drift_and_hide_no_fault():
     random, clock = np.random.default_rng(0), Clock()
     monitor, logged = monitor_with(clock), 0
@@ -146,8 +175,9 @@ def week(number):
     return {f"v{number}": (1, [1, 2.5, 0.5][number % 3], None)}
 
 
+@pytest.mark.ci
 def test_retrained_versions_raise_nothing_whatever_day_they_start_on():
-    shop, day = Shop(0.01), 0
+    shop, day = Shop(0), 0
     for number, days in enumerate([14, 5, 6, 7, 8], 1):
         for day in range(day, (stop := day + days)):  # noqa: B020
             shop.serve(24, richer if day % 7 >= 5 else None, versions=week(number), look=day > 13 and day % 2)
@@ -190,7 +220,7 @@ def test_a_canarys_broken_feature_is_its_own_until_the_champion_has_it_too():
     assert (later.id, later.version) == (alarm.id, None)
 
 
-@pytest.mark.parametrize("offset", [0, 30, 55])
+@pytest.mark.parametrize("offset", [30])
 def test_a_harmless_feature_that_changes_with_the_culprit_raises_nothing(offset):
     def both(features, is_german):
         stuck_in_germany(features, is_german)

@@ -56,6 +56,7 @@ def test_it_fires_when_the_whole_interval_is_past_the_limit(side, window):
     assert alarm.message.startswith("Rule 'past' is broken. Precision of model 'm'")
 
 
+@pytest.mark.ci
 def test_late_labels_break_no_rule_and_hide_no_breach():
     rules = [
         {"name": "too good", "metric": "recall", "above": 0.88, "window": "15m"},

@@ -14,11 +14,11 @@ from msgspec.structs import replace
 
 from scorewatch.analysis.alarms.history import ModelHistory
 from scorewatch.analysis.alarms.lines import Line, cycle_of
-from scorewatch.analysis.alarms.state import Episode, Firing, Subject, WorkingState
+from scorewatch.analysis.alarms.state import Announcement, Episode, Firing, Subject, WorkingState
 from scorewatch.counts.scope import as_datetime
 from scorewatch.counts.tables import EVENTS
 from scorewatch.counts.timeline import DAY, HOUR
-from scorewatch.events import shown
+from scorewatch.events import iso, shown
 from scorewatch.results import Alarm
 from scorewatch.stats import shifts
 from scorewatch.stats.arrays import Array, run_starts
@@ -271,10 +271,37 @@ class Watch(ABC):
             run = run - series.onwards(back or len(series))
             value, usual = self.reading(reference, run)
             firing = replace(firing, value=round(value, 2), reference=round(usual, 3))
+            self._announce_further(firing, reference)
             others = series.counts[row:][~line.is_own[row:]].sum(axis=0)
             is_shared = bool(others.sum() >= FEWEST_VALUES and extent(reference, run, others) >= SHOWS)
         firing = state.firing[firing.subject] = replace(firing, level_since=float(line.starts[level]))
         return _of_model(state, firing) if is_shared else firing
+
+    def _announce_further(self, firing: Firing, reference: Array) -> None:
+        """A season's drift must not hide a break that comes on top of it, so that pages again."""
+        last = self.state.announced.get(firing.subject)
+        first = self.row_of(last.since if last else firing.since)
+        rows, series = np.arange(first + 1, len(self.series)), self.series
+
+        def since_first(rows: Array) -> Array:
+            counts: Array = series.so_far[rows] - series.so_far[first]
+            return counts
+
+        if not len(suspected := shifts.suspects(series, rows, since_first, self.distance)):
+            return
+        series = series.weighted(self.independence())
+        for row in shifts.likeliest_starts(series, suspected, rows, since_first):
+            during, after = series.so_far[row] - series.so_far[first], series.onwards(row)
+            before, value = (float(self.distance.value(reference, own)) for own in (during, after))
+            if (
+                min(during.sum(), self.series.sizes_onwards(row) / 2) >= _FEWEST_INDEPENDENT
+                and self.distance.lowest(reference, after, 3) >= _TIMES_USUAL * max(before, self.distance.limit)
+                and not self._is_burst(series, row, during)
+            ):
+                since, count = float(series.starts[row]), (last.escalations if last else 0) + 1
+                news = Announcement(firing.subject, float(series.ends[-1]), since, before, value, count)
+                self.state.announced[firing.subject] = news
+                return
 
     def has_stayed_away(self, firing: Firing, back: int) -> bool:
         """Whether enough traffic, of the kinds that had the drift, has been free of it from a row on."""
@@ -313,6 +340,8 @@ class Watch(ABC):
         )
 
     def listed(self, firing: Firing, message: str) -> Alarm:
+        if last := self.state.announced.get(firing.subject):
+            message += f" It has moved much further since {iso(last.since)}."
         return Alarm(
             model=self.snapshot.model,
             version=firing.subject.version,
@@ -323,6 +352,7 @@ class Watch(ABC):
             reference=firing.reference,
             message=message,
             feature=firing.subject.feature,
+            escalations=last.escalations if last else 0,
         )
 
 
@@ -378,6 +408,7 @@ def step_watches(
 def _fire(watch: Watch, firing: Firing) -> None:
     for _ in range(_MOST_EPISODES_A_STEP):
         watch.state.firing[firing.subject] = firing
+        watch.state.announced.pop(firing.subject, None)
         if watch.follow(firing) or (found := watch.find()) is None:
             return
         firing = found[1]

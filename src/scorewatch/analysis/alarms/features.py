@@ -24,7 +24,7 @@ from scorewatch.events import iso, shown
 from scorewatch.results import Alarm
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.drift import lowest_psi, psi, total_variation
-from scorewatch.stats.impact import impact
+from scorewatch.stats.impact import impact, shrunk_means, wasserstein
 from scorewatch.stats.shifts import FEWEST_VALUES, SHOWS, Distance, Histograms, extent
 
 _LEAST_MISSING_RISE = 0.05
@@ -178,7 +178,10 @@ class _FeatureWatch(Watch):
         # With the variance raised so, only a link to the score that is beyond chance has any effect.
         degrees = max(np.count_nonzero(sides[0][0] + sides[1][0]) - 1, 1)
         variance = spread / size * chdtri(degrees, _BY_CHANCE) / degrees
-        return impact(sides[0], sides[1], variance) / math.sqrt(spread / size)
+        # A run that is stuck at a rare value shows no effect of it, though the reference's few cases may.
+        (old, deviations), (new, _) = sides
+        by_reference = wasserstein(shrunk_means(deviations, old, variance), old, new)
+        return max(impact(sides[0], sides[1], variance), by_reference) / math.sqrt(spread / size)
 
     def _may_be_first_turn(self, row: int) -> bool:
         """Whether the reference may be one phase of a rhythm. A long run would then have that phase too."""
