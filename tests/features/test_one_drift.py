@@ -105,7 +105,9 @@ def test_a_break_on_top_of_a_drift_pages_again():
 def test_a_feature_that_sticks_at_a_rare_value_matters():
     def dealers(share):
         return lambda features, _: features.update(
-            channel=np.where(np.arange(len(features["channel"])) < share * len(features["channel"]), "dealer", "web")
+            channel=np.where(
+                np.arange(len(features["channel"])) < share * len(features["channel"]), "dealer", "web"
+            )
         )
 
     shop = Shop(0)

@@ -295,7 +295,8 @@ class Watch(ABC):
             before, value = (float(self.distance.value(reference, own)) for own in (during, after))
             if (
                 min(during.sum(), self.series.sizes_onwards(row) / 2) >= _FEWEST_INDEPENDENT
-                and self.distance.lowest(reference, after, 3) >= _TIMES_USUAL * max(before, self.distance.limit)
+                and self.distance.lowest(reference, after, 3)
+                >= _TIMES_USUAL * max(before, self.distance.limit)
                 and not self._is_burst(series, row, during)
             ):
                 since, count = float(series.starts[row]), (last.escalations if last else 0) + 1
