@@ -24,6 +24,8 @@ def test_money_as_it_is_written(either, write, text):
 def test_a_column_is_no_amount_by_its_name_alone(evaluate, write):
     assert evaluate(write(ROWS.format(1, -2, 3))).report["by_amount"] == {}
     evaluate(write(ROWS.format(1, 2, 3)), "--amount", "sum").failed("--amount", "'sum'")
+    evaluate(write(ROWS.format("a", "b", "c")), "--amount", "amount").failed("--amount", "finite number")
+    assert "is empty" in evaluate(write(ROWS.format("", "", "")), "--amount", "amount").err
 
 
 def test_a_bad_cell_is_named_and_an_empty_one_leaves_no_number(evaluate, write):

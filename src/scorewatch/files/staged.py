@@ -42,6 +42,12 @@ class StagedFile:
         numeric += [roles.label] if output == "value" or roles.item else []
         numeric += [column for column in roles.features.values() if is_numeric(table, column)]
         self.numbers = Numbers(table, filter(None, numeric), options.decimal)
+        if roles.amount:
+            self.numbers.check(roles.amount, "--amount")
+            if not table.sample(roles.amount):
+                table.findings.note(
+                    f"{table.name}: column {roles.amount} is empty, so nothing goes by amount."
+                )
         timed = {"--timestamp": roles.timestamp, "--label-timestamp": roles.label_timestamp}
         dated = key if len(key) > 1 else []
         self.times = Times(
