@@ -3,6 +3,8 @@ import os
 
 # Several test processes share the cores, and a pool of idle BLAS threads in each would only spin.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# As the command sets it.
+gc.set_threshold(50_000)
 
 # These take longest, much of it waiting. Started last, they would leave the other workers idle.
 _FIRST = (
@@ -10,7 +12,8 @@ _FIRST = (
     "test_broker",
     "test_processes",
     "test_kills",
-    "test_state_machine",
+    "test_paging",
+    "test_queries",
     "test_installed",
     "test_demo",
     "test_alarms",

@@ -102,6 +102,7 @@ def test_each_kind_of_alarm_has_an_alert_and_each_alert_a_case():
 
 
 @pytest.mark.parametrize("kind", ALARMS)
+@pytest.mark.thinned(4)
 def test_an_alarm_alerts_with_its_numbers_until_it_is_zero(kind):
     alarm, is_of_model = ALARMS[kind], kind == "predictions_stalled"
     who = {"model": "fraud"} if is_of_model else VERSION | ({"rule": "caught"} if kind == "rule" else {})
@@ -178,6 +179,7 @@ def test_each_further_fall_alerts_and_lasts_through_an_outage_until_the_alarm_en
 
 
 @pytest.mark.parametrize("outage", ["0x119", "stale _x119"], ids=["scrapes fail", "the target is gone"])
+@pytest.mark.thinned(2)
 def test_every_alarm_keeps_alerting_through_an_outage(outage):
     inputs = [series("up", f"1x4 {outage}"), series("up", "_x125 1x20", instance="b")]
     for kind in ALARMS:
@@ -234,6 +236,7 @@ def test_an_alarm_that_a_running_server_forgets_becomes_a_ticket():
     )
 
 
+@pytest.mark.ci
 def test_the_ticket_for_a_vanished_alarm_ends_when_the_alarm_is_back_or_after_six_hours():
     up, vanished = series("up", "1x390"), "ScorewatchAlarmVanished"
     check(

@@ -67,6 +67,7 @@ def test_a_multiclass_model_keeps_half_the_bytes_and_its_auc_in_every_view(tmp_p
 
 
 @pytest.mark.parametrize("settings", [{}, {"missing_label": 0}])
+@pytest.mark.thinned(2)
 def test_past_their_limit_the_oldest_class_scores_go_and_no_number_is_wrong(tmp_path, settings):
     random, clock, ids = np.random.default_rng(0), Clock(), np.arange(12_000)
     labels, days = random.integers(0, 60, len(ids)), ids // 2_000

@@ -40,6 +40,7 @@ def test_a_stream_that_outlives_its_horizon_stays_exact_across_restarts(tmp_path
     assert report.counts["predictions"] == sum(len(ids) for ids, _, _ in batches)
 
 
+@pytest.mark.ci
 def test_memory_and_disk_level_off_past_the_horizon_and_the_retention(tmp_path):
     random, clock = np.random.default_rng(6), Clock()
     config = load_config({"models": {"m": {"horizon": "1d", "retention": "3d"}}})

@@ -40,6 +40,7 @@ def wait_for_the_background():
 
 
 @pytest.mark.parametrize("on_disk", [True, False], ids=["data folder", "no data folder"])
+@pytest.mark.thinned(2)
 def test_old_ids_are_labelled_corrected_and_known_as_duplicates(tmp_path, on_disk):
     monitor = monitor_with(clock := Clock(), tmp_path if on_disk else None, SMALL)
     start = clock.now
@@ -120,6 +121,7 @@ def test_a_backup_has_the_ids_on_disk(tmp_path):
 
 
 @pytest.mark.parametrize("is_cut", [False, True])
+@pytest.mark.thinned(2)
 def test_a_damaged_file_is_named_and_stops_no_other_model(tmp_path, is_cut):
     with monitor_with(clock := Clock(), tmp_path, SMALL) as monitor:
         log_days(monitor, clock)
@@ -222,6 +224,7 @@ def test_a_resend_is_a_duplicate_though_the_threshold_has_changed(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.thinned(4)
 def test_a_customer_scored_monthly_gets_each_months_label_in_any_order(seed, tmp_path):
     clock, random = Clock(), np.random.default_rng(seed)
     months = [clock.now - (12 - month) * 30 * DAY for month in range(12)]

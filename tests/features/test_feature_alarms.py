@@ -118,6 +118,7 @@ def test_training_data_is_the_reference_from_the_first_day(version):
     assert traffic.monitor.report("m", window="24h").features["income"]["psi"].value > 0.5
 
 
+@pytest.mark.ci
 def test_a_weekly_rhythm_is_no_drift_and_hides_no_fault():
     def weekend(features):
         features["income"] *= 1.8

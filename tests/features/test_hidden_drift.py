@@ -105,6 +105,7 @@ def test_a_common_default_does_not_swamp_the_measures(default):
 
 @pytest.mark.parametrize("count", [600, 30_000])
 @pytest.mark.parametrize(("value", "said"), [(-1, "-1"), (0, "0"), (0.35, "0.35"), (-999, "-999")])
+@pytest.mark.thinned(2)
 def test_a_stuck_value_has_its_exact_shares(value, said, count):
     usual = np.random.default_rng(0).normal(size=count)
     stuck = np.where(np.arange(count) % 3 == 0, value, usual)
@@ -118,6 +119,7 @@ def test_a_stuck_value_has_its_exact_shares(value, said, count):
 )
 @pytest.mark.parametrize("count", [400, 10_000])
 @pytest.mark.parametrize("centre", [0, 1e6])
+@pytest.mark.thinned(2)
 def test_the_shares_in_a_sentence_are_those_of_the_data(change, count, centre):
     half = np.random.default_rng(0).normal(size=count)
     usual = np.concatenate([half, -half, np.full(count // 2, np.nan)])

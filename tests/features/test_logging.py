@@ -46,6 +46,7 @@ def model(request):
 
 
 @pytest.mark.parametrize("copies", [1, 200])
+@pytest.mark.thinned(2)
 def test_every_shape_gives_the_same_counts(logger, model, copies):
     columns = {name: own * copies for name, own in COLUMNS.items()}
     frame = pd.DataFrame(columns)
@@ -173,6 +174,7 @@ def test_absent_is_missing_and_duplicates_count_once():
     assert values(monitor.report("m").features["age"])["missing_rate"] == 0.75
 
 
+@pytest.mark.thinned(3)
 def test_a_large_sparse_batch_keeps_every_feature(logger):
     random = np.random.default_rng(0)
     chosen = random.integers(0, 100, (60_000, 3)) + np.array([0, 100, 200])

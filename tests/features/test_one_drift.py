@@ -58,6 +58,7 @@ def identities(alarms):
 
 
 @pytest.mark.parametrize(("logs", "hours"), [(("features", "segments"), 4), (("features",), 0.01)])
+@pytest.mark.thinned(2)
 def test_a_healthy_batch_from_elsewhere_ends_nothing_and_the_repair_does(logs, hours):
     shop = Shop(logs=logs)
     began, alarms = shop.clock.now, shop.serve(20, stuck_in_germany)
@@ -178,6 +179,7 @@ def week(number):
 
 
 @pytest.mark.ci
+@pytest.mark.ci
 def test_retrained_versions_raise_nothing_whatever_day_they_start_on():
     shop, day = Shop(0), 0
     for number, days in enumerate([14, 5, 6, 7, 8], 1):
@@ -223,6 +225,7 @@ def test_a_canarys_broken_feature_is_its_own_until_the_champion_has_it_too():
 
 
 @pytest.mark.parametrize("offset", [30])
+@pytest.mark.thinned(3)
 def test_a_harmless_feature_that_changes_with_the_culprit_raises_nothing(offset):
     def both(features, is_german):
         stuck_in_germany(features, is_german)

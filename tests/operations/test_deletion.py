@@ -77,6 +77,7 @@ FILTERS = {
         ("ranking", "a version's end"),
     ],
 )
+@pytest.mark.thinned(4)
 def test_it_is_as_if_they_never_came_and_they_can_come_again(task, name, tmp_path):
     traffic, clock = Traffic(task), Clock(NOW)
     going = traffic.chosen(**FILTERS[name])

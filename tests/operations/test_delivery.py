@@ -31,6 +31,7 @@ def counts(monitor, name):
         "tgram://123456789:abcdefg_hijklmnop/@dead/@good",
     ],
 )
+@pytest.mark.thinned(3)
 def test_a_dead_channel_neither_repeats_nor_blocks_the_others_messages(url, status, tmp_path, monkeypatch):
     def answer(path, body):
         return (status, "") if "dead" in f"{path}{body}" else (200, "ok")

@@ -31,7 +31,10 @@ def fill(server):
     return next(number for number in range(2_000) if stream.post(server, number).status != 200)
 
 
-@pytest.mark.parametrize("end", [pytest.param(Server.stop, marks=pytest.mark.slow), Server.kill])
+@pytest.mark.parametrize(
+    "end",
+    [pytest.param(Server.stop, marks=pytest.mark.slow), pytest.param(Server.kill, marks=pytest.mark.ci)],
+)
 def test_it_starts_reports_scrapes_and_deletes(tmp_path, end):
     defaults = "[defaults]\n" + 'keep_rows = "30d"\n' * (end is Server.kill)
     with (
@@ -107,6 +110,7 @@ def test_ids_that_cannot_move_to_a_full_disk_are_not_lost(tmp_path):
         assert {stream.post(server, number).json()["duplicates"] for number in range(stored)} == {stream.SIZE}
 
 
+@pytest.mark.ci
 def test_settings_that_could_not_be_stored_at_the_start_are_stored_before_the_next_event(tmp_path):
     with Server(tmp_path, "[models.m]\nthreshold = 0.1\n") as server:
         server.post("m", "predictions", {"id": 1, "score": 0.5})

@@ -24,6 +24,7 @@ def files_with(folder, text):
 
 @pytest.mark.parametrize("defaults", [{}, {"keep_rows": "30d"}], ids=["counts", "rows"])
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.thinned(4)
 def test_a_deleted_model_or_version_leaves_no_trace(tmp_path, defaults, seed):
     chance, clock, data = random.Random(seed), Clock(), tmp_path / "data"
     owners = [("gone", "v1"), ("mixed", "bad"), ("mixed", "good"), ("other", "v1")]

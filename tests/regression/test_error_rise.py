@@ -42,6 +42,7 @@ class Stream:
 
 @pytest.mark.parametrize("errors", ERRORS)
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e12])
+@pytest.mark.thinned(2)
 def test_a_doubled_error_alarms_at_once_and_clears(errors, scale):
     stream = Stream(errors, scale)
     before = stream.serve(1000, 2 * HOUR)
@@ -59,6 +60,7 @@ def test_a_doubled_error_alarms_at_once_and_clears(errors, scale):
 
 @pytest.mark.parametrize("size", [30, 1e3, 1e9, 1e60])
 @pytest.mark.parametrize("outliers", [1, 8])
+@pytest.mark.thinned(3)
 def test_outliers_do_not_alarm(size, outliers):
     stream = Stream()
     stream.serve(5000, DAY)

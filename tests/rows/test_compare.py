@@ -56,6 +56,7 @@ def test_it_agrees_with_mcnemar_delong_and_scikit_learn():
     assert found.p_values["roc_auc"] == pytest.approx(2 * stats.norm.sf(abs(difference) / error))
 
 
+@pytest.mark.ci
 def test_the_intervals_cover():
     random, rules = np.random.default_rng(1), make_task("binary", ModelSettings()).row_rules
 

@@ -42,6 +42,7 @@ def change_a_number(path):
         (change_a_number, "is damaged"),
     ],
 )
+@pytest.mark.thinned(3)
 def test_a_damaged_file_stays_in_its_model_and_both_ways_out_work(tmp_path, damage, cause):
     clock = Clock()
     with Monitor(CONFIG, tmp_path, clock) as monitor:
@@ -160,6 +161,7 @@ def test_rows_that_cannot_be_written_stop_only_their_own_models_events(tmp_path)
 
 
 @pytest.mark.parametrize("end", ["hang up", "delete", "close"])
+@pytest.mark.thinned(2)
 def test_a_query_under_way_is_stopped(tmp_path, end):
     hung_up, has_begun = threading.Event(), threading.Event()
 
