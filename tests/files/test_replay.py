@@ -75,14 +75,24 @@ def other_task(task):
         "multiclass": {"predicted": names[guess], "label": names[truth]},
         "regression": {"value": guess + random.random(len(rows)), "label": truth + 0.5},
         "ranking": {"ranking": [[names[at], "z"] for at in guess], "label": [[names[at]] for at in truth]},
+        "multilabel": {
+            "tags": [dict(zip(names, np.eye(3)[at].tolist(), strict=True)) for at in guess],
+            "label": [[names[at]] for at in truth],
+        },
     }[task]
     return rows.assign(**columns, label_timestamp=np.minimum(rows.timestamp + 600, rows.timestamp.max()))
 
 
 @pytest.mark.parametrize(
     ("task", "kind"),
-    [("multiclass", "accuracy_drop"), ("regression", "error_rise"), ("ranking", "ndcg_drop")],
+    [
+        ("multiclass", "accuracy_drop"),
+        ("regression", "error_rise"),
+        ("ranking", "ndcg_drop"),
+        ("multilabel", "recall_drop"),
+    ],
 )
+@pytest.mark.thinned(2)
 def test_every_task(replay, write, task, kind):
     rows = other_task(task)
     output = rows.columns[2]
@@ -120,6 +130,7 @@ def test_bare_dates_a_stray_date_and_a_row_with_none(replay, write):
     assert "1 prediction with no time" in result.report["notes"][0]
 
 
+@pytest.mark.ci
 def test_a_gap_inside_the_log_is_a_stall(replay, write):
     rows = shop_log(3_000, 12)
     rows = rows[~rows.timestamp.between(NEW_YEAR + 7 * DAY, NEW_YEAR + 10 * DAY)]
@@ -149,6 +160,7 @@ def test_a_table_that_lists_one_class(evaluate, write, value, flags, listed):
     assert result["roc_auc"] == pytest.approx(metrics.roc_auc_score(rows.label, rows.score), abs=1e-3)
 
 
+@pytest.mark.ci
 def test_chargebacks_are_replayed_as_a_server_with_missing_label_takes_them(replay, write):
     rows = shop_log(8_000, 32, broken=[20])
     listed = labels_so_far(rows[rows.label == 1])
@@ -162,6 +174,7 @@ def test_chargebacks_are_replayed_as_a_server_with_missing_label_takes_them(repl
     assert in_order(result.report["alarms"]) == in_order(expected)
 
 
+@pytest.mark.ci
 def test_chargebacks_that_are_still_to_come_are_allowed_for_in_every_part(evaluate, write):
     rows = shop_log(20_000, 90)
     rows["label_timestamp"] += 4 * (rows.label_timestamp - rows.timestamp)

@@ -125,11 +125,12 @@ def findings_of(snapshot: Snapshot, task: Task, replay: Replay, lead: str) -> li
 
 
 def gravest_falls(findings: Sequence[Finding]) -> list[Finding]:
-    """Those that the labels bear out first; then by kind, those that go on, and the size of the loss."""
+    """Those that the labels bear out come first, and of those, the ones that are not of a single class."""
 
-    def rank(own: Finding) -> tuple[bool, int, bool, float]:
-        loss = own.watched.loss(own.before, own.since)
-        return not loss, alarm_rank(own.incident.alarm.kind), own.incident.ended is not None, -loss
+    def rank(own: Finding) -> tuple[float, ...]:
+        alarm, loss = own.incident.alarm, own.watched.loss(own.before, own.since)
+        is_over = own.incident.ended is not None
+        return not loss, alarm.class_name is not None, alarm_rank(alarm.kind), is_over, -loss
 
     return sorted((own for own in findings if own.is_fall), key=rank)
 

@@ -55,6 +55,7 @@ def recall(rows, shop, first, last):
     return f"{recall_score(own.label, own.score >= 0.5):.3f}"
 
 
+@pytest.mark.ci
 def test_it_opens_with_where_and_when_recall_fell_and_why(shops_report, shops, visit):
     tab = visit(shops_report, offline=True)
     tab.expect_no_markup()
@@ -93,6 +94,7 @@ def test_it_opens_with_where_and_when_recall_fell_and_why(shops_report, shops, v
     )
 
 
+@pytest.mark.ci
 def test_it_fits_a_phone_and_prints_whole(shops_report, visit, tmp_path):
     assert not visit(shops_report, offline=True, width=375).overflows()
     tab = visit(shops_report, offline=True)
@@ -112,12 +114,14 @@ def test_with_no_times_it_says_so_and_shows_the_segments_by_row(shops, visit, tm
     )
 
 
+@pytest.mark.ci
 def test_a_replay_of_a_healthy_log_says_that_nothing_fell(shops, visit, tmp_path):
     tab = visit(written(tmp_path, shops[:4_000], "replay", "--step", "1d"), offline=True)
     expect(tab.page.locator("#findings")).to_contain_text("No fall in quality")
     expect(tab.page.locator("#replayed, .before-and-since")).to_have_count(0)
 
 
+@pytest.mark.ci
 def test_a_fall_by_amount_is_told_by_amount(tmp_path):
     rows = shop_log(12_000, 12).drop(columns="label_timestamp")
     rows["amount"] = np.where(rows.age > 74, 200, 10)
