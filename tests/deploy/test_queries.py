@@ -157,7 +157,7 @@ def test_names_stay_text(stack):
 
     assert models(model=FRAUD) == {FRAUD}
     assert models(model=[FRAUD, SEARCH]) == {FRAUD, SEARCH}
-    assert models() == {FRAUD, DECOY, DIGITS, SEARCH, PRICE, UNSAFE}
+    assert models() == {FRAUD, DECOY, DIGITS, SEARCH, PRICE, POSTS, UNSAFE}
     assert View(stack[1], DASHBOARDS["binary"]).options["model"] == [FRAUD, DECOY]
 
 
