@@ -21,8 +21,9 @@ from tests.cluster.processes import SHARDS, create_on_mock, mock_brokers
 from tests.support.clock import HOUR, Clock
 from tests.support.servers import samples_of, values_of, wait_for
 
+RULE = {"name": "right", "metric": "accuracy", "below": 0.9}
 CONFIG = {
-    "models": {"m": {"alarms": {"stall_after": "10m", "recall_floor": 0.9}}},
+    "models": {"m": {"alarms": {"stall_after": "10m", "recall_floor": 0.9, "rules": [RULE]}}},
     "limits": {"models": 1, "held_events": 150, "disk": "1MB"},
 }
 
@@ -99,11 +100,11 @@ def test_no_counter_is_exported_as_the_sum_of_only_some_shards(rig):
 def test_alarms_neither_start_nor_end_while_a_shard_is_stale(rig):
     rig.add(list(range(400)))
     rig.publish()
-    assert rig.alarm_kinds() == {"recall_floor"}
+    assert rig.alarm_kinds() == {"recall_floor", "rule"}
     rig.clock.now += HOUR
     rig.publish(shards=[1, 2, 3])
     assert "shard 0 of 4 stale" in rig.service.snapshot("m").notes[0]
-    assert rig.alarm_kinds() == {"recall_floor"}
+    assert rig.alarm_kinds() == {"recall_floor", "rule"}
     assert (rig.series("shard_up"), rig.series("predictions_total")) == ([0, 1, 1, 1], [400])
     rig.publish()
     assert "predictions_stalled" in rig.alarm_kinds()
@@ -114,8 +115,8 @@ def test_every_server_gives_an_alarm_the_same_id(rig):
     rig.publish()
     with closing(ClusterService(rig.config, rig.topics, rig.clock)) as other:
         wait_for(lambda: not other.why_not_ready(), "the second server")
-        ((first,), (second,)) = rig.service.alarms(), other.alarms()
-    assert first.id == second.id != ""
+        first, second = ([alarm.id for alarm in own.alarms()] for own in (rig.service, other))
+    assert first == second and len(set(filter(None, first))) == 2
 
 
 def test_a_fall_that_outlasts_its_version_is_one_alarm_on_every_server(rig):

@@ -313,9 +313,9 @@ class Watch(ABC):
             # It has come back within a cycle before, as a fault does in a country that sleeps at night.
             needed = cycle
         share = min(needed / lasted, _QUIET_SHARE)
-        if quiet < needed or line.predictions[back:].sum() < max(
-            share * line.predictions[row:back].sum(), FEWEST_VALUES
-        ):
+        if quiet < needed or line.predictions[back:].sum() < share * line.predictions[row:back].sum():
+            return False
+        if self.series.weighted(self.independence()).sizes_onwards(back) < FEWEST_VALUES:
             return False
         # A segment that stays away for longer than a weekend has gone.
         return quiet > 3 * cycle or not any(

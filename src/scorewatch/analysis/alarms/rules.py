@@ -52,7 +52,9 @@ def rule_alarms(state: WorkingState, history: ModelHistory, active: Mapping[str,
         if not any(watch.owns(subject) for watch in watches):
             del state.firing[subject]
     if watches and history.snapshot.buckets:
-        serving = [name for name, is_active in active.items() if is_active and not history.successors(name)]
+        serving = [
+            name for name, is_active in active.items() if is_active and not _is_replaced(history, name)
+        ]
         for watch in watches:
             watch.step([*serving, None] if serving and len(active) > 1 else serving)
     return [watch.alarm(firing) for watch in watches for firing in watch.firing() if not firing.muted]
@@ -211,7 +213,7 @@ class _Watch:
         if firing.reference != self._rule.limit and self._past(Metric(*[firing.value] * 3)) <= 0:
             del state.firing[subject]  # The limit was moved past it.
             return
-        if is_replaced := bool(subject.version and self._history.successors(subject.version)):
+        if is_replaced := subject.version is not None and _is_replaced(self._history, subject.version):
             last = self._history.serving[subject.version or ""].last
             subject, earliest = subject.of_version(None), self._history.snapshot.timeline.floor(last - 1e-3)
         starts = self._starts(subject.version, 0 if self._rule.window and not is_replaced else earliest)
@@ -271,6 +273,12 @@ class _Watch:
         if isinstance(ratio, GroupRatio) and ratio.value is not None:
             return f" ({shown(ratio.lowest)} over {shown(ratio.highest)})"
         return ""
+
+
+def _is_replaced(history: ModelHistory, version: str) -> bool:
+    """Versions whose batches come one just after the other serve side by side."""
+    edge = history.serving[version].last + min(history.snapshot.settings.window_seconds.values())
+    return any(history.serving[name].last > edge for name in history.successors(version))
 
 
 def _knows_delays(history: ModelHistory) -> bool:
