@@ -26,7 +26,7 @@ _NEGLIGIBLE = 0.02
 _BACKFILL_LABELS = 20
 # The share of its period by which a batch may be early or late.
 _BATCH_SLACK = 0.05
-# Missing labels are waited for this many set horizons, or weeks, beyond their usual delay.
+# Missing labels are waited for this many weeks, or shorter horizons, beyond their median delay.
 _PATIENCE = 1.5
 
 
@@ -80,7 +80,7 @@ class LabelDelays:
         horizon, table = ages.reach, snapshot.schema.delay
         self._snapshot, self._cases = snapshot, snapshot.schema.cases
         self.ages = ages
-        self.mask, self.levels = mask, snapshot.schema.cases.levels
+        self.mask = mask
         self.outcomes = table.size // DELAY_BINS
         self.edges = np.append(DELAY_EDGES[horizon > DELAY_EDGES], horizon)
 
@@ -192,7 +192,7 @@ class LabelDelays:
         schedule = Schedule(self.ages.youngest[self.rows], made, seen, due, self.design_effect)
         for outcome in np.flatnonzero(self.occurring).tolist():
             median, slow = (self.curves[outcome].quantile(share) for share in (0.5, 0.95))
-            patience = _PATIENCE * snapshot.settings.horizon_seconds + slow
+            patience = _PATIENCE * min(snapshot.settings.horizon_seconds, 7 * DAY) + median
             cell, longest = divmod(outcome, seen.shape[2]), max(patience, snapshot.baseline_span / 2)
             found = schedule.timing(cell, patience, longest, slow - median)
             timings[outcome] = found._replace(first_row=self.rows.start + found.first_row)

@@ -71,6 +71,7 @@ class Schedule:
                 is_real |= bool(self.due.share[recent.stop - 1, *cell] > 1 - _SMALLEST_CHANGE)
                 may_be_early |= not (is_real or can_tell)
                 is_off = can_tell
+                first += int((self.due.share[recent, *cell] * after > before).sum())
             else:
                 # Nor can more be late than there are predictions with no label.
                 waiting = self.made[recent].sum() - self.seen[recent].sum()
@@ -80,11 +81,20 @@ class Schedule:
                 is_recent = self.ages[recent.start] < (
                     longest if self._has_stopped(cell, *change) else patience
                 )
-                is_off = is_recent and (can_tell or after < _SHORT * before)
+                is_off = is_recent and (can_tell or self._is_short_alone(cell, *change))
                 is_off = is_off and self._newest_rate(cell, recent) < (before + after) / 2
-                first = int((self.ages > self.ages[first] + min(tail, self.ages[first])).sum())
-            start, end = (start, min(first, recent.start)) if is_off and not is_real else (recent.start, end)
+                first = int((self.ages > self.ages[first] + min(tail, self.ages[first] / 4)).sum())
+            start, end = (start, first) if is_off and not is_real else (recent.start, end)
         return Timing(end, may_be_early)
+
+    def _is_short_alone(self, cell: tuple[int, int], usual: slice, recent: slice) -> bool:
+        """Beside the same result of the other decisions. Where they all grow rare, the class itself has."""
+        own, *twins = (
+            self._rate((decision, cell[1]), recent)[0] / self._rate((decision, cell[1]), usual)[0]
+            for decision in sorted(range(self.seen.shape[1]), key=lambda other: other != cell[0])
+            if self.seen[usual, decision, cell[1]].sum() >= _FEWEST_LABELS
+        )
+        return own < _SHORT * min([1, *twins])
 
     def _has_stopped(self, cell: tuple[int, int], usual: slice, recent: slice) -> bool:
         """Alone in its decision. Where all its results grow rare, fewer are being labelled."""
@@ -156,11 +166,12 @@ class Schedule:
         )
         volume = now / max(now_of, 1)
         moved = volume - was / max(was_of, 1)
-        if others:
-            own_share = self._rate(cell, usual, of_decision=True)[0]
-            witnesses = [(moved * own_share - volume * shift, volume**2 * variance)]
-        else:
-            witnesses = [(moved, volume * (1 - volume) / max(now_of, 1))]
+        # With no other result labelled, a case that joins or leaves the decision may be of this one.
+        own_share = self._rate(cell, usual, of_decision=True)[0] if others else 1.0
+        witnesses = [
+            (moved * own_share - volume * shift, volume**2 * variance),
+            (moved * own_share, own_share**2 * volume * (1 - volume) / max(now_of, 1)),
+        ][not others :]
         # The same result of the other decisions: a positive that is no longer caught is missed.
         if twins := [
             (own, result) for own in range(decisions) if own != decision and has_labels[own, result]
