@@ -65,6 +65,11 @@ keep_rows = "1d"
 keep_rows = "1d"
 [models.posts]
 keep_rows = "1d"
+[[models.towns.alarms.rules]]
+name = "even"
+metric = "mae"
+ratio_by = "town"
+below = 0.8
 [models.blocked]
 missing_label = 0
 horizon = "1h"

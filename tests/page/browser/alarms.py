@@ -65,6 +65,16 @@ def test_every_model_has_a_card_and_the_acknowledged_stand_apart(sample, tab):
     server.post(FRAUD, "alarms/unacknowledge", {"id": taken})
 
 
+def test_a_broken_rule_leads_to_the_groups_that_broke_it(tab):
+    tab.go(link("towns"))
+    card = tab.page.locator(".alarm[data-kind=rule]")
+    expect(card.locator("h3")).to_have_text("Rule 'even' is broken")
+    card.get_by_text("Show").click()
+    tab.loaded()
+    _, lowest, highest = tab.rows("#ratios")["MAE"]
+    assert lowest.endswith("in cheap") and highest.endswith("in dear")
+
+
 def test_what_each_token_is_told(sample, visit):
     server, _ = sample
     for token, may in ((TOKEN, True), (TOKENS["SCOREWATCH_READ_TOKEN"], False)):

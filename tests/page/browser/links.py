@@ -16,7 +16,7 @@ def test_the_page_is_no_part_of_the_api(sample):
 def test_assets_are_kept_only_under_their_own_links(sample):
     server, _ = sample
     links = [unescape(link) for link in re.findall(r'"(\?asset=[^"]+)"', server.get("/").data.decode())]
-    assert len(links) == len(assets.NAMES)
+    assert len(links) == len([*assets.PLOT_SCRIPTS, *assets.LIVE_SCRIPTS, "page.css"])
     for link in links:
         plain, packed = (
             server.request("GET", f"/{link}", headers={"Accept-Encoding": way})

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
+import pytest
 from playwright.sync_api import expect
 
 from tests.page.tabs import login
@@ -44,6 +45,7 @@ def behind_a_prefix(server):
             proxy.shutdown()
 
 
+@pytest.mark.ci
 def test_behind_a_path_prefix_with_or_without_its_slash(sample, visit):
     with behind_a_prefix(sample[0]) as url:
         tab = visit(f"{url}?model=unused")
@@ -58,6 +60,7 @@ def test_behind_a_path_prefix_with_or_without_its_slash(sample, visit):
         tab.page.close()
 
 
+@pytest.mark.ci
 def test_with_a_token_the_first_event_examples_work_and_a_hung_server_shows(tmp_path, visit):
     with Server(tmp_path, token="sesame") as server:
         for query in ("", "?model=fraud", "?asset=live.js"):
@@ -97,8 +100,9 @@ def log(server, first, count):
     assert server.post("m", "labels", [{"id": id, "label": id % 3 == 0} for id in ids]).status == 200
 
 
+@pytest.mark.ci
 def test_refreshes_keep_what_the_user_set_and_an_outage_shows(tmp_path, visit):
-    with Server(tmp_path, config='[models.m]\nwindows = ["100s"]') as server:
+    with Server(tmp_path, config='[models.m]\nwindows = ["1h"]') as server:
         log(server, 0, 200)
         tab = visit(f"{server.url}/?model=m")
         page = tab.page

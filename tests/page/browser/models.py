@@ -182,6 +182,7 @@ def test_models_with_little_or_odd_data(tab):
     tab.forgive("status of 400", "status of 404")
 
 
+@pytest.mark.ci
 def test_the_printed_threshold_gives_the_printed_counts(tab):
     own, slider = loans(), tab.page.locator("#threshold-slider")
     tab.go(link("loans", threshold=0.3))

@@ -39,6 +39,7 @@ def write_csv(path, columns):
     return path
 
 
+@pytest.mark.ci
 def test_the_textbook_curve(report):
     tab = report(ROOT / "examples" / "roc_example.csv")
     assert tab.plots() == ["roc", "precision", "spread", "calibration"]
@@ -48,6 +49,7 @@ def test_the_textbook_curve(report):
     assert "UTC" not in tab.page.inner_text("main")
 
 
+@pytest.mark.ci
 def test_a_binary_file_by_day_with_segments_and_a_refused_row(report, tmp_path):
     random = np.random.default_rng(0)
     actual, days = random.random(900) < 0.5, np.repeat([1, 2, 3], 300)
@@ -76,6 +78,7 @@ def test_a_binary_file_by_day_with_segments_and_a_refused_row(report, tmp_path):
     )
 
 
+@pytest.mark.ci
 def test_a_multiclass_file_by_row(report, tmp_path):
     random = np.random.default_rng(0)
     scores, actual = random.dirichlet([1, 1, 1], 250), random.choice(CLASSES, 250)
@@ -93,6 +96,7 @@ def test_a_multiclass_file_by_row(report, tmp_path):
     )
 
 
+@pytest.mark.ci
 def test_a_ranking_file(report, tmp_path):
     rows = [{"id": id, "ranking": ["a", "b", "c"], "label": ["a" if id < 100 else "c"]} for id in range(200)]
     (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
@@ -101,6 +105,7 @@ def test_a_ranking_file(report, tmp_path):
     assert tab.trace("timeline", "Value")["y"][:2] == [1, 0.5]
 
 
+@pytest.mark.ci
 def test_a_printed_report_has_every_row_and_column(report, tmp_path):
     random = np.random.default_rng(0)
     names = np.array([f"Customer support, topic-{number}-end" for number in range(101)])

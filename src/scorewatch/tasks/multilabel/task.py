@@ -199,7 +199,7 @@ class Multilabel(Task):
         return ["f1_micro", "recall", "precision", "roc_auc"]
 
     def panels(self, scope: Scope, report: Report, expected: Totals | None) -> TaskPanels:
-        scope = labelled_scope(scope)
+        scope = scope if expected else labelled_scope(scope)
         return TaskPanels(None, score_panels(self, scope, expected or scope.totals))
 
 
