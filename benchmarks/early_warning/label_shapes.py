@@ -1,7 +1,7 @@
 """Ways in which labels come, for every task, each with the truth that all its outcomes would give."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from sklearn.metrics import average_precision_score, log_loss, r2_score, recall_score, roc_auc_score
@@ -23,6 +23,8 @@ class Traffic:
     settings: dict = field(default_factory=dict)
     segments: dict = field(default_factory=dict)
     audits: np.ndarray | None = None
+    # The labels' timestamps, if they are not when the labels are sent.
+    stamps: np.ndarray | None = None
     # When each label is uploaded, if that is later than its timestamp.
     sent: np.ndarray | None = None
 
@@ -57,6 +59,17 @@ def late_misses(rng, times):
     traffic, flagged, actual = _binary(rng, times)
     traffic.delays = np.where(actual & ~flagged, rng.uniform(10 * DAY, 30 * DAY, len(times)), traffic.delays)
     return traffic
+
+
+def stamped_with_the_prediction(rng, times):
+    return replace(late_misses(rng, times), stamps=times)
+
+
+def misses_uploaded_late(rng, times):
+    """They are known in hours, and stamped so, but sent ten days later."""
+    traffic, flagged, actual = _binary(rng, times)
+    stamps = times + traffic.delays
+    return replace(traffic, stamps=stamps, delays=traffic.delays + 10 * DAY * (actual & ~flagged))
 
 
 def only_positives(rng, times):
@@ -192,6 +205,7 @@ def traffic_of(shape, seed, days, a_day):
 def looks(traffic, days, window="7d", **settings):
     """On each of these days: the monitor, its report, and a mask of the predictions that the report is of."""
     now, known = START, traffic.times + traffic.delays
+    stamps = known if traffic.stamps is None else traffic.stamps
     with Monitor({"models": {MODEL: traffic.settings | settings}}, clock=lambda: now) as monitor:
         for day in days:
             before, now = now, START + day * DAY
@@ -204,7 +218,7 @@ def looks(traffic, days, window="7d", **settings):
             if len(new := np.flatnonzero((known >= before) & (known < now))):
                 audits = {} if traffic.audits is None else {"audit": traffic.audits[new]}
                 labels = traffic.labels[new] if traffic.labels.ndim == 1 else traffic.labels[new].tolist()
-                monitor.log_labels(MODEL, new, labels, timestamp=known[new], **audits)
+                monitor.log_labels(MODEL, new, labels, timestamp=stamps[new], **audits)
             report = monitor.report(MODEL, window=window)
             yield monitor, report, (traffic.times >= report.start.timestamp()) & (traffic.times < now)
 

@@ -72,6 +72,14 @@ def test_in_the_first_weeks_the_interval_covers_what_the_unlabelled_could_be(sha
         assert covers(report.metrics[key], truth(window))
 
 
+@pytest.mark.parametrize("shape", [shapes.stamped_with_the_prediction, shapes.misses_uploaded_late])
+def test_labels_that_are_later_than_their_timestamps_say_widen_the_interval(shape):
+    traffic, _, report, window = look(shape, window="7d")
+    assert report.observed["recall"].value == 1
+    assert covers(report.metrics["recall"], traffic.truths["recall"](window))
+    assert has_note(report, "Stamp each label")
+
+
 def test_a_set_horizon_ends_the_wait_for_history():
     widths = []
     for settings in ({}, {"horizon": "2d"}, {"label_sampling": "by_score"}):

@@ -116,9 +116,9 @@ def _answer(scope: Scope, task: Task, totals: Totals, brief: bool) -> Answer:
 
 
 def _lacks_cases(past: Past, scope: Scope, totals: Totals) -> bool:
-    """Whether labels that matter are missing from buckets that have no cases to make them up from."""
-    first = scope.snapshot.rows_before(scope.start)
-    old = tuple(own for row, own in enumerate(scope.buckets, first) if not past.is_whole[row])
+    """Whether labels that matter are missing, with no cases or too short a history to make them up from."""
+    first, is_any = scope.snapshot.rows_before(scope.start), past.is_newly_upgraded
+    old = tuple(own for row, own in enumerate(scope.buckets, first) if is_any or not past.is_whole[row])
     unlabelled = scope.snapshot.sums(old, scope.mask).dense(EVENTS)[0, 0, :, 0]
     missing = unlabelled[PENDING] + unlabelled[OVERDUE] * (past.rules.presumed is None)
     is_many = missing >= FEWEST_UNLABELLED and missing >= _MOST_BLIND * totals.count(*EVERY_STATE)
@@ -299,14 +299,19 @@ class _Correction:
     def _allowing_for_late_labels(
         self, values: dict[Key, Metric], unknown: list[tuple[Cases, Array]]
     ) -> set[Key]:
-        """While history is too short to tell late from never, the unlabelled could be anything."""
+        """While late cannot be told from never, the unlabelled could be anything."""
         cases, counts = _joined(unknown)
-        if counts.sum() < 1 or self._past.tells_late_from_never(
+        if counts.sum() < 1:
+            return set()
+        if not self._past.tells_late_from_never(
             self._parts[0].development, is_uneven=lambda: self._was_uneven() or self._is_uneven()
         ):
+            note = notes.too_little_history(counts.sum())
+        elif overdue := sum(part.overdue.sum() for part in self._parts):
+            note = notes.overdue(overdue)
+        else:
             return set()
-        if counts.sum() > _MOST_BLIND * self._totals.count(*EVERY_STATE):
-            self._notes.append(notes.too_little_history(counts.sum()))
+        self._notes += [note] * bool(counts.sum() > _MOST_BLIND * self._totals.count(*EVERY_STATE))
         return self._bounded(values, cases, counts, np.inf, are_in=True)
 
     def _too_early(self, values: dict[Key, Metric]) -> set[Key]:

@@ -13,9 +13,9 @@ TOO_EARLY = (
     "Ask for a longer range."
 )
 OLD_COUNTS = (
-    "The metrics are undefined: some outcomes are labelled later than others, and this range has unlabelled "
-    "predictions that an earlier release counted, with too little detail to correct for that. Ask for a "
-    "range that starts after the upgrade, or see `observed`."
+    "The metrics are undefined: some outcomes are labelled later than others, and an earlier release counted "
+    "too little detail to correct for that. Ranges after the upgrade have them once the history since is "
+    "twice as long as the label delays. Until then, see `settled` or `observed`."
 )
 
 
@@ -50,6 +50,14 @@ def nothing_stands_for(count: float, has_censored: bool) -> str:
     return (
         f"About {count:,.0f} predictions have scores or segments that get too few labels, so the metrics "
         f"that depend on them are undefined: {action}."
+    )
+
+
+def overdue(count: float) -> str:
+    return (
+        f"About {count:,.0f} predictions lack a label that is usually in by now. So the intervals cover "
+        "whatever they could be, and a metric with no such bound is undefined. Stamp each label with the "
+        "time at which it could be sent. If these will get none, set `horizon`."
     )
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from scorewatch.analysis.correction.fill import Additions, Fill
-from scorewatch.analysis.correction.past import Past
+from scorewatch.analysis.correction.past import SHORTEST_HISTORY, STRAYS, Past
 from scorewatch.analysis.correction.stock import Stock
 from scorewatch.counts.delays.learned import FEWEST_LABELS
 from scorewatch.counts.scope import Scope
@@ -24,7 +24,9 @@ _PLENTY = 200
 _SMALLEST_SHARE, _FEWEST_LABELS_DUE = 0.05, 0.2
 # What needs such a family is found by making it this many times as common, and as rare.
 _PROBE = 3.0
-_FINISHED = 0.95
+_FINISHED, _ALL_DUE = 0.95, 0.99
+# Labels are overdue if this many more are missing than twice the usual, which is under this share.
+_FEWEST_OVERDUE, _FEW_UNLABELLED = 20, 0.1
 
 
 class Part:
@@ -91,6 +93,28 @@ class Part:
         return early
 
     @cached_property
+    def overdue(self) -> Array:
+        """By decision: the labels that the range's finished cohorts lack, where those of a month ago have them.
+
+        They may have stopped, or be held up in a way that their timestamps do not show.
+        """
+        triangle, due = self._past.triangle(self._scope.mask), self.development.due
+        settings = self._scope.snapshot.settings
+        if settings.horizon is not None or settings.label_sampling:
+            return np.zeros(triangle.predictions.shape[1])
+        is_common = self.development.curves.counts > STRAYS
+        is_finished = (due[:, is_common] >= _ALL_DUE).all(axis=1) & self._past.is_whole
+        months = triangle.youngest // SHORTEST_HISTORY
+        is_new = np.zeros(len(due), bool)
+        is_new[self._rows] = months[self._rows] == 0
+        is_new, is_old = is_new & is_finished, (months == 1) & is_finished
+        usual = (is_old @ triangle.unlabelled + 1) / (is_old @ triangle.predictions + 1)
+        expected = usual * (is_new @ triangle.predictions)
+        expected += (is_new @ (triangle.seen * (1 - due))) @ triangle.members
+        missing = is_new @ triangle.unlabelled
+        return np.asarray(missing * (usual < _FEW_UNLABELLED) * (missing > 2 * expected + _FEWEST_OVERDUE))
+
+    @cached_property
     def _earlier(self) -> tuple[Stock, Totals | None, Array]:
         """The stock with history, the totals of that, and by outcome the share of its labels that is in."""
         past, coming = self._past, self.nowcast.coming.sum()
@@ -109,6 +133,7 @@ class Part:
             probes = nowcast.shared_out(_PROBE ** np.outer([1, -1], self.too_early))
         made = self._past.triangle(self._scope.mask).predictions[self._rows].sum(axis=0)
         unresolved = self._past.triangle(self._usual).never_labelled * made
+        unresolved = np.maximum(unresolved, self.overdue)
         fill = Fill(self._past, stock, (self._totals, history), self._past.silent_class)
         fill.weigh(np.vstack([nowcast.replicates(shocks), probes]), due, unresolved, is_blind, shocks)
         return fill, fill.additions(shocks, delay_matters=self.development.differs_by_outcome)

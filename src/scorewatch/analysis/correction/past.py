@@ -24,7 +24,7 @@ _MOST_DECISIONS, _MOST_OUTCOMES = 24, 64
 # So few labels are strays. A decision surely gets none if it has no more where this many were expected.
 STRAYS, _EXPECTED_OF_NONE = 2, 20
 _LABELS_OF_ONE_CLASS = 30
-_SHORTEST_HISTORY = 30 * DAY
+SHORTEST_HISTORY = 30 * DAY
 # Each segment has a triangle. They are kept up to about this many numbers a column.
 _MOST_KEPT = 3_000_000
 
@@ -122,8 +122,7 @@ class Past:
 
     def tells_late_from_never(self, development: Development, *, is_uneven: Callable[[], bool]) -> bool:
         """Labels that are spread unevenly need more history than those that are only late."""
-        settings, curves = self.snapshot.settings, development.curves
-        history = history_seconds(self.snapshot.buckets[int(self.is_whole.argmax()) :], self.snapshot.now)
+        settings, curves, history = self.snapshot.settings, development.curves, self._whole_history
         if settings.label_sampling:
             return True
         if not curves.counts.any():
@@ -141,11 +140,11 @@ class Past:
             # A decision that has had one result only may have another that is slower than all history.
             has_all = np.bincount(self.groups)[self.groups].min() > 1
             return history >= settings.horizon_seconds or bool(has_levelled_off and has_all)
-        return has_levelled_off and (history >= _SHORTEST_HISTORY or not is_uneven())
+        return has_levelled_off and (history >= SHORTEST_HISTORY or not is_uneven())
 
     @property
     def is_young(self) -> bool:
-        return self.snapshot.settings.horizon is None and self.history < _SHORTEST_HISTORY
+        return self.snapshot.settings.horizon is None and self.history < SHORTEST_HISTORY
 
     def _unmarked(self, table: Table, mask: Array, marks: set[str]) -> Entries:
         snapshot = self.snapshot
@@ -198,13 +197,26 @@ class Past:
 
     @cached_property
     def old_delays_differ(self) -> bool:
+        return self._old_curves.differ(np.arange(self._delay.shape[0]))
+
+    @property
+    def is_newly_upgraded(self) -> bool:
+        """Whether the buckets that have cases are too few to show the slow labels that the others do."""
+        return self.old_delays_differ and self._whole_history < HISTORY_WANTED * self._old_curves.longest(SHARE_WITHIN)
+
+    @property
+    def _whole_history(self) -> float:
+        return history_seconds(self.snapshot.buckets[int(self.is_whole.argmax()) :], self.snapshot.now)
+
+    @cached_property
+    def _old_curves(self) -> Curves:
         """By the delays that every release has counted."""
         ages, outcomes = self._delays.ages, np.arange(self._delay.shape[0])
         late = self.snapshot.by_version(self.snapshot.buckets, self._delay)
         labels = Labels(late.row, *np.divmod(late.place, DELAY_BINS), late.amount)
         nothing = np.zeros((len(ages.starts), 1))
         triangle = Triangle(ages.youngest, ages.oldest, nothing, labels, 0 * outcomes, outcomes)
-        return Curves(triangle, np.inf, 0).differ(outcomes)
+        return Curves(triangle, np.inf, 0)
 
     def all_versions(self, segments: Mapping[str, str], mask: Array) -> Array:
         """A label's delay does not depend on who predicted it."""
