@@ -210,8 +210,6 @@ def test_the_real_streams_meet_their_targets(name, most):
     found = real_run(name)
     assert found["error"] <= most * found["by arrival"]
     assert found["covers"] >= 0.85
-    if name == "shelter_outcome" and found["width"] > 7 * found["error"]:
-        pytest.xfail("its windows are so small that the interval with every label in is about as wide")
     assert found["width"] <= 7 * found["error"]
 
 

@@ -30,6 +30,8 @@ _FEW_REPLICATES = 8
 # never gets a label, far less is borne. With no bound at all, that share of the predictions is.
 _MOST_UNKNOWN, _MOST_BLIND = 0.1, 0.01
 _LABELS_LOOKED_AT = 5_000
+# An interval keeps this much of the width that it would have with every label in.
+_LEAST_CHANCE = 0.8
 
 # A class's name, or None; and the key of a metric or an outcome.
 Key = tuple[str | None, str]
@@ -236,7 +238,7 @@ class _Correction:
         return abs(move) > most * (1 if self._range_of(key)[1] == 1 else abs(metric.value or 0))
 
     def _with_intervals(self, values: dict[Key, Metric], observed: dict[Key, Metric]) -> dict[Key, Metric]:
-        """Each is at least as wide as if all the labels were in."""
+        """Each is at least as wide as the chance in the labels so far makes it."""
         keys = [key for key, metric in values.items() if metric.value is not None]
 
         def numbers(metrics: dict[Key, Metric]) -> Array:
@@ -250,7 +252,7 @@ class _Correction:
         bounds = np.reshape([ranges[name] for _, name in keys], (-1, 2)).T
         lows, highs = (own.tolist() for own in intervals(middles, moves, bounds, middles - numbers(observed)))
         return values | {
-            key: _widened(values[key], *ends) for key, *ends in zip(keys, lows, highs, strict=True)
+            key: _widened(_by_chance(values[key], observed.get(key, UNDEFINED)), *ends) for key, *ends in zip(keys, lows, highs, strict=True)
         }
 
     def _without_silent_class(self, values: dict[Key, Metric]) -> set[Key]:
@@ -335,6 +337,20 @@ class _Correction:
 def _joined(parts: list[tuple[Cases, Array]]) -> tuple[Cases, Array]:
     cases = Cases(*map(np.concatenate, zip(*(cases for cases, _ in parts), strict=True)))
     return cases, np.concatenate([counts for _, counts in parts])
+
+
+def _by_chance(metric: Metric, observed: Metric) -> Metric:
+    """With the part of its sampling error that is in the labels so far. The replicates have the rest.
+
+    Variance falls with the number of labels, so the two widths say what share of this metric's labels is in.
+    """
+    if metric.value is None or metric.low is None or metric.high is None:
+        return metric
+    if observed.low is None or observed.high is None or observed.high - observed.low <= metric.high - metric.low:
+        return metric
+    scale = max((metric.high - metric.low) / (observed.high - observed.low), _LEAST_CHANCE)
+    low, high = (metric.value + scale * (end - metric.value) for end in (metric.low, metric.high))
+    return Metric(metric.value, low, high, metric.error_bound)
 
 
 def _widened(metric: Metric, low: float, high: float) -> Metric:
