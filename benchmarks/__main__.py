@@ -13,6 +13,7 @@ NAMES = (
     "slices",
     "fleet",
     "repeated_reads",
+    "late_reads",
     "readers",
     "many_classes",
     "tags",

@@ -12,7 +12,7 @@ from scorewatch import Monitor
 from tests.support.clock import DAY, Clock
 
 PREDICTIONS, DAYS, SEGMENT_VALUES, CLASSES = 150_000, 60, 20, 10
-NEW_EVENTS, SECONDS_APART, ROUNDS = 50, 15, 5
+NEW_EVENTS, SECONDS_APART, ROUNDS = 50, 15, 3
 TASKS = "binary", "regression", "multiclass"
 
 
