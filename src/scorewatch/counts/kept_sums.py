@@ -39,12 +39,13 @@ class KeptSums:
         self._bytes = 0
 
     def nearest(self, key: Hashable, runs: tuple[frozenset[Run], frozenset[Run]]) -> KeptSum | None:
-        """One that differs from these runs in under half as many."""
-        candidates, count = self._kept.get(key, (0, []))[1], sum(map(len, runs))
-        for kept in reversed(candidates):
-            if 2 * sum(len(old ^ new) for old, new in zip(kept.runs, runs, strict=True)) < count:
-                return kept
-        return None
+        """The one that differs from these runs in the fewest counts, if that is under half of them."""
+        best, fewest = None, sum(run.length for own in runs for run in own) / 2
+        for kept in self._kept.get(key, (0, []))[1]:
+            differing = sum(run.length for old, new in zip(kept.runs, runs, strict=True) for run in old ^ new)
+            if differing < fewest:
+                best, fewest = kept, differing
+        return best
 
     def keep(self, key: Hashable, found: KeptSum, in_place_of: KeptSum | None) -> None:
         with self._lock:

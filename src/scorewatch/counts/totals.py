@@ -1,7 +1,7 @@
 """Sums of counts over buckets and slices. Every metric is a pure function of one Totals."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple, Protocol
@@ -16,7 +16,7 @@ from scorewatch.counts.kept_sums import KeptSum
 from scorewatch.counts.reader import Entries, by_slice, can_roll_up, flattened, placed, rolled_up, sizes_of
 from scorewatch.counts.recent import RecentResults
 from scorewatch.counts.slices import LEFT_OUT, Slices
-from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED, Table
+from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED, Run, Table
 from scorewatch.stats.arrays import Array, sum_by_key
 
 # A prediction is LABELLED, or past the horizon without a label, or it may still get one.
@@ -127,22 +127,34 @@ class Sums:
             frozenset(chain.from_iterable([bucket.runs.get(table.name, ()) for bucket in buckets]))
             for buckets in (self._buckets[:closed], self._buckets[closed:])
         )
-        if kept := kept_sums.nearest(key, (overdue, pending)):
-            changes = [
-                overdue - kept.runs[0],
-                pending - kept.runs[1],
-                kept.runs[0] - overdue,
-                kept.runs[1] - pending,
-            ]
-        if kept and sum(map(len, chain(*changes))) <= _CHUNK_COUNTS:
+        if (kept := kept_sums.nearest(key, (overdue, pending))) is None:
+            kept_sums.keep(key, KeptSum((overdue, pending), sums := self._sum(table, rows)), None)
+            return sums
+        changes = [
+            overdue - kept.runs[0],
+            pending - kept.runs[1],
+            kept.runs[0] - overdue,
+            kept.runs[1] - pending,
+        ]
+        are_open, signs = np.array([False, True] * 2), np.array([1, 1, -1, -1])
+        if is_small := sum(map(len, chain(*changes))) <= _CHUNK_COUNTS:
             # Each of the four counts as a row.
             entries = flattened(np.arange(4).repeat(list(map(len, changes))), [*chain(*changes)], table)
-            entries = entries._replace(amount=np.where(entries.row < 2, entries.amount, -entries.amount))
-            keyed = _keyed(entries, table, self._groups, 0, np.array([False, True] * 2))
-            sums = added(kept.sums, sum_by_key(*keyed))
+            entries = entries._replace(amount=entries.amount * signs[entries.row])
+            change = sum_by_key(*_keyed(entries, table, self._groups, 0, are_open))
         else:
-            sums = self._sum(table, rows)
-        kept_sums.keep(key, KeptSum((overdue, pending), sums), kept)
+            chunks = (
+                (keys, amounts * sign)
+                for runs, is_open, sign in zip(changes, are_open, signs, strict=True)
+                for keys, amounts in self._chunks(
+                    table, [(runs, 0, is_open)], self._groups, self._version_groups
+                )
+            )
+            change = summed_chunks(chunks, np.int64)
+        # One that differs by much is of another range, which may be read again too.
+        kept_sums.keep(
+            key, KeptSum((overdue, pending), sums := added(kept.sums, change)), kept if is_small else None
+        )
         return sums
 
     def sparse_around(self, table: Table, position: int) -> SortedSums:
@@ -187,7 +199,9 @@ class Sums:
         buckets = self._buckets if is_whole else [self._buckets[row] for row in rows.tolist()]
         is_few = of_versions is None and np.count_nonzero(groups != LEFT_OUT) < len(groups) / 2
         if self._sizes(table)[rows].sum() > _CHUNK_COUNTS * (3 if is_few else 1):
-            chunks = self._chunks(table, rows, groups, of_versions)
+            runs = [own.runs.get(table.name, ()) for own in buckets]
+            parts = zip(runs, self._periods[rows].tolist(), self._is_open[rows].tolist(), strict=True)
+            chunks = self._chunks(table, parts, groups, of_versions)
             return summed_chunks(chunks, np.float64 if table.is_real else np.int64)
         if of_versions is not None:
             entries, groups = self._source.by_version(buckets, table), of_versions
@@ -199,26 +213,37 @@ class Sums:
         return sum_by_key(*_keyed(entries, table, groups, firsts, self._is_open[rows]))
 
     def _chunks(
-        self, table: Table, rows: Array, groups: Array, of_versions: Array | None
+        self,
+        table: Table,
+        parts: Iterable[tuple[Iterable[Run], int, bool]],
+        groups: Array,
+        of_versions: Array | None,
     ) -> Iterator[tuple[Array, Array]]:
-        """As `_keyed`, a few runs at a time, so that the memory it takes does not grow with the range."""
-        parts: list[tuple[Array, Array]] = []
-        for row in rows.tolist():
-            states = np.array([LABELLED, PENDING if self._is_open[row] else OVERDUE])
-            for run in self._buckets[row].runs.get(table.name, ()):
+        """As `_keyed`, a few runs at a time, so that the memory it takes does not grow with the range.
+
+        Each part has some runs, their period, and whether their bucket is open.
+        """
+        waiting: list[tuple[Array, Array]] = []
+
+        def chunk() -> tuple[Array, Array]:
+            keys, amounts = zip(*waiting, strict=True)
+            waiting.clear()
+            return np.concatenate(keys), np.concatenate(
+                amounts, dtype=np.float64 if table.is_real else np.int64
+            )
+
+        for runs, period, is_open in parts:
+            states = np.array([LABELLED, PENDING if is_open else OVERDUE])
+            for run in runs:
                 own = groups
                 if of_versions is not None and can_roll_up(run, table):
                     run, own = rolled_up(run, table, self._slices), of_versions
-                starts = (
-                    (own[:, None] + self._periods[row] * self.group_count) * STATES + states
-                ) * table.size
-                parts += placed(run, table, np.where(own[:, None] == LEFT_OUT, LEFT_OUT, starts).ravel())
-            if parts and (row == rows[-1] or sum(len(keys) for keys, _ in parts) >= _CHUNK_COUNTS / 2):
-                (keys, amounts), parts = zip(*parts, strict=True), []
-                yield (
-                    np.concatenate(keys),
-                    np.concatenate(amounts, dtype=np.float64 if table.is_real else np.int64),
-                )
+                starts = ((own[:, None] + period * self.group_count) * STATES + states) * table.size
+                waiting += placed(run, table, np.where(own[:, None] == LEFT_OUT, LEFT_OUT, starts).ravel())
+                if sum(len(keys) for keys, _ in waiting) >= _CHUNK_COUNTS / 2:
+                    yield chunk()
+        if waiting:
+            yield chunk()
 
 
 def _keyed(

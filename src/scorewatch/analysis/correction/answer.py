@@ -252,7 +252,8 @@ class _Correction:
         bounds = np.reshape([ranges[name] for _, name in keys], (-1, 2)).T
         lows, highs = (own.tolist() for own in intervals(middles, moves, bounds, middles - numbers(observed)))
         return values | {
-            key: _widened(_by_chance(values[key], observed.get(key, UNDEFINED)), *ends) for key, *ends in zip(keys, lows, highs, strict=True)
+            key: _widened(_by_chance(values[key], observed.get(key, UNDEFINED)), *ends)
+            for key, *ends in zip(keys, lows, highs, strict=True)
         }
 
     def _without_silent_class(self, values: dict[Key, Metric]) -> set[Key]:
@@ -346,7 +347,11 @@ def _by_chance(metric: Metric, observed: Metric) -> Metric:
     """
     if metric.value is None or metric.low is None or metric.high is None:
         return metric
-    if observed.low is None or observed.high is None or observed.high - observed.low <= metric.high - metric.low:
+    if (
+        observed.low is None
+        or observed.high is None
+        or observed.high - observed.low <= metric.high - metric.low
+    ):
         return metric
     scale = max((metric.high - metric.low) / (observed.high - observed.low), _LEAST_CHANCE)
     low, high = (metric.value + scale * (end - metric.value) for end in (metric.low, metric.high))

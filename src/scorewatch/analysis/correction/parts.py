@@ -94,7 +94,7 @@ class Part:
 
     @cached_property
     def overdue(self) -> Array:
-        """By decision: the labels that the range's finished cohorts lack, where those of a month ago have them.
+        """By decision: the labels that the range's finished cohorts lack, though last month's have them.
 
         They may have stopped, or be held up in a way that their timestamps do not show.
         """

@@ -202,7 +202,9 @@ class Past:
     @property
     def is_newly_upgraded(self) -> bool:
         """Whether the buckets that have cases are too few to show the slow labels that the others do."""
-        return self.old_delays_differ and self._whole_history < HISTORY_WANTED * self._old_curves.longest(SHARE_WITHIN)
+        return self.old_delays_differ and self._whole_history < HISTORY_WANTED * self._old_curves.longest(
+            SHARE_WITHIN
+        )
 
     @property
     def _whole_history(self) -> float:
