@@ -6,10 +6,11 @@ import time
 
 import numpy as np
 import pandas as pd
+import psutil
 
 from benchmarks import workload
 from benchmarks.features.costs import features_of
-from benchmarks.servers import call, checkouts, commands, processor_seconds
+from benchmarks.servers import call, checkouts, commands
 from scorewatch import Client
 from tests.support.servers import Server
 
@@ -23,26 +24,30 @@ def frame_of(kind):
     return pd.DataFrame(random.lognormal(0, 1, (COUNT, 50))).add_prefix("real")
 
 
-def log(url, kind):
-    """Prints the processor time and the time on the clock."""
+def log(url, server_pid, kind):
+    """Prints the client's processor time, the server's, and the time on the clock."""
     frame, numbers = frame_of(kind), np.arange(COUNT)
     ids, scores = workload.ids_of(numbers), workload.scores_of(numbers, np.random.default_rng(1))
     with Client(url, timeout=120) as client:
-        started = time.process_time(), time.perf_counter()
-        for start in range(0, COUNT, A_CALL):
-            own = slice(start, start + A_CALL)
-            client.log_predictions("m", ids[own], score=scores[own], features=frame.iloc[own])
-        assert client.flush(600)
-        print(time.process_time() - started[0], time.perf_counter() - started[1])
+
+        def clocks_after(starts):
+            for own in (slice(start, start + A_CALL) for start in starts):
+                client.log_predictions("m", ids[own], score=scores[own], features=frame.iloc[own])
+            assert client.flush(600)
+            # These make the server count and judge all that it has put off.
+            client.alarms()
+            assert client.models()[0].predictions == starts[-1] + A_CALL
+            return time.process_time(), sum(psutil.Process(server_pid).cpu_times()[:2]), time.perf_counter()
+
+        # The first call only warms the server up.
+        before = clocks_after([0])
+        print(*np.subtract(clocks_after(range(A_CALL, COUNT, A_CALL)), before))
 
 
 def microseconds(title, kind):
-    """For each prediction: of the client's processor time, of the server's, and on the clock."""
     with tempfile.TemporaryDirectory() as folder, Server(folder, command=commands()[title]) as server:
-        before = processor_seconds(server)
-        client, clock = map(float, call(checkouts()[title], log, server.url, kind).split())
-        assert server.get("/v1/models").json()[0]["predictions"] == COUNT
-        return [own / COUNT * 1e6 for own in (client, processor_seconds(server) - before, clock)]
+        seconds = call(checkouts()[title], log, server.url, server.process.pid, kind).split()
+        return [float(own) / (COUNT - A_CALL) * 1e6 for own in seconds]
 
 
 def main():
