@@ -48,6 +48,7 @@ def has_note(report, words):
         shapes.slow_searches,
     ],
 )
+@pytest.mark.thinned(4)
 def test_every_metric_is_right_where_the_labels_so_far_are_not(shape):
     traffic, _, report, window = look(
         shape, a_day=3000 if shape in (shapes.fraud, shapes.moderation) else 1000
@@ -65,6 +66,7 @@ def test_every_metric_is_right_where_the_labels_so_far_are_not(shape):
 
 
 @pytest.mark.parametrize("shape", [shapes.late_misses, shapes.misrouted_tickets, shapes.review_queue])
+@pytest.mark.thinned(2)
 def test_in_the_first_weeks_the_interval_covers_what_the_unlabelled_could_be(shape):
     traffic = traffic_of(shape, 0, 21, 800)
     key, truth = next(iter(traffic.truths.items()))

@@ -46,6 +46,7 @@ def in_order(events):
     return sorted(events, key=lambda own: (own["time"], own["alarm"]["id"]))
 
 
+@pytest.mark.ci
 def test_its_alarms_are_a_monitors_whatever_the_order_of_the_rows(replay, write):
     rows = shop_log(20_000, 34, broken=(14, 22))
     labels = labels_so_far(rows)
