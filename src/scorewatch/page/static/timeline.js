@@ -129,7 +129,7 @@
   // Plotly would mark a span of a year or two by its years alone.
   function monthTicks([start, end], width) {
     const months = (Date.parse(end) - Date.parse(start)) / (30.4 * 86400e3);
-    const step = months >= 4 && [1, 2, 3, 6].find((own) => months / own <= width / 56);
+    const step = months >= 2.5 && [1, 2, 3, 6].find((own) => months / own <= width / 56);
     return step ? { tick0: "2000-01-01", dtick: `M${step}`, tickformat: "%b\n%Y" } : {};
   }
 
