@@ -51,6 +51,7 @@ def test_a_team_may_do_all_but_manage_and_its_write_token_only_sends(server):
         assert [own.status for own in client.alarm_history("risk-own")] == [
             "firing",
             "acknowledged",
+            "firing",
             "accepted",
         ]
         with pytest.raises(UnknownModel, match=r"team 'risk' has no model 'fruad'.*'risk-\*'"):
