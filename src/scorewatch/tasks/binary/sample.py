@@ -144,6 +144,10 @@ class Sample:
         squares = np.stack([by_decision(side) for side in plain + stood_for * self._factors], axis=2)
         is_unsampled = by_decision(~has_any) > 0.01 * by_decision(np.ones(len(has_any)))
         effects = np.where(is_unsampled[..., None], np.inf, (squares / np.maximum(totals, 1e-12)).clip(1))
+        # A short bucket may lack a decision. It must not count for more than its neighbours for that.
+        has_decision = by_decision(np.ones(len(has_any))) > 0
+        nearest = np.maximum.accumulate(has_decision * np.arange(cohorts.rows)[:, None], axis=0)
+        effects = effects[np.maximum(nearest, has_decision.argmax(axis=0)), np.arange(_DECISIONS)]
         # By (row, outcome): how many of its weighted cases are worth one label. It is infinite where more
         # than a trace of the decision's predictions has no stand-in.
         self.design_effects: Array = effects.reshape(cohorts.rows, -1)
