@@ -61,6 +61,9 @@ def log_falls(monitor):
     for version in ("accepted", "firing"):
         caught = [number % 10 < (9 if number < 900 else 3) for number in numbers]
         monitor.log_predictions("falling", numbers, predicted=caught, version=version, timestamp=times)
+    # Beside a healthy version, each of the two is a cause and has its own alarm.
+    healthy = [number % 10 < 9 for number in numbers]
+    monitor.log_predictions("falling", numbers, predicted=healthy, version="healthy", timestamp=times)
     monitor.log_labels("falling", numbers, 1, timestamp=times)
     assert monitor.accept_alarms("falling", version="accepted")
 
