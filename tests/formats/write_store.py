@@ -58,14 +58,12 @@ def log_falls(monitor):
     """Two versions whose recall fell. One's fall was accepted, which only the stored alarm state knows."""
     numbers = range(1_200)
     times = [NEW_YEAR - 20 * HOUR + number * 60 for number in numbers]
-    for version in ("accepted", "firing"):
-        caught = [number % 10 < (9 if number < 900 else 3) for number in numbers]
-        monitor.log_predictions("falling", numbers, predicted=caught, version=version, timestamp=times)
-    # Beside a healthy version, each of the two is a cause and has its own alarm.
-    healthy = [number % 10 < 9 for number in numbers]
-    monitor.log_predictions("falling", numbers, predicted=healthy, version="healthy", timestamp=times)
+    caught = [number % 10 < (9 if number < 900 else 3) for number in numbers]
+    monitor.log_predictions("falling", numbers, predicted=caught, version="accepted", timestamp=times)
     monitor.log_labels("falling", numbers, 1, timestamp=times)
     assert monitor.accept_alarms("falling", version="accepted")
+    monitor.log_predictions("falling", numbers, predicted=caught, version="firing", timestamp=times)
+    assert monitor.alarms("falling")
 
 
 def go_on(monitor):
