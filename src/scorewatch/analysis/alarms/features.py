@@ -180,6 +180,7 @@ class _FeatureWatch(Watch):
         variance = spread / size * chdtri(degrees, _BY_CHANCE) / degrees
         # A run that is stuck at a rare value shows no effect of it, though the reference's few cases may.
         (old, deviations), (new, _) = sides
+        deviations = deviations - old * deviations.sum() / max(old.sum(), 1)
         by_reference = wasserstein(shrunk_means(deviations, old, variance), old, new)
         return max(impact(sides[0], sides[1], variance), by_reference) / math.sqrt(spread / size)
 
