@@ -5,6 +5,8 @@ import pytest
 
 from benchmarks.early_warning import label_alarms
 from benchmarks.early_warning.label_alarms import CASES, CHANGE, FALL, looks, traffic_of
+from tests.support.clock import DAY, HOUR, Clock
+from tests.support.monitors import monitor_with
 
 
 def check(name, found):
@@ -34,3 +36,19 @@ def test_where_no_other_count_can_tell_quicker_misses_from_more_the_message_says
         for _, alarms in looks(traffic, np.array([CHANGE + 7, FALL + 15]))
     )
     assert ["may be either" in alarm.message for alarm in early + real] == [True, False]
+
+
+@pytest.mark.parametrize(("predictions", "reviews"), [(1500, 200), (500, 120)], ids=["surge", "fewer"])
+@pytest.mark.parametrize("accuracy", [0.85, 0.55])
+def test_a_smaller_share_of_labels_hides_no_fall_and_feigns_none(predictions, reviews, accuracy):
+    random, monitor = np.random.default_rng(0), monitor_with(clock := Clock())
+    for day, (count, labelled, right) in enumerate(
+        [(500, 200, 0.85)] * 20 + [(predictions, reviews, accuracy)] * 3
+    ):
+        ids, times = np.arange(count) + day * 10_000, clock.now + random.uniform(0, DAY - HOUR, count)
+        clock.now += DAY
+        actual = random.integers(4, size=count)
+        chosen = np.array(list("abcd"))[[(actual + (random.random(count) > right)) % 4, actual]]
+        monitor.log_predictions("m", ids, predicted=chosen[0], timestamp=times)
+        monitor.log_labels("m", ids[:labelled], chosen[1, :labelled], timestamp=times[:labelled] + HOUR)
+    assert ("accuracy_drop" in {own.kind for own in monitor.alarms()}) == (accuracy < 0.85)

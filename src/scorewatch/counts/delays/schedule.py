@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import kl_div
 
+from scorewatch.counts.timeline import DAY
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.delay import Due
 from scorewatch.stats.scan import SOME_EVIDENCE
@@ -25,6 +26,10 @@ _SMALLEST_CHANGE, _SHORT, _STOPPED = 0.1, 0.75, 0.25
 _ERRORS_TO_CONFIRM, _SHARE_TO_CONFIRM = 2.5, 1 / 3
 # It could have, if the whole change is this many of its standard errors.
 _ERRORS_TO_TELL = 1.5
+# Whatever is late, another result that has grown by this share of the usual labels is a real change.
+_GROWTH = 0.05
+# Traffic has surged if it is so many times the usual.
+_SURGE = 1.5
 _USUAL_STRAYS = 2
 _MOST_CHANGES = 4
 
@@ -78,6 +83,7 @@ class Schedule:
                 is_real |= bool(
                     waiting < _SHARE_TO_CONFIRM * (before - after) * self._due(cell, recent).sum()
                 )
+                is_real |= self._other_has_grown(cell, *change) or self._is_rationed(*change)
                 is_recent = self.ages[recent.start] < (
                     longest if self._has_stopped(cell, *change) else patience
                 )
@@ -95,6 +101,26 @@ class Schedule:
             if self.seen[usual, decision, cell[1]].sum() >= _FEWEST_LABELS
         )
         return own < _SHORT * min([1, *twins])
+
+    def _other_has_grown(self, cell: tuple[int, int], usual: slice, recent: slice) -> bool:
+        """With one decision, every metric is made of these two results, so no other can be misled."""
+        if self.seen.shape[1:] != (1, 2):
+            return False
+        (before, after), variances = np.transpose([self._rate((0, 1 - cell[1]), x) for x in (usual, recent)])
+        least = max(_ERRORS_TO_CONFIRM * np.sqrt(variances.sum()), _GROWTH * self._labelled_share(usual))
+        return bool(after - before >= least)
+
+    def _is_rationed(self, usual: slice, recent: slice) -> bool:
+        """Whether traffic has surged while the labels a day stayed, as with a fixed budget for reviews."""
+        spans = [self.ages[max(x.start - 1, 0)] - self.ages[x.stop - 1] for x in (usual, recent)]
+        if min(spans) < DAY:
+            return False
+        surge = self.made[recent].sum() / max(self.made[usual].sum(), 1) * spans[0] / spans[1]
+        labels = surge * self._labelled_share(recent) / self._labelled_share(usual)
+        return bool(surge >= _SURGE and surge**-_SHARE_TO_CONFIRM < labels < surge**_SHARE_TO_CONFIRM)
+
+    def _labelled_share(self, rows: slice) -> float:
+        return sum(self._rate((x, y), rows)[0] for x, y in np.argwhere(self.seen[rows].sum(axis=0)).tolist())
 
     def _has_stopped(self, cell: tuple[int, int], usual: slice, recent: slice) -> bool:
         """Alone in its decision. Where all its results grow rare, fewer are being labelled."""
