@@ -177,6 +177,16 @@ def test_a_breach_that_outlasts_versions_is_one_alarm():
     assert (found[0].version, found[-1].version, found[-1].first_version) == ("v1", None, "v1")
 
 
+@pytest.mark.parametrize(("before", "version", "days"), [(0.5, None, 2), (0.9, "v2", 0)])
+def test_a_breach_that_a_release_took_over_is_the_models(before, version, days):
+    monitor = ruled(CAUGHT, clock=(clock := Clock()))
+    for name, recall in [("v1", 0.9)] * 4 + [("v1", before)] * 2 + [("v2", 0.5)]:
+        clock.now += DAY
+        log_hour(monitor, clock.now, recall, name, count=400)
+    (alarm,) = broken(monitor)
+    assert (alarm.version, round((clock.now - alarm.since.timestamp()) / DAY)) == (version, days)
+
+
 def test_a_canary_breaks_it_alone():
     monitor = ruled(CAUGHT)
     log_countries(monitor, {"DE": 0.9}, 4000, version="v1")

@@ -154,17 +154,31 @@ class _Watch:
 
     def _find(self, version: str | None) -> None:
         state, found = self._state, list[Firing]()
-        retired = [time for name, time in state.retired.items() if version in (None, name)]
-        earliest, taken = max(retired, default=0), [own.subject for own in self.firing()]
-        starts = self._starts(version, earliest)
+        taken = [own.subject for own in self.firing()]
+        starts = self._starts(version, self._retired(version))
         for part in self._read(version, min(starts), self._may_be_brief) if starts else ():
             subject = self._subject(version, part)
             if not any(self._covers(own, subject) for own in taken):
-                ended = [own.end for own in state.episodes_of(subject) if _part(own.subject) == part]
-                found += self._breach(subject, max(earliest, *ended, 0))
-        room = _MOST_FIRING - sum(own.version == version for own in taken)
+                found += [self._traced_back(own) for own in self._breach(subject)]
+        room = _MOST_FIRING - sum(own.version in (version, None) for own in taken)
         for firing in sorted(found, key=lambda own: self._sign * own.value)[: max(room, 0)]:
             state.firing[firing.subject] = firing
+
+    def _retired(self, version: str | None) -> float:
+        return max((time for name, time in self._state.retired.items() if version in (None, name)), default=0)
+
+    def _traced_back(self, firing: Firing) -> Firing:
+        """A breach that a version took over from the one before is the model's, and began earlier."""
+        subject = firing.subject
+        for earlier in self._history.predecessors(subject.version)[:1] if subject.version else ():
+            if any(self._covers(own.subject, subject.of_version(None)) for own in self.firing()):
+                break
+            for whole in self._breach(subject.of_version(None)):
+                if whole.since < firing.since and self._is_broken(
+                    subject.of_version(earlier), whole.since, 1
+                ):
+                    return whole
+        return firing
 
     def _covers(self, firing: Subject, other: Subject) -> bool:
         """Also during a handover, before it is clear that the version with the alarm has stopped."""
@@ -175,7 +189,9 @@ class _Watch:
         )
         return firing.overlaps(other.of_version(None) if is_handover else other)
 
-    def _breach(self, subject: Subject, earliest: float) -> Iterator[Firing]:
+    def _breach(self, subject: Subject) -> Iterator[Firing]:
+        ended = [own.end for own in self._state.episodes_of(subject) if _part(own.subject) == _part(subject)]
+        earliest = max([self._retired(subject.version), *ended])
         for start, needed in self._starts(subject.version, earliest).items():
             if self._past(self._metric(subject, start)) < -_MANY_LOOKS:
                 return  # Whatever a longer range shows is over.
