@@ -1,6 +1,7 @@
 """`scorewatch replay` against a Monitor that gets the same events as they happen, and `--label-value`."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -221,3 +222,21 @@ def test_where_a_label_value_makes_no_sense(evaluate, write):
     evaluate(log, "--labels", write("id,amount\n,5\n", "labels"), *flag).failed("lists no id")
     classes = write(json.dumps([{"id": "a", "scores": [0.2, 0.3, 0.5]}]))
     evaluate(classes, "--labels", write("id\na\n", "labels"), *flag).failed("missing_label")
+
+
+def test_the_report_tells_each_rule_in_its_own_terms(run, write, tmp_path):
+    """Large amounts are always missed, and one shop has them all."""
+    random, rows = np.random.default_rng(0), shop_log(2_000, 4)[["id", "timestamp"]]
+    is_large, label = random.random((2, len(rows))) < [[0.2], [0.5]]
+    rows = rows.assign(amount=np.where(is_large, 40, 10), shop=is_large, score=0.9 * (label & ~is_large))
+    rule = '[[models.m.alarms.rules]]\nmetric = "recall"\nbelow = 0.7\nname = "{0}"\n{0} = {1}\n'
+    config = write(rule.format("by_amount", "true") + rule.format("ratio_by", '"shop"'), "config")
+    # Some predictions are still waiting for a label, so the answer is a full one.
+    labels = rows[["id", "timestamp"]].assign(label=label * 1)[random.random(len(rows)) < 0.9]
+    flags = ["--config", config, "--segment", "shop", "--amount", "amount", "--html", tmp_path / "out.html"]
+    run("replay", write(rows.to_parquet()), "--labels", write(labels.to_parquet(), "labels"), *flags)
+    findings = (tmp_path / "out.html").read_text().partition('id="findings"')[2].partition("</section>")[0]
+    said = re.search(r"Recall by amount was ([\d.]+) since .*, against a floor of 0.7", findings)[1]
+    expected = metrics.recall_score(label, rows.score > 0.5, sample_weight=rows.amount)
+    assert float(said) == pytest.approx(expected, abs=0.03)
+    assert "over the highest" in findings and "no sure change" not in findings

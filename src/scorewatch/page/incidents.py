@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from scorewatch.analysis.alarms.kinds import FLOOR, LABELS_STALLED, PREDICTIONS_STALLED
+from scorewatch.analysis.alarms.kinds import LABELS_STALLED, PREDICTIONS_STALLED
+from scorewatch.analysis.alarms.rules import rules_of
+from scorewatch.analysis.alarms.state import Subject
 from scorewatch.analysis.causes import what_changed
 from scorewatch.analysis.correction.answer import Answer, answer_of
 from scorewatch.analysis.features import side_of
@@ -89,6 +91,8 @@ class Finding:
     incident: Incident
     watched: Watched
     is_fall: bool
+    # Of a rule: "floor" or "ceiling".
+    limit: str | None
     earlier: Scope
     # From the alarm's start to where the metric came back, which is earlier than the alarm's end.
     during: Scope
@@ -106,10 +110,6 @@ class Finding:
     @property
     def is_stall(self) -> bool:
         return self.incident.alarm.kind in (LABELS_STALLED, PREDICTIONS_STALLED)
-
-    @property
-    def is_floor(self) -> bool:
-        return self.incident.alarm.kind == FLOOR
 
     @property
     def format(self) -> Format:
@@ -137,8 +137,11 @@ def gravest_falls(findings: Sequence[Finding]) -> list[Finding]:
 
 def _finding(number: int, incident: Incident, snapshot: Snapshot, lead: Watched, step: Step) -> Finding:
     alarm, first = incident.alarm, incident.fired.alarm
-    key = alarm_metric(lead.task, alarm)
+    rule = rules_of(lead.task).get(Subject(alarm.kind, None, rule=alarm.rule))
+    # A ratio can break while the metric of the whole stays as it was.
+    key = None if rule and rule.ratio_by else alarm_metric(lead.task, alarm)
     is_weighted = any(own.by_amount for own in lead.task.measures() if own.kind == alarm.kind)
+    is_weighted |= bool(rule and rule.by_amount)
     watched = Watched(lead.task, key, is_weighted) if key else lead
     # A start at 23:00 is told, and measured, as the next day's.
     last = snapshot.buckets[-1].start
@@ -159,6 +162,7 @@ def _finding(number: int, incident: Incident, snapshot: Snapshot, lead: Watched,
         incident,
         watched,
         key is not None,
+        ("floor" if rule.above is None else "ceiling") if rule else None,
         earlier,
         during,
         before,

@@ -39,6 +39,8 @@ def by_amount(task: Task, totals: Totals, plain: Metrics | Answer, *, brief: boo
     found, before = weighted_metrics(task, expected or totals, amounts, brief), metrics
     if answer and not expected:
         before = task.evaluate(View(partial(summed, totals, states=states)), brief=brief).metrics
+    # A brief evaluation has fewer metrics than a full answer.
+    specs = {key: spec for key, spec in specs.items() if key in found}
     # A signed error moves in the units of the first error, such as the MAE.
     error = next((key for key, spec in specs.items() if math.isinf(spec.high) and before[key].value), None)
     scale = (found[error].value or 0) / (before[error].value or 1) if error else 1.0
