@@ -120,3 +120,10 @@ def test_a_client_sends_rows_and_matrices(server):
         client.log_labels("tags sent", range(1000), TRUE * 200)
         assert client.flush()
         assert client.report("tags sent").confusion["spam"] == {"tn": 402, "fp": 0, "fn": 201, "tp": 402}
+
+
+def test_an_empty_cell_is_a_label_even_when_it_is_the_last_to_come(evaluate, write):
+    days = ["2024-01-02" if own else "2024-01-09" for own in TRUE]
+    labels = write(csv(label=["|".join(own) for own in TRUE], timestamp=days), "labels")
+    log = write(csv(tags=MAPPINGS, timestamp="2024-01-01"))
+    assert evaluate(log, "--labels", labels, "--blank-tags", "none").report["confusion"] == CONFUSION

@@ -62,6 +62,8 @@ class StagedFile:
         # SQL conditions on a row.
         self.has_prediction = " OR ".join(f"{each.text} IS NOT NULL" for each in roles.outputs[:3]) or "false"
         self.has_label = f"{roles.label.text} IS NOT NULL" if roles.label else str(bool(roles.item))
+        if roles.label and options.blank_tags == "none":
+            self.has_label = "true"
 
     def _names(self, column: Column) -> Categories:
         # As text, version 2.0 is not version 2.
