@@ -130,6 +130,9 @@ class Curves:
         self._labels, self._ends, self._outcomes = labels, lived[labels.row], len(triangle.decision)
         self._families = np.unique(triangle.family)[:, None] == triangle.family
         self.counts = np.bincount(labels.outcome, labels.amount, self._outcomes)
+        # Labels of ages that too few cohorts have lived through. They show that the curves are cut short.
+        late = triangle.labels.where(triangle.labels.bin >= self.reach)
+        self._beyond = np.bincount(late.outcome, late.amount, self._outcomes)
 
         weights = recency(triangle.youngest.clip(0), triangle.seen, half_life, labels_wanted)
         weights = weights[labels.row, labels.outcome]
@@ -221,8 +224,10 @@ class Curves:
     def longest(self, share: float) -> float:
         """The age by which this share of every family's labels is in. A few labels are strays."""
         counts, shares = self._families @ self.counts, self._families @ (self.counts[:, None] * self.share)
-        is_common = counts >= max(min(20, counts.max(initial=0) / 5), 1)
-        return float(EDGES[(shares < share * counts[:, None]).sum(axis=1)][is_common].max(initial=0))
+        fewest, beyond = max(min(20, counts.max(initial=0) / 5), 1), self._families @ self._beyond
+        if ((beyond >= fewest) & (counts < share * (counts + beyond))).any():
+            return float(EDGES[min(self.reach + 1, len(EDGES) - 1)])
+        return float(EDGES[(shares < share * counts[:, None]).sum(axis=1)][counts >= fewest].max(initial=0))
 
     def differ(self, groups: Array) -> bool:
         """Whether some groups of outcomes surely have other delays than the rest (a log-rank test)."""

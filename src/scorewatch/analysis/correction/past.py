@@ -138,7 +138,7 @@ class Past:
         has_levelled_off = history >= HISTORY_WANTED * curves.longest(SHARE_WITHIN)
         if settings.horizon is not None:
             # A decision that has had one result only may have another that is slower than all history.
-            has_all = np.bincount(self.groups)[self.groups].min() > 1
+            has_all = np.bincount(self.groups, curves.counts > 0)[self.groups].min() > 1
             return history >= settings.horizon_seconds or bool(has_levelled_off and has_all)
         return has_levelled_off and (history >= SHORTEST_HISTORY or not is_uneven())
 
