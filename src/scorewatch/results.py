@@ -87,7 +87,7 @@ class Report(_Result, frozen=True, kw_only=True):
     # With `by`: each value's report, and each rate's ratio between them. A binary model's reports then also
     # have the share of all their decisions that were positive.
     by: str | None = None
-    groups: dict[str, "Report"] = {}
+    groups: "dict[str, Report]" = {}
     ratios: dict[str, GroupRatio] = {}
     selection_rate: Metric | None = None
     versions: list[str] = []

@@ -113,8 +113,8 @@ def test_a_number_is_one_series_and_a_table_has_a_column_for_each_label(stack):
             if panel["type"] == "table":
                 layout = panel["transformations"][-1]["options"]
                 labels = {label for own in panel["targets"] for found, _ in view.run(own) for label in found}
-                # These models have no rules, and only a rule's alarm has that label.
-                labels |= {"rule"} if panel["title"] == "Firing alarms" else set()
+                # These models have no rules, and their versions fall together, so the alarms lack these.
+                labels |= {"rule", "model_version"} if panel["title"] == "Firing alarms" else set()
                 assert labels - layout["excludeByName"].keys() == {
                     column for column in layout["indexByName"] if "#" not in column
                 }, panel["title"]

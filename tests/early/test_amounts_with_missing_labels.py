@@ -12,9 +12,12 @@ from tests.support.monitors import monitor_with
 @pytest.mark.ci
 @pytest.mark.parametrize("name", coverage.SCENES)
 def test_the_last_month_is_as_it_will_turn_out(name):
-    for key, (metric, truth) in coverage.last_month(coverage.SCENES[name], 1).items():
+    months = [coverage.last_month(coverage.SCENES[name], seed) for seed in (1, 2, 3)]
+    for key, (metric, truth) in months[0].items():
         assert metric.low < truth < metric.high, key
-        assert metric.value == pytest.approx(truth, rel=0.1 if truth < 1 and key != "bias" else 0.3), key
+        # A few large amounts move one month's estimate by a tenth, so a bias shows only in several.
+        found, true = np.mean([(month[key][0].value, month[key][1]) for month in months], axis=0)
+        assert found == pytest.approx(true, rel=0.06 if truth < 1 and key != "bias" else 0.18), key
 
 
 def test_a_hold_out_of_small_payments_says_nothing_of_large_ones():

@@ -7,7 +7,7 @@ import socket
 import sys
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import psutil
 import pytest
@@ -119,13 +119,17 @@ def test_overload_gives_429_with_retry_after_and_passes(tmp_path):
         with ExitStack() as uploads:
             # Uploads that stall one byte short of their end fill the room for bodies exactly.
             size = MAX_BYTES_IN_FLIGHT // 8
-            for _ in range(8):
+
+            def stall():
                 upload = uploads.enter_context(socket.create_connection(("127.0.0.1", server.port), 60))
-                upload.sendall(
-                    f"POST /v1/models/m/labels HTTP/1.1\r\nContent-Length: {size + 1}\r\n\r\n".encode()
-                )
-                upload.sendall(bytes(size))
-            wait_for(lambda: server.post("m", "labels", []).status == 429, "overload")
+                head = f"POST /v1/models/m/labels HTTP/1.1\r\nContent-Length: {size + 1}\r\n\r\n"
+                with suppress(ConnectionError):
+                    upload.sendall(head.encode() + bytes(size))
+
+            for _ in range(8):
+                stall()
+            # A probe's own bytes may crowd out the end of an upload, so another takes its place.
+            wait_for(lambda: server.post("m", "labels", []).status == 429 or stall(), "overload", pause=0.5)
             assert server.post("m", "labels", []).headers["Retry-After"] == "1"
             assert server.get("/healthz").status == 200
         wait_for(lambda: server.post("m", "labels", []).status == 200, "room")

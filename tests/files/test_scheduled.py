@@ -24,7 +24,8 @@ COLUMNS = {"labels": "id, label, labelled_at as timestamp", "predictions": "id, 
 class Scene:
     """Steady traffic, whose misses are confirmed later than its hits. A job sends one kind of event."""
 
-    def __init__(self, client, clock, database, run, scheduled, period):
+    def __init__(self, service, client, clock, database, run, scheduled, period):
+        self._rounds = service.rounds
         self.client, self.clock, self._database, self._run = client, clock, database, run
         self._scheduled, self._period, self._random = scheduled, period, np.random.default_rng(0)
         self._unsent = np.empty((0, 5))
@@ -32,6 +33,12 @@ class Scene:
         database.execute("create table events (id, score, made_at, label, labelled_at)")
 
     def advance(self, periods, everything_live=False):
+        # The clock moves before the events of that time are sent, and the server must not judge in between.
+        with self._rounds.standing_by():
+            self._pass(periods, everything_live)
+        return {alarm.kind for alarm in self.client.alarms("m")}
+
+    def _pass(self, periods, everything_live):
         count, random, start = round(1200 * periods), self._random, self.clock.now
         self.clock.now += periods * self._period
         made, label = np.sort(random.uniform(start, self.clock.now, count)), random.random(count) < 0.5
@@ -48,7 +55,6 @@ class Scene:
         if self._scheduled == "predictions" or everything_live:
             self.client.log_labels("m", due[:, 0], due[:, 3], timestamp=due[:, 4])
         assert self.client.flush()
-        return {alarm.kind for alarm in self.client.alarms("m")}
 
     def run_job(self):
         column = "labelled_at" if self._scheduled == "labels" else "made_at"
@@ -61,7 +67,8 @@ def scene_of(tmp_path, run, monkeypatch):
     clock = Clock(time.time() // DAY * DAY - 30 * DAY + 60)
     monkeypatch.setenv("WAREHOUSE_URL", f"sqlite:///{tmp_path}/warehouse.db")
     with bind("127.0.0.1", 0, is_open=True) as listener:
-        url, server = url_of(listener), make_server(LocalService(Config(), None, clock), Guard({}))
+        service = LocalService(Config(), None, clock)
+        url, server = url_of(listener), make_server(service, Guard({}))
         (thread := threading.Thread(target=server.run, args=([listener],))).start()
         wait_for(lambda: server.started, "the server")
         with (
@@ -69,7 +76,7 @@ def scene_of(tmp_path, run, monkeypatch):
             closing(sqlite3.connect(tmp_path / "warehouse.db")) as database,
         ):
             yield lambda *rest: Scene(
-                client, clock, database, lambda *own: run("send", "--url", url, *own), *rest
+                service, client, clock, database, lambda *own: run("send", "--url", url, *own), *rest
             )
         server.should_exit = True
         thread.join()
