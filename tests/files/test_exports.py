@@ -249,4 +249,5 @@ def test_the_page_lists_versions_by_size(evaluate, write, tmp_path):
     evaluate(write(csv(score=0.9, label=1, version=["a1", "a1", "z2"])), "--html", tmp_path / "page.html")
     # There is one for each metric that can be chosen.
     _, *tables = (tmp_path / "page.html").read_text(encoding="utf-8").split("Versions, busiest first")
-    assert {tuple(re.findall(r">\s*(a1|z2)\s*<", table)[:2]) for table in tables} == {("a1", "z2")}
+    bodies = (table.partition("<tbody")[2] for table in tables)
+    assert {tuple(re.findall(r">\s*(a1|z2)\s*<", body)[:2]) for body in bodies} == {("a1", "z2")}
