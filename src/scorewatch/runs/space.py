@@ -26,7 +26,8 @@ log = logging.getLogger("scorewatch")
 SUFFIX = ".run"
 # A smaller run is not worth a file of its own while memory lasts: a checkpoint holds its bytes.
 SMALL_BYTES = 2**20
-LARGEST_IN_MEMORY = 128 * 2**20
+# A merge in memory makes a run of at most this size, and this share of the room.
+_LARGEST_IN_MEMORY, _MERGED_SHARE = 64 * 2**20, 1 / 12
 # Once memory is full, this share of it is kept, so that not every batch has to free some.
 _KEPT_SHARE = 0.8
 # A file's filter spares far more reading than rows of its size would, so filters may crowd them out this far.
@@ -115,8 +116,7 @@ class RunSpace:
     def run_of(self, chunks: Iterable[Rows], sources: Sequence[Run]) -> Run | None:
         """Of some of the rows of these runs; None if there are none. Raises OSError if it needs a file."""
         size = sum(run.summary.size for run in sources)
-        is_in_memory = all(run.rows is not None for run in sources) and size <= LARGEST_IN_MEMORY
-        if size <= SMALL_BYTES or (is_in_memory and self.has_room(2 * size)):
+        if size <= (self.largest_in_memory if all(run.rows is not None for run in sources) else SMALL_BYTES):
             rows = joined(list(chunks))
             return self.new_run(rows) if len(rows["key"]) else None
         name, oldest, newest = self._name(), [], []
@@ -151,8 +151,10 @@ class RunSpace:
         """For the runs in memory."""
         return max(self._most_bytes - self._index_bytes, (1 - _INDEX_SHARE) * self._most_bytes)
 
-    def has_room(self, size: int) -> bool:
-        return self._bytes + size <= self._room
+    @property
+    def largest_in_memory(self) -> float:
+        """In bytes."""
+        return max(min(_LARGEST_IN_MEMORY, _MERGED_SHARE * self._room), SMALL_BYTES)
 
     def load_filter(self, run: Run) -> None:
         """If there is room for it."""
@@ -166,12 +168,13 @@ class RunSpace:
             self.make_room()
 
     def make_room(self) -> None:
-        """Move the largest runs, which are the oldest, out of memory until the rest fit."""
+        """Move the oldest runs out of memory until the rest fit. Small ones free little, and go last."""
         if self._bytes <= self._room and self._rows <= self._most_rows:
             return
         runs = sorted(self._live(), key=lambda run: -run.summary.size)
         self._limit_filters([run for run in runs if run.rows is None])
         runs = [run for run in runs if run.rows is not None]
+        runs.sort(key=lambda run: run.summary.newest if run.summary.size > SMALL_BYTES else np.inf)
         self._bytes, self._rows = (
             sum(run.memory_bytes for run in runs),
             sum(run.summary.count for run in runs),

@@ -27,6 +27,7 @@ _INLINE_BYTES = 4 * 2**20
 # A run is written again without its expired rows once they are about this share of it.
 _EXPIRED_SHARE = 0.25
 _RETRY_SECONDS = 60
+_YOUNG_BYTES = 256 * 2**20
 
 
 class _Merge:
@@ -51,6 +52,19 @@ class _Merge:
                 finally:
                     turn.release()
                 return
+
+
+def _like_sized(runs: list[Run], most_bytes: float) -> list[Run]:
+    """The newest of these, as far back as they are due for a merge."""
+    start, rows, size = len(runs), 0, 0
+    for place in reversed(range(len(runs))):
+        own = runs[place].summary
+        if (size := size + own.size) > most_bytes:
+            break
+        if rows and (own.count * _GROWTH <= rows or own.count + rows <= _TINY_ROWS):
+            start = place
+        rows += own.count
+    return runs[start:]
 
 
 class RunTree:
@@ -148,22 +162,27 @@ class RunTree:
         first = self.runs.index(self._merge.sources[-1]) + 1 if self._merge else 0
         may_be_long = self._merge is None and time.monotonic() >= self._retry_at
         most_bytes = self._space.largest_run if may_be_long else _INLINE_BYTES
-        start, rows, size = None, 0, 0
-        for place in reversed(range(first, len(self.runs))):
-            own = self.runs[place].summary
-            if (size := size + own.size) > most_bytes:
-                break
-            if rows and (own.count * _GROWTH <= rows or own.count + rows <= _TINY_ROWS):
-                start = place
-            rows += own.count
-        if start is not None:
-            return self.runs[start:]
+        # The newest rows are the likeliest to get labels, so they are not merged into a file.
+        young = max(self._first_young(), first)
+        if sources := _like_sized(self.runs[young:], min(most_bytes, self._space.largest_in_memory)):
+            return sources
+        if sources := _like_sized(self.runs[first:young], most_bytes):
+            return sources
         for run in self.runs[first:]:
             own = run.summary
             is_stale = self._expired_before - own.oldest > _EXPIRED_SHARE * (own.newest - own.oldest)
             if is_stale and (may_be_long or own.size <= _INLINE_BYTES):
                 return [run]
         return []
+
+    def _first_young(self) -> int:
+        """The place from which on the runs are all in memory, and not too many."""
+        place, size = len(self.runs), 0
+        while place and (run := self.runs[place - 1]).rows is not None:
+            if (size := size + run.summary.size) > _YOUNG_BYTES:
+                break
+            place -= 1
+        return place
 
     def _merged(self, sources: list[Run]) -> bool:
         """Returns whether it is done already."""
