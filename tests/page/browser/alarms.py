@@ -26,12 +26,12 @@ def test_under_an_alarm_are_its_likeliest_features(sample, tab):
     tab.loaded()
     cause = page.locator(".feature").first
     expect(cause.locator("h3")).to_have_text(INCOME)
-    expect(cause).to_contain_text("It is 25 in 5")
     query = tab.query()
     first, last, since = (
         pd.Timestamp(own).timestamp() for own in (*query["before"].split("/"), query["start"])
     )
     sides = rows[rows.time.between(first, last, "left")], rows[rows.time >= since]
+    expect(cause).to_contain_text(f"It is 25 in {(sides[1][INCOME] == 25).mean():.0%} of predictions")
     bars = tab.rows(".feature:first-child")
     assert bars["25"][1:] == [f"{(own[INCOME] == 25).mean():.0%}" for own in sides]
     low, high = next(

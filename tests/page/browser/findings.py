@@ -94,7 +94,7 @@ def test_it_opens_with_where_and_when_recall_fell_and_why(shops_report, shops, v
     )
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_it_fits_a_phone_and_prints_whole(shops_report, visit, tmp_path):
     assert not visit(shops_report, offline=True, width=375).overflows()
     tab = visit(shops_report, offline=True)
@@ -105,6 +105,7 @@ def test_it_fits_a_phone_and_prints_whole(shops_report, visit, tmp_path):
     assert "".join(tab.rows("#segments-by-period")["shop = Web"]) in text
 
 
+@pytest.mark.ci
 def test_with_no_times_it_says_so_and_shows_the_segments_by_row(shops, visit, tmp_path):
     tab = visit(written(tmp_path, shops[["score", "label", "shop"]], "evaluate"), offline=True)
     expect(tab.page.locator("#findings")).to_contain_text("This log has no times")
@@ -114,7 +115,7 @@ def test_with_no_times_it_says_so_and_shows_the_segments_by_row(shops, visit, tm
     )
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_a_replay_of_a_healthy_log_says_that_nothing_fell(shops, visit, tmp_path):
     tab = visit(written(tmp_path, shops[:4_000], "replay", "--step", "1d"), offline=True)
     expect(tab.page.locator("#findings")).to_contain_text("No fall in quality")
