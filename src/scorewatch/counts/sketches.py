@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from scorewatch.counts.buckets import Bucket
-from scorewatch.counts.reader import Entries, by_version, sizes_of
+from scorewatch.counts.reader import Entries, by_version, flattened, sizes_of
 from scorewatch.counts.slices import Slices
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import PLANES, Run, Table, narrow_run
@@ -31,11 +31,7 @@ def sketched(snapshot: Snapshot, table: Table) -> Entries:
     if not is_sketched.any():
         return snapshot.by_version(buckets, table)
     rows, others = np.flatnonzero(is_sketched), np.flatnonzero(~is_sketched)
-    runs = [_sketch_of(buckets[row], slices, table) for row in rows]
-    codes, places = divided(np.concatenate([run.keys for run in runs], dtype=np.int64), PLANES * table.size)
-    old = Entries(
-        rows.repeat(list(map(len, runs))), codes, places, np.concatenate([run.counts for run in runs])
-    )
+    old = flattened(rows, [_sketch_of(buckets[row], slices, table) for row in rows], table)
     whole = by_version([buckets[row] for row in others], slices, table)
     entries = Entries(*map(np.append, old, whole._replace(row=others[whole.row])))
     return entries.where(entries.row.argsort(kind="stable"))
