@@ -106,6 +106,7 @@ class Server:
         self.process, self.variables = None, variables or {}
         self.fresh = fresh
         self.http = urllib3.PoolManager(retries=False, timeout=120, maxsize=32)
+        self._last_request = time.monotonic()
 
     def start(self):
         env = environment(**{"SCOREWATCH_TOKEN": self.token} | self.variables)
@@ -149,6 +150,10 @@ class Server:
         return self.log_file.read_text(encoding="utf-8")
 
     def request(self, method, path, body=None, headers=None, **query):
+        # The server closes a connection that has been idle for 75 s, perhaps just as it is used again.
+        if time.monotonic() - self._last_request > 30:
+            self.http.clear()
+        self._last_request = time.monotonic()
         token = {"Authorization": f"Bearer {self.token}"} if self.token else {}
         if not isinstance(body, bytes | None):
             body, token = json.dumps(body).encode(), token | {"Content-Type": "application/json"}
