@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from scorewatch.results import UNDEFINED, Metric
 from scorewatch.stats.arrays import Array, compact
 from scorewatch.stats.intervals import Z95, unit_mean
+from scorewatch.stats.special import stdtrit
 
 
 class Sketch(NamedTuple):

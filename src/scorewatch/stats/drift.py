@@ -1,9 +1,9 @@
 """Distances between two histograms over the same ordered bins."""
 
 import numpy as np
-from scipy.special import rel_entr
 
 from scorewatch.stats.arrays import Array
+from scorewatch.stats.special import rel_entr
 
 # The convention that PSI's usual limits, 0.1 and 0.25, were set for.
 DECILES = 10

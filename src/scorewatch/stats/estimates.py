@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import rel_entr
 
 from scorewatch.stats.arrays import Array
+from scorewatch.stats.special import rel_entr
 
 # The columns of a time series' sums. WEIGHT_ERROR is multiplied by TRIALS, so that it adds too.
 TRIALS, WEIGHT_ERROR, TOTAL, SQUARES = range(4)

@@ -4,11 +4,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from scorewatch.stats.arrays import Array
-
-_Z = float(ndtri(0.975))
+from scorewatch.stats.intervals import Z95
+from scorewatch.stats.special import ndtr, stdtr, stdtrit
 
 
 class Paired(NamedTuple):
@@ -37,8 +36,8 @@ def proportions(first: Array, second: Array) -> Paired | None:
         return (gained - lost - count * difference) / math.sqrt(max(variance, 1e-300))
 
     middle, edge = (gained - lost) / count, 1 - 1e-12
-    low = -1.0 if lost == count else brentq(lambda own: score(own) - _Z, -edge, min(middle, edge))
-    high = 1.0 if gained == count else brentq(lambda own: score(own) + _Z, max(middle, -edge), edge)
+    low = -1.0 if lost == count else brentq(lambda own: score(own) - Z95, -edge, min(middle, edge))
+    high = 1.0 if gained == count else brentq(lambda own: score(own) + Z95, max(middle, -edge), edge)
     return Paired(float(first.mean()), float(second.mean()), low, high, 2 * float(ndtr(-abs(score(0)))))
 
 
@@ -90,7 +89,7 @@ def roc_aucs(first: Array, second: Array, is_positive: Array) -> Paired | None:
         return Paired(*aucs)
     difference, error = aucs[1] - aucs[0], math.sqrt(variance)
     p_value = 2 * float(ndtr(-abs(difference) / error))
-    return Paired(*aucs, difference - _Z * error, difference + _Z * error, p_value)
+    return Paired(*aucs, difference - Z95 * error, difference + Z95 * error, p_value)
 
 
 def _placements(scores: Array, others: Array) -> Array:

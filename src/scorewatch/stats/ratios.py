@@ -10,11 +10,11 @@ groups' own intervals (MOVER), so they hold on any basis.
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import betaincinv, ndtri
 
 from scorewatch.results import Metric
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.intervals import Z95
+from scorewatch.stats.special import betaincinv, ndtri
 
 _TAIL = 0.025
 # The trials of a rate that is known for sure.

@@ -8,9 +8,9 @@ would, with no derivative written down.
 from functools import cache
 
 import numpy as np
-from scipy.special import expit, exprel, logit, stdtrit
 
 from scorewatch.stats.arrays import Array
+from scorewatch.stats.special import expit, exprel, logit, stdtrit
 
 REPLICATES = 16
 # In standard errors (Fay's factor). It is small enough to keep every count positive.

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, rel_entr
 
 from scorewatch.stats.arrays import Array, compact
+from scorewatch.stats.special import chdtrc, rel_entr
 
 # Log-likelihood ratios. A needless split costs little. One that leaves a stratum with no label costs much.
 _EVIDENCE_TO_SPLIT, _EVIDENCE_OF_NO_LABELS = 6.0, 12.0

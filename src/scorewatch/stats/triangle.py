@@ -9,11 +9,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, kl_div
 
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.delay import labels_to_trust_tail
 from scorewatch.stats.grid import DELAY_EDGES, UNTIMED_BIN
+from scorewatch.stats.special import chdtrc, kl_div
 
 EDGES = np.append(DELAY_EDGES, 2 * DELAY_EDGES[-1])
 TINY = 1e-12

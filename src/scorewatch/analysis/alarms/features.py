@@ -7,7 +7,6 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.special import chdtri
 
 from scorewatch.analysis.alarms.drift import Watch, step_watches
 from scorewatch.analysis.alarms.feature_series import FeatureSeries, feature_series
@@ -26,6 +25,7 @@ from scorewatch.stats.arrays import Array
 from scorewatch.stats.drift import lowest_psi, psi, total_variation
 from scorewatch.stats.impact import impact, shrunk_means, wasserstein
 from scorewatch.stats.shifts import FEWEST_VALUES, SHOWS, Distance, Histograms, extent
+from scorewatch.stats.special import chdtri
 
 _LEAST_MISSING_RISE = 0.05
 _BY_CHANCE = 0.001

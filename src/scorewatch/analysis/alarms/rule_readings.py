@@ -2,7 +2,6 @@
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.special import stdtrit
 
 from scorewatch.analysis.correction.answer import answer_of
 from scorewatch.analysis.reports.amounts import by_amount
@@ -12,6 +11,7 @@ from scorewatch.counts.scope import Scope
 from scorewatch.events import OTHER
 from scorewatch.results import UNDEFINED, Metric
 from scorewatch.stats.arrays import Array
+from scorewatch.stats.special import stdtrit
 from scorewatch.tasks.base import Task
 from scorewatch.tasks.rules import SELECTION_RATE
 

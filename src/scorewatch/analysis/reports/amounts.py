@@ -9,11 +9,11 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy.special import expit, logit
 
 from scorewatch.analysis.correction.answer import Answer
 from scorewatch.counts.totals import EVERY_STATE, Totals
 from scorewatch.results import UNDEFINED, Metric, Metrics
+from scorewatch.stats.special import expit, logit
 from scorewatch.tasks.amounts import Amounts, View, donor_states, summed, unseen_amounts, weighted_metrics
 from scorewatch.tasks.base import Basis, Task
 from scorewatch.tasks.specs import MetricSpec, spec_of

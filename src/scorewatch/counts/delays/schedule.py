@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import kl_div
 
 from scorewatch.counts.timeline import DAY
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.delay import Due
 from scorewatch.stats.scan import SOME_EVIDENCE
+from scorewatch.stats.special import kl_div
 
 _TINY = 1e-12
 # What is usual is read from at least the first of these numbers of labels, and if possible the second.

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import kl_div
 
 from scorewatch.counts.cases import NO_LEVEL, Cases
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.grid import ScoreGrid
+from scorewatch.stats.special import kl_div
 from scorewatch.tasks.binary.metrics import FROM_ONE_CLASS
 from scorewatch.tasks.cases import CaseRules, Count
 

@@ -5,13 +5,13 @@ import sys
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.special import stdtrit
 
 from scorewatch.counts.totals import Totals
 from scorewatch.results import UNDEFINED, Metric
 from scorewatch.stats.arrays import Array, sum_by_key
 from scorewatch.stats.exact_sums import ONE, total
 from scorewatch.stats.intervals import Z95
+from scorewatch.stats.special import stdtrit
 from scorewatch.tasks.base import Evaluation
 from scorewatch.tasks.regression import tables
 from scorewatch.tasks.specs import MetricSpec, evaluated
