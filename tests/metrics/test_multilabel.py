@@ -2,10 +2,12 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from scipy import sparse
 from sklearn import metrics as sk
 
-from scorewatch import ConfigError, Monitor
+from scorewatch import ConfigError, InvalidEvent, Monitor
 from tests.cluster.in_memory import MemoryCluster
 from tests.cluster.in_memory import report_of as merged_report
 from tests.support.clock import DAY, Clock
@@ -122,6 +124,39 @@ def test_frames_sets_and_mappings_are_read():
             "7": {"tn": 2, "fp": 0, "fn": 0, "tp": 1},
             "hate": {"tn": 0, "fp": 1, "fn": 1, "tp": 1},
         }
+
+
+TABLES = {
+    "matrix": lambda true: (true.astype(int), np.array(TAGS)),
+    "rows": lambda true: (true.astype(float).tolist(), TAGS),
+    "sparse": lambda true: (sparse.csr_matrix(true), TAGS),
+    "frame": lambda true: (pd.DataFrame(true, columns=TAGS).astype("Int8"), None),
+    "unnamed frame": lambda true: (pd.DataFrame(true), TAGS),
+    "frame in another order": lambda true: (pl.DataFrame(true, TAGS).select(TAGS[::-1]), TAGS),
+}
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_true_tags_as_a_table_of_zeros_and_ones(table):
+    (true, scores), monitor = traffic(np.random.default_rng(0), 1100), monitor_with()
+    labels, classes = TABLES[table](true)
+    monitor.log_predictions("m", range(1100), tags=scores, classes=TAGS)
+    monitor.log_labels("m", range(1100), labels, classes=classes)
+    cells = sk.multilabel_confusion_matrix(true, scores >= 0.5).reshape(-1, 4).tolist()
+    found = monitor.report("m").confusion
+    assert [[found[tag][cell] for cell in ("tn", "fp", "fn", "tp")] for tag in TAGS] == cells
+
+
+def test_a_bad_cell_in_a_table_of_true_tags_costs_only_its_row():
+    monitor, labels = monitor_with(), pd.DataFrame(np.eye(5), columns=TAGS).astype("Int8")
+    labels.iloc[1, 0], labels.iloc[2, 0] = 2, None
+    monitor.log_predictions("m", range(5), tags=np.eye(5), classes=TAGS)
+    with pytest.raises(InvalidEvent, match="label has 2 for 'hate'") as refused:
+        monitor.log_labels("m", range(5), labels)
+    assert [own["index"] for own in refused.value.rejected] == [1, 2]
+    assert monitor.report("m").counts["labelled"] == 3
+    with pytest.raises(InvalidEvent, match="labels has 5 columns"):
+        monitor.log_labels("m", range(5), np.eye(5), classes=TAGS[:2])
 
 
 @pytest.mark.parametrize("label", ["0", 1, [0, 1, 0], np.zeros(3), {"0": 0.5}])

@@ -3,12 +3,22 @@
 `line_up` checks that the columns fit together. It leaves arrays as they are, so a huge call is not copied.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 from scorewatch.errors import InvalidEvent
-from scorewatch.events.containers import as_mapping, column_names, exact_ids, is_column, is_unordered, listed
+from scorewatch.events.containers import (
+    as_mapping,
+    column_names,
+    exact_ids,
+    is_column,
+    is_unordered,
+    listed,
+    scores_row,
+)
 from scorewatch.events.fields import FIELDS, OTHER, Kind, fields_of
 from scorewatch.events.protocol import MAX_CLASSES
 from scorewatch.events.values import (
@@ -211,6 +221,9 @@ def part_of(column: Column, start: int, stop: int) -> Column:
 def _classes(classes: Any, scores: Column, field: str) -> list[str] | None:
     given = column_names(scores) if classes is None else as_list(_column(classes, "classes"), 1)
     names = [class_name(name, "an entry of classes") for name in given or ()]
+    # A frame that has these very names knows their order best.
+    if len(headings := column_names(scores) or []) == len(names) and set(headings) == set(names):
+        names = headings
     if len(set(names)) < len(names):
         raise BadValue(f"classes {shown(names)} has a name twice: give each once")
     if given is not None and not 0 < len(names) <= MAX_CLASSES:
@@ -219,6 +232,45 @@ def _classes(classes: Any, scores: Column, field: str) -> list[str] | None:
     if len(shape) == 2 and shape[1] != len(names):
         raise BadValue(f"{field} has {shape[1]} columns: give classes, with a name for each of them")
     return names or None
+
+
+def true_tags(labels: Any, classes: Any) -> Any:
+    """A table of zeros and ones as each row's true tags. Other labels as they are. Raises InvalidEvent.
+
+    >>> true_tags([[1, 0, 1], [0, 0, 0]], ["a", "b", "c"])
+    [['a', 'c'], []]
+    """
+    if classes is None and not _is_indicator_frame(labels):
+        return labels
+    table = _column(labels.toarray() if hasattr(labels, "toarray") else labels, "labels")
+    try:
+        names, found = _classes(classes, table, "labels") or [], []
+        for start in range(0, 1 if isinstance(table, Constant) else len(table), _ROWS_CHECKED):
+            found += [
+                _true_in(row, names) for row in as_list(part_of(table, start, start + _ROWS_CHECKED), 1)
+            ]
+    except BadValue as error:
+        raise InvalidEvent(str(error)) from None
+    return found
+
+
+def _is_indicator_frame(labels: Any) -> bool:
+    """As against one of a ranking's relevant items. A stray value must not change what it is taken for."""
+    if len(column_names(labels) or ()) < 2:
+        return False
+    cells = [plain(cell) for row in as_list(part_of(labels, 0, _ROWS_CHECKED), 0) for cell in row]
+    given = [cell for cell in cells if not is_missing(cell)]
+    return given.count(0) + given.count(1) > 0.9 * len(given)
+
+
+def _true_in(row: Any, names: list[str]) -> list[str] | dict[str, Any]:
+    if (cells := listed(row)) is None:
+        raise BadValue(f"labels has {shown(row)}: beside classes, give a row of zeros and ones for each id")
+    cells = scores_row(cells, names, "a row of labels")
+    if set(map(type, cells)) <= {int, float, bool} and set(cells) <= {0, 1}:
+        return list(compress(names, cells))
+    # The model's task judges these. A gap is not taken for a zero.
+    return {name: math.nan if plain(cell) is None else cell for name, cell in zip(names, cells, strict=True)}
 
 
 def _is_one_ranking(column: Column) -> bool:

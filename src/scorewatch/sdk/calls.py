@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scorewatch.events import Kind, model_name, name_text, plain
+from scorewatch.events.columns import true_tags
 from scorewatch.events.fields import fields_in
 from scorewatch.events.queries import asking, export_format, listed_ids
 from scorewatch.results import (
@@ -86,6 +87,7 @@ class Calls(ABC):
         ids: Any,
         labels: Any,
         *,
+        classes: Any = None,
         timestamp: Any = None,
         untimed: bool = False,
         audit: Any = None,
@@ -93,7 +95,9 @@ class Calls(ABC):
         """Log columns of labels. `untimed` says that their times tell nothing of how late labels come.
 
         `audit` says that the case was picked at random from those that got no other label.
+        True tags may be a frame of zeros and ones, or such a matrix with `classes` to name its columns.
         """
+        labels = true_tags(labels, classes)
         given = {"id": ids, "label": labels, "timestamp": timestamp, "untimed": bool(untimed) or None}
         self._log_table(model, "labels", given | {"audit": audit})
 
