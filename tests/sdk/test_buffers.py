@@ -58,6 +58,11 @@ FEATURES = {
     "arrow": pa.chunked_array([[1, None] * (SIZE // 4)] * 2),
     "durations": repeated([1, 90], "timedelta64[s]"),
     "text": pd.Series(["a", None, "", "é"] * (SIZE // 4)),
+    "objects": pd.Series(["a\0b", "a\0c", np.nan, "\ud800"] * (SIZE // 4), dtype=object),
+    "categories": pd.Series(pd.Categorical(["b", None, "x" * 300] * (SIZE // 3), ["a", "b", "x" * 300])),
+    "many texts": pd.Series(map(str, range(SIZE))),
+    "mixed": ["a", True, 1, 1.5] * (SIZE // 4),
+    "text and real": ["a", 1.5] * (SIZE // 2),
 }
 
 
@@ -69,13 +74,14 @@ def test_the_kept_rows_are_those_of_single_calls_whichever_way_columns_travel(tm
         "timestamp": repeated([now, now * 1000 + 1], "int64"),
         "censored": repeated([False] * 5 + [True], bool),
     }
+    segments = {"shop": pd.Series(["a", None, "", "é"] * (SIZE // 4)), "till": ["7", "8"] * (SIZE // 2)}
     labels = repeated([1, 0, 0, 1, 1], "float32")
     with Server(tmp_path, '[defaults]\nkeep_rows = "1d"\n') as server:
         proxy.upstream = server.url
         for model, rule in (("binary", proxy.rule), ("json", without_the_offer)):
             proxy.rule = rule
             with introduced(Client(proxy.url, ""), "other") as client:
-                client.log_predictions(model, ids, features=FEATURES, **columns)
+                client.log_predictions(model, ids, features=FEATURES, segments=segments, **columns)
                 client.log_labels(model, ids, labels, timestamp=now + 1)
                 assert client.flush()
         assert were_binary(proxy) == [False, True, True, False, False, False]
@@ -83,7 +89,8 @@ def test_the_kept_rows_are_those_of_single_calls_whichever_way_columns_travel(tm
             features = {name: list(own) for name, own in FEATURES.items()}
             for at, id in enumerate(ids):
                 own = {name: column[at] for name, column in features.items()}
-                client.log_prediction("single", id, features=own, **{k: v[at] for k, v in columns.items()})
+                fields = {"features": own, "segments": {name: each[at] for name, each in segments.items()}}
+                client.log_prediction("single", id, **fields, **{k: v[at] for k, v in columns.items()})
                 client.log_label("single", id, labels[at], timestamp=now + 1)
             assert client.flush()
             for model in ("binary", "json", "single"):
@@ -126,10 +133,12 @@ def test_a_matrix_of_scores_is_halved_for_a_proxy_and_a_refusal_names_its_id(cli
 def test_buffers_that_are_turned_down_go_again_as_json(client, proxy, model, real, status):
     introduced(client, model)
     proxy.script.append(answer(status))
-    client.log_predictions(model, np.arange(SIZE), score=np.full(SIZE, 0.9))
+    shops = {"shop": pd.Series(["a", "b", "b"] * (SIZE // 3))}
+    client.log_predictions(model, np.arange(SIZE), score=np.full(SIZE, 0.9), segments=shops)
     assert client.flush()
     assert were_binary(proxy) == [False, True, False]
     assert real.predictions(model) == SIZE
+    assert client.report(model, segments={"shop": "a"}).counts["predictions"] == SIZE // 3
 
 
 def test_the_spool_holds_json(connect, down, model, tmp_path):

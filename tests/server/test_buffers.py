@@ -11,7 +11,7 @@ from scorewatch.events import FIELDS
 
 
 def body(columns, *buffers, data=b""):
-    described = [dict(zip(("path", "type", "shape"), own, strict=True)) for own in buffers]
+    described = [dict(zip(("path", "type", "shape", "values"), own, strict=False)) for own in buffers]
     return b"[scorewatch columns 1]\n%b\n%b" % (
         json.dumps({"columns": columns, "buffers": described}).encode(),
         data,
@@ -25,17 +25,24 @@ def scores(type="float64", shape=(2,), path=("score",), data=bytes(16)):
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_a_value_that_is_no_number_costs_only_its_own_event(server, pack):
     sent = body(
-        {"id": None, "score": None, "features": {"new": None, "city": "Oslo"}},
+        {"id": None, "score": None, "features": {"new": None, "city": "Oslo"}, "segments": {"shop": None}},
         (["id"], "uint8", [3]),
         (["score"], "float32", [3]),
         (["features", "new"], "bool", [3]),
-        data=struct.pack("<3B3f3B", 1, 2, 3, 0.75, float("nan"), 0.25, 1, 0, 7),
+        (["segments", "shop"], "uint8", [3], ["unused", None, "b"]),
+        data=struct.pack("<3B3f6B", 1, 2, 3, 0.75, float("nan"), 0.25, 1, 0, 7, 2, 2, 1),
     )
     reply = server.post(pack.__name__, "predictions", pack(sent))
     assert "application/vnd.scorewatch.columns" in reply.headers["Accept-Post"]
     assert reply.json()["rejected"] == [{"index": 1, "reason": "score is nan: give a finite number"}]
     server.post(pack.__name__, "labels", [{"id": "1", "label": 1}, {"id": 3, "label": 1}])
     assert server.report(pack.__name__)["metrics"]["recall"]["value"] == 0.5
+    groups = server.report(pack.__name__, by="shop")["groups"]
+    assert (groups["b"]["metrics"]["recall"]["value"], "unused" in groups) == (1, False)
+
+
+def coded(type, values):
+    return body({"id": [1], "features": {"x": None}}, (["features", "x"], type, [1], values), data=b"\1")
 
 
 def many(count, shape):
@@ -54,6 +61,9 @@ BAD = {
     "no column that is null": (400, lambda: scores(path=["id"])),
     "of no column": (400, lambda: body({"scores": {"a": None}}, (["scores", "a"], "int8", [1]), data=b"1")),
     "has 4 values and id has 2": (400, lambda: scores("float32", [4])),
+    "past its values": (400, lambda: coded("uint8", ["a"])),
+    "has values": (400, lambda: coded("int8", ["a", "b"])),
+    "got `array`": (400, lambda: coded("uint8", ["a", []])),
     "second line": (400, lambda: scores()[:40]),
     "cannot be read": (400, lambda: b'[scorewatch columns 1]\n{"columns": {"id": ' + b"[" * 100_000 + b"\n"),
     "length <= 1000": (400, lambda: many(1001, [1])),

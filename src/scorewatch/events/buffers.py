@@ -1,10 +1,11 @@
-"""A request body of columns in which numbers are binary. docs/http.md describes it.
+"""A request body of columns in which numbers and categories are binary. docs/http.md describes it.
 
-In memory such a column is a memoryview, which needs no numpy.
+In memory such a column is a memoryview or `Categories`, which need no numpy.
 """
 
 import math
 import struct
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import msgspec
@@ -21,10 +22,33 @@ CODES |= {"uint8": "B", "uint16": "H", "uint32": "I", "uint64": "Q"}
 _TYPES = {code: name for name, code in CODES.items()}
 
 
-class _Buffer(msgspec.Struct, forbid_unknown_fields=True):
+MOST_CATEGORIES = 256
+
+
+class Categories(msgspec.Struct):
+    """A feature or a segment with few distinct texts. Each event has a byte: its position in `values`."""
+
+    values: list[Any]
+    codes: bytes
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.values.__getitem__, self.codes)
+
+    def __getitem__(self, rows: slice) -> "Categories":
+        return Categories(self.values, self.codes[rows])
+
+    def tolist(self) -> list[Any]:
+        return list(self)
+
+
+class _Buffer(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     path: Annotated[list[str], msgspec.Meta(min_length=1, max_length=2)]
     type: str
     shape: Annotated[list[Annotated[int, msgspec.Meta(ge=1)]], msgspec.Meta(min_length=1, max_length=2)]
+    values: Annotated[list[str | None], msgspec.Meta(max_length=MOST_CATEGORIES)] | None = None
 
 
 class _Heading(msgspec.Struct, forbid_unknown_fields=True):
@@ -37,14 +61,18 @@ def has_buffers(body: bytes) -> bool:
 
 
 def encode_columns(columns: dict[str, Any]) -> bytes:
-    """Plain JSON if no column is a memoryview."""
+    """Plain JSON if no column is binary."""
     buffers: list[_Buffer] = []
-    views: list[memoryview] = []
+    views: list[memoryview | bytes] = []
 
     def without_views(column: Any, *path: str) -> Any:
         if isinstance(column, memoryview):
             buffers.append(_Buffer(list(path), _TYPES[column.format], list(column.shape or ())))
             views.append(column)
+            return None
+        if isinstance(column, Categories):
+            buffers.append(_Buffer(list(path), "uint8", [len(column)], column.values))
+            views.append(column.codes)
             return None
         if isinstance(column, dict) and len(path) < 2:
             return {name: without_views(own, *path, name) for name, own in column.items()}
@@ -79,7 +107,17 @@ def decode_columns(body: bytes) -> dict[str, Any]:
             raise BadValue(f"the path {shown(buffer.path)} is that of no column that is null")
         if (size := math.prod(buffer.shape) * struct.calcsize(code)) > len(left):
             raise BadValue(f"the buffer of {shown(buffer.path)} is cut short")
-        owner[buffer.path[-1]], left = left[:size].cast(code, buffer.shape), left[size:]
+        view, left = left[:size].cast(code, buffer.shape), left[size:]
+        owner[buffer.path[-1]] = view if buffer.values is None else _categories(buffer, buffer.values, view)
     if left:
         raise BadValue(f"{len(left):,} bytes follow its last buffer")
     return heading.columns
+
+
+def _categories(buffer: _Buffer, values: list[str | None], view: memoryview) -> Categories:
+    if (len(buffer.path), buffer.type, view.ndim) != (2, "uint8", 1):
+        raise BadValue(f"{shown(buffer.path)} has values, which go with a feature's or a segment's uint8s")
+    # What is left once the known codes are deleted.
+    if (codes := bytes(view)).translate(None, bytes(range(len(values)))):
+        raise BadValue(f"the buffer of {shown(buffer.path)} has a position past its values")
+    return Categories(values, codes)

@@ -1,6 +1,7 @@
 """From a request's bytes to events: a JSON object, an array, NDJSON, columns or buffers; gzipped or not."""
 
 import json
+import math
 import zlib
 from codecs import BOM_UTF8
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from scorewatch.errors import InvalidEvent, TooLarge
 from scorewatch.events import MAX_BATCH_EVENTS, MAX_BODY_BYTES, BadValue, shown
-from scorewatch.events.buffers import decode_columns, has_buffers, heading_of
+from scorewatch.events.buffers import Categories, decode_columns, has_buffers, heading_of
 from scorewatch.intake.table import Events
 
 # Decoded, an empty list takes twenty times its bytes. These bound the memory that one body can claim.
@@ -72,10 +73,12 @@ def _with_arrays(body: bytes) -> Events:
     values = _count(heading, b",")
     for owner in (columns, *(own for own in columns.values() if isinstance(own, dict))):
         for name, column in owner.items():
-            if isinstance(column, memoryview):
+            if isinstance(column, memoryview | Categories):
                 _check_length(len(column))
-                if (values := values + column.nbytes // column.itemsize) > MAX_VALUES:
+                values += math.prod(getattr(column, "shape", [len(column)]))
+                if values > MAX_VALUES:
                     raise too_large(f"the body has over {MAX_VALUES:,} values")
+            if isinstance(column, memoryview):
                 # A copy, which is aligned. numpy expects no byte but 0 and 1 in a boolean.
                 stored = np.asarray(column).view("u1" if column.format == "?" else f"<{column.format}")
                 owner[name] = stored.astype(column.format)

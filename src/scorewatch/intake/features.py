@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from scorewatch.errors import TooLarge
 from scorewatch.events import OTHER, name_text
+from scorewatch.events.buffers import Categories
 from scorewatch.events.columns import Column, Constant, as_list
 from scorewatch.events.features import feature_mapping, feature_name, feature_value
 from scorewatch.intake.batches import Predictions
@@ -102,7 +103,7 @@ def _read(column: Column, length: int) -> FeatureColumn:
 
 def _plain_numbers(column: Column) -> Array | None:
     """A float64 copy of a column that holds nothing but numbers and gaps."""
-    if isinstance(column, Constant):
+    if isinstance(column, Constant | Categories):
         return None
     if isinstance(column, np.ndarray) and column.dtype != object:
         return column.astype(np.float64) if column.ndim == 1 and column.dtype.kind in "fiu" else None

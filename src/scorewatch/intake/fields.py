@@ -18,6 +18,7 @@ from scorewatch.events import (
     plain,
     shown,
 )
+from scorewatch.events.buffers import Categories
 from scorewatch.events.columns import Column, Constant, as_list
 from scorewatch.events.containers import only_member
 from scorewatch.events.times import is_valid_time, to_milliseconds
@@ -171,6 +172,8 @@ def distinct_values(column: Column, length: int) -> tuple[list[Any], Array]:
     """The distinct values of a column, and each event's position among them."""
     if isinstance(column, Constant):
         return [column.value], np.zeros(length, np.intp)
+    if isinstance(column, Categories):
+        return column.values, np.frombuffer(column.codes, np.uint8).astype(np.intp)
     if isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind in "bif":
         if column.dtype.kind == "i":
             distinct, positions = compact(column.astype(np.int64))

@@ -16,6 +16,7 @@ from scorewatch.events import (
     name_text,
     shown,
 )
+from scorewatch.events.buffers import Categories
 from scorewatch.events.columns import AlignedColumns, Column, Constant, as_list, line_up, unknown_field
 from scorewatch.events.containers import as_mapping, column_names
 from scorewatch.intake.batches import Refusals
@@ -28,7 +29,7 @@ Events = list[Any] | Mapping[str, Any]
 
 @dataclass
 class EventTable(AlignedColumns):
-    """Each column is a list, a numpy array or a Constant. `refusals` has the rows that were malformed."""
+    """Each column is a list, a numpy array, Categories or a Constant. `refusals` has the malformed rows."""
 
     refusals: Refusals = field(default_factory=Refusals)
 
@@ -131,7 +132,7 @@ def _from_columns(kind: Kind, given: Mapping[str, Any]) -> EventTable:
 
 
 def _array_or_list(column: Column) -> Column:
-    if isinstance(column, list | Constant):
+    if isinstance(column, list | Constant | Categories):
         return column
     # As an array, integers with a gap would become floats, and an id would lose digits.
     has_plain_type = isinstance(getattr(column, "dtype", None), np.dtype)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from scorewatch.events.buffers import decode_columns, encode_columns, has_buffers
+from scorewatch.events.buffers import Categories, decode_columns, encode_columns, has_buffers
 
 # What a request is filled to. Just under the 1 MiB that nginx allows by default.
 BATCH_BYTES = 1_000_000
@@ -87,7 +87,7 @@ def _columns(batch: Batch) -> Any:
 
 def _cut(columns: dict[str, Any], rows: slice, *, keep_buffers: bool = True) -> Batch:
     def part(column: Any) -> Any:
-        if isinstance(column, memoryview) and not keep_buffers:
+        if isinstance(column, Categories) or (isinstance(column, memoryview) and not keep_buffers):
             return column[rows].tolist()
         return column[rows] if isinstance(column, list | memoryview) else column
 

@@ -1,14 +1,14 @@
 """The columns of a plural call as request bodies. They are encoded a slice at a time, to save memory."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 from scorewatch.errors import Rejection
 from scorewatch.events import FIELDS, Kind
-from scorewatch.events.buffers import CODES, encode_columns
+from scorewatch.events.buffers import CODES, MOST_CATEGORIES, Categories, encode_columns
 from scorewatch.events.columns import AlignedColumns, Column, Constant, as_list, part_of
 from scorewatch.events.containers import listed, scores_row
 from scorewatch.events.features import feature_name
@@ -23,6 +23,7 @@ _COLUMNS_FROM = 500
 # By a field's form, numpy's kinds of number that may travel as a buffer.
 _KINDS = {"id": "iu", "flag": "b"} | dict.fromkeys(("number", "amount", "scores", "time"), "iuf")
 _KINDS |= dict.fromkeys(("class", "truth", "features"), "biuf")
+_TEXT_OR_GAP = {str, float, type(None)}
 
 
 def batches(
@@ -32,7 +33,10 @@ def batches(
     start, size = 0, max_events
     is_large = table.length >= _COLUMNS_FROM
     if is_large:
-        table = replace(table, features={name: _bare(own) for name, own in table.features.items()})
+        features, segments = (
+            {name: _bare(column) for name, column in own.items()} for own in (table.features, table.segments)
+        )
+        table = replace(table, features=features, segments=segments)
         size = _events_that_fit(_as_rows(kind, table.cut(0, 1), now, False)[0], max_events)
     while start < table.length:
         part = table.cut(start, start + size)
@@ -45,9 +49,17 @@ def batches(
 
 
 def _bare(column: Column) -> Column:
-    """The numpy array inside a pandas column of numbers, which is far quicker to cut."""
-    is_numpy = hasattr(column, "iloc") and type(getattr(column, "dtype", None)).__module__.startswith("numpy")
-    return column.to_numpy() if is_numpy and column.dtype.kind in "biuf" else column
+    """What is inside a pandas column of numbers or of few texts, which is far quicker to cut."""
+    if not hasattr(column, "iloc") or column.ndim != 1:
+        return column
+    if type(dtype := column.dtype).__module__.startswith("numpy"):
+        return column.to_numpy() if dtype.kind in "biuf" else column
+    if dtype.name == "category" or (dtype.type is str and getattr(dtype, "storage", "") == "pyarrow"):
+        codes, distinct = column.array.factorize()
+        if len(distinct) < MOST_CATEGORIES and all(type(each) is str for each in distinct):
+            # A gap has the code -1.
+            return Categories([None, *distinct], (codes + 1).astype("uint8").tobytes())
+    return column
 
 
 def _values(column: Column, field: str, length: int) -> list[Any]:
@@ -83,6 +95,9 @@ def _in_bulk(kind: Kind, part: AlignedColumns, now: float, is_large: bool, buffe
         view = _numbers(column, field) if as_columns else None
         return view if view is None or buffers else view.tolist()
 
+    def categories(column: Column, read: Callable[[Any], Any]) -> Categories | None:
+        return _categories(column, read) if as_columns and buffers else None
+
     try:
         given = {"timestamp": Constant(now), **part.columns}
         columns = {
@@ -93,12 +108,15 @@ def _in_bulk(kind: Kind, part: AlignedColumns, now: float, is_large: bool, buffe
             columns["segments"] = {
                 name: rows.name(column.value, "segments")
                 if isinstance(column, Constant)
-                else rows.column(as_list(column, part.length), rows.name, "segments")
+                else categories(column, lambda value: rows.name(value, "segments"))
+                or rows.column(as_list(column, part.length), rows.name, "segments")
                 for name, column in part.segments.items()
             }
         if part.features:
             columns["features"] = {
-                feature_name(name): numbers(column, "features") or _feature(column, part.length)
+                feature_name(name): numbers(column, "features")
+                or categories(column, rows.feature)
+                or _feature(column, part.length)
                 for name, column in islice(part.features.items(), MAX_FEATURES + 1)
             }
         if not as_columns:
@@ -139,6 +157,27 @@ def _numbers(column: Column, field: str) -> memoryview | None:
     return (
         memoryview(np.ascontiguousarray(column, dtype.name)).cast("B").cast(CODES[dtype.name], column.shape)
     )
+
+
+def _categories(column: Column, read: Callable[[Any], Any]) -> Categories | None:
+    """None unless it has only text and gaps, and repeats them enough to gain."""
+    if isinstance(column, Constant):
+        return None
+    values = column.values if isinstance(column, Categories) else as_list(column, len(column))
+    if str not in map(type, values[:100]):
+        return None
+    try:
+        distinct = dict.fromkeys(values)
+    except TypeError:
+        return None
+    # True and 1 are one key to a dict, but two values.
+    if len(distinct) > min(MOST_CATEGORIES, len(column) / 4) or not set(map(type, distinct)) <= _TEXT_OR_GAP:
+        return None
+    if float in map(type, texts := list(map(read, distinct))):
+        return None
+    if isinstance(column, Categories):
+        return Categories(texts, column.codes)
+    return Categories(texts, bytes(map(dict(zip(distinct, count())).__getitem__, values)))
 
 
 def _events(kind: Kind, columns: dict[str, Any], part: AlignedColumns) -> Iterator[Any]:
