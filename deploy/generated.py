@@ -42,22 +42,33 @@ def _prometheus_rule() -> dict[str, Any]:
     }
 
 
-_BY_AMOUNT = "scorewatch_amount_"
+def _metric_lists() -> str:
+    def listed(group: dict[str, catalogue.MetricSeries]) -> str:
+        return ", ".join(f"`{own.value.name}`" + "±" * bool(own.lower) for own in group.values())
+
+    return (
+        f"- **Overall:** {listed(catalogue.OVERALL)}.\n"
+        f"- **By segment:** {listed(catalogue.BY_SEGMENT)}.\n"
+        f"- **By class:** {listed(catalogue.BY_CLASS)}.\n"
+        "- **By amount:** each of the first two lists but `cost`, as in `scorewatch_amount_recall`."
+    )
 
 
 def _series_table() -> str:
-    """A metric's two bounds share its row, and the twins by amount share one."""
-    groups = (catalogue.OVERALL, catalogue.BY_SEGMENT, catalogue.BY_CLASS)
-    with_bounds = [metric for group in groups for metric in group.values() if metric.lower]
-    bounds = {bound for metric in with_bounds for bound in (metric.lower, metric.upper)}
-    bounded = {metric.value for metric in with_bounds}
-    rows = ["| Series | Type | Labels | Meaning |", "|---|---|---|---|"]
-    for series in catalogue.CATALOGUE.values():
-        if series not in bounds and not series.name.startswith(_BY_AMOUNT):
-            name = f"`{series.name}`" + (", `_lower`, `_upper`" if series in bounded else "")
-            rows.append(f"| {name} | {series.type} | {', '.join(series.labels)} | {series.help} |")
-    twins = f"Each metric but `cost`, overall and by segment, weighted by amount, as `{_BY_AMOUNT}recall`."
-    return "\n".join([*rows, f"| `{_BY_AMOUNT}*` | gauge | As for the plain series | {twins} |"])
+    """Those that are no metric, with a heading for the labels that each group shares."""
+    groups = (catalogue.OVERALL, catalogue.BY_SEGMENT, catalogue.BY_CLASS, *catalogue.BY_AMOUNT)
+    metrics = {series for group in groups for own in group.values() for series in own}
+    left = [series for series in catalogue.CATALOGUE.values() if series not in metrics]
+    lines = []
+    for shared in (catalogue.WINDOW, catalogue.VERSION, catalogue.MODEL, ()):
+        title = f"By {', '.join(f'`{label}`' for label in shared)}" if shared else "Of the server"
+        lines += ["", f"| {title} | Meaning |", "|---|---|"]
+        for series in [own for own in left if own.labels[: len(shared)] == shared]:
+            left.remove(series)
+            more = ",".join(series.labels[len(shared) :])
+            name = f"`{series.name}{{{more}}}`" if more else f"`{series.name}`"
+            lines.append(f"| {name}{', a histogram' * (series.type == 'histogram')} | {series.help} |")
+    return "\n".join(lines[1:])
 
 
 def _caps_table() -> str:
@@ -95,5 +106,10 @@ def generated_files() -> dict[Path, str]:
         ROOT / "deploy/kubernetes/monitoring/prometheusrule.yaml": _yaml(
             _prometheus_rule(), "deploy/prometheus/*.rules.yml"
         ),
-        manual: _with_tables(manual.read_text(encoding="utf-8"), series=_series_table(), caps=_caps_table()),
+        manual: _with_tables(
+            manual.read_text(encoding="utf-8"),
+            metrics=_metric_lists(),
+            series=_series_table(),
+            caps=_caps_table(),
+        ),
     }
