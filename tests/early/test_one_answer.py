@@ -65,6 +65,22 @@ def test_every_metric_is_right_where_the_labels_so_far_are_not(shape):
     assert has_note(report, f"{report.counts['labelled']:,} of {report.counts['predictions']:,} predictions")
 
 
+@pytest.mark.parametrize("by_value", [False, True])
+def test_a_delay_that_depends_on_the_prediction_where_only_some_get_a_label(by_value):
+    def large_values_take_longer(rng, times):
+        values = rng.lognormal(1, 0.5, len(times))
+        labels = values * rng.lognormal(0.03, 0.35, len(times))
+        is_labelled = rng.random(len(times)) < (np.minimum(0.1 + values / 9, 1) if by_value else 0.4)
+        delays = np.where(is_labelled, values * rng.uniform(0.5, 1.5, len(times)) * DAY, np.inf)
+        truths = {"mae": lambda own: np.abs(values - labels)[own].mean()}
+        return shapes.Traffic(times, {"value": values}, labels, delays, truths)
+
+    traffic, _, report, window = look(large_values_take_longer, a_day=1500, window="7d")
+    truth = traffic.truths["mae"](window)
+    assert report.metrics["mae"].value == pytest.approx(truth, rel=0.05)
+    assert covers(report.metrics["mae"], truth)
+
+
 @pytest.mark.parametrize("shape", [shapes.late_misses, shapes.misrouted_tickets, shapes.review_queue])
 @pytest.mark.thinned(2)
 def test_in_the_first_weeks_the_interval_covers_what_the_unlabelled_could_be(shape):

@@ -286,7 +286,11 @@ class _Correction:
             extremes.append(self._evaluated(self._variants.totals(RESOLVED if are_in else 0, more=more)))
         moved = set()
         for key, metric in values.items():
-            ends = [own for extreme in extremes if (own := extreme.get(key, UNDEFINED).value) is not None]
+            found = [extreme.get(key, UNDEFINED) for extreme in extremes]
+            ends = [own.value for own in found if own.value is not None]
+            if are_in:
+                # Which of the unlabelled are only late is itself an estimate, so the bounds have errors too.
+                ends += [end for own in found for end in (own.low, own.high) if end is not None]
             if not extremes or key[1] in rules.unbounded:
                 if size > min(most / 2, 2 * _MOST_BLIND if are_in else 1):
                     moved.add(key)

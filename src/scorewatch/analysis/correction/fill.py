@@ -32,6 +32,8 @@ _PRIOR_AUDITS = 0.25
 TO_COME, RESOLVED = -2, -1
 _FEWEST_HELD_OUT = 5
 _FITTING_ROUNDS = 8
+# The relative standard error of how much slower one band is than another, in logarithms.
+_LATENESS_ERROR = 0.3
 # The labels to come differ from those so far by at most this many times what finished history does.
 _MOST_TILT = 3
 
@@ -121,12 +123,15 @@ class Fill:
 
         plain, audited, earlier = map(self._by_cell, (stock.plain, stock.audited, stock.past_plain))
         shape = plain + _capped(earlier, self._outcome)
-        coming, rest = self._in_proportion(
-            expected[:, self._outcome] * _shares(shaken(shape, shape), self._outcome)
-        )
-
         earlier = earlier / np.maximum(past_due, 0.05)[self._outcome]
         earlier_cases = self._in_bands(earlier)
+        wanted, where = expected[:, self._outcome], shaken(shape, shape)
+        if self._silent is None:
+            powers = np.ones((len(expected), 1))
+            powers[: 1 + shocks.replicates] += shocks.take(np.array([_LATENESS_ERROR]))
+            where *= self._lateness(wanted[0], shape, earlier_cases)[home] ** powers
+        coming, rest = self._in_proportion(wanted * _shares(where, self._outcome))
+
         if self._silent is not None:
             uncensored = self._by_band(stock.past_plain + stock.past_audited + stock.past_waiting)
             earlier_cases = np.maximum(earlier_cases, uncensored)
@@ -171,6 +176,33 @@ class Fill:
         missed = np.minimum(3 / np.maximum(self._pooled(self._in_bands(stand_ins[0]), self._group), 1), 1)
         self._unseen += never * is_like * has_one[self._group] * missed * bool(self._past.rules.classes)
         self._is_held_out = is_held_out
+
+    def _lateness(self, wanted: Array, shape: Array, earlier: Array) -> Array:
+        """By band: a factor on its labels to come, as a delay may depend on the score and not on the outcome.
+
+        A slow band lacks more of the share that its history got in the end. James and Stein's shrinkage
+        leaves the factors at 1 where chance explains the gaps.
+        """
+        stock, group, factors = self._stock, self._group, np.ones(self._bands)
+
+        def shared_out() -> Array:
+            return self._in_bands(wanted * _shares(shape * factors[self._home], self._outcome))
+
+        coming = shared_out()
+        labels = self._by_band(stock.plain)
+        cases = labels + self._by_band(stock.audited) + self._waiting
+        before = self._by_band(stock.past_plain + stock.past_audited + stock.past_waiting)
+        share = np.minimum((earlier + 0.5) / (before + 1), 1)
+        # The decision as a whole may get more labels than it did, or fewer.
+        eventual = self._pooled(labels + coming, group) * _shares(cases * share, group)
+        gaps = (eventual - labels - coming) * (before > 0)
+        chance = cases * share * (1 - share) * (1 + cases / np.maximum(before, 1)) + coming + 1
+        misfit = np.maximum(self._pooled(gaps**2 / chance, group), TINY)
+        trust = (1 - self._pooled(np.ones(self._bands), group) / misfit).clip(0)
+        target = np.maximum(coming + trust * gaps, 0.05 * coming)
+        for _ in range(_FITTING_ROUNDS if trust.any() else 0):
+            factors *= (target + 0.01) / (shared_out() + 0.01)
+        return factors
 
     def _in_proportion(self, coming: Array) -> tuple[Array, Array]:
         """Fitted to the unlabelled of each band: the labels to come by cell, and the rest by band."""
