@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from scorewatch import Monitor
+from tests.rows import write_crashed
 from tests.rows.disk import files_with
 from tests.rows.write_format_2 import CONFIG, KEPT, NOW, plain
 
@@ -35,6 +36,31 @@ def test_they_open_whole_and_can_be_erased_and_deleted(tmp_path):
             assert plain(monitor.rows(model)) == left
             monitor.delete_model(model)
     assert [path.name for path in (data / "rows").iterdir()] == ["index.json"]
+
+
+def test_rows_that_a_crash_left_ahead_of_the_checkpoint_get_their_own_labels(tmp_path):
+    shutil.unpack_archive(write_crashed.KEPT, tmp_path / "data")
+    new = [("c", "v1", 0), ("d", "v1", 1), ("e", "v1", None), ("f", "v1", 0), ("g", "v1", 1)]
+    expected = {
+        "fewer": [("a", "v1", 1), ("b", "v1", None), ("b", "v2", None), *new],
+        "more": [("a", "v1", 1), ("a", "v2", 1), *[("b", "v1", None)] * 2, ("b", "v2", None), *new],
+    }
+
+    def assert_whole(monitor):
+        for model, rows in expected.items():
+            found = [(row["id"], row["version"], row["label"]) for row in monitor.rows(model)]
+            assert sorted(found, key=str) == rows
+            assert monitor.report(model).counts["predictions"] == len(rows)
+
+    with Monitor(write_crashed.CONFIG, tmp_path / "data", lambda: NOW) as monitor:
+        for model in expected:
+            monitor.log_prediction(model, "g", score=0.9, version="v1")
+            monitor.log_labels(model, ["d", "f", "g"], [1, 0, 1])
+        assert_whole(monitor)
+        shutil.copytree(tmp_path / "data", tmp_path / "crashed again")
+    for folder in ("data", "crashed again"):
+        with Monitor(write_crashed.CONFIG, tmp_path / folder, lambda: NOW) as monitor:
+            assert_whole(monitor)
 
 
 def test_an_export_of_too_many_features_has_the_rarest_as_json(tmp_path):

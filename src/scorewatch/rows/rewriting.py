@@ -82,6 +82,16 @@ class Rewriter:
             if file.checksum is None:
                 self._step([file], self._rewrite)
 
+    def take_back(self, position: int, last_key: int, joined: Columns) -> None:
+        """Take out what came after a position in the journal: higher keys, and what `joined` the lower."""
+        self._connection.register("joined", joined)
+        going = {
+            "predictions": f"key > {last_key} OR (key, version) IN (FROM joined)",
+            "labels": f"position > {position}",
+        }
+        for file in self._files():
+            self._step([file], self._rewrite, going[file.kind])
+
     def merge(self) -> None:
         for kind in ("predictions", "labels"):
             small = []

@@ -29,7 +29,7 @@ from scorewatch.rows.folder import RowFolder
 from scorewatch.rows.index import INDEX_FILE, Deletion, RowFile, RowIndex
 from scorewatch.rows.jobs import Jobs
 from scorewatch.rows.rewriting import SMALL_FILES, Rewriter, is_small
-from scorewatch.rows.waiting import Change, Waiting, deletion_of, tables_of
+from scorewatch.rows.waiting import Change, Waiting, deletion_of, tables_of, under_old_keys
 
 log = logging.getLogger("scorewatch")
 
@@ -59,6 +59,18 @@ class RowStore:
         self._wake_writer, self._wake_tidier = threading.Event(), threading.Event()
         self._threads: list[threading.Thread] = []
         self._untidy: set[str] = set()
+        # By model, the checkpoint's position and last key, while its files have later rows of format 2.
+        self._ahead: dict[str, tuple[int, int]] = {}
+
+    def replay_from(self, position: int, last_key_of: Callable[[str], int]) -> None:
+        """Before the replay: the checkpoint's position, and the highest key that a model had by then.
+
+        Format 2 told repeats apart by other rules, so its records may now give their rows other keys. What
+        it wrote for those after the checkpoint is therefore taken out, and written again from the replay.
+        """
+        if position < self._heard:
+            self._heard, models = position, {file.model for file in self._index.files}
+            self._ahead = {own: (position, last_key_of(own)) for own in models - self._index.positions.keys()}
 
     @property
     def _index(self) -> RowIndex:
@@ -67,7 +79,7 @@ class RowStore:
     @property
     def position(self) -> int:
         """That of the last record that it knows of."""
-        return max([self._heard, *self._at_start.positions.values()])
+        return max([self._heard, self._at_start.position, *self._at_start.positions.values()])
 
     def wants_ids(self, model: str) -> bool:
         return self._config.model(model).keep_rows is not None
@@ -183,11 +195,13 @@ class RowStore:
 
     def flush(self, model: str | None = None) -> None:
         """Write all that waits, or all of one model's. Raises StorageError, and then loses nothing."""
-        if model is not None and not self._waiting.of(model):
+        if model is not None and not self._waiting.of(model) and model not in self._ahead:
             return
+        faults = self._take_back([own for own in list(self._ahead) if model in (None, own)])
         with self._changing:
             changes = self._drop(models := self._waiting.models() if model is None else [model])
-            faults = self._write(changes) if changes else {}
+            changes = {name: own for name, own in changes.items() if name not in faults}
+            faults |= self._write(changes) if changes else {}
             if faults and not self._unwritten:
                 self._wake_writer.set()
             others = {name: own for name, own in self._unwritten.items() if name not in models}
@@ -196,6 +210,24 @@ class RowStore:
                 raise StorageError(str(next(iter(faults.values()))))
             if self._folder and model is None:
                 self._save(self._folder)
+
+    def _take_back(self, models: list[str]) -> dict[str, StorageError]:
+        """As `replay_from` says. Returns the faults, by model."""
+        faults = {}
+        for model in models:
+            try:
+                with self._rewriting(model) as rewriter:
+                    # Another thread may have done it meanwhile, and written the rows again.
+                    if model in self._ahead:
+                        position, last_key = self._ahead[model]
+                        rewriter.take_back(
+                            position, last_key, under_old_keys(self._waiting.of(model), last_key)
+                        )
+                        if not rewriter.faults:
+                            del self._ahead[model]
+            except StorageError as error:
+                faults[model] = error
+        return faults
 
     def _save(
         self, folder: RowFolder, files: Sequence[RowFile] = (), positions: Mapping[str, int] = {}

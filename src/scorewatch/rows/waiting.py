@@ -85,6 +85,16 @@ def tables_of(changes: list[Change]) -> Iterator[tuple[RowKind, Columns]]:
         yield "labels", table
 
 
+def under_old_keys(changes: list[Change], last_key: int) -> Columns:
+    """The key and version of each prediction that joins a case whose key is up to `last_key`."""
+    keys, versions = [], []
+    for kept in (own.what for own in changes if isinstance(own.what, KeptPredictions)):
+        names, is_old = kept.batch.version, kept.keys <= last_key
+        keys += kept.keys[is_old].tolist()
+        versions += [names.values[code] for code in names.codes[is_old]]
+    return {"key": np.array(keys, np.int64), "version": np.array(versions, object)}
+
+
 def _without(kept: KeptPredictions, deletions: list[Deletion]) -> KeptPredictions:
     times, versions, goes = kept.batch.times, kept.batch.version, np.zeros(len(kept.keys), bool)
     for own in deletions:

@@ -6,7 +6,10 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from scorewatch.engine.codec import encode
+from msgspec import Struct
+
+from scorewatch.counts.feed import Feed
+from scorewatch.engine.codec import decode, encode
 from scorewatch.engine.core import saved_prefix
 from scorewatch.engine.durable import DurableEngine
 from scorewatch.engine.records import ClientDrops, Configure, DeleteEvents, Ingest, Outcome, Record, Remove
@@ -26,6 +29,12 @@ ROWS_FOLDER = "rows"
 Scrubbed = Callable[[], object]
 
 
+class _SavedFeed(Struct):
+    """Of a model's part "state"."""
+
+    feed: Feed
+
+
 class DataFolder:
     """Its methods are called under the engine's lock."""
 
@@ -42,6 +51,7 @@ class DataFolder:
                     f"the kept rows in {folder / ROWS_FOLDER} are newer than the store beside them: "
                     "restore a whole backup into an empty folder, or move the rows aside"
                 )
+            self.rows.replay_from(self.journal.saved_position, self._last_key)
             self.durable = DurableEngine(
                 self.journal,
                 RunSpace(self.journal.run_folder, is_durable=True),
@@ -58,6 +68,12 @@ class DataFolder:
         # Settings that are in force and not yet in the journal. They go ahead of the next record.
         self._unstored: list[Record] = []
         self._is_short_of_room = True
+
+    def _last_key(self, model: str) -> int:
+        """Of its kept rows, in the checkpoint. Keys count the predictions."""
+        prefix = saved_prefix(self.journal.read_part, model)
+        state = prefix and self.journal.read_part(f"{prefix}state")
+        return int(decode(state, _SavedFeed).feed.predictions.stored) if state else 0
 
     def _observe(self, position: int, record: Record, outcome: Outcome | None) -> None:
         self.rows.note(position, record, outcome)
