@@ -1,13 +1,12 @@
 """`scorewatch alarms`, and the commands that answer one."""
 
-import json
 from typing import Annotated, Any
 
 import typer
 
-from scorewatch.cli.options import ServerUrl
+from scorewatch.cli.options import AsJson, Model, ServerUrl, client_of, print_json
+from scorewatch.events import iso, printable
 
-Model = Annotated[str, typer.Argument(metavar="MODEL")]
 Id = Annotated[str | None, typer.Option("--id", metavar="ID", help="One alarm. Default: all that fire.")]
 Version = Annotated[str | None, typer.Option(metavar="NAME", help="Only this version's alarms.")]
 Kind = Annotated[str | None, typer.Option(metavar="NAME", help="Only this kind, such as recall_drop.")]
@@ -19,22 +18,20 @@ def alarms(
     history: Annotated[
         bool, typer.Option("--history", help="Each firing, worsening, acknowledgement, acceptance and end.")
     ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of text.")] = False,
+    as_json: AsJson = False,
     url: ServerUrl = None,
 ) -> None:
     """Print the alarms that fire, or their history, from a running server."""
     from rich.console import Console
 
     from scorewatch.cli.tables import print_alarms
-    from scorewatch.events import iso
     from scorewatch.notify.messages import describe
-    from scorewatch.sdk.client import Client
 
-    with Client(url, timeout=60) as client:
+    with client_of(url) as client:
         events = client.alarm_history(model) if history else []
         firing = [] if history else client.alarms(model)
     if as_json:
-        print(json.dumps([x.to_dict() for x in events] + [x.to_dict() for x in firing], indent=2))
+        print_json([x.to_dict() for x in events] + [x.to_dict() for x in firing])
     elif history:
         lines = [
             f"{iso(event.time.timestamp())}  {describe(event)}"
@@ -86,10 +83,7 @@ def accept(
 
 
 def _answer(url: str | None, call: str, done: str, model: str, **options: Any) -> None:
-    from scorewatch.events import printable
-    from scorewatch.sdk.client import Client
-
-    with Client(url, timeout=60) as client:
+    with client_of(url) as client:
         changed = getattr(client, call)(model, **options)
     lines = [printable(f"{done}: {alarm.kind} {alarm.id}. {alarm.message}") for alarm in changed]
     print("\n".join(lines) or "No alarm was changed.")

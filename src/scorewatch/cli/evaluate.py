@@ -1,13 +1,12 @@
 """`scorewatch evaluate`."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import msgspec
 import typer
 
-from scorewatch.cli.file_options import File, LabelFile, narrated, with_file_options
+from scorewatch.cli.file_options import File, LabelFile, narrated, stem_of, with_file_options
+from scorewatch.cli.options import AsJson, print_json
 from scorewatch.config import Config, ConfigSource, load_config
 from scorewatch.errors import ConfigError
 from scorewatch.events import model_name, printable, shown
@@ -35,7 +34,6 @@ Every = Annotated[
 By = Annotated[
     str | None, typer.Option("--by", metavar="COLUMN", help="Compare its values, with each rate's ratio.")
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
 Html = Annotated[
     Path | None,
     typer.Option("--html", metavar="OUT", dir_okay=False, help="Also write a page that opens offline."),
@@ -75,21 +73,19 @@ def evaluate(
     sources = [file, *filter(None, [labels])]
     check_flags(sources, html, chunk, every)
     step = None if every is None else read_step(every, "--every")
-    with narrated(with_warnings=False) as (findings, progress):
+    with narrated(with_warnings=False) as findings:
         with open_model(
             sources, options.with_segment(by), findings, *model_in(file, config, model)
         ) as opened:
-            evaluation = evaluate_log(
-                *opened, progress, chunk_rows=chunk, step=step, by=by, for_page=bool(html)
-            )
+            evaluation = evaluate_log(*opened, chunk_rows=chunk, step=step, by=by, for_page=bool(html))
         # Before anything is printed, which ends the command if its reader has gone, as in `| head`.
         if html:
-            write_page(evaluation, evaluation.replay(progress), html)
+            write_page(evaluation, evaluation.replay(), html)
     if html:
         typer.echo(printable(f"Wrote {html}"), err=True)
     if as_json:
         print_warnings(evaluation.report.warnings, Console(stderr=True))
-        print(msgspec.json.format(json.dumps(evaluation.to_dict(with_chunks=bool(chunk or every)))))
+        print_json(evaluation.to_dict(with_chunks=bool(chunk or every)))
     else:
         print_evaluation(evaluation, Console(), "rows" if chunk else "from (UTC)" if every else None)
 
@@ -115,8 +111,7 @@ def model_in(file: str, config: ConfigSource, model: str | None) -> tuple[str, C
     """The model's name, and the settings."""
     name = None if model is None else model_name(model)
     if config is None:
-        stem = Path(file).name.split(".")[0].encode(errors="replace").decode()
-        return name or (stem if stem not in ("", "-") else "model"), Config()
+        return name or stem_of(file), Config()
     settings = load_config(config)
     models = settings.models
     if settings == Config():

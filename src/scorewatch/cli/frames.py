@@ -10,6 +10,7 @@ import msgspec
 from rich.console import Console
 
 from scorewatch.cli.evaluate import model_in, print_evaluation, write_page
+from scorewatch.cli.file_options import FLAGS
 from scorewatch.config import ConfigSource
 from scorewatch.counts.steps import read_step
 from scorewatch.events import class_name, printable
@@ -19,19 +20,8 @@ from scorewatch.files.options import FileOptions
 from scorewatch.files.playing import open_model
 from scorewatch.results import Report
 
-# The flags that may be repeated, and the options that they set.
-_REPEATED = {
-    "id": "id",
-    "label_id": "label_id",
-    "segment": "segments",
-    "feature": "features",
-    "sheet": "sheets",
-}
-_SINGLE = (
-    "score score_prefix classes predicted value label label_value timestamp label_timestamp "
-    "model_version item rank positive threshold score_type k date_order decimal encoding "
-    "censored amount audit tags blank_tags"
-)
+# Each flag as a keyword, and the option that it sets.
+_KEYWORDS = {flag.name[2:].replace("-", "_"): name for name, flag in FLAGS.items()}
 
 
 class Evaluation(Report, frozen=True, kw_only=True, dict=True):
@@ -44,13 +34,13 @@ class Evaluation(Report, frozen=True, kw_only=True, dict=True):
     def save_html(self, path: str | os.PathLike[str]) -> None:
         """Write the page that `--html` does."""
         found: FileReport = vars(self)["found"]
-        write_page(found, found.replay(_quietly), Path(path))
+        write_page(found, found.replay(), Path(path))
 
     def __str__(self) -> str:
         found: FileReport = vars(self)["found"]
         text = io.StringIO()
         print_evaluation(found, Console(file=text, force_jupyter=False), vars(self)["chunk_header"])
-        told = [*found.findings.taken, *found.findings.notes, *found.findings.refusal_lines()]
+        told = [*found.findings.taken, *found.findings.lines()]
         return "\n".join([text.getvalue(), *map(printable, told)])
 
     __repr__ = __str__
@@ -88,7 +78,7 @@ def evaluate(
     try:
         options = _options(flags).with_segment(by)
         with open_model(sources, options, Findings(), *model_in("-", config, model)) as opened:
-            found = evaluate_log(*opened, _quietly, chunk_rows=chunk, step=step, by=by, for_page=True)
+            found = evaluate_log(*opened, chunk_rows=chunk, step=step, by=by, for_page=True)
     except FileError as error:
         hint = ". In Python, a flag such as --label-id is the keyword label_id" * ("--" in str(error))
         raise FileError(f"{str(error).rstrip('.')}{hint}") from None
@@ -105,30 +95,22 @@ def evaluate(
     return result
 
 
-def _quietly(what: str, done: int, total: int) -> None:
-    pass
-
-
 def _options(flags: dict[str, Any]) -> FileOptions:
     given: dict[str, Any] = {}
-    for flag, value in flags.items():
-        values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-        if flag not in (*_REPEATED, *_SINGLE.split()):
-            raise TypeError(
-                f"evaluate() has no keyword {flag!r}: use one of {', '.join([*_REPEATED, *_SINGLE.split()])}"
-            )
+    for keyword, value in flags.items():
+        if (name := _KEYWORDS.get(keyword)) is None:
+            raise TypeError(f"evaluate() has no keyword {keyword!r}: use one of {', '.join(_KEYWORDS)}")
         if value is None:
             continue
-        if flag in _REPEATED:
-            given[_REPEATED[flag]] = tuple(map(str, values))
-        elif flag == "k":
-            given[flag] = tuple(sorted(map(int, values)))
-        elif flag == "threshold":
-            given[flag] = float(value)
-        elif flag in ("classes", "positive", "label_value") and values != [""]:
-            given[flag] = ",".join(class_name(each, flag) for each in values)
+        values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        if name == "k":
+            given[name] = tuple(sorted(map(int, values)))
+        elif FLAGS[name].is_repeated:
+            given[name] = tuple(map(str, values))
+        elif name in ("classes", "positive", "label_value") and values != [""]:
+            given[name] = ",".join(class_name(each, name) for each in values)
         else:
-            given[flag.removeprefix("model_")] = str(value)
+            given[name] = float(value) if FLAGS[name].shape is float else str(value)
     try:
         return msgspec.convert(given, FileOptions)
     except msgspec.ValidationError as error:

@@ -1,68 +1,48 @@
 """`scorewatch explain`, `compare`, `export` and `erase`: the commands on kept rows."""
 
-import json
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scorewatch.cli.file_options import LabelFile, narrated, with_file_options
-from scorewatch.cli.options import ServerUrl
+from scorewatch.cli import options as shared
+from scorewatch.cli.file_options import LabelFile, narrated, stem_of, with_file_options
+from scorewatch.cli.options import AsJson, Model, Moment, Segments, ServerUrl, Version, Window
 from scorewatch.errors import InvalidQuery
 from scorewatch.events import epoch_milliseconds, iso, printable, shown
-from scorewatch.events.queries import read_segments
+from scorewatch.files.findings import Findings
 from scorewatch.files.options import FileOptions
 from scorewatch.results import Comparison, Explanation
 
 if TYPE_CHECKING:
     from scorewatch.files.investigate import LoadedLog
-    from scorewatch.sdk.client import Client
 
 _MOST_FEATURES_SHOWN = 10
 
-Model = Annotated[str, typer.Argument(metavar="MODEL")]
 Source = Annotated[str, typer.Argument(metavar="MODEL|FILE")]
-Window = Annotated[str | None, typer.Option(help="Such as 24h.")]
-Moment = Annotated[str | None, typer.Option(help="ISO 8601, or epoch seconds.")]
-Version = Annotated[str | None, typer.Option("--model-version", help="Default: all versions, pooled.")]
-Segments = Annotated[
-    list[str] | None, typer.Option("--segment", metavar="NAME:VALUE", help="May be repeated.")
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
 
 
-@contextmanager
-def _client(url: str | None) -> Iterator["Client"]:
-    from scorewatch.sdk.client import Client
-
-    with Client(url) as client:
-        yield client
+def _is_a_log(source: str) -> bool:
+    """A folder of parts needs a slash, as a model may share its name."""
+    return source == "-" or os.path.isfile(source) or (os.path.isdir(source) and os.sep in source)  # noqa: PTH112, PTH113
 
 
-def _filters(
-    window: str | None, start: str | None, end: str | None, segments: list[str] | None
-) -> dict[str, Any]:
-    return {"window": window, "start": start, "end": end, "segments": read_segments(segments or [])}
-
-
-def _log_file(source: str, window: str | None, start: str | None, end: str | None) -> "LoadedLog | None":
-    """None if `source` names a model. A folder of parts needs a slash, as a model may share its name."""
-    if not (source == "-" or os.path.isfile(source) or (os.path.isdir(source) and os.sep in source)):  # noqa: PTH112, PTH113
-        return None
+def _log(
+    sources: list[str | None],
+    options: FileOptions,
+    findings: Findings,
+    window: str | None,
+    *period: str | None,
+) -> "LoadedLog":
     from scorewatch.files.investigate import LoadedLog
 
     if window:
         raise typer.BadParameter("a file has no now: give --start and --end", param_hint="--window")
-    since, until = (
-        None if time is None else epoch_milliseconds(time, "--start or --end") for time in (start, end)
-    )
-    return LoadedLog(
-        Path(source).name.split(".")[0].encode(errors="replace").decode() or "model", since, until
-    )
+    start, end = (None if time is None else epoch_milliseconds(time, "--start or --end") for time in period)
+    files = list(filter(None, sources))
+    return LoadedLog(files, options, findings, stem_of(files[0]), start, end)
 
 
 @with_file_options
@@ -83,14 +63,17 @@ def explain(
 
     For a log file, the rows before --start, or the earlier half, are the reference. It needs --feature.
     """
-    if log := _log_file(source, window, start, end):
-        with narrated(with_warnings=True) as (findings, progress):
-            found = log.explain([source, *filter(None, [labels])], options, findings, progress)
+    if _is_a_log(source):
+        with narrated(with_warnings=True) as findings:
+            found = _log([source, labels], options, findings, window, start, end).explain()
     else:
-        with _client(url) as client:
-            filters = _filters(window, start, end, list(options.segments))
+        with shared.client_of(url) as client:
+            filters = shared.filters(window, start, end, options.segments)
             found = client.explain(source, version=options.version, **filters)
-    print_explanation(found, as_json)
+    if as_json:
+        shared.print_json(found.to_dict())
+    else:
+        _print_explanation(found)
 
 
 @with_file_options
@@ -110,13 +93,16 @@ def compare(
 
     For a model, --segment NAME:VALUE narrows it.
     """
-    if log := _log_file(source, window, start, end):
-        with narrated(with_warnings=True) as (findings, progress):
-            found = log.compare(a, b, [source, *filter(None, [labels])], options, findings, progress)
+    if _is_a_log(source):
+        with narrated(with_warnings=True) as findings:
+            found = _log([source, labels], options, findings, window, start, end).compare(a, b)
     else:
-        with _client(url) as client:
-            found = client.compare(source, a, b, **_filters(window, start, end, list(options.segments)))
-    print_comparison(found, as_json)
+        with shared.client_of(url) as client:
+            found = client.compare(source, a, b, **shared.filters(window, start, end, options.segments))
+    if as_json:
+        shared.print_json(found.to_dict())
+    else:
+        _print_comparison(found)
 
 
 def export(
@@ -131,11 +117,10 @@ def export(
     url: ServerUrl = None,
 ) -> None:
     """Save a model's kept rows, with their features and labels."""
-    with _client(url) as client:
+    filters = shared.filters(window, start, end, segments)
+    with shared.client_of(url) as client:
         try:
-            client.export(
-                model, out, outcome=outcome, version=version, **_filters(window, start, end, segments)
-            )
+            client.export(model, out, outcome=outcome, version=version, **filters)
         except OSError as error:
             raise InvalidQuery(f"cannot write {out}: {error.strerror}") from None
     print(printable(f"Saved {out} ({out.stat().st_size / 1e6:,.1f} MB)."))
@@ -149,14 +134,15 @@ def erase(
     """Remove some ids' kept rows from the server's disk. The counts stay."""
     if ids == ["-"]:
         ids = list(filter(None, sys.stdin.read().removeprefix("\ufeff").splitlines()))
-    with _client(url) as client:
+    with shared.client_of(url) as client:
         print(printable(f"Rows erased from {shown(model)}: {client.erase(model, ids):,}."))
 
 
-def print_explanation(found: Explanation, as_json: bool) -> None:
-    if as_json:
-        print(json.dumps(found.to_dict(), indent=2))
-        return
+def _impact(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.4f}" if value < 100 else f"{value:.4g}"
+
+
+def _print_explanation(found: Explanation) -> None:
     periods = ((found.start, found.end), (found.reference_start, found.reference_end))
     ranges = [
         f"{iso(start.timestamp())} to {iso(end.timestamp())}" for start, end in periods if start and end
@@ -165,15 +151,7 @@ def print_explanation(found: Explanation, as_json: bool) -> None:
     if features := found.features[:_MOST_FEATURES_SHOWN]:
         width = min(max(len(name) for name in ("feature", *(own.name for own in features))), 30)
         lines += ["", f"{'feature':{width}}  {'impact':>9}  what changed"]
-        for own in features:
-            impact = (
-                "undefined"
-                if own.impact is None
-                else f"{own.impact:.4f}"
-                if own.impact < 100
-                else f"{own.impact:.4g}"
-            )
-            lines.append(f"{own.name:{width}}  {impact:>9}  {own.change}")
+        lines += [f"{own.name:{width}}  {_impact(own.impact):>9}  {own.change}" for own in features]
         if more := len(found.features) - len(features):
             lines.append(f"and {more} more; --json lists them all")
     if found.slices:
@@ -181,14 +159,11 @@ def print_explanation(found: Explanation, as_json: bool) -> None:
     print("\n".join(map(printable, [*lines, *([""] if found.notes else []), *found.notes])))
 
 
-def print_comparison(found: Comparison, as_json: bool) -> None:
+def _print_comparison(found: Comparison) -> None:
     from rich.console import Console
 
     from scorewatch.cli.tables import print_table
 
-    if as_json:
-        print(json.dumps(found.to_dict(), indent=2))
-        return
     print(
         printable(f"{found.model}: both versions scored {found.count:,} ids; {found.labelled:,} are compared")
     )

@@ -1,13 +1,10 @@
 """`scorewatch replay`."""
 
-import json
 from typing import TYPE_CHECKING, Annotated
 
-import msgspec
 import typer
 
 from scorewatch.cli.evaluate import (
-    AsJson,
     By,
     ChunkRows,
     Every,
@@ -19,6 +16,7 @@ from scorewatch.cli.evaluate import (
     write_page,
 )
 from scorewatch.cli.file_options import File, LabelFile, narrated, with_file_options
+from scorewatch.cli.options import AsJson, print_json
 from scorewatch.events import printable
 from scorewatch.files.findings import counted
 from scorewatch.files.options import FileOptions
@@ -68,28 +66,24 @@ def replay(
     check_flags(sources, html, chunk, every)
     period = None if every is None else read_step(every, "--every")
     pace = None if step is None else Step(duration_seconds(step, "--step"))
+    named = model_in(file, config, model)
     with (
-        narrated(with_warnings=False) as (findings, progress),
-        open_model(sources, options.with_segment(by), findings, *model_in(file, config, model)) as (
-            log,
-            logged,
-        ),
+        narrated(with_warnings=False) as findings,
+        open_model(sources, options.with_segment(by), findings, *named) as (log, logged),
     ):
         check_has_times(log)
         evaluation = None
         if html:
-            evaluation = evaluate_log(
-                log, logged, progress, chunk_rows=chunk, step=period, by=by, for_page=True
-            )
-        found = replay_log(log, logged, progress, pace, evaluation.recording if evaluation else None)
+            evaluation = evaluate_log(log, logged, chunk_rows=chunk, step=period, by=by, for_page=True)
+        found = replay_log(log, logged, pace, evaluation.recording if evaluation else None)
         if html and evaluation:
             write_page(evaluation, found, html)
     if html:
         typer.echo(printable(f"Wrote {html}"), err=True)
     print_warnings(found.warnings, Console(stderr=True))
     if as_json:
-        found.notes += [*findings.notes, *findings.refusal_lines()]
-        print(msgspec.json.format(json.dumps(found.to_dict())))
+        found.notes += findings.lines()
+        print_json(found.to_dict())
     else:
         _print(found, Console())
 

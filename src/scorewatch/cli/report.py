@@ -1,41 +1,35 @@
 """`scorewatch report`."""
 
-import json
 from typing import Annotated
 
 import typer
 
-from scorewatch.cli.options import ServerUrl
-
-_TIME = "ISO 8601, or epoch seconds."
+from scorewatch.cli import options
+from scorewatch.cli.options import AsJson, Model, Moment, Segments, ServerUrl, Version
 
 
 def report(
-    model: Annotated[str, typer.Argument(metavar="MODEL")],
+    model: Model,
     window: Annotated[str | None, typer.Option(help="Such as 24h. Default: all that is retained.")] = None,
-    start: Annotated[str | None, typer.Option(help=_TIME)] = None,
-    end: Annotated[str | None, typer.Option(help=_TIME)] = None,
-    model_version: Annotated[str | None, typer.Option(help="Default: all versions, pooled.")] = None,
-    segment: Annotated[list[str] | None, typer.Option(metavar="NAME:VALUE", help="May be repeated.")] = None,
+    start: Moment = None,
+    end: Moment = None,
+    version: Version = None,
+    segments: Segments = None,
     by: Annotated[str | None, typer.Option(metavar="SEGMENT", help="Also compare its values.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
+    as_json: AsJson = False,
     url: ServerUrl = None,
 ) -> None:
     """Print a model's report and its firing alarms, from a running server."""
     from rich.console import Console
 
     from scorewatch.cli.tables import print_report
-    from scorewatch.results import Alarm, Report
-    from scorewatch.sdk.transport import Transport, model_path
 
-    given = [("window", window), ("start", start), ("end", end), ("version", model_version), ("by", by)]
-    query = [(name, value) for name, value in given if value is not None]
-    query += [("segment", pair) for pair in segment or ()]
-    server = Transport(url, timeout=60)
-    found: Report = server.request("GET", model_path(model, "report"), query=query, shape=Report)
-    if as_json:
-        print(json.dumps(found.to_dict(), indent=2))
-        return
-    firing = server.request("GET", "/v1/alarms", query=[("model", model)], shape=list[Alarm])
-    alarms = [own for own in firing if model_version is None or own.version in (None, model_version)]
-    print_report(found, Console(), alarms)
+    with options.client_of(url) as client:
+        found = client.report(model, version=version, by=by, **options.filters(window, start, end, segments))
+        if as_json:
+            options.print_json(found.to_dict())
+        else:
+            alarms = [
+                own for own in client.alarms(model) if version is None or own.version in (None, version)
+            ]
+            print_report(found, Console(), alarms)

@@ -54,7 +54,7 @@ def send(
     Columns are found by their usual names. A flag names another, and '' names none.
     """
     from scorewatch.config import duration_seconds
-    from scorewatch.files.send import send_files
+    from scorewatch.files.send import Destination, send_files
     from scorewatch.files.send_query import send_query
     from scorewatch.sdk.transport import Transport
 
@@ -69,21 +69,13 @@ def send(
         )
     model = model_name(model)
     day = None if reference is None else epoch_milliseconds(reference, "--reference") // 1000 // _DAY * _DAY
-    with (
-        closing(Transport(url, timeout=60)) as transport,
-        narrated(with_warnings=True) as (findings, progress),
-    ):
+    with closing(Transport(url, timeout=60)) as transport, narrated(with_warnings=True) as findings:
         sent = send_rows(
-            options,
-            findings,
-            progress,
-            model=model,
-            transport=transport,
-            reference_time=None if day is None else day * 1000,
+            options, findings, Destination(transport, model, None if day is None else day * 1000)
         )
     parts = [
-        counted(tally.new, f"new {noun}") + (f" ({tally.known:,} already known)" if tally.known else "")
-        for noun, tally in (("prediction", sent.predictions), ("label", sent.labels))
+        counted(tally.new, f"new {kind[:-1]}") + (f" ({tally.known:,} already known)" if tally.known else "")
+        for kind, tally in sent.items()
     ]
     refused = f"; {counted(findings.refused, 'row')} refused" if findings.refused else ""
     print(printable(f"Sent to {shown(model)} at {transport.url}: {' and '.join(parts)}{refused}."))

@@ -25,7 +25,7 @@ from scorewatch.counts.totals import EVERY_STATE, Totals
 from scorewatch.events import OTHER, shown
 from scorewatch.files.checks import check_labels_meet
 from scorewatch.files.chunks import MAX_CHUNKS, RowChunks, too_many_chunks
-from scorewatch.files.findings import FileError, Findings, Progress, counted
+from scorewatch.files.findings import FileError, Findings, counted
 from scorewatch.files.log import Log
 from scorewatch.files.playing import END_OF_TIME, FOREVER, Dating, LoggedModel, log_monitor
 from scorewatch.files.replay import Recording, Replay
@@ -67,11 +67,11 @@ class FileReport:
     @property
     def notes(self) -> list[str]:
         """The report's own, and those on reading the files."""
-        return [*self.report.notes, *self.findings.notes, *self.findings.refusal_lines()]
+        return [*self.report.notes, *self.findings.lines()]
 
-    def replay(self, progress: Progress) -> Replay | None:
+    def replay(self) -> Replay | None:
         # What only a server would refuse, such as a label past the retention, is no refusal of the report's.
-        return self.recording.replay(Findings(), progress) if self.recording else None
+        return self.recording.replay(Findings(progress=self.findings.progress)) if self.recording else None
 
     def to_dict(self, *, with_chunks: bool) -> dict[str, Any]:
         parts = {"segments": self.segments, "by_version": self.by_version}
@@ -87,7 +87,6 @@ class FileReport:
 def evaluate_log(
     log: Log,
     model: LoggedModel,
-    progress: Progress,
     *,
     chunk_rows: int | None = None,
     step: Step | None = None,
@@ -118,7 +117,7 @@ def evaluate_log(
     def count(clock: int, dating: Dating | None = None) -> Snapshot:
         with log_monitor(model.of_any_age(), clock) as monitor:
             monitor.keep_periods_apart(step.seconds if step else DAY)
-            monitor.load(log, progress, dating)
+            monitor.load(log, dating)
             return monitor.snapshot(model.name)
 
     chunks = chunk_rows and RowChunks(log, chunk_rows, now - model.settings.horizon_seconds)
@@ -141,7 +140,7 @@ def evaluate_log(
     if chunks and by_rows:
         found = dataclasses.replace(found, chunks=_with_features(_row_chunks(chunks, by_rows)))
     start, end = (as_datetime(made.start), as_datetime(made.end)) if made else (None, None)
-    recording = Recording(log, model, progress) if for_page and made else None
+    recording = Recording(log, model) if for_page and made else None
     return _finished(dataclasses.replace(found, recording=recording), by, start=start, end=end)
 
 
@@ -297,8 +296,6 @@ def _finished(found: FileReport, by: str | None, **period: Any) -> FileReport:
     def dated(reports: dict[str, Report]) -> dict[str, Report]:
         return {key: replace(report, horizon=None, **period) for key, report in reports.items()}
 
-    # The reader's warnings can cite rows and ids, so each stands in for the counts' warning of its code.
-    warnings = {each["code"]: each for each in (*whole.warnings, *findings.warnings)}
     pooled = f"{len(whole.versions)} versions are pooled here, and also reported one by one."
     # A file has no reference period, so of its features only the mean and the missing rate are defined.
     inputs = Side(summed(buckets_in(scope_of(found.snapshot, Query()))), whole.counts["predictions"])
@@ -311,7 +308,7 @@ def _finished(found: FileReport, by: str | None, **period: Any) -> FileReport:
         },
         groups=dated(found.segments.get(by or "", {})),
         notes=[pooled] * (len(whole.versions) > 1) + whole.notes,
-        warnings=list(warnings.values()),
+        warnings=findings.warnings_over(whole.warnings),
         **period,
     )
     return dataclasses.replace(

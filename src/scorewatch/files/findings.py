@@ -1,6 +1,6 @@
 """What reading a file has to tell its user."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,9 +8,6 @@ from scorewatch.errors import ScorewatchError
 from scorewatch.results import ModelWarning
 
 MAX_EXAMPLES = 10
-
-# Called with what is under way, how much of it is done, and how much there is.
-Progress = Callable[[str, int, int], None]
 
 
 class FileError(ScorewatchError, ValueError):
@@ -37,6 +34,8 @@ class Findings:
     examples: list[RefusedRow] = field(default_factory=list)
     # Called with each warning as it is found, since the rest is told only at the end.
     on_warning: Callable[[ModelWarning], None] = lambda _: None
+    # Called with what is under way, how much of it is done, and how much there is.
+    progress: Callable[[str, int, int], object] = lambda *_: None
     _refused_rows: dict[str, bytearray] = field(default_factory=dict)
 
     def warn(self, code: str, message: str) -> None:
@@ -44,6 +43,10 @@ class Findings:
         self.warnings = [own for own in self.warnings if own["code"] != code]
         self.warnings.append(ModelWarning(code=code, message=message))
         self.on_warning(self.warnings[-1])
+
+    def warnings_over(self, others: Iterable[ModelWarning]) -> list[ModelWarning]:
+        """These can cite rows and ids, so each stands in for the counts' warning of its code."""
+        return list({each["code"]: each for each in (*others, *self.warnings)}.values())
 
     def first_refusal(self) -> str:
         """The end of a message that says why nothing was usable."""
@@ -64,6 +67,9 @@ class Findings:
         refusal = RefusedRow(file, int(row), reason)
         if len(self.examples) < MAX_EXAMPLES or refusal < self.examples[-1]:
             self.examples = sorted([*self.examples, refusal])[:MAX_EXAMPLES]
+
+    def lines(self) -> list[str]:
+        return self.notes + self.refusal_lines()
 
     def refusal_lines(self) -> list[str]:
         lines = [f"Refused {example}" for example in self.examples]

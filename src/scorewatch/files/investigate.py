@@ -17,7 +17,7 @@ from scorewatch.config import Config
 from scorewatch.counts.scope import Query, as_datetime
 from scorewatch.counts.timeline import DAY
 from scorewatch.files.batches import NO_TIME, FileEvents
-from scorewatch.files.findings import FileError, Findings, Progress
+from scorewatch.files.findings import FileError, Findings
 from scorewatch.files.log import Log
 from scorewatch.files.options import FileOptions
 from scorewatch.files.playing import END_OF_TIME, log_monitor, open_model
@@ -31,6 +31,9 @@ _BEFORE, _AFTER = END_OF_TIME - 3 * DAY, END_OF_TIME - DAY
 class LoadedLog:
     """`start` and `end` are in epoch milliseconds. With no `start`, the later half is the range."""
 
+    sources: list[str]
+    options: FileOptions
+    findings: Findings
     name: str
     start: int | None
     end: int | None
@@ -39,33 +42,22 @@ class LoadedLog:
     # The first and last time of the rows before `start`, and of the others.
     _times: tuple[list[int], list[int]] = field(default_factory=lambda: ([], []))
 
-    def explain(
-        self, sources: list[str], options: FileOptions, findings: Findings, progress: Progress
-    ) -> Explanation:
-        with self._loaded(sources, options, findings, progress, halved=self.start is None) as rows:
+    def explain(self) -> Explanation:
+        with self._loaded(halved=self.start is None) as rows:
             found = rows.explain(Query(start=_AFTER))
         (before, until), (start, end) = map(_range, self._times)
         return replace(found, start=start, end=end, reference_start=before, reference_end=until)
 
-    def compare(
-        self, a: str, b: str, sources: list[str], options: FileOptions, findings: Findings, progress: Progress
-    ) -> Comparison:
-        with self._loaded(sources, options, findings, progress, halved=False) as rows:
+    def compare(self, a: str, b: str) -> Comparison:
+        with self._loaded(halved=False) as rows:
             found = rows.compare(Query(start=_AFTER), a, b)
         start, end = _range(self._times[1])
         return replace(found, start=start, end=end)
 
     @contextmanager
-    def _loaded(
-        self,
-        sources: list[str],
-        options: FileOptions,
-        findings: Findings,
-        progress: Progress,
-        *,
-        halved: bool,
-    ) -> Iterator[Investigation]:
-        with open_model(sources, options, findings, self.name, Config(), needs_both=False) as (log, model):
+    def _loaded(self, *, halved: bool) -> Iterator[Investigation]:
+        opening = open_model(self.sources, self.options, self.findings, self.name, Config(), needs_both=False)
+        with opening as (log, model):
             if not log.main.roles.timestamp and (self.start, self.end) != (None, None):
                 raise FileError(
                     f"--start and --end need times, and {log.main.name} has none: name them with --timestamp"
@@ -73,9 +65,9 @@ class LoadedLog:
             if halved:
                 self._halve(log)
             # With --label-value, both days must be past it.
-            horizon = "1h" if options.label_value else "7d"
+            horizon = "1h" if self.options.label_value else "7d"
             with log_monitor(model.of_any_age(keep_rows="7d", horizon=horizon), END_OF_TIME) as monitor:
-                monitor.load(log, progress, self._dates)
+                monitor.load(log, self._dates)
                 log.check_refusals()
                 yield Investigation(monitor, self.name)
 

@@ -17,7 +17,7 @@ from scorewatch.files.columns.joins import id_like
 from scorewatch.files.columns.outputs import LabelValues
 from scorewatch.files.columns.roles import ColumnRoles, choose
 from scorewatch.files.fields import of_classes, of_rankings, of_values
-from scorewatch.files.findings import FileError, Findings, Progress, counted
+from scorewatch.files.findings import FileError, Findings, counted
 from scorewatch.files.long_form import LongFormReader
 from scorewatch.files.made_up_ids import MadeUpIds
 from scorewatch.files.options import FileOptions
@@ -58,14 +58,14 @@ class Log:
         """Whether each label is on its prediction's row, and no id is on two."""
         return self.labels is self.main and not self.main.ids_repeat
 
-    def batches(self, progress: Progress, with_ids: bool = True) -> Iterator[RowBatch]:
+    def batches(self, with_ids: bool = True) -> Iterator[RowBatch]:
         """In the order of the files. A time is epoch milliseconds, or NO_TIME where its cell is empty."""
         done = 0
         for reader in self.readers:
             for batch in reader.batches(with_ids):
                 yield batch
                 done += batch.rows_read
-                progress("Reading", done, self.rows)
+                self.findings.progress("Reading", done, self.rows)
 
     def check_refusals(self) -> None:
         if (refused := self.findings.refused) > _FEW_REFUSED * self.rows:

@@ -5,9 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from scorewatch.events import binary_spelling
+from scorewatch.files.findings import FileError
 
 ScoreType = Literal["probability", "raw"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
+Decimal = Literal["point", "comma"]
+BlankTags = Literal["none", "unknown"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +26,7 @@ class FileOptions:
     # A column, or a pattern for one column a tag, as `label` may then be too.
     tags: str | None = None
     # What an empty cell means in a column of bare tags.
-    blank_tags: Literal["none", "unknown"] | None = None
+    blank_tags: BlankTags | None = None
     label: str | None = None
     # The label of every row in a table that only lists ids.
     label_value: str | None = None
@@ -43,7 +46,7 @@ class FileOptions:
     score_type: ScoreType | None = None
     k: tuple[int, ...] = ()
     date_order: DateOrder | None = None
-    decimal: Literal["point", "comma"] | None = None
+    decimal: Decimal | None = None
     encoding: str | None = None
     # Of a workbook: the first is the log's, and the last that of the labels.
     sheets: tuple[str, ...] = ()
@@ -52,6 +55,12 @@ class FileOptions:
     known_classes: tuple[str, ...] = ()
     has_repeat_rule: bool = False
     positive_source: str = "--positive"
+
+    def __post_init__(self) -> None:
+        if self.score and self.score_prefix:
+            raise FileError("give --score or --score-prefix, not both")
+        if self.value and {self.score, self.score_prefix, self.predicted} - {None, "", self.value}:
+            raise FileError("--value is a model's only output: leave out --score and --predicted")
 
     def over(
         self, output: str | None, classes: Iterable[str], positive: str | None, score_type: ScoreType
@@ -77,15 +86,9 @@ class FileOptions:
 
     @property
     def prediction_columns(self) -> list[str | None]:
-        outputs = [self.score, self.classes, self.value, self.predicted, self.item, self.rank, self.censored]
-        return [
-            *outputs,
-            self.amount,
-            self.tags,
-            self.timestamp,
-            self.version,
-            *(name for name in self.features if "*" not in name),
-        ]
+        outputs = [self.score, self.classes, self.value, self.predicted, self.tags, self.item, self.rank]
+        features = [name for name in self.features if "*" not in name]
+        return [*outputs, self.censored, self.amount, self.timestamp, self.version, *features]
 
     @property
     def label_columns(self) -> list[str | None]:

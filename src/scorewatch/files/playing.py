@@ -18,7 +18,7 @@ from scorewatch.errors import ConfigError
 from scorewatch.events import Kind
 from scorewatch.events.times import LATEST_MILLISECONDS
 from scorewatch.files.batches import NO_TIME, FileEvents
-from scorewatch.files.findings import FileError, Findings, Progress
+from scorewatch.files.findings import FileError, Findings
 from scorewatch.files.log import Log, open_log
 from scorewatch.files.options import FileOptions
 from scorewatch.intake.batches import Refusals
@@ -68,25 +68,16 @@ def open_model(
     if options.label_value and not options.positive and output in (None, "score"):
         options = options.with_listed_class_positive()
     with open_log(sources, options, findings, needs_both=needs_both) as log:
-        if (
-            (ids := log.labels.ids)
-            and options.label_value
-            and not log.labels.table.count(f"{ids.sql} IS NOT NULL")
-        ):
-            raise FileError(
-                f"{log.labels.name} lists no id, as column {ids.column} is empty: check its export"
-            )
+        ids, table = log.labels.ids, log.labels.table
+        if ids and options.label_value and not table.count(f"{ids.sql} IS NOT NULL"):
+            raise FileError(f"{table.name} lists no id, as column {ids.column} is empty: check its export")
         yield log, LoggedModel(name, _settings_for(log, settings), config.limits)
 
 
 def _settings_for(log: Log, settings: ModelSettings) -> ModelSettings:
     coding, options = log.coding, log.options
     task = settings.declared_task if options.output == coding.output else task_taking(coding.output)
-    given: dict[str, Any] = msgspec.to_builtins(settings) | {
-        "task": task,
-        "reference": None,
-        "keep_rows": None,
-    }
+    given = msgspec.to_builtins(settings) | {"task": task, "reference": None, "keep_rows": None}
     flags = {"positive": coding.positive, "threshold": options.threshold, "score_type": options.score_type}
     given |= {name: value for name, value in (flags | {"k": options.k or None}).items() if value is not None}
     if options.label_value and settings.missing_label is None:
@@ -112,10 +103,10 @@ class LogMonitor(LocalService):
         self._submit([ClientDrops(self.name, "", 0)])
         self._engine.models[self.name].keep_periods_apart(seconds)
 
-    def load(self, log: Log, progress: Progress, dating: Dating | None = None) -> None:
+    def load(self, log: Log, dating: Dating | None = None) -> None:
         """All of a log, in the order of its rows. With `dating`, labels' times only settle which stands."""
         keeps_rows = self._rows.wants_ids(self.name)
-        for batch in log.batches(progress, with_ids=keeps_rows or not log.is_joined):
+        for batch in log.batches(with_ids=keeps_rows or not log.is_joined):
             predictions, labels = batch.predictions, batch.labels
             if dating and len(predictions):
                 times = dating(predictions)

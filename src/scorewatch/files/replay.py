@@ -18,7 +18,7 @@ from scorewatch.counts.timeline import DAY, HOUR, MINUTE
 from scorewatch.events import Kind, iso
 from scorewatch.files.batches import NO_TIME, FileEvents
 from scorewatch.files.checks import check_labels_meet
-from scorewatch.files.findings import FileError, Findings, Progress, counted
+from scorewatch.files.findings import FileError, Findings, counted
 from scorewatch.files.log import Log
 from scorewatch.files.playing import LoggedModel, log_monitor
 from scorewatch.notify.messages import ENDS
@@ -87,10 +87,10 @@ class Replay:
 class Recording:
     """A log's events in memory, so that it can be played once its files are closed."""
 
-    def __init__(self, log: Log, model: LoggedModel, progress: Progress) -> None:
+    def __init__(self, log: Log, model: LoggedModel) -> None:
         self._model = model
         self._notes: list[str] = []
-        batches = list(log.batches(progress, with_ids=not log.is_joined))
+        batches = list(log.batches(with_ids=not log.is_joined))
         predictions = FileEvents.joined(log.main.name, [batch.predictions for batch in batches])
         labels = FileEvents.joined(log.labels.name, [batch.labels for batch in batches])
         del batches
@@ -115,7 +115,7 @@ class Recording:
         )
         return labels.with_columns(timestamp=times)[times != NO_TIME]
 
-    def replay(self, findings: Findings, progress: Progress, step: Step | None = None) -> Replay:
+    def replay(self, findings: Findings, step: Step | None = None) -> Replay:
         """The events of a step arrive at its end, and then the alarms are judged."""
         predictions, labels = _Feed(self._predictions), _Feed(self._labels)
         if not len(predictions.times):
@@ -133,7 +133,7 @@ class Recording:
                         taken[kind] += len(monitor.play(kind, batch, findings.refuse))
                 status = monitor.evaluator.evaluate(monitor.name)
                 watch.note(status, monitor.evaluator.alarm_log.events(status.snapshot))
-                progress("Replaying", done, len(looks))
+                findings.progress("Replaying", done, len(looks))
         if not taken["predictions"]:
             raise _nothing_played(self._predictions, findings)
         # Labels go on after a log's last prediction, and that is no stall.
@@ -156,16 +156,13 @@ def check_has_times(log: Log) -> None:
         )
 
 
-def replay_log(
-    log: Log, model: LoggedModel, progress: Progress, step: Step | None, recording: Recording | None
-) -> Replay:
+def replay_log(log: Log, model: LoggedModel, step: Step | None, recording: Recording | None) -> Replay:
     """`recording` is the log's, if it is at hand."""
     if not recording and not log.is_joined:
         check_labels_meet(log.main, log.labels, must=True)
-    found = (recording or Recording(log, model, progress)).replay(log.findings, progress, step)
+    found = (recording or Recording(log, model)).replay(log.findings, step)
     log.check_refusals()
-    warnings = {each["code"]: each for each in (*found.warnings, *log.findings.warnings)}
-    found.warnings, found.counts["refused"] = list(warnings.values()), log.findings.refused
+    found.warnings, found.counts["refused"] = log.findings.warnings_over(found.warnings), log.findings.refused
     return found
 
 

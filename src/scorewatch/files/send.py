@@ -1,7 +1,7 @@
 """Post log files to a server."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -12,7 +12,7 @@ from scorewatch.events import Kind, binary_spelling, shown
 from scorewatch.files.batches import NO_TIME, Columns, FileEvents, is_given, objects, with_gaps
 from scorewatch.files.checks import check_labels_meet, different_predictions
 from scorewatch.files.columns.classes import implied_output
-from scorewatch.files.findings import FileError, Findings, Progress, counted
+from scorewatch.files.findings import FileError, Findings, counted
 from scorewatch.files.log import Log, open_log
 from scorewatch.files.options import FileOptions
 from scorewatch.sdk.batch import Batch
@@ -42,27 +42,31 @@ class SentCount:
     known: int = 0
 
 
-@dataclass
-class SendResult:
-    predictions: SentCount = field(default_factory=SentCount)
-    labels: SentCount = field(default_factory=SentCount)
+SendResult = dict[Kind, SentCount]
+
+
+class Destination(NamedTuple):
+    """With a `reference_time`, in epoch milliseconds, the rows are training data."""
+
+    transport: Transport
+    model: str
+    reference_time: int | None
+
+
+def nothing_sent() -> SendResult:
+    return {"predictions": SentCount(), "labels": SentCount()}
 
 
 def send_files(
     sources: list[str],
     options: FileOptions,
     findings: Findings,
-    progress: Progress,
+    to: Destination,
     *,
-    model: str,
-    transport: Transport,
-    reference_time: int | None = None,
     is_scheduled: bool = False,
 ) -> SendResult:
-    """With a `reference_time`, in epoch milliseconds, the rows are training data.
-
-    With `is_scheduled`, later runs will send some of the same rows among others.
-    """
+    """With `is_scheduled`, later runs will send some of the same rows among others."""
+    transport, model, reference_time = to
     listed = _server_models(transport, options, findings)
     known = next((each for each in listed or () if each.model == model), _ServerModel(model))
     _check_flags(options, known, findings)
@@ -76,9 +80,9 @@ def send_files(
             check_labels_meet(log.main, log.labels)
         replaced = _replaced_labels(log)
         unrepeatable = _unrepeatable_rows(log) if is_scheduled else []
-        sender = _Uploader(log, options, known, transport)
+        sender = _Uploader(log, known, transport)
         try:
-            for batch in log.batches(progress):
+            for batch in log.batches():
                 if reference_time is not None:
                     sender.post("predictions", _as_training_data(batch.predictions, reference_time))
                     continue
@@ -194,18 +198,14 @@ def _check_flags(options: FileOptions, known: _ServerModel, findings: Findings) 
 
 
 class _Uploader:
-    def __init__(self, log: Log, options: FileOptions, known: _ServerModel, transport: Transport) -> None:
-        self.sent = SendResult()
-        self.stored = 0
-        self._log = log
-        self._threshold = options.threshold
-        self._known = known
-        self._transport = transport
+    def __init__(self, log: Log, known: _ServerModel, transport: Transport) -> None:
+        self._log, self._known, self._transport = log, known, transport
+        self._threshold = log.options.threshold
+        self.sent, self.stored = nothing_sent(), 0
 
     def post(self, kind: Kind, events: FileEvents) -> FileEvents:
         """Returns the events that the server took."""
-        tally = self.sent.predictions if kind == "predictions" else self.sent.labels
-        taken = np.ones(len(events), bool)
+        tally, taken = self.sent[kind], np.ones(len(events), bool)
         for start in range(0, len(events), _EVENTS_A_REQUEST):
             part = events[start : start + _EVENTS_A_REQUEST]
             columns = _for_the_wire(self._decided(part.columns))

@@ -4,26 +4,16 @@ import time
 from datetime import UTC, datetime
 
 from scorewatch.errors import ConfigError, ServerError
-from scorewatch.events import Kind, iso
+from scorewatch.events import iso
 from scorewatch.events.protocol import RUN_HEADER
-from scorewatch.files.findings import Findings, Progress
+from scorewatch.files.findings import Findings
 from scorewatch.files.options import FileOptions
-from scorewatch.files.send import SendResult, send_files
+from scorewatch.files.send import Destination, SendResult, nothing_sent, send_files
 from scorewatch.sdk.batch import EMPTY
-from scorewatch.sdk.transport import Transport
 
 
 def send_query(
-    query: str,
-    variable: str,
-    lookback: int | None,
-    options: FileOptions,
-    findings: Findings,
-    progress: Progress,
-    *,
-    model: str,
-    transport: Transport,
-    reference_time: int | None = None,
+    query: str, variable: str, lookback: int | None, options: FileOptions, findings: Findings, to: Destination
 ) -> SendResult:
     """`variable` names the one that has the database's URL. `lookback` is in seconds."""
     try:
@@ -34,28 +24,19 @@ def send_query(
         raise ConfigError("--lookback sets :since, which the query lacks: add `where COLUMN > :since` to it")
     since = max(int(time.time()) - lookback, 0) if lookback else 0
     # A wrong address or token should show before the warehouse has done the work.
-    transport.post(model, "labels", EMPTY)
+    to.transport.post(to.model, "labels", EMPTY)
     with query_result(query, variable, datetime.fromtimestamp(since, UTC)) as folder:
         if folder is None:
             findings.note(
                 f"The query gave no rows{f', with :since at {iso(since)}' * bool(SINCE.search(query))}."
             )
-            return SendResult()
-        sent = send_files(
-            [str(folder)],
-            options,
-            findings,
-            progress,
-            model=model,
-            transport=transport,
-            reference_time=reference_time,
-            is_scheduled=reference_time is None,
-        )
-    kinds: tuple[Kind, ...] = ("predictions", "labels") if reference_time is None else ()
-    for kind in kinds:
-        if getattr(sent, kind).new or getattr(sent, kind).known:
+            return nothing_sent()
+        is_scheduled = to.reference_time is None
+        sent = send_files([str(folder)], options, findings, to, is_scheduled=is_scheduled)
+    for kind, tally in sent.items():
+        if is_scheduled and (tally.new or tally.known):
             try:
-                transport.post(model, kind, EMPTY, {RUN_HEADER: str(lookback or 0)})
+                to.transport.post(to.model, kind, EMPTY, {RUN_HEADER: str(lookback or 0)})
             except ServerError as error:
                 findings.note(
                     f"All was stored, but the wait for the next run may be taken for a stall: {error}"
