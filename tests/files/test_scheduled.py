@@ -1,7 +1,6 @@
 """The wait between the runs of `send --sql`, on a server whose clock the test moves."""
 
 import sqlite3
-import threading
 import time
 from contextlib import closing
 
@@ -13,10 +12,9 @@ pytest.importorskip("sqlalchemy", reason="the sql extra is not installed")
 from scorewatch import Client
 from scorewatch.config import Config
 from scorewatch.server.access import Guard
-from scorewatch.server.run import bind, make_server, url_of
+from scorewatch.server.run import bind, make_server, serving_on_a_thread, url_of
 from scorewatch.service.local import LocalService
 from tests.support.clock import DAY, HOUR, Clock
-from tests.support.servers import wait_for
 
 COLUMNS = {"labels": "id, label, labelled_at as timestamp", "predictions": "id, score, made_at as timestamp"}
 
@@ -68,18 +66,15 @@ def scene_of(tmp_path, run, monkeypatch):
     monkeypatch.setenv("WAREHOUSE_URL", f"sqlite:///{tmp_path}/warehouse.db")
     with bind("127.0.0.1", 0, is_open=True) as listener:
         service = LocalService(Config(), None, clock)
-        url, server = url_of(listener), make_server(service, Guard({}))
-        (thread := threading.Thread(target=server.run, args=([listener],))).start()
-        wait_for(lambda: server.started, "the server")
+        url = url_of(listener)
         with (
+            serving_on_a_thread(make_server(service, Guard({})), listener),
             Client(url, timeout=60) as client,
             closing(sqlite3.connect(tmp_path / "warehouse.db")) as database,
         ):
             yield lambda *rest: Scene(
                 service, client, clock, database, lambda *own: run("send", "--url", url, *own), *rest
             )
-        server.should_exit = True
-        thread.join()
 
 
 @pytest.mark.parametrize(("scheduled", "period"), [("labels", DAY), ("labels", HOUR), ("predictions", DAY)])

@@ -1,7 +1,6 @@
 """Kafka clients with the cluster's settings: a producer that reports failures, and a partition reader."""
 
 import logging
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any
@@ -10,40 +9,30 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Produ
 
 from scorewatch.cluster.settings import Cluster
 from scorewatch.errors import ConfigError, StorageError
+from scorewatch.notify.throttle import Throttle
 
 REQUEST_SECONDS = 10
-_SECONDS_BETWEEN_REPEATS = 30
 
 
 class KafkaUnavailable(StorageError):
     """The brokers did not answer, or refused a request. A retry may succeed."""
 
 
-class _ClientLogFilter(logging.Filter):
-    """Limits librdkafka's log, which repeats a failure at each retry, to one line in 30 s for each kind."""
+def _limit_repeats(logger: logging.Logger) -> None:
+    """librdkafka repeats a failure at each retry."""
+    throttle = Throttle(seconds=30)
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._logged_at: dict[str, float] = {}
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        facility, now = record.getMessage().partition(" ")[0], time.monotonic()
+    def is_written(record: logging.LogRecord) -> bool:
+        facility = record.getMessage().partition(" ")[0]
         # One table of settings serves producers and consumers, and each warns of those meant for the other.
-        if facility == "CONFWARN":
-            return False
-        if facility in self._logged_at and now - self._logged_at[facility] < _SECONDS_BETWEEN_REPEATS:
-            return False
-        self._logged_at[facility] = now
-        return True
+        return facility != "CONFWARN" and throttle.allows(facility)
+
+    logger.addFilter(is_written)
 
 
 _client_log = logging.getLogger("scorewatch.kafka")
-for _logger in (
-    _client_log,
-    logging.getLogger("quixstreams.kafka.consumer"),
-    logging.getLogger("quixstreams.kafka.producer"),
-):
-    _logger.addFilter(_ClientLogFilter())
+for _name in (_client_log.name, "quixstreams.kafka.consumer", "quixstreams.kafka.producer"):
+    _limit_repeats(logging.getLogger(_name))
 
 
 def reason_of(error: BaseException) -> str:
@@ -153,12 +142,11 @@ class CheckedProducer:
         while True:
             try:
                 self.client.produce(topic, value, partition=partition, on_delivery=self._record, **fields)
+                return
             except BufferError:
                 self.client.poll(0.1)
             except KafkaException as error:
                 self._failure = self._failure or error.args[0]
-                return
-            else:
                 return
 
     def _record(self, error: KafkaError | None, message: Message) -> None:

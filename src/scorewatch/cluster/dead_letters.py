@@ -1,18 +1,17 @@
 """The dead-letter topic, which takes the messages that cannot be used."""
 
 import logging
-import time
 from typing import NamedTuple
 
 from scorewatch.cluster.clients import CheckedProducer
 from scorewatch.cluster.wire import MESSAGE_BYTES
 from scorewatch.events import printable
+from scorewatch.notify.throttle import Throttle
 
 log = logging.getLogger("scorewatch")
 
 _MAX_KEY_BYTES = 4096
 _MAX_REASON_LENGTH = 2000
-_SECONDS_BETWEEN_LINES = 60
 
 
 class SourceMessage(NamedTuple):
@@ -31,7 +30,7 @@ class DeadLetters:
     def __init__(self, producer: CheckedProducer, topic: str) -> None:
         self._producer = producer
         self._topic = topic
-        self._logged_at = -float("inf")
+        self._warnings = Throttle(seconds=60)
 
     def put(self, source: SourceMessage, reason: str) -> None:
         origin, reason = f"{source.topic}:{source.partition}:{source.offset}", printable(reason)
@@ -41,6 +40,5 @@ class DeadLetters:
             key, value = key and key[:_MAX_KEY_BYTES], value and value[:MESSAGE_BYTES]
             headers["scorewatch-cut"] = "true"
         self._producer.send(self._topic, -1, value, key=key, headers=headers)
-        if time.monotonic() - self._logged_at > _SECONDS_BETWEEN_LINES:
-            self._logged_at = time.monotonic()
+        if self._warnings.allows():
             log.warning("messages are going to %s; that at %s because %s", self._topic, origin, reason)

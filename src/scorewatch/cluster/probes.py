@@ -1,9 +1,7 @@
 """A worker's optional HTTP port: `/healthz`, `/readyz` and its own `/metrics`."""
 
 import socket
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 import uvicorn
 from prometheus_client import CollectorRegistry, Gauge, ProcessCollector, generate_latest
@@ -15,11 +13,11 @@ from starlette.routing import Route
 from scorewatch.cluster.worker import Worker
 from scorewatch.export.catalogue import WORKER_SHARDS
 from scorewatch.server.access import Guard
-from scorewatch.server.replies import json_reply, refusal
+from scorewatch.server.replies import json_reply, readiness
+from scorewatch.server.run import serving_on_a_thread
 
 
-@contextmanager
-def serve_probes(worker: Worker, guard: Guard, listener: socket.socket) -> Iterator[None]:
+def serve_probes(worker: Worker, guard: Guard, listener: socket.socket) -> AbstractContextManager[None]:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     Gauge(WORKER_SHARDS.name, WORKER_SHARDS.help, registry=registry).set_function(lambda: worker.shard_count)
@@ -31,8 +29,7 @@ def serve_probes(worker: Worker, guard: Guard, listener: socket.socket) -> Itera
         return json_reply({"status": "ok"})
 
     async def readyz(_: Request) -> Response:
-        reason = worker.why_not_ready()
-        return json_reply({"status": "ready"}) if reason is None else refusal(503, reason)
+        return readiness(worker.why_not_ready())
 
     app = Starlette(routes=[Route(f"/{answer.__name__}", answer) for answer in (metrics, healthz, readyz)])
     config = uvicorn.Config(
@@ -42,12 +39,7 @@ def serve_probes(worker: Worker, guard: Guard, listener: socket.socket) -> Itera
         lifespan="off",
         ws="none",
         server_header=False,
+        # No scrape may hold up the worker's exit.
+        timeout_graceful_shutdown=1,
     )
-    server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run, args=([listener],), name="scorewatch-probes", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        server.should_exit = server.force_exit = True
-        thread.join()
+    return serving_on_a_thread(uvicorn.Server(config), listener)

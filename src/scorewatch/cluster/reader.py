@@ -2,10 +2,9 @@
 
 import logging
 import threading
-import time
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from typing import NamedTuple
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
@@ -17,12 +16,12 @@ from scorewatch.cluster.settings import Cluster
 from scorewatch.cluster.topics import Stopped, TopicFinder
 from scorewatch.errors import ConfigError, ScorewatchError
 from scorewatch.events import printable
+from scorewatch.notify.throttle import Throttle
 
 log = logging.getLogger("scorewatch")
 
 _POLL_SECONDS = 0.2
 _MESSAGES_A_POLL = 1000
-_SECONDS_BETWEEN_WARNINGS = 60
 _STATS_SECONDS = 5.0
 _QUERY_SECONDS = 3
 _UNREACHABLE = (
@@ -40,15 +39,15 @@ class QueueStats(NamedTuple):
 
 
 class ClusterReader:
-    def __init__(self, cluster: Cluster, stopping: threading.Event) -> None:
-        self._cluster, self._stopping = cluster, stopping
-        self._finder = TopicFinder(cluster, stopping)
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self._stopping = cluster, threading.Event()
+        self._finder = TopicFinder(cluster, self._stopping)
         # Made now, so that a wrong setting stops the start.
         self._readers = make_reader(cluster), make_reader(cluster)
         self._partitions: dict[str, int] = {}
         self._failure: str | None = None
         self._unread: set[tuple[str, int]] | None = None
-        self._warned_at = -float("inf")
+        self._warnings = Throttle(seconds=60)
         self._threads = [
             threading.Thread(target=target, name="scorewatch-read", daemon=True)
             for target in (self._read_topics, self._measure_lag)
@@ -57,13 +56,11 @@ class ClusterReader:
         # None while the brokers do not answer.
         self.queue_stats: QueueStats | None = None
         self.brokers_are_down = False
-
-    def start(self) -> None:
         for thread in self._threads:
             thread.start()
 
-    def join(self) -> None:
-        """Wait for the threads to end. Set `stopping` first."""
+    def stop(self) -> None:
+        self._stopping.set()
         for thread in self._threads:
             thread.join()
 
@@ -80,12 +77,12 @@ class ClusterReader:
         return "the server is reading the shards' counts: ask again shortly" if self._unread else None
 
     def _read_topics(self) -> None:
-        with closing(self._readers[0]) as reader, suppress(Stopped):
+        with closing(self._readers[0]) as reader:
             try:
                 self._find_topics()
                 self._read(reader)
             except Stopped:
-                raise
+                pass
             except Exception as error:
                 self._failure = f"the server has stopped reading the shards' counts: {error}"
                 log.error("%s", self._failure, exc_info=not isinstance(error, ScorewatchError))
@@ -140,8 +137,7 @@ class ClusterReader:
             self._warn(f"passing over a message that scorewatch did not write: {printable(str(error))}")
 
     def _warn(self, text: str) -> None:
-        if time.monotonic() - self._warned_at > _SECONDS_BETWEEN_WARNINGS:
-            self._warned_at = time.monotonic()
+        if self._warnings.allows():
             log.warning("%s", text)
 
     def _measure_lag(self) -> None:

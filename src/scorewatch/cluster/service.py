@@ -41,7 +41,6 @@ class ClusterService(Service):
     def __init__(self, config: Config, cluster: Cluster, clock: Callable[[], float]) -> None:
         super().__init__()
         self._config, self._cluster, self._clock = config, cluster, SteadyClock(clock)
-        self._stopping = threading.Event()
         self._producer, self._sending = CheckedProducer(cluster, _SEND_TIMEOUT_SECONDS), threading.Lock()
         # Apart from the events', so that neither waits for the other.
         self._alarms_producer = CheckedProducer(cluster, _SEND_TIMEOUT_SECONDS)
@@ -52,8 +51,7 @@ class ClusterService(Service):
         self._recent = RecentResults()
         self._frozen: dict[str, Snapshot] = {}
         self._set_teams(config, receivers_of(config))
-        self._reader = ClusterReader(cluster, self._stopping)
-        self._reader.start()
+        self._reader = ClusterReader(cluster)
 
     def ingest(
         self, submissions: Sequence[Submission], drops: Sequence[ClientDrops] = ()
@@ -233,16 +231,13 @@ class ClusterService(Service):
         for shard, counts in shards.items():
             samples.add(catalogue.SHARD_AGE, {"shard": str(shard)}, max(now - counts.head.clock, 0))
             samples.add(catalogue.SHARD_LOST, {"shard": str(shard)}, counts.head.lost_messages)
-        shards = {} if self.why_not_ready() else self._reader.counts.shards
-        samples.add(
-            catalogue.HELD_SHARE, {}, max((own.head.disk_share for own in shards.values()), default=0)
-        )
+        fullest = max((own.head.disk_share for own in shards.values()), default=0)
+        samples.add(catalogue.HELD_SHARE, {}, fullest)
         if stats := self._reader.queue_stats:
             samples.add(catalogue.DEAD_LETTERS, {}, stats.dead_letters)
             for (topic, partition), lag in stats.lag.items():
                 samples.add(catalogue.CONSUMER_LAG, {"topic": topic, "partition": str(partition)}, lag)
 
     def close(self) -> None:
-        self._stopping.set()
         super().close()
-        self._reader.join()
+        self._reader.stop()

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Producer
@@ -11,6 +10,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 from scorewatch.cluster.clients import REQUEST_SECONDS, make_client, reason_of
 from scorewatch.cluster.settings import Cluster
 from scorewatch.errors import ConfigError
+from scorewatch.notify.throttle import Throttle
 
 log = logging.getLogger("scorewatch")
 
@@ -22,7 +22,6 @@ _STATE = {
     "min.compaction.lag.ms": str(10 * _MINUTE_MS),
     "segment.ms": str(10 * _MINUTE_MS),
 }
-_SECONDS_BETWEEN_LINES = 30
 _METADATA_SECONDS = 3
 # What a request to create topics meets while the brokers start, or elect a controller.
 _RETRIABLE = (
@@ -65,7 +64,7 @@ class TopicFinder:
         self._cluster = cluster
         self._stopping = stopping
         self._producer: Producer = make_client(Producer, cluster, {})
-        self._logged_at = 0.0
+        self._warnings = Throttle(seconds=30)
         self._must_create = cluster.creates_topics
         self._must_check = True
         self._has_controller = False
@@ -160,8 +159,8 @@ class TopicFinder:
         return {own: (topic.error, len(topic.partitions)) for own, topic in found.topics.items()}
 
     def _wait(self, what: str, why: str) -> None:
-        if what != self.waiting_for or time.monotonic() - self._logged_at > _SECONDS_BETWEEN_LINES:
-            self.waiting_for, self._logged_at = what, time.monotonic()
+        self.waiting_for = what
+        if self._warnings.allows(what):
             log.warning("waiting for %s: %s", what, why)
         if self._stopping.wait(1):
             raise Stopped

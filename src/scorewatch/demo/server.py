@@ -1,7 +1,6 @@
 """The demo's own server: on loopback, on a thread, with its data in a temporary folder."""
 
 import socket
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,10 +9,10 @@ from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 from scorewatch.config import Config
-from scorewatch.errors import ConfigError, ServerError
+from scorewatch.errors import ConfigError
 from scorewatch.events import DEFAULT_URL
 from scorewatch.server.access import Guard
-from scorewatch.server.run import bind, make_server
+from scorewatch.server.run import bind, make_server, serving_on_a_thread
 from scorewatch.service.local import LocalService
 
 USUAL_PORT = urlsplit(DEFAULT_URL).port or 0
@@ -36,14 +35,5 @@ def listen(port: int | None) -> socket.socket:
 def serving(config: Config, listener: socket.socket) -> Iterator[None]:
     with TemporaryDirectory(prefix="scorewatch-demo-") as folder:
         server = make_server(LocalService(config, Path(folder), time.time), Guard({}))
-        thread = threading.Thread(target=server.run, args=([listener],), name="scorewatch-demo", daemon=True)
-        thread.start()
-        try:
-            while not server.started:
-                if not thread.is_alive():
-                    raise ServerError("the demo's server did not start: see the error above")
-                time.sleep(0.02)
+        with serving_on_a_thread(server, listener):
             yield
-        finally:
-            server.should_exit = True
-            thread.join()

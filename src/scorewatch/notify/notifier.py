@@ -9,11 +9,11 @@ from typing import NamedTuple
 from scorewatch.notify.attempts import DeliveryError
 from scorewatch.notify.messages import Notification
 from scorewatch.notify.receivers import Receiver
+from scorewatch.notify.throttle import Throttle
 
 log = logging.getLogger("scorewatch")
 
 _LONGEST_BACKOFF_SECONDS = 15
-_SECONDS_BETWEEN_WARNINGS = 300
 
 
 class Unsent(NamedTuple):
@@ -43,7 +43,7 @@ class _ReceiverQueue:
         # By model, then by id.
         self._waiting: dict[str, dict[str, Unsent]] = {}
         self._sent = self._failures = self._refused = self._failures_in_a_row = 0
-        self._warned_at = -float("inf")
+        self._warnings = Throttle(seconds=300)
         self._is_closed = False
         self._thread = threading.Thread(target=self._run, name="scorewatch-notify", daemon=True)
         self._thread.start()
@@ -100,8 +100,7 @@ class _ReceiverQueue:
         self._changed.notify_all()
 
     def _back_off(self, unsent: Unsent, error: DeliveryError) -> None:
-        if time.monotonic() - self._warned_at > _SECONDS_BETWEEN_WARNINGS:
-            self._warned_at = time.monotonic()
+        if self._warnings.allows():
             log.warning("cannot notify %s, and will keep trying: %s", self.receiver.name, error)
         with self._changed:
             self._failures += 1

@@ -16,20 +16,17 @@ from starlette.types import ASGIApp, Scope
 
 from scorewatch.errors import UnknownModel
 from scorewatch.events import shown
+from scorewatch.server import investigating, managing, page, routes
 from scorewatch.server.access import Guard, by_team, check_right, model_asked, no_such_model, readable
 from scorewatch.server.bodies import LimitedBodies
 from scorewatch.server.ingest import IngestRoutes
-from scorewatch.server.investigating import router as investigating_router
 from scorewatch.server.lanes import Lane
-from scorewatch.server.managing import router as managing_router
 from scorewatch.server.openapi import openapi_of, replies
-from scorewatch.server.page import router as page_router
 from scorewatch.server.parameters import check_parameters
 from scorewatch.server.queries import AudienceDep
 from scorewatch.server.read_queue import ReadQueue
 from scorewatch.server.reloading import Reloader
-from scorewatch.server.replies import AUDIENCE, STATUS_OF, error_reply, json_reply, refusal
-from scorewatch.server.routes import router
+from scorewatch.server.replies import AUDIENCE, STATUS_OF, error_reply, json_reply, readiness, refusal
 from scorewatch.server.writer import Writer
 from scorewatch.service.base import Service
 from scorewatch.service.pacing import Pacer
@@ -67,10 +64,8 @@ def create_app(service: Service, guard: Guard, reloader: Reloader) -> ASGIApp:
     )
     app.state.service, app.state.reloader = service, reloader
     reloader.attach(service, guard)
-    app.include_router(router)
-    app.include_router(managing_router)
-    app.include_router(investigating_router)
-    app.include_router(page_router)
+    for router in (routes.router, managing.router, investigating.router, page.router):
+        app.include_router(router)
     _add_operations(app, service, registry)
     for kind in STATUS_OF:
         app.add_exception_handler(kind, _refused)
@@ -125,8 +120,7 @@ def _add_operations(app: FastAPI, service: Service, registry: CollectorRegistry)
     @app.get("/readyz", responses={status: replies(None)[status] for status in (400, 503)})
     async def readyz() -> Response:
         """200 once the stored state is loaded."""
-        reason = service.why_not_ready()
-        return json_reply({"status": "ready"}) if reason is None else refusal(503, reason)
+        return readiness(service.why_not_ready())
 
 
 def _refused(request: Request, error: Exception) -> Response:

@@ -18,7 +18,7 @@ from scorewatch.export.catalogue import INGEST_REQUESTS, INGEST_SECONDS
 from scorewatch.server.access import Guard, Right, check_writable
 from scorewatch.server.bodies import BodyReader
 from scorewatch.server.parameters import check_query
-from scorewatch.server.replies import AUDIENCE, STATUS_OF, error_reply, json_reply, refusal, turned_away
+from scorewatch.server.replies import AUDIENCE, STATUS_OF, error_reply, json_reply, log_turned_away, refusal
 from scorewatch.server.writer import Writer
 
 _ROUTE = re.compile(r"/v1/models/(.+)/(predictions|labels)", re.DOTALL)
@@ -58,7 +58,7 @@ class IngestRoutes:
         except _EXPECTED_ERRORS as error:
             reply = error_reply(error, scope)
             if isinstance(error, StorageError | Overloaded):
-                turned_away.log(error)
+                log_turned_away(error)
         reply.raw_headers.append(_ACCEPT_POST)
         self._requests[reply.status_code].inc()
         self._seconds.observe(time.perf_counter() - started)
@@ -83,7 +83,7 @@ class IngestRoutes:
         reply = await self._writer.post(model, kind, body, _client_drops(model, headers))
         if (lookback := headers.get(_RUN, b"")).isdigit() and len(lookback) <= 12:
             await self._writer.note_run(model, kind, int(lookback))
-        return json_reply(reply._asdict(), 422 if reply.rejected and not reply.accepted else 200)
+        return json_reply(reply, 422 if reply.rejected and not reply.accepted else 200)
 
 
 def _client_drops(model: str, headers: dict[bytes, bytes]) -> ClientDrops | None:

@@ -15,7 +15,7 @@ from scorewatch.server.access import operable
 from scorewatch.server.bodies import StrictBody
 from scorewatch.server.openapi import replies
 from scorewatch.server.queries import MODEL_PATH, ModelName, QueryDep, ServiceDep
-from scorewatch.server.replies import HUNG_UP, file_reply, json_reply
+from scorewatch.server.replies import HUNG_UP, FileReply, json_reply
 from scorewatch.service.investigation import Investigation
 
 router = APIRouter()
@@ -53,13 +53,10 @@ def rows(kept: Kept, query: QueryDep, outcome: Outcome = None, limit: int = 1000
 )
 @operable
 def export(
-    kept: Kept,
-    query: QueryDep,
-    outcome: Outcome = None,
-    format: Literal["csv", "parquet"] = "csv",
+    kept: Kept, query: QueryDep, outcome: Outcome = None, format: Literal["csv", "parquet"] = "csv"
 ) -> Response:
     """All the chosen rows, as a file."""
-    return file_reply(kept.exported(query, outcome, format), _MEDIA_TYPES[format])
+    return FileReply(kept.exported(query, outcome, format), _MEDIA_TYPES[format])
 
 
 @router.get(f"{MODEL_PATH}/explain", responses=replies(Explanation, 404, 429))

@@ -37,9 +37,8 @@ class NotedBody(_AlarmFilter):
     note: str | None = Field(default=None, description="For the history.")
 
 
-class AcknowledgeBody(_AlarmFilter):
+class AcknowledgeBody(NotedBody):
     until: str | float | None = Field(default=None, description="A time, or a duration such as 4h.")
-    note: str | None = Field(default=None, description="For the history.")
 
 
 class CheckBody(StrictBody):

@@ -7,10 +7,10 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from msgspec import Struct
 
-from scorewatch.errors import Rejection
 from scorewatch.events import MAX_BATCH_EVENTS, MAX_NAME_LENGTH, Kind
 from scorewatch.events.fields import EVENTS, FORMS, Feature, Form, Id, Name, Truth
 from scorewatch.server.access import PROBES
+from scorewatch.server.writer import IngestResponse
 
 _REFERENCE = "#/components/schemas/{name}"
 _ERRORS = {
@@ -45,14 +45,6 @@ def _columns(kind: Kind) -> type[Struct]:
             description += f" `classes` heads rows of `{field.name}`."
     name = f"{EVENTS[kind].__name__}Columns"
     return msgspec.defstruct(name, columns, namespace={"__doc__": description}, forbid_unknown_fields=True)
-
-
-class IngestResponse(Struct):
-    """`accepted` events are on disk, and include the `duplicates`, which a cluster cannot count at once."""
-
-    accepted: int
-    duplicates: int | None
-    rejected: list[Rejection]
 
 
 class Problem(Struct):

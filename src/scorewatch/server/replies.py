@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import threading
-import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack, suppress
 from typing import BinaryIO
@@ -25,9 +24,11 @@ from scorewatch.errors import (
     UnknownModel,
 )
 from scorewatch.events import BadValue
+from scorewatch.notify.throttle import Throttle
 from scorewatch.service.audience import EVERY_MODEL
 
 log = logging.getLogger("scorewatch")
+_warnings = Throttle(seconds=60)
 
 
 class Forbidden(Exception):
@@ -64,7 +65,9 @@ def json_reply(content: object, status: int = 200, headers: Mapping[str, str] | 
     return Response(msgspec.json.encode(content), status, headers, "application/json")
 
 
-class _FileReply(Response):
+class FileReply(Response):
+    """The file is closed once it has been sent, or its client has hung up or stalled."""
+
     def __init__(self, opened: AbstractContextManager[BinaryIO], media_type: str) -> None:
         with ExitStack() as stack:
             self._file = stack.enter_context(opened)
@@ -87,29 +90,18 @@ class _FileReply(Response):
                     await send({"type": "http.response.body", "body": piece, "more_body": has_more})
 
 
-def file_reply(opened: AbstractContextManager[BinaryIO], media_type: str) -> Response:
-    """The file is closed once it has been sent, or its client has hung up or stalled."""
-    return _FileReply(opened, media_type)
-
-
 def refusal(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
     retry = {"Retry-After": _RETRY_AFTER[status]} if status in _RETRY_AFTER else {}
     return json_reply({"detail": detail}, status, {**retry, **(headers or {})})
 
 
-class _TurnedAway:
-    """Logs at most one cause a minute."""
-
-    def __init__(self) -> None:
-        self._logged_at = -float("inf")
-
-    def log(self, error: Exception) -> None:
-        if (now := time.monotonic()) - self._logged_at > 60:
-            self._logged_at = now
-            log.warning("requests are being turned away: %s", error)
+def readiness(why_not: str | None) -> Response:
+    return json_reply({"status": "ready"}) if why_not is None else refusal(503, why_not)
 
 
-turned_away = _TurnedAway()
+def log_turned_away(error: Exception) -> None:
+    if _warnings.allows():
+        log.warning("requests are being turned away: %s", error)
 
 
 def error_reply(error: Exception, scope: Scope) -> Response:
@@ -122,6 +114,6 @@ def error_reply(error: Exception, scope: Scope) -> Response:
         return refusal(status, "the rest of the body did not come: send it again")
     if status in _SHARED_FAULTS and scope.get(AUDIENCE, EVERY_MODEL).team is not None:
         # The cause lies in what all teams share, and may name another's model or tell its size.
-        turned_away.log(error)
+        log_turned_away(error)
         return refusal(status, f"{_SHARED_FAULTS[status]}. If it lasts, the server's log has the cause")
     return refusal(status, str(error))

@@ -13,7 +13,7 @@ from scorewatch.results import Alarm, AlarmEvent, Curves, History, ModelSummary,
 from scorewatch.server.access import by_team, readable
 from scorewatch.server.openapi import replies
 from scorewatch.server.queries import MODEL_PATH, AudienceDep, ModelName, QueryDep, ServiceDep
-from scorewatch.server.replies import file_reply, json_reply
+from scorewatch.server.replies import FileReply, json_reply
 
 router = APIRouter()
 
@@ -80,4 +80,4 @@ def history(
 )
 def backup(service: ServiceDep) -> Response:
     """A consistent copy of the store. Saved as scorewatch.db in an empty folder, it is a data folder."""
-    return file_reply(service.backup(), "application/vnd.sqlite3")
+    return FileReply(service.backup(), "application/vnd.sqlite3")

@@ -7,11 +7,14 @@ import os
 import platform
 import signal
 import socket
-from contextlib import suppress
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import uvicorn
 
-from scorewatch.errors import ConfigError
+from scorewatch.errors import ConfigError, ServerError
 from scorewatch.server.access import Guard
 from scorewatch.server.app import create_app
 from scorewatch.server.reloading import Reloader
@@ -77,6 +80,21 @@ def make_server(service: Service, guard: Guard, reloader: Reloader | None = None
         timeout_graceful_shutdown=_DRAIN_SECONDS,
     )
     return uvicorn.Server(config)
+
+
+@contextmanager
+def serving_on_a_thread(server: uvicorn.Server, listener: socket.socket) -> Iterator[None]:
+    thread = threading.Thread(target=server.run, args=([listener],), name="scorewatch-http", daemon=True)
+    thread.start()
+    try:
+        while not server.started:
+            if not thread.is_alive():
+                raise ServerError("the server did not start: see the error above")
+            time.sleep(0.02)
+        yield
+    finally:
+        server.should_exit = True
+        thread.join()
 
 
 def share_one_heap() -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from scorewatch.analysis.alarms.scheduled import Runs, runs_key, runs_of
 from scorewatch.engine.records import ClientDrops
@@ -23,7 +24,9 @@ _ROWS_TO_POOL = 1_000
 _GZIP_RATIO = 1_000
 
 
-class PostResult(NamedTuple):
+class IngestResponse(Struct):
+    """`accepted` events are on disk, and include the `duplicates`, which a cluster cannot count at once."""
+
     accepted: int
     duplicates: int | None
     rejected: list[Rejection]
@@ -35,8 +38,8 @@ class PendingRequest:
     kind: Kind
     body: bytes
     drops: ClientDrops | None
-    future: "asyncio.Future[PostResult]"
-    result: PostResult | Exception | None = None
+    future: "asyncio.Future[IngestResponse]"
+    result: IngestResponse | Exception | None = None
 
 
 class _Span(NamedTuple):
@@ -58,7 +61,7 @@ class Writer:
 
     def post(
         self, model: str, kind: Kind, body: bytes, drops: ClientDrops | None
-    ) -> "asyncio.Future[PostResult]":
+    ) -> "asyncio.Future[IngestResponse]":
         loop = asyncio.get_running_loop()
         self._waiting.append(request := PendingRequest(model, kind, body, drops, loop.create_future()))
         if self._task is None:
@@ -81,7 +84,7 @@ class Writer:
         try:
             while self._waiting:
                 group = self._next_group()
-                await asyncio.get_running_loop().run_in_executor(self._thread, self._store_timed, group)
+                await asyncio.get_running_loop().run_in_executor(self._thread, self._store, group)
                 for request in group:
                     _resolve(request)
         finally:
@@ -96,15 +99,12 @@ class Writer:
         group, self._waiting = self._waiting[:count], self._waiting[count:]
         return group
 
-    def _store_timed(self, group: list[PendingRequest]) -> None:
-        with self._service.ingest_time.working():
-            self._store(group)
-
     def _store(self, group: list[PendingRequest]) -> None:
         try:
-            submissions, spans = _submissions(group)
-            drops = [request.drops for request in group if request.drops]
-            for receipt, own in zip(self._service.ingest(submissions, drops), spans, strict=True):
+            with self._service.ingest_time.working():
+                submissions, spans = _submissions(group)
+                receipts = self._service.ingest(submissions, [own.drops for own in group if own.drops])
+            for receipt, own in zip(receipts, spans, strict=True):
                 for span in own:
                     span.request.result = (
                         receipt if isinstance(receipt, ScorewatchError) else _reply(receipt, span)
@@ -170,7 +170,7 @@ def _submissions(group: list[PendingRequest]) -> tuple[list[Submission], list[li
     return submissions, spans
 
 
-def _reply(receipt: Receipt, span: _Span) -> PostResult:
+def _reply(receipt: Receipt, span: _Span) -> IngestResponse:
     _, start, stop = span
     rejected: list[Rejection] = []
     if refusals := receipt.refusals:
@@ -180,4 +180,4 @@ def _reply(receipt: Receipt, span: _Span) -> PostResult:
             if at in refusals
         ]
     duplicates = None if receipt.duplicates is None else int(np.count_nonzero(receipt.duplicates[start:stop]))
-    return PostResult(stop - start - len(rejected), duplicates, rejected)
+    return IngestResponse(stop - start - len(rejected), duplicates, rejected)
