@@ -35,7 +35,6 @@ class Days(Task):
             formula=lambda sums: Metric(ratio(sums[1], sums[0])),
         ),
     )
-    held_columns = {"guess": np.int32, "label": np.int32}  # noqa: RUF012
     schema = Schema(name, (Outcome("scored", "Near", "main"), Outcome("scored", "Far", "warm")), (GAPS,))
     headline_metrics = ("days_off",)
 

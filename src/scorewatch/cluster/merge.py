@@ -85,7 +85,7 @@ class ModelMerger:
             features=features,
             limits=self._limits,
         )
-        return self._task.as_meant(snapshot) if self._task else snapshot
+        return self._task.case_rules.as_meant(snapshot) if self._task else snapshot
 
     def _usable(self, parts: ShardModels) -> tuple[ShardModels, tuple[str, ...]]:
         """Leaves out, with a note, the shards whose counts the server's settings would misread."""

@@ -1,6 +1,7 @@
 """What one model counts, as plain data. Its task draws this up, and each snapshot carries it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -43,6 +44,8 @@ class Schema:
     own_cases: CaseTables | None = None
     # `outcomes` is a grid with so many rows, one a decision. The last stands for all further decisions.
     decisions: int = 1
+    # The settings that stored counts depend on, each in a form that is equal if they still hold.
+    meaning: Mapping[str, object] = field(default_factory=dict, hash=False)
 
     @cached_property
     def cases(self) -> CaseTables:

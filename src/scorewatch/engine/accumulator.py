@@ -20,7 +20,7 @@ from scorewatch.runs.columns import joined, select
 from scorewatch.stats.arrays import Array, compact, divided, run_starts, sum_by_key
 from scorewatch.stats.grid import DELAY_BINS, UNTIMED_BIN, delay_bins
 from scorewatch.tasks.amounts import amount_counts
-from scorewatch.tasks.base import Rows, Task
+from scorewatch.tasks.base import RowCounts, Rows, Task
 from scorewatch.tasks.cases import Count, case_counts, in_digits, marked_counts
 
 # In rows, with byte strings adding to a row's weight. Enough to spread the cost of touching each bucket,
@@ -136,9 +136,9 @@ class Accumulator:
             rows = select(rows, rows["time"] >= self.dropped_before)
             if len(rows["time"]):
                 self.predictions += sign * len(rows["time"])
-                self._count(rows, plane, sign, additions)
-                if plane == LABELLED:
-                    self._count_unlabelling(rows, sign, additions)
+                doubtful = self._count(rows, plane, sign, additions).may_be_no_label
+                if doubtful is not None and doubtful.any():
+                    self._count_unlabelling(select(rows, doubtful), sign, additions)
         runs: dict[int, dict[str, Run]] = defaultdict(dict)
         for table, parts_of_table in additions.items():
             for start, run in _runs_by_bucket(parts_of_table).items():
@@ -149,9 +149,6 @@ class Accumulator:
 
     def _count_unlabelling(self, rows: Rows, sign: int, additions: _Additions) -> None:
         """See `counts.unlabelling`."""
-        if (chosen := self.task.may_be_no_label(rows["label"])) is None or not chosen.any():
-            return
-        rows = select(rows, chosen)
         changes: _Additions = defaultdict(list)
         self._count(rows, LABELLED, -sign, changes, is_arrival=False)
         self._count({name: own for name, own in rows.items() if name != "label"}, UNLABELLED, sign, changes)
@@ -160,7 +157,7 @@ class Accumulator:
 
     def _count(
         self, rows: Rows, plane: int, sign: int, additions: _Additions, *, is_arrival: bool = True
-    ) -> None:
+    ) -> RowCounts:
         """Add (bucket start, key, amount) arrays for each table."""
         times = rows["time"].astype(np.int64)
         starts, bucket_of_row = compact(self.timeline.bucket_starts(times))
@@ -198,6 +195,7 @@ class Accumulator:
                 additions[table].append(
                     (cell_starts[cell], keys + (cell_planes[cell] - cell) * table.size, sign * sums)
                 )
+        return found
 
     def _count_arrivals(self, slices: Array, outcomes: Array, delays: Array, sign: int) -> None:
         names, feed = [outcome.name for outcome in self.task.schema.outcomes], self._feed

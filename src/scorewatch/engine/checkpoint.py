@@ -146,7 +146,7 @@ def opened(
                 lambda page: decode(found) if (found := read(page)) else None,
                 own.ids,
                 own.predictions,
-                task.held_columns,
+                task.name,
             ):
                 join.load(*rows)
     for received, batch in saved.early_labels:

@@ -46,14 +46,13 @@ class _Held:
             self.slices[np.concatenate([rows["slice"], *marginal])] = True
             np.minimum.at(self.first_times, rows["slice"], times := rows["time"].astype(np.int64))
             np.maximum.at(self.last_times, rows["slice"], times)
-            self.classes.update(np.unique(task.classes_in(rows)).tolist())
+            self.classes.update(np.unique(task.row_rules.classes_in(rows)).tolist())
         for rows in model.join.labels():
             self.newest_label = max(self.newest_label, int(rows["seconds"].max(initial=0)))
             self.label_times = merged([self.label_times], rows["seconds"][rows["is_matched"]])
             if task.classes and "label" in rows:
-                self.classes.update(
-                    np.unique(task.classes_in_labels(rows["label"][rows["is_admitted"]])).tolist()
-                )
+                codes = task.row_rules.classes_in_labels(rows["label"][rows["is_admitted"]])
+                self.classes.update(np.unique(codes).tolist())
 
 
 class Deletion:

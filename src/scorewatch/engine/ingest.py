@@ -82,7 +82,7 @@ def _add_predictions(model: Model, batch: Predictions, received: float, outcome:
             versions[~verdict.is_repeat],
         )
     if batch.features:
-        counters.features.add(batch.features, batch.version, rows["time"], task.output_levels(rows))
+        counters.features.add(batch.features, batch.version, rows["time"], task.row_rules.levels(rows))
     totals.note_versions(model.feed, batch.times, versions, model.slices)
     rows |= model.slices.slice_columns(batch, received, model.limits)
     if batch.censored is not None:
@@ -114,7 +114,7 @@ def _turn_away_repeats(
     repeats, settings = verdict.is_repeat, model.settings
     is_same = np.ones(np.count_nonzero(repeats), bool)
     if settings.repeated_ids != "first":
-        is_same = task.same_outputs(batch[repeats], select(rows, repeats), verdict.earlier)
+        is_same = task.row_rules.same_outputs(batch[repeats], select(rows, repeats), verdict.earlier)
     outcome.duplicates[positions[repeats][is_same]] = True
     if settings.repeated_ids == "each":
         reason = "this id and version have another prediction with the same timestamp: give each its own"
@@ -130,7 +130,7 @@ def _turn_away_repeats(
 
 def _keeping(model: Model, task: Task, batch: Predictions, received: float) -> tuple[Array, int] | None:
     """A mask of the predictions whose rows are kept, and the first unused key. None if there is none."""
-    if batch.ids is None or not model.settings.keep_rows or task.row_rules is None:
+    if batch.ids is None or not model.settings.keep_rows or not task.row_rules.outputs:
         return None
     is_recent = (
         batch.times >= (min(received, model.clock.believed + 1) - model.settings.keep_rows_seconds) * 1000

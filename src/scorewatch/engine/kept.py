@@ -80,7 +80,7 @@ def _within_limits(batch: Predictions, counted: Counted) -> Predictions:
 
 def kept_labels(task: Task, change: KeptChange | None) -> list[Kept]:
     """For the rows that were kept, whether or not new ones are."""
-    if change is None or (rules := task.row_rules) is None:
+    if change is None or not (rules := task.row_rules).outputs:
         return []
     lost = len(change.unlabelled)
     labels = rules.labels(change.labels).astype(np.float64) if len(change.keys) else np.zeros(0)

@@ -88,7 +88,8 @@ class Model:
         changed = ["task"]
         if settings.declared_task in (None, self.task.name):
             task = make_task(self.task.name, settings, self.task.classes)
-            changed = [name for name, value in task.meaning().items() if value != self.task.meaning()[name]]
+            meant = self.task.meaning()
+            changed = [name for name, value in task.meaning().items() if value != meant[name]]
             if not changed:
                 return task
         before = self.task.name if changed == ["task"] else getattr(self.settings, changed[0])
@@ -177,4 +178,4 @@ class Model:
             id_shapes=self.recent_ids.shapes(self.join),
             recent=recent or RecentResults(),
         )
-        return task.as_meant(snapshot) if task else snapshot
+        return task.case_rules.as_meant(snapshot) if task else snapshot

@@ -83,7 +83,7 @@ def model_page(
         history=history_in(snapshot, history),
         history_length=len(history),
         may_manage=may_manage,
-        keeps_rows=snapshot.settings.keep_rows is not None and bool(task and task.row_rules),
+        keeps_rows=snapshot.settings.keep_rows is not None and bool(task and task.row_rules.outputs),
         address=address,
         windows=[*windows_in_order(snapshot.settings), ALL],
         versions=sorted({*_newest_versions(snapshot), *filter(None, [address.version])}, key=natural_order),

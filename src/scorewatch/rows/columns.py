@@ -86,9 +86,9 @@ def prediction_parts(kept: KeptPredictions) -> Iterator[tuple[Columns, int]]:
 
 def _prediction_columns(kept: KeptPredictions) -> Columns:
     keys, batch, held, task, folded = kept
-    assert task.row_rules is not None and batch.ids is not None
+    assert batch.ids is not None
     columns = {"key": keys, "id": batch.ids, "time": batch.times, "version": _texts(batch.version)}
-    columns |= {"level": task.output_levels(held), **task.row_rules.columns(batch, held)}
+    columns |= {"level": task.row_rules.levels(held), **task.row_rules.columns(batch, held)}
     if batch.amount is not None:
         columns[AMOUNT] = batch.amount
     for name, values in batch.segments.items():

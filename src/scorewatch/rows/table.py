@@ -255,7 +255,7 @@ def sample_of(rows: int, most: int) -> str:
 def rules_of(snapshot: Snapshot) -> RowRules:
     if (task := task_of(snapshot)) is None:
         raise InvalidQuery(f"model {shown(snapshot.model)} has no predictions yet: log some first")
-    if task.row_rules is None:
+    if not task.row_rules.outputs:
         raise InvalidQuery(f"a {task.name} model keeps no rows: use its report, by segment or version")
     return task.row_rules
 

@@ -208,7 +208,7 @@ def donor_states(task: Task) -> tuple[int, ...]:
 
 def weighted_reader(task: Task, totals: Totals, states: tuple[int, ...] = ()) -> Callable[[Table], Sparse]:
     """Of any table, by amount. Corrected totals must be of a task that has `made_up_amounts`."""
-    more = task.made_up_amounts(totals) if totals.is_expected else None
+    more = task.case_rules.made_up_amounts(totals) if totals.is_expected else None
 
     @cache
     def read(table: Table) -> Sparse:

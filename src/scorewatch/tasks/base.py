@@ -5,17 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
-
 from scorewatch.config import ModelSettings
 from scorewatch.counts.cases import Cases
 from scorewatch.counts.schema import Schema
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.snapshot import Snapshot
-from scorewatch.counts.tables import Table
 from scorewatch.counts.totals import Totals
 from scorewatch.intake.batches import Labels, Predictions, Refusals
-from scorewatch.results import Metrics, ModelWarning, Report
+from scorewatch.results import Metrics, Report
 from scorewatch.stats.arrays import Array
 from scorewatch.tasks.cases import CaseRules, Count
 from scorewatch.tasks.measures import Measure
@@ -39,6 +36,8 @@ class RowCounts(NamedTuple):
     # Where errors have no bound: about how much each row adds to the metrics' variance. Large errors on large
     # amounts then widen the intervals by amount.
     spread: Array | None = None
+    # A mask of the labels that `CaseRules.as_meant` may take back.
+    may_be_no_label: Array | None = None
 
 
 class ClassCounts(NamedTuple):
@@ -93,8 +92,6 @@ class Task(ABC):
     # The field of a prediction that its models mainly answer in. A first event that has it implies the task.
     output: ClassVar[str]
     metrics: ClassVar[tuple[MetricSpec, ...]]
-    # The type of each column that is held for a prediction, and of "label".
-    held_columns: ClassVar[dict[str, Any]]
     # The one whose counts it reads. The engine's task has none.
     snapshot: Snapshot | None = None
 
@@ -112,7 +109,7 @@ class Task(ABC):
 
     @abstractmethod
     def admit_predictions(self, batch: Predictions, refusals: Refusals) -> Rows:
-        """The `held_columns` for every event, with any value for those that it adds to `refusals`."""
+        """The columns that the join holds, with any value for the events that it adds to `refusals`."""
 
     @abstractmethod
     def admit_labels(self, batch: Labels, refusals: Refusals) -> Array: ...
@@ -134,46 +131,18 @@ class Task(ABC):
     def headline_metrics(self) -> list[str]:
         """The keys that a page puts first."""
 
-    def same_outputs(self, batch: Predictions, rows: Rows, earlier: Rows) -> Array:
-        """A mask of the events, whose held columns are `rows`, that say what the earlier ones said."""
-        return np.asarray(
-            np.all([rows[name] == earlier[name] for name in self.held_columns if name in rows], axis=0)
-        )
-
-    def classes_in(self, rows: Rows) -> Array:
-        """The codes of the classes that these held predictions name."""
-        return np.zeros(0, np.intp)
-
-    def classes_in_labels(self, labels: Array) -> Array:
-        return labels
-
-    def meaning(self) -> dict[str, object]:
-        """The settings that stored counts depend on, each in a form that is equal if they still hold."""
-        return {}
-
     @property
-    def row_rules(self) -> RowRules | None:
-        """How its predictions are kept as rows. None if they cannot be."""
-        return None
-
-    def output_levels(self, rows: Rows) -> Array:
-        """One finite float64 for each prediction, on which the impact of a feature is measured.
-
-        Where they are all the same, as for a task with no score, the impact is undefined.
-        """
-        return np.zeros(len(rows["time"]))
+    def row_rules(self) -> RowRules:
+        """How its predictions are read one by one, and kept as rows."""
+        return RowRules()
 
     @property
     def case_rules(self) -> CaseRules:
         """How its missing labels are made up for."""
         return CaseRules()
 
-    def made_up_amounts(self, expected: Totals) -> Callable[[Table], tuple[Array, Array]] | None:
-        """What the predictions with no label add to each table by amount, as places and values.
-
-        Without it, the correction moves each metric by amount as far as it moves the plain one.
-        """
-        return None
+    def meaning(self) -> dict[str, object]:
+        return dict(self.schema.meaning)
 
     def estimated(self, scope: Scope) -> Basis:
         """The metrics that the scores alone suggest."""
@@ -181,21 +150,6 @@ class Task(ABC):
 
     def doubts(self, totals: Totals, *, brief: bool = False) -> list[Doubt]:
         """What `evaluate` withholds of these totals, and alarms pass over. `brief` is as there."""
-        return []
-
-    def may_be_no_label(self, labels: Array) -> Array | None:
-        """A mask of the held labels that `as_meant` may take back."""
-        return None
-
-    def as_meant(self, snapshot: Snapshot) -> Snapshot:
-        """Without the labels that have turned out to mean "no label". See `counts.unlabelling`."""
-        return snapshot
-
-    def warnings(self, scope: Scope) -> list[ModelWarning]:
-        """Signs that the data does not mean what the metrics take it to mean. Each code comes at most once.
-
-        Every report and the evaluator ask, also for an empty scope, so it must be cheap.
-        """
         return []
 
     def class_counts(self, totals: Totals, *states: int) -> ClassCounts | None:

@@ -3,12 +3,15 @@
 A task that says nothing gets these rules: one decision, and its outcomes as the results.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from scorewatch.counts.cases import FAMILIES, NO_LEVEL, Cases, CaseTables, marked, pooled, size_of_kind
+from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import Table
+from scorewatch.counts.totals import Totals
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.exact_sums import DIGITS, PLACES, digits_of
 from scorewatch.stats.grid import DELAY_BINS
@@ -82,6 +85,17 @@ class CaseRules:
         `predictions` are weighted by the share of their decision's labels that is due.
         """
         return False
+
+    def made_up_amounts(self, expected: Totals) -> Callable[[Table], tuple[Array, Array]] | None:
+        """What the predictions with no label add to each table by amount, as places and values.
+
+        Without it, the correction moves each metric by amount as far as it moves the plain one.
+        """
+        return None
+
+    def as_meant(self, snapshot: Snapshot) -> Snapshot:
+        """Without the labels that have turned out to mean "no label". See `counts.unlabelling`."""
+        return snapshot
 
 
 def case_counts(

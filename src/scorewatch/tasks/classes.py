@@ -1,6 +1,7 @@
 """What classifiers share: their classes' codes and order, and the silent class, which gets no labels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from scorewatch.counts.totals import PENDING, Totals
 from scorewatch.events import MAX_CLASSES, shown
 from scorewatch.intake.batches import Refusals
 from scorewatch.intake.names import ABSENT, Names
+from scorewatch.results import UNDEFINED, Metrics
 from scorewatch.stats.arrays import Array
-from scorewatch.tasks.base import FREE_CLASS
+from scorewatch.tasks.base import FREE_CLASS, Evaluation, Task
 
 
 class ClassCodes:
@@ -55,6 +57,11 @@ class ClassCodes:
         return names.translate(codes).astype(np.int16)
 
 
+def meaning_of(settings: ModelSettings) -> dict[str, object]:
+    """For `Schema.meaning`."""
+    return {"score_type": settings.score_type, "missing_label": settings.missing_label}
+
+
 def class_order(settings: ModelSettings) -> Callable[[str], tuple[int, str]]:
     """A sort key: the order of the `classes` setting, else of the names. Ties and reports follow it."""
     places = {name: place for place, name in enumerate(settings.classes or ())}
@@ -76,9 +83,27 @@ def labelled_scope(scope: Scope) -> Scope:
     return scope.settled if awaits_silent_class(scope.snapshot.settings, scope.totals) else scope
 
 
-def silent_class_note(settings: ModelSettings, totals: Totals) -> str:
-    return (
+def while_pending(task: Task, totals: Totals, found: Evaluation) -> Evaluation:
+    """Only what needs no label of the silent class, if some predictions may yet turn out to be of it."""
+    if not awaits_silent_class(task.settings, totals):
+        return found
+
+    def only(metrics: Metrics, keys: Container[str]) -> Metrics:
+        return {key: metric if key in keys else UNDEFINED for key, metric in metrics.items()}
+
+    rules, silent = task.case_rules, task.settings.missing_label
+    known = rules.known_without(rules.presumed or 0)
+    note = (
         f"{totals.count(PENDING):,} predictions are pending, and missing_label says that class "
-        f"{shown(settings.missing_label)} gets no labels. The observed metrics that need it are "
-        "undefined until they settle."
+        f"{shown(silent)} gets no labels. The observed metrics that need it are undefined until they settle."
+    )
+    return replace(
+        found,
+        metrics=only(found.metrics, known),
+        classes={
+            name: only(own, () if name == silent else ("recall", "support"))
+            for name, own in found.classes.items()
+        },
+        outcomes={name: count for name, count in found.outcomes.items() if name in known},
+        notes=[*found.notes, note],
     )

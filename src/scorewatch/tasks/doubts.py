@@ -14,7 +14,12 @@ from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.totals import Totals
 from scorewatch.results import UNDEFINED, Metrics
 from scorewatch.tasks.base import Doubt, Evaluation
-from scorewatch.tasks.warnings import MOST_VERSIONS
+
+# Standard errors. The checks are made again and again, so a 95% interval would warn by chance.
+SURE = 3.5
+# A rarer code is a slip in a few events, and changes no metric much.
+LEAST_SHARE_OF_A_CODE = 0.005
+MOST_VERSIONS = 10
 
 
 def in_some_version(snapshot: Snapshot | None, test: Callable[[Totals], object], key: str) -> bool:

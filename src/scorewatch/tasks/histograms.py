@@ -6,6 +6,8 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
+from scorewatch.counts.schema import Scores
+from scorewatch.counts.totals import Totals
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.grid import PROBABILITIES, ScoreGrid, logistic
 
@@ -57,6 +59,13 @@ def histograms_of(grid: ScoreGrid, groups: dict[tuple[str, str], Counts], axis: 
         bars.append(Bars(name, tone, heights.round().astype(np.int64).tolist()))
     scores = logistic(edges) if is_logit else edges
     return Histograms("logit" if is_logit else "linear", edges.tolist(), scores.tolist(), axis, bars)
+
+
+def by_side(scores: Scores, totals: Totals, sides: dict[int, tuple[str, str]]) -> Histograms | None:
+    """`sides` has a name and a tone for each place of the axis before the score's."""
+    (*_, side, bins), counts = totals.cells(scores.table)
+    groups = {name: (bins[side == own], counts[side == own]) for own, name in sides.items()}
+    return histograms_of(scores.grid, groups, scores.title)
 
 
 def split_histogram(groups: dict[tuple[str, str], tuple[Array, Array]], axis: str) -> Histograms:

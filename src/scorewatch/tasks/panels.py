@@ -128,10 +128,15 @@ def calibration_of(outcomes: Array, bins: Array, counts: Array) -> list[Calibrat
     """From counts on the grid of probabilities. An outcome is 1 or 0."""
     scores = logistic(PROBABILITIES.logits(bins + 0.5))
     deciles = np.minimum(scores * DECILES, DECILES - 1).astype(np.int64)
-    sums = (np.bincount(deciles, counts * part, DECILES).tolist() for part in (1, scores, outcomes))
+    sums = [np.bincount(deciles, counts * part, DECILES) for part in (1, outcomes, scores)]
+    return calibration_bins(np.transpose(sums))
+
+
+def calibration_bins(sums: Array) -> list[CalibrationBin]:
+    """From a row for each tenth of the scale: predictions, positives, and the sum of their scores."""
     return [
         CalibrationBin(decile / DECILES, (decile + 1) / DECILES, round(count), total / count, hits / count)
-        for decile, (count, total, hits) in enumerate(zip(*sums, strict=True))
+        for decile, (count, hits, total) in enumerate(sums.tolist())
         if count >= 0.5
     ]
 

@@ -43,6 +43,8 @@ class MetricSpec:
     by_amount: bool = True
     # For a rate, the outcomes that count for it and those against. Only their amounts widen its interval.
     sides: tuple[tuple[int, ...], ...] = ()
+    # From the task and some totals: a warning's code and message, if the value stands but suggests a mistake.
+    warning: Callable[..., tuple[str, str] | None] | None = None
 
     def using(self, formula: Formula | None = None, **changes: Any) -> "MetricSpec":
         """A metric that several tasks have, with one task's formula."""

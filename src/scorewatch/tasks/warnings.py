@@ -1,6 +1,4 @@
-"""What the tasks' warnings have in common. Each task's own checks are in its folder."""
-
-from collections.abc import Callable, Iterable
+"""Signs that a model's data does not mean what its metrics take it to mean."""
 
 import numpy as np
 
@@ -9,20 +7,24 @@ from scorewatch.counts.slices import LEFT_OUT
 from scorewatch.counts.totals import Totals
 from scorewatch.events import shown
 from scorewatch.results import ModelWarning
-
-# Standard errors. The checks are made again and again, so a 95% interval would warn by chance.
-SURE = 3.5
-# A rarer code is a slip in a few events, and changes no metric much.
-LEAST_SHARE_OF_A_CODE = 0.005
-MOST_VERSIONS = 10
-
-# From the totals of some predictions to (code, message) pairs.
-Check = Callable[[Totals], Iterable[tuple[str, str]]]
+from scorewatch.tasks.base import Task
+from scorewatch.tasks.doubts import MOST_VERSIONS, spoils
 
 
-def checked_by_version(scope: Scope, check: Check) -> list[ModelWarning]:
-    """Each code once. The newest versions are checked alone, as a mistake in one may not show in the pool."""
-    snapshot, found = scope.snapshot, dict(check(scope.totals))
+def _messages(task: Task, totals: Totals) -> dict[str, str]:
+    """By code: those of the task's doubts, and of the metrics that these leave."""
+    doubts = task.doubts(totals)
+    checks = (spec.warning for spec in task.metrics if spec.warning and not spoils(doubts, spec.name))
+    found = filter(None, (check(task, totals) for check in checks))
+    return {doubt.code: doubt.message for doubt in doubts if doubt.code} | dict(found)
+
+
+def warnings_of(task: Task, scope: Scope) -> list[ModelWarning]:
+    """Each code once. The newest versions are checked alone, as a mistake in one may not show in the pool.
+
+    Every report and the evaluator ask, also for an empty scope, so each check must be cheap.
+    """
+    snapshot, found = scope.snapshot, _messages(task, scope.totals)
     codes = np.where(scope.mask, snapshot.slices.version_codes, LEFT_OUT)
     names = {
         code: snapshot.slices.version_names[code] for code in np.unique(codes[codes != LEFT_OUT]).tolist()
@@ -39,6 +41,6 @@ def checked_by_version(scope: Scope, check: Check) -> list[ModelWarning]:
         newest = sorted(served, key=lambda code: feeds[code].last_time or 0)[-MOST_VERSIONS:]
         sums = snapshot.sums(scope.buckets, np.where(np.isin(codes, newest), codes, LEFT_OUT))
         for version in newest:
-            for code, message in check(sums.totals(version)):
+            for code, message in _messages(task, sums.totals(version)).items():
                 found[code] = f"In version {shown(names[version])}, {message}"
     return [{"code": code, "message": message[0].upper() + message[1:]} for code, message in found.items()]

@@ -27,7 +27,8 @@ def by_amount(task: Task, totals: Totals, plain: Metrics | Answer, *, brief: boo
     metrics = plain.metrics if isinstance(plain, Answer) else plain
     specs = {key: spec for key in metrics if (spec := spec_of(task.metrics, key)) and spec.by_amount}
     amounts = Amounts(task.schema, totals, states := donor_states(task) if answer else totals.scored_states)
-    expected = answer.totals if answer and answer.totals and task.made_up_amounts(answer.totals) else None
+    expected = answer.totals if answer else None
+    expected = expected if expected and task.case_rules.made_up_amounts(expected) else None
 
     has_gaps, notes = amounts.gaps(with_unlabelled=expected is not None)
     if not has_gaps and isinstance(plain, Answer) and (note := unseen_amounts(task, totals)):

@@ -12,6 +12,7 @@ from scorewatch.counts.scope import Query, Scope, scope_of
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.results import ModelWarning
 from scorewatch.tasks.registry import task_of
+from scorewatch.tasks.warnings import warnings_of
 
 
 def warnings_in(scope: Scope) -> list[ModelWarning]:
@@ -25,7 +26,7 @@ def warnings_in(scope: Scope) -> list[ModelWarning]:
         "idle_rules": idle_rules(scope, task) if task else None,
     }
     found = [ModelWarning(code=code, message=message) for code, message in messages.items() if message]
-    return [*found, *(task.warnings(scope) if task else ())]
+    return [*found, *(warnings_of(task, scope) if task else ())]
 
 
 def current_scope(snapshot: Snapshot) -> Scope:

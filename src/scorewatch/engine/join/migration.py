@@ -24,6 +24,13 @@ _ID_COLUMNS = {
     "row_key": np.int64,
     "waiting_mark": np.uint16,
 }
+# By task, the columns that were held of a prediction, and its label.
+_HELD_COLUMNS: dict[str, dict[str, Any]] = {
+    "binary": {"score": np.float32, "decision": np.int8, "label": np.int8},
+    "multiclass": {"predicted": np.int16, "scores": object, "label": np.int16},
+    "ranking": {"ranking": object, "label": object},
+    "regression": {"value": np.float64, "label": np.float64},
+}
 _GROUPS = 8
 _IDS_AT_ONCE = 500_000
 
@@ -52,13 +59,10 @@ def _arena(
 
 
 def migrated(
-    page: Callable[[str], Array | None],
-    id_layout: ArenaLayout,
-    layout: ArenaLayout,
-    held_columns: Mapping[str, Any],
+    page: Callable[[str], Array | None], id_layout: ArenaLayout, layout: ArenaLayout, task: str
 ) -> Iterator[tuple[Rows, Rows, Rows]]:
     """In pieces, the arguments of `Join.load`."""
-    types = dict(held_columns)
+    types = dict(_HELD_COLUMNS[task])
     every_id = _arena(page, "ids", id_layout, {**_ID_COLUMNS, "label": types.pop("label")})
     chained = _arena(
         page, "predictions", layout, {"time": np.uint32, "slice": np.int32, "older": np.int32, **types}

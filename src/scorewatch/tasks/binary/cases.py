@@ -1,15 +1,17 @@
 """A binary model's cases. Its own tables hold them, and all its counts follow from them."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from scorewatch.counts.cases import NO_LEVEL, Cases
+from scorewatch.counts.snapshot import Snapshot
+from scorewatch.counts.totals import Totals
 from scorewatch.stats.arrays import Array
-from scorewatch.stats.grid import ScoreGrid
 from scorewatch.stats.special import kl_div
-from scorewatch.tasks.binary.metrics import FROM_ONE_CLASS
+from scorewatch.tasks.base import Task
+from scorewatch.tasks.binary.amounts import MadeUpAmounts
+from scorewatch.tasks.binary.doubts import without_minus_ones
 from scorewatch.tasks.cases import CaseRules, Count
+from scorewatch.tasks.checks import grid_of
 
 # The cases just under the threshold are the highest that hold this many positives, or half of all.
 _POSITIVES_COMPARED = 30
@@ -18,22 +20,17 @@ _FAR_LESS, _SURE = 0.5, 8.0
 
 
 class BinaryCases(CaseRules):
-    def __init__(
-        self,
-        classes: tuple[str, ...],
-        presumed: int | None,
-        grid: ScoreGrid,
-        count: Callable[[dict[str, Array], Array], list[Count]],
-    ) -> None:
-        self.classes, self.presumed, self._grid, self._count = classes, presumed, grid, count
+    def __init__(self, task: Task, classes: tuple[str, ...], presumed: int | None) -> None:
+        self._task, self.classes, self.presumed = task, classes, presumed
 
     def families(self, cases: Cases) -> Array:
         families: Array = 2 * cases.decision + cases.result
         return families
 
     def implied(self, cases: Cases) -> list[Count]:
-        scores = np.where(cases.level == NO_LEVEL, np.nan, self._grid.middles(cases.level.clip(0)))
-        return self._count({"score": scores, "decision": cases.decision}, cases.result)
+        middles = grid_of(self._task.settings).middles(cases.level.clip(0))
+        rows = {"score": np.where(cases.level == NO_LEVEL, np.nan, middles), "decision": cases.decision}
+        return self._task.count_rows(rows, cases.result).counts
 
     def extremes(self, cases: Cases) -> list[list[Count]]:
         flagged = (cases.decision == 1).astype(np.int64)
@@ -41,7 +38,15 @@ class BinaryCases(CaseRules):
         return [self.implied(cases._replace(result=own)) for own in results]
 
     def known_without(self, silent: int) -> tuple[str, ...]:
-        return FROM_ONE_CLASS[1 - silent]
+        if silent:
+            return "specificity", "false_positive_rate", "tn", "fp"
+        return "recall", "false_negative_rate", "fn", "tp"
+
+    def made_up_amounts(self, expected: Totals) -> MadeUpAmounts:
+        return MadeUpAmounts(self._task, expected)
+
+    def as_meant(self, snapshot: Snapshot) -> Snapshot:
+        return without_minus_ones(snapshot)
 
     def looks_censored(self, cases: Cases, labels: Array, predictions: Array) -> bool:
         positives, is_flagged = labels * cases.result, cases.decision == 1

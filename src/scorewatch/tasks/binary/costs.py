@@ -10,11 +10,10 @@ from scorewatch.counts.totals import Totals
 from scorewatch.results import UNDEFINED, CorrectedCurves, Curves, Metric
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.confusion import FN, TN, Confusion
+from scorewatch.stats.intervals import Z95
 from scorewatch.tasks.amounts import Amounts, View, dense, donor_states, unseen_amounts, weighted_reader
 from scorewatch.tasks.base import Basis, Task
 from scorewatch.tasks.binary.tables import CONFUSION
-
-_Z = 1.959964
 
 
 class Prices(NamedTuple):
@@ -44,7 +43,7 @@ def mean_cost(
     centre = float((fixed * padded + per_amount * sums).sum() / padded.sum())
     gaps = fixed - centre
     variation = float((gaps**2 * padded + 2 * gaps * per_amount * sums + per_amount**2 * squares).sum())
-    reach = _Z * math.sqrt(max(variation, 0)) / padded.sum()
+    reach = Z95 * math.sqrt(max(variation, 0)) / padded.sum()
     lowest = -math.inf if (per_amount < 0).any() else fixed.min()
     highest = math.inf if (per_amount > 0).any() else fixed.max()
     # A sum of amounts is skewed, so the end that they push towards is one large case further out.

@@ -6,9 +6,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from scorewatch.counts.scope import Scope, as_datetime
-from scorewatch.counts.tables import Table
 from scorewatch.counts.totals import Totals
-from scorewatch.results import CalibrationBin, CorrectedCurves, Curves
+from scorewatch.results import CorrectedCurves, Curves
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.confusion import Confusion
 from scorewatch.stats.curves import Sketch, flagged_from_top
@@ -17,16 +16,21 @@ from scorewatch.tasks.amounts import View, weighted_reader
 from scorewatch.tasks.base import Task
 from scorewatch.tasks.binary.costs import add_costs, amounts_for_costs, prices_of
 from scorewatch.tasks.binary.metrics import labelled_sketch
-from scorewatch.tasks.binary.tables import CALIBRATION, DECILES
+from scorewatch.tasks.binary.tables import CALIBRATION, scores_of
 from scorewatch.tasks.classes import labelled_scope
+from scorewatch.tasks.doubts import notes_of, spoils
+from scorewatch.tasks.panels import calibration_bins
 
 
-def curves_in(task: Task, asked: Scope, scores: Table, grid: ScoreGrid, totals: Totals | None) -> Curves:
+def curves_in(task: Task, asked: Scope, totals: Totals | None) -> Curves:
     """`totals` are corrected."""
-    scope = labelled_scope(asked)
+    scope, (scores, grid, *_) = labelled_scope(asked), scores_of(task.settings)
+    curves = Curves(scope.snapshot.model, as_datetime(scope.start), as_datetime(scope.end))
+    if spoils(doubts := task.doubts(asked.totals), "roc_auc"):
+        return replace(curves, notes=notes_of(doubts))
+    curves.notes += scope.snapshot.notes
     expected = None if totals is None else labelled_sketch(totals, scores)
-    snapshot, sketch = scope.snapshot, labelled_sketch(scope.totals, scores)
-    curves = Curves(snapshot.model, as_datetime(scope.start), as_datetime(scope.end), notes=[*snapshot.notes])
+    sketch = labelled_sketch(scope.totals, scores)
     bins = sketch.bins if len(sketch.bins) or expected is None else expected.bins
     if expected is not None and len(expected.bins):
         curves.corrected = CorrectedCurves(**_columns(expected, bins, grid))
@@ -39,13 +43,7 @@ def curves_in(task: Task, asked: Scope, scores: Table, grid: ScoreGrid, totals: 
         curves = replace(curves, **_columns(whole, bins, grid))
     else:
         curves.notes.append("No prediction in this range has both a score and a label.")
-    curves.calibration = [
-        CalibrationBin(
-            decile / DECILES, (decile + 1) / DECILES, round(count), total / count, positives / count
-        )
-        for decile, (count, positives, total) in enumerate(scope.totals.dense(CALIBRATION).tolist())
-        if count
-    ]
+    curves.calibration = calibration_bins(scope.totals.dense(CALIBRATION))
     # The cheapest threshold is the corrected curve's where there is one, as late misses count there.
     for own, source in ((curves, scope.totals), (curves.corrected, totals)):
         if task.settings.costs and own and own.thresholds and source:

@@ -19,9 +19,8 @@ from scorewatch.stats.grid import PROBABILITIES
 from scorewatch.tasks.base import Doubt, Task
 from scorewatch.tasks.binary.codes import CODES, LOGGED, MINUS_ONE, NEITHER, OTHERWISE
 from scorewatch.tasks.binary.metrics import SPECS
-from scorewatch.tasks.binary.tables import CALIBRATION, CONFUSION, UNDECIDED
-from scorewatch.tasks.doubts import in_some_version
-from scorewatch.tasks.warnings import LEAST_SHARE_OF_A_CODE
+from scorewatch.tasks.binary.tables import CALIBRATION, CONFUSION, UNDECIDED, scores_of
+from scorewatch.tasks.doubts import LEAST_SHARE_OF_A_CODE, in_some_version
 
 # Of each decision, before their scores are compared.
 _FEWEST_DECISIONS = 5
@@ -37,11 +36,11 @@ def _needs_decisions(key: str) -> bool:
     return key not in _OF_SCORES and key != "prevalence"
 
 
-def doubts_of(task: Task, scores: Table, totals: Totals, brief: bool) -> Iterator[Doubt]:
+def doubts_of(task: Task, totals: Totals, brief: bool) -> Iterator[Doubt]:
     yield from _mixed_codes(task, totals)
     yield from _unused_thresholds(task, totals)
     if not brief and task.settings.score_type != "raw":
-        yield from _confidence(task, scores, totals)
+        yield from _confidence(task, scores_of(task.settings).table, totals)
 
 
 def _uses(counts: Array, spelling: int) -> bool:

@@ -3,13 +3,15 @@
 import numpy as np
 
 from scorewatch.counts.scope import Scope
-from scorewatch.counts.tables import Table
 from scorewatch.counts.totals import Totals
 from scorewatch.results import UNDEFINED, CorrectedCurves, Curves, Report
 from scorewatch.stats.confusion import FN, FP, TN, TP, Confusion
-from scorewatch.stats.grid import PROBABILITIES, ScoreGrid
-from scorewatch.tasks.binary.tables import OUTCOMES, UNDECIDED
-from scorewatch.tasks.histograms import histograms_of
+from scorewatch.stats.grid import PROBABILITIES
+from scorewatch.tasks.base import Task
+from scorewatch.tasks.binary.curves import curves_in
+from scorewatch.tasks.binary.tables import OUTCOMES, UNDECIDED, scores_of
+from scorewatch.tasks.classes import labelled_scope
+from scorewatch.tasks.histograms import by_side
 from scorewatch.tasks.panels import (
     CurvePanel,
     Matrix,
@@ -39,24 +41,14 @@ def matrix(report: Report, classes: tuple[str, str]) -> Matrix | None:
     return Matrix(list(classes[::-1]), cells) if any(counts) else None
 
 
-def score_panels(
-    scope: Scope,
-    totals: Totals,
-    found: Curves,
-    scores: Table,
-    grid: ScoreGrid,
-    classes: tuple[str, str],
-    cost: float | None,
-) -> ScorePanels | None:
-    """`totals` are the scope's, or the corrected ones. `cost` is that of the model's own decisions."""
-    (decisions, actual, bins), counts = totals.cells(scores)
-    by_class = {
-        (f"Actual {classes[side]}", tone): (bins[actual == side], counts[actual == side])
-        for side, tone in enumerate(("plain", "main"))
-    }
-    lead = found.corrected or found
-    if not lead.thresholds or (spread := histograms_of(grid, by_class, "Score")) is None:
+def score_panels(task: Task, asked: Scope, expected: Totals | None) -> ScorePanels | None:
+    scope, scores = asked if expected else labelled_scope(asked), scores_of(task.settings)
+    totals, found = expected or scope.totals, curves_in(task, asked, expected)
+    lead, classes = found.corrected or found, task.case_rules.classes
+    sides = {side: (f"Actual {classes[side]}", tone) for side, tone in enumerate(("plain", "main"))}
+    if not lead.thresholds or (spread := by_side(scores, totals, sides)) is None:
         return None
+    (decisions, actual, bins), counts = totals.cells(scores.table)
     kept = thinned(np.array(lead.tp), np.array(lead.fp), _MOST_THRESHOLDS).tolist()
     tp, fp = (counts[(decisions == 1) & (actual == side)].sum().item() for side in (1, 0))
     curves = CurvePanel(
@@ -65,11 +57,11 @@ def score_panels(
         None if (decisions == UNDECIDED).any() else (tp, fp),
         _plotted(found, kept) if found.corrected and found.thresholds else None,
         [lead.cost[place] for place in kept if lead.cost],
-        cost,
+        task.evaluate(totals, brief=True).metrics["cost"].value if task.settings.costs else None,
         found.cheapest_threshold,
         [warning["message"] for warning in found.warnings],
     )
-    is_corrected = found.corrected and grid is PROBABILITIES
+    is_corrected = found.corrected and scores.grid is PROBABILITIES
     calibration = calibration_of(actual, bins, counts) if is_corrected else found.calibration
     return ScorePanels(scope, "Scores by class", spread, curves, calibration, "positive")
 

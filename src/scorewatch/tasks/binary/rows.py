@@ -5,6 +5,7 @@ import numpy as np
 from scorewatch.config import ModelSettings
 from scorewatch.events import binary_spelling
 from scorewatch.intake.batches import Predictions
+from scorewatch.intake.names import ABSENT
 from scorewatch.stats import paired
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.grid import PROBABILITIES, log_loss, logistic
@@ -23,8 +24,7 @@ class BinaryRows(RowRules):
         "fp": "decision = 1 AND label = 0",
         "fn": "decision = 0 AND label = 1",
         "tn": "decision = 0 AND label = 0",
-        "correct": "decision = label",
-        "incorrect": "decision <> label",
+        **RowRules.outcomes,
     }
 
     def __init__(self, settings: ModelSettings, sides: BinaryClasses, silent_class: int | None) -> None:
@@ -36,11 +36,26 @@ class BinaryRows(RowRules):
         self._costs = settings.costs
         self._is_raw = settings.score_type == "raw"
 
+    def same_outputs(self, batch: Predictions, held: dict[str, Array], earlier: dict[str, Array]) -> Array:
+        # To the last bit but one, as format 1 rounded raw scores otherwise.
+        is_same: Array = np.isclose(held["score"], earlier["score"], rtol=2**-22, atol=0, equal_nan=True)
+        if batch.predicted is not None:
+            # A decision that was not logged follows the threshold, which may have changed since.
+            agrees = decisions_of(held["decision"]) == decisions_of(earlier["decision"])
+            is_same &= agrees | (batch.predicted.codes == ABSENT)
+        return is_same
+
+    def _scores(self, held: dict[str, Array]) -> Array:
+        rounded = held["score"].astype(np.float64)
+        return rounded if self._is_raw else logistic(rounded)
+
+    def levels(self, held: dict[str, Array]) -> Array:
+        return np.where(np.isnan(held["score"]), decisions_of(held["decision"]), self._scores(held))
+
     def columns(self, batch: Predictions, held: dict[str, Array]) -> dict[str, Array]:
         scores = np.full(len(batch), np.nan) if batch.score is None else batch.score
         if batch.scores is not None:
-            rounded = held["score"].astype(np.float64)
-            scores = np.where(np.isnan(scores), rounded if self._is_raw else logistic(rounded), scores)
+            scores = np.where(np.isnan(scores), self._scores(held), scores)
         decisions = decisions_of(held["decision"])
         return {"score": scores, "decision": np.where(decisions == UNDECIDED, np.nan, decisions)}
 

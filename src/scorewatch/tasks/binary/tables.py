@@ -1,13 +1,15 @@
 """What a binary model counts."""
 
+from scorewatch.config import ModelSettings
 from scorewatch.counts.amounts import histogram_table, trend_table
-from scorewatch.counts.schema import Outcome
+from scorewatch.counts.schema import Outcome, Scores
 from scorewatch.counts.tables import FEW_DIGITS, Table
-from scorewatch.stats.grid import ScoreGrid
+from scorewatch.stats.drift import DECILES
+from scorewatch.stats.grid import PROBABILITIES, RAW_SCORES, ScoreGrid
+from scorewatch.tasks.checks import grid_of
 
 # A decision is 0, 1, or this: a raw score with no threshold.
 UNDECIDED = 2
-DECILES = 10
 
 # By (decision, actual). Flattened, it starts with the cells of `Confusion`.
 CONFUSION = Table("confusion", (3, 2))
@@ -26,5 +28,13 @@ CALIBRATION = Table("calibration", (DECILES, 3), is_real=True, amount_digits=FEW
 LOSSES = Table("losses", (2,), is_real=True)
 
 
-def score_table(grid: ScoreGrid) -> Table:
-    return Table("scores", (*CONFUSION.shape, grid.size), coarsening=32, amount_digits=FEW_DIGITS)
+_SCORES: dict[ScoreGrid, Scores] = {
+    grid: Scores(
+        Table("scores", (*CONFUSION.shape, grid.size), coarsening=32, amount_digits=FEW_DIGITS), grid
+    )
+    for grid in (PROBABILITIES, RAW_SCORES)
+}
+
+
+def scores_of(settings: ModelSettings) -> Scores:
+    return _SCORES[grid_of(settings)]

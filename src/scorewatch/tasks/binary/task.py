@@ -8,51 +8,37 @@ import numpy as np
 from scorewatch.config import ModelSettings, folded
 from scorewatch.counts.amounts import has_amounts
 from scorewatch.counts.cases import CaseTables
-from scorewatch.counts.schema import Schema, Scores, delay_table
+from scorewatch.counts.schema import Schema, delay_table
 from scorewatch.counts.scope import Scope
-from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import FIXED_POINT, fixed_point
 from scorewatch.counts.totals import Totals
 from scorewatch.errors import ConfigError
 from scorewatch.events import BadValue, binary_spelling
 from scorewatch.intake.batches import ClassScores, Labels, Predictions, Refusals
 from scorewatch.intake.names import ABSENT, Names
-from scorewatch.results import Curves, ModelWarning, Report
+from scorewatch.results import Curves, Report
 from scorewatch.stats.arrays import Array, spread
 from scorewatch.stats.confusion import FN, FP, TN, TP
+from scorewatch.stats.drift import DECILES
 from scorewatch.stats.grid import PROBABILITIES, log_loss, logistic
 from scorewatch.tasks.base import Basis, ClassCounts, Doubt, Evaluation, RowCounts, Rows, Task
-from scorewatch.tasks.binary import codes, doubts, metrics, warnings
+from scorewatch.tasks.binary import codes, metrics
 from scorewatch.tasks.binary.amount_recall import amount_recall_series
-from scorewatch.tasks.binary.amounts import MadeUpAmounts
 from scorewatch.tasks.binary.cases import BinaryCases
 from scorewatch.tasks.binary.costs import with_cost
 from scorewatch.tasks.binary.curves import curves_in
+from scorewatch.tasks.binary.doubts import doubts_of
 from scorewatch.tasks.binary.measures import BinarySeries
 from scorewatch.tasks.binary.panels import matrix, score_panels
 from scorewatch.tasks.binary.rows import BinaryRows
-from scorewatch.tasks.binary.tables import (
-    CALIBRATION,
-    CONFUSION,
-    DECILES,
-    LOSSES,
-    OUTCOMES,
-    UNDECIDED,
-    score_table,
-)
+from scorewatch.tasks.binary.tables import CALIBRATION, CONFUSION, LOSSES, OUTCOMES, UNDECIDED, scores_of
 from scorewatch.tasks.cases import Count
-from scorewatch.tasks.checks import checked_probabilities, class_labels, grid_of, refuse_misfits
-from scorewatch.tasks.classes import (
-    awaits_silent_class,
-    labelled_scope,
-    silent_class_note,
-    tie_places,
-)
-from scorewatch.tasks.doubts import notes_of, spoils, withheld, without
+from scorewatch.tasks.checks import checked_probabilities, class_labels, refuse_misfits
+from scorewatch.tasks.classes import tie_places, while_pending
+from scorewatch.tasks.doubts import withheld, without
 from scorewatch.tasks.measures import NO_ALARM, Measure
 from scorewatch.tasks.panels import TaskPanels
 from scorewatch.tasks.two_classes import BinaryClasses
-from scorewatch.tasks.warnings import checked_by_version
 
 _DECILE_EDGES = PROBABILITIES.encode(np.arange(1, DECILES) / DECILES)
 
@@ -61,13 +47,11 @@ class Binary(Task):
     name = "binary"
     output = "score"
     metrics = metrics.SPECS
-    held_columns = {"score": np.float32, "decision": np.int8, "label": np.int8}
 
     def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
         super().__init__(settings, classes)
-        self.is_raw, self.grid = settings.score_type == "raw", grid_of(settings)
-        self.sides = BinaryClasses(settings, classes)
-        self.scores = score_table(self.grid)
+        self.is_raw, self.sides = settings.score_type == "raw", BinaryClasses(settings, classes)
+        self.scores, self.grid, *_ = scores_of(settings)
         try:
             # The `actual` under which unlabelled predictions are counted.
             missing = settings.missing_label
@@ -80,21 +64,18 @@ class Binary(Task):
     def schema(self) -> Schema:
         tables = CONFUSION, self.scores, CALIBRATION, LOSSES, codes.CODES, codes.LOGGED
         cases = CaseTables(CONFUSION, delay_table(len(OUTCOMES)), self.scores, are_own=True)
-        return Schema(self.name, OUTCOMES, tables, Scores(self.scores, self.grid), tuple(self.classes), cases)
-
-    @property
-    def case_rules(self) -> BinaryCases:
-        return BinaryCases(
-            self.sides.titles, self._silent_class, self.grid, lambda *own: self.count_rows(*own).counts
-        )
-
-    def meaning(self) -> dict[str, object]:
         spelling = binary_spelling(self.sides.positive)
-        return {
+        meaning = {
             "positive": folded(self.sides.positive) if spelling is None else spelling,
             "score_type": self.settings.score_type,
             "missing_label": self.presumed,
         }
+        scores = scores_of(self.settings)
+        return Schema(self.name, OUTCOMES, tables, scores, tuple(self.classes), cases, meaning=meaning)
+
+    @property
+    def case_rules(self) -> BinaryCases:
+        return BinaryCases(self, self.sides.titles, self._silent_class)
 
     def admit_predictions(self, batch: Predictions, refusals: Refusals) -> Rows:
         scores = np.full(len(batch), np.nan) if batch.score is None else batch.score
@@ -118,15 +99,6 @@ class Binary(Task):
         refuse_misfits(self.name, unusable, refusals, "give `score`, the positive class's, or `predicted`")
         held = codes.held_decisions(decisions, batch, logged | by_pair)
         return {"score": self.grid.encode(scores), "decision": held}
-
-    def same_outputs(self, batch: Predictions, rows: Rows, earlier: Rows) -> Array:
-        # To the last bit but one, as format 1 rounded raw scores otherwise.
-        is_same: Array = np.isclose(rows["score"], earlier["score"], rtol=2**-22, atol=0, equal_nan=True)
-        if batch.predicted is not None:
-            # A decision that was not logged follows the threshold, which may have changed since.
-            agrees = codes.decisions_of(rows["decision"]) == codes.decisions_of(earlier["decision"])
-            is_same &= agrees | (batch.predicted.codes == ABSENT)
-        return is_same
 
     def _read_pairs(self, given: ClassScores) -> tuple[Array, Array, Array]:
         """From one score a class: the score, whether there were two, and whether the positive is ahead."""
@@ -157,15 +129,6 @@ class Binary(Task):
         is_class = "-1" in (settings.positive, settings.missing_label, *(settings.classes or ()))
         return codes.held_labels(sides, names, batch.revision, is_class=is_class)
 
-    def may_be_no_label(self, labels: Array) -> Array:
-        return codes.may_be_no_label(labels)
-
-    def as_meant(self, snapshot: Snapshot) -> Snapshot:
-        return doubts.without_minus_ones(snapshot)
-
-    def doubts(self, totals: Totals, *, brief: bool = False) -> list[Doubt]:
-        return [] if totals.is_expected else list(doubts.doubts_of(self, self.scores, totals, brief))
-
     def _sides_of(self, names: Names, field: str, refusals: Refusals) -> Array:
         sides = [0] * len(names.values)
         errors = {}
@@ -191,48 +154,36 @@ class Binary(Task):
         counts.append(Count(self.scores, cells * self.grid.size + self.grid.bins(encoded), rows=scored))
         if not self.is_raw:
             counts += _probability_counts(encoded, actual, scored)
-        return RowCounts(counts, outcomes)
+        return RowCounts(
+            counts, outcomes, may_be_no_label=None if labels is None else codes.may_be_no_label(labels)
+        )
 
     @property
     def row_rules(self) -> BinaryRows:
         return BinaryRows(self.settings, self.sides, self._silent_class)
 
-    def output_levels(self, rows: Rows) -> Array:
-        scores = rows["score"].astype(np.float64)
-        scores = scores if self.is_raw else logistic(scores)
-        return np.where(np.isnan(scores), codes.decisions_of(rows["decision"]), scores)
-
     def evaluate(self, totals: Totals, *, brief: bool = False) -> Evaluation:
-        result = metrics.evaluate(self, totals, self.scores, brief)
-        if awaits_silent_class(self.settings, totals):
-            result = metrics.of_one_class(
-                result, totals, 1 - self.presumed, silent_class_note(self.settings, totals)
-            )
-        return withheld(result, self.doubts(totals, brief=brief))
+        found = while_pending(self, totals, metrics.evaluate(self, totals, brief))
+        return withheld(found, self.doubts(totals, brief=brief))
 
-    def made_up_amounts(self, expected: Totals) -> MadeUpAmounts:
-        return MadeUpAmounts(self, expected)
+    def doubts(self, totals: Totals, *, brief: bool = False) -> list[Doubt]:
+        return [] if totals.is_expected else list(doubts_of(self, totals, brief))
 
     def estimated(self, scope: Scope) -> Basis:
         found, notes = with_cost(metrics.estimated_basis(scope, self.scores), self.settings.costs)
         return Basis(without(found, self.doubts(scope.totals)), notes)
-
-    def warnings(self, scope: Scope) -> list[ModelWarning]:
-        return checked_by_version(scope, partial(warnings.check, self, self.scores))
 
     def class_counts(self, totals: Totals, *states: int) -> ClassCounts:
         predicted = totals.dense(CONFUSION, *states)[:UNDECIDED].sum(axis=1)
         return ClassCounts(self.sides.titles, predicted, totals.dense(CONFUSION).sum(axis=0))
 
     def curves(self, scope: Scope, expected: Totals | None) -> Curves:
-        curves = curves_in(self, scope, self.scores, self.grid, expected)
-        if spoils(found := self.doubts(scope.totals), "roc_auc"):
-            return Curves(curves.model, curves.start, curves.end, notes=notes_of(found))
-        return curves
+        return curves_in(self, scope, expected)
 
     def measures(self) -> list[Measure]:
         min_drop = self.settings.alarms.min_drop
-        recall, precision = (partial(self._series.rate, [TP], [bad]) for bad in (FN, FP))
+        own = BinarySeries(self.scores, self._silent_class, bool(self.settings.label_sampling))
+        recall, precision = (partial(own.rate, [TP], [bad]) for bad in (FN, FP))
         series = partial(amount_recall_series, self.snapshot, recall)
         by_amount = Measure(
             "amount_recall_drop", "Recall by amount fell", "recall", series, min_drop, by_amount=True
@@ -241,24 +192,16 @@ class Binary(Task):
             Measure("recall_drop", "Recall fell", "recall", recall, min_drop),
             *[by_amount] * (self.snapshot is None or has_amounts(self.snapshot.buckets)),
             Measure("precision_drop", "Precision fell", "precision", precision, min_drop),
-            Measure("auc_drop", "ROC AUC fell", "roc_auc", self._series.auc, min_drop, is_critical=False),
-            Measure(NO_ALARM, "", "accuracy", partial(self._series.rate, [TN, TP], [FN, FP]), min_drop),
+            Measure("auc_drop", "ROC AUC fell", "roc_auc", own.auc, min_drop, is_critical=False),
+            Measure(NO_ALARM, "", "accuracy", partial(own.rate, [TN, TP], [FN, FP]), min_drop),
         ]
-
-    @property
-    def _series(self) -> BinarySeries:
-        return BinarySeries(self.scores, self._silent_class, bool(self.settings.label_sampling))
 
     @property
     def headline_metrics(self) -> list[str]:
         return ["recall", "precision", "f1", "roc_auc", *["cost"] * bool(self.settings.costs)]
 
     def panels(self, scope: Scope, report: Report, expected: Totals | None) -> TaskPanels:
-        titles, known = self.sides.titles, scope if expected else labelled_scope(scope)
-        totals, curves = expected or known.totals, self.curves(scope, expected)
-        cost = self.evaluate(totals, brief=True).metrics["cost"].value if self.settings.costs else None
-        scores = score_panels(known, totals, curves, self.scores, self.grid, titles, cost)
-        return TaskPanels(matrix(report, titles), scores)
+        return TaskPanels(matrix(report, self.sides.titles), score_panels(self, scope, expected))
 
 
 def _probability_counts(encoded: Array, actual: Array, rows: Array | None) -> list[Count]:

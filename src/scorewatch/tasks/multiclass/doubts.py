@@ -15,7 +15,7 @@ from scorewatch.intake.names import ABSENT
 from scorewatch.stats.arrays import Array
 from scorewatch.tasks.base import Doubt, Task
 from scorewatch.tasks.checks import grid_of
-from scorewatch.tasks.doubts import versions_of
+from scorewatch.tasks.doubts import LEAST_SHARE_OF_A_CODE, versions_of
 from scorewatch.tasks.multiclass.tables import (
     AUC_SUPPORT,
     CONFUSION,
@@ -25,7 +25,6 @@ from scorewatch.tasks.multiclass.tables import (
     class_score_table,
 )
 from scorewatch.tasks.multiclass.ties import unaveraged_ties
-from scorewatch.tasks.warnings import LEAST_SHARE_OF_A_CODE
 
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?")
 _FEWEST_NUMBERS, _FEWEST_WHOLE_AMOUNTS = 20, 100

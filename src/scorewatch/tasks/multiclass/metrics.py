@@ -1,5 +1,6 @@
 """A multiclass model's observed metrics."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,7 +17,8 @@ from scorewatch.stats.intervals import ratio
 from scorewatch.tasks import specs
 from scorewatch.tasks.base import Evaluation, Task
 from scorewatch.tasks.checks import grid_of
-from scorewatch.tasks.classes import awaits_silent_class, class_order, silent_class_note
+from scorewatch.tasks.classes import class_order
+from scorewatch.tasks.doubts import SURE
 from scorewatch.tasks.multiclass.tables import (
     AUC_SUPPORT,
     CONFUSION,
@@ -82,8 +84,21 @@ def _log_loss(digest: Digest) -> Metric:
     return Metric(ratio(total, digest.with_scores))
 
 
-def _macro_auc(digest: Digest) -> Metric:
-    return classes.mean_area((digest.areas or {}).values())
+def _inverted(task: Task, totals: Totals) -> tuple[str, str] | None:
+    # AUC takes long, so it waits until the true class is surely first less often than by chance.
+    (ranks,), counts = totals.cells(RANKS)
+    scored, chance = int(counts.sum()), 1 / max(len(task.classes), 2)
+    least = scored * chance - SURE * math.sqrt(scored * chance * (1 - chance))
+    if not scored or counts[ranks == 1].sum() > least:
+        return None
+    area = task.evaluate(totals).metrics["roc_auc"].value
+    if area is None or area > 0.45:
+        return None
+    return "inverted_scores", (
+        f"ROC AUC is {area:.3f} on {scored:,} labels, surely worse than chance. The scores may be distances "
+        "or losses, or `classes` may not be in the order of their columns. Give the likeliest class the "
+        "highest score."
+    )
 
 
 SPECS = (
@@ -106,7 +121,13 @@ SPECS = (
     ),
     specs.NDCG.using(lambda d, k: classes.ndcg(d.ranks, d.rank_counts, k)),
     specs.LOG_LOSS.using(_log_loss),
-    specs.ROC_AUC.using(_macro_auc, title="ROC AUC, macro", by_class=True, needs_histogram=True),
+    specs.ROC_AUC.using(
+        lambda d: classes.mean_area((d.areas or {}).values()),
+        title="ROC AUC, macro",
+        by_class=True,
+        needs_histogram=True,
+        warning=_inverted,
+    ),
 )
 _CLASS_RATES = {spec.name: spec.formula.of for spec in SPECS if isinstance(spec.formula, Macro)}
 
@@ -131,9 +152,6 @@ def evaluate(task: Task, totals: Totals, brief: bool) -> Evaluation:
             result.notes.append(_why_no_auc(task))
         result.classes = _by_class(task, digest)
         result.confusion = _named_confusion(task, actual, predicted, counts)
-    if awaits_silent_class(task.settings, totals):
-        _hide_silent_class(task, result)
-        result.notes.append(silent_class_note(task.settings, totals))
     return result
 
 
@@ -176,14 +194,3 @@ def _named_confusion(task: Task, actual: Array, predicted: Array, counts: Array)
         cells_of_row = matrix.setdefault(row, {})
         cells_of_row[column] = cells_of_row.get(column, 0) + count
     return matrix
-
-
-def _hide_silent_class(task: Task, result: Evaluation) -> None:
-    def hidden(metrics: Metrics, known: tuple[str, ...]) -> Metrics:
-        return {name: metric if name in known else UNDEFINED for name, metric in metrics.items()}
-
-    silent = task.settings.missing_label or ""
-    result.metrics = hidden(result.metrics, ())
-    result.outcomes = {}
-    for name, metrics in result.classes.items():
-        result.classes[name] = hidden(metrics, () if name == silent else ("recall", "support"))

@@ -13,7 +13,7 @@ from scorewatch.stats.grid import PROBABILITIES
 from scorewatch.tasks.base import Task
 from scorewatch.tasks.checks import grid_of
 from scorewatch.tasks.classes import class_order, labelled_scope
-from scorewatch.tasks.histograms import histograms_of
+from scorewatch.tasks.histograms import by_side
 from scorewatch.tasks.multiclass.tables import (
     AUC_SUPPORT,
     CONFUSION,
@@ -92,14 +92,10 @@ def score_panels(task: Task, asked: Scope, expected: Totals | None) -> ScorePane
     totals = expected or scope.totals
     top = task.schema.scores
     assert top is not None
-    (right, bins), counts = totals.cells(top.table)
-    by_outcome = {
-        (OUTCOMES[own].title, OUTCOMES[own].tone): (bins[right == own], counts[right == own])
-        for own in (RIGHT, WRONG)
-    }
-    if (spread := histograms_of(top.grid, by_outcome, top.title)) is None:
+    sides = {own: (OUTCOMES[own].title, OUTCOMES[own].tone) for own in (RIGHT, WRONG)}
+    if (spread := by_side(top, totals, sides)) is None:
         return None
-    curves = _class_curves(task, totals)
+    ((right, bins), counts), curves = totals.cells(top.table), _class_curves(task, totals)
     calibration = calibration_of(right, bins, counts) if top.grid is PROBABILITIES else []
     return ScorePanels(scope, "Confidence when right and wrong", spread, curves, calibration, "right")
 

@@ -1,5 +1,7 @@
 """What a multiclass model counts."""
 
+import numpy as np
+
 from scorewatch.counts.schema import Outcome
 from scorewatch.counts.tables import CLASS_AXIS, FEW_DIGITS, Table
 from scorewatch.events import MAX_CLASSES
@@ -7,6 +9,8 @@ from scorewatch.stats.grid import ScoreGrid
 
 OUTCOMES = Outcome("incorrect", "Wrong", "warm"), Outcome("correct", "Right", "main")
 WRONG, RIGHT = range(2)
+# What a prediction's scores are held as, best first.
+HELD_SCORE = np.dtype([("class", "<i2"), ("score", "<f4")])
 # Each scored class of each label is one more count, so AUC stops at this many.
 MAX_AUC_CLASSES = 100
 

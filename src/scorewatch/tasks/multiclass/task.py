@@ -16,29 +16,18 @@ from scorewatch.errors import ConfigError
 from scorewatch.events import binary_spelling, shown
 from scorewatch.intake.batches import ClassScores, Labels, Predictions, Refusals
 from scorewatch.intake.names import ABSENT, Names
-from scorewatch.results import UNDEFINED, ModelWarning, Report
+from scorewatch.results import UNDEFINED, Report
 from scorewatch.stats.arrays import Array, compact, object_array, spread, unpack_lists
-from scorewatch.stats.grid import log_loss, logistic
+from scorewatch.stats.grid import log_loss
 from scorewatch.stats.intervals import rate
-from scorewatch.tasks.base import (
-    Basis,
-    ClassCounts,
-    Doubt,
-    Evaluation,
-    RowCounts,
-    Rows,
-    Task,
-)
+from scorewatch.tasks.base import Basis, ClassCounts, Doubt, Evaluation, RowCounts, Rows, Task
 from scorewatch.tasks.cases import Count
 from scorewatch.tasks.checks import checked_probabilities, class_labels, grid_of, refuse_misfits
-from scorewatch.tasks.classes import (
-    ClassCodes,
-    tie_places,
-)
+from scorewatch.tasks.classes import ClassCodes, meaning_of, tie_places, while_pending
 from scorewatch.tasks.doubts import withheld, without
 from scorewatch.tasks.estimated import expected_outcomes
 from scorewatch.tasks.measures import Measure
-from scorewatch.tasks.multiclass import cases, metrics, warnings
+from scorewatch.tasks.multiclass import cases, metrics
 from scorewatch.tasks.multiclass.doubts import doubts_of, shows_amounts
 from scorewatch.tasks.multiclass.measures import accuracy_series, recall_series
 from scorewatch.tasks.multiclass.panels import matrix, score_panels
@@ -46,6 +35,7 @@ from scorewatch.tasks.multiclass.rows import MulticlassRows
 from scorewatch.tasks.multiclass.tables import (
     AUC_SUPPORT,
     CONFUSION,
+    HELD_SCORE,
     LOG_LOSS,
     MAX_AUC_CLASSES,
     OUTCOMES,
@@ -57,10 +47,7 @@ from scorewatch.tasks.multiclass.tables import (
 )
 from scorewatch.tasks.multiclass.ties import TIE_SPANS, tie_counts
 from scorewatch.tasks.panels import TaskPanels
-from scorewatch.tasks.warnings import checked_by_version
 
-# What a prediction's scores are held as, best first.
-_HELD_SCORE = np.dtype([("class", "<i2"), ("score", "<f4")])
 _BOOLEANS = {"1": True, "true": True, "0": False, "false": False}
 
 
@@ -68,7 +55,6 @@ class Multiclass(Task):
     name = "multiclass"
     output = "scores"
     metrics = metrics.SPECS
-    held_columns = {"predicted": np.int16, "scores": object, "label": np.int16}
 
     def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
         super().__init__(settings, classes)
@@ -88,14 +74,12 @@ class Multiclass(Task):
         tables = PREDICTED, CONFUSION, RANKS, LOG_LOSS, AUC_SUPPORT, UNSCORED, TIES, TIE_SPANS
         scores = Scores(self.scores, self.grid, "Highest score")
         own = (*tables, self.scores, self.class_scores)
-        return Schema(self.name, OUTCOMES, own, scores, tuple(self.classes), cases.tables_of(self.grid))
+        own_cases, meaning = cases.tables_of(self.grid), meaning_of(self.settings)
+        return Schema(self.name, OUTCOMES, own, scores, tuple(self.classes), own_cases, meaning=meaning)
 
     @property
     def case_rules(self) -> cases.MulticlassCases:
         return cases.MulticlassCases(tuple(self.classes), self.presumed)
-
-    def meaning(self) -> dict[str, object]:
-        return {"score_type": self.settings.score_type, "missing_label": self.settings.missing_label}
 
     def _respelled(self, names: Names, revision: int, *, are_keys: bool = False) -> Names:
         """In a model of just the classes 1 and 0, or True and False, each goes by its first name."""
@@ -151,17 +135,14 @@ class Multiclass(Task):
             # Ranked before rounding, and before clipping, which could both make ties.
             order = np.lexsort((tie_order[pairs], -given.scores[pairs]), axis=1)
             pairs = np.take_along_axis(pairs, order, axis=1)
-            packed = np.empty(pairs.shape, _HELD_SCORE)
+            packed = np.empty(pairs.shape, HELD_SCORE)
             packed["class"], packed["score"] = codes[pairs], self.grid.encode(scores[pairs])
             best[events] = packed["class"][:, 0]
-            held[events] = object_array(packed.view(f"V{length * _HELD_SCORE.itemsize}").ravel().tolist())
+            held[events] = object_array(packed.view(f"V{length * HELD_SCORE.itemsize}").ravel().tolist())
 
     def admit_labels(self, batch: Labels, refusals: Refusals) -> Array:
         names = class_labels(self.name, batch, refusals)
         return self._codes.coded(self._respelled(names, batch.revision), "label", refusals, len(batch))
-
-    def classes_in(self, rows: Rows) -> Array:
-        return np.append(rows["predicted"], unpack_lists(rows["scores"], _HELD_SCORE)[0]["class"])
 
     def count_rows(self, rows: Rows, labels: Array | None) -> RowCounts:
         predicted = rows["predicted"].astype(np.int64)
@@ -170,7 +151,7 @@ class Multiclass(Task):
         right = (
             np.zeros(len(predicted), np.int64) if labels is None else (predicted == labels).astype(np.int64)
         )
-        held, lengths = unpack_lists(rows["scores"], _HELD_SCORE)
+        held, lengths = unpack_lists(rows["scores"], HELD_SCORE)
         scored = np.flatnonzero(lengths)
         top_bins = self.grid.bins(held["score"][(np.cumsum(lengths) - lengths)[scored]])
         counts = [
@@ -213,17 +194,12 @@ class Multiclass(Task):
 
     @property
     def row_rules(self) -> MulticlassRows:
-        return MulticlassRows(self.classes, self.presumed)
-
-    def output_levels(self, rows: Rows) -> Array:
-        held, lengths = unpack_lists(rows["scores"], _HELD_SCORE)
-        highest = held["score"][(np.cumsum(lengths) - lengths)[lengths > 0]].astype(np.float64)
-        levels = np.zeros(len(lengths))
-        levels[lengths > 0] = highest if self.is_raw else logistic(highest)
-        return levels
+        return MulticlassRows(self.classes, self.presumed, self.is_raw)
 
     def evaluate(self, totals: Totals, *, brief: bool = False) -> Evaluation:
-        return withheld(metrics.evaluate(self, totals, brief), self.doubts(totals))
+        return withheld(
+            while_pending(self, totals, metrics.evaluate(self, totals, brief)), self.doubts(totals)
+        )
 
     def doubts(self, totals: Totals, *, brief: bool = False) -> list[Doubt]:
         return [] if totals.is_expected else list(doubts_of(self, totals))
@@ -235,9 +211,6 @@ class Multiclass(Task):
         right, wrong = (float(own.sum()) * found.shrinkage for own in (found.positives, found.negatives))
         return Basis(without({"accuracy": rate(right, right + wrong)}, self.doubts(scope.totals)), notes)
 
-    def warnings(self, scope: Scope) -> list[ModelWarning]:
-        return checked_by_version(scope, partial(warnings.check, self))
-
     def class_counts(self, totals: Totals, *states: int) -> ClassCounts:
         (actual, _), counts = totals.cells(CONFUSION)
         return ClassCounts(
@@ -245,17 +218,11 @@ class Multiclass(Task):
         )
 
     def measures(self) -> list[Measure]:
-        silent, min_drop = self.presumed, self.settings.alarms.min_drop
+        accuracy, recalls = (partial(own, self.presumed) for own in (accuracy_series, recall_series))
+        min_drop = self.settings.alarms.min_drop
         return [
-            Measure("accuracy_drop", "Accuracy fell", "accuracy", partial(accuracy_series, silent), min_drop),
-            Measure(
-                "recall_drop",
-                "Recall fell",
-                "recall",
-                partial(recall_series, silent),
-                min_drop,
-                True,
-            ),
+            Measure("accuracy_drop", "Accuracy fell", "accuracy", accuracy, min_drop),
+            Measure("recall_drop", "Recall fell", "recall", recalls, min_drop, by_class=True),
         ]
 
     @property

@@ -8,7 +8,6 @@ from scorewatch.counts.totals import Totals
 from scorewatch.events import shown
 from scorewatch.stats.confusion import FP
 from scorewatch.tasks.base import Doubt, Task
-from scorewatch.tasks.classes import awaits_silent_class, silent_class_note
 from scorewatch.tasks.doubts import in_some_version
 from scorewatch.tasks.multilabel.tables import SCORED, tag_cells
 
@@ -32,14 +31,6 @@ def doubts_of(task: Task, totals: Totals) -> Iterator[Doubt]:
             f"names the tags {shown(tags)}. Move them to `tag_thresholds`, and use a new version."
         )
         yield Doubt("unused_threshold", message, "roc_auc".__ne__)
-
-
-def while_pending(task: Task, totals: Totals) -> list[Doubt]:
-    """With `missing_label`, all the labels so far have a true tag."""
-    if not awaits_silent_class(task.settings, totals):
-        return []
-    known = "recall", "recall_micro", "support"
-    return [Doubt("", silent_class_note(task.settings, totals), lambda key: key not in known)]
 
 
 def _true_and_scored(totals: Totals) -> tuple[set[int], set[int], int]:

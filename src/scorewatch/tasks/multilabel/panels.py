@@ -6,7 +6,7 @@ from scorewatch.counts.scope import Scope
 from scorewatch.counts.totals import Totals
 from scorewatch.stats.confusion import FN, TP
 from scorewatch.tasks.base import Task
-from scorewatch.tasks.histograms import histograms_of
+from scorewatch.tasks.histograms import by_side
 from scorewatch.tasks.multilabel.metrics import Digest
 from scorewatch.tasks.panels import MOST_CLASS_CURVES, CurvePanel, ScorePanels, natural_order, plotted_curve
 
@@ -14,12 +14,7 @@ from scorewatch.tasks.panels import MOST_CLASS_CURVES, CurvePanel, ScorePanels, 
 def score_panels(task: Task, scope: Scope, totals: Totals) -> ScorePanels | None:
     top = task.schema.scores
     assert top is not None
-    (has_tag, bins), counts = totals.cells(top.table)
-    sides = {("Has a true tag", "warm"): has_tag == 1, ("Has none", "main"): has_tag == 0}
-    spread = histograms_of(
-        top.grid, {side: (bins[own], counts[own]) for side, own in sides.items()}, top.title
-    )
-    if spread is None:
+    if (spread := by_side(top, totals, {1: ("Has a true tag", "warm"), 0: ("Has none", "main")})) is None:
         return None
     digest = Digest(task, totals)
     support = digest.cells[:, [FN, TP]].sum(axis=1) * digest.has_all_scores

@@ -5,10 +5,11 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from scorewatch.intake.batches import Predictions
-from scorewatch.stats import paired
-from scorewatch.stats.arrays import Array, object_array
-from scorewatch.tasks.multilabel.tables import TAG
-from scorewatch.tasks.row_rules import DECISION_NAMES, LABEL_NAMES, Answers, RowRules, scores_as_json
+from scorewatch.stats.arrays import Array, object_array, unpack_lists
+from scorewatch.stats.grid import logistic
+from scorewatch.tasks.base import Rows
+from scorewatch.tasks.multilabel.tables import HELD_SCORE, TAG
+from scorewatch.tasks.row_rules import DECISION_NAMES, LABEL_NAMES, RowRules, scores_as_json
 
 _FLAGGED, _TRUE = (f"from_json({column}, '[\"VARCHAR\"]')" for column in (DECISION_NAMES, LABEL_NAMES))
 _EXACT_BITS = 52
@@ -19,17 +20,30 @@ class MultilabelRows(RowRules):
     label = LABEL_NAMES
     mistakes = {"fn": "Missed a tag", "fp": "Flagged a wrong tag"}
     outcomes = {
-        "correct": "decision = label",
-        "incorrect": "decision <> label",
+        **RowRules.outcomes,
         "fn": f"NOT list_has_all({_FLAGGED}, {_TRUE})",
         "fp": f"NOT list_has_all({_TRUE}, {_FLAGGED})",
     }
 
-    def __init__(self, tags: list[str], has_missing_label: bool) -> None:
+    def __init__(self, tags: list[str], has_missing_label: bool, is_raw: bool) -> None:
         super().__init__(None, _number("[]") if has_missing_label else None)
-        self._tags = tags
+        self._tags, self._is_raw = tags, is_raw
 
-    def columns(self, batch: Predictions, held: dict[str, Array]) -> dict[str, Array]:
+    def same_outputs(self, batch: Predictions, held: Rows, earlier: Rows) -> Array:
+        # The thresholds may have changed since.
+        return np.asarray(held["tags"] == earlier["tags"])
+
+    def levels(self, held: Rows) -> Array:
+        highest = held["highest"].astype(np.float64)
+        return np.asarray(np.nan_to_num(highest if self._is_raw else logistic(highest)))
+
+    def classes_in(self, held: Rows) -> Array:
+        return unpack_lists(held["tags"], HELD_SCORE)[0]["tag"]
+
+    def classes_in_labels(self, held: Array) -> Array:
+        return unpack_lists(held, TAG)[0]
+
+    def columns(self, batch: Predictions, held: Rows) -> Rows:
         assert batch.tags is not None
         flagged, scores = held["flagged"], scores_as_json(batch.tags, "{}")
         return {"scores": scores, "decision": self.labels(flagged), DECISION_NAMES: self.label_names(flagged)}
@@ -43,12 +57,6 @@ class MultilabelRows(RowRules):
         }
         as_json = {own: msgspec.json.encode(names).decode() for own, names in sets.items()}
         return object_array([as_json[own] for own in held])
-
-    def errors(self, decisions: Array, labels: Array) -> dict[str, Array]:
-        return {"incorrect": (decisions != labels).astype(np.float64)}
-
-    def compare(self, first: Answers, second: Answers, labels: Array) -> dict[str, paired.Paired | None]:
-        return {"accuracy": paired.proportions(first.decisions == labels, second.decisions == labels)}
 
 
 def _number(text: str) -> int:

@@ -13,24 +13,22 @@ from scorewatch.errors import ConfigError
 from scorewatch.events import shown
 from scorewatch.intake.batches import INDICATOR_ROW, ClassScores, Labels, Predictions, Refusals
 from scorewatch.intake.names import ABSENT, Names
-from scorewatch.results import ModelWarning, Report
-from scorewatch.stats.arrays import Array, pack_lists, run_starts, unpack_lists
+from scorewatch.results import Report
+from scorewatch.stats.arrays import Array, pack_lists, run_starts
 from scorewatch.stats.confusion import FN, FP, precision, recall
-from scorewatch.stats.grid import logistic
 from scorewatch.tasks.base import ClassCounts, Doubt, Evaluation, RowCounts, Rows, Task
 from scorewatch.tasks.checks import checked_probabilities, grid_of, refuse_misfits
-from scorewatch.tasks.classes import ClassCodes, labelled_scope, tie_places
+from scorewatch.tasks.classes import ClassCodes, labelled_scope, meaning_of, tie_places, while_pending
 from scorewatch.tasks.doubts import withheld
 from scorewatch.tasks.measures import Measure
 from scorewatch.tasks.multilabel import cases, metrics, tables
 from scorewatch.tasks.multilabel.counting import count_rows
-from scorewatch.tasks.multilabel.doubts import doubts_of, while_pending
+from scorewatch.tasks.multilabel.doubts import doubts_of
 from scorewatch.tasks.multilabel.measures import WITH_FLAGGED, WITH_TRUE, f1_series, rate_series
 from scorewatch.tasks.multilabel.panels import score_panels
 from scorewatch.tasks.multilabel.rows import MultilabelRows
-from scorewatch.tasks.multilabel.tables import EMPTY, HELD_SCORE, TAG
+from scorewatch.tasks.multilabel.tables import EMPTY, HELD_SCORE
 from scorewatch.tasks.panels import TaskPanels
-from scorewatch.tasks.warnings import checked_by_version
 
 _A_LABEL = 'give label as the list of its true tags, such as ["spam"] or [], or as a mapping of tag to 1 or 0'
 
@@ -39,13 +37,6 @@ class Multilabel(Task):
     name = "multilabel"
     output = "tags"
     metrics = metrics.SPECS
-    held_columns = {
-        "tags": object,
-        "flagged": object,
-        "decision": np.int16,
-        "highest": np.float32,
-        "label": object,
-    }
 
     def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
         super().__init__(settings, classes)
@@ -68,7 +59,8 @@ class Multilabel(Task):
             top,
         )
         scores, own_cases = Scores(top, self._grid, "Highest score"), cases.tables_of(self._grid)
-        return Schema(self.name, tables.OUTCOMES, own, scores, tuple(self.classes), own_cases, decisions=2)
+        tags, meaning = tuple(self.classes), meaning_of(self.settings)
+        return Schema(self.name, tables.OUTCOMES, own, scores, tags, own_cases, decisions=2, meaning=meaning)
 
     @property
     def case_rules(self) -> cases.MultilabelCases:
@@ -77,9 +69,6 @@ class Multilabel(Task):
             return self.class_counts(scope_of(self.snapshot, Query()).totals).actual
 
         return cases.MultilabelCases(self.classes, self._grid, EMPTY if self._is_silent else None, support)
-
-    def meaning(self) -> dict[str, object]:
-        return {"score_type": self.settings.score_type, "missing_label": self.settings.missing_label}
 
     def admit_predictions(self, batch: Predictions, refusals: Refusals) -> Rows:
         length, nothing = len(batch), np.zeros(0, np.int64)
@@ -124,10 +113,6 @@ class Multilabel(Task):
             refusals.add(np.unique(owners[np.isnan(found)]), "score", reason)
         return found
 
-    def same_outputs(self, batch: Predictions, rows: Rows, earlier: Rows) -> Array:
-        # The thresholds may have changed since.
-        return np.asarray(rows["tags"] == earlier["tags"])
-
     def admit_labels(self, batch: Labels, refusals: Refusals) -> Array:
         length, lists = len(batch), batch.lists
         refuse_misfits(
@@ -147,12 +132,6 @@ class Multilabel(Task):
         codes = self._codes.coded(names, "the tag", refusals, length, owners)
         return _packed(codes, codes, owners, length)
 
-    def classes_in(self, rows: Rows) -> Array:
-        return unpack_lists(rows["tags"], HELD_SCORE)[0]["tag"]
-
-    def classes_in_labels(self, labels: Array) -> Array:
-        return unpack_lists(labels, TAG)[0]
-
     def count_rows(self, rows: Rows, labels: Array | None) -> RowCounts:
         return count_rows(
             rows, labels, self.classes, self._grid, with_scores=labels is not None or self._is_silent
@@ -160,22 +139,15 @@ class Multilabel(Task):
 
     @property
     def row_rules(self) -> MultilabelRows:
-        return MultilabelRows(self.classes, self._is_silent)
-
-    def output_levels(self, rows: Rows) -> Array:
-        highest = rows["highest"].astype(np.float64)
-        return np.asarray(np.nan_to_num(highest if self._is_raw else logistic(highest)))
+        return MultilabelRows(self.classes, self._is_silent, self._is_raw)
 
     def evaluate(self, totals: Totals, *, brief: bool = False) -> Evaluation:
         return withheld(
-            metrics.evaluate(self, totals, brief), self.doubts(totals) + while_pending(self, totals)
+            while_pending(self, totals, metrics.evaluate(self, totals, brief)), self.doubts(totals)
         )
 
     def doubts(self, totals: Totals, *, brief: bool = False) -> list[Doubt]:
         return [] if totals.is_expected else list(doubts_of(self, totals))
-
-    def warnings(self, scope: Scope) -> list[ModelWarning]:
-        return checked_by_version(scope, lambda totals: (own[:2] for own in self.doubts(totals)))
 
     def class_counts(self, totals: Totals, *states: int) -> ClassCounts:
         def by_tag(without: int, *states: int) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.totals import Totals
-from scorewatch.stats.arrays import Array, sum_by_key
+from scorewatch.stats.arrays import Array, divided, sum_by_key
 from scorewatch.tasks.histograms import split_histogram
 from scorewatch.tasks.panels import ScorePanels, Tolerance
 from scorewatch.tasks.regression.tables import ERRORS, NOT_TOO_LOW, OUTCOMES, TOO_LOW, error_sizes
@@ -14,8 +14,10 @@ _SHARES = np.linspace(0, 0.99, 199)
 
 
 def score_panels(scope: Scope, totals: Totals) -> ScorePanels | None:
-    (outcomes, bins), counts = totals.cells(ERRORS)
-    if not counts.any():
+    # The correction lists what it takes from a cell apart from the cell, and may take a little too much.
+    places, counts = sum_by_key(*totals.flat(ERRORS, ()))
+    (outcomes, bins), counts = divided(places[counts > 0], ERRORS.shape[1]), counts[counts > 0]
+    if not len(counts):
         return None
     sides = {
         (OUTCOMES[side].title, OUTCOMES[side].tone): (

@@ -14,6 +14,9 @@ class RegressionRows(RowRules):
     mistakes = {outcome.name: outcome.title for outcome in OUTCOMES}
     outcomes = {"below_label": "decision < label", "at_or_above_label": "decision >= label"}
 
+    def levels(self, held: dict[str, Array]) -> Array:
+        return held["value"]
+
     def columns(self, batch: Predictions, held: dict[str, Array]) -> dict[str, Array]:
         return {"decision": held["value"]}
 

@@ -32,7 +32,7 @@ class Regression(Task):
     output = "value"
     metrics = metrics.SPECS
     case_rules = cases.RegressionCases()
-    held_columns = {"value": np.float64, "label": np.float64}
+    row_rules = RegressionRows()
 
     def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
         super().__init__(settings, classes)
@@ -78,13 +78,6 @@ class Regression(Task):
         outcomes = (values >= labels).astype(np.int64)
         counts += tables.error_counts(values, labels, outcomes)
         return RowCounts(counts, outcomes, found, spread=(values - labels) ** 2)
-
-    @property
-    def row_rules(self) -> RegressionRows:
-        return RegressionRows()
-
-    def output_levels(self, rows: Rows) -> Array:
-        return rows["value"]
 
     def evaluate(self, totals: Totals, *, brief: bool = False) -> Evaluation:
         return metrics.evaluate(totals, brief)
