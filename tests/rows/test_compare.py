@@ -100,6 +100,27 @@ def test_regression_and_multiclass():
         assert monitor.compare("m", 1, 2).values["accuracy"] == (0.25, 0.75)
 
 
+def test_ids_are_compared_only_once_their_slow_labels_are_in():
+    random, clock, count = np.random.default_rng(0), Clock(), 12_000
+    labels, a, b = two_models(random, count)
+    made = clock.now - random.uniform(0, 25 * DAY, count)
+    is_missed = labels & (a < 0.5)
+    known = made + np.where(is_missed, random.gamma(4, DAY, count), random.exponential(DAY / 4, count))
+    is_in = known < clock.now
+    with monitor_with(clock, keep_rows="30d") as monitor:
+        for version, scores in (("a", a), ("b", b)):
+            monitor.log_predictions("m", range(count), score=scores, version=version, timestamp=made)
+        monitor.log_labels("m", np.flatnonzero(is_in), labels[is_in], timestamp=known[is_in])
+        found, young = (monitor.compare("m", "a", "b", window=window) for window in ("14d", "3d"))
+    chosen = labels & (made >= found.start.timestamp())
+    truth = [(own[chosen] >= 0.5).mean() for own in (a, b)]
+    assert (a[chosen & is_in] >= 0.5).mean() > truth[0] + 0.05
+    assert found.values["recall"] == pytest.approx(truth, abs=0.03)
+    assert clock.now - 10 * DAY < found.end.timestamp() < clock.now - 5 * DAY
+    assert young.metrics["recall"].value is None
+    assert "labelled later than others" in young.notes[0]
+
+
 def test_where_one_class_gets_no_labels_only_settled_ids_are_compared():
     clock = Clock()
     with monitor_with(clock, keep_rows="9d", horizon="1d", missing_label=0) as monitor:

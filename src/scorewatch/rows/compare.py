@@ -1,8 +1,12 @@
 """Two versions of a model on the same ids."""
 
+from itertools import combinations
+
 import numpy as np
 
 from scorewatch.counts.amounts import AMOUNT
+from scorewatch.counts.delays.learned import delays_for
+from scorewatch.counts.horizon import SHARE_WITHIN
 from scorewatch.counts.scope import Scope, as_datetime
 from scorewatch.counts.tables import EVENTS
 from scorewatch.errors import InvalidQuery
@@ -33,11 +37,15 @@ def compare(table: RowTable, scope: Scope, a: str, b: str) -> Comparison:
         FROM {table.labelled(scope, [a], [AMOUNT])} AS a
         JOIN {table.predictions(scope, [b], [AMOUNT])} AS b USING (key)"""
     )
-    # Where one class gets no labels, the labels of pending ids are all of the other class.
-    usable = "label IS NOT NULL"
-    if table.rules.default_label is not None:
-        usable += f" AND time < {snapshot.settled_before * 1000}"
-    count, labelled = table.one_row(f"SELECT count(*), count(*) FILTER ({usable}) FROM pairs")
+    count, labelled = table.one_row("SELECT count(*), count(label) FROM pairs")
+    usable, young, left_out, before = "label IS NOT NULL", 0, [], scope.end
+    if fair := _fair_before(table, scope, are_all_in=labelled == count):
+        before, why = fair
+        usable += f" AND time < {before * 1000}"
+        young, labelled = table.one_row(
+            f"SELECT count(*) FILTER (time >= {before * 1000}), count(*) FILTER ({usable}) FROM pairs"
+        )
+        left_out = [f"{young:,} of the ids are pending, and are left out: {why}."] * bool(young)
     pairs = table.arrays(f"FROM pairs WHERE {usable} AND {sample_of(labelled, _MOST_PAIRS)} ORDER BY key")
     answers = (Answers(pairs[f"decision_{side}"], pairs[f"score_{side}"], pairs[AMOUNT]) for side in "ab")
     with np.errstate(over="ignore", invalid="ignore"):
@@ -48,7 +56,7 @@ def compare(table: RowTable, scope: Scope, a: str, b: str) -> Comparison:
         a=a,
         b=b,
         start=as_datetime(start),
-        end=as_datetime(scope.end),
+        end=as_datetime(before if young and labelled else scope.end),
         count=count,
         labelled=labelled,
         metrics={
@@ -57,9 +65,25 @@ def compare(table: RowTable, scope: Scope, a: str, b: str) -> Comparison:
         },
         values={name: (own.first, own.second) for name, own in found.items() if own},
         p_values={name: own.p_value for name, own in found.items() if own and own.p_value is not None},
-        notes=[*_coverage(table, scope, a, b), *_notes(table, count, labelled)]
+        notes=[*_coverage(table, scope, a, b), *left_out, *_notes(count, count - young - labelled, labelled)]
         + [_NO_COST] * (labelled > 0 and found.get("cost", True) is None),
     )
+
+
+def _fair_before(table: RowTable, scope: Scope, *, are_all_in: bool) -> tuple[int, str] | None:
+    """The time from which the labels so far are no fair sample of the ids, and why."""
+    if table.rules.default_label is not None:
+        why = "one class gets no labels (missing_label), so only settled ids are compared"
+        return scope.snapshot.settled_before, why
+    if are_all_in:
+        return None
+    delays = delays_for(scope.snapshot, scope.query.segments)
+    curves = [curve for curve, occurs in zip(delays.curves or [], delays.occurring, strict=False) if occurs]
+    if all(one.resembles(other) for one, other in combinations(curves, 2)):
+        return None
+    before = int(delays.ages.as_of - max(curve.quantile(SHARE_WITHIN) for curve in curves))
+    why = f"some outcomes are labelled later than others, so only ids from before {iso(before)} are compared"
+    return before, why
 
 
 def _coverage(table: RowTable, scope: Scope, *versions: str) -> list[str]:
@@ -80,22 +104,17 @@ def _coverage(table: RowTable, scope: Scope, *versions: str) -> list[str]:
     ]
 
 
-def _notes(table: RowTable, count: int, labelled: int) -> list[str]:
+def _notes(count: int, unlabelled: int, labelled: int) -> list[str]:
     notes = []
     if not count:
         notes.append(
             "No id in this range was scored by both versions. Run one as a shadow of the other, or compare "
             "their reports."
         )
-    elif labelled < count and table.rules.default_label is not None:
+    elif unlabelled:
         notes.append(
-            f"{count - labelled:,} of the ids are pending, and are left out: one class gets no labels "
-            "(missing_label), so only settled ids are compared."
-        )
-    elif labelled < count:
-        notes.append(
-            f"{count - labelled:,} of the ids have no label, and are left out. If who gets a label, "
-            "or how soon, depends on one version's decisions, the comparison is biased."
+            f"{unlabelled:,} of the ids have no label, and are left out. If who gets a label depends on one "
+            "version's decisions, the comparison is biased."
         )
     if labelled > _MOST_PAIRS:
         notes.append(f"The metrics are of a sample of about {_MOST_PAIRS:,} ids.")
