@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.early_warning.label_shapes import Traffic
+from benchmarks.early_warning.label_shapes import Traffic, log_labels, log_predictions
 from benchmarks.early_warning.streams import DAY, HOUR, MODEL, START, WEEK
 from scorewatch import Monitor
 
@@ -129,6 +130,86 @@ def quick_complaints(rng, times):
     return Traffic(times, {"value": np.full(len(times), 10.0)}, 10 + errors, delays, {})
 
 
+def _has_changed(times):
+    return times >= START + CHANGE * DAY
+
+
+def _tickets(rng, times):
+    """Accuracy is 0.8, and then 0.6. Half are unsure, and those are wrong three times as often."""
+    actual, is_unsure = rng.integers(0, 3, len(times)), rng.random(len(times)) < 0.5
+    is_wrong = rng.random(len(times)) < np.where(is_unsure, 0.3, 0.1) * (1 + _has_fallen(times))
+    top = np.where(is_unsure, 0.4, 0.75) + 0.2 * rng.random(len(times))
+    scores = np.where(np.eye(3, dtype=bool)[(actual + is_wrong) % 3], top[:, None], (1 - top[:, None]) / 2)
+    traffic = Traffic(times, {"scores": scores}, actual, rng.exponential(3 * HOUR, len(times)), {})
+    return traffic, is_unsure, is_wrong
+
+
+def _deliveries(rng, times):
+    """MAE is 0.8, and then 1.2. Half are long, and their errors are three times as large."""
+    is_long = rng.random(len(times)) < 0.5
+    values = np.where(is_long, 20, 5) * rng.uniform(0.8, 1.2, len(times))
+    errors = rng.normal(0, np.where(is_long, 1.5, 0.5) * np.where(_has_fallen(times), 1.5, 1))
+    traffic = Traffic(times, {"value": values}, values + errors, rng.exponential(3 * HOUR, len(times)), {})
+    return traffic, is_long, abs(errors) > 1.2
+
+
+def _searches(rng, times):
+    """NDCG is 0.8, and then 0.6."""
+    is_poor = rng.random(len(times)) < np.where(_has_fallen(times), 0.4, 0.2)
+    ranking, delays = np.tile([1, 2], (len(times), 1)), rng.exponential(3 * HOUR, len(times))
+    return Traffic(times, {"ranking": ranking}, 1 + 2 * is_poor[:, None], delays, {}), None, is_poor
+
+
+def _fewer_easy_reviews(task, rng, times):
+    traffic, is_hard, _ = task(rng, times)
+    traffic.delays[~is_hard & (rng.random(len(times)) > np.where(_has_changed(times), 0.15, 0.8))] = np.inf
+    return traffic
+
+
+def _more_complaints(task, rng, times):
+    """An audit looks at 15% of the rest."""
+    traffic, _, is_bad = task(rng, times)
+    is_reported = is_bad & (rng.random(len(times)) < np.where(_has_changed(times), 0.6, 0.2))
+    traffic.audits = ~is_reported & (rng.random(len(times)) < 0.15)
+    traffic.delays[~is_reported & ~traffic.audits] = np.inf
+    return traffic
+
+
+def more_reviews_in_a_hard_country(rng, times):
+    is_hard = rng.random(len(times)) < 0.4
+    traffic = _binary(rng, times, means=(np.where(is_hard, 0.4, 1.75), 0.03))[0]
+    traffic.segments = {"country": np.where(is_hard, "BR", "DE")}
+    traffic.delays[is_hard & ~_has_changed(times) & (rng.random(len(times)) > 0.1)] = np.inf
+    return traffic
+
+
+def surge_from_a_late_source(rng, times):
+    """For the week after the change, an easy source doubles the traffic. Its labels come a week later."""
+    extra = START + (CHANGE + 7 * rng.random(int(len(times) / np.ptp(times) * WEEK))) * DAY
+    order = np.append(times, extra).argsort()
+    traffic, is_unsure, _ = _tickets(rng, np.append(times, extra)[order])
+    is_late = ~is_unsure & _has_changed(traffic.times) & (traffic.times < START + (CHANGE + 7) * DAY)
+    traffic.sent = np.where(is_late, START + (CHANGE + 9) * DAY, traffic.times + traffic.delays)
+    return traffic
+
+
+def _fewer_labels_from_the_fall(task, rng, times):
+    traffic = task(rng, times)[0]
+    traffic.delays[_has_fallen(times) & (rng.random(len(times)) < 0.5)] = np.inf
+    return traffic
+
+
+def stamped_with_the_prediction(rng, times):
+    """Misses are sent in hours, and catches after days."""
+    traffic, flagged, actual = _binary(rng, times)
+    traffic.sent = times + np.where(flagged & actual, rng.gamma(2, 2 * DAY, len(times)), traffic.delays)
+    traffic.delays = 0 * times
+    return traffic
+
+
+_ACCURACY, _ERROR = ("accuracy_drop", (0.8, 0.6)), ("error_rise", (0.8, 1.2))
+
+
 @dataclass(frozen=True)
 class Case:
     traffic: Callable
@@ -149,8 +230,18 @@ CASES = {
     "Fraud, with `censored`": Case(fraud, 70, a_day=2500),
     "Moderation, with an `audit`": Case(moderation, 25),
     "A review queue whose rate changes": Case(review_queue, 10),
-    "An easy class is slow": Case(slow_easy_class, 10, "accuracy_drop", (0.8, 0.6)),
-    "Large errors are reported sooner": Case(quick_complaints, 10, "error_rise", (0.8, 1.2)),
+    "An easy class is slow": Case(slow_easy_class, 10, *_ACCURACY),
+    "Large errors are reported sooner": Case(quick_complaints, 10, *_ERROR),
+    "Fewer sure tickets are reviewed": Case(partial(_fewer_easy_reviews, _tickets), 10, *_ACCURACY),
+    "Fewer short deliveries are checked": Case(partial(_fewer_easy_reviews, _deliveries), 10, *_ERROR),
+    "More complaints of tickets, with an `audit`": Case(partial(_more_complaints, _tickets), 10, *_ACCURACY),
+    "The same of deliveries": Case(partial(_more_complaints, _deliveries), 10, *_ERROR),
+    "The same of searches": Case(partial(_more_complaints, _searches), 10, "ndcg_drop", (0.8, 0.6)),
+    "More reviews in a hard country": Case(more_reviews_in_a_hard_country, 10),
+    "Traffic doubles, and an easy half is uploaded late": Case(surge_from_a_late_source, 10, *_ACCURACY),
+    "Half the labels stop with the fall": Case(partial(_fewer_labels_from_the_fall, _binary), 16),
+    "The same of tickets": Case(partial(_fewer_labels_from_the_fall, _tickets), 16, *_ACCURACY),
+    "Labels have their prediction's time, and catches are slow": Case(stamped_with_the_prediction, 16),
 }
 
 
@@ -171,11 +262,9 @@ def looks(traffic, days):
         for day in days:
             before, now = now, START + day * DAY
             new = np.flatnonzero((traffic.times >= before) & (traffic.times < now))
-            outputs = {name: column[new] for name, column in traffic.outputs.items()}
-            monitor.log_predictions(MODEL, new, timestamp=traffic.times[new], **outputs)
+            log_predictions(monitor, traffic, new)
             new = np.flatnonzero((sent >= before) & (sent < now))
-            audits = {} if traffic.audits is None else {"audit": traffic.audits[new]}
-            monitor.log_labels(MODEL, new, traffic.labels[new], timestamp=known[new], **audits)
+            log_labels(monitor, traffic, new, known)
             yield day, [alarm for alarm in monitor.alarms(MODEL) if alarm.kind.endswith(_QUALITY)]
 
 

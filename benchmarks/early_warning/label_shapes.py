@@ -202,6 +202,21 @@ def traffic_of(shape, seed, days, a_day):
     return shape(rng, START + np.sort(rng.random(days * a_day)) * days * DAY)
 
 
+def log_predictions(monitor, traffic, rows):
+    outputs = {name: column[rows] for name, column in traffic.outputs.items()}
+    if "scores" in outputs:
+        outputs["classes"] = list(range(outputs["scores"].shape[1]))
+    segments = {name: column[rows] for name, column in traffic.segments.items()}
+    monitor.log_predictions(MODEL, rows, timestamp=traffic.times[rows], segments=segments, **outputs)
+
+
+def log_labels(monitor, traffic, rows, stamps):
+    if len(rows):
+        audits = {} if traffic.audits is None else {"audit": traffic.audits[rows]}
+        labels = traffic.labels[rows] if traffic.labels.ndim == 1 else traffic.labels[rows].tolist()
+        monitor.log_labels(MODEL, rows, labels, timestamp=stamps[rows], **audits)
+
+
 def looks(traffic, days, window="7d", **settings):
     """On each of these days: the monitor, its report, and a mask of the predictions that the report is of."""
     now, known = START, traffic.times + traffic.delays
@@ -209,16 +224,10 @@ def looks(traffic, days, window="7d", **settings):
     with Monitor({"models": {MODEL: traffic.settings | settings}}, clock=lambda: now) as monitor:
         for day in days:
             before, now = now, START + day * DAY
-            new = np.flatnonzero((traffic.times >= before) & (traffic.times < now))
-            outputs = {name: column[new] for name, column in traffic.outputs.items()}
-            if "scores" in outputs:
-                outputs["classes"] = list(range(outputs["scores"].shape[1]))
-            segments = {name: column[new] for name, column in traffic.segments.items()}
-            monitor.log_predictions(MODEL, new, timestamp=traffic.times[new], segments=segments, **outputs)
-            if len(new := np.flatnonzero((known >= before) & (known < now))):
-                audits = {} if traffic.audits is None else {"audit": traffic.audits[new]}
-                labels = traffic.labels[new] if traffic.labels.ndim == 1 else traffic.labels[new].tolist()
-                monitor.log_labels(MODEL, new, labels, timestamp=stamps[new], **audits)
+            log_predictions(
+                monitor, traffic, np.flatnonzero((traffic.times >= before) & (traffic.times < now))
+            )
+            log_labels(monitor, traffic, np.flatnonzero((known >= before) & (known < now)), stamps)
             report = monitor.report(MODEL, window=window)
             yield monitor, report, (traffic.times >= report.start.timestamp()) & (traffic.times < now)
 

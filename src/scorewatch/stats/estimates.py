@@ -106,7 +106,8 @@ def auc_reader(is_exact: Array) -> Reader:
         variance = ((positives * beaten**2).sum(axis=-1) - area**2) / positive_count
         variance += ((negatives * above**2).sum(axis=-1) - area**2) / negative_count
         trials = 1 / (1 / positive_count + 1 / negative_count)
-        hidden = (positives * negatives) @ ~is_exact / 2
+        # The more bins share the ties, the less order each one can hide.
+        hidden = np.sqrt((positives * negatives) ** 2 @ ~is_exact) / 2
         from_delay = sums[..., WEIGHT_ERROR] / np.maximum(sums[..., TRIALS], _TINY)
         error = np.hypot(from_delay, hidden / 2 / np.maximum(area * (1 - area), _TINY))
         return Estimate(area, trials, _dispersion(variance * trials, area, trials), error)

@@ -100,6 +100,13 @@ def even_cuts(cases: Array, chosen: Array, *, is_sure: bool = False) -> list[int
     return cuts
 
 
+def even_runs(cases: Array, chosen: Array, most: int) -> list[Array]:
+    """The places that have cases, in at most so many runs with a like chosen share."""
+    order = np.flatnonzero(cases > 0)
+    order = order[((chosen + chosen.sum() / max(cases.sum(), 1)) / (cases + 1))[order].argsort(kind="stable")]
+    return np.split(order, sorted(even_cuts(cases[order], chosen[order])[: most - 1]))
+
+
 def _best_split(positions: Array, cases: Array, labelled: Array) -> tuple[float, int]:
     """The evidence that the labelled share differs on the two sides of the best cut, and that cut."""
     distinct, places = compact(positions)

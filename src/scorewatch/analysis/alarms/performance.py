@@ -5,9 +5,18 @@ from functools import cached_property, partial
 import numpy as np
 from msgspec.structs import replace
 
-from scorewatch.analysis.alarms.falls import Bounds, Criteria, Predecessor, candidates, find_fall, is_fall
+from scorewatch.analysis.alarms.falls import (
+    Bounds,
+    Criteria,
+    Fall,
+    Predecessor,
+    candidates,
+    find_fall,
+    is_fall,
+)
 from scorewatch.analysis.alarms.following import firing_of, follow_fall, further_fall
 from scorewatch.analysis.alarms.history import ModelHistory, Traffic
+from scorewatch.analysis.alarms.label_mix import is_of_the_labels
 from scorewatch.analysis.alarms.state import Announcement, Firing, SegmentFall, Subject, WorkingState
 from scorewatch.counts.slices import LEFT_OUT
 from scorewatch.stats.estimates import Estimate, evidence_of_fall
@@ -112,9 +121,7 @@ class FallDetector:
             if subject not in state.firing:
                 if not may_fire:
                     return
-                groups = 1 if subject == self._whole else sum(map(len, self._families.values()))
-                fall = find_fall(series, self._bounds(subject), criteria, self.predecessor([subject]), groups)
-                if fall is None:
+                if (fall := self._new_fall(subject, series)) is None:
                     return
                 state.firing[subject], is_new = firing_of(subject, fall), True
             follow_fall(state, subject, series, criteria)
@@ -122,6 +129,19 @@ class FallDetector:
                 break
         if subject in state.firing and len(series):
             self._announce(state.firing[subject], series, is_new)
+
+    def _new_fall(self, subject: Subject, series: TimeSeries) -> Fall | None:
+        measured, bounds, predecessor = self._measured, self._bounds(subject), self.predecessor([subject])
+        groups = 1 if subject == self._whole else sum(map(len, self._families.values()))
+        while fall := find_fall(series, bounds, self._criteria, predecessor, groups):
+            if subject.segment or not is_of_the_labels(
+                measured.history, measured.measure, fall, self._version or measured.pool, subject.class_name
+            ):
+                break
+            # What is labelled as it is now is still compared with itself.
+            start, predecessor = self._past_the_step(fall.since), None
+            bounds = bounds._replace(fall_from=start, reference_from=start)
+        return fall
 
     def _announce(self, firing: Firing, series: TimeSeries, is_new: bool) -> None:
         """A listed alarm pages again for a fall that its last announcement did not cover."""

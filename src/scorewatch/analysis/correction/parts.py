@@ -15,7 +15,7 @@ from scorewatch.counts.totals import Totals
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.nowcast import Nowcast
 from scorewatch.stats.replicates import Shocks
-from scorewatch.stats.strata import differ_in_share, even_cuts
+from scorewatch.stats.strata import differ_in_share, even_runs
 
 _MOST_SEGMENTS, _MOST_PARTS = 2, 4
 # History is read until it has this many labels of each outcome of which the range has fewer.
@@ -187,9 +187,7 @@ def _split(scope: Scope, mask: Array, names: list[str]) -> list[Array]:
         cases, labelled = counts.sum(axis=1), counts[:, LABELLED]
         if not differ_in_share(cases, labelled):
             continue
-        order = np.flatnonzero(cases > 0)
-        order = order[((labelled + labelled.sum() / cases.sum()) / (cases + 1))[order].argsort(kind="stable")]
-        runs = np.split(order, sorted(even_cuts(cases[order], labelled[order])[: _MOST_PARTS - 1]))
+        runs = even_runs(cases, labelled, _MOST_PARTS)
         spread = sum(labelled[run].sum() ** 2 / cases[run].sum() for run in runs)
         if len(runs) > 1 and spread > best_spread:
             best, best_spread = [mask & np.isin(groups, run) for run in runs], spread

@@ -37,7 +37,7 @@ class Weights(NamedTuple):
     # By row: how much it counts for, beside a finished one.
     known: Array
     # By (row, outcome): the share of its labels that is due.
-    share: Array | None = None
+    share: Array
 
 
 class Decisions(NamedTuple):
@@ -68,7 +68,7 @@ class Cohorts:
         self.of_model = of_model
         # Set by a task that weights these counts by their scores.
         self.is_sample = False
-        self.ages = delays.ages
+        self.ages, self.cases = delays.ages, delays.cases
         self.rows = len(self.ages.starts)
         self._read = read
         self._delays = delays
@@ -163,6 +163,22 @@ class Cohorts:
         known[first_row:] = 0.0
         return Weights(by_outcome * known[:, None, None, None], error, known, shares)
 
+    @cached_property
+    def both(self) -> Weights:
+        """For a task whose metrics are made of outcomes 0 and 1."""
+        return self.weights([0, 1])
+
+    def case_shares(self, rows: Array, cases: Array, outcome_of: Callable[[Array], Array]) -> Array:
+        """For such a task: the share of the labels that is due, for some cases in some rows."""
+        delays, shares = self._delays.by_case(outcome_of), self.both.share[rows, outcome_of(cases)]
+        if (delays.relative == 1).all():
+            return np.asarray(shares)
+        places = delays.cases.searchsorted(cases).clip(max=len(delays.cases) - 1)
+        is_own = (delays.cases[places] == cases) & ~self.is_complete[rows]
+        return np.asarray(shares * np.where(is_own, delays.relative[rows, places], 1)).clip(
+            _SMALLEST_SHARE, 1
+        )
+
     def case_weights(
         self,
         entries: Entries,
@@ -170,22 +186,15 @@ class Cohorts:
         importance: Callable[[Array], Array] | None = None,
         group_of: Callable[[Array], Array] | None = None,
     ) -> tuple[Array, Array]:
-        """For a task with two outcomes: the weight of each labelled entry, and its standard error.
+        """For such a task: the weight of each labelled entry, and its standard error.
 
         The entries' places are cases, and so is what the functions take. `importance` is what one label
         adds to the metric. Groups, such as classes, do not wait for each other's labels.
         """
-        weights, delays = (
-            self.derived(Weights, lambda: self.weights([0, 1])),
-            self._delays.by_case(outcome_of),
-        )
-        assert weights.share is not None
-        weight = weights.known[entries.row] / weights.share[entries.row, outcome_of(entries.place)]
-        error, relative = (
-            weights.error[entries.row],
-            np.where(self.is_complete[:, None], 1.0, delays.relative),
-        )
-        if (relative == 1).all():
+        weights, delays = self.both, self._delays.by_case(outcome_of)
+        share, error = self.case_shares(entries.row, entries.place, outcome_of), weights.error[entries.row]
+        weight = weights.known[entries.row] / share
+        if ((relative := np.where(self.is_complete[:, None], 1.0, delays.relative)) == 1).all():
             return weight, error
         shares = (weights.share[:, delays.outcomes] * relative).clip(_SMALLEST_SHARE, 1)
         masses = delays.counts * (1 if importance is None else importance(delays.cases))
@@ -193,12 +202,6 @@ class Cohorts:
             0 * own if group_of is None else group_of(own) for own in (delays.cases, entries.place)
         )
         damping = weights.known / weights.share.min(axis=1)
-        places = delays.cases.searchsorted(entries.place).clip(max=len(delays.cases) - 1)
-        share = np.where(
-            delays.cases[places] == entries.place,
-            shares[entries.row, places],
-            weights.share[entries.row, outcome_of(entries.place)],
-        )
         for group in np.unique(groups):
             own, mass, chosen = shares[:, groups == group], masses[groups == group], of_entries == group
             mass = mass / max(mass.sum(), _SMALLEST_SHARE)

@@ -78,7 +78,7 @@ class LabelDelays:
     def __init__(self, snapshot: Snapshot, ages: Ages, mask: Array) -> None:
         assert snapshot.schema is not None
         horizon, table = ages.reach, snapshot.schema.delay
-        self._snapshot, self._cases = snapshot, snapshot.schema.cases
+        self._snapshot, self.cases = snapshot, snapshot.schema.cases
         self.ages = ages
         self.mask = mask
         self.outcomes = table.size // DELAY_BINS
@@ -177,13 +177,13 @@ class LabelDelays:
     @cached_property
     def timings(self) -> list[Timing]:
         """By outcome: whether the newest rows' labels are coming as usual."""
-        snapshot, pairs, rows = self._snapshot, self._cases.pairs, len(self.ages.starts)
+        snapshot, pairs, rows = self._snapshot, self.cases.pairs, len(self.ages.starts)
         timings = [Timing(rows)] * self.outcomes
-        if self.curves is None or not self.events[:, UNLABELLED].any():
+        if not self.events[:, UNLABELLED].any() or self.curves is None:
             return timings
         made = self.events.sum(axis=1, keepdims=True)
         assert snapshot.schema is not None
-        if (decisions := pairs.shape[0] if self._cases.are_own else snapshot.schema.decisions) > 1:
+        if (decisions := pairs.shape[0] if self.cases.are_own else snapshot.schema.decisions) > 1:
             entries = snapshot.selected(snapshot.buckets, self.mask, pairs)
             chosen = np.minimum(entries.place % pairs.size // pairs.shape[1], decisions - 1)
             made = entries.by_row(rows, chosen, decisions)[self.rows]
@@ -202,7 +202,7 @@ class LabelDelays:
         """`outcome_of` is the task's, and so always the same."""
         if self._by_case is None:
             snapshot, waited = self._snapshot, self.batches[0] / 2
-            late = snapshot.selected(snapshot.buckets[self.rows], self.mask, self._cases.delays)
+            late = snapshot.selected(snapshot.buckets[self.rows], self.mask, self.cases.delays)
             late = late._replace(row=late.row + self.rows.start)
             ages = self.ages.youngest + waited, self.ages.oldest + waited
             self._by_case = CaseDelays(late, outcome_of, ages, self.half_life)

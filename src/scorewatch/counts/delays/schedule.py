@@ -111,13 +111,16 @@ class Schedule:
         return bool(after - before >= least)
 
     def _is_rationed(self, usual: slice, recent: slice) -> bool:
-        """Whether traffic has surged while the labels a day stayed, as with a fixed budget for reviews."""
+        """Whether traffic has surged while the labels a day stayed, as with a fixed budget for reviews.
+
+        Where nearly all used to get a label there was no such budget, so the rest are more likely late.
+        """
         spans = [self.ages[max(x.start - 1, 0)] - self.ages[x.stop - 1] for x in (usual, recent)]
-        if min(spans) < DAY:
+        if min(spans) < DAY or self._labelled_share(usual) > _SHORT:
             return False
         surge = self.made[recent].sum() / max(self.made[usual].sum(), 1) * spans[0] / spans[1]
         labels = surge * self._labelled_share(recent) / self._labelled_share(usual)
-        return bool(surge >= _SURGE and surge**-_SHARE_TO_CONFIRM < labels < surge**_SHARE_TO_CONFIRM)
+        return bool(surge >= _SURGE and abs(labels - 1) < 2 * _SMALLEST_CHANGE)
 
     def _labelled_share(self, rows: slice) -> float:
         return sum(self._rate((x, y), rows)[0] for x, y in np.argwhere(self.seen[rows].sum(axis=0)).tolist())

@@ -1,11 +1,12 @@
 """The time series of a binary model's rates and AUC, weighted for label delay."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from scorewatch.counts.cases import AUDIT, CENSORED, marked
+from scorewatch.counts.cases import AUDIT, CENSORED, NO_LEVEL, marked
 from scorewatch.counts.delays.cohorts import Cohorts, Decisions, Weights
 from scorewatch.counts.reader import Entries
 from scorewatch.counts.tables import LABELLED, PLANES, Table
@@ -14,9 +15,9 @@ from scorewatch.stats.confusion import FN, FP
 from scorewatch.stats.drift import quantile_cuts
 from scorewatch.stats.estimates import auc_reader
 from scorewatch.stats.scan import TimeSeries
-from scorewatch.tasks.binary.sample import NO_SCORE, Sample, stand_ins_of
 from scorewatch.tasks.binary.tables import CONFUSION
 from scorewatch.tasks.measures import Grouping, rate_factors
+from scorewatch.tasks.sample import CaseCounts, Sample, stand_ins_of
 
 # The outcomes by (decision, actual).
 _OUTCOMES = np.arange(CONFUSION.size).reshape(CONFUSION.shape)
@@ -48,25 +49,34 @@ def _new_weights(cohorts: Cohorts, silent_class: int | None, outcomes: list[int]
     return cohorts.weights(outcomes, decisions)
 
 
+def _by_class(weights: Weights, counts: CaseCounts) -> Array:
+    by_outcome = weights.by_outcome.reshape(*weights.by_outcome.shape[:3], *CONFUSION.shape)
+    found: Array = by_outcome[counts.row, counts.plane, 2 * counts.decision + counts.result, counts.decision]
+    return found
+
+
 class BinarySeries(NamedTuple):
     scores: Table
     silent_class: int | None
     # The settings say that the labels are a sample.
     is_told: bool
 
-    def _sample(self, cohorts: Cohorts) -> Sample | None:
+    def _sample(self, cohorts: Cohorts) -> tuple[Sample, Weights] | None:
         model, silent = cohorts.of_model(), self.silent_class
-        stand_ins = model.derived(
-            stand_ins_of,
-            lambda: stand_ins_of(
-                model, self.scores, _weights(model, silent), self.is_told, silent is not None
-            ),
-        )
-        if stand_ins is None:
+
+        def standing_in() -> str | None:
+            has_both = (
+                model.entries(CONFUSION).dense(model.rows, CONFUSION)[:, LABELLED].any(axis=(0, 1)).all()
+            )
+            known, is_silent = _weights(model, silent).known, silent is not None or not has_both
+            return stand_ins_of(model, known, is_told=self.is_told, is_silent=is_silent)
+
+        if (stand_ins := model.derived(stand_ins_of, standing_in)) is None:
             return None
         # Audits tell what silence would only presume.
         model.is_sample, weights = True, _weights(cohorts, None if stand_ins == AUDIT else silent)
-        return cohorts.derived(Sample, lambda: Sample(cohorts, self.scores, weights, stand_ins))
+        sample = partial(Sample, cohorts, stand_ins, weights.known, partial(_by_class, weights))
+        return cohorts.derived(Sample, sample), weights
 
     def rate(self, good: list[int], bad: list[int], grouping: Grouping) -> TimeSeries:
         return replace(self._rate(good, bad, grouping), may_be_early=grouping.cohorts.may_be_early(bad))
@@ -75,33 +85,38 @@ class BinarySeries(NamedTuple):
         return replace(self._auc(grouping), may_be_early=grouping.cohorts.may_be_early([FN, FP]))
 
     def _rate(self, good: list[int], bad: list[int], grouping: Grouping) -> TimeSeries:
-        if (sample := self._sample(grouping.cohorts)) is None:
+        if (found := self._sample(grouping.cohorts)) is None:
             factors = rate_factors(_weights(grouping.cohorts, self.silent_class, good + bad), good, bad)
             entries = grouping.entries(CONFUSION)
             return grouping.series(grouping.columns(entries, entries.place, *factors))
         # Each bucket is scaled down to the number of labels that it is worth. The rarer side of a rate makes
         # most of its variance.
-        good_total, bad_total = (sample.outcome_totals[own].sum() + 0.5 for own in (good, bad))
-        good_effect, bad_effect = (sample.design_effects[:, own].max(axis=1) for own in (good, bad))
+        sample, of_delay = found
+        by_outcome = sample.design_effects.reshape(grouping.cohorts.rows, -1)
+        good_total, bad_total = (sample.totals.ravel()[own].sum() + 0.5 for own in (good, bad))
+        good_effect, bad_effect = (by_outcome[:, own].max(axis=1) for own in (good, bad))
         effects = (bad_total * good_effect + good_total * bad_effect) / (good_total + bad_total)
         counts, weights = sample.weighted(grouping.entries)
         trials, total = (
             (weights * np.isin(_OUTCOMES, own)[counts.decision]).sum(axis=1) / effects[counts.row]
             for own in (good + bad, good)
         )
-        entries = Entries(counts.row, counts.code, counts.bin, counts.amount)
+        entries = Entries(counts.row, counts.code, counts.level, counts.amount)
         return grouping.series(
-            grouping.each_summed(entries, (trials, trials * sample.weights.error[counts.row], total))
+            grouping.each_summed(entries, (trials, trials * of_delay.error[counts.row], total))
         )
 
     def _auc(self, grouping: Grouping) -> TimeSeries:
         scores = self.scores
-        if sample := self._sample(grouping.cohorts):
+        if found := self._sample(grouping.cohorts):
+            sample, weights = found
             counts, by_count = sample.weighted(grouping.entries)
-            scored = counts.bin != NO_SCORE
-            negative, positive = (by_count / sample.design_effects.max(axis=1)[counts.row, None])[scored].T
-            entries = Entries(counts.row, counts.code, counts.bin, counts.amount).where(scored)
-            return _auc_series(scores, grouping, entries, negative, positive, sample.weights.error)
+            scored = counts.level != NO_LEVEL
+            negative, positive = (by_count / sample.design_effects.max(axis=(1, 2))[counts.row, None])[
+                scored
+            ].T
+            entries = Entries(counts.row, counts.code, counts.level, counts.amount).where(scored)
+            return _auc_series(scores, grouping, entries, negative, positive, weights.error)
         weights = _weights(grouping.cohorts, self.silent_class)
         # By (row, plane and outcome, the class that it counts for).
         by_class = weights.by_outcome.reshape(len(weights.error), PLANES * CONFUSION.size, -1, 2).sum(axis=2)

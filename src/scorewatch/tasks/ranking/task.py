@@ -4,6 +4,7 @@ import numpy as np
 
 from scorewatch.config import ModelSettings
 from scorewatch.counts.cases import NO_LEVEL, Cases, case_tables
+from scorewatch.counts.reader import Entries
 from scorewatch.counts.schema import Outcome, Schema
 from scorewatch.counts.tables import FIXED_POINT, Table, fixed_point
 from scorewatch.counts.totals import Totals
@@ -19,6 +20,7 @@ from scorewatch.tasks.checks import refuse_misfits
 from scorewatch.tasks.measures import Grouping, Measure, rate_factors
 from scorewatch.tasks.ranking.judgements import packed_judgements
 from scorewatch.tasks.ranking.metrics import SPECS, Queries, means_by_key
+from scorewatch.tasks.sample import sampling_weights
 
 # A query's outcome. It is GOOD when its NDCG at the largest K is at least a half; the two may be labelled
 # at different speeds. It is LEFT_OUT when no item is relevant.
@@ -33,12 +35,16 @@ QUERIES = Table("queries", (3,))
 _STEPS = 6
 
 
+def _outcome_of(results: Array) -> Array:
+    return np.where(results > _STEPS, LEFT_OUT, 2 * results >= _STEPS)
+
+
 class RankingCases(CaseRules):
     def __init__(self, sums: Table) -> None:
         self._sums = sums
 
     def families(self, cases: Cases) -> Array:
-        return np.where(cases.result > _STEPS, LEFT_OUT, 2 * cases.result >= _STEPS)
+        return _outcome_of(cases.result)
 
     def extremes(self, cases: Cases) -> list[list[Count]]:
         """Every metric is 0, or every one is 1."""
@@ -122,7 +128,13 @@ class Ranking(Task):
         ]
 
     def _ndcg_series(self, grouping: Grouping) -> TimeSeries:
-        trials, errors, _ = rate_factors(grouping.cohorts.weights([POOR, GOOD]), [GOOD], [POOR])
+        cohorts = grouping.cohorts
+        trials, errors, _ = rate_factors(cohorts.both, [GOOD], [POOR])
+        rows, places = np.indices(trials.shape).reshape(2, -1)
+        # Places of the other plane count as LEFT_OUT.
+        each = Entries(rows, rows, places, rows)
+        factors = sampling_weights(cohorts, each, _outcome_of, place_of=_outcome_of)
+        trials, errors = ((own.ravel() * factors).reshape(own.shape) for own in (trials, errors))
         queries, sums = grouping.entries(QUERIES), grouping.entries(self.sums)
         outcomes, metrics, powers = np.unravel_index(sums.place, self.sums.shape)
         wanted = metrics == list(self._means).index(self._main)

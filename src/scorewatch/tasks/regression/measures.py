@@ -15,6 +15,7 @@ from scorewatch.stats.estimates import HISTOGRAMS, TRIALS, WEIGHT_ERROR, Estimat
 from scorewatch.stats.scan import TimeSeries
 from scorewatch.tasks.measures import Grouping
 from scorewatch.tasks.regression.tables import BINS_AN_OCTAVE, ERRORS, error_sizes
+from scorewatch.tasks.sample import sampling_weights
 
 _BINS_A_BAND = 2 * BINS_AN_OCTAVE
 # In any stretch of time, an error counts for at most the top of the band above that of the fifth largest.
@@ -44,6 +45,7 @@ def error_series(grouping: Grouping) -> TimeSeries:
     entries = grouping.entries(ERRORS)
     bins, cases = divided(entries.place, ERRORS.shape[1])[1], entries.place // BINS_AN_OCTAVE
     weight, error = grouping.cohorts.case_weights(entries._replace(place=cases), _outcome_of, _size_of)
+    weight = weight * sampling_weights(grouping.cohorts, entries._replace(place=cases), _outcome_of)
     bands, band = compact(np.append(bins // _BINS_A_BAND, 0))
     tops = error_sizes((bands + 1) * _BINS_A_BAND)
     sizes, band = error_sizes(bins), band[:-1]
