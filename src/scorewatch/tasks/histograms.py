@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from scorewatch.counts.schema import Scores
-from scorewatch.counts.totals import Totals
+from scorewatch.counts.totals import Cells
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.grid import PROBABILITIES, ScoreGrid, logistic
 
@@ -61,9 +61,9 @@ def histograms_of(grid: ScoreGrid, groups: dict[tuple[str, str], Counts], axis: 
     return Histograms("logit" if is_logit else "linear", edges.tolist(), scores.tolist(), axis, bars)
 
 
-def by_side(scores: Scores, totals: Totals, sides: dict[int, tuple[str, str]]) -> Histograms | None:
+def by_side(scores: Scores, cells: Cells, sides: dict[int, tuple[str, str]]) -> Histograms | None:
     """`sides` has a name and a tone for each place of the axis before the score's."""
-    (*_, side, bins), counts = totals.cells(scores.table)
+    (*_, side, bins), counts = cells
     groups = {name: (bins[side == own], counts[side == own]) for own, name in sides.items()}
     return histograms_of(scores.grid, groups, scores.title)
 

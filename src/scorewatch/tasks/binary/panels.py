@@ -46,9 +46,9 @@ def score_panels(task: Task, asked: Scope, expected: Totals | None) -> ScorePane
     totals, found = expected or scope.totals, curves_in(task, asked, expected)
     lead, classes = found.corrected or found, task.case_rules.classes
     sides = {side: (f"Actual {classes[side]}", tone) for side, tone in enumerate(("plain", "main"))}
-    if not lead.thresholds or (spread := by_side(scores, totals, sides)) is None:
+    (decisions, actual, bins), counts = cells = totals.cells(scores.table)
+    if not lead.thresholds or (spread := by_side(scores, cells, sides)) is None:
         return None
-    (decisions, actual, bins), counts = totals.cells(scores.table)
     kept = thinned(np.array(lead.tp), np.array(lead.fp), _MOST_THRESHOLDS).tolist()
     tp, fp = (counts[(decisions == 1) & (actual == side)].sum().item() for side in (1, 0))
     curves = CurvePanel(

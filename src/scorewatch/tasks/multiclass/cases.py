@@ -9,8 +9,9 @@ from scorewatch.stats.grid import ScoreGrid
 from scorewatch.tasks.cases import CaseRules, Count
 from scorewatch.tasks.multiclass.tables import AUC_SUPPORT, CONFUSION, LOG_LOSS, RANKS, class_score_table
 from scorewatch.tasks.multiclass.ties import TIE_SPANS
+from scorewatch.tasks.top_scores import BINS_A_LEVEL, implied_scores
 
-BINS_A_LEVEL, _LEVELS_A_KIND = 128, 4
+_LEVELS_A_KIND = 4
 _CLASSES_TRIED = 8
 
 
@@ -23,8 +24,8 @@ def tables_of(grid: ScoreGrid) -> CaseTables:
 class MulticlassCases(CaseRules):
     unbounded = ("log_loss", "roc_auc")
 
-    def __init__(self, classes: tuple[str, ...], presumed: int | None) -> None:
-        self.classes, self.presumed = classes, presumed
+    def __init__(self, classes: tuple[str, ...], presumed: int | None, grid: ScoreGrid) -> None:
+        self.classes, self.presumed, self._grid = classes, presumed, grid
 
     def kinds(self, cases: Cases) -> Array:
         kinds: Array = 2 * (cases.level // _LEVELS_A_KIND + 1) + self.families(cases)
@@ -34,7 +35,8 @@ class MulticlassCases(CaseRules):
         return np.asarray(cases.decision == cases.result, np.int64)
 
     def implied(self, cases: Cases) -> list[Count]:
-        return [Count(CONFUSION, cases.result * CLASS_AXIS + cases.decision)]
+        confusion = Count(CONFUSION, cases.result * CLASS_AXIS + cases.decision)
+        return [confusion, implied_scores(self._grid, cases, self.families(cases))]
 
     def extremes(self, cases: Cases) -> list[list[Count]]:
         """All right, all wrong, and all of one of the commonest classes."""
@@ -44,7 +46,7 @@ class MulticlassCases(CaseRules):
         wrong = np.where(chosen == commonest[0], commonest[:2][-1], commonest[0])
         return [
             [
-                *self.implied(cases._replace(result=own)),
+                Count(CONFUSION, own * CLASS_AXIS + chosen),
                 Count(RANKS, 1 * (own == chosen)[scored], rows=scored),
             ]
             for own in (chosen, wrong, *(np.full_like(chosen, code) for code in commonest))

@@ -34,6 +34,7 @@ from scorewatch.tasks.panels import (
     natural_order,
     plotted_curve,
 )
+from scorewatch.tasks.top_scores import top_cells, top_scores
 
 _MOST_CLASSES = 14
 
@@ -89,13 +90,12 @@ def matrix(task: Task, report: Report, expected: Totals | None) -> Matrix:
 
 def score_panels(task: Task, asked: Scope, expected: Totals | None) -> ScorePanels | None:
     scope = asked if expected else labelled_scope(asked)
-    totals = expected or scope.totals
-    top = task.schema.scores
-    assert top is not None
+    totals, top = expected or scope.totals, top_scores(grid_of(task.settings))
+    (right, bins), counts = cells = top_cells(top.table, totals)
     sides = {own: (OUTCOMES[own].title, OUTCOMES[own].tone) for own in (RIGHT, WRONG)}
-    if (spread := by_side(top, totals, sides)) is None:
+    if (spread := by_side(top, cells, sides)) is None:
         return None
-    ((right, bins), counts), curves = totals.cells(top.table), _class_curves(task, totals)
+    curves = _class_curves(task, totals)
     calibration = calibration_of(right, bins, counts) if top.grid is PROBABILITIES else []
     return ScorePanels(scope, "Confidence when right and wrong", spread, curves, calibration, "right")
 

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from scorewatch.config import ModelSettings
 from scorewatch.counts.cases import NO_LEVEL, Cases
-from scorewatch.counts.schema import Schema, Scores
+from scorewatch.counts.schema import Schema
 from scorewatch.counts.scope import Scope
-from scorewatch.counts.tables import CLASS_AXIS, Table, fixed_point
+from scorewatch.counts.tables import CLASS_AXIS, fixed_point
 from scorewatch.counts.totals import Totals
 from scorewatch.errors import ConfigError
 from scorewatch.events import binary_spelling, shown
@@ -47,6 +47,7 @@ from scorewatch.tasks.multiclass.tables import (
 )
 from scorewatch.tasks.multiclass.ties import TIE_SPANS, tie_counts
 from scorewatch.tasks.panels import TaskPanels
+from scorewatch.tasks.top_scores import BINS_A_LEVEL, top_scores
 
 _BOOLEANS = {"1": True, "true": True, "0": False, "false": False}
 
@@ -66,20 +67,19 @@ class Multiclass(Task):
         self._codes = ClassCodes(settings, classes)
         self.presumed = None if settings.missing_label is None else self._codes.learn(settings.missing_label)
         # By (was right, bin of the highest score). With no label and no missing_label, it counts as wrong.
-        self.scores = Table("top_scores", (2, self.grid.size), amount_digits=0)
+        self.scores = top_scores(self.grid).table
         self.class_scores = class_score_table(self.grid)
 
     @property
     def schema(self) -> Schema:
         tables = PREDICTED, CONFUSION, RANKS, LOG_LOSS, AUC_SUPPORT, UNSCORED, TIES, TIE_SPANS
-        scores = Scores(self.scores, self.grid, "Highest score")
-        own = (*tables, self.scores, self.class_scores)
+        own, scores = (*tables, self.scores, self.class_scores), top_scores(self.grid)
         own_cases, meaning = cases.tables_of(self.grid), meaning_of(self.settings)
         return Schema(self.name, OUTCOMES, own, scores, tuple(self.classes), own_cases, meaning=meaning)
 
     @property
     def case_rules(self) -> cases.MulticlassCases:
-        return cases.MulticlassCases(tuple(self.classes), self.presumed)
+        return cases.MulticlassCases(tuple(self.classes), self.presumed, self.grid)
 
     def _respelled(self, names: Names, revision: int, *, are_keys: bool = False) -> Names:
         """In a model of just the classes 1 and 0, or True and False, each goes by its first name."""
@@ -159,7 +159,7 @@ class Multiclass(Task):
             Count(self.scores, right[scored] * self.grid.size + top_bins, rows=scored),
         ]
         levels = np.full(len(predicted), NO_LEVEL)
-        levels[scored] = top_bins // cases.BINS_A_LEVEL
+        levels[scored] = top_bins // BINS_A_LEVEL
         # Any class in use will do for no label, as long as it is the same on every shard.
         actual = predicted if labels is None else labels.astype(np.int64)
         if labels is not None:

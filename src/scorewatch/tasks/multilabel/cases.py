@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from scorewatch.config import NO_TAGS
-from scorewatch.counts.cases import NO_LEVEL, Cases, CaseTables, case_tables
+from scorewatch.counts.cases import Cases, CaseTables, case_tables
 from scorewatch.counts.tables import CLASS_AXIS
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.confusion import FN, FP, TP
@@ -22,10 +22,10 @@ from scorewatch.tasks.multilabel.tables import (
     PRODUCTS,
     SAME,
     tag_score_table,
-    top_score_table,
 )
+from scorewatch.tasks.top_scores import BINS_A_LEVEL, implied_scores
 
-BINS_A_LEVEL, _BANDS = 128, 16
+_BANDS = 16
 # Of the counts that one extreme may have.
 _MOST_MISSES = 1_000_000
 
@@ -62,7 +62,7 @@ class MultilabelCases(CaseRules):
     ) -> None:
         """`support` gives how often each tag has been true."""
         self._tags, self._levels, self._support = tags, grid.size // BINS_A_LEVEL, support
-        self.presumed, self._top = presumed, top_score_table(grid)
+        self.presumed, self._grid = presumed, grid
 
     def decision_name(self, code: int) -> str:
         return NO_TAGS if code == NO_TAG else self._tags[code - 1]
@@ -74,11 +74,7 @@ class MultilabelCases(CaseRules):
         return outcomes_of(cases)
 
     def implied(self, cases: Cases) -> list[Count]:
-        rows = np.flatnonzero(cases.level != NO_LEVEL)
-        middles = (
-            (cases.result != EMPTY) * self._top.shape[1] + cases.level * BINS_A_LEVEL + BINS_A_LEVEL // 2
-        )
-        return [first_misses(cases), Count(self._top, middles[rows], rows=rows)]
+        return [first_misses(cases), implied_scores(self._grid, cases, cases.result != EMPTY)]
 
     def known_without(self, silent: int) -> tuple[str, ...]:
         return "recall", "recall_micro"

@@ -9,7 +9,7 @@ from scorewatch.stats.confusion import FN, FP, TP
 from scorewatch.stats.grid import ScoreGrid
 from scorewatch.tasks.base import RowCounts, Rows
 from scorewatch.tasks.cases import Count
-from scorewatch.tasks.multilabel.cases import BINS_A_LEVEL, cell_places, first_misses, outcomes_of
+from scorewatch.tasks.multilabel.cases import cell_places, first_misses, outcomes_of
 from scorewatch.tasks.multilabel.tables import (
     AUC_SUPPORT,
     CELLS,
@@ -22,8 +22,8 @@ from scorewatch.tasks.multilabel.tables import (
     SCORED,
     TAG,
     tag_score_table,
-    top_score_table,
 )
+from scorewatch.tasks.top_scores import BINS_A_LEVEL, top_scores
 
 _FIRST, _SECOND = np.triu_indices(4)
 
@@ -59,7 +59,7 @@ def count_rows(
     counts = [
         first_misses(cases),
         Count(CELLS, cell_places(tags, outcomes[owners], cells)[rest], rows=owners[rest]),
-        Count(top_score_table(grid), (results[scored] != EMPTY) * grid.size + top_bins, rows=scored),
+        Count(top_scores(grid).table, (results[scored] != EMPTY) * grid.size + top_bins, rows=scored),
     ]
     if with_scores:
         counts += [_products(sizes, outcomes), *_score_counts(rows["tags"], keys, cells, grid)]

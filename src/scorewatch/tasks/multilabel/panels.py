@@ -6,15 +6,16 @@ from scorewatch.counts.scope import Scope
 from scorewatch.counts.totals import Totals
 from scorewatch.stats.confusion import FN, TP
 from scorewatch.tasks.base import Task
+from scorewatch.tasks.checks import grid_of
 from scorewatch.tasks.histograms import by_side
 from scorewatch.tasks.multilabel.metrics import Digest
 from scorewatch.tasks.panels import MOST_CLASS_CURVES, CurvePanel, ScorePanels, natural_order, plotted_curve
+from scorewatch.tasks.top_scores import top_cells, top_scores
 
 
 def score_panels(task: Task, scope: Scope, totals: Totals) -> ScorePanels | None:
-    top = task.schema.scores
-    assert top is not None
-    if (spread := by_side(top, totals, {1: ("Has a true tag", "warm"), 0: ("Has none", "main")})) is None:
+    top, sides = top_scores(grid_of(task.settings)), {1: ("Has a true tag", "warm"), 0: ("Has none", "main")}
+    if (spread := by_side(top, top_cells(top.table, totals), sides)) is None:
         return None
     digest = Digest(task, totals)
     support = digest.cells[:, [FN, TP]].sum(axis=1) * digest.has_all_scores

@@ -57,8 +57,3 @@ def tag_score_table(grid: ScoreGrid) -> Table:
     return Table(
         "tag_scores", shape, class_axes=(0,), is_limited=True, coarsening=32, amount_digits=FEW_DIGITS
     )
-
-
-def top_score_table(grid: ScoreGrid) -> Table:
-    """By (has a true tag, bin of the highest score)."""
-    return Table("top_scores", (2, grid.size), amount_digits=0)

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from scorewatch.config import NO_TAGS, ModelSettings
-from scorewatch.counts.schema import Schema, Scores
+from scorewatch.counts.schema import Schema
 from scorewatch.counts.scope import Query, Scope, scope_of
 from scorewatch.counts.tables import CLASS_AXIS
 from scorewatch.counts.totals import Totals
@@ -29,6 +29,7 @@ from scorewatch.tasks.multilabel.panels import score_panels
 from scorewatch.tasks.multilabel.rows import MultilabelRows
 from scorewatch.tasks.multilabel.tables import EMPTY, HELD_SCORE
 from scorewatch.tasks.panels import TaskPanels
+from scorewatch.tasks.top_scores import top_scores
 
 _A_LABEL = 'give label as the list of its true tags, such as ["spam"] or [], or as a mapping of tag to 1 or 0'
 
@@ -48,17 +49,9 @@ class Multilabel(Task):
 
     @property
     def schema(self) -> Schema:
-        top, by_tag = tables.top_score_table(self._grid), tables.tag_score_table(self._grid)
-        own = (
-            tables.CELLS,
-            tables.FIRST_MISSES,
-            tables.PRODUCTS,
-            tables.SCORED,
-            tables.AUC_SUPPORT,
-            by_tag,
-            top,
-        )
-        scores, own_cases = Scores(top, self._grid, "Highest score"), cases.tables_of(self._grid)
+        scores, own_cases = top_scores(self._grid), cases.tables_of(self._grid)
+        plain = tables.CELLS, tables.FIRST_MISSES, tables.PRODUCTS, tables.SCORED, tables.AUC_SUPPORT
+        own = *plain, tables.tag_score_table(self._grid), scores.table
         tags, meaning = tuple(self.classes), meaning_of(self.settings)
         return Schema(self.name, tables.OUTCOMES, own, scores, tags, own_cases, decisions=2, meaning=meaning)
 
