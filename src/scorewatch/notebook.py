@@ -70,13 +70,8 @@ def history_frame(history: Plain) -> Any:
 
 
 def curves_frame(curves: Plain) -> Any:
-    """A column for each list that has an element for each threshold."""
-    size = len(curves["thresholds"])
-    names = [
-        name
-        for name, own in curves.items()
-        if isinstance(own, list) and len(own) == size and name not in ("thresholds", "calibration", "notes")
-    ]
+    names = ["tp", "fp", "fn", "tn", "precision", "recall", "false_positive_rate"]
+    names += ["cost"] * bool(curves["cost"])
     rows = (
         {"threshold": threshold} | {name: number(curves[name][place]) for name in names}
         for place, threshold in enumerate(curves["thresholds"])

@@ -66,6 +66,7 @@ def test_a_report_draws_itself_and_names_stay_text():
     assert "No predictions" in monitor.report("empty")._repr_html_()
     assert monitor.history("empty").to_frame().empty
     assert monitor.curves("empty").to_frame().empty
+    assert "warnings" not in monitor.curves("empty").to_frame()
 
 
 def test_without_pandas_only_the_frames_are_missing(monkeypatch):
