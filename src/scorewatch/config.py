@@ -182,15 +182,22 @@ class ModelSettings(Struct, frozen=True):
         return sorted(set(self.k))
 
     @property
+    def telltales(self) -> dict[str, TaskName]:
+        """The settings that are given and that only one task has, each with that task."""
+        are_given = {
+            ("positive", "binary"): self.positive is not None,
+            ("label_sampling", "binary"): self.label_sampling,
+            ("tag_thresholds", "multilabel"): self.tag_thresholds,
+            ("missing_label = []", "multilabel"): self.missing_label == NO_TAGS,
+        }
+        return dict(key for key, is_given in are_given.items() if is_given)
+
+    @property
     def declared_task(self) -> TaskName | None:
         """The task that the settings name or imply. None if it is left to the events."""
-        if self.task is None and (self.positive is not None or self.label_sampling):
-            return "binary"
-        if self.task is None and (self.tag_thresholds or self.missing_label == NO_TAGS):
-            return "multilabel"
-        if self.task is None and len(self.classes or ()) > 2:
-            return "multiclass"
-        return self.task
+        if self.task is not None:
+            return self.task
+        return next(iter(self.telltales.values()), "multiclass" if len(self.classes or ()) > 2 else None)
 
     def threshold_for(self, version: str) -> float | None:
         threshold = self.threshold
@@ -422,6 +429,11 @@ def _price(price: object, place: str) -> object:
     return {key: plain(part) for key, part in _known_keys(price, AmountPrice, place).items()}
 
 
+def _duration_text(value: object, field: str) -> str:
+    seconds = duration_seconds(value, field)
+    return value if isinstance(value, str) else f"{seconds}s"
+
+
 def _rules(sections: object, place: str) -> list[Rule]:
     if not isinstance(sections, list | tuple) or not all(isinstance(own, Mapping) for own in sections):
         raise ConfigError(f"{place} is a list of tables: head each with [[{place}]]")
@@ -431,8 +443,7 @@ def _rules(sections: object, place: str) -> list[Rule]:
         for key in table.keys() & {"name", "by", "ratio_by"}:
             table[key] = name_text(table[key], f"a rule's {key}")
         if "window" in table:
-            seconds = duration_seconds(table["window"], "a rule's window")
-            table["window"] = table["window"] if isinstance(table["window"], str) else f"{seconds}s"
+            table["window"] = _duration_text(table["window"], "a rule's window")
         rule = read_section(table, Rule, f"rule {number} of {place}")
         if (rule.below is None) == (rule.above is None) or not math.isfinite(rule.limit):
             raise BadValue(f"rule {shown(rule.name)} needs one limit: give either below or above a number")
@@ -465,9 +476,8 @@ def _model_settings(section: object, place: str) -> ModelSettings:
         period = _known_keys(table["reference"], Period, f"{place}.reference")
         table["reference"] = {key: epoch_milliseconds(time, key) / 1000 for key, time in period.items()}
     for key in ("horizon", "retention", "keep_rows"):
-        if table.get(key) is not None:
-            seconds = duration_seconds(table[key], key)
-            table[key] = table[key] if isinstance(table[key], str) else f"{seconds}s"
+        if key in table:
+            table[key] = _duration_text(table[key], key)
     alarms = _known_keys(table.get("alarms", {}), AlarmSettings, f"{place}.alarms")
     table["alarms"] = {key: plain(value) for key, value in alarms.items()}
     if "rules" in alarms:
@@ -511,14 +521,11 @@ def same_binary_class(first: str, second: str) -> bool:
 def _check_classes(settings: ModelSettings) -> None:
     """The task checks the rest."""
     task, classes = settings.declared_task, settings.classes or ()
-    for key in ("positive", "label_sampling"):
-        if task != "binary" and getattr(settings, key) is not None:
-            raise BadValue(f"{key} is for binary models, and task is {task!r}: remove one")
+    for key, owner in settings.telltales.items():
+        if task != owner:
+            raise BadValue(f"{key} is for {owner} models, and task is {task!r}: remove one")
     if task not in (None, "binary") and settings.costs is not None:
         raise BadValue(f"costs are for binary models, and task is {task!r}: remove one")
-    if task != "multilabel" and (settings.tag_thresholds or settings.missing_label == NO_TAGS):
-        key = "tag_thresholds" if settings.tag_thresholds else "missing_label = []"
-        raise BadValue(f"{key} is for multilabel models, and task is {task!r}: remove one")
     if classes and (unknown := sorted(settings.tag_thresholds.keys() - classes)):
         raise BadValue(f"tag_thresholds names {shown(unknown)}, which classes does not: mend either")
     if len(set(classes)) < len(classes):

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import psutil
 
 _CGROUPS = Path("/sys/fs/cgroup")
+# The first version of cgroups says "no limit" with a number above this.
+_UNLIMITED = 2**62
 
 
 class _Limit(NamedTuple):
@@ -48,5 +50,6 @@ def _cgroup_limits() -> Iterator[_Limit]:
                 folder = _CGROUPS / controllers / group.relative_to("/")
                 # Not every group has the files, and one with no limit says "max".
                 with suppress(OSError, ValueError, KeyError):
-                    sizes = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                    yield _Limit(int((folder / limit).read_text()), int(sizes[used]))
+                    if (total := int((folder / limit).read_text())) < _UNLIMITED:
+                        sizes = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                        yield _Limit(total, int(sizes[used]))

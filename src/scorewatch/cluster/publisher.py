@@ -41,7 +41,7 @@ class Publisher:
         # By what a blob was made from. Buckets, runs and slices never change, and compare by identity.
         self._sent: dict[Hashable, _PublishedBlob] = {}
         self._in_use: dict[Hashable, _PublishedBlob] = {}
-        self._long_runs: dict[Bucket, list[tuple[str, Run]]] = {}
+        self._split: dict[Bucket, tuple[Bucket, Bucket]] = {}
         self._bytes = 0
         self._due_at = 0.0
 
@@ -66,7 +66,7 @@ class Publisher:
         self._send(wire.head_key(self._index), packed(head))
         for source in self._sent.keys() - self._in_use.keys():
             if isinstance(source, Bucket):
-                del self._long_runs[source]
+                del self._split[source]
             reference, pieces = self._sent[source]
             self._free_numbers.append(number := wire.blob_number(reference))
             for piece in range(pieces):
@@ -88,19 +88,11 @@ class Publisher:
         return self._blob((names, encode(blob.feed), *blob.buckets, *blob.features), lambda: blob)
 
     def _bucket(self, bucket: Bucket) -> int:
-        if bucket not in self._long_runs:
-            runs = [(table, run) for table, own in bucket.runs.items() for run in own]
-            self._long_runs[bucket] = [(table, run) for table, run in runs if len(run) > _LONG_RUN]
-        long = [(table, self._run(run)) for table, run in self._long_runs[bucket]]
-
-        def make() -> BucketBlob:
-            short = {
-                table: tuple(run for run in own if len(run) <= _LONG_RUN)
-                for table, own in bucket.runs.items()
-            }
-            return BucketBlob(Bucket(bucket.start, bucket.end, short).stored(), long)
-
-        return self._blob(bucket, make)
+        if bucket not in self._split:
+            self._split[bucket] = bucket.split(_LONG_RUN)
+        long, rest = self._split[bucket]
+        references = [(table, self._run(run)) for table, runs in long.runs.items() for run in runs]
+        return self._blob(bucket, lambda: BucketBlob(rest.stored(), references))
 
     def _run(self, run: Run) -> int:
         return self._blob(run, lambda: (run.keys, run.counts))

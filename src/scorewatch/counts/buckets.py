@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import starmap
+from itertools import starmap, takewhile
 
 import numpy as np
 from msgspec import Struct
@@ -13,8 +13,6 @@ from scorewatch.counts.packing import Packed
 from scorewatch.counts.tables import PackedRun, Run, for_keeping, merged_run, with_run
 from scorewatch.counts.timeline import WIDTHS, Timeline
 from scorewatch.stats.arrays import Array
-
-_LONG_RUN = 4096
 
 
 class StoredBucket(Struct):
@@ -42,10 +40,14 @@ class Bucket:
     def nbytes(self) -> int:
         return sum(run.nbytes for runs in self.runs.values() for run in runs)
 
-    def split(self) -> tuple["Bucket", "Bucket"]:
-        """The long runs that tables begin with, which late labels seldom change, and the rest."""
-        long = {name: runs[:1] for name, runs in self.runs.items() if runs and len(runs[0]) > _LONG_RUN}
-        rest = {name: runs[name in long :] for name, runs in self.runs.items()}
+    def split(self, longer_than: int, most: int | None = None) -> tuple["Bucket", "Bucket"]:
+        """The long runs that each table begins with, which late labels seldom change, and the rest."""
+        long = {
+            name: own
+            for name, runs in self.runs.items()
+            if (own := tuple(takewhile(lambda run: len(run) > longer_than, runs[:most])))
+        }
+        rest = {name: runs[len(long.get(name, ())) :] for name, runs in self.runs.items()}
         return Bucket(self.start, self.end, long), Bucket(self.start, self.end, rest)
 
     def followed_by(self, rest: "Bucket") -> "Bucket":

@@ -31,6 +31,8 @@ ReadPart = Callable[[str], bytes | None]
 RUNS = "runs"
 # A smaller bucket is written whole at each change.
 _SPLIT_BYTES = 2**16
+# The long runs are one part, which is written whole. So it has only each table's first, which changes least.
+_LONG_RUN, _LONG_RUNS_A_TABLE = 4096, 1
 # By name: what a part is known by, and how to store it.
 _Items = dict[str, tuple[object, Callable[[], object]]]
 _Part = TypeVar("_Part")
@@ -81,7 +83,9 @@ def take_changes(model: Model) -> Parts:
         }
         items |= features
         for bucket in buckets:
-            items |= _parts_of(bucket, *(bucket.split() if bucket.nbytes > _SPLIT_BYTES else (None, bucket)))
+            is_large = bucket.nbytes > _SPLIT_BYTES
+            long, rest = bucket.split(_LONG_RUN, _LONG_RUNS_A_TABLE) if is_large else (None, bucket)
+            items |= _parts_of(bucket, long, rest)
         starts = [bucket.start for bucket in buckets]
         split_starts = [start for start in starts if f"buckets/{start}/long" in items]
         task, parts = own.task, (starts, list(features), split_starts)
@@ -116,9 +120,7 @@ def _read_bucket(model: Model, read: ReadPart, start: int, is_split: bool) -> Bu
     return bucket
 
 
-def opened(
-    name: str, settings: ModelSettings, limits: Limits, space: RunSpace, read: ReadPart = lambda _: None
-) -> Model:
+def opened(name: str, settings: ModelSettings, limits: Limits, space: RunSpace, read: ReadPart) -> Model:
     """A model that has no parts is new, or was removed after the checkpoint and purged from it."""
     saved = decode(data, _SavedModel) if (data := read("state")) else _SavedModel()
     join = Join(space, saved.join, lambda run: space.restored(run, _required(read, f"{RUNS}/{run.name}")))

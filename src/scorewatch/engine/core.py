@@ -3,7 +3,7 @@
 import logging
 import math
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from scorewatch.config import Config, Limits
@@ -44,11 +44,11 @@ _EVENTS_BETWEEN_BUDGETS = 2**19
 
 
 class _EngineState(Struct):
-    settings: Configure
+    settings: Configure = field(default_factory=lambda: Configure({}, Limits()))
     # A model's number names its parts. It gets a new one after a deletion, so that the old parts all go.
-    numbers: dict[str, int]
-    next_number: int
-    last_received: float
+    numbers: dict[str, int] = {}
+    next_number: int = 0
+    last_received: float = 0
 
 
 def configure_record(config: Config) -> Configure:
@@ -72,17 +72,16 @@ class Engine:
     def __init__(self, space: RunSpace, read: ReadPart = lambda name: None) -> None:
         """From the parts of a checkpoint, or empty if there is none."""
         saved = read("engine")
-        state = (
-            _EngineState(Configure({}, Limits()), {}, 0, 0) if saved is None else decode(saved, _EngineState)
-        )
-        self._state = state
-        self.space, self._files_judged = space, -1
+        self._state = state = _EngineState() if saved is None else decode(saved, _EngineState)
+        self.space = space
         self.models: dict[str, Model] = {}
         self._use(state.settings)
         self.models = {
             name: self._new_model(name, within(read, f"{number}/")) for name, number in state.numbers.items()
         }
-        self._budget()
+        if self.models:
+            # Their joins were read within the first budget, before the size of their counts was known.
+            self._budget()
         self._recent = RecentResults()
         # Set if a record was only half applied.
         self.why_broken: str | None = None
@@ -181,10 +180,8 @@ class Engine:
             self._budget()
         if model := self._find_or_make(record.model):
             return ingest(model, record)
-        events = len(record.batch)
-        return Outcome.of(events)._replace(
-            refusals=one_model_too_many(record.model, events, self._config.limits)
-        )
+        refusals = one_model_too_many(record.model, len(record.batch), self._config.limits)
+        return Outcome.of(len(record.batch))._replace(refusals=refusals)
 
     def aged_to(self, name: str, now: float) -> float:
         """The time by which a model's data would age. It changes nothing, so any thread may ask."""
@@ -231,11 +228,7 @@ class Engine:
     def take_changes(self) -> Parts:
         """The parts of a checkpoint. Those marked as unchanged refer to what the last call gave."""
         state = self._state
-        parts: Parts = {
-            "engine": _EngineState(
-                state.settings, dict(state.numbers), state.next_number, state.last_received
-            )
-        }
+        parts: Parts = {"engine": replace(state, numbers=dict(state.numbers))}
         for name, model in self.models.items():
             parts |= {f"{state.numbers[name]}/{part}": value for part, value in take_changes(model).items()}
         return parts
