@@ -20,7 +20,9 @@ def _encode_array(value: Any) -> Any:
         raise NotImplementedError(type(value))
     if value.dtype == object:
         return msgspec.msgpack.Ext(_OBJECTS, msgspec.msgpack.encode(value.tolist()))
-    return msgspec.msgpack.Ext(_NUMBERS, value.dtype.str.encode() + value.tobytes())
+    return msgspec.msgpack.Ext(
+        _NUMBERS, b"".join([value.dtype.str.encode(), np.ascontiguousarray(value).data])
+    )
 
 
 def _decode_array(code: int, data: memoryview) -> Any:

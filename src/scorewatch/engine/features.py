@@ -1,7 +1,8 @@
 """Counts the features of new predictions. They wait only until many have come or someone reads."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +19,9 @@ from scorewatch.stats.histogram_arrays import Histograms, counted, counted_colum
 # Counting takes about 100 bytes a value while it runs, so a larger batch is counted in pieces.
 _VALUES_TO_COUNT = 500_000
 _BATCHES_TO_COUNT = 200
-# From so many predictions for each bucket and each batch, it pays to count a column at a time.
-_LONG_COLUMN = 500
+# From so many predictions for each bucket, it pays to count a column at a time. That takes so much less
+# room that several times as many values can wait, and share the fixed costs.
+_LONG_COLUMN, _COLUMN_SAVING = 500, 4
 
 
 class _Waiting(NamedTuple):
@@ -36,7 +38,8 @@ class _Waiting(NamedTuple):
 class FeatureCounter:
     def __init__(self, timeline: Timeline, buckets: Iterable[FeatureBucket] = ()) -> None:
         self._timeline = timeline
-        self._waiting: list[_Waiting] = []
+        # Those with long columns are under their features' names, and all the others under none.
+        self._waiting: dict[tuple[str, ...], list[_Waiting]] = defaultdict(list)
         self._values = 0
         self._set_buckets(tuple(buckets))
 
@@ -60,9 +63,11 @@ class FeatureCounter:
         batch = _Waiting(seconds.astype(np.int64), scores, versions, left_out, features)
         self._oldest_end = min(self._oldest_end, int(seconds.min()))
         for piece in _pieces(batch):
-            self._waiting.append(piece)
-            self._values += max(piece.features.cell_count, len(piece.seconds))
-            if self._values >= _VALUES_TO_COUNT or len(self._waiting) >= _BATCHES_TO_COUNT:
+            names = tuple(piece.features.names) if _has_long_columns(piece, self._timeline) else ()
+            (own := self._waiting[names]).append(piece)
+            values = piece.features.cell_count // (_COLUMN_SAVING if names else 1)
+            self._values += max(values, len(piece.seconds))
+            if self._values >= _VALUES_TO_COUNT or len(own) >= _BATCHES_TO_COUNT:
                 self._flush()
 
     def _within_limit(self, features: Features) -> tuple[Features, Array]:
@@ -98,10 +103,18 @@ class FeatureCounter:
         return self._buckets
 
     def _flush(self) -> None:
-        waiting, self._waiting, self._values = self._waiting, [], 0
-        if waiting and (new := list(_buckets_of(waiting, self._timeline))):
+        waiting, self._waiting, self._values = self._waiting, defaultdict(list), 0
+        each = (_buckets_of(parts, self._timeline, bool(names)) for names, parts in waiting.items())
+        if new := list(chain.from_iterable(each)):
             # The new ones go first, as the first of a group keeps the group's sum, and these are let go.
             self._buckets = regrouped([*new, *self._buckets], self._timeline)
+
+
+def _has_long_columns(batch: _Waiting, timeline: Timeline) -> bool:
+    if batch.features.rows is not None or len(batch.seconds) < _LONG_COLUMN:
+        return False
+    buckets = len(compact(timeline.bucket_starts(batch.seconds))[0]) * len(batch.versions.values)
+    return bool(len(batch.seconds) >= _LONG_COLUMN * buckets)
 
 
 def _pieces(batch: _Waiting) -> Iterator[_Waiting]:
@@ -115,7 +128,7 @@ def _pieces(batch: _Waiting) -> Iterator[_Waiting]:
         yield _Waiting._make(own[mask] for own in batch)
 
 
-def _buckets_of(parts: list[_Waiting], timeline: Timeline) -> Iterator[FeatureBucket]:
+def _buckets_of(parts: list[_Waiting], timeline: Timeline, by_column: bool) -> Iterator[FeatureBucket]:
     versions = sorted({name for part in parts for name in part.versions.values})
     names = sorted({name for part in parts for name in part.features.names})
     version_code = {name: code for code, name in enumerate(versions)}
@@ -130,8 +143,6 @@ def _buckets_of(parts: list[_Waiting], timeline: Timeline) -> Iterator[FeatureBu
 
     each = [part.features for part in parts]
     has_format_2 = any(own.is_format_2 for own in each)
-    is_long = len(seconds) >= _LONG_COLUMN * max(len(keys), len(parts))
-    by_column = is_long and names and all(own.rows is None and len(own) == len(names) for own in each)
     pairs, histograms, has_any = (_by_column if by_column else _by_cell)(each, names, bucket_of_event, scores)
     left_out, scores = np.concatenate([own.left_out for own in parts]), scores * has_any
     sums = (np.bincount(bucket_of_event, own).tolist() for own in (has_any, scores, scores**2, left_out))
@@ -173,19 +184,18 @@ def _by_cell(
 def _by_column(
     each: list[Features], names: list[str], buckets: Array, scores: Array
 ) -> tuple[Array, Histograms, Array]:
-    """As `_by_cell`, where every prediction has a cell for every name."""
-    given, lengths = [dict(own.items()) for own in each], [own.events for own in each]
-    columns = [joined_cells([own[name] for own in given], lengths) for name in names]
+    """As `_by_cell`, where every prediction has a cell for every name, in one order."""
     count, has_any = int(buckets.max()) + 1, np.zeros(len(scores), bool)
-    for column in columns:
+    chosen = [slice(None)] if count == 1 else [np.flatnonzero(buckets == at) for at in range(count)]
+    own_scores, by_name = [scores[events] for events in chosen], {}
+    for columns in zip(*(own.items() for own in each), strict=True):
+        column = joined_cells([cells for _, cells in columns], [own.events for own in each])
         has_any |= column.present
-    histograms = [
-        counted_column(*_parts_of(column[events]), scores[events])
-        for events in (
-            [slice(None)] if count == 1 else (np.flatnonzero(buckets == at) for at in range(count))
-        )
-        for column in columns
-    ]
+        by_name[columns[0][0]] = [
+            counted_column(*_parts_of(column[events]), own)
+            for events, own in zip(chosen, own_scores, strict=True)
+        ]
+    histograms = [by_name[name][at] for at in range(count) for name in names]
     return np.arange(len(histograms)), from_list(histograms), has_any
 
 

@@ -16,6 +16,7 @@ from scorewatch.stats.histograms import (
     HASHED_BINS,
     MOST_CATEGORIES,
     MOST_CROWDED_BINS,
+    MOST_NUMBER_BINS,
     NO_BINS,
     ROUND_NUMBERS,
     Bins,
@@ -139,24 +140,46 @@ def counted_column(
     """As `counted`, of one group. For a long column it is far quicker, as all stays in the cache."""
     found = FeatureHistogram()
     if numbers is not None and (count := len(numbers) - int(np.count_nonzero(np.isnan(numbers)))):
-        # NaN would make the sort several times slower.
         chosen = slice(None) if count == len(numbers) else np.flatnonzero(~np.isnan(numbers))
-        order = (values := numbers[chosen] + 0.0).argsort()
-        starts = np.flatnonzero(run_starts(ordered := values[order]))
-        distinct, counts = ordered[starts], np.diff(starts, append=count)
-        bits = bits_to_store(distinct, counts, 0)
-        firsts = np.flatnonzero(run_starts(edges := cleared(distinct, bits)))
-        sums = np.add.reduceat(scores[chosen][order], starts[firsts])
-        bins = Bins(edges[firsts], np.add.reduceat(counts, firsts), sums)
-        exact = _roundest_of(distinct, counts) if bits else NO_BINS
-        with np.errstate(over="ignore", invalid="ignore"):
-            found = FeatureHistogram(bins, bits, float(values.sum()), round_numbers=exact)
+        found = _of_long_column(numbers[chosen] + 0.0, scores[chosen])
     if codes is not None and (given := codes >= 0).any():
         counts = np.bincount(codes := codes[given])
         used = np.flatnonzero(counts)
         entries = Bins(used, counts[used], np.bincount(codes, scores[given])[used])
         found = replace(found, categories=_of_categories(0 * used, entries, names, 1, MOST_CATEGORIES)[0])
     return found
+
+
+def _of_long_column(values: Array, scores: Array) -> FeatureHistogram:
+    """It sorts the values alone, which is several times quicker than taking their scores along."""
+    ordered = np.sort(values)
+    distinct = ordered if (is_first := run_starts(ordered)).all() else ordered[is_first]
+    bits = bits_to_clear(distinct, MOST_NUMBER_BINS)
+    starts = ordered.searchsorted(distinct[run_starts(cleared(distinct, bits))])
+    bits = bits_to_store(ordered[starts], np.diff(starts, append=len(values)), bits)
+    edges = cleared(ordered[starts], bits)
+    edges, starts = edges[is_first := run_starts(edges)], starts[is_first]
+    sums = np.bincount(_places_among(edges, cleared(values, bits)), scores)
+    exact = NO_BINS
+    if bits:
+        chosen = distinct[_roundest_among(distinct)]
+        counts = ordered.searchsorted(chosen, "right") - ordered.searchsorted(chosen)
+        exact = Bins(chosen, counts, np.zeros(len(chosen)))
+    with np.errstate(over="ignore", invalid="ignore"):
+        bins = Bins(edges, np.diff(starts, append=len(values)), sums)
+        return FeatureHistogram(bins, bits, float(values.sum()), round_numbers=exact)
+
+
+def _places_among(edges: Array, values: Array) -> Array:
+    """As `searchsorted`, of values that are all among them. A few leading bits mostly tell them apart."""
+    raw = edges.view(np.uint64)
+    shift = np.uint64(int((raw[1:] ^ raw[:-1]).min(initial=2**63)).bit_length() - 1)
+    keys = raw >> shift
+    if (span := int(keys.max() - (lowest := keys.min()))) >= 2**21:
+        return edges.searchsorted(values)
+    table = np.empty(span + 1, np.uint16)
+    table[keys - lowest] = np.arange(len(edges))
+    return np.asarray(table.take(((values.view(np.uint64) >> shift) - lowest).view(np.int64)))
 
 
 def merged(
@@ -281,14 +304,14 @@ def _roundest(ordered: Array, counts: Array) -> Bins:
     if not len(ordered):
         return NO_BINS
     starts = np.flatnonzero(run_starts(ordered))
-    return _roundest_of(ordered[starts], np.add.reduceat(counts, starts))
+    chosen = _roundest_among(distinct := ordered[starts])
+    return Bins(distinct[chosen], np.add.reduceat(counts, starts)[chosen], np.zeros(len(chosen)))
 
 
-def _roundest_of(distinct: Array, counts: Array) -> Bins:
+def _roundest_among(distinct: Array) -> Array:
     chances, last = roundness(distinct), min(ROUND_NUMBERS, len(distinct)) - 1
     chosen = np.flatnonzero(chances <= np.partition(chances, last)[last])
-    chosen = np.sort(chosen[chances[chosen].argsort(kind="stable")[:ROUND_NUMBERS]])
-    return Bins(distinct[chosen], counts[chosen], np.zeros(len(chosen)))
+    return np.sort(chosen[chances[chosen].argsort(kind="stable")[:ROUND_NUMBERS]])
 
 
 def _of_categories(groups: Array, entries: Bins, names: Sequence[str | int], count: int, most: int) -> _Runs:

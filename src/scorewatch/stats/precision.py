@@ -18,7 +18,11 @@ from scorewatch.stats.histograms import (
 # The last bits of a float64, which these types lack.
 FLOAT32_BITS, FLOAT16_BITS = 29, 42
 _POWERS_OF_TWO = np.uint64(1) << np.arange(64, dtype=np.uint64)
-_SHIFTS = 10.0 ** np.arange(35, -26, -1)
+_DECADES = np.append(-(10.0 ** np.arange(30, -31, -1)), 10.0 ** np.arange(-30, 31))
+# Between each two of those, what makes a number positive and gives it six digits before the point.
+_SHIFTS = np.concatenate([[0], -(10.0 ** np.arange(-24, 36)), [0], 10.0 ** np.arange(35, -25, -1), [0]])
+# By `_zeros`. The last is for a number that is in no decade.
+_CHANCES = np.append(10.0 ** -np.arange(7), 1e9)
 
 
 class Grid(NamedTuple):
@@ -74,7 +78,7 @@ def bits_to_clear(ordered: Array, most: int) -> int:
     """For at most `most` bins. Neighbours share one once the highest bit in which they differ is cleared."""
     raw = ordered.view(np.uint64)
     gaps = raw[1:] ^ raw[:-1]
-    gaps = gaps[gaps != 0]
+    gaps = gaps if gaps.all() else gaps[gaps != 0]
     return int(np.partition(gaps, -most)[-most]).bit_length() if len(gaps) >= most else 0
 
 
@@ -97,18 +101,18 @@ def bits_to_store(ordered: Array, counts: Array, least: int) -> int:
     return max(bits, int(too_fine.max(initial=-1)) + 1)
 
 
-def roundness(numbers: Array) -> Array:
+def roundness(ordered: Array) -> Array:
     """About the chance that a measured value is as round as each of these. This is storage format.
 
-    >>> roundness(np.array([np.pi, 37.25, 60_000, -999, 0])).argsort().tolist()
-    [4, 3, 2, 1, 0]
+    >>> roundness(np.array([-999, 0, np.pi, 37.25, 60_000])).argsort().tolist()
+    [1, 0, 4, 3, 2]
     """
-    sizes = np.clip(np.abs(numbers, dtype=np.float64), 1.1e-30, 1.1e30)
-    digits = sizes * _SHIFTS[(np.log10(sizes) + 30).astype(np.intp)]
+    digits = ordered * _SHIFTS.repeat(np.diff(ordered.searchsorted(_DECADES), prepend=0, append=len(ordered)))
     whole = np.rint(digits)
-    chances: Array = np.maximum(np.abs(digits - whole), 1e-9) * _SHIFTS[35 + _zeros()[whole.astype(np.intp)]]
-    chances[np.abs(numbers) != sizes] = 1
-    chances[numbers == 0] = 0
+    digits -= whole
+    chances: Array = np.maximum(np.abs(digits, out=digits), 1e-9, out=digits)
+    chances *= _CHANCES.take(_zeros().take(whole.astype(np.intp)))
+    chances[ordered.searchsorted(0) : ordered.searchsorted(0, "right")] = 0
     return chances
 
 
@@ -119,4 +123,5 @@ def _zeros() -> Array:
     for count in range(1, 6):
         zeros[:: 10**count] = count
     zeros[[10**5, 10**6, *(10**6 - 10**count for count in range(5))]] = 6
+    zeros[0] = 7
     return zeros
