@@ -3,6 +3,7 @@
 import base64
 import json
 import subprocess
+import sys
 import time
 
 import numpy as np
@@ -15,6 +16,14 @@ from tests.support.servers import Server, run_command, values_of
 
 DAY = 86400
 AWKWARD = 'a/b "c" \\ {d}\n# e 欺诈 🙂 [bold]\x1b[31m'
+
+
+def test_a_start_does_not_wait_for_the_slow_libraries():
+    code = "import sys, scorewatch.cli.main, scorewatch.server.run, scorewatch.service.local"
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", f"{code}; print(*sys.modules)"], text=True
+    ).split()
+    assert not {"fastapi", "pydantic", "scipy", "jinja2", "duckdb", "river"}.intersection(loaded)
 
 
 def test_the_token_guards_all_but_the_probes(server):

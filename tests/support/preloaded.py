@@ -10,6 +10,7 @@ import scipy.spatial.distance
 
 import scorewatch.cli.main
 import scorewatch.monitor
+import scorewatch.server.api
 import scorewatch.server.run
 
 with suppress(ImportError), warnings.catch_warnings(record=True):

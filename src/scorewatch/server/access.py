@@ -19,7 +19,6 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from scorewatch.config import Config
 from scorewatch.errors import ConfigError, UnknownModel
 from scorewatch.events import shown
-from scorewatch.page.fleet import refusal_page
 from scorewatch.server.replies import AUDIENCE, Forbidden, refusal
 from scorewatch.service.audience import EVERY_MODEL, Audience
 
@@ -214,6 +213,8 @@ def challenge(scope: Scope, detail: str) -> Response:
 def _refusal(scope: Scope, status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
     """A person who has opened the page gets a page."""
     if scope["path"] == "/" and b"text/html" in dict(scope["headers"]).get(b"accept", b""):
+        from scorewatch.page.fleet import refusal_page  # A start does not wait for the page's modules.
+
         return HTMLResponse(refusal_page(detail), status, headers)
     return refusal(status, detail, headers)
 

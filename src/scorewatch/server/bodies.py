@@ -3,13 +3,11 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from scorewatch.errors import InvalidEvent, Overloaded
-from scorewatch.events import MAX_BODY_BYTES, shown
+from scorewatch.events import MAX_BODY_BYTES
 from scorewatch.intake.bodies import check_counts, too_many_bytes
 from scorewatch.server.replies import STATUS_OF, error_reply
 
@@ -82,18 +80,3 @@ class LimitedBodies:
                 return unread.pop() if unread else await receive()
 
             await self._app(scope, body_first, send)
-
-
-class StrictBody(BaseModel):
-    """The base of a route's JSON body."""
-
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        """At the first, where pydantic would make an error of each of a million."""
-        for key in given if isinstance(given, dict) else ():
-            if key not in cls.model_fields:
-                raise ValueError(f"unknown key {shown(key)}: use {', '.join(cls.model_fields)}")
-        return given

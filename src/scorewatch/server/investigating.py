@@ -12,9 +12,8 @@ from scorewatch.events import MAX_BATCH_EVENTS
 from scorewatch.events.queries import listed_ids
 from scorewatch.results import Comparison, Explanation, KeptRow
 from scorewatch.server.access import operable
-from scorewatch.server.bodies import StrictBody
 from scorewatch.server.openapi import replies
-from scorewatch.server.queries import MODEL_PATH, ModelName, QueryDep, ServiceDep
+from scorewatch.server.queries import MODEL_PATH, ModelName, QueryDep, ServiceDep, StrictBody
 from scorewatch.server.replies import HUNG_UP, FileReply, json_reply
 from scorewatch.service.investigation import Investigation
 

@@ -10,9 +10,8 @@ from pydantic import Field
 from scorewatch.counts.scope import read_query
 from scorewatch.results import Alarm
 from scorewatch.server.access import operable
-from scorewatch.server.bodies import StrictBody
 from scorewatch.server.openapi import replies
-from scorewatch.server.queries import MODEL_PATH, ModelName, ServiceDep
+from scorewatch.server.queries import MODEL_PATH, ModelName, ServiceDep, StrictBody
 from scorewatch.server.replies import json_reply
 
 router = APIRouter()

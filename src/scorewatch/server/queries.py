@@ -1,13 +1,14 @@
-"""The parts of a URL that say which model, range and slice a question is about."""
+"""The parts of a URL that say which model, range and slice a question is about, and JSON bodies."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Path, Request
 from fastapi import Query as Parameter
+from pydantic import BaseModel, ConfigDict, model_validator
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from scorewatch.counts.scope import Query, read_query
-from scorewatch.events import MAX_NAME_LENGTH
+from scorewatch.events import MAX_NAME_LENGTH, shown
 from scorewatch.events.queries import read_segments
 from scorewatch.server.replies import AUDIENCE
 from scorewatch.service.audience import Audience
@@ -52,3 +53,18 @@ AudienceDep = Annotated[Audience, Depends(_audience)]
 QueryDep = Annotated[Query, Depends(_query)]
 ServiceDep = Annotated[Service, Depends(_service)]
 ModelName = Annotated[str, Path(min_length=1, max_length=MAX_NAME_LENGTH)]
+
+
+class StrictBody(BaseModel):
+    """The base of a route's JSON body."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        """At the first, where pydantic would make an error of each of a million."""
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {shown(key)}: use {', '.join(cls.model_fields)}")
+        return given
