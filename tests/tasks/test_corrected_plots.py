@@ -36,6 +36,8 @@ def test_a_multiclass_models_calibration_allows_for_slow_mistakes():
     assert np.average(rates, weights=counts) == pytest.approx(is_right.mean(), abs=0.06)
     bars = np.sum([own.counts for own in plots.spread.groups], axis=0)
     assert bars == pytest.approx(np.histogram(scores.max(axis=1), plots.spread.edges)[0], abs=4)
+    for curve in plots.curves.curves:
+        assert np.diff([[0, *curve.tp], [0, *curve.fp]]).min() >= 0
 
 
 def test_a_regressions_errors_add_up_to_its_predictions():

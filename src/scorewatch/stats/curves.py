@@ -75,4 +75,5 @@ def average_precision(sketch: Sketch) -> Metric:
         return UNDEFINED
     false_positives, true_positives = flagged_from_top(sketch)
     precision = true_positives / (true_positives + false_positives)
-    return Metric(float((precision * sketch.positives[::-1]).sum() / true_positives[-1]))
+    # Expected counts are rounded, and may pass their total by a trace.
+    return Metric(min(float((precision * sketch.positives[::-1]).sum() / true_positives[-1]), 1.0))

@@ -11,9 +11,16 @@ from scorewatch.counts.totals import PENDING, Totals
 from scorewatch.events import MAX_CLASSES, shown
 from scorewatch.intake.batches import Refusals
 from scorewatch.intake.names import ABSENT, Names
-from scorewatch.results import UNDEFINED, Metrics
+from scorewatch.results import UNDEFINED, Metric, Metrics
 from scorewatch.stats.arrays import Array
+from scorewatch.stats.confusion import Confusion, f1, precision, recall, specificity
 from scorewatch.tasks.base import FREE_CLASS, Evaluation, Task
+
+SCORES_DROPPED = (
+    "the oldest scores in this range were dropped at limits.class_score_megabytes. "
+    "Ask for a more recent range, and raise that limit to keep more from now on."
+)
+_CLASS_RATES = {"precision": precision, "recall": recall, "f1": f1, "specificity": specificity}
 
 
 class ClassCodes:
@@ -72,6 +79,12 @@ def tie_places(settings: ModelSettings, classes: Names) -> Array:
     """Of two equal scores, the one with the lower place ranks first."""
     place = {name: place for place, name in enumerate(sorted(classes.values, key=class_order(settings)))}
     return classes.translate([place[name] for name in classes.values])
+
+
+def class_metrics(cells: Confusion, area: Metric) -> Metrics:
+    """Of one class against the rest."""
+    rates = {name: of(cells) for name, of in _CLASS_RATES.items()}
+    return rates | {"roc_auc": area, "support": Metric(cells.tp + cells.fn)}
 
 
 def awaits_silent_class(settings: ModelSettings, totals: Totals) -> bool:

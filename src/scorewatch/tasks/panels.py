@@ -1,10 +1,10 @@
 """The data that a task gives the page to draw. It is of the corrected counts, where there are any."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from string import ascii_uppercase
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -17,7 +17,7 @@ from scorewatch.stats.drift import DECILES
 from scorewatch.stats.grid import PROBABILITIES, logistic
 from scorewatch.tasks.histograms import Histograms
 
-MOST_CLASS_CURVES, _POINTS_A_CLASS = 10, 300
+_MOST_CLASS_CURVES, _POINTS_A_CLASS = 10, 300
 _MOST_WRAPPED_COLUMNS = 3
 _HEAD_CHARACTERS = 140
 _DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
@@ -141,9 +141,24 @@ def calibration_bins(sums: Array) -> list[CalibrationBin]:
     ]
 
 
-def plotted_curve(name: str, sketch: Sketch) -> PlottedCurve:
-    """Of one class against the rest."""
-    fp, tp = (flagged.round().astype(np.int64) for flagged in flagged_from_top(sketch))
+def class_curves(
+    names: list[str], support: Array, sketch_at: Callable[[int], Sketch], order: Callable[[str], Any]
+) -> CurvePanel | None:
+    """Each of the commonest classes against the rest. All but `order` go by the place in `names`."""
+    commonest = np.argsort(-support, kind="stable")[:_MOST_CLASS_CURVES].tolist()
+    places = {names[place]: place for place in commonest if support[place]}
+    curves = [_plotted_curve(name, sketch_at(places[name])) for name in sorted(places, key=order)]
+    return CurvePanel(curves) if curves else None
+
+
+def _rising(flagged: Array) -> Array:
+    """The correction may take more from a bin than it has, and a curve must not run backwards there."""
+    middle = (np.maximum.accumulate(flagged) + np.minimum.accumulate(flagged[::-1])[::-1]) / 2
+    return np.append(middle[:-1], flagged[-1]).clip(0, max(flagged[-1], 0))
+
+
+def _plotted_curve(name: str, sketch: Sketch) -> PlottedCurve:
+    fp, tp = (_rising(flagged).round().astype(np.int64) for flagged in flagged_from_top(sketch))
     kept = thinned(tp, fp, _POINTS_A_CLASS)
     return PlottedCurve(name, tp[kept].tolist(), fp[kept].tolist(), tp[-1].item(), fp[-1].item())
 

@@ -1,7 +1,6 @@
 """A multiclass model's observed metrics."""
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,14 +9,13 @@ from scorewatch.counts.totals import Totals
 from scorewatch.events import shown
 from scorewatch.results import UNDEFINED, Metric, Metrics
 from scorewatch.stats import classes
-from scorewatch.stats.arrays import Array
 from scorewatch.stats.confusion import Confusion, Ratio, f1, precision, recall, specificity
 from scorewatch.stats.curves import roc_auc
 from scorewatch.stats.intervals import ratio
 from scorewatch.tasks import specs
 from scorewatch.tasks.base import Evaluation, Task
 from scorewatch.tasks.checks import grid_of
-from scorewatch.tasks.classes import class_order
+from scorewatch.tasks.classes import SCORES_DROPPED, class_metrics, class_order
 from scorewatch.tasks.doubts import SURE
 from scorewatch.tasks.multiclass.tables import (
     AUC_SUPPORT,
@@ -60,14 +58,10 @@ class Digest:
         return areas
 
 
-@dataclass(frozen=True)
-class Macro:
-    """The formula of a rate's mean over the classes. Each class's own is reported too."""
-
-    of: Ratio
-
-    def __call__(self, digest: Digest) -> Metric:
-        return classes.macro_average(digest.cells, self.of)
+def _macro(spec: MetricSpec, of: Ratio, *, by_class: bool = True) -> MetricSpec:
+    return spec.using(
+        lambda d: classes.macro_average(d.cells, of), title=f"{spec.title}, macro", by_class=by_class
+    )
 
 
 def _weighted(spec: MetricSpec, word: str, of: Ratio) -> MetricSpec:
@@ -103,10 +97,10 @@ def _inverted(task: Task, totals: Totals) -> tuple[str, str] | None:
 
 SPECS = (
     specs.ACCURACY.using(lambda d: classes.accuracy(d.cells)),
-    specs.PRECISION.using(Macro(precision), title="Precision, macro", by_class=True),
-    specs.RECALL.using(Macro(recall), title="Recall, macro", by_class=True),
-    specs.F1.using(Macro(f1), title="F1, macro", by_class=True),
-    specs.SPECIFICITY.using(Macro(specificity), title="Specificity, macro"),
+    _macro(specs.PRECISION, precision),
+    _macro(specs.RECALL, recall),
+    _macro(specs.F1, f1),
+    _macro(specs.SPECIFICITY, specificity, by_class=False),
     _weighted(specs.PRECISION, "precision", precision),
     _weighted(specs.RECALL, "recall", recall),
     _weighted(specs.F1, "F1", f1),
@@ -129,7 +123,6 @@ SPECS = (
         warning=_inverted,
     ),
 )
-_CLASS_RATES = {spec.name: spec.formula.of for spec in SPECS if isinstance(spec.formula, Macro)}
 
 
 def evaluate(task: Task, totals: Totals, brief: bool) -> Evaluation:
@@ -151,7 +144,7 @@ def evaluate(task: Task, totals: Totals, brief: bool) -> Evaluation:
         if digest.areas is None:
             result.notes.append(_why_no_auc(task))
         result.classes = _by_class(task, digest)
-        result.confusion = _named_confusion(task, actual, predicted, counts)
+        result.confusion = named_confusion(task, totals)
     return result
 
 
@@ -163,27 +156,21 @@ def _by_class(task: Task, digest: Digest) -> dict[str, Metrics]:
     order, by_name = class_order(task.settings), {}
     for code in sorted(listed, key=lambda code: order(task.classes[code])):
         own = confusions.get(code, Confusion(0, 0, 0, 0))
-        by_name[task.classes[code]] = {name: of(own) for name, of in _CLASS_RATES.items()} | {
-            "roc_auc": areas.get(code, UNDEFINED),
-            "support": Metric(own.tp + own.fn),
-        }
+        by_name[task.classes[code]] = class_metrics(own, areas.get(code, UNDEFINED))
     return by_name
 
 
 def _why_no_auc(task: Task) -> str:
-    trimmed = (
-        "the oldest scores in this range were dropped at limits.class_score_megabytes. "
-        "Ask for a more recent range, and raise that limit to keep more from now on."
-    )
     if len(task.classes) <= MAX_AUC_CLASSES:
-        return f"AUC is undefined: {trimmed}"
+        return f"AUC is undefined: {SCORES_DROPPED}"
     return (
         f"AUC is undefined: it is kept only for predictions with up to {MAX_AUC_CLASSES} scores. "
-        f"Log each prediction's top {MAX_AUC_CLASSES} to have it. If you do, {trimmed}"
+        f"Log each prediction's top {MAX_AUC_CLASSES} to have it. If you do, {SCORES_DROPPED}"
     )
 
 
-def _named_confusion(task: Task, actual: Array, predicted: Array, counts: Array) -> dict[str, dict[str, int]]:
+def named_confusion(task: Task, totals: Totals) -> dict[str, dict[str, int]]:
+    (actual, predicted), counts = totals.cells(CONFUSION)
     cells = [
         (task.classes[row], task.classes[column], count)
         for row, column, count in zip(actual.tolist(), predicted.tolist(), counts.tolist(), strict=True)

@@ -1,7 +1,7 @@
 """What the page draws of a multiclass model."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -14,35 +14,27 @@ from scorewatch.tasks.base import Task
 from scorewatch.tasks.checks import grid_of
 from scorewatch.tasks.classes import class_order, labelled_scope
 from scorewatch.tasks.histograms import by_side
-from scorewatch.tasks.multiclass.tables import (
-    AUC_SUPPORT,
-    CONFUSION,
-    OUTCOMES,
-    RANKS,
-    RIGHT,
-    WRONG,
-    class_score_table,
-)
+from scorewatch.tasks.multiclass.metrics import named_confusion
+from scorewatch.tasks.multiclass.tables import AUC_SUPPORT, OUTCOMES, RANKS, RIGHT, WRONG, class_score_table
 from scorewatch.tasks.panels import (
-    MOST_CLASS_CURVES,
     CurvePanel,
     Matrix,
     MatrixCell,
     ScorePanels,
     calibration_of,
+    class_curves,
     commonest_mistakes,
     natural_order,
-    plotted_curve,
 )
 from scorewatch.tasks.top_scores import top_cells, top_scores
 
 _MOST_CLASSES = 14
 
 
-def _in_order(task: Task, names: Iterable[str]) -> list[str]:
+def _order(task: Task) -> Callable[[str], Any]:
     """The order of the `classes` setting, and else that of the names, with numbers as numbers."""
     order = class_order(task.settings)
-    return sorted(names, key=lambda name: (order(name)[0], natural_order(name)))
+    return lambda name: (order(name)[0], natural_order(name))
 
 
 def _worst_classes(report: Report, mistakes: dict[str, tuple[str, float]]) -> list[str]:
@@ -53,20 +45,12 @@ def _worst_classes(report: Report, mistakes: dict[str, tuple[str, float]]) -> li
     return list(dict.fromkeys(names))[:_MOST_CLASSES]
 
 
-def _named(task: Task, totals: Totals) -> dict[str, dict[str, float]]:
-    codes, counts = totals.cells(CONFUSION)
-    confusion: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-    for actual, predicted, count in zip(*(own.tolist() for own in (*codes, counts)), strict=True):
-        confusion[task.classes[actual]][task.classes[predicted]] += count
-    return confusion
-
-
 def matrix(task: Task, report: Report, expected: Totals | None) -> Matrix:
-    confusion = _named(task, expected) if expected else report.confusion
+    confusion = named_confusion(task, expected) if expected else report.confusion
     mistakes = commonest_mistakes(confusion)
     involved = {name for actual, row in confusion.items() for name in (actual, *row)}
     is_whole = len(involved) <= _MOST_CLASSES + 1
-    classes = _in_order(task, involved if is_whole else _worst_classes(report, mistakes))
+    classes = sorted(involved if is_whole else _worst_classes(report, mistakes), key=_order(task))
     place = {name: position for position, name in enumerate(classes)}
     rest = len(classes)
     if len(involved) > rest:
@@ -101,16 +85,13 @@ def score_panels(task: Task, asked: Scope, expected: Totals | None) -> ScorePane
 
 
 def _class_curves(task: Task, totals: Totals) -> CurvePanel | None:
-    """Each of the commonest classes against the rest."""
     support = totals.dense(AUC_SUPPORT)
     if support.sum() < totals.cells(RANKS).values.sum() * (1 - 1e-9):
         return None
     table = class_score_table(grid_of(task.settings))
-    busiest = np.argsort(-support, kind="stable")[:MOST_CLASS_CURVES].tolist()
-    codes = {task.classes[code]: code for code in busiest if support[code]}
-    curves = []
-    for name in _in_order(task, codes):
-        code = codes[name]
-        sketch = one_against_rest(*totals.cells_at(table, code), support[code], support.sum())
-        curves.append(plotted_curve(name, sketch))
-    return CurvePanel(curves) if curves else None
+    return class_curves(
+        task.classes,
+        support,
+        lambda code: one_against_rest(*totals.cells_at(table, code), support[code], support.sum()),
+        _order(task),
+    )

@@ -7,28 +7,16 @@ import numpy as np
 
 from scorewatch.counts.totals import Totals
 from scorewatch.events import shown
-from scorewatch.results import UNDEFINED, Metric, Metrics
-from scorewatch.stats.arrays import Array, compact
+from scorewatch.results import UNDEFINED, Metric
+from scorewatch.stats.arrays import compact
 from scorewatch.stats.classes import macro_average, mean_area
-from scorewatch.stats.confusion import (
-    FN,
-    FP,
-    TN,
-    TP,
-    Confusion,
-    Ratio,
-    f1,
-    precision,
-    recall,
-    share,
-    specificity,
-)
+from scorewatch.stats.confusion import FN, FP, TN, TP, Confusion, Ratio, f1, precision, recall, share
 from scorewatch.stats.curves import Sketch, roc_auc, sketch_of
 from scorewatch.stats.intervals import rate, unit_mean
 from scorewatch.tasks import specs
 from scorewatch.tasks.base import Evaluation, Task
 from scorewatch.tasks.checks import grid_of
-from scorewatch.tasks.classes import class_order
+from scorewatch.tasks.classes import SCORES_DROPPED, class_metrics, class_order
 from scorewatch.tasks.multilabel.tables import (
     AUC_SUPPORT,
     CORRECT,
@@ -39,7 +27,6 @@ from scorewatch.tasks.multilabel.tables import (
 )
 from scorewatch.tasks.specs import MetricSpec, evaluated
 
-_TAG_RATES = {"precision": precision, "recall": recall, "f1": f1, "specificity": specificity}
 _WRONG = share([FN, FP], [TN, FN, FP, TP])
 
 
@@ -83,6 +70,10 @@ class Digest:
         unscored = max(wanted[TN] - found[TN], 0)
         counts = np.append(counts * scale[cells], unscored)
         return sketch_of(np.append(bins, 0), np.append(cells % 2, 0), counts)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [self.task.classes[code] for code in self.codes.tolist()]
 
     @cached_property
     def has_all_scores(self) -> bool:
@@ -164,19 +155,18 @@ def evaluate(task: Task, totals: Totals, brief: bool) -> Evaluation:
     result = Evaluation(evaluated(SPECS, digest, brief), outcomes=outcomes)
     if brief or not digest.count:
         return result
-    names, order = [task.classes[code] for code in digest.codes.tolist()], class_order(task.settings)
+    names, order = digest.names, class_order(task.settings)
     cells = digest.cells.astype(type(digest.count)).tolist()
     for place in sorted(range(len(names)), key=lambda own: order(names[own])):
         own = Confusion(*cells[place])
-        rates: Metrics = {name: of(own) for name, of in _TAG_RATES.items()}
-        more = {"roc_auc": digest.areas.get(place, UNDEFINED), "support": Metric(own.tp + own.fn)}
-        result.classes[names[place]], result.confusion[names[place]] = rates | more, own.to_dict()
-    result.notes = [] if totals.is_expected else _notes(digest, np.array(names, object))
+        result.classes[names[place]] = class_metrics(own, digest.areas.get(place, UNDEFINED))
+        result.confusion[names[place]] = own.to_dict()
+    result.notes = [] if totals.is_expected else _notes(digest)
     return result
 
 
-def _notes(digest: Digest, names: Array) -> list[str]:
-    _, fn, fp, tp = digest.cells.T
+def _notes(digest: Digest) -> list[str]:
+    (_, fn, fp, tp), names = digest.cells.T, np.array(digest.names, object)
     is_unscored = ~np.isin(digest.codes, digest.scored)
     said = {
         "were true but never given a score, so each time they count as missed": is_unscored & (fn > 0),
@@ -191,8 +181,5 @@ def _notes(digest: Digest, names: Array) -> list[str]:
     if unknown := sorted(digest.task.settings.tag_thresholds.keys() - digest.task.classes):
         notes.append(f"tag_thresholds names tags that this model has never had: {shown(unknown)}.")
     if not digest.has_all_scores:
-        notes.append(
-            "AUC is undefined: the oldest scores in this range were dropped at limits.class_score_megabytes. "
-            "Ask for a more recent range, and raise that limit to keep more from now on."
-        )
+        notes.append(f"AUC is undefined: {SCORES_DROPPED}")
     return notes

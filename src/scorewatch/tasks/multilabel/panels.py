@@ -1,7 +1,5 @@
 """What the page draws of a multilabel model, beside its table of tags."""
 
-import numpy as np
-
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.totals import Totals
 from scorewatch.stats.confusion import FN, TP
@@ -9,7 +7,7 @@ from scorewatch.tasks.base import Task
 from scorewatch.tasks.checks import grid_of
 from scorewatch.tasks.histograms import by_side
 from scorewatch.tasks.multilabel.metrics import Digest
-from scorewatch.tasks.panels import MOST_CLASS_CURVES, CurvePanel, ScorePanels, natural_order, plotted_curve
+from scorewatch.tasks.panels import ScorePanels, class_curves, natural_order
 from scorewatch.tasks.top_scores import top_cells, top_scores
 
 
@@ -19,9 +17,5 @@ def score_panels(task: Task, scope: Scope, totals: Totals) -> ScorePanels | None
         return None
     digest = Digest(task, totals)
     support = digest.cells[:, [FN, TP]].sum(axis=1) * digest.has_all_scores
-    commonest = np.argsort(-support, kind="stable")[:MOST_CLASS_CURVES].tolist()
-    places = {task.classes[digest.codes[own]]: own for own in commonest if 0 < support[own] < digest.count}
-    curves = [plotted_curve(name, digest.sketch(places[name])) for name in sorted(places, key=natural_order)]
-    return ScorePanels(
-        scope, "Each prediction's highest score", spread, CurvePanel(curves) if curves else None, [], ""
-    )
+    curves = class_curves(digest.names, support * (support < digest.count), digest.sketch, natural_order)
+    return ScorePanels(scope, "Each prediction's highest score", spread, curves, [], "")
