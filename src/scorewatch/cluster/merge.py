@@ -119,7 +119,9 @@ class ModelMerger:
         task = self._task
         if task is None or names.task != task.name:
             return False
-        return not has_own_settings or make_task(task.name, names.settings).meaning() == task.meaning()
+        return (
+            not has_own_settings or make_task(task.name, names.settings).schema.meaning == task.schema.meaning
+        )
 
     def _assign_codes(self, parts: ShardModels) -> None:
         by_shard = [[found for found in own.names.slices if found] for own in parts.values()]

@@ -76,8 +76,7 @@ class Deletion:
         return (times >= self._start) & (times < self._end)
 
     def _are_chosen(self, rows: Rows) -> Array:
-        chosen: Array = self._is_chosen[rows["slice"]]
-        return chosen
+        return self._is_chosen[rows["slice"]]
 
     def _sort_buckets(self) -> int:
         """Finds the buckets that go whole and those that are split. Returns how many predictions go."""

@@ -88,8 +88,8 @@ class Model:
         changed = ["task"]
         if settings.declared_task in (None, self.task.name):
             task = make_task(self.task.name, settings, self.task.classes)
-            meant = self.task.meaning()
-            changed = [name for name, value in task.meaning().items() if value != meant[name]]
+            meant = self.task.schema.meaning
+            changed = [name for name, value in task.schema.meaning.items() if value != meant[name]]
             if not changed:
                 return task
         before = self.task.name if changed == ["task"] else getattr(self.settings, changed[0])

@@ -29,8 +29,7 @@ class Binning:
         return len(self.cuts) + max(self.categories.values(), default=-1) + 3
 
     def of_numbers(self, numbers: Array) -> Array:
-        places: Array = self.cuts.searchsorted(self.grid.edges(numbers), side="right")
-        return places
+        return self.cuts.searchsorted(self.grid.edges(numbers), side="right")
 
     def of_categories(self, categories: Array) -> Array:
         keys, other = hashed(categories) if self.is_hashed else categories, self.size - len(self.cuts) - 2

@@ -28,8 +28,7 @@ def class_confusions(actual: Array, predicted: Array, counts: Array) -> tuple[Ar
 
 def _class_rates(cells: Array, of: Ratio) -> Array:
     """In an average, a class's undefined rate counts as 0."""
-    rates: Array = cells @ of.above / np.maximum(cells @ of.below, 1e-300)
-    return rates
+    return cells @ of.above / np.maximum(cells @ of.below, 1e-300)
 
 
 def macro_average(cells: Array, of: Ratio) -> Metric:

@@ -18,13 +18,11 @@ def quantile_cuts(histogram: Array, parts: int) -> Array:
     crossing = np.searchsorted(total, total[-1] * np.arange(1, parts) / parts)
     heavy = np.flatnonzero(histogram * parts > total[-1])
     cuts = np.unique(np.concatenate([crossing + 1, heavy, heavy + 1]))
-    inside: Array = cuts[(cuts > 0) & (cuts < len(histogram))]
-    return inside
+    return cuts[(cuts > 0) & (cuts < len(histogram))]
 
 
 def coarsen(histogram: Array, cuts: Array) -> Array:
-    coarse: Array = np.add.reduceat(histogram, np.append(0, cuts).astype(np.intp), axis=-1)
-    return coarse
+    return np.add.reduceat(histogram, np.append(0, cuts).astype(np.intp), axis=-1)
 
 
 def psi(reference: Array, current: Array) -> Array:
@@ -36,8 +34,7 @@ def psi(reference: Array, current: Array) -> Array:
 
 def log_ratios(reference: Array, current: Array) -> Array:
     """Of each bin's two shares."""
-    ratios: Array = np.log(_smoothed(current, reference) / _smoothed(reference, current))
-    return ratios
+    return np.log(_smoothed(current, reference) / _smoothed(reference, current))
 
 
 def lowest_psi(reference: Array, current: Array, errors: float = 3) -> Array:

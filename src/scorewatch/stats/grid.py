@@ -70,8 +70,7 @@ class ProbabilityGrid:
         return self.logits(bins + 0.5).astype(np.float32)
 
     def lower_edges(self, bins: Array) -> Array:
-        edges: Array = self._edges[bins]
-        return edges
+        return self._edges[bins]
 
     @cached_property
     def _edges(self) -> Array:
@@ -101,8 +100,7 @@ class RawGrid:
     def bins(self, encoded: Array) -> Array:
         bits = np.ascontiguousarray(encoded).view(np.int32).astype(np.int64)
         ordered = np.where(bits < 0, -(bits & 0x7FFFFFFF), bits)
-        bins: Array = (ordered >> self._DROPPED_BITS) + self.size // 2
-        return bins
+        return (ordered >> self._DROPPED_BITS) + self.size // 2
 
     def middles(self, bins: Array) -> Array:
         return self.lower_edges(bins).astype(np.float32)

@@ -76,8 +76,7 @@ def cleared(numbers: Array, bits: int) -> Array:
     """Each number's bin, named by its edge nearest to zero. The order is kept."""
     raw = np.ascontiguousarray(numbers, np.float64).view(np.uint64)
     # Adding zero turns -0.0 into 0.0.
-    edges: Array = (raw & np.uint64(2**64 - 2**bits)).view(np.float64) + 0.0
-    return edges
+    return (raw & np.uint64(2**64 - 2**bits)).view(np.float64) + 0.0
 
 
 def hashed(categories: Array) -> Array:

@@ -95,5 +95,4 @@ def roc_aucs(first: Array, second: Array, is_positive: Array) -> Paired | None:
 def _placements(scores: Array, others: Array) -> Array:
     """The share of `others` below each score, with ties counting half."""
     ordered = np.sort(others)
-    shares: Array = (ordered.searchsorted(scores) + ordered.searchsorted(scores, "right")) / (2 * len(others))
-    return shares
+    return (ordered.searchsorted(scores) + ordered.searchsorted(scores, "right")) / (2 * len(others))

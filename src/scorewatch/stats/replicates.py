@@ -39,8 +39,7 @@ class Shocks:
         """By (replicate, source), from the sources' standard errors. Row 0 is the estimate, and has none."""
         sources = np.arange(self._taken, self._taken + len(errors))
         self._taken += len(errors)
-        found: Array = _patterns()[: 1 + self.replicates].take(sources, axis=1, mode="wrap") * errors
-        return found
+        return _patterns()[: 1 + self.replicates].take(sources, axis=1, mode="wrap") * errors
 
 
 def intervals(values: Array, moves: Array, bounds: Array, corrections: Array) -> tuple[Array, Array]:

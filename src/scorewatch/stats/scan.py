@@ -67,8 +67,7 @@ class TimeSeries:
     @cached_property
     def onwards(self) -> Array:
         """The sums from each row to the end."""
-        sums: Array = self.sums[::-1].cumsum(axis=0)[::-1]
-        return sums
+        return self.sums[::-1].cumsum(axis=0)[::-1]
 
     def sums_before(self, rows: Array, usable: Array, span: float) -> tuple[Array, Array]:
         """The reference for a fall at each of `rows`, and the row where it starts, both by group.

@@ -72,8 +72,7 @@ class Histograms:
         last = np.maximum(sizes.searchsorted(sizes[rows]) - 1, 0)
         by_time = self.ends.searchsorted(self.ends[last] - span, side="right")
         by_count = sizes.searchsorted(sizes[rows] - FEWEST_VALUES, side="right") - 1
-        firsts: Array = np.minimum(by_time, by_count).clip(0, rows)
-        return firsts
+        return np.minimum(by_time, by_count).clip(0, rows)
 
     def stretches(self, duration: float, fewest: float = FEWEST_VALUES) -> tuple[Array, Array]:
         """Of each stretch that is just long enough, the first row and the one after its last."""
@@ -188,8 +187,7 @@ def occasions(extents: Array) -> Array:
     """In a series of extents, the last place of each spell that showed the shift and was then free of it."""
     places = np.flatnonzero((extents >= SHOWS) | (extents < IS_FREE))
     shows = extents[places] >= SHOWS
-    lasts: Array = places[:-1][shows[:-1] & ~shows[1:]]
-    return lasts
+    return places[:-1][shows[:-1] & ~shows[1:]]
 
 
 def return_to(reference: Array, series: Histograms, first: int, distance: Distance) -> int | None:

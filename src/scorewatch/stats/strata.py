@@ -27,8 +27,7 @@ class Strata(NamedTuple):
             self.row_cuts.searchsorted(rows, side="right"),
             self.bin_cuts.searchsorted(bins, side="right"),
         )
-        found: Array = self.numbers[places]
-        return found
+        return self.numbers[places]
 
 
 def stratify(rows: Array, bins: Array, cases: Array, labelled: Array) -> Strata:

@@ -92,8 +92,7 @@ class Triangle:
 
     @cached_property
     def bins_lived(self) -> Array:
-        lived: Array = EDGES[1:-1].searchsorted(self.youngest, side="right") * self.is_timed
-        return lived
+        return EDGES[1:-1].searchsorted(self.youngest, side="right") * self.is_timed
 
     @cached_property
     def never_labelled(self) -> Array:
@@ -257,5 +256,4 @@ def recency(distances: Array, seen: Array, half_life: float, labels_wanted: int)
 
 
 def _from_the_end(values: Array) -> Array:
-    sums: Array = values[:, ::-1].cumsum(axis=1)[:, ::-1]
-    return sums
+    return values[:, ::-1].cumsum(axis=1)[:, ::-1]

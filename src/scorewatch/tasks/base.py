@@ -141,9 +141,6 @@ class Task(ABC):
         """How its missing labels are made up for."""
         return CaseRules()
 
-    def meaning(self) -> dict[str, object]:
-        return dict(self.schema.meaning)
-
     def estimated(self, scope: Scope) -> Basis:
         """The metrics that the scores alone suggest."""
         return Basis({}, [])

@@ -95,8 +95,7 @@ def _positions(grid: ScoreGrid, bins: Array, is_logit: bool) -> Array:
 
 
 def _bars_of(positions: Array, edges: Array) -> Array:
-    bars: Array = (edges.searchsorted(positions, side="right") - 1).clip(0, len(edges) - 2)
-    return bars
+    return (edges.searchsorted(positions, side="right") - 1).clip(0, len(edges) - 2)
 
 
 def _spanning(positions: Array, weights: Array) -> Array:

@@ -183,8 +183,7 @@ class Sample:
         np.add.at(made, (counts.row, strata), counts.amount * ~counts.is_mark * self._is_kept(counts))
 
         def by_group(values: Array) -> Array:
-            sums: Array = np.add.reduceat(made * values, self._firsts[:-1], axis=1)
-            return sums
+            return np.add.reduceat(made * values, self._firsts[:-1], axis=1)
 
         totals = np.stack([by_group(side) for side in plain + stood_for], axis=2)
         squares = np.stack([by_group(side) for side in plain + stood_for * self._factors], axis=2)
@@ -213,8 +212,7 @@ class Sample:
     def _is_kept(self, counts: CaseCounts) -> Array:
         if self._newest is None:
             return np.ones(1, bool)
-        is_kept: Array = self._has_any[self._stratum_of(counts._replace(row=0 * counts.row + self._newest))]
-        return is_kept
+        return self._has_any[self._stratum_of(counts._replace(row=0 * counts.row + self._newest))]
 
     def _roles(self, counts: CaseCounts) -> tuple[Array, Array]:
         """What each count adds to the cases that count only for themselves, and to the stand-ins."""

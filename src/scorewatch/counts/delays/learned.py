@@ -14,15 +14,12 @@ from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED
 from scorewatch.counts.timeline import DAY, HOUR
 from scorewatch.stats.arrays import Array
-from scorewatch.stats.delay import DelayCurve, Due, labels_to_trust_tail, learn_delay
+from scorewatch.stats.delay import DelayCurve, Due, learn_delay
 from scorewatch.stats.grid import DELAY_BINS, DELAY_EDGES, UNTIMED_BIN
 
 FEWEST_LABELS = 100
 # History reaches back past its usual span until it has this many labels.
 _LABELS_WANTED = 20_000
-# Buckets count as finished before the horizon if their unlabelled predictions are too few to matter, beside
-# the labels of the rarest outcome.
-_NEGLIGIBLE = 0.02
 _BACKFILL_LABELS = 20
 # The share of its period by which a batch may be early or late.
 _BATCH_SLACK = 0.05
@@ -136,23 +133,6 @@ class LabelDelays:
             return None
         curve = learn_delay(labels, self.ages.youngest[self.rows], self.edges, self.half_life)
         return curve if curve.labels else None
-
-    @cached_property
-    def finished_rows(self) -> slice | None:
-        """The oldest rows, which will get no more labels, if they are enough to show the whole delay."""
-        so_far = self.totals.cumsum(axis=0)
-        if not self.occurring.any():
-            return None
-        so_far = so_far[:, self.occurring]
-        rarest = so_far.min(axis=1)
-        is_finished = self.events[:, UNLABELLED].cumsum() <= _NEGLIGIBLE * rarest
-        finished = np.flatnonzero(is_finished | self.ages.is_settled[self.rows])
-        if len(finished) == 0:
-            return None
-        seen = so_far[finished[-1]]
-        if seen.sum() < FEWEST_LABELS or (seen < labels_to_trust_tail(so_far[-1])).any():
-            return None
-        return slice(self.rows.start, self.rows.start + int(finished[-1]) + 1)
 
     @cached_property
     def due(self) -> Due:

@@ -31,16 +31,8 @@ def _lacks_a_class(cohorts: Cohorts) -> bool:
     return bool((is_common & (found <= 2)).any())
 
 
-def accuracy_series(silent_class: int | None, grouping: Grouping) -> TimeSeries:
-    return _series(silent_class, grouping, by_class=False)
-
-
-def recall_series(silent_class: int | None, grouping: Grouping) -> TimeSeries:
-    """The groups are by class code."""
-    return _series(silent_class, grouping, by_class=True)
-
-
-def _series(silent_class: int | None, grouping: Grouping, *, by_class: bool) -> TimeSeries:
+def rate_series(silent_class: int | None, by_class: bool, grouping: Grouping) -> TimeSeries:
+    """Accuracy, or else recall, whose groups are by class code."""
     entries, cohorts = grouping.entries(CONFUSION), grouping.cohorts
     rest, predicted = divided(entries.place, CLASS_AXIS)
     plane, actual = divided(rest, CLASS_AXIS)

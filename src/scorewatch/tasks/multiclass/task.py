@@ -29,7 +29,7 @@ from scorewatch.tasks.estimated import expected_outcomes
 from scorewatch.tasks.measures import Measure
 from scorewatch.tasks.multiclass import cases, metrics
 from scorewatch.tasks.multiclass.doubts import doubts_of, shows_amounts
-from scorewatch.tasks.multiclass.measures import accuracy_series, recall_series
+from scorewatch.tasks.multiclass.measures import rate_series
 from scorewatch.tasks.multiclass.panels import matrix, score_panels
 from scorewatch.tasks.multiclass.rows import MulticlassRows
 from scorewatch.tasks.multiclass.tables import (
@@ -218,7 +218,7 @@ class Multiclass(Task):
         )
 
     def measures(self) -> list[Measure]:
-        accuracy, recalls = (partial(own, self.presumed) for own in (accuracy_series, recall_series))
+        accuracy, recalls = (partial(rate_series, self.presumed, by_class) for by_class in (False, True))
         min_drop = self.settings.alarms.min_drop
         return [
             Measure("accuracy_drop", "Accuracy fell", "accuracy", accuracy, min_drop),

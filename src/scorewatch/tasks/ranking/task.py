@@ -57,7 +57,6 @@ class Ranking(Task):
     name = "ranking"
     output = "ranking"
     metrics = SPECS
-    held_columns = {"ranking": object, "label": object}
 
     def __init__(self, settings: ModelSettings, classes: list[str]) -> None:
         super().__init__(settings, classes)
@@ -71,14 +70,12 @@ class Ranking(Task):
     @property
     def schema(self) -> Schema:
         own = QUERIES, self.sums
-        return Schema(self.name, OUTCOMES, own, own_cases=case_tables(1, _STEPS + 2, 1, own, _STEPS + 2))
+        cases = case_tables(1, _STEPS + 2, 1, own, _STEPS + 2)
+        return Schema(self.name, OUTCOMES, own, own_cases=cases, meaning={"k": self.settings.cutoffs})
 
     @property
     def case_rules(self) -> RankingCases:
         return RankingCases(self.sums)
-
-    def meaning(self) -> dict[str, object]:
-        return {"k": self.settings.cutoffs}
 
     def admit_predictions(self, batch: Predictions, refusals: Refusals) -> Rows:
         rankings = np.full(len(batch), None) if batch.ranking is None else batch.ranking

@@ -35,8 +35,7 @@ ERRORS = Table("errors", (2, 2**17), pooling=BINS_AN_OCTAVE, amount_digits=FEW_D
 
 
 def error_bins(sizes: Array) -> Array:
-    bins: Array = (sizes.view(np.int64) + (1 << _DROPPED_BITS - 1)) >> _DROPPED_BITS
-    return bins
+    return (sizes.view(np.int64) + (1 << _DROPPED_BITS - 1)) >> _DROPPED_BITS
 
 
 def error_sizes(bins: Array) -> Array:
