@@ -254,7 +254,7 @@ def sampling_weights(
 
     def sample_of() -> Sample | None:
         # If the audits have stopped, the other labels are all that there is.
-        for own in dict.fromkeys([stand_ins, LABELS][: 1 + (stand_ins == AUDIT)]):
+        for own in (AUDIT, LABELS) if stand_ins == AUDIT else (stand_ins,):
             if (found := Sample(cohorts, own, cohorts.both.known, by_side, is_partial=True)).totals.any():
                 return found
         return None
