@@ -100,7 +100,7 @@ def test_recall_falls_an_alarm_fires_and_nothing_of_the_users_is_touched(tmp_pat
         with pytest.raises(BlockingIOError):
             users_server.accept()
     assert re.search(r"recall: 0\.\d\d observed, 0\.\d\d corrected", output())
-    assert "Traceback" not in output()
+    assert "Traceback" not in output() and "alarm FIRING" not in output()
     assert files_in(tmp_path) == ["output", "tmp"]
 
 

@@ -22,6 +22,7 @@ from scorewatch.demo.traffic import (
     scenarios,
 )
 from scorewatch.errors import ServerError
+from scorewatch.notify.log import alarm_log
 from scorewatch.results import UNDEFINED
 from scorewatch.sdk.client import Client
 from scorewatch.server.run import url_of
@@ -43,6 +44,8 @@ The data goes to a temporary folder, which is removed at the end.
 
 def run_demo(port: int | None, duration: float | None, console: Console) -> None:
     """`duration` counts from when the history is loaded. With none, it runs until interrupted."""
+    # The narrator prints each alarm itself.
+    alarm_log.disabled = True
     with listen(port) as listener:
         url = url_of(listener)
         console.print(Text(_INTRODUCTION))

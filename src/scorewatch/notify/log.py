@@ -20,6 +20,7 @@ from scorewatch.notify.notifier import Notifier, Unsent
 from scorewatch.results import Alarm, AlarmEvent
 
 log = logging.getLogger("scorewatch")
+alarm_log = log.getChild("alarms")
 
 _METADATA_KEY = "alarm_history"
 _WRITES_REMEMBERED = 64
@@ -172,7 +173,7 @@ class AlarmLog:
     def _announce(self, own: _ModelLog, events: Sequence[AlarmEvent]) -> None:
         for event in events:
             level = logging.WARNING if event.status in ("firing", "worsened") else logging.INFO
-            log.log(level, "alarm %s", describe(event))
+            alarm_log.log(level, "alarm %s", describe(event))
         for key in self.notifier.names(self.team_of(own.model)):
             for event in own.history.unsent.get(key, ()):
                 owned = replace(event, alarm=self._with_team(event.alarm))
