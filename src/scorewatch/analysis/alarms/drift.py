@@ -141,7 +141,10 @@ class Watch(ABC):
         independent = series.weighted(self.independence())
         for start in shifts.likeliest_starts(independent, suspected, rows, self._references(independent)):
             row = self._after_any_end(independent, start)
-            if self._has_enough(row) and self._is_drift(independent, row) and (weight := self.weight(row)):
+            # A drift that is plain in the newest values that are enough to judge need not fill them all.
+            judged = min(row, int(rows[series.sizes_onwards(rows) >= FEWEST_VALUES][-1]))
+            is_drift = self._has_enough(judged) and self._is_drift(independent, judged)
+            if is_drift and (weight := self.weight(row)):
                 return weight, Firing(
                     subject=self.subject, since=float(line.starts[row]), value=0, reference=0
                 )
