@@ -1,6 +1,7 @@
 """Corrected metrics and alarms beside their baselines, on real and seeded streams through a real Monitor."""
 
 import logging
+import math
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -39,7 +40,7 @@ def main(scale=1, workers=2, parts=None):
     with ProcessPoolExecutor(workers, get_context("spawn"), _quiet) as pool:
 
         def runs(function, count, *before, after=()):
-            return [pool.submit(function, *before, seed, *after) for seed in range(count * scale)]
+            return [pool.submit(function, *before, seed, *after) for seed in range(math.ceil(count * scale))]
 
         # All are started before any is printed, so that no worker idles.
         printers = [PARTS[part](pool, runs) for part in parts or PARTS]

@@ -127,11 +127,12 @@ def look_times(stream, setup):
     return np.arange(stream.times[0] // DAY * DAY + step, stream.times[-1] + DAY, step) - 1e-3
 
 
-def run(stream, setup, with_reports=True, replay=None):
+def run(stream, setup, with_reports=True, replay=None, with_alarms=True):
     result, escalations = Result(), None
     replay = replay or Replay(stream, setup.settings)
     for now in look_times(stream, setup):
-        alarm = next(iter(replay.advance(now).alarms("recall_drop")), None)
+        replay.advance(now)
+        alarm = next(iter(replay.alarms("recall_drop")), None) if with_alarms else None
         if alarm and escalations is None:
             result.pages.append(_page(stream, setup, alarm, now))
         if alarm and alarm.escalations != escalations:
@@ -160,7 +161,7 @@ def _score(result, stream, report, now):
 
 
 def run_public(folder, name):
-    return run(read_stream(folder, STREAMS[name]), STREAMS[name])
+    return run(read_stream(folder, STREAMS[name]), STREAMS[name], with_alarms=False)
 
 
 def run_wandering(seed, days=WANDERING_DAYS):

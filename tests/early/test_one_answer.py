@@ -98,6 +98,20 @@ def test_labels_that_are_later_than_their_timestamps_say_widen_the_interval(shap
     assert has_note(report, "Stamp each label")
 
 
+@pytest.mark.parametrize("settings", [{}, {"horizon": "40d"}], ids=["no horizon", "a set horizon"])
+def test_a_trial_long_before_the_launch_is_no_history(settings):
+    traffic = traffic_of(shapes.late_misses, 0, 14, 500)
+    traffic.times[5:] += 60 * DAY
+    _, report, window = next(looks(traffic, [74], **settings))
+    assert covers(report.metrics["recall"], traffic.truths["recall"](window))
+
+
+def test_a_metric_with_no_interval_of_its_own_allows_for_chance_in_the_labels_so_far():
+    _, _, report, _ = look(shapes.late_misses)
+    ratio, rate = (report.metrics[key] for key in ("positive_likelihood_ratio", "false_positive_rate"))
+    assert 1 < (ratio.high / ratio.low - 1) / (rate.high / rate.low - 1) < 2.5
+
+
 def test_a_set_horizon_ends_the_wait_for_history():
     widths = []
     for settings in ({}, {"horizon": "2d"}, {"label_sampling": "by_score"}):

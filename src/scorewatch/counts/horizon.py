@@ -8,7 +8,8 @@ import numpy as np
 
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.feed import DELAY_BOUNDS, Feed
-from scorewatch.counts.reader import Entries
+from scorewatch.counts.reader import Entries, by_slice
+from scorewatch.counts.tables import EVENTS
 from scorewatch.counts.timeline import DAY
 from scorewatch.stats.grid import DELAY_BINS
 from scorewatch.stats.triangle import Curves, Labels, Triangle
@@ -17,6 +18,7 @@ SHORTEST = 7 * DAY
 SHARE_WITHIN = 0.95
 # The delays have levelled off once history is this many times as long as they are.
 HISTORY_WANTED = 2
+_BUCKETS_OF_A_TRIAL, _SHARE_OF_A_TRIAL, _LARGEST_TRIAL = 32, 0.02, 1000
 
 
 class Horizon(NamedTuple):
@@ -27,8 +29,14 @@ class Horizon(NamedTuple):
     is_known: bool = True
 
 
-def history_seconds(buckets: Sequence[Bucket], now: float) -> float:
-    return now - buckets[0].start if buckets else 0.0
+def history_seconds(buckets: Sequence[Bucket], feed: Feed, now: float) -> float:
+    """The first few predictions do not count: a trial before the launch shows nothing of the delays."""
+    if not buckets:
+        return 0.0
+    events = by_slice(first := buckets[:_BUCKETS_OF_A_TRIAL], EVENTS)
+    so_far = events.by_row(len(first), 0, 1).cumsum()
+    few = min(_SHARE_OF_A_TRIAL * feed.predictions.stored, _LARGEST_TRIAL)
+    return now - first[min(so_far.searchsorted(few), len(first) - 1)].start
 
 
 def horizon_of_quick_labels(feed: Feed, history: float) -> Horizon | None:

@@ -106,7 +106,7 @@ class Snapshot:
         settings, buckets, feed = self.settings, self.buckets, self.feed
         if settings.horizon is not None:
             return Horizon(settings.horizon_seconds, settings.horizon)
-        history = horizon.history_seconds(buckets, self.now)
+        history = horizon.history_seconds(buckets, feed, self.now)
         if (found := horizon.horizon_of_quick_labels(feed, history)) or self.schema is None:
             return found or horizon.learned_horizon(0, history)
         key = feed.labels.stored, sum(feed.delay_counts), len(buckets), buckets and buckets[0].start

@@ -32,7 +32,6 @@ _MANY_LOOKS = 1.9
 _RANGE_STEP, _RANGE_STEP_OF_GROUPS, _MOST_RANGES = 3, 9, 10
 _FEWEST_PREDICTIONS = 100
 _STARTS_TRIED = 7
-_HISTORY_OVER_DELAY = 1.5
 # For one rule and version, when many segment values or classes break it at once.
 _MOST_FIRING = 10
 
@@ -92,7 +91,7 @@ class _Watch:
     def step(self, versions: Sequence[str | None]) -> None:
         for firing in self.firing():
             self._follow(firing)
-        if self._spec and (self._spec is SELECTION_RATE or _knows_delays(self._history)):
+        if self._spec:
             for version in versions:
                 self._find(version)
 
@@ -295,14 +294,6 @@ def _is_replaced(history: ModelHistory, version: str) -> bool:
     """Versions whose batches come one just after the other serve side by side."""
     edge = history.serving[version].last + min(history.snapshot.settings.window_seconds.values())
     return any(history.serving[name].last > edge for name in history.successors(version))
-
-
-def _knows_delays(history: ModelHistory) -> bool:
-    """While the first slow labels are only just coming, the corrected answer trusts its delays too much."""
-    if history.cohorts(None).is_complete.all():
-        return True
-    slowest = max((curve.quantile(0.95) for curve in history.delays.curves or ()), default=0)
-    return bool(_HISTORY_OVER_DELAY * slowest <= history.ages.oldest[0])
 
 
 def _read(

@@ -7,7 +7,7 @@ import numpy as np
 
 from scorewatch.analysis.correction import notes
 from scorewatch.analysis.correction.expected import Variants
-from scorewatch.analysis.correction.fill import RESOLVED, additions
+from scorewatch.analysis.correction.fill import RESAMPLED, RESOLVED, additions
 from scorewatch.analysis.correction.parts import Part, parts_of
 from scorewatch.analysis.correction.past import Past, past_of
 from scorewatch.analysis.correction.stock import Stock
@@ -248,6 +248,11 @@ class _Correction:
         moves = np.array(
             [numbers(self._rough(place, place > _FEW_REPLICATES)) for place in range(1, 1 + self._replicates)]
         ) - (middles if self._brief else numbers(self._rough(0)))
+        if not self._brief:
+            # Where the task's formula has no interval, the chance in the labels so far is found likewise.
+            others = np.array([numbers(self._rough(place)) for place in RESAMPLED])
+            has_none = [values[key].low is None and bool(spec_of(self._task.metrics, key[1])) for key in keys]
+            moves = np.hypot(moves, np.nan_to_num(others.std(axis=0, ddof=1)) * has_none)
         ranges = {name: self._range_of((None, name)) for name in {name for _, name in keys}}
         bounds = np.reshape([ranges[name] for _, name in keys], (-1, 2)).T
         lows, highs = (own.tolist() for own in intervals(middles, moves, bounds, middles - numbers(observed)))
@@ -393,7 +398,7 @@ def _assembled(
             outcomes={name: count for name, count in outcomes.items() if count is not None},
         )
 
-    counts = dict.fromkeys(observed.confusion.keys() & {key for _, key in values}, UNDEFINED)
+    counts = {name: UNDEFINED for name in observed.confusion if (None, name) in values}
     counts |= {name: values[None, name] for name in expected.outcomes}
     seen = _flattened(observed) | dict.fromkeys(unknowable, UNDEFINED)
     return Answer(

@@ -30,6 +30,8 @@ _PRIOR_LABELS = 30
 _PRIOR_AUDITS = 0.25
 # The last variants: only the labels to come, and only those of them that history has shown the like of.
 TO_COME, RESOLVED = -2, -1
+# Before them, those in which the labels so far differ by chance.
+RESAMPLED = range(RESOLVED - 9, TO_COME)
 _FEWEST_HELD_OUT = 5
 _FITTING_ROUNDS = 8
 # The relative standard error of how much slower one band is than another, in logarithms.
@@ -169,7 +171,11 @@ class Fill:
         self._unresolved = np.maximum(never, np.minimum(outlast, 1))
         self._unseen = never * ~(is_like | is_silent)
         resolved = coming[0] * ((1 - self._unresolved) / np.maximum(1 - never, TINY))[home]
-        self._weights = np.vstack([weights, np.zeros((2, weights.shape[1]))])
+        resampled = np.tile(weights[0], (len(RESAMPLED), 1))
+        # None is taken away, as a cell's donors may be history's.
+        chance = shocks.take(np.sqrt(self._by_cell(stock.labelled)))[1 : 1 + len(RESAMPLED)]
+        resampled[:, : len(home)] += chance + np.abs(chance)
+        self._weights = np.vstack([weights, resampled, np.zeros((2, weights.shape[1]))])
         self._weights[TO_COME:, : len(home)] = coming[0], resolved
         # A sample with one result only may have missed another, in up to about three cases for each label.
         has_one = np.bincount(self._past.groups[compact(self._outcome)[0]], minlength=len(is_blind)) == 1

@@ -111,9 +111,9 @@ class Past:
             is_silent |= (found == 0) & ((made > 0) | (classes == 2))
         return int((is_silent * (made + 1)).argmax()) if is_silent.any() else None
 
-    @property
+    @cached_property
     def history(self) -> float:
-        return history_seconds(self.snapshot.buckets, self.snapshot.now)
+        return history_seconds(self.snapshot.buckets, self.snapshot.feed, self.snapshot.now)
 
     @property
     def silence_is_a_label(self) -> bool:
@@ -135,11 +135,14 @@ class Past:
                 return False
             if not any(self.snapshot.feed.delay_counts):
                 return True
-        has_levelled_off = history >= HISTORY_WANTED * curves.longest(SHARE_WITHIN)
         if settings.horizon is not None:
-            # A decision that has had one result only may have another that is slower than all history.
+            # A decision may have a result that is slower than all history, or whose first labels are just in.
             has_all = np.bincount(self.groups, curves.counts > 0)[self.groups].min() > 1
-            return history >= settings.horizon_seconds or bool(has_levelled_off and has_all)
+            slowest = curves.quantiles(0.5)[curves.counts > 0].max(initial=curves.longest(SHARE_WITHIN))
+            return history >= settings.horizon_seconds or bool(
+                has_all and history >= HISTORY_WANTED * slowest
+            )
+        has_levelled_off = history >= HISTORY_WANTED * curves.longest(SHARE_WITHIN)
         return has_levelled_off and (history >= SHORTEST_HISTORY or not is_uneven())
 
     @property
@@ -206,9 +209,10 @@ class Past:
             SHARE_WITHIN
         )
 
-    @property
+    @cached_property
     def _whole_history(self) -> float:
-        return history_seconds(self.snapshot.buckets[int(self.is_whole.argmax()) :], self.snapshot.now)
+        snapshot = self.snapshot
+        return history_seconds(snapshot.buckets[int(self.is_whole.argmax()) :], snapshot.feed, snapshot.now)
 
     @cached_property
     def _old_curves(self) -> Curves:
