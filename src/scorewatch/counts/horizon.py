@@ -36,7 +36,7 @@ def history_seconds(buckets: Sequence[Bucket], feed: Feed, now: float) -> float:
     events = by_slice(first := buckets[:_BUCKETS_OF_A_TRIAL], EVENTS)
     so_far = events.by_row(len(first), 0, 1).cumsum()
     few = min(_SHARE_OF_A_TRIAL * feed.predictions.stored, _LARGEST_TRIAL)
-    return now - first[min(so_far.searchsorted(few), len(first) - 1)].start
+    return now - first[min(int(so_far.searchsorted(few)), len(first) - 1)].start
 
 
 def horizon_of_quick_labels(feed: Feed, history: float) -> Horizon | None:

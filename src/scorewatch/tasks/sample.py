@@ -252,19 +252,20 @@ def sampling_weights(
         weights = np.where(counts.plane == LABELLED, weights, known * (stand_ins == CENSORED))
         return np.asarray(np.eye(2)[np.minimum(outcome_of(cases), 1)] * weights[:, None])
 
-    def sample_of() -> Sample | None:
-        # If the audits have stopped, the other labels are all that there is.
-        for own in (AUDIT, LABELS) if stand_ins == AUDIT else (stand_ins,):
-            if (found := Sample(cohorts, own, cohorts.both.known, by_side, is_partial=True)).totals.any():
-                return found
-        return None
+    def sample_of(*choices: str) -> Sample | None:
+        samples = (Sample(cohorts, own, cohorts.both.known, by_side, is_partial=True) for own in choices)
+        return next((own for own in samples if own.totals.any()), None)
 
     if not model.events[:, UNLABELLED].any():
         return 1.0
     stand_ins = model.derived(
         stand_ins_of, lambda: stand_ins_of(model, model.both.known, is_told=False, is_silent=is_silent())
     )
-    if stand_ins is None or (sample := cohorts.derived(Sample, sample_of)) is None:
+    if stand_ins is None:
+        return 1.0
+    # If the audits have stopped, the other labels are all that there is.
+    choices = [stand_ins, *[LABELS] * (stand_ins == AUDIT)]
+    if (sample := cohorts.derived(Sample, lambda: sample_of(*choices))) is None:
         return 1.0
     counts, factors = cohorts.derived(CaseCounts, lambda: sample.factors(cohorts.entries))
     places = place_of(counts.plane * pairs.size + counts.decision * pairs.shape[1] + counts.result)
