@@ -136,12 +136,13 @@ class Recording:
                 findings.progress("Replaying", done, len(looks))
         if not taken["predictions"]:
             raise _nothing_played(self._predictions, findings)
-        # Labels go on after a log's last prediction, and that is no stall.
+        # Labels go on after a log's last prediction, and that is no stall of either.
         last = predictions.times[-1] / 1000
         incidents = [
             own
             for own in watch.incidents()
-            if own.alarm.kind != PREDICTIONS_STALLED or own.alarm.since.timestamp() < last
+            if own.alarm.kind not in (LABELS_STALLED, PREDICTIONS_STALLED)
+            or own.alarm.since.timestamp() < last
         ]
         return Replay(
             monitor.name, start, end, step.seconds, incidents, taken, [*self._notes], [*status.warnings]
