@@ -7,6 +7,7 @@ from typing import NamedTuple
 from scorewatch.analysis.alarms.kinds import FEATURE_KINDS, GENERAL_KINDS, LABELS_STALLED, PREDICTIONS_STALLED
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.events import iso
+from scorewatch.events.fields import DEFAULT_VERSION
 from scorewatch.page.address import Address, period_parameter, usual_window
 from scorewatch.page.headlines import alarm_metric
 from scorewatch.page.wording import alarm_rank
@@ -21,7 +22,9 @@ class AlarmLink(NamedTuple):
     alarm: Alarm
     to: Address
     # What was written when it was acknowledged.
-    note: str | None = None
+    note: str | None
+    # It is not when the model has never been given one.
+    is_version_told: bool
 
 
 def firing_in(
@@ -30,8 +33,9 @@ def firing_in(
     """The gravest first, and the acknowledged last."""
     notes = {event.alarm.id: event.note for event in events if event.status == "acknowledged"}
     ranked = sorted(alarms, key=lambda own: (own.acknowledged, alarm_rank(own.kind), own.since))
+    is_told = snapshot.feed.versions.keys() != {DEFAULT_VERSION}
     return [
-        AlarmLink(own, address_of(snapshot, own), notes.get(own.id) if own.acknowledged else None)
+        AlarmLink(own, address_of(snapshot, own), notes.get(own.id) if own.acknowledged else None, is_told)
         for own in ranked
     ]
 
@@ -40,7 +44,7 @@ def in_turns(of_each_model: Iterable[list[AlarmLink]]) -> list[AlarmLink]:
     """Every model's gravest, then every model's next. In each turn falls lead, and then the newest."""
 
     def place(entry: tuple[int, AlarmLink]) -> tuple[int, bool, float]:
-        turn, (alarm, _, _) = entry
+        turn, (alarm, *_) = entry
         return turn, alarm.kind in GENERAL_KINDS | FEATURE_KINDS, -alarm.since.timestamp()
 
     return [own for _, own in sorted((entry for own in of_each_model for entry in enumerate(own)), key=place)]
@@ -72,7 +76,8 @@ def address_of(snapshot: Snapshot, alarm: Alarm) -> Address:
     return Address(
         snapshot.model,
         start=iso(since),
-        before=period_parameter(*before),
+        # A rule can be broken from the first prediction on.
+        before=period_parameter(*before) if snapshot.rows_before(since) else None,
         version=version,
         segments=alarm.segment or {},
         metric=alarm_metric(task, alarm) if (task := task_of(snapshot)) else None,

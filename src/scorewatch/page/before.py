@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from scorewatch.analysis.reports.report import plain_report
 from scorewatch.counts.scope import Query, Scope, scope_of
 from scorewatch.counts.totals import EVERY_STATE
 from scorewatch.errors import InvalidQuery
 from scorewatch.page.breakdowns import Row
 from scorewatch.page.drift import score_histograms
 from scorewatch.page.panels import Panels
-from scorewatch.results import Metrics
 from scorewatch.tasks.histograms import Histograms
 
 
@@ -19,7 +17,6 @@ class BeforePanel:
     # The chosen version did not serve then.
     is_of_other_versions: bool
     row: Row
-    by_amount: Metrics
     histograms: Histograms | None
 
 
@@ -38,5 +35,4 @@ def before_panel(panels: Panels, earlier: Scope) -> BeforePanel:
     scores = panels.ranking.task.schema.scores
     histograms = scores and score_histograms(scores, ("Before", earlier), ("Since", panels.scope))
     is_of_others = earlier.query.version != panels.scope.query.version
-    by_amount = plain_report(earlier).by_amount if panels.report.by_amount else {}
-    return BeforePanel(earlier, is_of_others, panels.ranking.row(earlier), by_amount, histograms)
+    return BeforePanel(earlier, is_of_others, panels.ranking.row(earlier), histograms)

@@ -13,7 +13,7 @@ from scorewatch.analysis.warnings.folded import folded_combinations
 from scorewatch.counts.scope import Scope, scope_of
 from scorewatch.counts.slices import LEFT_OUT
 from scorewatch.counts.totals import Totals
-from scorewatch.page.headlines import best_known, split_key, with_classes
+from scorewatch.page.headlines import measured, on_both_bases, split_key
 from scorewatch.results import UNDEFINED, Metric, Metrics
 from scorewatch.tasks.base import Task
 from scorewatch.tasks.specs import RECALL, MetricSpec, spec_of
@@ -38,9 +38,6 @@ class Row:
     corrected: Metrics
     name: str = ""
     value: str = ""
-
-    def basis(self, key: str) -> str:
-        return best_known(key, self.observed, self.corrected)[0]
 
     def metric(self, key: str) -> Metric:
         return self.corrected.get(key, UNDEFINED)
@@ -122,11 +119,8 @@ class RowOrder:
 
     def row(self, scope: Scope, totals: Totals | None = None) -> Row:
         """`totals` are the scope's, where they are at hand."""
-        answer = answer_of(scope, self.task, totals)
-        observed, corrected = (
-            with_classes(own.metrics, own.classes, self.keys) for own in (answer.observed, answer.expected)
-        )
-        return Row((totals or scope.totals).event_counts(), observed, corrected)
+        answer, totals = answer_of(scope, self.task, totals), totals or scope.totals
+        return Row(totals.event_counts(), *on_both_bases(self.task, totals, answer, self.keys))
 
     def order(self, row: Row, whole: Row) -> tuple[int, float]:
         """The row's group, and its place in the group: by the value that the page shows."""
@@ -171,9 +165,9 @@ class RowOrder:
 
 
 class Segments:
-    """The values of a scope's segments, which can be ranked by any of a `RowOrder`'s keys."""
+    """The values of a scope's segments, which can be ranked by any of `leads`."""
 
-    def __init__(self, scope: Scope, ranking: RowOrder, whole: Row) -> None:
+    def __init__(self, scope: Scope, ranking: RowOrder, whole: Row, leads: Sequence[str]) -> None:
         self._scope, self._ranking, self._whole = scope, ranking, whole
         slices, filters, task = scope.snapshot.slices, scope.query.segments, ranking.task
         names = [name for name in slices.segment_names if name not in filters]
@@ -182,7 +176,7 @@ class Segments:
         self._warning, self._total = next(filter(None, folded.values()), None), 0
         # A brief evaluation lacks some metrics, and the intervals of some others.
         quick = task.evaluate(scope.totals, brief=True).metrics
-        brief = all(quick.get(key) == whole.observed[key] for key in ranking.keys)
+        brief = all(quick.get(key) == whole.observed[key] for key in leads)
         self._totals: dict[tuple[str, str], Totals] = {}
         self._observed: dict[tuple[str, str], Metrics] = {}
         self._rows: dict[tuple[str, str], Row] = {}
@@ -196,7 +190,7 @@ class Segments:
             for value in present[: _MOST_VALUES_RANKED // len(names)]:
                 totals = self._totals[name, value] = sums.totals(place[value])
                 found = task.evaluate(totals, brief=brief)
-                self._observed[name, value] = with_classes(found.metrics, found.classes, ranking.keys)
+                self._observed[name, value] = measured(task, totals, found, leads)
 
     def _row(self, segment: tuple[str, str]) -> Row:
         if segment not in self._rows:
@@ -216,6 +210,6 @@ class Segments:
             observed, key=lambda own: weakness(observed[own].get(lead, UNDEFINED), whole.observed[lead], spec)
         )
         skipped = most * min(page - 1, max(len(order) - 1, 0) // most)
-        measured = max(most, _MOST_CORRECTED) if whole.basis(lead) == "corrected" else most
-        rows = sorted(map(self._row, order[skipped:][:measured]), key=lambda row: ranking.order(row, whole))
+        listed = most if whole.observed == whole.corrected else max(most, _MOST_CORRECTED)
+        rows = sorted(map(self._row, order[skipped:][:listed]), key=lambda row: ranking.order(row, whole))
         return Breakdown(rows[:most], whole, self._total, len(order), skipped, self._warning)

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from weakref import WeakKeyDictionary
 
 from scorewatch.analysis.correction.answer import answer_of
 from scorewatch.analysis.status import ModelStatus
@@ -14,16 +13,17 @@ from scorewatch.counts.snapshot import Snapshot
 from scorewatch.page.address import Address
 from scorewatch.page.alarms import firing_in, in_turns
 from scorewatch.page.assets import asset
-from scorewatch.page.headlines import lead_metric
+from scorewatch.page.headlines import alarm_metric, lead_metric, measured
 from scorewatch.page.live import QUICK_REFRESH, with_range
 from scorewatch.page.periods import periods_in, span_of, step_for
 from scorewatch.page.render import render
+from scorewatch.page.wording import metric_spec
 from scorewatch.results import UNDEFINED, AlarmEvent, Metric
 from scorewatch.tasks.base import Task
 from scorewatch.tasks.registry import task_of
-from scorewatch.tasks.specs import spec_of
 
 MODELS_A_PAGE = 25
+_MOST_ENTRIES_KEPT = 4 * MODELS_A_PAGE
 _SPARK_POINTS = 24
 # So that a steady metric's noise does not fill the height.
 _LEAST_SPARK_RANGE = 0.3
@@ -40,7 +40,8 @@ class Entry:
     spark: str
 
 
-_entries: WeakKeyDictionary[Snapshot, Entry] = WeakKeyDictionary()
+# By model, with what it was made from.
+_entries: dict[str, tuple[object, Entry]] = {}
 
 
 def fleet_page(
@@ -98,10 +99,14 @@ def refusal_page(detail: str) -> str:
 
 
 def _kept_entry(status: ModelStatus) -> Entry:
-    """A model that gets no events keeps its status for a while."""
-    if (entry := _entries.get(status.snapshot)) is None:
-        entry = _entries[status.snapshot] = _entry(status)
-    return entry
+    """The list is asked for every few seconds, and most of its models may have had no event since."""
+    model, key = status.snapshot.model, (status.snapshot.window_key, [own.id for own in status.firing])
+    kept = _entries.get(model)
+    if kept is None or kept[0] != key:
+        if len(_entries) > _MOST_ENTRIES_KEPT:
+            _entries.clear()
+        kept = _entries[model] = key, _entry(status)
+    return kept[1]
 
 
 def _entry(status: ModelStatus) -> Entry:
@@ -109,16 +114,21 @@ def _entry(status: ModelStatus) -> Entry:
     address, task = Address(snapshot.model), task_of(snapshot)
     ranged = with_range(snapshot, address)
     scope = scope_of(snapshot, ranged.query())
-    metrics = answer_of(scope, task).metrics if task else {}
-    lead = lead_metric(task, metrics, status.firing) if task else None
-    counts, spark = scope.totals.event_counts(), _spark(scope, task, lead) if task and lead else ""
-    return Entry(address.href, ranged.window, counts, lead, metrics.get(lead or "", UNDEFINED), spark)
+    counts = scope.totals.event_counts()
+    if task is None:
+        return Entry(address.href, ranged.window, counts, None, UNDEFINED, "")
+    fallen = [key for alarm in status.firing if (key := alarm_metric(task, alarm))]
+    metrics = measured(task, scope.totals, answer_of(scope, task), fallen)
+    lead = lead_metric(task, metrics, status.firing)
+    return Entry(
+        address.href, ranged.window, counts, lead, metrics.get(lead, UNDEFINED), _spark(scope, task, lead)
+    )
 
 
 def _spark(scope: Scope, task: Task, lead: str) -> str:
-    spec = spec_of(task.metrics, lead)
+    spec = metric_spec(lead, task.name)
     points = periods_in(
-        scope, task, step_for(scope, _SPARK_POINTS), brief=not (spec and spec.needs_histogram)
+        scope, task, step_for(scope, _SPARK_POINTS), [lead], brief=not (spec and spec.needs_histogram)
     )
     values = [point.corrected.get(lead, UNDEFINED).value for point in points]
     defined = [value for value in values if value is not None]

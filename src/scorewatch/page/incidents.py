@@ -9,9 +9,8 @@ from scorewatch.analysis.alarms.kinds import LABELS_STALLED, PREDICTIONS_STALLED
 from scorewatch.analysis.alarms.rules import rules_of
 from scorewatch.analysis.alarms.state import Subject
 from scorewatch.analysis.causes import what_changed
-from scorewatch.analysis.correction.answer import Answer, answer_of
+from scorewatch.analysis.correction.answer import answer_of
 from scorewatch.analysis.features import side_of
-from scorewatch.analysis.reports.amounts import by_amount
 from scorewatch.analysis.reports.history import periods_of
 from scorewatch.counts.reference import period_before
 from scorewatch.counts.scope import Query, Scope, scope_of
@@ -21,11 +20,11 @@ from scorewatch.counts.timeline import DAY
 from scorewatch.counts.totals import EVERY_STATE, OVERDUE, PENDING, Totals
 from scorewatch.files.replay import Incident, Replay
 from scorewatch.page.figures import Format, format_for
-from scorewatch.page.headlines import alarm_metric, split_key, with_classes
+from scorewatch.page.headlines import alarm_metric, measured, split_key
 from scorewatch.page.timeline import Mark
 from scorewatch.page.wording import alarm_rank, alarm_title, metric_name
 from scorewatch.results import UNDEFINED, AlarmEvent, Metric
-from scorewatch.tasks.base import Evaluation, Task
+from scorewatch.tasks.base import Task
 from scorewatch.tasks.specs import MetricSpec, spec_of
 
 
@@ -34,11 +33,10 @@ class Watched(NamedTuple):
 
     task: Task
     key: str
-    by_amount: bool = False
 
     @property
     def title(self) -> str:
-        return metric_name(self.key, self.task.name) + " by amount" * self.by_amount
+        return metric_name(self.key, self.task.name)
 
     @property
     def spec(self) -> MetricSpec | None:
@@ -53,20 +51,16 @@ class Watched(NamedTuple):
     def _is_brief(self) -> bool:
         return not (split_key(self.key)[1] or (self.spec and self.spec.needs_histogram))
 
-    def _in(self, found: Evaluation, totals: Totals, answer: Answer | None = None) -> Metric:
-        if self.by_amount:
-            weighted = by_amount(self.task, totals, answer or found.metrics, brief=self._is_brief)
-            return weighted.metrics.get(self.key, UNDEFINED)
-        return with_classes(found.metrics, found.classes, [self.key]).get(self.key, UNDEFINED)
-
     def of(self, scope: Scope, totals: Totals | None = None) -> Metric:
         # A brief correction is rougher, and would differ from the report's other tables.
         is_brief = self._is_brief and not (totals or scope.totals).count(PENDING, OVERDUE)
         answer = answer_of(scope, self.task, totals, brief=is_brief)
-        return self._in(answer.expected, totals or scope.totals, answer)
+        found = measured(self.task, totals or scope.totals, answer, [self.key], brief=self._is_brief)
+        return found.get(self.key, UNDEFINED)
 
     def observed(self, totals: Totals) -> Metric:
-        return self._in(self.task.evaluate(totals, brief=self._is_brief), totals)
+        found = self.task.evaluate(totals, brief=self._is_brief)
+        return measured(self.task, totals, found, [self.key], brief=self._is_brief).get(self.key, UNDEFINED)
 
     def loss(self, before: Metric, after: Metric) -> float:
         """How much worse it has got beyond chance, by the two intervals. 0 unless it surely has."""
@@ -129,8 +123,11 @@ def gravest_falls(findings: Sequence[Finding]) -> list[Finding]:
 
     def rank(own: Finding) -> tuple[float, ...]:
         alarm, loss = own.incident.alarm, own.watched.loss(own.before, own.since)
-        is_over = own.incident.ended is not None
-        return not loss, alarm.class_name is not None, alarm_rank(alarm.kind), is_over, -loss
+        # A fall by amount ranks with the plain one, so the greater of the two leads.
+        metric = split_key(own.watched.key)[0]
+        plain = (each.kind for each in own.watched.task.measures() if each.metric == metric)
+        kind = alarm.kind if own.limit else next(plain, alarm.kind)
+        return not loss, alarm.class_name is not None, alarm_rank(kind), own.incident.ended is not None, -loss
 
     return sorted((own for own in findings if own.is_fall), key=rank)
 
@@ -140,9 +137,7 @@ def _finding(number: int, incident: Incident, snapshot: Snapshot, lead: Watched,
     rule = rules_of(lead.task).get(Subject(alarm.kind, None, rule=alarm.rule))
     # A ratio can break while the metric of the whole stays as it was.
     key = None if rule and rule.ratio_by else alarm_metric(lead.task, alarm)
-    is_weighted = any(own.by_amount for own in lead.task.measures() if own.kind == alarm.kind)
-    is_weighted |= bool(rule and rule.by_amount)
-    watched = Watched(lead.task, key, is_weighted) if key else lead
+    watched = Watched(lead.task, key) if key else lead
     # A start at 23:00 is told, and measured, as the next day's.
     last = snapshot.buckets[-1].start
     start = step.fixed_start(min(int(alarm.since.timestamp()) + step.seconds // 2, last))

@@ -118,7 +118,7 @@ def _timeline(
     status: ModelStatus, address: Address, panels: Panels, scope: Scope, earlier: Scope | None, note: str
 ) -> TimePlot:
     task, step = panels.ranking.task, step_for(scope, _MOST_POINTS, address.step)
-    plot = time_plot("time", periods_in(scope, task, step, [panels.plotted]), task, panels.plotted, note)
+    plot = time_plot("time", periods_in(scope, task, step, panels.ranking.keys), task, panels.plotted, note)
     plot.span, plot.marks = span_of(scope), marks_in(scope, status.firing, status.change_points)
     plot.before = (earlier.start, earlier.end) if earlier else None
     return plot

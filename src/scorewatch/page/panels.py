@@ -9,7 +9,7 @@ from scorewatch.counts.scope import Scope
 from scorewatch.errors import InvalidQuery
 from scorewatch.events import shown
 from scorewatch.page.breakdowns import Breakdown, FirstVersion, Row, RowOrder, Segments, weakness
-from scorewatch.page.headlines import class_key, lead_metric, split_key
+from scorewatch.page.headlines import BY_AMOUNT, class_key, lead_metric, reported, split_key
 from scorewatch.results import UNDEFINED, Alarm, Metrics, Report
 from scorewatch.tasks.base import Task
 from scorewatch.tasks.panels import Matrix, ScorePanels
@@ -84,20 +84,27 @@ def panels_of(
     alarms: Sequence[Alarm] = (),
 ) -> Panels:
     """`chosen` is the key of the user's metric. Raises InvalidQuery if there is none such."""
-    usual = lead_metric(task, report.metrics, alarms)
+    headlines = task.headline_metrics
+    weighted = [
+        key + BY_AMOUNT for key in headlines if report.by_amount.get(key, UNDEFINED).value is not None
+    ]
+    usual = lead_metric(task, reported(report, weighted), alarms)
     plotted = _checked(task, report, chosen) if chosen else usual
     classes = _class_rows(report)
-    offered = [] if is_live else [*report.metrics, *(class_key("recall", row.name) for row in classes)]
-    ranking = RowOrder(task, plotted, [key for key in offered if key != plotted])
+    offered = (
+        [] if is_live else [*report.metrics, *weighted, *(class_key("recall", row.name) for row in classes)]
+    )
+    leads = list(dict.fromkeys([plotted, *offered]))
+    ranking = RowOrder(task, plotted, [*weighted, *offered])
     whole = ranking.row(scope)
-    segments, orders = Segments(scope, ranking, whole), [replace(ranking, lead=key) for key in ranking.others]
+    segments = Segments(scope, ranking, whole, leads)
     # By whether the metric is a class's.
     held = {
         False: min(_MOST_ROWS_HELD // len(report.metrics), most_segments),
         True: _MOST_ROWS_HELD // max(len(classes), len(report.metrics)),
     }
-    first = usual if split_key(plotted)[1] is None else plotted
-    headlines = task.headline_metrics
+    first = usual if plotted in report.metrics else plotted
+    orders = [replace(ranking, lead=key) for key in leads[1:]]
     # A file may have no times to tell which version is the newest.
     first_version: FirstVersion = "newest" if is_live else "busiest"
     by_cutoff = [spec.name for spec in task.metrics if spec.by_cutoff]
@@ -134,7 +141,12 @@ def _gaps(answer: Answer, headlines: list[str]) -> list[str]:
 def _checked(task: Task, report: Report, key: str) -> str:
     name, class_name = split_key(key)
     spec = spec_of(task.metrics, name)
-    if name not in report.metrics or spec is None or (class_name is not None and not spec.by_class):
+    forms = [
+        name,
+        spec and spec.by_amount and name + BY_AMOUNT,
+        spec and spec.by_class and class_key(name, class_name),
+    ]
+    if name not in report.metrics or key not in forms:
         raise InvalidQuery(f"metric is {shown(key)}: this model has {', '.join(report.metrics)}")
     if class_name is not None and class_name not in {*task.classes, *report.classes}:
         raise InvalidQuery(f"metric is {shown(key)}, and this model has no class {shown(class_name)}")

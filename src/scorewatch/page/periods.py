@@ -1,6 +1,6 @@
 """The periods that a plot along time is cut into."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from scorewatch.counts.tables import EVENTS
 from scorewatch.errors import InvalidQuery
 from scorewatch.events import BadValue
 from scorewatch.page import wording
-from scorewatch.page.headlines import with_classes
+from scorewatch.page.headlines import on_both_bases
 from scorewatch.results import Metrics
 from scorewatch.tasks.base import Task
 
@@ -78,15 +78,13 @@ def step_choices(scope: Scope, asked: str | None) -> dict[str, str]:
 
 
 def periods_in(
-    scope: Scope, task: Task, step: Step, keys: Iterable[str] = (), *, brief: bool = False
+    scope: Scope, task: Task, step: Step, keys: Sequence[str], *, brief: bool = False
 ) -> list[PlottedPeriod]:
-    """`keys` has the metrics of classes that are wanted too."""
+    """With a report's metrics, and those of `keys`."""
     periods = []
     for part, totals in periods_of(scope, step):
         name, answer = wording.period(part.start, part.end), answer_of(part, task, totals, brief=brief)
-        observed, corrected = (
-            with_classes(own.metrics, own.classes, keys) for own in (answer.observed, answer.expected)
-        )
+        observed, corrected = on_both_bases(task, totals, answer, keys, brief=brief)
         periods.append(PlottedPeriod(part.start, part.end, name, totals.event_counts(), observed, corrected))
     return periods
 

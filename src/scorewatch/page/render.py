@@ -20,6 +20,7 @@ _FILTERS = (
     wording.ago,
     wording.alarm_detail,
     wording.alarm_headline,
+    wording.alarm_said,
     wording.alarm_title,
     wording.counted,
     wording.duration,
@@ -74,7 +75,6 @@ def _templates() -> Environment:
         "has_direction": breakdowns.has_direction,
         "verdict": breakdowns.verdict,
         "paired_verdict": breakdowns.paired_verdict,
-        "best_known": headlines.best_known,
         "class_key": headlines.class_key,
         "segment_parameter": segment_parameter,
     }

@@ -18,7 +18,7 @@ from scorewatch.files.replay import Replay
 from scorewatch.page import wording
 from scorewatch.page.assets import PLOT_SCRIPTS, asset
 from scorewatch.page.features import by_impact
-from scorewatch.page.headlines import class_key, lead_metric, with_classes
+from scorewatch.page.headlines import lead_metric, reported
 from scorewatch.page.incidents import Watched, findings_of, gravest_falls, marks_of
 from scorewatch.page.panels import Panels, panels_of
 from scorewatch.page.periods import PlottedPeriod, main_stretch, step_for, without_strays
@@ -117,9 +117,7 @@ def _first_and_last(chunks: list[Chunk]) -> tuple[Chunk, Chunk] | None:
 
 
 def _timeline(chunks: list[Chunk], panels: Panels, marks: list[Mark]) -> TimePlot | None:
-    """A file cannot ask a server for more, so it has the recall of every class in its table."""
-    keys = [class_key("recall", row.name) for row in panels.classes]
-    periods = [period for chunk in chunks if (period := _period(chunk, keys))]
+    periods = [period for chunk in chunks if (period := _period(chunk, panels.ranking.keys))]
     if len(periods) < 2:
         return None
     kept, note = without_strays([own[:2] for own in periods], [own.counts["predictions"] for own in periods])
@@ -132,7 +130,7 @@ def _timeline(chunks: list[Chunk], panels: Panels, marks: list[Mark]) -> TimePlo
 
 def _period(chunk: Chunk, keys: list[str]) -> PlottedPeriod | None:
     report = chunk.report
-    corrected = with_classes(report.metrics, report.classes, keys)
+    corrected = reported(report, keys)
     observed = corrected | report.observed
     if chunk.rows:
         first, last = chunk.rows

@@ -5,11 +5,11 @@ import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from scorewatch.analysis.alarms.kinds import alarm_titles
+from scorewatch.analysis.alarms.kinds import RULE_KINDS, alarm_titles
 from scorewatch.counts.timeline import DAY, HOUR, MINUTE
 from scorewatch.events import iso, shown
 from scorewatch.page.figures import NOT_DEFINED, Format, format_for
-from scorewatch.page.headlines import split_key
+from scorewatch.page.headlines import is_by_amount, split_key
 from scorewatch.results import Alarm, Metric
 from scorewatch.tasks.registry import TASKS, alarm_measures
 from scorewatch.tasks.specs import MetricSpec, spec_of, title_of
@@ -46,7 +46,7 @@ def sentence(text: str, now: float | None = None) -> str:
             start, *end = (datetime.fromisoformat(own) for own in found.groups() if own)
         except ValueError:  # A part of a name, which only looks like a time.
             return found[0]
-        return period(start, end[0]) if end else moment(start, now)
+        return period(start, end[0]) if end else moment(start, now or 0)
 
     text = _ISO_TIMES.sub(written, text)
     return text if "_" in text.partition(" ")[0] else text[:1].upper() + text[1:]
@@ -63,7 +63,9 @@ def metric_name(key: str, task: str | None = None) -> str:
     metric, class_name = split_key(key)
     title = title_of(TASKS[task].metrics, metric)
     # What follows a comma says how the classes are averaged.
-    return title if class_name is None else f"{title.partition(',')[0]} of {class_name}"
+    if class_name is not None:
+        return f"{title.partition(',')[0]} of {class_name}"
+    return f"{title}{',' * (',' in title)} by amount" if is_by_amount(key) else title
 
 
 def metric_spec(key: str, task: str | None) -> MetricSpec | None:
@@ -109,13 +111,22 @@ def alarm_headline(alarm: Alarm) -> str:
     return f"{title} from {' to '.join(map(format.number, ends))}"
 
 
+def alarm_said(alarm: Alarm) -> str:
+    """The message, less its model and version, which a page gives elsewhere."""
+    version = "" if alarm.version is None else f" version {shown(alarm.version)}"
+    return with_spaces(
+        re.sub(f" (of|in|for) model {re.escape(shown(alarm.model) + version)}", "", alarm.message)
+    )
+
+
 def alarm_detail(alarm: Alarm) -> str:
-    """The message, less what only repeats the headline, and with the reference's dates last."""
-    if alarm.rule is not None:
-        return alarm.message.removeprefix(f"{alarm_headline(alarm)}. ")
-    first, _, rest = alarm.message.partition(f" since {iso(alarm.since.timestamp())}. ")
+    """As `alarm_said`, less what only repeats the headline, and with the reference's dates last."""
+    message, since = alarm_said(alarm), f" since {iso(alarm.since.timestamp())}."
+    if alarm.kind in RULE_KINDS:
+        return message.removeprefix(with_spaces(f"{alarm_headline(alarm)}. ")).replace(f",{since}", ".")
+    first, _, rest = message.partition(f"{since} ")
     if not rest or alarm.kind not in alarm_measures() or "(version " in first:
-        return alarm.message
+        return message
     return re.sub(f"(The reference is {_ISO} to {_ISO}[.]) (?P<after>.+)", r"\g<after> \1", rest)
 
 

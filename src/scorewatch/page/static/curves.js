@@ -37,10 +37,9 @@
     return { place, isChosen: !Number.isNaN(chosen) };
   }
 
-  const whole = (value) => count(Math.round(value));
   const ROWS = [
     ["recall", "Recall", 1], ["precision", "Precision", 1], ["f1", "F1", 1],
-    ["tp", "True positives", 1, whole], ["fn", "False negatives", -1, whole], ["fp", "False positives", -1, whole],
+    ["tp", "True positives", 1, count], ["fn", "False negatives", -1, count], ["fp", "False positives", -1, count],
   ];
 
   function showThreshold(data, { place, isChosen }) {

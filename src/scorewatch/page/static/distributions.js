@@ -16,20 +16,23 @@
     return place === 0 ? `Under ${to}` : place === edges.length - 2 ? `From ${from}` : `${from} to ${to}`;
   }
 
+  // Those of the ticks from `first` to `last` that leave room for each other, if `most` fit.
+  function spaced(ticks, first, last, most) {
+    const kept = [];
+    for (const tick of ticks.filter(({ at }) => at >= first && at <= last).sort((a, b) => a.at - b.at)) {
+      if (!kept.length || tick.at - kept.at(-1).at > (last - first) / most) kept.push(tick);
+    }
+    return kept;
+  }
+
   function logitTicks(edges) {
     const scores = [1e-15, 1e-12, 1e-9, 1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.1].flatMap((score) => [[score, -1], [score, 1]]);
     const ticks = [[0.5, 1], ...scores]
       .map(([gap, side]) => ({
         at: side * Math.log((1 - gap) / gap),
         text: gap < 1e-4 ? `${side > 0 ? "1−" : ""}${gap.toExponential()}` : String(side > 0 ? 1 - gap : gap),
-      }))
-      .filter(({ at }) => at >= edges[0] && at <= edges.at(-1))
-      .sort((a, b) => a.at - b.at);
-    const spaced = [];
-    for (const tick of ticks) {
-      if (!spaced.length || tick.at - spaced.at(-1).at > (edges.at(-1) - edges[0]) / 7) spaced.push(tick);
-    }
-    return spaced;
+      }));
+    return spaced(ticks, edges[0], edges.at(-1), 7);
   }
 
   function histograms(element) {
@@ -87,9 +90,8 @@
     const outcomes = valuesOf(element);
     const { seconds } = outcomes[0];
     const [first, last] = [seconds[0] / 2, seconds.at(-1) * 1.6];
-    const inside = DELAY_TICKS.filter(([tick]) => tick >= first && tick <= last);
-    const stride = Math.ceil((inside.length * 60) / element.clientWidth);
-    const ticks = inside.length ? inside.filter((_, place) => place % stride === 0) : [[seconds[0], duration(seconds[0])]];
+    const round = spaced(DELAY_TICKS.map(([own, text]) => ({ at: Math.log(own), text })), Math.log(first), Math.log(last), element.clientWidth / 70);
+    const ticks = round.length ? round : [{ at: Math.log(seconds[0]), text: duration(seconds[0]) }];
     return {
       traces: outcomes.map(({ name, tone, shares }) => ({
         uid: name.replace(/\W/g, ""), key: { label: name, colour: colour(tone) }, mode: "lines", line: { color: colour(tone), width: 2, shape: "hv" },
@@ -98,7 +100,7 @@
       })),
       layout: {
         xaxis: axis("Time since the prediction", {
-          type: "log", tickvals: ticks.map(([tick]) => tick), ticktext: ticks.map(([, text]) => text),
+          type: "log", tickangle: 0, tickvals: ticks.map(({ at }) => Math.exp(at)), ticktext: ticks.map(({ text }) => text),
         }),
         yaxis: axis("Labels in", { range: [-0.02, 1.04], tickformat: ".0%" }),
       },

@@ -23,18 +23,21 @@ const Plots = (() => {
     return lines.map((line) => line.replace(/[&<>%$]/g, (character) => `&#${character.charCodeAt(0)};`)).join("<br>");
   }
 
+  // Making a formatter takes a hundred times as long as using one, and a curve has thousands of tooltips.
+  const formatters = [];
+  const fixed = (decimals) => (formatters[decimals] ??= new Intl.NumberFormat("en-US", { minimumFractionDigits: decimals, maximumFractionDigits: decimals }));
+
   // As Format.number in figures.py, whose `format` the server sends. The default is that of a rate.
   function number(value, { decimals, is_percent: isPercent, is_rate: isRate } = { decimals: 3, is_rate: true }) {
     if (value === null) return "undefined";
-    const fixed = { minimumFractionDigits: decimals, maximumFractionDigits: decimals };
-    const digits = (own) => (decimals === null ? own.toExponential(2) : own.toLocaleString("en-US", fixed));
+    const digits = (own) => (decimals === null ? own.toExponential(2) : fixed(decimals).format(own));
     const [size, step, unit] = [Math.abs(value) * (isPercent ? 100 : 1), 10 ** -decimals, isPercent ? "%" : ""];
     if (value > 1e-14 && digits(size) === digits(0)) return `<${digits(step)}${unit}`;
     if (isRate && size < 1 - 1e-14 && digits(size) === digits(1)) return `>${digits(1 - step)}`;
     return `${value < -1e-14 ? "−" : ""}${digits(size)}${unit}`;
   }
 
-  const count = (value) => value.toLocaleString("en-US");
+  const count = (value) => fixed(0).format(value);
   const share = (part, whole) => (whole ? part / whole : null);
 
   function axis(title, more = {}) {
@@ -134,7 +137,14 @@ const Plots = (() => {
     return Promise.all(elements.filter((own) => !wanted.length || wanted.includes(own.dataset.plot)).map(draw));
   }
 
-  document.addEventListener("DOMContentLoaded", () => drawAll());
+  document.addEventListener("DOMContentLoaded", () => {
+    // On a narrow screen, a table of periods opens where the fall begins.
+    for (const box of document.querySelectorAll("[data-opens-at]")) {
+      const cell = box.querySelector(box.dataset.opensAt)?.previousElementSibling;
+      if (cell?.cellIndex) box.scrollLeft = cell.offsetLeft - cell.parentElement.cells[0].offsetWidth;
+    }
+    drawAll();
+  });
   document.addEventListener("toggle", showCues, true);
   addEventListener("resize", () => requestAnimationFrame(() => drawAll()));
   for (const query of ["(prefers-color-scheme: dark)", "print"]) {

@@ -22,6 +22,9 @@
 
   const clock = (seconds) => new Date(seconds * 1000).toISOString().slice(0, 23);
 
+  // To its first digit.
+  const roundedDown = (whole) => whole - (whole % 10 ** Math.floor(Math.log10(whole)));
+
   // The runs of adjacent periods that have a value. Between two, the line breaks.
   function runsOf(data, values) {
     const runs = [];
@@ -107,7 +110,7 @@
           line: { color: tint(look.tone, 0.7), width: 1.2, dash: look.dash },
         },
         {
-          ...shared, uid: kind, key: { label: look.name, colour: colour(look.tone), shape: look.symbol }, mode: "markers",
+          ...shared, uid: kind, key: { label: look.name, colour: colour(look.tone), shape: look.symbol }, mode: "markers", cliponaxis: false,
           x: marks.map((mark) => at(mark.at)), y: marks.map(() => look.height),
           marker: { color: colour(look.tone), symbol: look.symbol, size: 9 },
           ...hoverText(marks.map((mark) => `${clock(mark.at).slice(0, 19).replace("T", " ")}<br>${asText(mark.text)}`)),
@@ -202,6 +205,7 @@
       ...hoverText(x.map((_, place) => describe(data, series, place))),
     });
     const before = data.before ? [data.before.map(at)] : [];
+    const busiest = Math.max(1, ...x.map((_, place) => STATES.reduce((sum, [state]) => sum + data.counts[state][place], 0)));
     const isEmpty = lines.at(-1).value.every((value) => value === null);
     return {
       traces: [...traces, ...markTraces(data, at)],
@@ -217,7 +221,7 @@
           ...(isTime && monthTicks(zoom ?? data.span.map(at), element.clientWidth)),
         }),
         yaxis: axis("", { domain: [0.23, 1], range, tickformat: series.format.is_percent ? "~%" : undefined }),
-        yaxis2: axis("Count", { domain: [0, 0.14], nticks: 2, tickformat: "~s", rangemode: "tozero", showgrid: false }),
+        yaxis2: axis("Count", { domain: [0, 0.14], tickvals: [0, roundedDown(busiest)], tickformat: "~s", rangemode: "tozero", showgrid: false }),
         yaxis3: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
         shapes: before.map(([x0, x1]) => ({
           type: "rect", layer: "below", x0, x1, yref: "paper", y0: 0, y1: 1, fillcolor: tint("plain", 0.1), line: { width: 0 },
