@@ -1,8 +1,13 @@
 """A browser tab, and what its plots hold."""
 
+import subprocess
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from playwright.sync_api import expect
+from typer.testing import CliRunner
+
+from scorewatch.cli.main import app
+from tests.support.needs import program
 
 ALL_DRAWN = """() => typeof Plots === "object"
     && [...document.querySelectorAll("[data-plot]")].every((plot) => plot.querySelector("svg"))"""
@@ -27,7 +32,7 @@ class Tab:
         page.on("request", lambda request: self.requests.append(request.url))
         page.goto(url)
         if has_plots:
-            page.wait_for_function(ALL_DRAWN)
+            self.wait_until(ALL_DRAWN)
 
     def check(self):
         """No console error since the last check, and no request to anywhere else."""
@@ -96,8 +101,12 @@ class Tab:
         self.page.evaluate(move, search)
         self.loaded()
 
+    def wait_until(self, condition):
+        """By default Playwright would ask for a new frame each time."""
+        self.page.wait_for_function(condition, polling=40)
+
     def loaded(self):
-        self.page.wait_for_function("() => ['live', 'paused'].includes(document.body.dataset.state)")
+        self.wait_until("() => ['live', 'paused'].includes(document.body.dataset.state)")
 
     def expect_state(self, state):
         expect(self.page.locator("body")).to_have_attribute("data-state", state)
@@ -133,9 +142,43 @@ class Tab:
             .map((cell) => cell.textContent)"""
         return self.page.eval_on_selector_all(f"{selector} tbody :is(th, td)", find)
 
+    def printed(self, folder):
+        """The words on A4 paper."""
+        self.page.pdf(path=folder / "printed.pdf", format="A4")
+        command = [program("pdftotext"), "-layout", folder / "printed.pdf", "-"]
+        return " ".join(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+
     def refresh(self):
         self.page.evaluate("View.load()")
 
     def forgive(self, *causes):
         """For the lines that the browser itself logs about a request that a test makes fail."""
         self.errors[:] = [error for error in self.errors if not any(cause in error for cause in causes)]
+
+
+class Reports:
+    """One offline tab for all. Chromium keeps Plotly compiled while its URL and its line stay the same."""
+
+    def __init__(self, browser, folder):
+        self._path = folder / "report.html"
+        self._path.touch()
+        self.tab = Tab(browser, self._path.as_uri(), has_plots=False, offline=True)
+        self._devtools = self.tab.page.context.new_cdp_session(self.tab.page)
+
+    def open(self, file, *flags, command="evaluate", width=1280, has_touch=False):
+        arguments = [command, file, "--html", self._path, *flags]
+        done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert done.exit_code == 0, done.output
+        above, tag, scripts = self._path.read_bytes().partition(b"<script>")
+        self._path.write_bytes(above + b"\n" * (100_000 - above.count(b"\n")) + tag + scripts)
+        tab, page = self.tab, self.tab.page
+        page.goto("about:blank")
+        page.set_viewport_size({"width": width, "height": 900})
+        self._devtools.send("Emulation.setTouchEmulationEnabled", {"enabled": has_touch})
+        tab.requests.clear()
+        page.goto(tab.home)
+        tab.wait_until(ALL_DRAWN)
+        assert tab.requests == [tab.home]
+        tab.expect_no_markup()
+        assert not tab.overflows()
+        return tab

@@ -1,6 +1,5 @@
 """What needs no browser."""
 
-import time
 from itertools import product
 
 import numpy as np
@@ -15,6 +14,7 @@ from scorewatch.page.breakdowns import weakness
 from scorewatch.page.features import feature_panel
 from scorewatch.page.live import model_page
 from scorewatch.results import Metric
+from tests.page.sample import NOW
 from tests.support.needs import data_file
 from tests.support.services import DirectService
 
@@ -76,7 +76,7 @@ def test_a_few_unlucky_labels_do_not_make_the_worst_segment():
 
 
 def test_the_histogram_of_any_feature_adds_up():
-    random, size, now = np.random.default_rng(0), 1_000, time.time()
+    random, size, now = np.random.default_rng(0), 1_000, NOW
     is_late = np.arange(size) >= size / 2
     features = {
         "id": [f"u{number}" for number in range(size)],
@@ -104,7 +104,7 @@ def test_the_histogram_of_any_feature_adds_up():
 def test_the_car_loans_by_calendar_month():
     files = (pd.read_csv(data_file(f"car_loan_{part}.csv.gz")) for part in ("predictions", "labels"))
     rows = pd.merge(*files, on="id").query("'2019-03' <= timestamp < '2019-05'")
-    monitor = Monitor({"defaults": {"retention": "30000d"}})
+    monitor = Monitor({"defaults": {"retention": "30000d"}}, clock=lambda: NOW)
     monitor.log_predictions("loans", rows.id, predicted=rows.y_pred, timestamp=rows.timestamp)
     monitor.log_labels("loans", rows.id, rows.repaid)
     points = monitor.history("loans", step="1mo").points

@@ -6,10 +6,11 @@ from functools import partial
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
+from sklearn.metrics import recall_score
 
 from scorewatch.demo.models import STUCK_FEATURE
 from tests.demo.test_demo import running_demo
-from tests.page.sample import CREDIT, FRAUD, INCOME, MARKUP, TOKEN, TOKENS
+from tests.page.sample import CREDIT, FRAUD, INCOME, MARKUP, TOKEN, TOKENS, transfers
 from tests.page.tabs import link, login
 from tests.support.servers import wait_for
 
@@ -45,7 +46,7 @@ def test_under_an_alarm_are_its_likeliest_features(sample, tab):
     expect(cause.locator("h3")).to_have_text("channel")
     assert tab.rows(".feature:first-child")[MARKUP][2] == f"{(sides[1].channel == MARKUP).mean():.0%}"
     tab.phone()
-    page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")
+    tab.wait_until("() => document.documentElement.scrollWidth <= innerWidth")
 
 
 def test_every_model_has_a_card_and_the_acknowledged_stand_apart(sample, tab):
@@ -69,10 +70,59 @@ def test_a_broken_rule_leads_to_the_groups_that_broke_it(tab):
     tab.go(link("towns"))
     card = tab.page.locator(".alarm[data-kind=rule]")
     expect(card.locator("h3")).to_have_text("Rule 'even' is broken")
+    expect(card.locator(".place strong")).to_have_text("Between the groups of town")
+    assert "default" not in card.inner_text()
     card.get_by_text("Show").click()
     tab.loaded()
     _, lowest, highest = tab.rows("#ratios")["MAE"]
     assert lowest.endswith("in cheap") and highest.endswith("in dear")
+    # It was broken from the first prediction, so there is no time before.
+    expect(tab.page.locator("#before")).to_have_count(0)
+    expect(tab.page.locator("#alarms + #ratios")).to_be_visible()
+
+
+def test_an_alarm_of_the_whole_model_leads_to_all_its_versions(tab):
+    tab.go(link("split"))
+    card = tab.page.locator(".alarm[data-kind=recall_drop]")
+    expect(card.locator(".place")).to_contain_text("Overall · every version · since 12:")
+    card.get_by_text("Show").click()
+    tab.loaded()
+    assert "version" not in tab.query()
+    assert tab.rows("#before")["Recall"][2].endswith(" worse")
+    recalls = {name: float(cells[0][:5]) for name, cells in tab.rows("#versions").items()}
+    assert recalls == pytest.approx({"blue": 0.6, "green": 0.6}, abs=0.08)
+
+
+def test_a_fall_by_amount_is_shown_and_plotted_by_amount(tab):
+    own, page = transfers(), tab.page
+
+    def by_amount(rows):
+        return f"{recall_score(rows.actual, rows.flagged, sample_weight=rows.amount):.3f}"
+
+    tab.go("?")
+    expect(page.locator("[id='model?model=transfers'] .lead")).to_have_text(
+        f"{by_amount(own)} Recall by amount"
+    )
+    tab.go(link("transfers"))
+    expect(page.locator(".tile:has(.pill) strong")).to_have_text(by_amount(own))
+    card = page.locator(".alarm[data-kind=amount_recall_drop]")
+    expect(card.locator("h3")).to_contain_text("Recall by amount fell from 0.8")
+    card.get_by_text("Show").click()
+    tab.loaded()
+    is_since = own.time >= pd.Timestamp(tab.query()["start"]).timestamp()
+    rows = tab.rows("#before")
+    assert list(rows)[:2] == ["Recall by amount", "Recall"]
+    assert [cell[:5] for cell in rows["Recall by amount"][:2]] == [
+        by_amount(own[~is_since]),
+        by_amount(own[is_since]),
+    ]
+    assert page.text_content("#plotted") == "Recall by amount"
+    first_hour = own[own.time // 3600 == own.time.min() // 3600]
+    assert f"{tab.trace('timeline', 'Value')['y'][0]:.3f}" == by_amount(first_hour)
+
+    page.select_option("#metric", "recall")
+    tab.loaded()
+    assert list(tab.rows("#before"))[:2] == ["Recall", "Recall by amount"]
 
 
 def test_what_each_token_is_told(sample, visit):
@@ -154,8 +204,8 @@ def test_a_link_shows_its_own_alarm_and_the_buttons_act_on_it_alone(sample, tab)
     expect(steps.nth(3)).to_contain_text(f"{MARKUP} until")
     assert tab.cut_off("#alarm-history") == []
     steps.last.get_by_role("link").click()
-    expect(page.locator("#before")).to_be_visible()
-    assert "end" in tab.query()
+    tab.loaded()
+    assert {"start", "end"} <= tab.query().keys() and tab.query()["alarm"] == alarm["id"]
 
 
 @pytest.mark.slow

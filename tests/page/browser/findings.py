@@ -1,37 +1,26 @@
 """The findings that open the report on a file, opened offline in Chromium."""
 
 import re
-import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
 from sklearn.metrics import recall_score
-from typer.testing import CliRunner
 
-from scorewatch.cli.main import app
 from tests.page.sample import MARKUP
 from tests.support.logs import DAY, NEW_YEAR, shop_log
-from tests.support.needs import program
 
 MARKET = f"Market {MARKUP}"
 
 
-def written(folder, rows, command, *flags):
-    rows.to_parquet(folder / "log.parquet")
-    arguments = [
-        command,
-        folder / "log.parquet",
-        "--html",
-        folder / "report.html",
-        "--segment",
-        "shop",
-        *flags,
-    ]
-    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert done.exit_code == 0, done.output
-    return (folder / "report.html").as_uri()
+@pytest.fixture
+def report_on(report, tmp_path):
+    def open_report(rows, *flags, **options):
+        rows.to_parquet(tmp_path / "log.parquet")
+        return report(tmp_path / "log.parquet", "--segment", "shop", *flags, **options)
+
+    return open_report
 
 
 @pytest.fixture(scope="module")
@@ -39,13 +28,6 @@ def shops():
     """The Outlet is the worst over the whole log, but it is the Market that fell, for ten days."""
     found = shop_log(24_000, 48, broken=(21, 31)).replace({"shop": {"Market": MARKET}})
     return found.assign(label_timestamp=found.timestamp + 60)
-
-
-@pytest.fixture(scope="module")
-def shops_report(shops, tmp_path_factory):
-    return written(
-        tmp_path_factory.mktemp("findings"), shops, "evaluate", "--feature", "income", "--feature", "age"
-    )
 
 
 def recall(rows, shop, first, last):
@@ -56,9 +38,8 @@ def recall(rows, shop, first, last):
 
 
 @pytest.mark.ci
-def test_it_opens_with_where_and_when_recall_fell_and_why(shops_report, shops, visit):
-    tab = visit(shops_report, offline=True)
-    tab.expect_no_markup()
+def test_it_opens_with_where_and_when_recall_fell_and_why(report_on, shops, tmp_path):
+    tab = report_on(shops, "--feature", "income", "--feature", "age", width=375)
     before, since = recall(shops, MARKET, 0, 21), recall(shops, MARKET, 21, 31)
     first = tab.page.locator("#findings li").first
     expect(first).to_contain_text(
@@ -92,22 +73,18 @@ def test_it_opens_with_where_and_when_recall_fell_and_why(shops_report, shops, v
     assert re.search(
         f"Said at the time.*fell.*How it turned out.*{before} before, and {since}", alarm, re.DOTALL
     )
+    assert "model '" not in alarm
 
-
-@pytest.mark.slow
-def test_it_fits_a_phone_and_prints_whole(shops_report, visit, tmp_path):
-    assert not visit(shops_report, offline=True, width=375).overflows()
-    tab = visit(shops_report, offline=True)
-    tab.page.pdf(path=tmp_path / "report.pdf", format="A4")
-    command = [program("pdftotext"), "-layout", tmp_path / "report.pdf", "-"]
-    text = "".join(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+    expect(tab.page.locator(".trend td.worse").first).to_be_visible()
+    assert tab.page.locator(".trend td.worse").first.bounding_box()["x"] < 300
+    text = tab.printed(tmp_path).replace(" ", "")
     assert "Recallfellfrom" in text.partition("Bypredictiontime")[0]
-    assert "".join(tab.rows("#segments-by-period")["shop = Web"]) in text
+    assert "".join(weeks["shop = Web"]) in text
 
 
 @pytest.mark.ci
-def test_with_no_times_it_says_so_and_shows_the_segments_by_row(shops, visit, tmp_path):
-    tab = visit(written(tmp_path, shops[["score", "label", "shop"]], "evaluate"), offline=True)
+def test_with_no_times_it_says_so_and_shows_the_segments_by_row(report_on, shops):
+    tab = report_on(shops[["score", "label", "shop"]])
     expect(tab.page.locator("#findings")).to_contain_text("This log has no times")
     own = shops[2_400:4_800].query("shop == 'Web'")
     assert (
@@ -115,24 +92,29 @@ def test_with_no_times_it_says_so_and_shows_the_segments_by_row(shops, visit, tm
     )
 
 
-@pytest.mark.slow
-def test_a_replay_of_a_healthy_log_says_that_nothing_fell(shops, visit, tmp_path):
-    tab = visit(written(tmp_path, shops[:4_000], "replay", "--step", "1d"), offline=True)
+@pytest.mark.ci
+def test_a_replay_of_a_healthy_log_says_that_nothing_fell(report_on):
+    """Its labels trickle in long after the last prediction, which is no stall."""
+    rows = shop_log(4_000, 8)
+    rows.loc[0, "label_timestamp"] = NEW_YEAR + 30 * DAY
+    tab = report_on(rows, "--step", "1d", command="replay")
     expect(tab.page.locator("#findings")).to_contain_text("No fall in quality")
     expect(tab.page.locator("#replayed, .before-and-since")).to_have_count(0)
 
 
 @pytest.mark.ci
-def test_a_fall_by_amount_is_told_by_amount(tmp_path):
+def test_a_fall_by_amount_is_told_and_plotted_by_amount(report_on):
     rows = shop_log(12_000, 12).drop(columns="label_timestamp")
     rows["amount"] = np.where(rows.age > 74, 200, 10)
     is_late = rows.timestamp >= NEW_YEAR + 7 * DAY
     rows.loc[is_late & (rows.age > 74), "score"] = 0.1
-    written(tmp_path, rows, "replay", "--amount", "amount", "--step", "1d")
+    tab = report_on(rows, "--amount", "amount", "--step", "1d", command="replay")
     before, since = (
         recall_score(own.label, own.score >= 0.5, sample_weight=own.amount)
         for _, own in rows.groupby(is_late)
     )
-    assert f"Recall by amount fell from {before:.3f} to {since:.3f}" in (tmp_path / "report.html").read_text(
-        "utf-8"
+    expect(tab.page.locator(".finding").first).to_contain_text(
+        f"Recall by amount fell from {before:.3f} to {since:.3f}"
     )
+    assert tab.page.text_content("#plotted") == tab.headings("#segments")[1] == "Recall by amount"
+    assert np.mean(tab.trace("timeline", "Value")["y"][-17:-1]) == pytest.approx(since, abs=0.1)

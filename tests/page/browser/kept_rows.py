@@ -1,14 +1,12 @@
 """Examples, explanations and the paired comparison."""
 
-import time
 from urllib.parse import urlsplit
 
 import numpy as np
 from playwright.sync_api import expect
 from sklearn import metrics
 
-from scorewatch import Client
-from tests.page.sample import CREDIT, DAY, INCOME, MARKUP, TOKEN
+from tests.page.sample import CREDIT, DAY, INCOME, MARKUP, NOW
 from tests.page.tabs import link
 
 
@@ -36,20 +34,16 @@ def test_examples_put_the_likeliest_feature_first_and_hide_none(sample, tab):
 
 
 def test_the_paired_comparison_follows_the_events_and_says_what_it_covers(sample, tab):
-    random, page = np.random.default_rng(1), tab.page
+    service, random, page = sample[0].service, np.random.default_rng(1), tab.page
     actual = random.random(3_000) < 0.5
     old, new = (random.random(3_000) * 0.6 + skill * actual for skill in (0.2, 0.4))
     # Of the first 1,200, half are too old to be kept. In the rest, the challenger is far worse.
-    times, new[1_200:] = time.time() - 60 - 3 * DAY * (np.arange(3_000) < 600), 0.1
+    times, new[1_200:] = NOW - 60 - 3 * DAY * (np.arange(3_000) < 600), 0.1
 
     def log(ids):
-        with Client(sample[0].url, TOKEN, strict=True, timeout=120) as client:
-            for version, scores in (("old", old), (MARKUP, new)):
-                client.log_predictions(
-                    "paired", ids, score=scores[ids], version=version, timestamp=times[ids]
-                )
-            client.log_labels("paired", ids, actual[ids])
-            assert client.flush(120)
+        for version, scores in (("old", old), (MARKUP, new)):
+            service.log_predictions("paired", ids, score=scores[ids], version=version, timestamp=times[ids])
+        service.log_labels("paired", ids, actual[ids])
 
     def recalls(ids):
         return (metrics.recall_score(actual[ids], scores[ids] >= 0.5) for scores in (old, new))
@@ -80,11 +74,10 @@ def test_the_paired_comparison_follows_the_events_and_says_what_it_covers(sample
 def test_a_small_difference_is_not_printed_as_none(sample, tab):
     actual, scores = np.arange(400) % 2, np.random.default_rng(0).uniform(0.3, 0.7, 400)
     better = scores + np.where(actual, 2e-4, -2e-4)
-    with Client(sample[0].url, TOKEN, strict=True, timeout=120) as client:
-        for version, own in (("a", scores), ("b", better)):
-            client.log_predictions("close", range(400), score=own, version=version)
-        client.log_labels("close", range(400), actual)
-        assert client.flush(120)
+    service = sample[0].service
+    for version, own in (("a", scores), ("b", better)):
+        service.log_predictions("close", range(400), score=own, version=version)
+    service.log_labels("close", range(400), actual)
     tab.go(link("close"))
     tab.page.click("#pairing a")
     expect(tab.page.locator("#comparison h3")).to_be_visible()

@@ -44,6 +44,8 @@ def test_assets_are_kept_only_under_their_own_links(sample):
         ({"model": "pets", "metric": "recall:dog"}, 400),
         ({"model": "pets", "metric": "log_loss:猫"}, 400),
         ({"model": "pets", "metric": "log_loss", "page": "7"}, 200),
+        ({"model": "pets", "metric": "recall_by_amount:猫"}, 400),
+        ({"model": "prices", "metric": "mae_by_amount"}, 200),
         ({"model": "prices", "metric": "bias"}, 200),
         ({"model": "pets", "threshold": "high"}, 400),
         ({"model": "pets", "step": "often"}, 400),

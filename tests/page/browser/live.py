@@ -112,9 +112,7 @@ def test_refreshes_keep_what_the_user_set_and_an_outage_shows(tmp_path, visit):
         page.click(".tile[data-metric=precision]")
         tab.loaded()
         page.locator("#timeline .legend button", has_text="Labelled").click()
-        page.wait_for_function(
-            "() => document.getElementById('plot-timeline').data.some((own) => !own.visible)"
-        )
+        tab.wait_until("() => document.getElementById('plot-timeline').data.some((own) => !own.visible)")
         page.click("#all-metrics summary")
         page.locator("#threshold-slider").fill("10")
         page.focus("#threshold-slider")

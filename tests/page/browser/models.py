@@ -25,7 +25,6 @@ from tests.page.sample import (
     tickets,
 )
 from tests.page.tabs import link
-from tests.support.servers import wait_for
 
 
 def test_the_list_leads_from_an_alarm_to_its_segment(sample, tab):
@@ -48,7 +47,6 @@ def test_the_list_leads_from_an_alarm_to_its_segment(sample, tab):
 def test_a_binary_model_agrees_with_scikit_learn_and_shows_names_as_text(sample, tab):
     server, fraud = sample[0], sample[1].fraud
     history = f"/v1/models/{quote(FRAUD, safe='')}/history"
-    wait_for(lambda: server.get(history).json()["change_points"], "a change point", pause=1)
     tab.go(link(FRAUD))
     page, flagged = tab.page, fraud.scores >= 0.5
     assert tab.plots() == ["timeline", "roc", "precision", "spread", "calibration", "drift", "delay"]

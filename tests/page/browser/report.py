@@ -3,34 +3,16 @@
 import csv
 import json
 import re
-import subprocess
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 from sklearn import metrics
-from typer.testing import CliRunner
 
-from scorewatch.cli.main import app
 from tests.page.sample import CLASSES, MARKUP, TOPICS, prices
-from tests.support.needs import ROOT, program
+from tests.support.needs import ROOT
 
 ENDS_A_SCRIPT = "</script><!--<u>"
-
-
-@pytest.fixture
-def report(tmp_path, visit):
-    def open_report(file, *flags, **options):
-        arguments = ["evaluate", file, "--html", tmp_path / "report.html", *flags]
-        done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-        assert done.exit_code == 0, done.output
-        tab = visit((tmp_path / "report.html").as_uri(), offline=True, **options)
-        assert len(tab.requests) == 1
-        tab.expect_no_markup()
-        assert not tab.overflows()
-        return tab
-
-    return open_report
 
 
 def write_csv(path, columns):
@@ -121,10 +103,7 @@ def test_a_printed_report_has_every_row_and_column(report, tmp_path):
     tab = report(write_csv(tmp_path / "log.csv", columns), "--segment", "shop")
     assert "Prometheus" not in tab.page.inner_text("main")
 
-    tab.page.pdf(path=tmp_path / "report.pdf", format="A4")
-    command = [program("pdftotext"), "-layout", tmp_path / "report.pdf", "-"]
-    text = " ".join(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
-    segments, _, rest = text.partition("Confusion matrix")
+    segments, _, rest = tab.printed(tmp_path).partition("Confusion matrix")
     matrix, _, classes = rest.partition("Classes, worst first")
     shown = list(tab.rows("#confusion"))[:-1]
     places = [np.where(np.isin(own, shown), own, "rest") for own in (names[actual], names[predicted])]
@@ -151,7 +130,7 @@ def test_on_a_touch_screen_a_stray_date_and_long_names(report, tmp_path):
         f"p_{name}": own for name, own in zip(TOPICS, random.dirichlet([1] * 10, 600).T, strict=False)
     }
     file = write_csv(tmp_path / "log.csv", columns)
-    tab = report(file, "--score-prefix", "p_", "--every", "1d", width=375, has_touch=True, is_mobile=True)
+    tab = report(file, "--score-prefix", "p_", "--every", "1d", width=375, has_touch=True)
     assert "Drag" not in tab.page.inner_text("#timeline")
     assert [time[:10] for time in tab.x_range()] == ["2019-03-01", "2019-03-29"]
     expect(tab.page.locator("#timeline")).to_contain_text("as far as 1970-01-02")
