@@ -39,7 +39,7 @@ log = logging.getLogger("scorewatch")
 
 # Of limits.memory, the program takes about this much, and the counts what they need. Requests, merges and
 # reports need a share of the rest.
-_PROGRAM_BYTES, _JOIN_SHARE = 256 * 2**20, 0.7
+_PROGRAM_BYTES, _JOIN_SHARE = 256 * 2**20, 5 / 8
 _EVENTS_BETWEEN_BUDGETS = 2**19
 
 

@@ -26,7 +26,7 @@ from scorewatch.errors import StorageError
 from scorewatch.runs import bloom
 from scorewatch.runs.columns import Rows, column, joined, select
 from scorewatch.runs.reading import read_spans
-from scorewatch.stats.arrays import Array, object_array, spread
+from scorewatch.stats.arrays import Array, object_array, run_starts, spread
 
 _BLOCK_BYTES, _MOST_ROWS_A_BLOCK = 2048, 64
 # So many stay in the processor's cache.
@@ -98,7 +98,7 @@ def write(
         own["checksum"] = _checksums(blocks)
         file.write(b"".join(blocks))
         count, end = count + len(rows["key"]), int(own["end"][-1])
-    parts = words.tobytes(), np.concatenate(entries).tobytes()
+    parts = words.view(np.uint8).data, np.concatenate(entries).tobytes()
     edges = accumulate(map(len, parts), initial=end)
     footer = msgspec.msgpack.encode(
         Footer(layout, count, rows_a_block, *edges, *(xxh3_64_intdigest(own) for own in parts))
@@ -227,7 +227,8 @@ class RunReader:
         own = self.footer
         data = self._section(own.directory_start, own.directory_end, own.directory_checksum)
         entries = np.frombuffer(data, _DIRECTORY)
-        return entries["key"].copy(), np.append(0, entries["end"]), entries["checksum"].copy()
+        edges = np.append(0, entries["end"]).astype(np.min_scalar_type(own.filter_start))
+        return entries["key"].copy(), edges, entries["checksum"].copy()
 
     @property
     def first_keys(self) -> Array:
@@ -238,14 +239,16 @@ class RunReader:
         """The rows with keys in some ranges, which are in order, do not overlap, and include their ends."""
         firsts = np.maximum(self.first_keys.searchsorted(lowest) - 1, 0)
         owners, steps = spread(np.maximum(self.first_keys.searchsorted(highest, "right") - firsts, 0))
-        numbers = np.unique(firsts[owners] + steps)
+        numbers = np.sort(firsts[owners] + steps)
+        numbers = numbers[run_starts(numbers)]
         pieces = (numbers[at : at + _BLOCKS_AT_ONCE] for at in range(0, len(numbers), _BLOCKS_AT_ONCE))
         return joined([self._rows_of(own, lowest, highest) for own in pieces])
 
     def _rows_of(self, numbers: Array, lowest: Array, highest: Array) -> Rows:
         (_, edges, checksums), footer = self._directory, self.footer
-        view = memoryview(data := self._read(edges[numbers], edges[numbers + 1]))
-        firsts_in_data = np.append(0, np.cumsum(edges[numbers + 1] - edges[numbers]))
+        lows, highs = (edges[own].astype(np.int64) for own in (numbers, numbers + 1))
+        view = memoryview(data := self._read(lows, highs))
+        firsts_in_data = np.append(0, np.cumsum(highs - lows))
         blocks = [view[start:end] for start, end in pairwise(firsts_in_data.tolist())]
         if (_checksums(blocks) != checksums[numbers]).any():
             raise self._damaged("a checksum is wrong")

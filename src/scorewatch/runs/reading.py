@@ -7,11 +7,15 @@ import ctypes
 import mmap
 import os
 import sys
+from time import perf_counter
 from typing import IO
 
 import numpy as np
 
 from scorewatch.stats.arrays import Array
+
+# A slower read has been to the disk.
+_CACHED_SECONDS = 40e-6
 
 if sys.platform == "linux":
     _LIBC = ctypes.PyDLL(None, use_errno=True)
@@ -21,14 +25,17 @@ if sys.platform == "linux":
     def _read(file: IO[bytes], starts: list[int], sizes: list[int]) -> bytes:
         """A mapping is three times as slow here."""
         descriptor, pread, advise = file.fileno(), _LIBC.pread, _LIBC.posix_fadvise
-        # The disk then reads those that are not cached all at once, and nothing around them.
+        address, is_advised = ctypes.addressof(data := ctypes.create_string_buffer(sum(sizes))), False
         for start, size in zip(starts, sizes, strict=True):
-            advise(descriptor, start, size, os.POSIX_FADV_WILLNEED)
-        address = ctypes.addressof(data := ctypes.create_string_buffer(sum(sizes)))
-        for start, size in zip(starts, sizes, strict=True):
+            began = perf_counter()
             if pread(descriptor, address, size, start) < 0:
                 raise OSError(code := ctypes.get_errno(), os.strerror(code))
             address += size
+            if not is_advised and perf_counter() - began > _CACHED_SECONDS:
+                # The disk then reads those that are not cached all at once, and nothing around them.
+                for span in zip(starts, sizes, strict=True):
+                    advise(descriptor, *span, os.POSIX_FADV_WILLNEED)
+                is_advised = True
         return data.raw
 
 else:

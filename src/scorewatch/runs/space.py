@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
@@ -31,7 +31,9 @@ _LARGEST_IN_MEMORY, _MERGED_SHARE = 64 * 2**20, 1 / 12
 # Once memory is full, this share of it is kept, so that not every batch has to free some.
 _KEPT_SHARE = 0.8
 # A file's filter spares far more reading than rows of its size would, so filters may crowd them out this far.
-_INDEX_SHARE = 0.8
+_INDEX_SHARE = 0.9
+# Were a long merge synced only at its end, the journal's next sync would wait behind all of it.
+_CHUNKS_A_SYNC = 8
 
 
 class RunSpace:
@@ -121,15 +123,17 @@ class RunSpace:
             return self.new_run(rows) if len(rows["key"]) else None
         name, oldest, newest = self._name(), [], []
 
-        def noted(rows: Rows) -> Rows:
-            oldest.append(int(rows["time"].min()))
-            newest.append(int(rows["time"].max()))
-            return rows
+        def noted(file: IO[bytes]) -> Iterator[Rows]:
+            for rows in (own for own in chunks if len(own["key"])):
+                oldest.append(int(rows["time"].min()))
+                newest.append(int(rows["time"].max()))
+                yield rows
+                if self._is_durable and len(oldest) % _CHUNKS_A_SYNC == 0:
+                    os.fsync(file.fileno())
 
         # Until it is a run, this keeps `sweep` off its file.
         run = self._adopted(Run(RunSummary(name, 0, 0, 0, 0)))
-        filled = (noted(own) for own in chunks if len(own["key"]))
-        run.file = self._new_file(name, lambda file: write(file, filled, sources))
+        run.file = self._new_file(name, lambda file: write(file, noted(file), sources))
         rows_in = run.file.footer.count
         share = rows_in / sum(own.summary.count for own in sources)
         run.summary = RunSummary(
