@@ -95,7 +95,7 @@ def report_html(report: Plain) -> str:
         ),
         '<div style="display:flex;flex-wrap:wrap;gap:24px;align-items:flex-start">',
         _metrics_table(report),
-        (_tags_table if report["task"] == "multilabel" else _matrix)(report["confusion"]),
+        _tags_table(report["confusion"]) if report["task"] == "multilabel" else _matrix(report),
         _ratios_table(report),
         "</div>",
         *(f'<div style="opacity:.75;font-size:90%">{escape(note)}</div>' for note in report["notes"]),
@@ -150,23 +150,28 @@ def _tags_table(confusion: Plain) -> str:
     return _table(["", "tn", "fp", "fn", "tp"], rows) if 0 < len(rows) <= _MOST_MATRIX_CLASSES else ""
 
 
-def _matrix(confusion: Plain) -> str:
+def confusion_rows(confusion: Plain, classes: Iterable[str], most: int) -> dict[str, list[int]]:
+    """By actual class, its count under each predicted one. It is empty for more than `most` classes."""
     if isinstance(confusion.get("tp"), int):
-        confusion = {
-            "positive": {"positive": confusion["tp"], "negative": confusion["fn"]},
-            "negative": {"positive": confusion["fp"], "negative": confusion["tn"]},
+        return {
+            "positive": [confusion["tp"], confusion["fn"]],
+            "negative": [confusion["fp"], confusion["tn"]],
         }
-    names = list(dict.fromkeys([*confusion, *(name for row in confusion.values() for name in row)]))
-    if not 0 < len(names) <= _MOST_MATRIX_CLASSES:
-        return ""
-    rows = []
-    for actual in names:
-        counts = [confusion.get(actual, {}).get(name, 0) for name in names]
+    occurring = {*confusion, *(name for row in confusion.values() for name in row)}
+    if len(occurring) > most:
+        return {}
+    names = [name for name in dict.fromkeys([*classes, *confusion, *sorted(occurring)]) if name in occurring]
+    return {actual: [confusion.get(actual, {}).get(name, 0) for name in names] for actual in names}
+
+
+def _matrix(report: Plain) -> str:
+    matrix, rows = confusion_rows(report["confusion"], report["classes"], _MOST_MATRIX_CLASSES), []
+    for actual, counts in matrix.items():
         # Shaded by the share of its row.
         shades = [f"background:{_BLUE}{round(160 * count / max(sum(counts), 1)):02x}" for count in counts]
         cells = [_cell(f"{count:,}", style=shade) for count, shade in zip(counts, shades, strict=True)]
         rows.append([_cell(escape(actual), "th"), *cells])
-    return _table(["actual \\ predicted", *names], rows)
+    return _table(["actual \\ predicted", *matrix], rows) if rows else ""
 
 
 def _cell(html: str, tag: str = "td", style: str = "") -> str:

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from scorewatch.events import printable
+from scorewatch.notebook import confusion_rows
 from scorewatch.results import UNDEFINED, Alarm, Metric, ModelWarning, Report
 
 _MOST_ROWS = 30
@@ -130,16 +131,9 @@ def _print_confusion(report: Report, console: Console) -> None:
         counts = [[tag, *(f"{own:,}" for own in cells[tag].values())] for tag in cells if tag in commonest]
         print_table(console, ["tag", "tn", "fp", "fn", "tp"], counts)
         return
-    if isinstance(cells.get("tp"), int):
-        cells = {
-            "positive": {"positive": cells["tp"], "negative": cells["fn"]},
-            "negative": {"positive": cells["fp"], "negative": cells["tn"]},
-        }
-    occurring = {*cells, *(name for row in cells.values() for name in row)}
-    names = [name for name in report.classes or cells if name in occurring]
-    if not 0 < len(names) <= _MOST_MATRIX_CLASSES:
+    if not (matrix := confusion_rows(cells, report.classes, _MOST_MATRIX_CLASSES)):
         return
-    rows = [[actual, *(f"{cells.get(actual, {}).get(name, 0):,}" for name in names)] for actual in names]
+    names, rows = list(matrix), [[actual, *(f"{own:,}" for own in row)] for actual, row in matrix.items()]
     if sum(cell_len(name) + 3 for name in [*names, max(names, key=cell_len)]) > console.width:
         # The names do not fit side by side, so the columns take the numbers of the rows.
         names = [f"({place + 1})" for place in range(len(names))]
