@@ -42,7 +42,7 @@ def test_a_broken_detector_only_looks_accurate():
 
 def report_of_many(*groups):
     """From (count, predicted, label) triples. One event of each is joined, and counted many times."""
-    model = opened("m", ModelSettings(), Limits(), RunSpace())
+    model = opened("m", ModelSettings(), Limits(), RunSpace(), lambda part: None)
     for count, predicted, label in groups:
         for kind, event in (("predictions", {"predicted": predicted}), ("labels", {"label": label})):
             ingest(
