@@ -53,6 +53,13 @@ def day_of(time):
     return (time.timestamp() - START) / DAY
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_fall_that_a_version_and_the_model_find_at_one_look_is_one_alarm(seed):
+    late = Delays(*[exponential(10 * DAY)] * 4)
+    replay = replay_of(weekly, lambda day, *_: np.where(day < 58, 0.8, 0.45), 74, 60, late, seed)
+    assert len(on(replay, 74)) == 1
+
+
 @pytest.mark.parametrize(
     ("start", "fired_for"), [(37, None), (35, "v5")], ids=["in a week", "with a release"]
 )

@@ -74,7 +74,7 @@ class _Watch:
     def __init__(self, state: WorkingState, measured: MeasureHistory, kind: str, criteria: Criteria) -> None:
         self._state, self._measured, self._history = state, measured, measured.history
         self._kind, self._criteria = kind, criteria
-        self._has_owners = len(self._history.versions) > 1
+        self._has_owners, self._paged = len(self._history.versions) > 1, self.listed()
 
     def listed(self) -> list[Subject]:
         return list(dict.fromkeys(own.listed_as for own in self._state.firing if own.kind == self._kind))
@@ -149,8 +149,27 @@ class _Watch:
         self._detector(None).step(may_fire and any(active[name] for name in self._measured.pool))
         self._keep(origins)
         for subject in self._listed_for(None):
-            if subject not in known:
+            if subject not in known and not self._joins_a_version(subject):
                 self._blame(subject, [name for name in self._measured.pool if active[name]])
+
+    def _joins_a_version(self, subject: Subject) -> bool:
+        """A new fall of the pool that runs into a version's is the same incident. The first to page stays."""
+        state, since = self._state, self._state.listed(subject)[0].since
+        for own in self.listed():
+            if own.version is None or own.of_version(None) != subject:
+                continue
+            fall, serving = state.listed(own)[0], self._history.serving.get(own.version)
+            # A start is dated only roughly.
+            if fall.is_cause or not serving or since - serving.last > (serving.last - fall.since) / 4:
+                continue
+            if own in self._paged or fall.since < since:
+                state.drop(subject)
+                origin = own.version if own in self._paged else None
+                state.move(own, None, first_version=origin, compared_with=None)
+            else:
+                state.drop(own)
+            return True
+        return False
 
     def _blame(self, subject: Subject, versions: list[str]) -> None:
         """The pool has the longer reference, so it may be the first to find one version's fall."""
