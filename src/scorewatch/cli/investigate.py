@@ -117,13 +117,15 @@ def export(
     url: ServerUrl = None,
 ) -> None:
     """Save a model's kept rows, with their features and labels."""
+    from rich.filesize import decimal
+
     filters = shared.filters(window, start, end, segments)
     with shared.client_of(url) as client:
         try:
             client.export(model, out, outcome=outcome, version=version, **filters)
         except OSError as error:
             raise InvalidQuery(f"cannot write {out}: {error.strerror}") from None
-    print(printable(f"Saved {out} ({out.stat().st_size / 1e6:,.1f} MB)."))
+    print(printable(f"Saved {out} ({decimal(out.stat().st_size)})."))
 
 
 def erase(

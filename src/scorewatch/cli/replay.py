@@ -38,7 +38,7 @@ def replay(
     step: Annotated[
         str | None,
         typer.Option(
-            "--step", metavar="DURATION", help="How often to judge. Default: 1d, or less for a short log."
+            "--step", metavar="DURATION", help="How often to judge. Default: by the log's length, mostly 1d."
         ),
     ] = None,
     as_json: AsJson = False,

@@ -129,7 +129,9 @@ def _condition(values: Values, binned: Binned, place: int, is_later: Array) -> s
     if place >= binned.ranges:
         return [*map(shown, binned.categories), "a rare category", "missing"][place - binned.ranges]
     inside = values.numbers[(binned.bins == place) & is_later]
-    low, high = (f"{edge:,.6g}" for edge in (inside.min(), inside.max()))
+    low, high = (
+        f"{edge:,.0f}" if 1e5 <= abs(edge) < 1e15 else f"{edge:,.6g}" for edge in (inside.min(), inside.max())
+    )
     return low if low == high else f"from {low} to {high}"
 
 
