@@ -48,10 +48,10 @@ def post_all(cluster, model, batches):
         assert reply.json() == {"accepted": len(events), "duplicates": None, "rejected": []}
 
 
-def force_checkpoints(cluster, version=FORMAT_VERSION):
-    """A checkpoint is due after 4,096 records, however small."""
+def force_checkpoints(cluster, version=FORMAT_VERSION, records=4100):
+    """A checkpoint is due after 4,096 records, however small, unless the worker is hurried."""
     value = bytearray(packed(ClientDrops("filler", "c", 1)))
     value[3] = version
-    for shard in [*range(SHARDS)] * 4100:
+    for shard in [*range(SHARDS)] * records:
         cluster.producer.produce(cluster.topics.shards, bytes(value), partition=shard)
     assert cluster.producer.flush(120) == 0

@@ -76,7 +76,8 @@ def delete_topics(cluster):
 
 
 class WorkerProcess:
-    def __init__(self, folder, command, has_port):
+    def __init__(self, folder, command, has_port, prepare=None):
+        self._prepare = prepare
         folder.mkdir(parents=True)
         self.data_dir, self.log_file = folder / "data", folder / "worker.log"
         self.port = free_port() if has_port else None
@@ -91,7 +92,9 @@ class WorkerProcess:
     def start(self):
         """Its log begins anew."""
         self.log_file.write_bytes(b"")
-        self.process = start_process(self.command, environment(), self.log_file, self.log_file)
+        self.process = start_process(
+            self.command, environment(), self.log_file, self.log_file, prepare=self._prepare
+        )
 
     def stop(self):
         self.process.terminate()
@@ -183,11 +186,11 @@ class RunningCluster(ExitStack):
             raise
         return self
 
-    def add_worker(self, has_port=False, command=None):
+    def add_worker(self, has_port=False, command=None, prepare=None):
         self._started += 1
         command = [*(command or self.command), "worker", *self._arguments, "--config", self.config_file]
         self.workers.append(
-            worker := WorkerProcess(self._folder / f"worker-{self._started}", command, has_port)
+            worker := WorkerProcess(self._folder / f"worker-{self._started}", command, has_port, prepare)
         )
         self.callback(worker.destroy)
         return worker

@@ -5,7 +5,6 @@ import os
 import re
 import secrets
 import subprocess
-import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -27,6 +26,7 @@ from scorewatch.errors import ConfigError, StorageError
 from tests.cluster.admin import Admin, results
 from tests.cluster.broker import JAVA, PASSWORD, USER
 from tests.cluster.checks import assert_same_report, force_checkpoints, post_all
+from tests.cluster.hurried import forget_moved_shards_at_once
 from tests.cluster.processes import (
     REAL_BROKERS,
     SHARDS,
@@ -42,8 +42,6 @@ from tests.support.releases import FORMAT_1, command_of
 from tests.support.servers import SCOREWATCH, values_of, wait_for
 
 pytestmark = pytest.mark.timeout(600)
-
-RUN_MAIN = "from scorewatch.cli.main import main; main()"
 
 
 @pytest.fixture(autouse=True)
@@ -118,7 +116,6 @@ def test_with_no_create_topics_a_broker_that_makes_them_on_demand_makes_none(tmp
 
 @pytest.mark.ci
 def test_counts_stay_exact_through_compaction_and_rebalances_and_a_renumbered_copy_is_refused(tmp_path):
-    forgetful = f"from scorewatch.cluster import cache; cache.KEEP_SECONDS = 1; {RUN_MAIN}"
     with beside_a_monitor(tmp_path, creates_topics=True) as (cluster, monitor, admin):
         topics = cluster.topics
         for plan in topic_plans(topics, SHARDS):
@@ -128,7 +125,7 @@ def test_counts_stay_exact_through_compaction_and_rebalances_and_a_renumbered_co
             )
         admin.compact_eagerly(topics.changelog)
         admin.compact_eagerly(topics.counts)
-        first = cluster.add_worker(command=[sys.executable, "-c", forgetful])
+        first = cluster.add_worker(prepare=forget_moved_shards_at_once)
         send(cluster, monitor, 0)
         force_checkpoints(cluster)
         send(cluster, monitor, 1)

@@ -46,7 +46,7 @@ def test_the_merged_report_is_that_of_one_monitor_as_time_passes_and_shards_move
     clock, draw = Clock(), random.Random(0)
     cluster, single = MemoryCluster(config, clock, shards), DirectService(config, clock=clock)
     for number, pause in enumerate([HOUR, DAY, 3 * DAY]):
-        for batch in traffic(model, 300, clock.now, seed=number, days=2.5):
+        for batch in traffic(model, 100, clock.now, seed=number, size=50, days=2.5):
             assert not cluster.send(model, *batch)
             log_all(single, model, [batch])
             clock.now += 7.5

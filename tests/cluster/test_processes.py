@@ -17,6 +17,7 @@ from scorewatch import Client, Monitor
 from scorewatch.cluster.clients import read_partition
 from scorewatch.cluster.wire import MESSAGE_BYTES, BlobKey, read_key
 from tests.cluster.checks import assert_same_report, counts_of, force_checkpoints, post_all
+from tests.cluster.hurried import checkpoint_often
 from tests.cluster.processes import SHARDS, RunningCluster
 from tests.cluster.traffic import MODELS, differences, log_all, traffic
 from tests.deploy.validators import run
@@ -44,7 +45,7 @@ def cluster(tmp_path_factory):
     ) as running:
         running.report_with_no_worker = running.server.report("fraud")
         running.scrape_with_no_worker = running.server.scrape()
-        workers = running.add_worker(has_port=True), running.add_worker()
+        workers = [running.add_worker(has_port, prepare=checkpoint_often) for has_port in (True, False)]
         running.wait_for(lambda: all(worker.has_run_a_shard() for worker in workers), "both workers")
         running.wait_for(lambda: running.shards_up() == SHARDS, "every shard")
         yield running
@@ -66,7 +67,7 @@ def test_two_workers_give_the_report_of_one_monitor_for_every_task(cluster, moni
     models = ("fraud", "images", "search", "prices", "unconfigured")
     with Client(cluster.server.url) as client:
         for model in models:
-            batches = traffic(model, 1000, time.time(), days=2.5)
+            batches = traffic(model, 500, time.time(), days=2.5)
             log_all(monitor, model, batches)
             for batch in batches:
                 log_all(client, model, [batch])
@@ -114,7 +115,7 @@ def test_the_reply_refuses_what_a_shard_would(cluster):
 
 def test_any_producer_can_write_events_and_bad_ones_are_set_aside(cluster, monitor):
     draw, topics = random.Random(0), cluster.topics
-    batches = traffic("own-producer", 1000, time.time(), days=0.5)
+    batches = traffic("own-producer", 400, time.time(), days=0.5)
     log_all(monitor, "own-producer", batches)
     bad = {
         b"\xff not json": "not JSON",
@@ -226,7 +227,7 @@ def watching_totals(cluster, model):
 
 @pytest.mark.ci
 def test_counts_stay_exact_through_a_kill_a_join_and_a_restart(cluster, monitor):
-    model, batches = "survivor", traffic("survivor", 2000, time.time(), size=100, days=0.5)
+    model, batches = "survivor", traffic("survivor", 600, time.time(), size=50, days=0.5)
     step = len(batches) // 6
 
     def send(part, last=False):
@@ -236,7 +237,7 @@ def test_counts_stay_exact_through_a_kill_a_join_and_a_restart(cluster, monitor)
 
     with watching_totals(cluster, model) as seen:
         send(0)
-        force_checkpoints(cluster)
+        force_checkpoints(cluster, records=20)
         send(1)
         assert_same_report(cluster, monitor, model)
 

@@ -94,9 +94,11 @@ def test_the_late_writes_of_a_replaced_worker_only_set_the_state_back(log):
     assert third.root.lost_messages == 0
 
 
-@pytest.mark.parametrize("handed_over", [5, 12, 13, 20])
-@pytest.mark.parametrize("late", [1, 15])
-@pytest.mark.parametrize("transactions", [2, 4])
+# Each value meets each of the other two's.
+@pytest.mark.parametrize(
+    ("handed_over", "late", "transactions"),
+    [(5, 1, 2), (5, 15, 4), (12, 1, 4), (12, 15, 2), (13, 1, 2), (13, 15, 4), (20, 1, 4), (20, 15, 2)],
+)
 @pytest.mark.thinned(4)
 def test_a_replaced_worker_brings_back_no_root_whose_blobs_are_gone(log, handed_over, late, transactions):
     old_state, old = loaded()

@@ -1,6 +1,5 @@
 """Feature drift by chunk, `explain` and `compare` on files, and training data as the reference."""
 
-import json
 import time
 
 import numpy as np
@@ -12,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from scorewatch import Client
 from tests.features.traffic import Traffic, stuck_beside_harmless
 from tests.support.clock import DAY
-from tests.support.servers import Server, run_command
+from tests.support.servers import Server
 
 
 def logged(count, seed, fault=None):
@@ -25,10 +24,9 @@ def logged(count, seed, fault=None):
     return pd.DataFrame({"id": ids, "score": traffic.scores(features), "label": labels * 1, **features})
 
 
-def printed(*arguments):
-    result = run_command(*arguments, "--json")
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
+@pytest.fixture
+def printed(run):
+    return lambda *arguments: run(*arguments, "--json").report
 
 
 @pytest.fixture
@@ -39,19 +37,17 @@ def broken(tmp_path):
     return frame, tmp_path / "log.csv"
 
 
-def test_each_chunk_is_compared_with_the_first(broken):
+def test_each_chunk_is_compared_with_the_first(broken, printed, run):
     frame, path = broken
     first, second, third, _ = printed("evaluate", path, "--feature", "*", "--chunk", 1000)["chunks"]
     assert first["features"]["noise"]["psi"]["value"] is None
     exact = ks_2samp(frame["noise"][:1000], frame["noise"][1000:2000]).statistic
     assert second["features"]["noise"]["ks"]["value"] == pytest.approx(exact, abs=0.02)
     assert max(third["features"], key=lambda name: third["features"][name]["impact"]["value"]) == "income"
-    assert (
-        "income" in run_command("evaluate", path, "--feature", "*", "--chunk", 1000).stdout.splitlines()[-2]
-    )
+    assert "income" in run("evaluate", path, "--feature", "*", "--chunk", 1000).out.splitlines()[-2]
 
 
-def test_explain_splits_a_file_by_rows_or_by_time(broken):
+def test_explain_splits_a_file_by_rows_or_by_time(broken, printed):
     frame, path = broken
     found = printed("explain", path, "--feature", "*")
     assert (found["features"][0]["name"], found["slices"][0]["condition"], found["start"]) == (
@@ -68,7 +64,7 @@ def test_explain_splits_a_file_by_rows_or_by_time(broken):
     assert found["reference_start"] == "2019-03-01T00:00:00Z"
 
 
-def test_compare_on_a_file(tmp_path):
+def test_compare_on_a_file(tmp_path, printed):
     good, bad = logged(500, 0), logged(500, 0, stuck_beside_harmless)
     pd.concat([good.assign(version="good"), bad.assign(version="bad")]).to_csv(
         tmp_path / "log.csv", index=False
@@ -80,23 +76,13 @@ def test_compare_on_a_file(tmp_path):
     )
 
 
-def test_training_data_becomes_the_reference(tmp_path):
+def test_training_data_becomes_the_reference(tmp_path, run):
     logged(2000, 0).to_csv(tmp_path / "train.csv", index=False)
     day = time.strftime("%Y-%m-%d", time.gmtime(time.time() - 30 * DAY))
     with Server(tmp_path / "server", "") as server, Client(server.url) as client:
-        sent = run_command(
-            "send",
-            tmp_path / "train.csv",
-            "--model",
-            "m",
-            "--feature",
-            "*",
-            "--reference",
-            day,
-            "--url",
-            server.url,
-        )
-        (tmp_path / "server" / "scorewatch.toml").write_text(sent.stdout[sent.stdout.index("[models") :])
+        flags = "--model", "m", "--feature", "*", "--reference", day, "--url", server.url
+        said = run("send", tmp_path / "train.csv", *flags).out
+        (tmp_path / "server" / "scorewatch.toml").write_text(said[said.index("[models") :])
         assert server.request("POST", "/v1/config/reload").status == 200
         live = logged(2000, 0, stuck_beside_harmless)
         client.log_predictions("m", live["id"], score=live["score"], features=live.iloc[:, 3:])

@@ -214,7 +214,19 @@ CLEAR = {
 
 @pytest.mark.parametrize("case", CLEAR)
 @pytest.mark.thinned(4)
-def test_a_clear_join(either, pair, case):
+def test_a_clear_join(evaluate, pair, case):
+    *files, flags = CLEAR[case]
+    result = evaluate(*pair(*files), *flags)
+    assert is_right(result)
+    assert not result.warnings
+
+
+@pytest.mark.parametrize(
+    "case", ["R's exponents", "a key whose parts hold its separator", "row names", "by position"]
+)
+@pytest.mark.parametrize("either", ["send"], indirect=True)
+@pytest.mark.thinned(2)
+def test_each_kind_of_id_joins_on_a_server_too(either, pair, case):
     *files, flags = CLEAR[case]
     result = either(*pair(*files), *flags)
     assert is_right(result)
@@ -361,9 +373,9 @@ IN_JSON_TEXT = {
 
 @pytest.mark.parametrize("case", IN_JSON_TEXT)
 @pytest.mark.thinned(4)
-def test_a_dotted_name_reaches_into_json_text(either, write, case):
+def test_a_dotted_name_reaches_into_json_text(evaluate, write, case):
     content, name = IN_JSON_TEXT[case]
-    assert is_right(either(write(content), "--score", name))
+    assert is_right(evaluate(write(content), "--score", name))
 
 
 def test_a_field_that_is_not_there(evaluate, write):

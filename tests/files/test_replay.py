@@ -52,13 +52,13 @@ def test_its_alarms_are_a_monitors_whatever_the_order_of_the_rows(replay, write)
     rows = shop_log(20_000, 34, broken=(14, 22))
     labels = labels_so_far(rows)
     shuffled = rows.drop(columns=LABELS[1:]).sample(frac=1, random_state=0)
-    result = replay(
-        write(shuffled.to_parquet()), "--labels", write(labels.to_csv(index=False), "labels"), *FLAGS
-    )
+    files = write(shuffled.to_parquet()), "--labels", write(labels.to_csv(index=False), "labels")
+    result = replay(*files, *FLAGS, "--step", "2d")
     expected = lived_through(
         rows,
         labels,
         lambda new: {"score": new.score, "segments": new[["shop"]], "features": new[["income", "age"]]},
+        2 * DAY,
     )
     assert in_order(result.report["alarms"]) == in_order(expected)
     fired, ended = falls(result)
@@ -168,9 +168,9 @@ def test_chargebacks_are_replayed_as_a_server_with_missing_label_takes_them(repl
     listed = labels_so_far(rows[rows.label == 1])
     table = write(listed[["id", "label_timestamp"]].to_csv(index=False), "labels")
     log = write(rows[["id", "timestamp", "score", "shop"]].to_parquet())
-    result = replay(log, "--labels", table, "--label-value", 1, "--segment", "shop")
+    result = replay(log, "--labels", table, "--label-value", 1, "--segment", "shop", "--step", "2d")
     expected = lived_through(
-        rows, listed, lambda new: {"score": new.score, "segments": new[["shop"]]}, missing_label=0
+        rows, listed, lambda new: {"score": new.score, "segments": new[["shop"]]}, 2 * DAY, missing_label=0
     )
     assert falls(result)
     assert in_order(result.report["alarms"]) == in_order(expected)
@@ -234,6 +234,7 @@ def test_the_report_tells_each_rule_in_its_own_terms(run, write, tmp_path):
     # Some predictions are still waiting for a label, so the answer is a full one.
     labels = rows[["id", "timestamp"]].assign(label=label * 1)[random.random(len(rows)) < 0.9]
     flags = ["--config", config, "--segment", "shop", "--amount", "amount", "--html", tmp_path / "out.html"]
+    flags += ["--step", "1d", "--every", "1d"]
     run("replay", write(rows.to_parquet()), "--labels", write(labels.to_parquet(), "labels"), *flags)
     findings = (tmp_path / "out.html").read_text().partition('id="findings"')[2].partition("</section>")[0]
     said = re.search(r"Recall by amount was ([\d.]+) since .*, against a floor of 0.7", findings)[1]

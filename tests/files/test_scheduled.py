@@ -1,7 +1,6 @@
 """The wait between the runs of `send --sql`, on a server whose clock the test moves."""
 
 import sqlite3
-import time
 from contextlib import closing
 
 import numpy as np
@@ -14,7 +13,7 @@ from scorewatch.config import Config
 from scorewatch.server.access import Guard
 from scorewatch.server.run import bind, make_server, serving_on_a_thread, url_of
 from scorewatch.service.local import LocalService
-from tests.support.clock import DAY, HOUR, Clock
+from tests.support.clock import DAY, HOUR, NEW_YEAR, Clock
 
 COLUMNS = {"labels": "id, label, labelled_at as timestamp", "predictions": "id, score, made_at as timestamp"}
 
@@ -62,7 +61,7 @@ class Scene:
 
 @pytest.fixture
 def scene_of(tmp_path, run, monkeypatch):
-    clock = Clock(time.time() // DAY * DAY - 30 * DAY + 60)
+    clock = Clock(NEW_YEAR + 60)
     monkeypatch.setenv("WAREHOUSE_URL", f"sqlite:///{tmp_path}/warehouse.db")
     with bind("127.0.0.1", 0, is_open=True) as listener:
         service = LocalService(Config(), None, clock)

@@ -143,41 +143,43 @@ def test_an_accent_far_down_a_file(evaluate, write):
     assert set(evaluate(path).report["classes"]) == {"apple pie", "café"}
 
 
+MOMENTS = [
+    "2024/3/5 14:30",
+    "2024-03-05 2:30 PM",
+    "2024-03-05 15:30:00,000 +0100",
+    "2024-03-05T15:30+01:00",
+    "2024-03-05 14:30:00 UTC",
+    "2024-03-05 15:30:00 +0100 CET",
+    "2024-03-05 09:30:00 America/New_York",
+    "5 Mar 2024 14:30",
+    "05-MAR-24 14:30",
+    "March 5th, 2024 at 2:30 p.m.",
+    "Tue, 05 Mar 2024 14:30:00 GMT",
+    "Tue Mar  5 14:30:00 2024",
+    "05/Mar/2024:07:30:00 -0700",
+    "2024年3月5日 下午2:30",
+    "20240305T143000Z",
+    "20240305143000",
+    "1709649000000000",
+]
+
+
+# The first row picks the quick way, if there is one, in which the others are tried first.
 @pytest.mark.parametrize(
-    "text",
-    [
-        "2024/3/5 14:30",
-        "2024-03-05 2:30 PM",
-        "2024-03-05 15:30:00,000 +0100",
-        "2024-03-05T15:30+01:00",
-        "2024-03-05 14:30:00 UTC",
-        "2024-03-05 15:30:00 +0100 CET",
-        "2024-03-05 09:30:00 America/New_York",
-        "5 Mar 2024 14:30",
-        "05-MAR-24 14:30",
-        "March 5th, 2024 at 2:30 p.m.",
-        "Tue, 05 Mar 2024 14:30:00 GMT",
-        "Tue Mar  5 14:30:00 2024",
-        "05/Mar/2024:07:30:00 -0700",
-        "2024年3月5日 下午2:30",
-        "20240305T143000Z",
-        "20240305143000",
-        "1709649000000000",
-    ],
+    "first", ["2024/3/5 14:30", "2024-03-05 2:30 PM", "2024-03-05 14:30:00", "1709649000000000"]
 )
 @pytest.mark.thinned(4)
-def test_spellings_of_one_moment(evaluate, write, text):
-    assert (
-        evaluate(write(f'timestamp,score,label\n"{text}",0.9,1\n')).report["start"] == "2024-03-05T14:30:00Z"
-    )
+def test_spellings_of_one_moment(evaluate, write, first):
+    rows = [f'"{text}",0.9,1' for text in (first, *MOMENTS)]
+    report = evaluate(write(lines("timestamp,score,label", *rows))).report
+    assert (report["start"], report["end"]) == ("2024-03-05T14:30:00Z", "2024-03-05T14:30:01Z")
+    assert report["counts"]["labelled"] == len(rows)
 
 
-@pytest.mark.parametrize(
-    "text", ["14:30", "2024-02-30", "2024-03-05 25:00", "2024-03-05 14:30 CST", "1969-12-31", "12.5", "soon"]
-)
-def test_what_is_no_moment(evaluate, write, text):
-    path = write("timestamp,score,label\n" + "2024-03-05,0.9,1\n" * 2 + f"{text},0.9,1\n")
-    assert evaluate(path).refused_rows == [4]
+def test_what_is_no_moment(evaluate, write):
+    texts = ["14:30", "2024-02-30", "2024-03-05 25:00", "2024-03-05 14:30 CST", "1969-12-31", "12.5", "soon"]
+    path = write(lines("timestamp,score,label", *(f"{text},0.9,1" for text in ["2024-03-05"] * 8 + texts)))
+    assert evaluate(path).refused_rows == list(range(10, 17))
 
 
 def test_day_and_month_are_not_swapped(evaluate, write):

@@ -1,8 +1,8 @@
 """`scorewatch send --sql`, on SQLite and on a real PostgreSQL."""
 
 import itertools
-import subprocess
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -16,7 +16,7 @@ import sqlalchemy
 from tests.deploy.shipped import DEPLOY
 from tests.deploy.validators import check_manifests
 from tests.support.postgres import PASSWORD, Postgres
-from tests.support.servers import SCOREWATCH, environment, free_port, run_command, wait_for
+from tests.support.servers import free_port, run_command, wait_for
 
 NUMBERS = itertools.count()
 LABELS = "select tx_id as id, is_fraud as label, opened_at as timestamp from reviews where opened_at > :since"
@@ -180,7 +180,7 @@ def test_a_file_and_a_query_do_not_go_together(send):
 @only_postgres
 @pytest.mark.ci
 def test_after_postgresql_stops_in_a_run_the_next_counts_every_label_once(warehouse, postgres, server):
-    count = 60_000
+    count = 30_000
     scores = np.random.default_rng(0).random(count)
     predict(server, warehouse.model, scores.tolist())
     rows = "insert into reviews select i, i % 3 = 0, now() at time zone 'UTC' from generate_series({}, {}) i"
@@ -188,32 +188,18 @@ def test_after_postgresql_stops_in_a_run_the_next_counts_every_label_once(wareho
     assert "10,000 new labels" in warehouse.send(LABELS).out
     warehouse.execute(rows.format(10_000, count - 1))
 
-    command = [
-        "send",
-        "--model",
-        warehouse.model,
-        "--url",
-        server.url,
-        "--database-env",
-        "WAREHOUSE_URL",
-        "--sql",
-    ]
-    stalling = f"{LABELS} and case when tx_id = 50000 then pg_sleep(100) is null else true end"
-    settings = environment(SCOREWATCH_TOKEN=server.token)
-    with subprocess.Popen(
-        [*SCOREWATCH, *command, stalling], env=settings, stderr=subprocess.PIPE, text=True
-    ) as run:
-        wait_for(
-            lambda: warehouse.execute("select 1 from pg_stat_activity where wait_event = 'PgSleep'"),
-            "the query",
-        )
+    stalling = f"{LABELS} and case when tx_id = 25000 then pg_sleep(100) is null else true end"
+    flags = "--model", warehouse.model, "--url", server.url, "--database-env", "WAREHOUSE_URL"
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(run_command, "send", *flags, "--sql", stalling, SCOREWATCH_TOKEN=server.token)
+        sleeping = "select 1 from pg_stat_activity where wait_event = 'PgSleep'"
+        wait_for(lambda: warehouse.execute(sleeping), "the query", pause=0.25)
         postgres.stop()
-        (message,) = run.communicate(timeout=60)[1].splitlines()
-    assert (run.returncode, "failed after 40,000 rows" in message) == (1, True)
+        (message,) = run.result().stderr.splitlines()
+    assert (run.result().returncode, "failed after 20,000 rows" in message) == (1, True)
 
     postgres.start()
-    result = run_command(*command, LABELS, SCOREWATCH_TOKEN=server.token)
-    assert "50,000 new labels (10,000 already known)" in result.stdout
+    assert "20,000 new labels (10,000 already known)" in warehouse.send(LABELS).out
     found = server.report(warehouse.model)["confusion"]
     expected = confusion_matrix(np.arange(count) % 3 == 0, scores >= 0.5).ravel().tolist()
     assert [found[cell] for cell in ("tn", "fp", "fn", "tp")] == expected

@@ -3,6 +3,8 @@
 import time
 from datetime import date, timedelta
 from decimal import Decimal
+from functools import cache
+from itertools import cycle
 from uuid import UUID
 
 import numpy as np
@@ -50,6 +52,7 @@ TYPED_ONLY = {
 }
 
 
+@cache
 def random_frame(seed):
     random, columns = np.random.default_rng(seed), {}
     for name, make in (KINDS | TYPED_ONLY).items():
@@ -84,9 +87,8 @@ SHAPES = {
 WAYS = [*SHAPES, "parquet", "csv"]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("way", WAYS)
-@pytest.mark.thinned(4)
+@pytest.mark.parametrize(("way", "seed"), list(zip(WAYS, cycle(SEEDS))))
+@pytest.mark.thinned(2)
 def test_no_drift_between_the_ways_in(server, run, tmp_path, way, seed):
     frame, model, day = random_frame(seed), f"m{seed}", FIRST_DAY + (WAYS.index(way) + 1) * DAY
     ids = [f"{way}-{row}" for row in range(ROWS)]

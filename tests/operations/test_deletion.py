@@ -10,7 +10,7 @@ from tests.support.monitors import monitor_with, scrape
 from tests.support.servers import values_of
 
 COUNT = 1_500
-CONFIG = {"models": {"m": {"horizon": "2d"}}}
+CONFIG = {"models": {"m": {"horizon": "2d", "series": "minimal"}}}
 NOW = NEW_YEAR + 20 * DAY
 
 
@@ -57,6 +57,7 @@ def readings(monitor):
     samples = scrape(monitor)
     levels = [values_of(samples, f"scorewatch_{name}") for name in ("held_predictions", "waiting_labels")]
     reports = [monitor.report("m", **query).to_dict() for query in queries]
+    assert all(levels)
     return reports, monitor.history("m").to_dict(), monitor.models()[0].versions, levels
 
 
@@ -87,9 +88,9 @@ def test_it_is_as_if_they_never_came_and_they_can_come_again(task, name, tmp_pat
             traffic.send(monitor, traffic.served)
         with Monitor(CONFIG, tmp_path, clock) as monitor:
             assert monitor.delete_events("m", **FILTERS[name]) == sum(own.sum() for own in going.values())
-            assert readings(monitor) == readings(never)
+            assert readings(monitor) == (expected := readings(never))
         with Monitor(CONFIG, tmp_path, clock) as monitor:
-            assert readings(monitor) == readings(never)
+            assert readings(monitor) == expected
             for own in (monitor, never):
                 traffic.send(own, going)
                 # Corrections show whether each id still leads to its own predictions.

@@ -4,27 +4,31 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from tests.faults import stream
-from tests.support.servers import SCOREWATCH, Server, values_of, wait_for
+from tests.operations import confined
+from tests.support.servers import Server, values_of, wait_for
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs unshare and prlimit")
 
 
 @contextmanager
-def small_disk(folder, megabytes=6):
-    """Gives the command that runs a program with the disk on `folder`, and the disk's path from here."""
-    folder.mkdir()
+def on_a_small_disk(parent, config, megabytes=6):
+    """Gives a server whose data folder is that disk, and the disk's path from here."""
+    server = Server(parent, config)
+    (folder := server.data_dir).mkdir()
     script = f'mount -t tmpfs -o size={megabytes}m tmpfs "$0" && echo mounted && cat'
     command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, folder]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         if not holder.stdout.readline():
             pytest.skip("this system allows no mount namespace")
-        enter = ["nsenter", "--target", str(holder.pid), "--user", "--mount", "--preserve-credentials"]
-        yield enter, Path(f"/proc/{holder.pid}/root{folder}")
+        server.prepare = partial(confined.enter_mounts_of, holder.pid)
+        with server:
+            yield server, Path(f"/proc/{holder.pid}/root{folder}")
 
 
 def fill(server):
@@ -37,10 +41,7 @@ def fill(server):
 )
 def test_it_starts_reports_scrapes_and_deletes(tmp_path, end):
     defaults = "[defaults]\n" + 'keep_rows = "30d"\n' * (end is Server.kill)
-    with (
-        small_disk(tmp_path / "data", 8) as (enter, disk),
-        Server(tmp_path, defaults + stream.CONFIG, command=[*enter, *SCOREWATCH]) as server,
-    ):
+    with on_a_small_disk(tmp_path, defaults + stream.CONFIG, 8) as (server, disk):
         (disk / "other").write_bytes(bytes(2 * 2**20))
         stored = fill(server)
         end(server)
@@ -78,10 +79,7 @@ def test_deleting_a_model_gives_its_room_back(tmp_path, config):
             model, "predictions", {"columns": {"id": ids, "score": 0.5, "features": features}}
         ).status
 
-    with (
-        small_disk(tmp_path / "data", 24) as (enter, disk),
-        Server(tmp_path, config, command=[*enter, *SCOREWATCH]) as server,
-    ):
+    with on_a_small_disk(tmp_path, config, 24) as (server, disk):
         assert post("small", 0) == 200
         next(number for number in range(500) if post("big", number) != 200)
         assert server.request("DELETE", "/v1/models/big").status == 204
@@ -95,10 +93,7 @@ def test_deleting_a_model_gives_its_room_back(tmp_path, config):
 @pytest.mark.ci
 def test_ids_that_cannot_move_to_a_full_disk_are_not_lost(tmp_path):
     config = stream.CONFIG + '[limits]\nmemory = "1kB"\ndisk = "1GB"\n'
-    with (
-        small_disk(tmp_path / "data") as (enter, disk),
-        Server(tmp_path, config, command=[*enter, *SCOREWATCH]) as server,
-    ):
+    with on_a_small_disk(tmp_path, config) as (server, disk):
         (disk / "other").write_bytes(bytes(3 * 2**20))
         stored = fill(server)
         server.kill()
@@ -116,7 +111,7 @@ def test_settings_that_could_not_be_stored_at_the_start_are_stored_before_the_ne
         server.post("m", "predictions", {"id": 1, "score": 0.5})
         server.kill()
         (tmp_path / "scorewatch.toml").write_text("[models.m]\nthreshold = 0.9\n")
-        usual, server.command = server.command, ["prlimit", "--fsize=4096:unlimited", *server.command]
+        server.prepare = partial(confined.limit_file_size, 4096)
         server.start()
         assert "starting, but no event can be stored" in server.log
         assert server.post("m", "predictions", {"id": 2, "score": 0.5}).status == 503
@@ -124,5 +119,5 @@ def test_settings_that_could_not_be_stored_at_the_start_are_stored_before_the_ne
         assert server.post("m", "predictions", {"id": 2, "score": 0.5}).status == 200
         server.post("m", "labels", {"columns": {"id": [1, 2], "label": 1}})
         server.kill()
-        server.command = usual
+        server.prepare = None
         assert server.start().report("m")["confusion"] == {"tn": 0, "fp": 0, "fn": 1, "tp": 1}

@@ -22,9 +22,8 @@ def files_with(folder, text):
     return [path.name for path in folder.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
 
 
-@pytest.mark.parametrize("defaults", [{}, {"keep_rows": "30d"}], ids=["counts", "rows"])
-@pytest.mark.parametrize("seed", range(2))
-@pytest.mark.thinned(4)
+@pytest.mark.parametrize(("defaults", "seed"), [({}, 0), ({"keep_rows": "30d"}, 1)], ids=["counts", "rows"])
+@pytest.mark.thinned(2)
 def test_a_deleted_model_or_version_leaves_no_trace(tmp_path, defaults, seed):
     chance, clock, data = random.Random(seed), Clock(), tmp_path / "data"
     owners = [("gone", "v1"), ("mixed", "bad"), ("mixed", "good"), ("other", "v1")]

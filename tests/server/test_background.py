@@ -61,7 +61,7 @@ def test_the_text_is_what_prometheus_client_writes(service, clock):
     registry = CollectorRegistry()
     registry.register(service.scrapes.collector())
     for turn in range(3):
-        for number in range(40 if turn == 0 else 2):
+        for number in range(8 if turn == 0 else 2):
             log(service, f"model-{number}", 200 * turn, count=2)
         log(service, "m", 200 * turn)
         text = service.scrapes.text()

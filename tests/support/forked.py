@@ -11,7 +11,7 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["tests.support.preloaded"])
 
 
-def _run(arguments, variables, output_files):
+def _run(arguments, variables, output_files, prepare):
     from scorewatch.__main__ import main
 
     for stream, path in enumerate(output_files, 1):
@@ -21,16 +21,18 @@ def _run(arguments, variables, output_files):
     os.environ.update(variables)
     time.tzset()
     sys.argv = ["scorewatch", *arguments]
+    if prepare:
+        prepare()
     main()
 
 
 class ForkedCommand:
-    """It has the calls of a Popen that the tests use."""
+    """It has the calls of a Popen that the tests use. `prepare` is called in the fork, before the command."""
 
-    def __init__(self, arguments, variables, stdout, stderr):
+    def __init__(self, arguments, variables, stdout, stderr, prepare=None):
         self.args = list(map(str, arguments))
         self._process = _CONTEXT.Process(
-            target=_run, args=(self.args, variables, (stdout, stderr)), daemon=True
+            target=_run, args=(self.args, variables, (stdout, stderr), prepare), daemon=True
         )
         self._process.start()
         self.pid = self._process.pid

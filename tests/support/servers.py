@@ -41,13 +41,14 @@ def environment(**settings):
     return inherited | {name: value for name, value in settings.items() if value is not None}
 
 
-def start_process(command, variables, stdout, stderr, fresh=False):
+def start_process(command, variables, stdout, stderr, fresh=False, prepare=None):
     """Its output is added to those two files. In a test, this checkout's command is a fork unless `fresh`."""
     is_own = command[: len(_OWN_COMMAND)] == _OWN_COMMAND
     if is_own and not fresh and "PYTEST_CURRENT_TEST" in os.environ:
         for path in (stdout, stderr):
             path.touch()
-        return ForkedCommand(command[len(_OWN_COMMAND) :], variables, stdout, stderr)
+        return ForkedCommand(command[len(_OWN_COMMAND) :], variables, stdout, stderr, prepare)
+    assert not prepare, "only a fork can be prepared"
     with stdout.open("ab") as output, stderr.open("ab") as errors:
         return subprocess.Popen(command, env=variables, stdout=output, stderr=errors)
 
@@ -104,13 +105,16 @@ class Server:
             (self.folder / "scorewatch.toml").write_text(config, encoding="utf-8")
             self.command += ["--config", str(self.folder / "scorewatch.toml")]
         self.process, self.variables = None, variables or {}
-        self.fresh = fresh
+        # A fork calls `prepare` before it runs the command.
+        self.fresh, self.prepare = fresh, None
         self.http = urllib3.PoolManager(retries=False, timeout=120, maxsize=32)
         self._last_request = time.monotonic()
 
     def start(self):
         env = environment(**{"SCOREWATCH_TOKEN": self.token} | self.variables)
-        self.process = start_process(self.command, env, self.log_file, self.log_file, self.fresh)
+        self.process = start_process(
+            self.command, env, self.log_file, self.log_file, self.fresh, self.prepare
+        )
         try:
             wait_for(self.is_ready, "the server")
         except BaseException:
