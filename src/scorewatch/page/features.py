@@ -57,8 +57,9 @@ def feature_panel(scope: Scope, earlier: Scope | None, chosen: str | None) -> Fe
     """Against `earlier`, or else the reference of drift. None with no features. Raises InvalidQuery."""
     if not scope.snapshot.features:
         return None
-    scope = _of_all_segments(scope)
-    reference = _of_all_segments(earlier) if earlier else reference_of(scope)[0]
+    # Features are not counted by segment.
+    scope = of_all_segments(scope)
+    reference = of_all_segments(earlier) if earlier else reference_of(scope)[0]
     before, since = side_of(reference) if reference else Side(FeatureCounts(), 0), side_of(scope)
     names = sorted({*before.counts.histograms, *since.counts.histograms})
     if chosen and not any(chosen in bucket.counts.histograms for bucket in scope.snapshot.features):
@@ -81,8 +82,7 @@ def feature_panel(scope: Scope, earlier: Scope | None, chosen: str | None) -> Fe
     return FeaturePanel(reference if before.counts.predictions else None, features, details)
 
 
-def _of_all_segments(scope: Scope) -> Scope:
-    """Features are not counted by segment."""
+def of_all_segments(scope: Scope) -> Scope:
     return replace(
         scope_of(scope.snapshot, replace(scope.query, segments={})), start=scope.start, end=scope.end
     )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from scorewatch.analysis.alarms.kinds import LABELS_STALLED, PREDICTIONS_STALLED
 from scorewatch.analysis.alarms.rules import rules_of
@@ -19,13 +19,14 @@ from scorewatch.counts.steps import Step
 from scorewatch.counts.timeline import DAY
 from scorewatch.counts.totals import EVERY_STATE, OVERDUE, PENDING, Totals
 from scorewatch.files.replay import Incident, Replay
+from scorewatch.page.features import of_all_segments
 from scorewatch.page.figures import Format, format_for
 from scorewatch.page.headlines import alarm_metric, measured, split_key
 from scorewatch.page.timeline import Mark
-from scorewatch.page.wording import alarm_rank, alarm_title, metric_name
-from scorewatch.results import UNDEFINED, AlarmEvent, Metric
+from scorewatch.page.wording import alarm_rank, alarm_title, metric_name, metric_spec
+from scorewatch.results import UNDEFINED, Metric
 from scorewatch.tasks.base import Task
-from scorewatch.tasks.specs import MetricSpec, spec_of
+from scorewatch.tasks.specs import MetricSpec
 
 
 class Watched(NamedTuple):
@@ -40,7 +41,7 @@ class Watched(NamedTuple):
 
     @property
     def spec(self) -> MetricSpec | None:
-        return spec_of(self.task.metrics, split_key(self.key)[0])
+        return metric_spec(self.key, self.task.name)
 
     @property
     def sign(self) -> int:
@@ -198,25 +199,19 @@ def _until_recovery(during: Scope, watched: Watched, level: float, step: Step) -
 
 def _change(feature: str, earlier: Scope, during: Scope) -> str | None:
     """Features are not counted by segment, so it is of all the version's predictions."""
-    snapshot = during.snapshot
-    before, after = (
-        side_of(replace(scope_of(snapshot, Query(version=own.query.version)), start=own.start, end=own.end))
-        for own in (earlier, during)
-    )
+    before, after = (side_of(of_all_segments(own)) for own in (earlier, during))
     return what_changed(feature, before, after) if before.total and after.total else None
 
 
 def marks_of(findings: Sequence[Finding]) -> list[Mark]:
     """Each alarm's start, and also the firing and the end of a fall."""
     marks = []
-    for finding in findings:
-        incident = finding.incident
-        title = f"{finding.number}. {alarm_title(incident.alarm.kind)}"
+    for own in findings:
+        incident = own.incident
+        title = f"{own.number}. {alarm_title(incident.alarm.kind)}"
         marks.append(Mark("alarm", incident.alarm.since.timestamp(), title))
-        steps: dict[Literal["fired", "ended"], AlarmEvent | None] = {
-            "fired": incident.fired,
-            "ended": incident.ended,
-        }
-        for kind, event in steps.items() if finding.is_fall else ():
-            marks += [Mark(kind, event.time.timestamp(), f"{title}: {kind}")] if event else []
+        if own.is_fall:
+            marks.append(Mark("fired", incident.fired.time.timestamp(), f"{title}: fired"))
+        if own.is_fall and incident.ended:
+            marks.append(Mark("ended", incident.ended.time.timestamp(), f"{title}: ended"))
     return marks

@@ -65,7 +65,7 @@ def model_page(
             segment_page=address.page_number or 1,
             chosen=address.metric,
             against=address.against,
-            alarms=status.firing,
+            alarms=[own for own in status.firing if own.id == address.alarm] or status.firing,
         )
         shown |= _model_panels(status, address, task.schema, panels)
     return render(

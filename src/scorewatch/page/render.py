@@ -15,7 +15,6 @@ from scorewatch.results import UNDEFINED
 _FILTERS = (
     figures.count,
     figures.logged,
-    figures.number,
     figures.percent,
     wording.ago,
     wording.alarm_detail,

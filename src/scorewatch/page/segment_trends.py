@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
 from scorewatch.analysis.reports.history import periods_of
 from scorewatch.analysis.reports.segments import busiest_values, segments_of
-from scorewatch.counts.scope import Scope, scope_of
+from scorewatch.counts.scope import Scope
 from scorewatch.counts.steps import Step
 from scorewatch.counts.totals import EVERY_STATE, Totals
+from scorewatch.page.features import of_all_segments
 from scorewatch.page.figures import Format
 from scorewatch.page.incidents import Finding, Watched, half_width
 from scorewatch.results import UNDEFINED, Metric
@@ -76,7 +77,7 @@ def before_and_since(falls: Sequence[Finding]) -> list[BeforeAndSince]:
 
 def _table(finding: Finding) -> BeforeAndSince:
     watched = finding.watched
-    earlier, during = map(_in_all_segments, (finding.earlier, finding.during))
+    earlier, during = map(of_all_segments, (finding.earlier, finding.during))
     values, total = _values(during, list((finding.incident.alarm.segment or {}).items()), _MOST_COMPARED)
     before = {segment: watched.of(part, totals) for segment, part, totals in _parts(earlier, values)}
     rows = []
@@ -132,11 +133,6 @@ def _marked(watched: Watched, row: list[Metric]) -> Iterator[Cell]:
 def _is_worse(watched: Watched, before: Metric, after: Metric) -> bool:
     least = _LEAST_DROP if watched.sign > 0 else _LEAST_RISE * abs(before.value or 0)
     return after.low is not None and watched.loss(before, after) > least
-
-
-def _in_all_segments(scope: Scope) -> Scope:
-    whole = scope_of(scope.snapshot, replace(scope.query, segments={}))
-    return replace(whole, start=scope.start, end=scope.end)
 
 
 def _values(scope: Scope, first: Sequence[Segment], most: int) -> tuple[list[Segment], int]:

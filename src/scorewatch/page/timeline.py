@@ -8,11 +8,9 @@ from msgspec import Struct
 from scorewatch.counts.scope import Scope
 from scorewatch.page import wording
 from scorewatch.page.figures import Format, format_for
-from scorewatch.page.headlines import split_key
 from scorewatch.page.periods import PlottedPeriod
 from scorewatch.results import UNDEFINED, Alarm, ChangePoint, Metrics
 from scorewatch.tasks.base import Task
-from scorewatch.tasks.specs import spec_of
 
 _MOST_VERSION_MARKS = 6
 _MOST_CHANGE_MARKS = 30
@@ -69,7 +67,7 @@ def time_plot(
     for key in dict.fromkeys(key for period in periods for key in period.observed):
         observed = _line([period.observed for period in periods], key)
         corrected = _line([period.corrected for period in periods], key)
-        spec = spec_of(task.metrics, split_key(key)[0])
+        spec = wording.metric_spec(key, task.name)
         series[key] = MetricLines(
             wording.metric_name(key, task.name),
             observed,

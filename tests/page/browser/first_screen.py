@@ -72,6 +72,8 @@ def test_the_matrix_and_the_curves_allow_for_the_censored(tab):
     assert float(weighted) == pytest.approx(
         metrics.recall_score(own.actual, flagged, sample_weight=own.amount), abs=0.04
     )
+    tab.page.select_option("#metric", "recall_by_amount")
+    expect(tab.page.locator(".tile[data-metric=recall_by_amount] strong")).to_have_text(weighted)
 
 
 def test_what_cannot_be_corrected_is_not_drawn_and_the_cause_is_given(tab):

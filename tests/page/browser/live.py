@@ -105,6 +105,7 @@ def test_refreshes_keep_what_the_user_set_and_an_outage_shows(tmp_path, visit):
     with Server(tmp_path, config='[models.m]\nwindows = ["1h"]') as server:
         log(server, 0, 200)
         tab = visit(f"{server.url}/?model=m")
+        tab.show_lower_plots(False)
         page = tab.page
         page.select_option("#version", "v1")
         expect(page.locator("#heading")).to_contain_text("100 predictions")
