@@ -13,7 +13,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from scorewatch.analysis.alarms.falls import Criteria, Fall, is_fall
+from scorewatch.analysis.alarms.falls import Criteria, Fall, Predecessor, is_fall
 from scorewatch.analysis.alarms.following import firing_of
 from scorewatch.analysis.alarms.history import ModelHistory, Traffic
 from scorewatch.analysis.alarms.messages import fall_alarm
@@ -28,8 +28,9 @@ from scorewatch.tasks.specs import title_of
 
 # A version has served for long if it made this share of the predictions in the span before a fall.
 _SHARE_OF_LONG_SERVICE = 0.25
-# One version explains a pooled fall if its own evidence is within two standard errors of the pool's.
-_EVIDENCE_LOST = 2.0
+# One version explains a pooled fall if its own evidence is within three standard errors of the pool's, whose
+# start was picked to give the most.
+_EVIDENCE_LOST = SOME_EVIDENCE
 _TRIALS_FOR_A_LEVEL = 50
 _EITHER = (
     " This may be either a real fall, or mistakes that are confirmed sooner than before: "
@@ -179,11 +180,7 @@ class _Watch:
         for version in sorted(versions, key=lambda name: -self._history.serving[name].released):
             own, since = fall.subject.of_version(version), self._released(version)
             run = self._level(fall, version, since)
-            before = (
-                self._detector(version).predecessor([own])
-                if evidence_of_fall(reference, run) >= needed
-                else None
-            )
+            before = self._before(own) if evidence_of_fall(reference, run) >= needed else None
             if before and is_fall(level := before.level.at(0, 0), run, self._criteria.min_drop):
                 state.move(subject, version)
                 state.firing[own] = firing_of(own, Fall(since, run, level, before.period, before.version))
@@ -195,6 +192,17 @@ class _Watch:
                 continue
             self._settle(own.listed_as, is_new=True)
             return
+
+    def _before(self, subject: Subject) -> Predecessor | None:
+        """As it is without the model's alarm, which would hold a version only to the fallen level."""
+        firing = self._state.firing
+        aside = {
+            own.subject: firing.pop(own.subject)
+            for own in self._state.listed(subject.of_version(None).listed_as)
+        }
+        found = self._detector(subject.version).predecessor([subject])
+        firing |= aside
+        return found
 
     def _settle(self, subject: Subject, is_new: bool) -> None:
         """Leave a version's alarm as it is, hand it to the model, or end it."""
