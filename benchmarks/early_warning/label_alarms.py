@@ -123,6 +123,12 @@ def slow_easy_class(rng, times):
     return Traffic(times, {"predicted": predicted}, np.array(["a", "b", "c"])[actual], delays, {})
 
 
+def slow_easy_class_of_a_sample(rng, times):
+    traffic = slow_easy_class(rng, times)
+    traffic.delays[(traffic.outputs["predicted"] == "b") & (rng.random(len(times)) > 0.3)] = np.inf
+    return traffic
+
+
 def quick_complaints(rng, times):
     """MAE is 0.8, and 1.2 from the fall. The larger an error, the sooner it is reported."""
     errors = rng.normal(0, np.where(_has_fallen(times), 1.5, 1.0))
@@ -231,6 +237,7 @@ CASES = {
     "Moderation, with an `audit`": Case(moderation, 25),
     "A review queue whose rate changes": Case(review_queue, 10),
     "An easy class is slow": Case(slow_easy_class, 10, *_ACCURACY),
+    "The same, and one decision is sampled": Case(slow_easy_class_of_a_sample, 10, *_ACCURACY),
     "Large errors are reported sooner": Case(quick_complaints, 10, *_ERROR),
     "Fewer sure tickets are reviewed": Case(partial(_fewer_easy_reviews, _tickets), 10, *_ACCURACY),
     "Fewer short deliveries are checked": Case(partial(_fewer_easy_reviews, _deliveries), 10, *_ERROR),

@@ -236,33 +236,35 @@ def sampling_weights(
     outcome_of: Callable[[Array], Array],
     *,
     place_of: Callable[[Array], Array] = np.asarray,
-    classes: Array | None = None,
+    by_class: bool = False,
     is_silent: Callable[[], bool] = bool,
 ) -> Array | float:
     """For a task whose metric is made of outcomes 0 and 1: what each entry's weight is to be multiplied by.
 
     `outcome_of` takes places in `CaseTables.pairs`, and `place_of` turns such places, of either plane, into
-    those of the entries. For a metric by class, `classes` has each entry's.
+    those of the entries.
     """
     model, pairs = cohorts.of_model(), cohorts.cases.pairs
 
     def by_side(counts: CaseCounts) -> Array:
-        cases, known = counts.decision * pairs.shape[1] + counts.result, cohorts.both.known[counts.row]
+        cases, known = counts.decision * pairs.shape[1] + counts.result, of_rows[counts.row]
         weights = np.minimum(known / cohorts.case_shares(counts.row, cases, outcome_of), _HEAVIEST)
         weights = np.where(counts.plane == LABELLED, weights, known * (stand_ins == CENSORED))
         return np.asarray(np.eye(2)[np.minimum(outcome_of(cases), 1)] * weights[:, None])
 
     def sample_of(*choices: str) -> Sample | None:
-        samples = (Sample(cohorts, own, cohorts.both.known, by_side, is_partial=True) for own in choices)
+        samples = (Sample(cohorts, own, of_rows, by_side, is_partial=True) for own in choices)
         return next((own for own in samples if own.totals.any()), None)
 
     if not model.events[:, UNLABELLED].any():
         return 1.0
     stand_ins = model.derived(
-        stand_ins_of, lambda: stand_ins_of(model, model.both.known, is_told=False, is_silent=is_silent())
+        stand_ins_of,
+        lambda: stand_ins_of(model, model.case_known(outcome_of), is_told=False, is_silent=is_silent()),
     )
     if stand_ins is None:
         return 1.0
+    of_rows = cohorts.case_known(outcome_of)
     # If the audits have stopped, the other labels are all that there is.
     choices = [stand_ins, *[LABELS] * (stand_ins == AUDIT)]
     if (sample := cohorts.derived(Sample, lambda: sample_of(*choices))) is None:
@@ -278,7 +280,10 @@ def sampling_weights(
     # Each row is scaled down to the labels that it is worth. The rarer side makes most of the variance.
     sides = (totals := sample.totals + 1e-9).sum(axis=0)
     shares = totals / sides * (sides[::-1] + 0.5)
-    effects = (sample.design_effects * shares / shares.sum()).sum(axis=(1, 2))[entries.row]
-    if classes is not None:
-        effects = np.maximum(effects, sample.design_effects.max(axis=2)[entries.row, sample.groups[classes]])
-    return np.asarray((weighted.clip(0) / np.maximum(plain, 1))[numbers[len(places) :]] / effects)
+    effects = (sample.design_effects * shares / shares.sum()).sum(axis=(1, 2))
+    if by_class:
+        # One class's mistakes may all be of the decision that gets the fewest labels.
+        effects = sample.design_effects.max(axis=(1, 2))
+    return np.asarray(
+        (weighted.clip(0) / np.maximum(plain, 1))[numbers[len(places) :]] / effects[entries.row]
+    )

@@ -25,6 +25,7 @@ _SMALLEST_SHARE = 1e-9
 # A bucket counts as far as all but this much of a metric's weight is labelled. A slower case's label counts
 # for at most so many.
 _SLOWEST_SHARE, _HEAVIEST = 0.05, 3.0
+_RAREST_CASE = 0.01
 
 _Derived = TypeVar("_Derived")
 
@@ -178,6 +179,14 @@ class Cohorts:
         return np.asarray(shares * np.where(is_own, delays.relative[rows, places], 1)).clip(
             _SMALLEST_SHARE, 1
         )
+
+    def case_known(self, outcome_of: Callable[[Array], Array]) -> Array:
+        """For such a task: how much each row counts for, if it must wait for the slowest common case."""
+        delays, weights = self._delays.by_case(outcome_of), self.both
+        is_common = delays.counts >= _RAREST_CASE * delays.counts.sum()
+        shares = weights.share[:, delays.outcomes] * np.where(self.is_complete[:, None], 1.0, delays.relative)
+        slowest = shares[:, is_common].min(axis=1, initial=1) / weights.share[:, :2].min(axis=1)
+        return np.asarray(weights.known * np.minimum(slowest, 1))
 
     def case_weights(
         self,

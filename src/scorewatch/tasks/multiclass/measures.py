@@ -47,7 +47,7 @@ def rate_series(silent_class: int | None, by_class: bool, grouping: Grouping) ->
         cohorts,
         cases._replace(place=plane * CONFUSION.size + cases.place),
         _outcome_of,
-        classes=actual if by_class else None,
+        by_class=by_class,
         is_silent=lambda: silent_class is not None or _lacks_a_class(cohorts.of_model()),
     )
     columns = weight, weight * error, weight * (actual == predicted)
