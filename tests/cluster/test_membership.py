@@ -159,15 +159,15 @@ def test_a_worker_that_is_stuck_on_the_brokers_stops_when_told(mock, tmp_path):
     code = """if True:
         import os, signal, sys, threading
         from scorewatch.cli.main import main
-        from scorewatch.cluster import event_router, shutdown
+        from scorewatch.cluster import clients, shutdown
 
-        def flush(self, flush=event_router.EventRouter.flush):
+        def flush(self, flush=clients.CheckedProducer.flush):
             os.kill(int(os.environ["BROKER"]), signal.SIGSTOP)
-            self._producer.send(self._topic, 0, b"")
+            self.send("scorewatch.shards", 0, b"")
             threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGTERM)).start()
             flush(self)
 
-        event_router.EventRouter.flush, shutdown.STOP_SECONDS = flush, 0.1
+        clients.CheckedProducer.flush, shutdown.STOP_SECONDS = flush, 0.1
         main()
     """
     create_on_mock(topics_of(mock[0], "scorewatch"))

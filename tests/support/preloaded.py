@@ -5,10 +5,14 @@ import gc
 import warnings
 from contextlib import suppress
 
+import duckdb
+import pandas  # DuckDB loads it for the first rows that are kept.
 import scipy.optimize
 import scipy.spatial.distance
 
 import scorewatch.cli.main
+import scorewatch.cli.tables
+import scorewatch.files.evaluate
 import scorewatch.monitor
 import scorewatch.server.api
 import scorewatch.server.run

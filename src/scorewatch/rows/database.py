@@ -1,5 +1,6 @@
 """DuckDB, with bounds on its time and memory."""
 
+import glob
 import math
 import os
 import secrets
@@ -152,6 +153,6 @@ def literal(text: object) -> str:
 def parquet(paths: Iterable[Path], *options: str) -> str:
     """The SQL that reads these files as one table. Each of `options` is turned on."""
     # DuckDB takes a path for a pattern.
-    patterns = (str(path).translate({ord(sign): f"[{sign}]" for sign in "[*?"}) for path in paths)
+    patterns = (glob.escape(str(path)) for path in paths)
     listed, turned_on = ", ".join(map(literal, patterns)), "".join(f", {own} = true" for own in options)
     return f"read_parquet([{listed}], hive_partitioning = false{turned_on})"
