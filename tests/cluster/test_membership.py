@@ -102,7 +102,7 @@ def test_a_shard_that_is_taken_away_and_given_back_counts_each_event_once(
         on_assign(consumer, scene.first_shard)
         yield from scene.work_up_to(1)
 
-    monkeypatch.setattr(member_module, "_TICK_SECONDS", 3600)
+    monkeypatch.setattr(member_module, "TICK_SECONDS", 3600)
     scene = Scene(mock[0], tmp_path, monkeypatch)
     scene.run(script)
     assert scene.counts() == (5, 0)
@@ -131,7 +131,7 @@ def test_with_no_broker_a_commit_fails_although_ticks_go_on(mock, tmp_path, monk
         scene.is_commit_due = True
         yield
 
-    monkeypatch.setattr(member_module, "_TICK_SECONDS", 0.05)
+    monkeypatch.setattr(member_module, "TICK_SECONDS", 0.05)
     scene = Scene(mock[0], tmp_path, monkeypatch, **{"message.timeout.ms": 2000})
     with pytest.raises(KafkaUnavailable):
         scene.run(script)

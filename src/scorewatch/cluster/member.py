@@ -36,7 +36,7 @@ from scorewatch.errors import ScorewatchError
 
 log = logging.getLogger("scorewatch")
 
-_TICK_SECONDS = _COMMIT_SECONDS = 1.0
+TICK_SECONDS = _COMMIT_SECONDS = 1.0
 _SEND_TIMEOUT_SECONDS = 60
 # The state is read only when a shard is loaded, so a large cache would be memory wasted.
 _STORE_OPTIONS = RocksDBOptions(write_buffer_size=16 * 2**20, block_cache_size=16 * 2**20)
@@ -153,7 +153,7 @@ class GroupMember:
 
     def _tick(self) -> None:
         """Send each shard the time every second, so that an idle one also expires events and publishes."""
-        while not self._leaving.wait(_TICK_SECONDS):
+        while not self._leaving.wait(TICK_SECONDS):
             # A flush waits for an empty queue, which ticks for a broker that is down would never leave it.
             if self._router.is_flushing:
                 continue

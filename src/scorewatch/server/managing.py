@@ -36,8 +36,9 @@ class NotedBody(_AlarmFilter):
     note: str | None = Field(default=None, description="For the history.")
 
 
-class AcknowledgeBody(NotedBody):
+class AcknowledgeBody(_AlarmFilter):
     until: str | float | None = Field(default=None, description="A time, or a duration such as 4h.")
+    note: str | None = Field(default=None, description="For the history.")
 
 
 class CheckBody(StrictBody):
