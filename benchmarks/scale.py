@@ -6,7 +6,7 @@ import time
 import numpy as np
 import psutil
 
-from benchmarks.servers import commands
+from benchmarks.servers import commands, processor_seconds
 from benchmarks.workload import ids_of, in_columns, predictions, send, stream
 from tests.support.servers import Server, values_of, wait_for
 
@@ -38,7 +38,7 @@ def seconds_to_first_join(server, number):
     assert (
         server.post("m", "labels", {"id": ids_of(np.array([number]))[0], "label": 1}).json()["accepted"] == 1
     )
-    seconds = time.perf_counter() - started
+    seconds = time.perf_counter() - started, processor_seconds(server)
     assert server.report("m")["counts"]["labelled"] == number + 1
     return seconds
 
@@ -74,8 +74,11 @@ def measure(command):
     print(f"RAM a held prediction with its label: {at_rest:.1f} bytes ({sizes[-1]:.1f} as the load ends)")
     print(f"The empty server: {empty / 1e6:.0f} MB. Disk: {disk / total:.0f} bytes a prediction")
     print("Replies in ms, median, 99% and slowest:", np.quantile(replies, [0.5, 0.99, 1]).round())
-    for how, seconds in (("SIGKILL", after_kill), ("SIGTERM", after_stop)):
-        print(f"Restart after {how}: {seconds:.1f} s, {seconds / ingest:.2f} of the {ingest:.1f} s of ingest")
+    for how, (seconds, processor) in (("SIGKILL", after_kill), ("SIGTERM", after_stop)):
+        print(
+            f"Restart after {how}: {seconds:.2f} s ({processor:.2f} s of processor time), "
+            f"{seconds / ingest:.2f} of the {ingest:.1f} s of ingest"
+        )
 
 
 def main():

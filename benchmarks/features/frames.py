@@ -30,18 +30,23 @@ def log(url, server_pid, kind):
     ids, scores = workload.ids_of(numbers), workload.scores_of(numbers, np.random.default_rng(1))
     with Client(url, timeout=120) as client:
 
-        def clocks_after(starts):
+        def clocks():
+            return time.process_time(), sum(psutil.Process(server_pid).cpu_times()[:2]), time.perf_counter()
+
+        def feed(starts):
             for own in (slice(start, start + A_CALL) for start in starts):
                 client.log_predictions("m", ids[own], score=scores[own], features=frame.iloc[own])
             assert client.flush(600)
             # These make the server count and judge all that it has put off.
             client.alarms()
             assert client.models()[0].predictions == starts[-1] + A_CALL
-            return time.process_time(), sum(psutil.Process(server_pid).cpu_times()[:2]), time.perf_counter()
 
-        # The first call only warms the server up.
-        before = clocks_after([0])
-        print(*np.subtract(clocks_after(range(A_CALL, COUNT, A_CALL)), before))
+        # The first call only warms the server up. A report loads the last of its libraries.
+        feed([0])
+        client.report("m")
+        before = clocks()
+        feed(range(A_CALL, COUNT, A_CALL))
+        print(*np.subtract(clocks(), before))
 
 
 def microseconds(title, kind):
@@ -59,3 +64,8 @@ def main():
                 f"A frame of {kind} features, {title}: {client:.1f} µs a prediction in the client, "
                 f"{server:.1f} in the server, {clock:.1f} on the clock"
             )
+        if "baseline" in checkouts():
+            own, other = (np.array([each[title] for each in rounds]) for title in checkouts())
+            both = np.median(other[:, :2].sum(axis=1) / own[:, :2].sum(axis=1))
+            clock = np.median(other[:, 2] / own[:, 2])
+            print(f"Times as fast: {both:.1f} by processor time, {clock:.1f} on the clock")

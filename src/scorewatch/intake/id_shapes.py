@@ -26,7 +26,7 @@ def shape_of(id: str) -> str:
             + (f" and {fraction}" if fraction else "")
         )
     kinds = [name for name, fits in _KINDS.items() if any(map(fits, id))]
-    rest = {own for own in id if not any(fits(own) for fits in _KINDS.values())}
+    rest = {own for own in set(id) if not any(fits(own) for fits in _KINDS.values())}
     kinds += map(repr, sorted(rest.intersection(string.punctuation)))
     kinds += ["others"] * bool(rest.difference(string.punctuation))
     return f"{_counted(len(id), 'character')} ({', '.join(kinds)})"

@@ -115,7 +115,7 @@ class Multilabel(Task):
             return np.full(length, b"", object)
         owners, names = np.repeat(np.arange(length), lists.lengths), lists.names
         if INDICATOR_ROW in names.values:
-            reason = f"label is a row of zeros and ones, which names no tags: {_A_LABEL}"
+            reason = f"label is zeros and ones with no names: give log_labels `classes`, or {_A_LABEL}"
             refusals.add(owners[names.codes == names.values.index(INDICATOR_ROW)], "class", reason)
         if lists.numbers is not None:
             for place in np.flatnonzero(~np.isin(lists.numbers, (0, 1))).tolist():
