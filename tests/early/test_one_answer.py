@@ -81,6 +81,33 @@ def test_a_delay_that_depends_on_the_prediction_where_only_some_get_a_label(by_v
     assert covers(report.metrics["mae"], truth)
 
 
+def test_history_does_not_hide_a_fall_in_a_sample():
+    def sampled_and_worse(rng, times):
+        actual, unsure = rng.integers(0, 8, len(times)), rng.random(len(times)) < 0.5
+        is_wrong = rng.random(len(times)) < np.where(times > START + 60 * DAY, 0.65, 0.3)
+        chosen = (actual + is_wrong * rng.integers(1, 8, len(times))) % 8
+        scores = np.where(np.eye(8)[chosen], np.where(unsure, 3, 30)[:, None], 1.0)
+        delays = np.where(unsure | (rng.random(len(times)) < 0.1), HOUR, np.inf)
+        truths = {"accuracy": lambda own: 1 - is_wrong[own].mean()}
+        return shapes.Traffic(times, {"scores": scores / scores.sum(axis=1)[:, None]}, actual, delays, truths)
+
+    traffic, _, report, window = look(sampled_and_worse, a_day=500, window="7d")
+    truth = traffic.truths["accuracy"](window)
+    assert report.metrics["accuracy"].value == pytest.approx(truth, abs=0.04)
+    assert covers(report.metrics["accuracy"], truth)
+
+
+def test_a_rise_in_the_slowest_errors_is_followed_within_weeks():
+    def deliveries_get_worse(rng, times):
+        values = rng.lognormal(1, 0.5, len(times))
+        labels = values * rng.lognormal(0.03, np.where(times > START + 50 * DAY, 0.65, 0.33))
+        truths = {"mae": lambda own: np.abs(values - labels)[own].mean()}
+        return shapes.Traffic(times, {"value": values}, labels, labels * DAY, truths)
+
+    traffic, _, report, window = look(deliveries_get_worse, a_day=500, window="7d")
+    assert covers(report.metrics["mae"], traffic.truths["mae"](window))
+
+
 @pytest.mark.parametrize("shape", [shapes.late_misses, shapes.misrouted_tickets, shapes.review_queue])
 @pytest.mark.thinned(2)
 def test_in_the_first_weeks_the_interval_covers_what_the_unlabelled_could_be(shape):

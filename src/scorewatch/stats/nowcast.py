@@ -19,6 +19,8 @@ from scorewatch.stats.triangle import EDGES, TINY, Curves, Triangle, recency
 _LABELS_FOR_A_CURVE, _LABELS_FOR_A_RATE = 1500, 300
 # The half-life of a rate, in lengths of the range.
 _RANGES_REMEMBERED = 3
+# A rate that has surely shifted goes by a history this many times as short.
+_NEARER = 6
 _PERIODS_TESTED = 26
 _FEW_UNLABELLED = 0.1
 # The standard errors by which the periods must agree on a rhythm.
@@ -109,6 +111,14 @@ def _steady_ratio(seen: Array, due: Array) -> Array:
     return ratio.clip(0.02)
 
 
+def _sure_shift(usual: Array, lately: Array, seen: Array, weights: Array) -> Array:
+    """The logarithm of the ratio of two rates, as far as chance and their usual moves cannot explain it."""
+    labels = (weights * seen).sum(axis=0) ** 2 / np.maximum((weights**2 * seen).sum(axis=0), TINY)
+    gap = np.log(np.maximum(lately, TINY) / np.maximum(usual, TINY))
+    doubt = _SURPRISE * (1 / np.maximum(labels, TINY) + _USUAL_MOVE**2 / 4) / np.maximum(gap**2, TINY)
+    return np.asarray(gap * (1 - doubt).clip(0))
+
+
 class _Movement(NamedTuple):
     """Relative variances between periods, beyond chance: of a rate, and of its early and its late labels."""
 
@@ -185,10 +195,18 @@ class Nowcast:
         self.distances = np.maximum(past.youngest - oldest, youngest - past.oldest).clip(0)
         outside = past.seen.copy()
         outside[rows] = 0.0
-        weights = recency(self.distances, outside, _RANGES_REMEMBERED * length, _LABELS_FOR_A_RATE)
+        weights, nearest = (
+            recency(self.distances, outside, _RANGES_REMEMBERED * length / own, _LABELS_FOR_A_RATE // own)
+            for own in (1, _NEARER)
+        )
         # The range's own labels stand in for a history that it does not have.
-        weights[rows] = 1e-7
-        usual = (weights * past.seen).sum(axis=0) / np.maximum((weights * past.exposed * due).sum(0), TINY)
+        weights[rows] = nearest[rows] = 1e-7
+        usual, lately = (
+            (own * past.seen).sum(axis=0) / np.maximum((own * past.exposed * due).sum(0), TINY)
+            for own in (weights, nearest)
+        )
+        self._shift = _sure_shift(usual, lately, outside, nearest)
+        usual *= np.exp(self._shift)
         backtest = _Backtest(past, curves, youngest, length)
         early, late = backtest.rhythm
         self.usually_seen = usual * early * (own.exposed[rows] * due[rows]).sum(axis=0)
@@ -197,6 +215,9 @@ class Nowcast:
         self._errors: list[tuple[Array, Array]] = []
         moves = self._moves_in_mix(past, weights, usual, backtest)
         rate, self._trust = self._credible(usual, (weights * outside).sum(axis=0), moves, backtest)
+        # Outcomes that the range cannot show yet may have moved as far as those that it does show.
+        moved = np.log(np.maximum(rate, TINY) / np.maximum(usual, TINY)).clip(-2, 2)
+        self._unrest = float(np.sqrt(self.seen @ moved**2 / max(self.seen.sum(), 1)))
 
         # Where many get no label, they are what the rates leave. A small share would be lost in noise.
         never, left = past.never_labelled, (1 - rate @ own.members).clip(0)
@@ -291,6 +312,9 @@ class Nowcast:
         )
         alone = np.minimum(self._trust * of_curve, 2) ** 2 + of_change**2 + 1 / (self.coming + 0.02)
         logs = shocks.take(np.sqrt(alone)) + shocks.take(np.array([_TILT])) * self._slowness()
+        logs += shocks.take(np.array([self._unrest])) * (1 - self._trust)
+        # It may have gone further, or back.
+        logs += shocks.take(np.ones(1)) * self._shift
         for groups, errors in reversed(self._errors):
             logs += shocks.take(errors)[:, groups]
         tails = np.abs(shocks.take(np.array([0.5]))) * self._longest_tail

@@ -16,7 +16,7 @@ import numpy as np
 from scorewatch.analysis.correction.expected import Addition, coarsened
 from scorewatch.analysis.correction.past import STRAYS, Past
 from scorewatch.analysis.correction.stock import Stock
-from scorewatch.counts.cases import Cases, pooled, size_of_kind
+from scorewatch.counts.cases import FAMILIES, Cases, pooled, size_of_kind
 from scorewatch.counts.tables import EVENTS, FIXED_POINT, LABELLED, Table
 from scorewatch.counts.totals import OVERDUE, PENDING, Totals
 from scorewatch.stats.arrays import Array, compact, divided, run_starts
@@ -26,6 +26,9 @@ from scorewatch.tasks.cases import Count
 
 # Beside a range's own labels, history counts for this many: of an outcome, of a kind, or in a band.
 _PRIOR_LABELS = 30
+# However many labels history has, a family's share may since have moved by about this much.
+_PRIOR_MOVE = 0.15
+_MISFIT_BY_CHANCE = 2
 # Of each outcome, added to the audits, which may not have met a rare one yet.
 _PRIOR_AUDITS = 0.25
 # The last variants: only the labels to come, and only those of them that history has shown the like of.
@@ -138,11 +141,19 @@ class Fill:
             uncensored = self._by_band(stock.past_plain + stock.past_audited + stock.past_waiting)
             earlier_cases = np.maximum(earlier_cases, uncensored)
         scale = np.minimum(_PRIOR_LABELS / np.maximum(earlier_cases, TINY), 1)
-        prior = earlier * scale[home]
-        audits = audited + _capped(self._by_cell(stock.past_audited), home)
+        own = plain + coming[0]
+        cases = self._in_bands(own) + rest[0] * (self._silent is not None)
+        scale *= self._agreement(own, cases, earlier, earlier_cases)
+        prior, past_audits = earlier * scale[home], self._by_cell(stock.past_audited)
+        agreement = self._agreement(
+            audited, self._in_bands(audited), past_audits, self._in_bands(past_audits)
+        )
+        audits = audited + _capped(past_audits, home) * agreement[home]
+        families = self._past.families[self._outcome]
+        moved = prior * shaken(np.ones(FAMILIES), np.full(FAMILIES, _PRIOR_MOVE**-2))[:, families]
         has_audits = self._pooled(self._in_bands(audits), self._stratum) > 0
         audits += _PRIOR_AUDITS * _shares(shape + audits, self._outcome)
-        stand_ins = np.where(has_audits[home], audits, plain + coming + prior)
+        stand_ins = np.where(has_audits[home], audits, plain + coming + moved)
 
         labels = self._pooled(
             self._in_bands(np.where(has_audits[home], audits, plain + coming[0])), self._stratum
@@ -157,7 +168,7 @@ class Fill:
         weights = coming + (rest * is_like)[:, home] * _shares(shaken(stand_ins, stand_ins[0]), home)
         silent = rest * is_silent
 
-        held_out = shaken(plain + audited + weights + prior, plain + audited + coming[0] + prior)
+        held_out = shaken(plain + audited + weights + moved, plain + audited + coming[0] + prior)
         quiet = silent + (earlier_cases * scale - self._in_bands(prior)) * is_silent
         size = self._in_bands(held_out) + (quiet := shaken(quiet, quiet[0]))
         is_held_out = (size[0] >= np.minimum(_FEWEST_HELD_OUT, self._censored)) & (is_like | is_silent)
@@ -182,6 +193,26 @@ class Fill:
         missed = np.minimum(3 / np.maximum(self._pooled(self._in_bands(stand_ins[0]), self._group), 1), 1)
         self._unseen += never * is_like * has_one[self._group] * missed * bool(self._past.rules.classes)
         self._is_held_out = is_held_out
+
+    def _agreement(self, own: Array, cases: Array, earlier: Array, earlier_cases: Array) -> Array:
+        """By band: the share of its weight that history keeps, so that it does not hide a change.
+
+        The labels are compared with history's in the same bands, by family and by each decision's outcomes.
+        The weight falls with the chi-square for each degree of freedom.
+        """
+        past, home = self._past, self._home
+        own = own * (earlier_cases > 0)[home]
+        expected = earlier * (cases / np.maximum(earlier_cases, TINY))[home]
+        chance = (own + expected) / 2 * (1 + cases / np.maximum(earlier_cases, 1))[home]
+        misfit = np.ones(self._bands)
+        for groups, kinds in ((0 * self._group, past.families[self._outcome]), (self._group, self._outcome)):
+            keys, count = groups[home] * (width := kinds.max(initial=0) + 1) + kinds, groups.max() + 1
+            gaps, variances = (
+                _sums(each, keys, count * width).reshape(count, width) for each in (own - expected, chance)
+            )
+            freedom = np.maximum((variances / (variances + 1)).sum(axis=1) - 1, 1)
+            misfit = np.maximum(misfit, ((gaps**2 / (variances + 1)).sum(axis=1) / freedom)[groups])
+        return np.asarray(1 / np.clip(misfit - _MISFIT_BY_CHANCE, 1, _PRIOR_LABELS / 2))
 
     def _lateness(self, wanted: Array, shape: Array, earlier: Array) -> Array:
         """By band: a factor on its labels to come, as a delay may depend on the score and not on the outcome.
