@@ -20,7 +20,7 @@ from scorewatch.counts.cases import FAMILIES, Cases, pooled, size_of_kind
 from scorewatch.counts.tables import EVENTS, FIXED_POINT, LABELLED, Table
 from scorewatch.counts.totals import OVERDUE, PENDING, Totals
 from scorewatch.stats.arrays import Array, compact, divided, run_starts
-from scorewatch.stats.replicates import Shocks
+from scorewatch.stats.replicates import REPLICATES, Shocks
 from scorewatch.stats.triangle import TINY
 from scorewatch.tasks.cases import Count
 
@@ -33,8 +33,8 @@ _MISFIT_BY_CHANCE = 2
 _PRIOR_AUDITS = 0.25
 # The last variants: only the labels to come, and only those of them that history has shown the like of.
 TO_COME, RESOLVED = -2, -1
-# Before them, those in which the labels so far differ by chance.
-RESAMPLED = range(RESOLVED - 9, TO_COME)
+# Before them, those in which the labels so far differ by chance. A brief answer reads none.
+RESAMPLED = range(TO_COME - REPLICATES, TO_COME)
 _FEWEST_HELD_OUT = 5
 _FITTING_ROUNDS = 8
 # The relative standard error of how much slower one band is than another, in logarithms.
@@ -182,9 +182,9 @@ class Fill:
         self._unresolved = np.maximum(never, np.minimum(outlast, 1))
         self._unseen = never * ~(is_like | is_silent)
         resolved = coming[0] * ((1 - self._unresolved) / np.maximum(1 - never, TINY))[home]
-        resampled = np.tile(weights[0], (len(RESAMPLED), 1))
+        resampled = np.tile(weights[0], (shocks.replicates, 1))
         # None is taken away, as a cell's donors may be history's.
-        chance = shocks.take(np.sqrt(self._by_cell(stock.labelled)))[1 : 1 + len(RESAMPLED)]
+        chance = shocks.take(np.sqrt(self._by_cell(stock.labelled)))[1:]
         resampled[:, : len(home)] += chance + np.abs(chance)
         self._weights = np.vstack([weights, resampled, np.zeros((2, weights.shape[1]))])
         self._weights[TO_COME:, : len(home)] = coming[0], resolved
