@@ -105,6 +105,30 @@ def test_alarms_name_the_tag(settings):
     assert found["recall_drop", "scam"].value == pytest.approx(recall, abs=0.05)
 
 
+@pytest.mark.parametrize("has_fallen", [False, True])
+def test_a_tag_that_is_slow_to_confirm_raises_an_alarm_only_if_it_fell(has_fallen):
+    stream = Stream(30_000)
+    now = stream.clock.now
+    # A nightly batch with many false flags, which are cleared at once.
+    stream.times, stream.scores = now - (now - stream.times) // DAY * DAY - 3 * HOUR, stream.scores**0.3
+    if has_fallen:
+        stream.scores[stream.times > now - 15 * DAY, 5] /= 1.7
+    alarms = stream.played(delay=np.where(stream.true[:, 5], 5 * DAY, 60)).alarms()
+    found = {(own.kind, own.class_name) for own in alarms if own.class_name}
+    assert found == ({("recall_drop", "harm")} if has_fallen else set())
+
+
+@pytest.mark.parametrize("has_fallen", [False, True])
+def test_a_larger_sample_of_the_unflagged_raises_an_alarm_only_with_a_fall(has_fallen):
+    stream = Stream(40_000, days=60)
+    is_new = stream.times > stream.clock.now - 25 * DAY
+    if has_fallen:
+        stream.scores[is_new, 0] /= 1.7
+    share = np.where((stream.scores >= 0.5).any(axis=1) | is_new, 1, 0.1)
+    found = {(own.kind, own.class_name) for own in stream.played(share=share).alarms() if "drop" in own.kind}
+    assert (("recall_drop", "hate") in found) if has_fallen else not found
+
+
 @pytest.mark.thinned(3)
 @pytest.mark.parametrize("seed", range(3))
 def test_a_fall_is_not_taken_for_late_labels_where_only_half_get_one(seed):

@@ -188,6 +188,16 @@ class Cohorts:
         slowest = shares[:, is_common].min(axis=1, initial=1) / weights.share[:, :2].min(axis=1)
         return np.asarray(weights.known * np.minimum(slowest, 1))
 
+    def case_spread(self, outcome_of: Callable[[Array], Array]) -> tuple[Array, Array]:
+        """For a metric whose counts do not tell an outcome's cases apart, though their delays may differ.
+
+        By row: the standard error that this leaves in log-odds, and so how much the row counts for.
+        """
+        delays = self._delays.by_case(outcome_of)
+        gaps = np.abs(np.log(delays.relative[:, delays.counts >= _FEWEST_FOR_COMPLETE]))
+        error = gaps.max(axis=1, initial=0) * ~self.is_complete
+        return error, 1 / (1 + (error / _HALF_WEIGHT_ERROR) ** 4)
+
     def case_weights(
         self,
         entries: Entries,

@@ -151,7 +151,7 @@ class Multilabel(Task):
 
     def measures(self) -> list[Measure]:
         silent, min_drop = self._is_silent, self.settings.alarms.min_drop
-        recalls = partial(rate_series, recall, WITH_TRUE, False)
+        recalls = partial(rate_series, recall, WITH_TRUE, silent)
         precisions = partial(rate_series, precision, WITH_FLAGGED, silent)
         return [
             Measure("f1_drop", "F1 fell", "f1_micro", partial(f1_series, silent), min_drop),
