@@ -133,8 +133,11 @@ def test_a_trial_long_before_the_launch_is_no_history(settings):
     assert covers(report.metrics["recall"], traffic.truths["recall"](window))
 
 
-def test_a_metric_with_no_interval_of_its_own_allows_for_chance_in_the_labels_so_far():
-    _, _, report, _ = look(shapes.late_misses)
+@pytest.mark.parametrize(
+    ("shape", "settings"), [(shapes.late_misses, {}), (shapes.only_positives, {"missing_label": 0})]
+)
+def test_a_metric_with_no_interval_of_its_own_allows_for_chance_in_the_labels_so_far(shape, settings):
+    _, _, report, _ = look(shape, **settings)
     ratio, rate = (report.metrics[key] for key in ("positive_likelihood_ratio", "false_positive_rate"))
     assert 1 < (ratio.high / ratio.low - 1) / (rate.high / rate.low - 1) < 2.5
 

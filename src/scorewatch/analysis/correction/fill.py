@@ -184,8 +184,8 @@ class Fill:
         resolved = coming[0] * ((1 - self._unresolved) / np.maximum(1 - never, TINY))[home]
         resampled = np.tile(weights[0], (shocks.replicates, 1))
         # None is taken away, as a cell's donors may be history's.
-        chance = shocks.take(np.sqrt(self._by_cell(stock.labelled)))[1:]
-        resampled[:, : len(home)] += chance + np.abs(chance)
+        chance = shocks.take(np.sqrt(np.append(self._by_cell(stock.labelled), silent[0])))[1:]
+        resampled[:, : chance.shape[1]] += chance + np.abs(chance)
         self._weights = np.vstack([weights, resampled, np.zeros((2, weights.shape[1]))])
         self._weights[TO_COME:, : len(home)] = coming[0], resolved
         # A sample with one result only may have missed another, in up to about three cases for each label.
