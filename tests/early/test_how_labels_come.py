@@ -38,6 +38,36 @@ def test_where_no_other_count_can_tell_quicker_misses_from_more_the_message_says
     assert ["may be either" in alarm.message for alarm in early + real] == [True, False]
 
 
+def test_hours_that_have_no_slow_label_by_luck_are_not_taken_for_finished():
+    random, monitor = np.random.default_rng(0), monitor_with(clock := Clock())
+    times = clock.now - random.uniform(0, 50 * DAY, 12_000)
+    actual = random.random(len(times)) < 0.03
+    flagged = random.random(len(times)) < np.where(actual, 0.85, 0.1)
+    known = times + np.where(actual, random.uniform(4 * DAY, 12 * DAY, len(times)), 60)
+    came = np.flatnonzero(known < clock.now)
+    monitor.log_predictions("m", range(len(times)), predicted=flagged, timestamp=times)
+    monitor.log_labels("m", came, actual[came], timestamp=known[came])
+    assert monitor.alarms() == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sample_that_waits_for_its_date_has_not_stopped(seed):
+    random, monitor = np.random.default_rng(seed), monitor_with(clock := Clock())
+    start = clock.now // DAY * DAY + DAY
+    times = start + np.sort(random.uniform(0, 20.1 * DAY, 10_000))
+    actual = random.choice(3, len(times), p=[0.55, 0.27, 0.18])
+    chosen = np.where(random.random(len(times)) < 0.8, actual, random.integers(3, size=len(times)))
+    known = np.where(random.random(len(times)) < np.where(chosen, 0.15, 1), times, np.inf)
+    known += np.where(chosen, 0.4 * DAY, 60)
+    clock.now, names = start + 20.1 * DAY, np.array(["a", "b", "c"])
+    for week in range(3):
+        own = np.flatnonzero((times - start) // (7 * DAY) == week)
+        monitor.log_predictions("m", own, predicted=names[chosen[own]], timestamp=times[own], version=week)
+    came = np.flatnonzero(known < clock.now)
+    monitor.log_labels("m", came, names[actual[came]], timestamp=known[came] // DAY * DAY)
+    assert [own.message for own in monitor.alarms() if own.kind.endswith("drop")] == []
+
+
 @pytest.mark.parametrize(("predictions", "reviews"), [(1500, 200), (500, 120)], ids=["surge", "fewer"])
 @pytest.mark.parametrize("accuracy", [0.85, 0.55])
 def test_a_smaller_share_of_labels_hides_no_fall_and_feigns_none(predictions, reviews, accuracy):

@@ -13,6 +13,7 @@ from scorewatch.counts.cases import AUDIT, CENSORED, NO_LEVEL, CaseTables, marke
 from scorewatch.counts.delays.cohorts import Cohorts
 from scorewatch.counts.reader import Entries
 from scorewatch.counts.tables import EVENTS, LABELLED, PLANES, UNLABELLED, Table
+from scorewatch.counts.timeline import DAY
 from scorewatch.stats.arrays import Array, compact, divided
 from scorewatch.stats.strata import differ_in_share, even_cuts, even_runs, stratify
 
@@ -24,6 +25,8 @@ _MOST_GROUPS = 4
 _STRETCHES = 1, 1 / 5, 1 / 25, 1 / 125
 # Beside its delay curve's usual label, a slow one counts for at most so many.
 _HEAVIEST = 3.0
+# A kind of case with no label for less long may only be waiting for a batch.
+_LONG_GAP = 3 * DAY
 
 
 class CaseCounts(NamedTuple):
@@ -143,11 +146,14 @@ class Sample:
         is_partial: bool = False,
     ) -> None:
         """`known` is how much each row counts for. `by_side` weights counts for their delay, by (count, side)
-        of a metric. With `is_partial`, the kinds of case that have no stand-in now are left out at all times.
+        of a metric. With `is_partial`, the kinds of case that have had no stand-in for days are left out at
+        all times.
         """
         self._tables, self._stand_ins, self._by_side = cohorts.cases, stand_ins, by_side
         counts = _counts_of(cohorts.entries, self._tables, stand_ins)
-        self.groups = _groups(cohorts, *_stretches(cohorts, known)[::2])
+        # A new version has too few labels to show which decisions are sampled alike.
+        model = cohorts.of_model()
+        self.groups = _groups(model, *_stretches(model, known)[::2])
         groups, count = self.groups[counts.decision], int(self.groups.max()) + 1
         # A decision with no audits has only its other labels to go by.
         self._is_audited = (np.bincount(groups, counts.is_mark, count) > 0)[self.groups]
@@ -169,7 +175,8 @@ class Sample:
         # One or two labels in a large stratum are strays, not a sample of it.
         self._has_any = has_any = (summed(chosen) > 1e-6) & ((seen > 2) | (predictions <= 100 * seen))
         self._factors = summed(cases).clip(0) / np.where(has_any, summed(chosen), np.inf)
-        self._newest = int(np.flatnonzero(_is_due(known))[-1]) if is_partial else None
+        newest, starts = np.flatnonzero(_is_due(known))[-1], cohorts.ages.starts
+        self._lately = [newest, starts.searchsorted(starts[newest] - _LONG_GAP)] if is_partial else []
 
         # By (side, stratum), for each prediction: the cases that count for themselves, and those stood for.
         # The trace gives a design effect to a side that no label has shown yet.
@@ -210,9 +217,8 @@ class Sample:
         return counts, self._by_side(counts) * factors[:, None]
 
     def _is_kept(self, counts: CaseCounts) -> Array:
-        if self._newest is None:
-            return np.ones(1, bool)
-        return self._has_any[self._stratum_of(counts._replace(row=0 * counts.row + self._newest))]
+        strata = [self._stratum_of(counts._replace(row=0 * counts.row + row)) for row in self._lately]
+        return np.asarray(self._has_any[strata].any(axis=0)) if strata else np.ones(1, bool)
 
     def _roles(self, counts: CaseCounts) -> tuple[Array, Array]:
         """What each count adds to the cases that count only for themselves, and to the stand-ins."""

@@ -18,7 +18,8 @@ from scorewatch.stats.arrays import Array, run_starts
 from scorewatch.stats.delay import Due
 
 # A few predictions can all be labelled by luck, and then they are the quick kind.
-_FEWEST_FOR_COMPLETE = 30
+# So can many, unless the other rows' share of slow labels would have given them this many.
+_FEWEST_FOR_COMPLETE, _SLOW_LABELS_EXPECTED = 30, 8
 # A bucket whose weights have this standard error, in log-odds, counts half.
 _HALF_WEIGHT_ERROR = 0.3
 _SMALLEST_SHARE = 1e-9
@@ -94,10 +95,14 @@ class Cohorts:
     @cached_property
     def is_complete(self) -> Array:
         """The rows that will get no more labels."""
-        all_labelled = self.events[:, UNLABELLED] == 0
-        stretch = run_starts(all_labelled).cumsum()
-        is_large = np.bincount(stretch, self.events[:, LABELLED])[stretch] >= _FEWEST_FOR_COMPLETE
-        complete: Array = self.ages.is_settled | (all_labelled & is_large)
+        labelled, unlabelled = self.events[:, LABELLED], self.events[:, UNLABELLED]
+        stretch = run_starts(unlabelled == 0).cumsum()
+        sizes, is_open = (labelled + unlabelled), ~self.ages.is_settled
+        size, open_size = (np.bincount(stretch, own)[stretch] for own in (labelled, sizes * is_open))
+        # The newest rows lack most labels, which says nothing of how common a slow one is.
+        slow = np.minimum(unlabelled, 1 + _SLOWEST_SHARE * sizes) @ is_open
+        is_luck = size * slow < _SLOW_LABELS_EXPECTED * (sizes @ is_open - open_size)
+        complete: Array = ~is_open | ((unlabelled == 0) & (size >= _FEWEST_FOR_COMPLETE) & ~is_luck)
         return complete
 
     @property
