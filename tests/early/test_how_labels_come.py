@@ -68,6 +68,31 @@ def test_a_sample_that_waits_for_its_date_has_not_stopped(seed):
     assert [own.message for own in monitor.alarms() if own.kind.endswith("drop")] == []
 
 
+def test_labels_with_bare_dates_do_not_show_which_of_todays_come_first():
+    random, monitor = np.random.default_rng(0), monitor_with(clock := Clock())
+    start = clock.now // DAY * DAY + DAY
+    times, clock.now = start + np.arange(21).repeat(500) * DAY + 2 * HOUR, start + 20 * DAY + 3 * HOUR
+    actual = random.random(len(times)) < 0.2
+    flagged = random.random(len(times)) < np.where(actual, 0.85, 0.1)
+    came = np.flatnonzero(times + actual * 5 * HOUR < clock.now)
+    monitor.log_predictions("m", range(len(times)), predicted=flagged, timestamp=times)
+    monitor.log_labels("m", came, actual[came], timestamp=times[came] // DAY * DAY)
+    assert monitor.alarms() == []
+
+
+@pytest.mark.parametrize("has_fallen", [False, True])
+def test_good_searches_that_are_slower_than_fair_ones(has_fallen):
+    random, monitor = np.random.default_rng(0), monitor_with(clock := Clock())
+    times = clock.now - random.uniform(0, 60 * DAY, 30_000)
+    is_worse = has_fallen & (times > clock.now - 8 * DAY)
+    places = np.minimum(random.geometric(np.where(is_worse, 0.25, 0.45)), 8)
+    known = times + np.where(places > 2, 60, random.exponential(8 * DAY, len(times)))
+    came, ranking = np.flatnonzero(known < clock.now), np.tile(np.arange(1, 9), (len(times), 1))
+    monitor.log_predictions("m", range(len(times)), ranking=ranking, timestamp=times)
+    monitor.log_labels("m", came, places[came, None], timestamp=known[came])
+    assert [own.kind for own in monitor.alarms()] == ["ndcg_drop"] * has_fallen
+
+
 @pytest.mark.parametrize(("predictions", "reviews"), [(1500, 200), (500, 120)], ids=["surge", "fewer"])
 @pytest.mark.parametrize("accuracy", [0.85, 0.55])
 def test_a_smaller_share_of_labels_hides_no_fall_and_feigns_none(predictions, reviews, accuracy):

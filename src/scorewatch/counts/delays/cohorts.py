@@ -116,6 +116,9 @@ class Cohorts:
             due = Due(*(part * ~self.is_complete[:, None] for part in self._delays.due))
             if self._delays.curves is None and not needs_silent_class:
                 due.share[: self._rows_of_usual_coverage()] = 1.0
+        if self.ages.watermark.is_open:
+            # Dates do not show which of a day's labels come first.
+            due.share[self.ages.starts >= self.ages.as_of] = 0.0
         due.share[self.is_complete] = 1.0
         if has_silent_class:
             due.share[self._rows_reached :] = 0.0

@@ -191,7 +191,7 @@ class LabelDelays:
     @cached_property
     def batches(self) -> tuple[float, float]:
         """The seconds between batches of labels, or 0, and the share of the last batch that is in."""
-        _, step, share = self.ages.watermark
+        _, step, share, _ = self.ages.watermark
         return (step, share) if step else (self._batch_period() or 0.0, 1.0)
 
     def arrivals(self, bins: int) -> tuple[Array, Array, Array]:

@@ -27,6 +27,8 @@ class Watermark(NamedTuple):
     step: float = 0.0
     # How much of the last step's labels is in: today's date may have had only the morning's.
     last_step_share: float = 1.0
+    # Labels have bare dates, and the newest date is not over.
+    is_open: bool = False
 
 
 def watermark_of(snapshot: Snapshot) -> Watermark:
@@ -56,7 +58,7 @@ def watermark_of(snapshot: Snapshot) -> Watermark:
     usual = np.append(counts[seconds == newest - 7 * DAY], np.median(counts[is_shared][:_TIMES_FOR_A_STEP]))[
         0
     ]
-    return Watermark(newest, step, min(float(counts[0] / usual), 1.0))
+    return Watermark(newest, step, min(float(counts[0] / usual), 1.0), is_open=True)
 
 
 def _stray_count(seconds: Array, counts: Array) -> int:

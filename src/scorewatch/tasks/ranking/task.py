@@ -6,7 +6,7 @@ from scorewatch.config import ModelSettings
 from scorewatch.counts.cases import NO_LEVEL, Cases, case_tables
 from scorewatch.counts.reader import Entries
 from scorewatch.counts.schema import Outcome, Schema
-from scorewatch.counts.tables import FIXED_POINT, Table, fixed_point
+from scorewatch.counts.tables import FIXED_POINT, PLANES, Table, fixed_point
 from scorewatch.counts.totals import Totals
 from scorewatch.errors import ConfigError
 from scorewatch.intake.batches import Labels, Predictions, Refusals
@@ -137,9 +137,21 @@ class Ranking(Task):
         wanted = metrics == list(self._means).index(self._main)
         sums = sums.where(wanted)
         moments = grouping.summed(sums, trials[sums.row, outcomes[wanted]], powers[wanted], 2)
-        return grouping.series(
-            [*grouping.columns(queries, queries.place, trials, errors), moments], read_unit_mean
+        sums_by_outcome = np.concatenate(
+            [*grouping.columns(queries, queries.place, trials, errors), moments], 2
         )
+
+        # An outcome's cases may differ in delay too. They are known to a sixth of the scale, which will do
+        # for the difference that their own weights make.
+        cases = grouping.entries(cohorts.cases.pairs)
+        cases = cases.where(cases.place <= _STEPS)
+        weights, error = cohorts.case_weights(cases, _outcome_of)
+        cells = cases.row * PLANES * len(OUTCOMES) + _outcome_of(cases.place)
+        weights *= np.broadcast_to(factors, trials.size)[cells]
+        more, levels = weights - trials.ravel()[cells], np.minimum((cases.place + 0.5) / _STEPS, 1)
+        changes = more, weights * error - errors.ravel()[cells], more * levels, more * levels**2
+        sums_by_case = np.concatenate(grouping.each_summed(cases, changes), 2)
+        return grouping.series([sums_by_outcome + sums_by_case], read_unit_mean)
 
     @property
     def headline_metrics(self) -> list[str]:
