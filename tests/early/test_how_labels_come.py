@@ -25,9 +25,11 @@ def test_it_is_quiet_until_the_fall_and_then_raises_one_true_alarm(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
-def test_the_same_with_a_look_every_other_day(name):
-    # With seed 1 the clusters leave a fall of only 0.19 on 90 independent cases, which is too little to fire.
-    check(name, label_alarms.run(name, 2 if CASES[name].traffic is label_alarms.clusters else 1))
+def test_the_same_with_a_look_every_other_day(name, request):
+    if CASES[name].traffic is label_alarms.clusters:
+        reason = "the fall is missed: it shows as 0.19 on 90 independent cases"
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+    check(name, label_alarms.run(name, 1))
 
 
 def test_where_no_other_count_can_tell_quicker_misses_from_more_the_message_says_so():

@@ -1,5 +1,7 @@
 """Binary metrics against scikit-learn and river."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -165,13 +167,14 @@ def test_intervals_cover_the_truth_93_to_97_percent_of_the_time(size, share, gap
     covered = dict.fromkeys(truth, 0)
     for _ in range(runs):
         labels, logits = sample(random, size, share, -gap / 2, gap / 2, 1)
-        confusion = Confusion(*np.bincount(2 * (logits >= 0) + labels, minlength=4).tolist())
+        cells = np.bincount(2 * (logits >= 0) + labels, minlength=4)
+        digest = SimpleNamespace(cells=cells.reshape(2, 2), confusion=Confusion(*cells.tolist()))
         sketch = sketch_of(PROBABILITIES.bins(logits.astype(np.float32)), labels, np.ones(size))
         for name, value in truth.items():
             metric = (
                 roc_auc(sketch)
                 if name == "roc_auc"
-                else spec_of(TASKS["binary"].metrics, name).formula.of(confusion)
+                else spec_of(TASKS["binary"].metrics, name).formula(digest)
             )
             covered[name] += metric.low <= value <= metric.high
     coverage = {name: float(hits / runs) for name, hits in covered.items()}

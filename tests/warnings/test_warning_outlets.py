@@ -11,10 +11,13 @@ from tests.tasks.toy import Days
 WIDE_GAP = {"code": "wide_gap", "message": "Guesses are over 100 days off."}
 
 
+def wide_gap(task, totals):
+    gap = task.evaluate(totals).metrics["days_off"].value
+    return tuple(WIDE_GAP.values()) if gap and gap > 100 else None
+
+
 class WarningDays(Days):
-    def warnings(self, scope):
-        gap = self.evaluate(scope.totals).metrics["days_off"].value
-        return [WIDE_GAP] if gap and gap > 100 else []
+    metrics = tuple(own.using(own.formula, warning=wide_gap) for own in Days.metrics)
 
 
 @pytest.fixture
