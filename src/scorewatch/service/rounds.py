@@ -31,7 +31,7 @@ _FIRST_SWEEP_SECONDS = 8.0
 _GUESSED_SECONDS = 0.03
 _SWEEP_SECONDS = 3.0
 # With no new events only a stall can be news. Looking for one is spread out as models get many.
-_IDLE_SECONDS, _IDLE_SECONDS_A_MODEL = 5.0, 0.04
+_IDLE_SECONDS, _IDLE_SECONDS_A_MODEL = 5.0, 0.008
 _PAUSE_FACTOR = 2
 _SEARCH_REST_SECONDS, _SEARCH_REST_FACTOR = 5.0, 10
 
