@@ -217,6 +217,7 @@ def test_what_retention_deletes_unread_is_counted_and_forgotten_offsets_can_be_r
         assert lost_messages(cluster) == lost
 
 
+@pytest.mark.ci
 def test_a_user_with_the_documented_rights_counts_only_committed_transactions_over_tls_and_sasl(tmp_path):
     if not (listener := os.environ.get("SCOREWATCH_TEST_KAFKA_SECURE")):
         pytest.skip("it needs the broker of `make test` or `make broker`")

@@ -20,6 +20,7 @@ alarms = { recall_floor = 0.8 }
 """
 
 
+@pytest.mark.ci
 def test_running_a_cluster_for_a_team(tmp_path):
     with Hook() as hook, RunningCluster(tmp_path, DEFAULTS) as cluster, Client(cluster.server.url) as client:
         server, worker = cluster.server, cluster.add_worker()

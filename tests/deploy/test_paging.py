@@ -78,6 +78,7 @@ def prometheus_config(folder, server, alertmanager):
     return config
 
 
+@pytest.mark.ci
 def test_a_recall_drop_pages_and_only_a_recovery_resolves_it(tmp_path):
     with ExitStack() as running:
         webhook = running.enter_context(Webhook())

@@ -16,6 +16,7 @@ def check(name, found):
     assert found.said == pytest.approx(CASES[name].levels, rel=0.15)
 
 
+@pytest.mark.thinned(4)
 @pytest.mark.parametrize("name", CASES)
 def test_it_is_quiet_until_the_fall_and_then_raises_one_true_alarm(name):
     # The looks are late in a week of uploads, and soon after the labelling changes.
@@ -32,6 +33,7 @@ def test_the_same_with_a_look_every_other_day(name, request):
     check(name, label_alarms.run(name, 1))
 
 
+@pytest.mark.ci
 def test_where_no_other_count_can_tell_quicker_misses_from_more_the_message_says_so():
     traffic = traffic_of(label_alarms.quicker_misses_of_positives_alone, 0, FALL + 16, 2000)
     early, real = (

@@ -26,6 +26,7 @@ def test_hotel_prices():
     assert report_of(frame["adr"], value=frame.groupby("hotel")["adr"].transform("mean")).warnings == []
 
 
+@pytest.mark.ci
 def test_the_demo_before_and_after_its_fault():
     clock = Clock()
     monitor = Monitor(traffic.CONFIG, clock=clock)
