@@ -1,5 +1,6 @@
 """A label counts however late it comes: ids on disk, the limits on memory and disk, and repeated ids."""
 
+import gc
 import threading
 import time
 
@@ -61,6 +62,17 @@ def test_old_ids_are_labelled_corrected_and_known_as_duplicates(tmp_path, on_dis
         report = monitor.report("m")
         assert (report.counts["predictions"], report.confusion) == (COUNT, cells(LABELS, SCORES))
         assert values_of(scrape(monitor), "scorewatch_duplicates_total", event="prediction") == [1_000]
+
+
+def test_a_closed_monitor_that_is_let_go_leaves_the_next_ones_files_alone(tmp_path):
+    with monitor_with(clock := Clock(), tmp_path, {"held_events": 1_000}) as first:
+        first.log_predictions("m", range(5_000), score=SCORES[:5_000])
+    with monitor_with(clock, tmp_path, {"held_events": 1_000}) as second:
+        assert files_of(tmp_path)
+        del first
+        gc.collect()
+        second.log_labels("m", range(5_000), LABELS[:5_000])
+        assert second.report("m").confusion == cells(LABELS[:5_000], SCORES[:5_000])
 
 
 def test_a_label_waits_for_its_prediction_past_the_horizon():

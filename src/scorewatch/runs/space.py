@@ -68,6 +68,17 @@ class RunSpace:
         self.merging = threading.Lock()
         # Set when files have been replaced, which only a checkpoint lets go.
         self.has_stale_files = False
+        # The process that may remove files from the folder.
+        self._owner: int | None = os.getpid()
+
+    def close(self) -> None:
+        """Remove nothing from now on: the folder's next user gives the same runs the same files."""
+        self._owner = None
+
+    def _remove(self, path: Path) -> None:
+        if os.getpid() == self._owner:
+            with suppress(OSError):
+                path.unlink()
 
     def set_limits(self, most_bytes: float, most_rows: float) -> None:
         self._most_bytes, self._most_rows = most_bytes * self.share, most_rows
@@ -85,7 +96,7 @@ class RunSpace:
         self.folder.mkdir(exist_ok=True)
         with ExitStack() as undo:
             if self._is_durable:
-                undo.callback(_remove_file, path := self._path_of(name), os.getpid())
+                undo.callback(self._remove, path := self._path_of(name))
                 with path.open("wb") as named:
                     fill(named)
                 reader = RunReader(path)
@@ -103,7 +114,9 @@ class RunSpace:
 
     def _live(self) -> list[Run]:
         with self._lock:
-            return list(self._runs.values())
+            # One step, as another thread may free a run meanwhile.
+            references = self._runs.valuerefs()
+        return [run for reference in references if (run := reference())]
 
     def _adopted(self, run: Run) -> Run:
         with self._lock:
@@ -238,7 +251,7 @@ class RunSpace:
         in_use = {*listed, *(run.summary.name for run in self._live())}
         for path in paths:
             if path.stem not in in_use:
-                _remove_file(path, os.getpid())
+                self._remove(path)
 
     def volume(self) -> tuple[int, int] | None:
         """The size of the folder's volume, and the room on it that runs have or could have."""
@@ -254,9 +267,3 @@ class RunSpace:
     @property
     def disk_bytes(self) -> int:
         return sum(run.file.size for run in self._live() if run.file)
-
-
-def _remove_file(path: Path, owner: int) -> None:
-    if os.getpid() == owner:
-        with suppress(OSError):
-            path.unlink()

@@ -45,10 +45,10 @@ class Checkpointer:
         self.wait()
         self._take()
         done: Future[None] = Future()
-        self._thread = threading.Thread(
-            target=self._run, args=[done], name="scorewatch-checkpoint", daemon=True
-        )
-        self._thread.start()
+        thread = threading.Thread(target=self._run, args=[done], name="scorewatch-checkpoint", daemon=True)
+        # `wait` may look at any moment, and only a thread that has started can be joined.
+        thread.start()
+        self._thread = thread
         return done
 
     def wait(self) -> None:

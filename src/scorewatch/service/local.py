@@ -63,7 +63,7 @@ class LocalService(Service):
             (self._store.start if self._store else self._apply_in_memory)(settings)
         except BaseException:
             if self._store:
-                self._store.journal.close()
+                self._store.close()
             raise
         self._clock = SteadyClock(clock, self._engine.last_received)
         self._set_teams(config, receivers)
@@ -270,8 +270,7 @@ class LocalService(Service):
             if self.why_not_ready() is None:
                 self._store.checkpointer.finish()
             self._why_closed = "the monitor is closed: make a new one on the same data_dir"
-            self._engine.stop()
-            self._store.journal.close()
+            self._store.close()
 
 
 def _wait_for(scrubbed: Scrubbed | None, done: str) -> None:

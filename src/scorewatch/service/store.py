@@ -43,6 +43,7 @@ class DataFolder:
         self.journal = SqliteJournal(folder)
         # The positions of the batches that no checkpoint covers, with their models.
         self._batches: deque[tuple[int, str]] = deque()
+        space = RunSpace(self.journal.run_folder, is_durable=True)
         try:
             self.journal.unpack_attachments()
             self.rows = RowStore(folder / ROWS_FOLDER, clock)
@@ -54,12 +55,13 @@ class DataFolder:
             self.rows.replay_from(self.journal.saved_position, self._last_key)
             self.durable = DurableEngine(
                 self.journal,
-                RunSpace(self.journal.run_folder, is_durable=True),
+                space,
                 checkpoint_bytes,
                 self._observe,
                 lambda: self.journal.saved_position,
             )
         except BaseException:
+            space.close()
             self.journal.close()
             raise
         self.checkpointer = Checkpointer(self.durable, self.journal, before_save=self.rows.flush)
@@ -68,6 +70,11 @@ class DataFolder:
         # Settings that are in force and not yet in the journal. They go ahead of the next record.
         self._unstored: list[Record] = []
         self._is_short_of_room = True
+
+    def close(self) -> None:
+        self.durable.engine.stop()
+        self.durable.space.close()
+        self.journal.close()
 
     def _last_key(self, model: str) -> int:
         """Of its kept rows, in the checkpoint. Keys count the predictions."""
