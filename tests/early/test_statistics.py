@@ -8,7 +8,7 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import roc_auc_score
 
 from scorewatch.stats import drift
-from scorewatch.stats.calibration import expected_positives
+from scorewatch.stats.calibration import calibration_of
 from scorewatch.stats.changes import find_changes
 from scorewatch.stats.curves import sketch_of
 from scorewatch.stats.delay import learn_delay
@@ -64,7 +64,7 @@ def test_calibration_is_scikit_learns_isotonic_regression():
     rng = np.random.default_rng(0)
     bins = rng.integers(0, 50, 4000)
     actual = (rng.random(4000) < (bins / 50) ** 2).astype(int)
-    found = expected_positives(sketch_of(bins, actual, np.ones(4000)), np.arange(50), np.ones(50))
+    found = calibration_of(sketch_of(bins, actual, np.ones(4000))).expected(np.arange(50), np.ones(50))
     assert found.positives == pytest.approx(IsotonicRegression().fit(bins, actual).predict(np.arange(50)))
 
 

@@ -14,11 +14,12 @@ from scorewatch import InvalidQuery
 from scorewatch.analysis.reports.report import full_report
 from scorewatch.analysis.warnings import current_scope, warnings_in
 from scorewatch.config import load_config
-from scorewatch.counts import totals
+from scorewatch.counts import reader
 from scorewatch.counts.recent import RecentResults
 from scorewatch.counts.scope import Query
 from scorewatch.export.cache import SeriesCache
 from scorewatch.export.text import text_of
+from scorewatch.stats.arrays import sum_by_key
 from tests.support.clock import DAY, HOUR, MINUTE, Clock
 from tests.support.services import service_with
 
@@ -88,11 +89,23 @@ class Machine(RuleBasedStateMachine):
         assert list(status.warnings) == warnings_in(current_scope(snapshot))
         assert self.service.report("m") == full_report(snapshot, Query())
 
+    @invariant()
+    def spliced_tables_are_fresh(self):
+        snapshot = self.service.snapshot("m")
+        buckets, slices = snapshot.buckets, snapshot.slices
+        for table in snapshot.schema.own_tables[:3]:
+            assert added_up(snapshot.by_slice(buckets, table)) == added_up(reader.by_slice(buckets, table))
+            fresh = reader.by_version(buckets, slices, table)
+            assert added_up(snapshot.by_version(buckets, table)) == added_up(fresh)
+
+
+def added_up(entries):
+    keys = (entries.row * 100 + entries.code) * 2**20 + entries.place
+    return [own.tolist() for own in sum_by_key(keys, entries.amount)]
+
 
 @pytest.mark.parametrize("examples", [2, pytest.param(8, marks=pytest.mark.slow)])
-def test_cached_series_and_warnings_equal_fresh_ones(examples, monkeypatch):
-    # So that every sum is brought up to date from a kept one, as those of a large model are.
-    monkeypatch.setattr(totals, "_WORTH_KEEPING", 0)
+def test_cached_series_and_warnings_equal_fresh_ones(examples):
     examples = int(os.environ.get("STATE_MACHINE_EXAMPLES", examples))
     run_state_machine_as_test(
         seed(1)(Machine),

@@ -12,7 +12,7 @@ from scorewatch.counts.tables import CLASS_AXIS, FIXED_POINT, PLANES, PackedRun,
 from scorewatch.stats.arrays import Array, divided, spread, sum_by_key
 
 _TOO_SHORT_TO_ROLL_UP = 64
-_MOST_SHARED, _MOST_INDEXED = 150_000, 600_000
+_MOST_INDEXED = 600_000
 
 
 class Entries(NamedTuple):
@@ -39,21 +39,7 @@ class Entries(NamedTuple):
 
 def by_version(buckets: Sequence[Bucket], slices: Slices, table: Table) -> Entries:
     """Every count, under its version's code. The sums over a version's slices are kept for the next call."""
-    return _by_version(*_runs_of(buckets, table), slices, table)
-
-
-def small_by_version(buckets: Sequence[Bucket], slices: Slices, table: Table) -> Entries | None:
-    """As `by_version`, to be shared and so read-only. None for a table that is too large to keep."""
     rows, runs = _runs_of(buckets, table)
-    if sum([(run.by_version or run).length for run in runs]) > _MOST_SHARED:
-        return None
-    entries = _by_version(rows, runs, slices, table)
-    for column in entries:
-        column.flags.writeable = False
-    return entries
-
-
-def _by_version(rows: Array, runs: list[Run], slices: Slices, table: Table) -> Entries:
     if len(slices) < 2 * len(slices.version_names):
         entries = flattened(rows, runs, table)
         return entries._replace(code=slices.version_codes[entries.code])
@@ -69,10 +55,9 @@ def _by_version(rows: Array, runs: list[Run], slices: Slices, table: Table) -> E
     return entries
 
 
-def by_slice(buckets: Sequence[Bucket], table: Table, first_row: int = 0) -> Entries:
-    """The counts from one bucket on, under their slices' codes."""
-    rows, runs = _runs_of(buckets[first_row:], table)
-    return flattened(rows + first_row, runs, table)
+def by_slice(buckets: Sequence[Bucket], table: Table) -> Entries:
+    """Every count, under its slice's code."""
+    return flattened(*_runs_of(buckets, table), table)
 
 
 class SliceIndex(NamedTuple):

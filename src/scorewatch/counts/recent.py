@@ -7,7 +7,7 @@ import threading
 from collections.abc import Hashable
 from typing import Any
 
-from scorewatch.counts.kept_sums import KeptSums
+from scorewatch.counts.memo import Memo
 
 # One more than the threads that read at once.
 _KEPT = 6
@@ -20,7 +20,7 @@ class RecentResults:
         self._lock = threading.Lock()
         # By model: its slowest label delay, which every snapshot needs, and what that was learned from.
         self.delays: dict[str, tuple[object, float]] = {}
-        self.sums = KeptSums()
+        self.memo = Memo()
         self._entries: list[tuple[object, dict[Hashable, Any]]] = []
 
     def of(self, key: object) -> dict[Hashable, Any]:

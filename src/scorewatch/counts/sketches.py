@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from scorewatch.counts.buckets import Bucket
-from scorewatch.counts.reader import Entries, by_version, flattened, sizes_of
+from scorewatch.counts.reader import Entries, by_version, flattened
 from scorewatch.counts.slices import Slices
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import PLANES, Run, Table, narrow_run
@@ -26,7 +26,7 @@ def sketched(snapshot: Snapshot, table: Table) -> Entries:
     buckets, slices, scores = snapshot.buckets, snapshot.slices, snapshot.schema and snapshot.schema.scores
     if not scores or table != scores.table:
         return snapshot.by_version(buckets, table)
-    sizes = sizes_of(buckets, table, are_rolled_up=False)
+    sizes = snapshot.sizes(table)
     is_sketched = (sizes[::-1].cumsum()[::-1] > _WHOLE_COUNTS) & (sizes > _FEW_COUNTS)
     if not is_sketched.any():
         return snapshot.by_version(buckets, table)

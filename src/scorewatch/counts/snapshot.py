@@ -15,7 +15,8 @@ from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.features import FeatureBucket
 from scorewatch.counts.feed import Feed
 from scorewatch.counts.horizon import Horizon
-from scorewatch.counts.reader import Entries, by_version, of_slices, slice_index, small_by_version
+from scorewatch.counts.joined import joined
+from scorewatch.counts.reader import Entries, by_slice, by_version, of_slices, sizes_of, slice_index
 from scorewatch.counts.recent import RecentResults
 from scorewatch.counts.schema import Schema
 from scorewatch.counts.slices import LEFT_OUT, Slices
@@ -136,15 +137,31 @@ class Snapshot:
         return self.buckets[self.rows_before(start) : self.rows_before(end)]
 
     def by_version(self, buckets: Sequence[Bucket], table: Table) -> Entries:
-        """The counts of some of the buckets. A small table is unpacked whole, once for all its ranges."""
+        """The counts of some of the buckets."""
+        return self._part(buckets, table, self.slices) or by_version(buckets, self.slices, table)
+
+    def by_slice(self, buckets: Sequence[Bucket], table: Table) -> Entries:
+        return self._part(buckets, table, None) or by_slice(buckets, table)
+
+    def _part(self, buckets: Sequence[Bucket], table: Table, versions: Slices | None) -> Entries | None:
+        """A small table is unpacked whole, once for all its ranges."""
         first = self.rows_before(buckets[0].start) if buckets else 0
-        rows = slice(first, first + len(buckets))
+        rows, key = slice(first, first + len(buckets)), (self.model, table, versions is None)
+
+        def unpacked() -> Entries | None:
+            found = self.recent.memo.get(key, self.buckets, partial(joined, self.buckets, table, versions))
+            return None if found is None else found.entries()
+
         is_worth_sharing = len(buckets) > _SHORT_RANGE * len(self.buckets) and self.buckets[rows] == buckets
-        unpack = partial(small_by_version, self.buckets, self.slices, table)
-        if not is_worth_sharing or (whole := self.derived(table, unpack)) is None:
-            return by_version(buckets, self.slices, table)
+        whole = self.derived(key, unpacked) if is_worth_sharing else None
+        if whole is None or len(buckets) == len(self.buckets):
+            return whole
         entries = whole.where(slice(*whole.row.searchsorted([rows.start, rows.stop])))
         return entries._replace(row=entries.row - first) if first else entries
+
+    def sizes(self, table: Table) -> Array:
+        """How many counts each bucket stores."""
+        return self.derived((sizes_of, table), lambda: sizes_of(self.buckets, table, are_rolled_up=False))
 
     def of_slices(self, buckets: Sequence[Bucket], mask: Array, table: Table) -> Entries:
         """The counts of a few slices. A small table is sorted by slice, once for all its segments."""

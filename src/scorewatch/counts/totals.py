@@ -1,10 +1,11 @@
 """Sums of counts over buckets and slices. Every metric is a pure function of one Totals."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from bisect import bisect_right
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cached_property, partial, wraps
 from itertools import chain
-from typing import NamedTuple, Protocol
+from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 
 import numpy as np
 
@@ -12,12 +13,12 @@ from scorewatch.counts.amounts import has_amounts
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.cases import AUDIT, CENSORED, marked
 from scorewatch.counts.chunked import SortedSums, added, summed_chunks
-from scorewatch.counts.kept_sums import KeptSum
-from scorewatch.counts.reader import Entries, by_slice, can_roll_up, flattened, placed, rolled_up, sizes_of
+from scorewatch.counts.memo import Kept
+from scorewatch.counts.reader import Entries, can_roll_up, flattened, placed, rolled_up, sizes_of
 from scorewatch.counts.recent import RecentResults
 from scorewatch.counts.slices import LEFT_OUT, Slices
 from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED, Run, Table
-from scorewatch.stats.arrays import Array, sum_by_key
+from scorewatch.stats.arrays import Array, divided, sum_by_key, unravelled
 
 # A prediction is LABELLED, or past the horizon without a label, or it may still get one.
 OVERDUE, PENDING = UNLABELLED, UNLABELLED + 1
@@ -29,8 +30,10 @@ _CHUNK_COUNTS = 200_000
 # Groups are summed in parts of about this many stored counts. Each part reads the buckets again.
 _PART_COUNTS, _MOST_PARTS = 1_000_000, 20
 _SMALL_TABLE = 1_000
-# A sum of fewer stored counts is quicker to do again than to bring up to date.
-_WORTH_KEEPING = 10_000
+# Up to this many stored counts that differ, a sum is quicker to bring up to date than to measure.
+_FEW_CHANGES = 3_000
+_Value = TypeVar("_Value")
+_Arguments = ParamSpec("_Arguments")
 
 
 class Cells(NamedTuple):
@@ -47,12 +50,17 @@ class Source(Protocol):
     def model(self) -> str: ...
 
     @property
+    def buckets(self) -> tuple[Bucket, ...]: ...
+
+    @property
     def slices(self) -> Slices: ...
 
     @property
     def recent(self) -> RecentResults: ...
 
     def by_version(self, buckets: Sequence[Bucket], table: Table) -> Entries: ...
+
+    def by_slice(self, buckets: Sequence[Bucket], table: Table) -> Entries: ...
 
     def of_slices(self, buckets: Sequence[Bucket], mask: Array, table: Table) -> Entries: ...
 
@@ -79,15 +87,24 @@ class Sums:
         self.group_count = int(groups.max(initial=LEFT_OUT)) + 1 if group_count is None else group_count
         self.period_count = 1 if periods is None else max(periods, default=-1) + 1
         self.defaults_overdue = defaults_overdue
-        self._buckets = buckets
-        self._periods = np.array([0] * len(buckets) if periods is None else periods, np.int64)
-        self._is_open = np.array([bucket.end > overdue_before for bucket in buckets], bool)
+        self._buckets = tuple(buckets)
+        self._periods = np.zeros(len(buckets), np.int64) if periods is None else np.array(periods, np.int64)
+        # How many of the buckets are past the horizon.
+        self._closed = bisect_right(buckets, overdue_before, key=lambda bucket: bucket.end)
         self._source, self._slices = source, source.slices
         self._groups = np.asarray(groups, np.int64)
-        self._version_groups = _groups_of_versions(source.slices, self._groups)
         self._summed: dict[str, SortedSums] = {}
         self._last_part: dict[str, tuple[tuple[int, int], SortedSums]] = {}
         self._measured: dict[str, Array] = {}
+
+    @cached_property
+    def _version_groups(self) -> Array | None:
+        """Each version's group, if no version is split."""
+        in_use = self._slices.version_codes != LEFT_OUT
+        versions, groups = self._slices.version_codes[in_use], self._groups[in_use]
+        version_groups = np.full(len(self._slices.version_names), LEFT_OUT)
+        version_groups[versions] = groups
+        return version_groups if (version_groups[versions] == groups).all() else None
 
     @cached_property
     def marks(self) -> list[str]:
@@ -113,31 +130,43 @@ class Sums:
     def sparse(self, table: Table) -> SortedSums:
         """Sorted positions in the flattened `dense` array, with their values."""
         if table.name not in self._summed:
-            self._summed[table.name] = self._whole_sum(table)
+            self._summed[table.name] = self.kept(table, partial(self._whole_sum, table))
         return self._summed[table.name]
 
-    def _whole_sum(self, table: Table) -> SortedSums:
-        """From a kept one, if there is one of much the same runs. Sums of floats would drift that way."""
+    def kept(self, name: Hashable, compute: Callable[[Kept | None], _Value]) -> _Value:
+        """What depends on these sums alone. `compute` gets what was last found for much the same range."""
+        if self.period_count != 1 or not self._buckets:
+            return compute(None)
+        return self._source.recent.memo.get((self._place, name), (self._buckets, self._closed), compute)
+
+    @cached_property
+    def _place(self) -> Hashable:
+        """A range is known by its rough length and age, so that a window keeps its place as it moves."""
+        start, end, newest = self._buckets[0].start, self._buckets[-1].end, self._source.buckets[-1].end
+        rough = (round(3 * math.log2(max(seconds, 1))) for seconds in (end - start, newest - end))
+        return self._source.model, self._groups.tobytes(), self.defaults_overdue, *rough
+
+    def _whole_sum(self, table: Table, earlier: Kept | None) -> SortedSums:
+        """An earlier sum, plus the runs that only this one has, less those that only that one had."""
         rows = np.arange(len(self._buckets))
-        if self.period_count != 1 or table.is_real or self._sizes(table).sum() < _WORTH_KEEPING:
+        # Sums of floats would drift that way.
+        if earlier is None or table.is_real:
             return self._sum(table, rows)
-        kept_sums, key = self._source.recent.sums, (self._source.model, table, self._groups.tobytes())
-        closed = int((~self._is_open).sum())
-        overdue, pending = (
-            frozenset(chain.from_iterable([bucket.runs.get(table.name, ()) for bucket in buckets]))
-            for buckets in (self._buckets[:closed], self._buckets[closed:])
-        )
-        if (kept := kept_sums.nearest(key, (overdue, pending))) is None:
-            kept_sums.keep(key, KeptSum((overdue, pending), sums := self._sum(table, rows)), None)
-            return sums
-        changes = [
-            overdue - kept.runs[0],
-            pending - kept.runs[1],
-            kept.runs[0] - overdue,
-            kept.runs[1] - pending,
-        ]
+        (old, closed), changes = earlier.inputs, [set[Run]()] * 4
+        for state, (before, after) in enumerate(
+            [(old[:closed], self._buckets[: self._closed]), (old[closed:], self._buckets[self._closed :])]
+        ):
+            if before != after:
+                gone, come = (
+                    {run for bucket in buckets for run in bucket.runs.get(table.name, ())}
+                    for buckets in (set(before).difference(after), set(after).difference(before))
+                )
+                changes[state], changes[2 + state] = come - gone, gone - come
+        size = sum(run.length for runs in changes for run in runs)
+        if size > _FEW_CHANGES and 2 * size > self._sizes(table).sum():
+            return self._sum(table, rows)
         are_open, signs = np.array([False, True] * 2), np.array([1, 1, -1, -1])
-        if is_small := sum(map(len, chain(*changes))) <= _CHUNK_COUNTS:
+        if size <= _CHUNK_COUNTS:
             # Each of the four counts as a row.
             entries = flattened(np.arange(4).repeat(list(map(len, changes))), [*chain(*changes)], table)
             entries = entries._replace(amount=entries.amount * signs[entries.row])
@@ -151,17 +180,13 @@ class Sums:
                 )
             )
             change = summed_chunks(chunks, np.int64)
-        # One that differs by much is of another range, which may be read again too.
-        kept_sums.keep(
-            key, KeptSum((overdue, pending), sums := added(kept.sums, change)), kept if is_small else None
-        )
-        return sums
+        return added(earlier.value, change)
 
     def sparse_around(self, table: Table, position: int) -> SortedSums:
         """As `sparse`, but of a large table only one period and a few groups, so that a history or a
         breakdown holds one part at a time."""
-        size = 0 if table.name in self._summed else int(self._sizes(table).sum())
-        if size <= _CHUNK_COUNTS or self.period_count * self.group_count == 1:
+        is_whole = table.name in self._summed or self.period_count * self.group_count == 1
+        if is_whole or (size := int(self._sizes(table).sum())) <= _CHUNK_COUNTS:
             return self.sparse(table)
         period, group = divmod(position, self.group_count)
         width = math.ceil(self.group_count / min(math.ceil(size / _PART_COUNTS), _MOST_PARTS))
@@ -200,7 +225,7 @@ class Sums:
         is_few = of_versions is None and np.count_nonzero(groups != LEFT_OUT) < len(groups) / 2
         if self._sizes(table)[rows].sum() > _CHUNK_COUNTS * (3 if is_few else 1):
             runs = [own.runs.get(table.name, ()) for own in buckets]
-            parts = zip(runs, self._periods[rows].tolist(), self._is_open[rows].tolist(), strict=True)
+            parts = zip(runs, self._periods[rows].tolist(), (rows >= self._closed).tolist(), strict=True)
             chunks = self._chunks(table, parts, groups, of_versions)
             return summed_chunks(chunks, np.float64 if table.is_real else np.int64)
         if of_versions is not None:
@@ -208,9 +233,9 @@ class Sums:
         elif is_few:
             entries = self._source.of_slices(buckets, groups != LEFT_OUT, table)
         else:
-            entries = by_slice(buckets, table)
+            entries = self._source.by_slice(buckets, table)
         firsts = self._periods[rows] * self.group_count if self.period_count > 1 else 0
-        return sum_by_key(*_keyed(entries, table, groups, firsts, self._is_open[rows]))
+        return sum_by_key(*_keyed(entries, table, groups, firsts, rows >= self._closed))
 
     def _chunks(
         self,
@@ -261,15 +286,6 @@ def _keyed(
     keys *= table.size
     keys += entries.place
     return keys, entries.amount
-
-
-def _groups_of_versions(slices: Slices, groups: Array) -> Array | None:
-    """Each version's group, if no version is split."""
-    in_use = slices.version_codes != LEFT_OUT
-    versions, groups = slices.version_codes[in_use], groups[in_use]
-    version_groups = np.full(len(slices.version_names), LEFT_OUT)
-    version_groups[versions] = groups
-    return version_groups if (version_groups[versions] == groups).all() else None
 
 
 class Totals:
@@ -324,13 +340,13 @@ class Totals:
     def cells(self, table: Table, *states: int) -> Cells:
         """A cell appears once for each state that has it."""
         index, values = self.flat(table, states)
-        return Cells(np.unravel_index(index, table.shape), values)
+        return Cells(unravelled(index, table.shape), values)
 
     def cells_at(self, table: Table, first_index: int) -> Cells:
         """Those at one index of the first axis, such as one class's, without copying all of a large table."""
         size = table.size // table.shape[0]
         index, values = self.flat(table, (), range(first_index * size, (first_index + 1) * size))
-        return Cells(np.unravel_index(index, table.shape[1:]), values)
+        return Cells(unravelled(index, table.shape[1:]), values)
 
     def dense(self, table: Table, *states: int) -> Array:
         index, values = self.flat(table, states)
@@ -341,7 +357,7 @@ class Totals:
     def last_axis(self, table: Table, *states: int) -> Array:
         """A table summed over all its axes but the last, such as a histogram of scores."""
         index, values = self.flat(table, states)
-        return np.bincount(index % table.shape[-1], values, table.shape[-1]).astype(np.float64)
+        return np.bincount(divided(index, table.shape[-1])[1], values, table.shape[-1]).astype(np.float64)
 
     def count(self, *states: int) -> int:
         return round(float(self.flat(EVENTS, states)[1].sum()))
@@ -363,3 +379,18 @@ class Totals:
             "pending": pending,
             "expired": overdue - defaulted,
         } | ({CENSORED: censored} if censored else {})
+
+
+def remembered(
+    function: Callable[Concatenate[Totals, _Arguments], _Value],
+) -> Callable[Concatenate[Totals, _Arguments], _Value]:
+    """For a function of nothing but some totals and hashable arguments. Its result must not be changed."""
+
+    @wraps(function)
+    def call(totals: Totals, /, *arguments: _Arguments.args, **named: _Arguments.kwargs) -> _Value:
+        if totals.is_expected:
+            return function(totals, *arguments, **named)
+        name = function, totals._position, arguments, *named.items()
+        return totals._sums.kept(name, lambda _: function(totals, *arguments, **named))
+
+    return call

@@ -79,6 +79,14 @@ def divided(values: Array, divisor: int) -> tuple[Array, Array]:
     return quotients, values - quotients * divisor
 
 
+def unravelled(index: Array, shape: tuple[int, ...]) -> tuple[Array, ...]:
+    """As np.unravel_index, which is several times slower."""
+    axes = [index]
+    for size in shape[:0:-1]:
+        axes[:1] = divided(axes[0], size)
+    return tuple(axes)
+
+
 def spread(lengths: Array) -> tuple[Array, Array]:
     """For lists of these lengths laid end to end: each element's list, and its position within it."""
     owners = np.repeat(np.arange(len(lengths)), lengths)

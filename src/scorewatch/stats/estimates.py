@@ -94,25 +94,33 @@ def auc_reader(is_exact: Array) -> Reader:
 
     `is_exact` marks the bins that were not merged from several. Ties in the others may hide an order.
     """
+    is_merged, middle = 1.0 - is_exact, HISTOGRAMS + len(is_exact)
+    sides = slice(HISTOGRAMS, middle), slice(middle, None)
 
     def read(sums: Array) -> Estimate:
-        negatives, positives = np.split(sums[..., HISTOGRAMS:].clip(0), 2, axis=-1)
-        negative_count, positive_count = (np.maximum(c.sum(axis=-1), _TINY) for c in (negatives, positives))
-        negatives, positives = negatives / negative_count[..., None], positives / positive_count[..., None]
-        beaten = negatives.cumsum(axis=-1) - negatives / 2
-        above = 1 - positives.cumsum(axis=-1) + positives / 2
-        area = (positives * beaten).sum(axis=-1).clip(0, 1)
+        negatives, positives = (np.maximum(sums[..., own], 0) for own in sides)
+        below, up_to = negatives.cumsum(axis=-1), positives.cumsum(axis=-1)
+        negative_count, positive_count = (np.maximum(own[..., -1], _TINY) for own in (below, up_to))
+        # For each bin, the cases of the other class that it is in order with. Ties count a half.
+        beaten, above = below - negatives / 2, positive_count[..., None] - up_to + positives / 2
+        pairs = negative_count * positive_count
+        area = np.minimum(_dot(positives, beaten) / pairs, 1)
         # DeLong's variance.
-        variance = ((positives * beaten**2).sum(axis=-1) - area**2) / positive_count
-        variance += ((negatives * above**2).sum(axis=-1) - area**2) / negative_count
+        variance = (_dot(positives * beaten, beaten) / (pairs * negative_count) - area**2) / positive_count
+        variance += (_dot(negatives * above, above) / (pairs * positive_count) - area**2) / negative_count
         trials = 1 / (1 / positive_count + 1 / negative_count)
         # The more bins share the ties, the less order each one can hide.
-        hidden = np.sqrt((positives * negatives) ** 2 @ ~is_exact) / 2
+        hidden = np.sqrt(_dot((positives * negatives) ** 2, is_merged)) / pairs / 2
         from_delay = sums[..., WEIGHT_ERROR] / np.maximum(sums[..., TRIALS], _TINY)
         error = np.hypot(from_delay, hidden / 2 / np.maximum(area * (1 - area), _TINY))
         return Estimate(area, trials, _dispersion(variance * trials, area, trials), error)
 
     return read
+
+
+def _dot(first: Array, second: Array) -> Array:
+    """Along the last axis."""
+    return np.asarray(np.einsum("...i,...i->...", first, second))
 
 
 def _dispersion(variance: Array, value: Array, trials: Array) -> Array:

@@ -77,15 +77,15 @@ class TimeSeries:
         so_far = np.zeros((len(self) + 1, *self.sums.shape[1:]))
         np.cumsum(self.sums if usable.all() else self.sums * usable[..., None], axis=0, out=so_far[1:])
         trials = np.maximum.accumulate(so_far[..., TRIALS], axis=0)
-        groups = np.arange(self.sums.shape[1])
-        first = np.zeros((len(rows), len(groups)), np.intp)
-        for group in groups:
-            own = trials[:, group]
-            last_filled = np.maximum(own.searchsorted(own[rows]) - 1, 0)
-            by_time = self.ends.searchsorted(self.ends[last_filled] - span, side="right")
-            by_count = own.searchsorted(own[rows] - _REFERENCE_TRIALS, side="right") - 1
-            first[:, group] = np.minimum(by_time, by_count).clip(0, rows)
-        return so_far[rows] - so_far[first, groups], first
+        # The place after the last row that added trials.
+        places = np.arange(1, len(trials))[:, None] * (trials[1:] > trials[:-1])
+        after_filled = np.maximum.accumulate(np.concatenate([0 * places[:1], places]), axis=0)
+        by_time = self.ends.searchsorted(self.ends - span, side="right")[
+            np.maximum(after_filled[rows] - 1, 0)
+        ]
+        by_count = [own.searchsorted(own[rows] - _REFERENCE_TRIALS, side="right") for own in trials.T]
+        first = np.minimum(np.maximum(np.minimum(by_time, np.transpose(by_count) - 1), 0), rows[:, None])
+        return so_far[rows] - so_far[first, np.arange(first.shape[1])], first
 
     def durations(self, first_rows: Array, end_rows: Array) -> Array:
         """How long one group's trials last between these rows, going by their middle 80%.
@@ -136,8 +136,8 @@ def spaced_rows(count: int, most: int) -> Array:
 def alarming(reference: Estimate, run: Estimate, min_drop: float) -> Array:
     """The evidence of a fall, or 0 unless the fall is also surely more than `min_drop`."""
     is_large = evidence_of_fall(reference.lowered(min_drop), run) >= SOME_EVIDENCE
-    enough = (run.trials >= FEWEST_TRIALS) & (reference.trials >= FEWEST_TRIALS)
-    return np.where(is_large & enough, evidence(reference, run), 0.0)
+    is_large = is_large & (run.trials >= FEWEST_TRIALS) & (reference.trials >= FEWEST_TRIALS)
+    return np.where(is_large, evidence(reference, run) if is_large.any() else 0.0, 0.0)
 
 
 def without_incidents(values: Array) -> Array:

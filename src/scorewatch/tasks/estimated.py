@@ -1,5 +1,6 @@
 """For the `estimated` basis: how a range's predictions should turn out, by what their scores meant before."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,10 +9,10 @@ import numpy as np
 from scorewatch.counts.reference import configured_period, period_before
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.tables import EVENTS, UNLABELLED, Table
-from scorewatch.counts.totals import EVERY_STATE
+from scorewatch.counts.totals import EVERY_STATE, Totals, remembered
 from scorewatch.events import shown
-from scorewatch.stats.arrays import Array
-from scorewatch.stats.calibration import expected_positives
+from scorewatch.stats.arrays import Array, compact
+from scorewatch.stats.calibration import Calibration, calibration_of
 from scorewatch.stats.curves import sketch_of
 
 _FEWEST_LABELS = 100
@@ -36,7 +37,7 @@ def expected_outcomes(
     notes: list[str] = []
     parts, added_variance = [], 0.0
     for version, part in _by_version(scope).items():
-        decisions, _, bins, counts = _columns(part, scores, *EVERY_STATE)
+        decisions, _, bins, counts = _columns(part.totals, scores, *EVERY_STATE)
         if len(counts) == 0:
             continue
         history = _history(part)
@@ -44,22 +45,24 @@ def expected_outcomes(
             notes.append(
                 f"estimated takes the scores of version {shown(version)} to mean what other versions' did."
             )
-        past = _columns(history, scores) if history else None
-        if past is None or not np.isin(decisions, past[0]).all():
+        calibrations, made = (
+            dict(_calibrations(history.totals, scores) if history else ()),
+            compact(decisions)[0].tolist(),
+        )
+        if not calibrations.keys() >= set(made):
             horizon = scope.snapshot.horizon.text
             return None, [
                 f"estimated is undefined: it needs {_FEWEST_LABELS} or more labelled predictions with "
                 f"scores, of each decision made, that are over {horizon} old or all labelled."
             ]
-        if needs_both_outcomes and len(np.unique(past[1][past[3] > 0])) < 2:
+        if needs_both_outcomes and not _has_both_outcomes(calibrations.values()):
             return None, [
                 "estimated is undefined: the finished history has labels of one class only. "
                 "If the other class gets none, set missing_label."
             ]
-        for decision in np.unique(decisions).tolist():
-            own, theirs = decisions == decision, past[0] == decision
-            sketch = sketch_of(past[2][theirs], past[1][theirs], past[3][theirs])
-            positives, variance = expected_positives(sketch, bins[own], counts[own])
+        for decision in made:
+            own = decisions == decision
+            positives, variance = calibrations[decision].expected(bins[own], counts[own])
             parts.append(np.stack([decisions[own], bins[own], counts[own] - positives, positives]))
             added_variance += variance
     if not parts:
@@ -70,21 +73,38 @@ def expected_outcomes(
     return ExpectedOutcomes(decisions, bins.astype(np.int64), negatives, positives, shrinkage), notes
 
 
+@remembered
+def _calibrations(history: Totals, scores: Table) -> tuple[tuple[int, Calibration], ...]:
+    """With the decision that each is of."""
+    decisions, outcomes, bins, counts = _columns(history, scores)
+    chosen = {decision: decisions == decision for decision in compact(decisions)[0].tolist()}
+    return tuple(
+        (decision, calibration_of(sketch_of(bins[own], outcomes[own], counts[own])))
+        for decision, own in chosen.items()
+    )
+
+
+def _has_both_outcomes(calibrations: Iterable[Calibration]) -> bool:
+    shares = np.concatenate([own.shares for own in calibrations])
+    return bool(shares.max() > 0 and shares.min() < 1)
+
+
 def _by_version(scope: Scope) -> dict[str | None, Scope]:
     """Each version's scores mean something of their own."""
     if scope.query.version is not None:
         return {scope.query.version: scope}
-    slices = scope.snapshot.slices
+    if len((slices := scope.snapshot.slices).version_names) == 1:
+        return {None: scope}
     events = scope.snapshot.selected(scope.buckets, scope.snapshot.pooled({}), EVENTS)
     names = [slices.version_names[code] for code in np.unique(events.code).tolist()]
-    if len(slices.version_names) == 1 or len(names) > _MOST_VERSIONS:
+    if len(names) > _MOST_VERSIONS:
         return {None: scope}
     return {name: replace(scope, mask=scope.mask & slices.matching(name)) for name in names}
 
 
-def _columns(scope: Scope, scores: Table, *states: int) -> tuple[Array, Array, Array, Array]:
+def _columns(totals: Totals, scores: Table, *states: int) -> tuple[Array, Array, Array, Array]:
     """Decision, outcome, score bin and count."""
-    (*decisions, outcomes, bins), counts = scope.totals.cells(scores, *states)
+    (*decisions, outcomes, bins), counts = totals.cells(scores, *states)
     return decisions[0] if decisions else np.zeros_like(bins), outcomes, bins, counts
 
 

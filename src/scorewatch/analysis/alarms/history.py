@@ -12,7 +12,7 @@ from scorewatch.analysis.alarms.state import Segment
 from scorewatch.counts.cases import AUDIT, CENSORED, marked
 from scorewatch.counts.delays.cohorts import Cohorts
 from scorewatch.counts.delays.learned import Ages, LabelDelays, delays_for, delays_of
-from scorewatch.counts.reader import Entries, by_slice
+from scorewatch.counts.reader import Entries
 from scorewatch.counts.scope import Query, scope_of
 from scorewatch.counts.sketches import sketched
 from scorewatch.counts.snapshot import Snapshot
@@ -173,7 +173,7 @@ class ModelHistory:
         buckets, scores = self.snapshot.buckets, self.scores and self.scores.table
         # A sample's tables are read together, so they must cover the same buckets.
         sized = scores if scores and self.cohorts(None).of_model().is_sample else table
-        sizes = np.cumsum([sum(map(len, bucket.runs.get(sized.name, ()))) for bucket in buckets[::-1]])
+        sizes = self.snapshot.sizes(sized)[::-1].cumsum()
         most = _SEGMENT_SCORE_COUNTS if sized == scores else _SEGMENT_COUNTS
         return max(len(buckets) - max(int((sizes <= most).sum()), 3), 0)
 
@@ -186,7 +186,9 @@ class ModelHistory:
         slices, buckets = self.snapshot.slices, self.snapshot.buckets
         if (table.name, keep_slices) not in self._gathered:
             if keep_slices:
-                entries = by_slice(buckets, table, self._first_row_searched(table))
+                first = self._first_row_searched(table)
+                entries = self.snapshot.by_slice(buckets[first:], table)
+                entries = entries._replace(row=entries.row + first) if first else entries
             else:
                 # Marked counts are taken from the plain ones, so the two must have the same bins.
                 entries = (

@@ -14,7 +14,7 @@ from scorewatch.counts.schema import Scores
 from scorewatch.counts.sketches import sketched
 from scorewatch.events import iso
 from scorewatch.results import Alarm
-from scorewatch.stats.arrays import Array, sum_by_key
+from scorewatch.stats.arrays import Array, divided, sum_by_key
 from scorewatch.stats.drift import DECILES, lowest_psi, psi, quantile_cuts, shares_of
 from scorewatch.stats.shifts import Distance, Histograms
 
@@ -32,8 +32,9 @@ class ScoreWatch(Watch):
         entries = sketched(snapshot, self._scores.table)
         rows, codes = np.zeros(len(snapshot.buckets), np.intp), np.full(len(snapshot.buckets), -1)
         rows[line.rows], codes[line.rows] = np.arange(len(line.rows)), line.codes
-        entries = entries.where(entries.code == codes[entries.row])
-        return entries._replace(row=rows[entries.row], place=entries.place % self._bins)
+        if not (is_own := entries.code == codes[entries.row]).all():
+            entries = entries.where(is_own)
+        return entries._replace(row=rows[entries.row], place=divided(entries.place, self._bins)[1])
 
     @cached_property
     def _is_earlier(self) -> Array:

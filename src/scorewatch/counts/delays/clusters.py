@@ -19,7 +19,7 @@ def design_effect(labels: Array) -> float:
     labels = labels[labels.sum(axis=1) > 0]
     if len(labels) < _FEWEST_ROWS:
         return 1.0
-    so_far, rows = np.cumsum([0 * labels[0], *labels], axis=0), np.arange(1, len(labels) - 1)
+    so_far, rows = np.vstack([0 * labels[0], labels]).cumsum(axis=0), np.arange(1, len(labels) - 1)
     before = so_far[rows] - so_far[np.maximum(rows - _NEIGHBOURS, 0)]
     after = so_far[np.minimum(rows + 1 + _NEIGHBOURS, len(labels))] - so_far[rows + 1]
     labels, sizes = labels[rows], labels[rows].sum(axis=1, keepdims=True)

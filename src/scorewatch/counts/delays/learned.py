@@ -13,7 +13,7 @@ from scorewatch.counts.feed import DELAY_BOUNDS
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED
 from scorewatch.counts.timeline import DAY, HOUR
-from scorewatch.stats.arrays import Array
+from scorewatch.stats.arrays import Array, divided
 from scorewatch.stats.delay import DelayCurve, Due, learn_delay
 from scorewatch.stats.grid import DELAY_BINS, DELAY_EDGES, UNTIMED_BIN
 
@@ -87,26 +87,34 @@ class LabelDelays:
         later_labels = events[::-1, LABELLED].cumsum()[::-1] - events[:, LABELLED]
         first = int((~is_recent & (later_labels >= _LABELS_WANTED)).sum())
         entries = snapshot.selected(buckets[first:], mask, table)
-        labels = entries.by_row(len(buckets) - first, entries.place, table.size)
-        labels = labels.reshape(-1, self.outcomes, DELAY_BINS)
-
-        in_time = labels[..., : len(self.edges) - 1]
-        totals, too_late = (
-            in_time.sum(axis=2),
-            labels[..., len(self.edges) - 1 : UNTIMED_BIN].sum(axis=(1, 2)),
-        )
-        skipped = _backfilled_rows(too_late, totals.sum(axis=1), ages.ends[first:], horizon)
-        self.rows = slice(first + skipped, len(buckets))
-        # By (row of `rows`, outcome, delay bin), by (row, outcome), and by (row, plane).
-        self.labels: Array = in_time[skipped:]
+        outcomes, bins = divided(entries.place, DELAY_BINS)
+        # In time, too late, or with no time.
+        kinds = np.searchsorted([len(self.edges) - 1, UNTIMED_BIN], np.arange(DELAY_BINS), side="right")
+        by_kind = entries.by_row(len(buckets) - first, 3 * outcomes + kinds[bins], 3 * self.outcomes)
+        totals, too_late, untimed = by_kind.reshape(-1, self.outcomes, 3).transpose(2, 0, 1)
+        skipped = _backfilled_rows(too_late.sum(axis=1), totals.sum(axis=1), ages.ends[first:], horizon)
+        self.rows, self._entries, self._skipped = slice(first + skipped, len(buckets)), entries, skipped
+        # By (row of `rows`, outcome), and by (row, plane).
         self.totals: Array = totals[skipped:]
         self.events: Array = events[self.rows]
-        self._seen: Array = labels[skipped:].sum(axis=2)
+        self._seen: Array = (totals + too_late + untimed)[skipped:]
         self._by_case: CaseDelays | None = None
         # Delays drift, so a bucket counts half as much towards them with each such stretch of its age.
         self.half_life = max(
             2 * max(snapshot.settings.window_seconds.values()), snapshot.settings.horizon_seconds / 4
         )
+
+    @cached_property
+    def _labels(self) -> Array:
+        """Those that came in time, by (row of `rows`, outcome, delay bin)."""
+        entries, rows = self._entries, self._skipped + len(self.events)
+        labels = entries.by_row(rows, entries.place, self.outcomes * DELAY_BINS)
+        return labels.reshape(rows, self.outcomes, DELAY_BINS)[self._skipped :, :, : len(self.edges) - 1]
+
+    @cached_property
+    def _pooled_labels(self) -> Array:
+        pooled: Array = self._labels.sum(axis=1)
+        return pooled
 
     @cached_property
     def occurring(self) -> Array:
@@ -117,13 +125,13 @@ class LabelDelays:
     @cached_property
     def pooled(self) -> DelayCurve | None:
         """Of all outcomes together. None when no label has taught a delay."""
-        return self._learned(self.labels.sum(axis=1))
+        return self._learned(self._pooled_labels)
 
     @cached_property
     def curves(self) -> list[DelayCurve] | None:
         """By outcome. One that has had next to no label takes the pooled curve."""
         curves = [
-            (self._learned(self.labels[:, outcome]) if occurs else None) or self.pooled
+            (self._learned(self._labels[:, outcome]) if occurs else None) or self.pooled
             for outcome, occurs in enumerate(self.occurring)
         ]
         return [curve for curve in curves if curve] if all(curves) else None
@@ -196,7 +204,7 @@ class LabelDelays:
 
     def arrivals(self, bins: int) -> tuple[Array, Array, Array]:
         """The labels in the first delay bins, in lots: the earliest and latest time of each, and its size."""
-        counts = self.labels[..., :bins].sum(axis=1)
+        counts = self._pooled_labels[:, :bins]
         rows, places = np.nonzero(counts)
         starts, ends = self.ages.starts[self.rows][rows], self.ages.ends[self.rows][rows]
         return starts + self.edges[places], ends + self.edges[places + 1], counts[rows, places]

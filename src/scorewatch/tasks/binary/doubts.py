@@ -10,7 +10,7 @@ import numpy as np
 from scorewatch.counts.reader import by_slice
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import LABELLED, Table
-from scorewatch.counts.totals import EVERY_STATE, OVERDUE, PENDING, Totals
+from scorewatch.counts.totals import EVERY_STATE, OVERDUE, PENDING, Totals, remembered
 from scorewatch.counts.unlabelling import may_unlabel, unlabelled, unlabelling
 from scorewatch.events import shown
 from scorewatch.stats.arrays import Array
@@ -72,6 +72,7 @@ def without_minus_ones(snapshot: Snapshot) -> Snapshot:
     return replace(snapshot, buckets=buckets, notes=(*snapshot.notes, note), omits_labels=True)
 
 
+@remembered
 def _spellings(totals: Totals) -> tuple[Array, Array]:
     """Of the decisions and of the labels."""
     return totals.dense(CODES, *EVERY_STATE).sum(axis=1), totals.dense(CODES, LABELLED).sum(axis=0)
@@ -135,14 +136,21 @@ def _unused_thresholds(task: Task, totals: Totals) -> Iterator[Doubt]:
         yield Doubt("unused_threshold", message, _needs_decisions)
 
 
-def _confidence(task: Task, scores: Table, totals: Totals) -> Iterator[Doubt]:
+@remembered
+def _high_and_low(totals: Totals, scores: Table) -> tuple[float, bool]:
+    """How many negative decisions have scores of a half or more, and whether any score is lower."""
     (decisions, _, bins), counts = totals.cells(scores, *EVERY_STATE)
-    if not (high := counts[(decisions == 0) & (bins >= _HALF)].sum()):
+    return counts[(decisions == 0) & (bins >= _HALF)].sum(), bool(counts[bins < _HALF].any())
+
+
+def _confidence(task: Task, scores: Table, totals: Totals) -> Iterator[Doubt]:
+    high, has_low = _high_and_low(totals, scores)
+    if not high:
         return
     is_sure = partial(_is_confidence, scores)
     if is_sure(totals) or (
         in_some_version(task.snapshot, is_sure, "confidence")
-        and (not counts[bins < _HALF].any() or _defy_any_threshold(scores, totals))
+        and (not has_low or _defy_any_threshold(scores, totals))
     ):
         message = (
             f"the AUCs, log loss and calibration are undefined: {high:,.0f} negative decisions have scores "

@@ -1,7 +1,8 @@
 """The time series of a binary model's rates and AUC, weighted for label delay."""
 
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +22,8 @@ from scorewatch.tasks.sample import CaseCounts, Sample, stand_ins_of
 
 # The outcomes by (decision, actual).
 _OUTCOMES = np.arange(CONFUSION.size).reshape(CONFUSION.shape)
+_CELLS = np.arange(PLANES * CONFUSION.size)
 _AUC_BINS, _AUC_BINS_IN_SEARCH = 64, 16
-_COUNTS_FOR_CUTS = 50_000
 
 
 def _weights(cohorts: Cohorts, silent_class: int | None, outcomes: list[int] | None = None) -> Weights:
@@ -116,38 +117,47 @@ class BinarySeries(NamedTuple):
                 scored
             ].T
             entries = Entries(counts.row, counts.code, counts.level, counts.amount).where(scored)
-            return _auc_series(scores, grouping, entries, negative, positive, weights.error)
+            return _auc_series(scores, grouping, entries, [(0, negative), (1, positive)], weights.error)
         weights = _weights(grouping.cohorts, self.silent_class)
-        # By (row, plane and outcome, the class that it counts for).
-        by_class = weights.by_outcome.reshape(len(weights.error), PLANES * CONFUSION.size, -1, 2).sum(axis=2)
+        # By (row, plane and outcome): how much it counts for its own class, and for the other.
+        by_outcome = weights.by_outcome.reshape(len(weights.error), PLANES * CONFUSION.size, -1)
+        by_class = by_outcome @ np.eye(2)[np.arange(CONFUSION.size) % 2]
+        own, other = (by_class[:, _CELLS, (_CELLS + flip) % 2] for flip in (0, 1))
         entries = grouping.entries(scores)
         cells, bins = divided(entries.place, scores.shape[-1])
-        places = entries.row * by_class.shape[1] + cells
-        negative, positive = (by_class[..., side].ravel()[places] for side in (0, 1))
-        return _auc_series(scores, grouping, entries._replace(place=bins), negative, positive, weights.error)
+        places, classes = entries.row * len(_CELLS) + cells, cells & 1
+        sides: list[tuple[Array | int, Array]] = [(classes, own.ravel()[places])]
+        if other.any():
+            sides.append((1 - classes, other.ravel()[places]))
+        return _auc_series(scores, grouping, entries._replace(place=bins), sides, weights.error)
 
 
 def _auc_series(
-    scores: Table, grouping: Grouping, entries: Entries, negative: Array, positive: Array, errors: Array
+    scores: Table, grouping: Grouping, entries: Entries, sides: list[tuple[Array | int, Array]], errors: Array
 ) -> TimeSeries:
-    """Each entry's place is its score bin, and it counts for each class by these weights."""
+    """Each entry's place is its score bin. Each of `sides` has the class that it counts for, and a weight."""
     parts = _AUC_BINS if grouping.groups is None else _AUC_BINS_IN_SEARCH
     masses = grouping.cohorts.derived(_bin_masses, lambda: _bin_masses(grouping.cohorts, scores))
     widths = np.diff(quantile_cuts(masses, parts), prepend=0, append=scores.shape[-1])
-    columns = np.repeat(np.arange(len(widths)), widths)[entries.place]
-    negatives, positives, weighted_errors = grouping.each_summed(
-        entries, (negative, positive, positive * errors[entries.row]), columns, len(widths)
+    columns, width = np.arange(len(widths)).repeat(widths)[entries.place], len(widths)
+    histograms = reduce(
+        add, (grouping.summed(entries, weights, columns + width * side, 2 * width) for side, weights in sides)
     )
-    head = [own.sum(axis=2, keepdims=True) for own in (positives, weighted_errors)]
-    return grouping.series([*head, negatives, positives], auc_reader(widths == 1))
+    positives = histograms[..., width:].sum(axis=2, keepdims=True)
+    weighted_errors = 0 * positives
+    if errors.any():
+        positive = reduce(add, (side * weights for side, weights in sides))
+        weighted_errors = grouping.summed(entries, positive * errors[entries.row])
+    return grouping.series([positives, weighted_errors, histograms], auc_reader(widths == 1))
 
 
 def _bin_masses(cohorts: Cohorts, scores: Table) -> Array:
     """What to merge score bins by, so that both classes keep their detail in new buckets as in old."""
     entries, size = cohorts.entries(scores), scores.shape[-1]
-    sample = entries.where(slice(None, None, len(entries.row) // _COUNTS_FOR_CUTS + 1))
     recency = 1 / (cohorts.events.sum(axis=1)[::-1].cumsum()[::-1] + 200)
-    weights = (sample.amount * recency[sample.row]).clip(0)
-    by_class = np.bincount(divided(sample.place, 2 * size)[1], weights, 2 * size).reshape(2, size)
+    by_class = np.bincount(
+        divided(entries.place, 2 * size)[1], entries.amount * recency[entries.row], 2 * size
+    )
+    by_class = np.maximum(by_class, 0).reshape(2, size)
     masses: Array = (by_class / np.maximum(by_class.sum(axis=1, keepdims=True), 1e-300)).sum(axis=0)
     return masses

@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from scorewatch.counts.scope import Scope
 from scorewatch.counts.tables import Table
-from scorewatch.counts.totals import Totals
+from scorewatch.counts.totals import Totals, remembered
 from scorewatch.results import UNDEFINED, Metric
 from scorewatch.stats import confusion
 from scorewatch.stats.arrays import Array
@@ -26,6 +26,22 @@ from scorewatch.tasks.estimated import expected_outcomes
 from scorewatch.tasks.specs import Formula, MetricSpec, evaluated
 
 
+class _Scored(NamedTuple):
+    """Of the labelled predictions that have a score."""
+
+    negatives: float
+    positives: float
+    roc_auc: Metric
+    average_precision: Metric
+
+
+@remembered
+def _scored(totals: Totals, scores: Table) -> _Scored:
+    sketch = labelled_sketch(totals, scores)
+    sizes = float(sketch.negatives.sum()), float(sketch.positives.sum())
+    return _Scored(*sizes, roc_auc(sketch), average_precision(sketch))
+
+
 class Digest:
     """What the formulas read."""
 
@@ -37,12 +53,12 @@ class Digest:
         self.is_raw, self._scores = task.settings.score_type == "raw", scores_of(task.settings).table
 
     @cached_property
-    def sketch(self) -> Sketch:
-        return labelled_sketch(self.totals, self._scores)
+    def scored(self) -> _Scored:
+        return _scored(self.totals, self._scores)
 
-    @cached_property
+    @property
     def with_score(self) -> float:
-        return float(self.sketch.negatives.sum() + self.sketch.positives.sum())
+        return self.scored.negatives + self.scored.positives
 
     def mean(self, total: float) -> Metric:
         """Of a sum over probabilities."""
@@ -74,10 +90,9 @@ def _calibration_error(digest: Digest) -> Metric:
 
 def _inverted(task: Task, totals: Totals) -> tuple[str, str] | None:
     """A model that is really served upside down looks the same, so its metrics stand and its alarms fire."""
-    sketch = labelled_sketch(totals, scores_of(task.settings).table)
-    if (area := roc_auc(sketch).value) is None:
+    negatives, positives, auc, _ = _scored(totals, scores_of(task.settings).table)
+    if (area := auc.value) is None:
         return None
-    negatives, positives = float(sketch.negatives.sum()), float(sketch.positives.sum())
     # The standard error of the AUC of a score that says nothing, as in the Mann-Whitney test.
     by_chance = math.sqrt((negatives + positives + 1) / (12 * negatives * positives))
     if 0.5 - area < max(SURE * by_chance, 0.01):
@@ -143,11 +158,11 @@ SPECS = (
         lambda d: confusion.balanced_accuracy(d.confusion),
     ),
     specs.MCC.using(lambda d: confusion.mcc(d.confusion)),
-    specs.ROC_AUC.using(lambda d: roc_auc(d.sketch), needs_histogram=True, warning=_inverted),
+    specs.ROC_AUC.using(lambda d: d.scored.roc_auc, needs_histogram=True, warning=_inverted),
     _spec(
         "average_precision",
         "Area under the precision-recall curve, in steps",
-        lambda d: average_precision(d.sketch),
+        lambda d: d.scored.average_precision,
         needs_histogram=True,
     ),
     specs.LOG_LOSS.using(lambda d: d.mean(d.totals.dense(LOSSES)[0]), needs_histogram=True),
