@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from scorewatch import InvalidQuery
+from scorewatch.analysis.alarms.state import AlarmState
+from scorewatch.analysis.alarms.step import StepResult, step
 from scorewatch.analysis.reports.report import full_report
 from scorewatch.analysis.warnings import current_scope, warnings_in
 from scorewatch.config import load_config
@@ -32,6 +34,7 @@ class Machine(RuleBasedStateMachine):
         super().__init__()
         self.clock, self.random, self.batches = Clock(), np.random.default_rng(0), []
         self.service, self.cache = service_with(self.clock, **SETTINGS), SeriesCache()
+        self.judged = StepResult(AlarmState(), [], [])
         self.predict(4 * DAY, "v1")
         self.label(0, 0.7, 0)
 
@@ -90,6 +93,13 @@ class Machine(RuleBasedStateMachine):
         assert self.service.report("m") == full_report(snapshot, Query())
 
     @invariant()
+    def the_alarms_are_fresh(self):
+        snapshot, state = self.service.snapshot("m"), self.judged.state
+        fresh = step(replace(snapshot, recent=RecentResults()), state)
+        self.judged = step(snapshot, state, self.judged)
+        assert self.judged[:3] == fresh[:3]
+
+    @invariant()
     def spliced_tables_are_fresh(self):
         snapshot = self.service.snapshot("m")
         buckets, slices = snapshot.buckets, snapshot.slices
@@ -117,3 +127,21 @@ def test_cached_series_and_warnings_equal_fresh_ones(examples):
             suppress_health_check=list(HealthCheck),
         ),
     )
+
+
+@pytest.mark.parametrize("alarms", [{}, {"stall_after": "25m"}])
+@pytest.mark.parametrize("delay", [MINUTE, 2 * HOUR])
+def test_with_no_new_events_stalls_begin_as_soon_as_if_judged_afresh(alarms, delay):
+    clock, random, ids = Clock(), np.random.default_rng(0), np.arange(3_000)
+    service, times = service_with(clock, alarms=alarms), clock.now - random.random(len(ids)) * 8 * HOUR
+    label_times = times + random.exponential(delay, len(ids))
+    service.log_predictions("m", ids, score=random.random(len(ids)), timestamp=times)
+    is_in = label_times < clock.now
+    service.log_labels("m", ids[is_in], ids[is_in] % 2, timestamp=label_times[is_in])
+    judged = StepResult(AlarmState(), [], [])
+    for _ in range(20):
+        clock.now += 3 * MINUTE
+        fresh = step(service.snapshot("m"), judged.state)
+        judged = step(service.snapshot("m"), judged.state, judged)
+        assert judged[:3] == fresh[:3]
+    assert "predictions_stalled" in [alarm.kind for alarm in judged.alarms]

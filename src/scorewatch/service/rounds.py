@@ -29,9 +29,8 @@ _FEW_MODELS = 100
 _FIRST_SWEEP_SECONDS = 8.0
 # What a model's alarms, or its windows, are taken to cost until they have been timed.
 _GUESSED_SECONDS = 0.03
-_SWEEP_SECONDS = 3.0
-# With no new events only a stall can be news. Looking for one is spread out as models get many.
-_IDLE_SECONDS, _IDLE_SECONDS_A_MODEL = 5.0, 0.008
+# From one sweep to the next. They are spread out as models get many.
+_SWEEP_SECONDS, _SWEEP_SECONDS_A_MODEL = 2.0, 0.004
 _PAUSE_FACTOR = 2
 _SEARCH_REST_SECONDS, _SEARCH_REST_FACTOR = 5.0, 10
 
@@ -74,6 +73,10 @@ class _WorkQueue:
                 del table[model]
 
 
+def _interval(models: list[str]) -> float:
+    return max(_SWEEP_SECONDS, _SWEEP_SECONDS_A_MODEL * len(models))
+
+
 class Rounds:
     def __init__(self, evaluator: Evaluator, models: PublishingService, ingest: BusyTime) -> None:
         self._evaluator, self._models = evaluator, models
@@ -83,7 +86,7 @@ class Rounds:
         # Readers that have asked, each with whether it wants windows; and those that wait for the queues.
         self._asking: list[tuple[threading.Event, bool]] = []
         self._held: list[threading.Event] = []
-        self._swept_at, self._next_answer_at = -_SWEEP_SECONDS, 0.0
+        self._next_sweep_at = self._next_answer_at = -math.inf
         self._has_swept = False
         self._reading, self._starting = threading.Lock(), threading.Lock()
         # Held by whichever thread changes the queues and the series.
@@ -154,23 +157,23 @@ class Rounds:
         while not self._stopping.is_set():
             self._wake.clear()
             with self._turn():
-                if time.monotonic() - self._swept_at >= _SWEEP_SECONDS and not self._held:
+                if time.monotonic() >= self._next_sweep_at and not self._held:
                     self._sweep(is_asked=False, with_windows=False)
             started = time.monotonic()
             self._work_through(self._alarms, math.inf)
-            # On a server that cannot keep up, alarms get two thirds of the time.
-            self._work_through(self._windows, max(_SWEEP_SECONDS, (time.monotonic() - started) / 2))
+            # Until the next sweep. On a server that cannot keep up, alarms get two thirds of the time.
+            now = time.monotonic()
+            self._work_through(self._windows, max(self._next_sweep_at, now + (now - started) / 2))
             if not (self._alarms.waiting or self._windows.waiting):
                 self._release()
                 if not self._asking:
-                    self._wake.wait(self._swept_at + _SWEEP_SECONDS - time.monotonic())
+                    self._wake.wait(self._next_sweep_at - time.monotonic())
         self._held += [done for done, _ in self._asking]
         self._release()
 
-    def _work_through(self, queue: _WorkQueue, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        for model in list(queue.waiting):
-            if self._stopping.is_set() or time.monotonic() > deadline:
+    def _work_through(self, queue: _WorkQueue, deadline: float) -> None:
+        for place, model in enumerate(list(queue.waiting)):
+            if self._stopping.is_set() or (place and time.monotonic() > deadline):
                 return
             with self._turn():
                 if model in queue.waiting:
@@ -203,7 +206,7 @@ class Rounds:
         self._held = [done for done, _ in asking]
         started = time.monotonic()
         self._sweep(is_asked=True, with_windows=any(wants_windows for _, wants_windows in asking))
-        self._next_answer_at = self._swept_at + 2 * (self._swept_at - started)
+        self._next_answer_at = started + 3 * (time.monotonic() - started)
         # Wall time is longer than processor time, so a margin is left.
         if self._alarms.seconds_left + self._windows.seconds_left > 0.75 * self._patience:
             self._release()
@@ -216,8 +219,8 @@ class Rounds:
             self.series.forget(self.series.names.difference(names))
             for queue in (self._alarms, self._windows):
                 queue.keep_only(set(names))
-            idle_seconds = max(_IDLE_SECONDS, _IDLE_SECONDS_A_MODEL * len(names))
-            idle_before = started if is_asked and len(names) <= _FEW_MODELS else started - idle_seconds
+            # With no new events a stall can still be news.
+            idle_before = started - (0 if is_asked and len(names) <= _FEW_MODELS else _interval(names) / 2)
             for model in names:
                 if self._stopping.is_set() and not is_asked:
                     break
@@ -227,7 +230,7 @@ class Rounds:
         except ScorewatchError:  # It is not ready, and /readyz says why.
             pass
         finally:
-            self._swept_at = time.monotonic()
+            self._next_sweep_at = time.monotonic() + _interval(names)
         return names
 
     def _look_at(self, model: str, idle_before: float, with_windows: bool) -> None:

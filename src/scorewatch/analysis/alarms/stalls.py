@@ -80,6 +80,14 @@ class StallDetector:
         settings = self._snapshot.settings
         self._configured = settings.alarms.stall_after_seconds
         self._shortest = max(min(settings.window_seconds.values()) / 4, _SHORTEST_SECONDS)
+        # Before this time, no stall can begin unless events come.
+        self.quiet_until = np.inf
+
+    def _has_lasted(self, last: float, seconds: float) -> bool:
+        """Whether the silence since `last` is longer than this."""
+        if not (is_longer := self._snapshot.now - last > seconds):
+            self.quiet_until = min(self.quiet_until, last + seconds)
+        return is_longer
 
     def _keeps_firing(self, subject: Subject, last_received: float | None) -> bool:
         """A silence ends only with an event, or with a `stall_after` that allows it."""
@@ -102,7 +110,7 @@ class StallDetector:
     def _allowing_for_uploads(self, kind: str, last: float, by_timestamps: float) -> float:
         """Timestamps do not show the wait for an upload, so the silences that outlast them are remembered."""
         known = self._state.silences.get(kind, ())
-        if self._snapshot.now - last > by_timestamps and not (known and known[-1].end is None):
+        if self._has_lasted(last, by_timestamps) and not (known and known[-1].end is None):
             self._state.silences[kind] = (*known, Silence(last))[-_SILENCES_KEPT:]
         events: Kind = "labels" if kind == LABELS_STALLED else "predictions"
         scheduled = wait_between_runs(runs_of(self._snapshot, events), getattr(self._snapshot.feed, events))
@@ -123,12 +131,11 @@ class StallDetector:
         subject, last = Subject(PREDICTIONS_STALLED, None), self._snapshot.feed.predictions.last_received
         if self._keeps_firing(subject, last) or last is None:
             return
-        silence = self._snapshot.now - last
-        if silence > (self._configured or self._shortest):
+        if self._has_lasted(last, self._configured or self._shortest):
             allowed_silence = self._configured or self._allowing_for_uploads(
                 PREDICTIONS_STALLED, last, self._allowed_silence_for_predictions()
             )
-            if silence > allowed_silence:
+            if self._has_lasted(last, allowed_silence):
                 self._fire(subject, last, allowed_silence, last)
 
     def _allowed_silence_for_predictions(self) -> float:
@@ -161,14 +168,17 @@ class StallDetector:
             return
         if not may_fire or last is None or not events[~ages.is_settled, UNLABELLED].any():
             return
-        silence = self._snapshot.now - last
-        if silence <= (self._configured or self._shortest) or silence <= self._allowed_silence_for_labels:
+        silence, soonest = self._snapshot.now - last, self._configured or self._shortest
+        if not (self._has_lasted(last, soonest) and self._has_lasted(last, self._allowed_silence_for_labels)):
             self._look_for_unmet(subject, events)
         elif (
             self._configured
             or self._labels_due(events, silence) - self._labels_due(events, 0) >= _EVENTS_MISSING
         ):
             self._fire(subject, last, self._allowed_silence_for_labels, last)
+        else:
+            # More labels fall due with every second.
+            self.quiet_until = self._snapshot.now
 
     def _look_for_unmet(self, subject: Subject, events: Array) -> None:
         """Labels may go on arriving and meet none of a version's predictions, as when its ids change form."""

@@ -35,24 +35,41 @@ class StepResult(NamedTuple):
     watched: list[Watched]
     # All that the alarms on counts depend on, beside the state. Buckets compare by identity.
     inputs: tuple[object, ...] = ()
+    # All that any alarm depends on, beside the state and the length of a silence.
+    all_inputs: tuple[object, ...] = ()
+    # With the same inputs, no alarm begins or ends from the first of these times up to the second.
+    quiet: tuple[float, float] = (0, 0)
 
 
 def step(snapshot: Snapshot, state: AlarmState, previous: StepResult | None = None) -> StepResult:
     """The `previous` result only saves work: while no count changes, only a stall can be news."""
     if (task := task_of(snapshot)) is None:
         return StepResult(state, [], [])
-    working, history, settings = WorkingState(state), ModelHistory(snapshot, task), snapshot.settings
+    working, now, rules = WorkingState(state), snapshot.now, rules_of(task)
+    edges = [now - own.window_seconds for own in rules.values() if own.window_seconds]
+    rows = list(map(snapshot.rows_before, edges + [snapshot.settled_before] * bool(rules)))
+    all_inputs = snapshot.window_key, snapshot.horizon, snapshot.metadata, rows
+    found = previous if previous and previous.state == state else StepResult(state, [], [])
+    if found.all_inputs != all_inputs or not found.quiet[0] <= now < found.quiet[1]:
+        found = _judged(working, ModelHistory(snapshot, task), rows, found)
+    alarms = [alarm for alarm in found.alarms if alarm.kind not in _STALLS] + [
+        stall_alarm(snapshot.model, firing, now)
+        for firing in working.firing.values()
+        if firing.subject.kind in _STALLS and not firing.muted
+    ]
+    alarms.sort(key=lambda alarm: (list(alarm_titles()).index(alarm.kind), alarm.version or ""))
+    after = working.state(now - snapshot.settings.retention_seconds)
+    # One change may lead to another.
+    return found._replace(state=after, alarms=alarms, all_inputs=all_inputs if after == state else ())
+
+
+def _judged(working: WorkingState, history: ModelHistory, rows: list[int], last: StepResult) -> StepResult:
+    """It changes the working state, and leaves the stalls in that to be worded."""
+    snapshot, task = history.snapshot, history.task
     # A version that is no longer active gets no new alarm, but keeps those that it has.
     active = {version: _is_active(working, history, version) for version in history.versions}
-    scores = task.schema.scores
-
-    rules = rules_of(task)
-    edges = [snapshot.now - own.window_seconds for own in rules.values() if own.window_seconds]
-    edges += [snapshot.settled_before] * bool(rules)
-    inputs = (snapshot.buckets, history.ages.watermark, settings, *map(snapshot.rows_before, edges))
-    if previous and (previous.inputs, previous.state) == (inputs, state):
-        alarms = [alarm for alarm in previous.alarms if alarm.kind not in _STALLS]
-    else:
+    alarms, inputs = last.alarms, (snapshot.buckets, history.ages.watermark, snapshot.settings, rows)
+    if inputs != last.inputs:
         alarms = quality_alarms(working, history, active) + rule_alarms(working, history, active)
         alarms = [with_likeliest_features(snapshot, alarm) for alarm in alarms]
         alarms += drift_alarms(working, history, active)
@@ -63,26 +80,23 @@ def step(snapshot: Snapshot, state: AlarmState, previous: StepResult | None = No
     for version, is_active in active.items():
         if is_active or Subject(LABELS_STALLED, version) in working.firing:
             stall_detector.step_labels(version, is_active)
-    alarms += [
-        stall_alarm(snapshot.model, firing, snapshot.now)
-        for firing in working.firing.values()
-        if firing.subject.kind in _STALLS and not firing.muted
-    ]
-    order = list(alarm_titles())
-    alarms.sort(key=lambda alarm: (order.index(alarm.kind), alarm.version or ""))
 
     of_both: list[tuple[str, str | None]] = [
         (own.kind, None) for own in task.measures() if own.kind != NO_ALARM
     ]
-    of_both += [(own.kind, own.rule) for own in rules]
-    others = [LABELS_STALLED, *[SCORE_DRIFT] * bool(scores), *(FEATURE_KINDS if snapshot.features else [])]
+    of_both += [(own.kind, own.rule) for own in rules_of(task)]
+    others = [
+        LABELS_STALLED,
+        *[SCORE_DRIFT] * bool(history.scores),
+        *(FEATURE_KINDS if snapshot.features else []),
+    ]
     watched = [
         Watched(None, PREDICTIONS_STALLED),
         *(Watched(None, *own) for own in of_both if len(active) > 1),
     ]
     for version in filter(active.get, active):
         watched += [Watched(version, *own) for own in of_both] + [Watched(version, own) for own in others]
-    return StepResult(working.state(snapshot.now - settings.retention_seconds), alarms, watched, inputs)
+    return StepResult(last.state, alarms, watched, inputs, quiet=(snapshot.now, stall_detector.quiet_until))
 
 
 def _is_active(working: WorkingState, history: ModelHistory, version: str) -> bool:
