@@ -11,6 +11,7 @@ import pytest
 
 from scorewatch import StorageError
 from scorewatch import monitor as monitor_module
+from scorewatch.counts.buckets import Bucket
 from scorewatch.engine.join import Join
 from scorewatch.service.local import LocalService
 from scorewatch.storage.journal import SqliteJournal
@@ -153,6 +154,30 @@ def test_a_batch_that_runs_out_of_memory_half_way_leaves_no_trace(tmp_path, monk
         log_some(monitor, 2_000)
     with monitor_with(data_dir=tmp_path) as monitor:
         assert monitor.report("m").counts["labelled"] == 4_000
+
+
+@pytest.mark.parametrize(
+    "place", [(Bucket, "plus"), (threading.Thread, "start")], ids=["count", "checkpoint"]
+)
+def test_ctrl_c_loses_nothing_that_was_stored(tmp_path, monkeypatch, place):
+    with monitor_with(data_dir=tmp_path) as monitor:
+        monitor.log_prediction("m", "mistake", score=0.5, version="old")
+        log_some(monitor, 0)
+        fail_once(monkeypatch, *place, KeyboardInterrupt)
+        with pytest.raises(KeyboardInterrupt):
+            monitor.delete_events("m", version="old")
+        log_some(monitor, 2_000)
+    with monitor_with(data_dir=tmp_path) as monitor:
+        assert monitor.report("m").counts["labelled"] == 4_000
+
+
+def test_with_no_folder_a_count_that_was_cut_off_gives_no_number(monkeypatch):
+    log_some(monitor := monitor_with(), 0)
+    fail_once(monkeypatch, Bucket, "plus", KeyboardInterrupt)
+    with pytest.raises(KeyboardInterrupt):
+        monitor.report("m")
+    with pytest.raises(StorageError, match="cut off half way"):
+        monitor.report("m")
 
 
 @pytest.mark.parametrize("step", [5, HOUR / 2, 3 * HOUR, 2 * DAY])

@@ -41,6 +41,7 @@ log = logging.getLogger("scorewatch")
 # reports need a share of the rest.
 _PROGRAM_BYTES, _JOIN_SHARE = 256 * 2**20, 5 / 8
 _EVENTS_BETWEEN_BUDGETS = 2**19
+CUT_OFF = "a call was cut off half way, so the counts cannot be trusted: start a new monitor"
 
 
 class _EngineState(Struct):
@@ -83,7 +84,7 @@ class Engine:
             # Their joins were read within the first budget, before the size of their counts was known.
             self._budget()
         self._recent = RecentResults()
-        # Set if a record was only half applied.
+        # Set if a change was only half made.
         self.why_broken: str | None = None
 
     def _use(self, settings: Configure) -> None:
@@ -137,9 +138,7 @@ class Engine:
         try:
             return self._apply(record)
         except BaseException:
-            self.why_broken = (
-                "a batch was cut off half way, so the counts cannot be trusted: start a new monitor"
-            )
+            self.why_broken = CUT_OFF
             raise
 
     def _apply(self, record: Record) -> Outcome | None:

@@ -110,6 +110,11 @@ class DurableEngine:
         self.replay_seconds = time.thread_time() - started
         return engine
 
+    def reload(self) -> None:
+        """Replace a broken engine by what the journal has. No checkpoint may be under way."""
+        self.engine.discard()
+        self.engine = self._load()
+
     def _note(self, data: bytes) -> None:
         self._journal_bytes += max(len(data), _LEAST_RECORD_BYTES)
 
@@ -134,8 +139,7 @@ class DurableEngine:
         except BaseException:
             before_rollback()
             self.journal.retract(len(records))
-            self.engine.discard()
-            self.engine = self._load()
+            self.reload()
             raise
         self.replay_seconds += time.thread_time() - started
         for position, applied in enumerate(

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 
 from scorewatch.engine.durable import Checkpoint, DurableEngine
@@ -28,13 +28,14 @@ class Checkpointer:
         self._journal = journal
         self._before_save = before_save
         self._durable = durable
-        self._thread: threading.Thread | None = None
+        # Not its thread: a join that Ctrl-C cuts off can mark a running thread as ended.
+        self._last: Future[None] | None = None
         self._unsaved: Checkpoint | None = None
         self._seconds = 0.0
         self.failures = 0
 
     def start_if_due(self, *, to_scrub: bool = False) -> None:
-        if self._thread and self._thread.is_alive():
+        if self._last and not self._last.done():
             return
         is_slow = self._durable.replay_seconds >= max(_REPLAY_SECONDS, _REPLAY_FACTOR * self._seconds)
         if to_scrub or is_slow or self._durable.checkpoint_is_due:
@@ -45,15 +46,18 @@ class Checkpointer:
         self.wait()
         self._take()
         done: Future[None] = Future()
-        thread = threading.Thread(target=self._run, args=[done], name="scorewatch-checkpoint", daemon=True)
-        # `wait` may look at any moment, and only a thread that has started can be joined.
-        thread.start()
-        self._thread = thread
+        try:
+            self._last = done
+            threading.Thread(target=self._run, args=[done], name="scorewatch-checkpoint", daemon=True).start()
+        except BaseException:
+            done.cancel()
+            raise
         return done
 
     def wait(self) -> None:
-        if thread := self._thread:
-            thread.join()
+        if last := self._last:
+            with suppress(CancelledError):
+                last.exception()
 
     def abandon(self) -> None:
         """Before the engine is loaded again from the store."""
@@ -76,6 +80,8 @@ class Checkpointer:
         self._unsaved = checkpoint
 
     def _run(self, done: Future[None]) -> None:
+        if not done.set_running_or_notify_cancel():
+            return
         started = time.thread_time()
         try:
             self._save()

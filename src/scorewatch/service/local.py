@@ -13,7 +13,7 @@ from typing import BinaryIO
 from scorewatch.config import Config
 from scorewatch.counts.scope import Query
 from scorewatch.counts.snapshot import Snapshot
-from scorewatch.engine.core import Engine, configure_record, unknown_model
+from scorewatch.engine.core import CUT_OFF, Engine, configure_record, unknown_model
 from scorewatch.engine.durable import CHECKPOINT_BYTES
 from scorewatch.engine.records import ClientDrops, DeleteEvents, Outcome, Record, Remove, SetMetadata
 from scorewatch.errors import InvalidQuery, Overloaded, ScorewatchError, StorageError, TooLarge
@@ -79,7 +79,17 @@ class LocalService(Service):
             )
         with self._lock:
             self.check_readable()
-            yield self._engine
+            engine = self._engine
+            try:
+                yield engine
+            except ScorewatchError:
+                raise
+            except BaseException:
+                # Reads change the engine too, so Ctrl-C or a lack of memory may have left it half changed.
+                engine.why_broken = CUT_OFF
+                if self._store and engine is self._engine:
+                    self._store.reload()
+                raise
 
     @property
     def _engine(self) -> Engine:
@@ -267,10 +277,13 @@ class LocalService(Service):
         if self._store is None:
             return
         with self._lock:
-            if self.why_not_ready() is None:
-                self._store.checkpointer.finish()
+            is_sound = self.why_not_ready() is None
             self._why_closed = "the monitor is closed: make a new one on the same data_dir"
-            self._store.close()
+            try:
+                if is_sound:
+                    self._store.checkpointer.finish()
+            finally:
+                self._store.close()
 
 
 def _wait_for(scrubbed: Scrubbed | None, done: str) -> None:

@@ -71,7 +71,12 @@ class DataFolder:
         self._unstored: list[Record] = []
         self._is_short_of_room = True
 
+    def reload(self) -> None:
+        self.checkpointer.abandon()
+        self.durable.reload()
+
     def close(self) -> None:
+        self.checkpointer.wait()
         self.durable.engine.stop()
         self.durable.space.close()
         self.journal.close()
