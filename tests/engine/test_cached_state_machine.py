@@ -17,6 +17,7 @@ from scorewatch.analysis.reports.report import full_report
 from scorewatch.analysis.warnings import current_scope, warnings_in
 from scorewatch.config import load_config
 from scorewatch.counts import reader
+from scorewatch.counts.memo import Memo
 from scorewatch.counts.recent import RecentResults
 from scorewatch.counts.scope import Query
 from scorewatch.export.cache import SeriesCache
@@ -145,3 +146,12 @@ def test_with_no_new_events_stalls_begin_as_soon_as_if_judged_afresh(alarms, del
         judged = step(service.snapshot("m"), judged.state, judged)
         assert judged[:3] == fresh[:3]
     assert "predictions_stalled" in [alarm.kind for alarm in judged.alarms]
+
+
+def test_results_that_do_not_all_fit_are_bounded_and_some_survive_a_circle_of_reads():
+    memo, computed = Memo(), []
+    for _ in range(2):
+        computed.clear()
+        for model in range(30):
+            memo.get((model,), "buckets", lambda _: computed.append(1) or np.zeros(10_000_000, np.int8))
+    assert 20 <= len(computed) < 30

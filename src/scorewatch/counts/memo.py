@@ -18,6 +18,7 @@ _MOST_BYTES, _LARGE_BYTES, _BYTES_AN_OBJECT = 96_000_000, 50_000, 200
 # room for another: many models are read in a circle, and each would be gone just before its turn.
 _SECONDS_KEPT, _SECONDS_SAFE = 300, 60
 _Value = TypeVar("_Value")
+Key = tuple[Hashable, ...]
 
 
 class Kept(NamedTuple):
@@ -31,10 +32,10 @@ class Memo:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         # In the order of their use, each with the time of that and its size.
-        self._kept: OrderedDict[Hashable, tuple[float, int, Kept]] = OrderedDict()
+        self._kept: OrderedDict[Key, tuple[float, int, Kept]] = OrderedDict()
         self._bytes = 0
 
-    def get(self, key: Hashable, inputs: object, compute: Callable[[Kept | None], _Value]) -> _Value:
+    def get(self, key: Key, inputs: object, compute: Callable[[Kept | None], _Value]) -> _Value:
         """The value for these inputs. For new ones, `compute` gets what the key had before, to build on."""
         _, size, kept = self._kept.get(key, (0, 0, None))
         if kept is None or kept.inputs != inputs:
@@ -44,7 +45,12 @@ class Memo:
         value: _Value = kept.value
         return value
 
-    def _keep(self, key: Hashable, size: int, kept: Kept) -> None:
+    def starting_with(self, start: Key) -> list[Kept]:
+        """It looks through every key."""
+        with self._lock:
+            return [kept for key, (_, _, kept) in self._kept.items() if key[: len(start)] == start]
+
+    def _keep(self, key: Key, size: int, kept: Kept) -> None:
         now, room = time.monotonic(), _MOST_BYTES // (1 + (size > _LARGE_BYTES)) - size
         with self._lock:
             before = self._kept.pop(key, (0, 0))[1]

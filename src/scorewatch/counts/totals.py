@@ -93,6 +93,7 @@ class Sums:
         self._closed = bisect_right(buckets, overdue_before, key=lambda bucket: bucket.end)
         self._source, self._slices = source, source.slices
         self._groups = np.asarray(groups, np.int64)
+        self._whose = source.model, self._groups.tobytes(), defaults_overdue
         self._summed: dict[str, SortedSums] = {}
         self._last_part: dict[str, tuple[tuple[int, int], SortedSums]] = {}
         self._measured: dict[str, Array] = {}
@@ -137,18 +138,22 @@ class Sums:
         """What depends on these sums alone. `compute` gets what was last found for much the same range."""
         if self.period_count != 1 or not self._buckets:
             return compute(None)
-        return self._source.recent.memo.get((self._place, name), (self._buckets, self._closed), compute)
+        key = self._whose, name, self._place
+        return self._source.recent.memo.get(key, (self._buckets, self._closed), compute)
 
     @cached_property
     def _place(self) -> Hashable:
         """A range is known by its rough length and age, so that a window keeps its place as it moves."""
         start, end, newest = self._buckets[0].start, self._buckets[-1].end, self._source.buckets[-1].end
-        rough = (round(3 * math.log2(max(seconds, 1))) for seconds in (end - start, newest - end))
-        return self._source.model, self._groups.tobytes(), self.defaults_overdue, *rough
+        return tuple(round(3 * math.log2(max(seconds, 1))) for seconds in (end - start, newest - end))
 
     def _whole_sum(self, table: Table, earlier: Kept | None) -> SortedSums:
         """An earlier sum, plus the runs that only this one has, less those that only that one had."""
         rows = np.arange(len(self._buckets))
+        if earlier is None and self.period_count == 1 and self._sizes(table).sum() > _CHUNK_COUNTS:
+            # Another range may be much the same, as all history is to its settled part.
+            others, own = self._source.recent.memo.starting_with((self._whose, table)), set(self._buckets)
+            earlier = min(others, key=lambda other: len(own ^ set(other.inputs[0])), default=None)
         # Sums of floats would drift that way.
         if earlier is None or table.is_real:
             return self._sum(table, rows)

@@ -70,7 +70,7 @@ class Accumulator:
     def buckets(self) -> tuple[Bucket, ...]:
         """In time order, with all changes counted."""
         self.flush()
-        return tuple(self._buckets[start] for start in sorted(self._buckets))
+        return tuple(map(self._buckets.__getitem__, sorted(self._buckets)))
 
     def add(self, changes: list[Change]) -> None:
         for rows, sign, first_labels in changes:
@@ -255,9 +255,7 @@ def _runs_by_bucket(parts: list[tuple[Array, Array, Array]]) -> dict[int, Run]:
     starts, keys, sums = map(np.concatenate, zip(*parts, strict=True))
     if len(keys) == 0:
         return {}
-    distinct = np.unique(
-        np.concatenate([part[0][np.flatnonzero(np.diff(part[0], prepend=-1))] for part in parts])
-    )
+    distinct = np.unique(starts[run_starts(starts)])
     span = int(keys.max()) + 1
     keys, sums = sum_by_key(distinct.searchsorted(starts) * span + keys, sums, presorted=True)
     if len(keys) == 0:

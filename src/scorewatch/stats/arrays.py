@@ -40,8 +40,8 @@ def compact(keys: Array) -> tuple[Array, Array]:
 
 def run_starts(ordered: Array) -> Array:
     """A mask of the elements that differ from the one before."""
-    starts = np.ones(len(ordered), bool)
-    starts[1:] = ordered[1:] != ordered[:-1]
+    starts = np.empty(len(ordered), bool)
+    starts[:1], starts[1:] = True, ordered[1:] != ordered[:-1]
     return starts
 
 

@@ -104,23 +104,22 @@ def auc_reader(is_exact: Array) -> Reader:
         # For each bin, the cases of the other class that it is in order with. Ties count a half.
         beaten, above = below - negatives / 2, positive_count[..., None] - up_to + positives / 2
         pairs = negative_count * positive_count
-        area = np.minimum(_dot(positives, beaten) / pairs, 1)
+        area = np.minimum(np.vecdot(positives, beaten) / pairs, 1)
         # DeLong's variance.
-        variance = (_dot(positives * beaten, beaten) / (pairs * negative_count) - area**2) / positive_count
-        variance += (_dot(negatives * above, above) / (pairs * positive_count) - area**2) / negative_count
+        variance = (
+            np.vecdot(positives * beaten, beaten) / (pairs * negative_count) - area**2
+        ) / positive_count
+        variance += (
+            np.vecdot(negatives * above, above) / (pairs * positive_count) - area**2
+        ) / negative_count
         trials = 1 / (1 / positive_count + 1 / negative_count)
         # The more bins share the ties, the less order each one can hide.
-        hidden = np.sqrt(_dot((positives * negatives) ** 2, is_merged)) / pairs / 2
+        hidden = np.sqrt(np.vecdot((positives * negatives) ** 2, is_merged)) / pairs / 2
         from_delay = sums[..., WEIGHT_ERROR] / np.maximum(sums[..., TRIALS], _TINY)
         error = np.hypot(from_delay, hidden / 2 / np.maximum(area * (1 - area), _TINY))
         return Estimate(area, trials, _dispersion(variance * trials, area, trials), error)
 
     return read
-
-
-def _dot(first: Array, second: Array) -> Array:
-    """Along the last axis."""
-    return np.asarray(np.einsum("...i,...i->...", first, second))
 
 
 def _dispersion(variance: Array, value: Array, trials: Array) -> Array:
