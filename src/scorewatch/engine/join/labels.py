@@ -115,12 +115,19 @@ def added(held: Rows, events: Rows, value: str, gap: int) -> tuple[Rows, Array]:
     rows["time"] = np.maximum(rows["time"], before["time"][finals])
     rows = select(rows, ~(is_repeat & (stamps[finals] == before["last"][finals])))
 
-    # Of the others, the last with each timestamp stays, unless a row has that time or now spans it.
+    # Of the others, the last with each timestamp stays, unless a row spans that time or has the same to say.
     births, others = np.unique(paired(events["id"], stamps)[::-1], return_index=True)
-    taken = np.append(paired(held["id"], held["born"]), paired(events["id"], stamps)[finals])
-    others = len(stamps) - 1 - others[~np.isin(births, taken)]
+    others = len(stamps) - 1 - others[~np.isin(births, paired(events["id"], stamps)[finals])]
     is_spanned = np.isin(groups[others], groups[finals[merges]]) & (stamps[others] >= before["last"][others])
-    return joined([select(events, others[~is_spanned]), rows]), changed
+    others = others[~is_spanned]
+    _, own, old = np.intersect1d(
+        paired(events["id"], stamps)[others], paired(held["id"], held["born"]), return_indices=True
+    )
+    is_known = held["last"][old] > held["born"][old]
+    is_known |= column(held, value, values.dtype)[old] == values[others[own]]
+    times = stamps.copy()
+    times[others[own]] = held["time"][old]
+    return joined([select(events | {"time": times}, np.delete(others, own[is_known])), rows]), changed
 
 
 def moved(labels: Rows, predictions: Rows, new_cases: Array) -> Rows:
@@ -141,6 +148,6 @@ def moved(labels: Rows, predictions: Rows, new_cases: Array) -> Rows:
         is_split = np.append(is_split, np.ones(len(repeats["id"]), bool))
     born, old, (cases, is_new) = labels["born"], labels["case"], cases_at(labels, "born")
     # The label of a case that has expired or was deleted does not go to a later one.
-    moves = is_new & (cases != old) & ((cases <= born) | (old == WAITING) | (old > born))
+    moves = is_new & (cases != old) & ((cases <= born) | (old == WAITING) | ((old > born) & (old > cases)))
     since = np.where(moves & (labels["since"] < cases) & (cases <= born), born, labels["since"])
     return select(labels | {"case": np.where(moves, cases, old), "since": since}, moves | is_split)
