@@ -3,7 +3,7 @@
 One thread goes round a loop:
 
 1. A *sweep* looks at every model. It renews the counters, and notes whose alarms and windows are out of date.
-2. *Alarms* are judged for those models, the one that has waited longest first.
+2. *Alarms* are judged for those with no new events, and then for the one that has waited longest.
 3. *Windows* are worked out likewise, for a limited time, and only after a scrape has asked for them.
 
 A reader asks for a sweep and waits. If little is then left to do, it waits for that too, so a small server's
@@ -31,6 +31,8 @@ _FIRST_SWEEP_SECONDS = 8.0
 _GUESSED_SECONDS = 0.03
 # From one sweep to the next. They are spread out as models get many.
 _SWEEP_SECONDS, _SWEEP_SECONDS_A_MODEL = 2.0, 0.004
+# On a server that cannot keep up, windows get a third of the time. They may fall this far behind that.
+_MOST_SECONDS_OWED = 10.0
 _PAUSE_FACTOR = 2
 _SEARCH_REST_SECONDS, _SEARCH_REST_FACTOR = 5.0, 10
 
@@ -52,7 +54,8 @@ class _WorkQueue:
 
     def __init__(self, work: Callable[[str], None]) -> None:
         self._work = work
-        self.waiting: dict[str, None] = {}
+        # Each with whether it has changed. The others take little time, and go first.
+        self.waiting: dict[str, bool] = {}
         # By model: the processor time that its last turn took, and when that was.
         self.costs: dict[str, float] = {}
         self.done_at: dict[str, float] = {}
@@ -154,6 +157,7 @@ class Rounds:
             thread.join()
 
     def _evaluate_forever(self) -> None:
+        owed = 0.0
         while not self._stopping.is_set():
             self._wake.clear()
             with self._turn():
@@ -161,9 +165,11 @@ class Rounds:
                     self._sweep(is_asked=False, with_windows=False)
             started = time.monotonic()
             self._work_through(self._alarms, math.inf)
-            # Until the next sweep. On a server that cannot keep up, alarms get two thirds of the time.
-            now = time.monotonic()
-            self._work_through(self._windows, max(self._next_sweep_at, now + (now - started) / 2))
+            # Windows get the time until the next sweep, and more only if they are far behind their share.
+            judged = time.monotonic()
+            owed += (judged - started) / 2
+            self._work_through(self._windows, max(self._next_sweep_at, judged + owed - _MOST_SECONDS_OWED))
+            owed = max(owed - (time.monotonic() - judged), 0.0) if self._windows.waiting else 0.0
             if not (self._alarms.waiting or self._windows.waiting):
                 self._release()
                 if not self._asking:
@@ -172,7 +178,7 @@ class Rounds:
         self._release()
 
     def _work_through(self, queue: _WorkQueue, deadline: float) -> None:
-        for place, model in enumerate(list(queue.waiting)):
+        for place, model in enumerate(sorted(waiting := dict(queue.waiting), key=waiting.__getitem__)):
             if self._stopping.is_set() or (place and time.monotonic() > deadline):
                 return
             with self._turn():
@@ -238,17 +244,17 @@ class Rounds:
         if self._models.has_all_counts():
             self.series.update_feed(snapshot)
             if with_windows and not self.series.confirm_windows(snapshot):
-                self._windows.waiting[model] = None
+                self._windows.waiting[model] = True
         # First, so that a model whose stored state cannot be read goes on to fail where that shows.
         if self._alarms.done_at.get(model, idle_before) <= idle_before:
-            self._alarms.waiting[model] = None
+            self._alarms.waiting.setdefault(model, False)
         status = self._evaluator.published.get(model) or self._evaluator.restore(snapshot)
         self.series.update_alarms(status)
         if (status.snapshot.content_key, status.snapshot.metadata) != (
             snapshot.content_key,
             snapshot.metadata,
         ):
-            self._alarms.waiting[model] = None
+            self._alarms.waiting[model] = True
 
     def _judge(self, model: str) -> None:
         with self._evaluator.guarded(model, "alarms"):
