@@ -110,6 +110,24 @@ def test_a_part_of_an_old_day_is_deleted_exactly(tmp_path):
         assert monitor.report("m").counts["labelled"] == len(stay)
 
 
+@pytest.mark.parametrize("mistakes", [20, 900])
+def test_after_a_deletion_labels_are_known_up_to_the_newest_that_stay(mistakes):
+    clock, ids, reports = Clock(), np.arange(2_000), []
+    times = clock.now - 20 * DAY + 600 * ids
+    for extra in (0, mistakes):
+        monitor, wrong = monitor_with(clock), 2_000 + np.arange(extra)
+        monitor.log_predictions("m", ids, score=SCORES[ids], timestamp=times)
+        monitor.log_labels(
+            "m", ids[:1_500], LABELS[:1_500], timestamp=(times + DAY * (1 + LABELS[ids]))[:1_500]
+        )
+        if extra:
+            monitor.log_predictions("m", wrong, score=0.5, version="test", timestamp=clock.now - DAY)
+            monitor.log_labels("m", wrong, 1, timestamp=clock.now - DAY + wrong)
+            monitor.delete_events("m", version="test")
+        reports.append(monitor.report("m"))
+    assert reports[1].metrics == reports[0].metrics != reports[0].observed
+
+
 def test_past_the_limit_on_disk_the_oldest_ids_go_and_reports_say_so(tmp_path):
     with monitor_with(clock := Clock(), tmp_path, SMALL | {"disk": "3MB"}) as monitor:
         log_days(monitor, clock)

@@ -10,7 +10,7 @@ import numpy as np
 
 from scorewatch.stats.arrays import Array, sum_by_key
 
-_TIMES_KEPT = 256
+TIMES_KEPT = 256
 
 
 def unpacked(label_times: bytes) -> tuple[Array, Array]:
@@ -26,4 +26,4 @@ def merged(parts: Iterable[bytes], more_seconds: Array | None = None) -> bytes:
         more_seconds, more_counts = np.unique(more_seconds, return_counts=True)
         seconds, counts = np.append(seconds, more_seconds), np.append(counts, more_counts)
     seconds, counts = sum_by_key(seconds, counts)
-    return np.column_stack([seconds, counts.clip(max=2**32 - 1)])[::-1][:_TIMES_KEPT].astype("<u4").tobytes()
+    return np.column_stack([seconds, counts.clip(max=2**32 - 1)])[::-1][:TIMES_KEPT].astype("<u4").tobytes()

@@ -3,6 +3,8 @@
 Counts are kept by bucket, and a range may end inside one. Such a bucket is counted again from the predictions
 that stay, which the join has. If it has let some go, or they had features, the deletion is refused: it never
 takes more or less than it was asked to.
+
+Every event waits meanwhile, so the join is read only for the times that matter.
 """
 
 import math
@@ -12,7 +14,7 @@ import numpy as np
 
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.feed import Feed
-from scorewatch.counts.label_times import merged
+from scorewatch.counts.label_times import TIMES_KEPT, merged, unpacked
 from scorewatch.counts.reader import by_slice
 from scorewatch.counts.tables import EVENTS, PLANES, Run, Table
 from scorewatch.counts.unlabelling import stored_tables
@@ -28,33 +30,6 @@ from scorewatch.tasks.base import FREE_CLASS
 from scorewatch.tasks.registry import make_task
 
 
-class _Held:
-    """What the join still has of a model."""
-
-    def __init__(self, model: Model, counters: Counters) -> None:
-        size, task = len(model.slices.slices.version_codes), counters.outcomes.task
-        # By slice.
-        self.slices, self.first_times, self.last_times = (
-            np.zeros(size, bool),
-            np.full(size, 2**32),
-            np.zeros(size, np.int64),
-        )
-        self.classes: set[int] = set()
-        self.label_times, self.newest_label = b"", 0
-        for rows in model.join.predictions():
-            marginal = [rows[name][rows[name] != 0] - 1 for name in marginal_columns(rows)]
-            self.slices[np.concatenate([rows["slice"], *marginal])] = True
-            np.minimum.at(self.first_times, rows["slice"], times := rows["time"].astype(np.int64))
-            np.maximum.at(self.last_times, rows["slice"], times)
-            self.classes.update(np.unique(task.row_rules.classes_in(rows)).tolist())
-        for rows in model.join.labels():
-            self.newest_label = max(self.newest_label, int(rows["seconds"].max(initial=0)))
-            self.label_times = merged([self.label_times], rows["seconds"][rows["is_matched"]])
-            if task.classes and "label" in rows:
-                codes = task.row_rules.classes_in_labels(rows["label"][rows["is_admitted"]])
-                self.classes.update(np.unique(codes).tolist())
-
-
 class Deletion:
     """Making one changes nothing, and raises InvalidQuery if it cannot be exact. `apply` carries it out."""
 
@@ -63,6 +38,11 @@ class Deletion:
         self._start, self._end = record.start or 0, math.inf if record.end is None else record.end
         self._is_chosen = model.slices.slices.matching(record.version)
         self._versions = [name for name in model.feed.versions if record.version in (None, name)]
+        feeds = [model.feed.versions[name] for name in self._versions]
+        # The seconds in which those versions have predictions, and the part of them that is to go.
+        self._first = min((own.first_time or 0 for own in feeds), default=0)
+        self._after = max((own.last_time or 0 for own in feeds), default=0) + 1
+        self._span = max(self._start, self._first), min(self._end, self._after)
         self._buckets = counters.outcomes.buckets()
         self._whole: set[Bucket] = set()
         self._split: set[Bucket] = set()
@@ -82,12 +62,9 @@ class Deletion:
         """Finds the buckets that go whole and those that are split. Returns how many predictions go."""
         entries = by_slice(self._buckets, EVENTS)
         counts = entries.where(self._is_chosen[entries.code]).by_row(len(self._buckets), 0, 1)[:, 0]
-        feeds = [self._feed.versions[name] for name in self._versions]
-        first = min((own.first_time or 0 for own in feeds), default=0)
-        last = max((own.last_time or 0 for own in feeds), default=0)
         total = 0
         for bucket, count in zip(self._buckets, counts.astype(np.int64).tolist(), strict=True):
-            start, end = max(bucket.start, first), min(bucket.end, last + 1)
+            start, end = max(bucket.start, self._first), min(bucket.end, self._after)
             if not count or end <= self._start or self._end <= start:
                 continue
             going = count
@@ -105,34 +82,51 @@ class Deletion:
 
     @property
     def bytes_to_write(self) -> int:
-        return self._join.bytes_to_remove(self._start, self._end)
+        return self._join.bytes_to_remove(*self._span)
 
     def apply(self) -> None:
         outcomes = self._counters.outcomes
         outcomes.replace_buckets(filter(None, map(self._remainder, self._buckets)))
         self._counters.features.delete(self._versions, {bucket.start for bucket in self._whole})
-        was_held = self._join.remove(self._start, self._end, self._are_chosen)
-        buckets, held = outcomes.buckets(), _Held(self._model, self._counters)
-        entries = by_slice(buckets, EVENTS)
-        in_use = held.slices | (np.bincount(entries.code, entries.amount, len(held.slices)) != 0)
-        self._model.slices.free(np.flatnonzero(self._is_chosen & ~in_use).tolist())
-        self._free_classes(buckets, held.classes)
+        was_held = self._join.remove(*self._span, self._are_chosen)
+        buckets = outcomes.buckets()
+        self._free_slices(buckets)
+        self._free_classes(buckets)
         if was_held:
-            self._feed.label_times = held.label_times
-            if 0 < held.newest_label < int(self._feed.labels.newest_time or 0):
-                self._feed.labels.newest_time = held.newest_label
-        self._mend_feed(buckets, held)
+            self._mend_label_times()
+        self._mend_feed(buckets)
         # All its parts are written anew, so that the old ones can go whole.
         self._model.saved.clear()
 
-    def _free_classes(self, buckets: tuple[Bucket, ...], in_use: set[int]) -> None:
+    def _free_slices(self, buckets: tuple[Bucket, ...]) -> None:
+        entries, slices = by_slice(buckets, EVENTS), self._model.slices
+        is_free = self._is_chosen & (np.bincount(entries.code, entries.amount, len(self._is_chosen)) == 0)
+        # A held prediction may name a slice with no count if its bucket is gone, or if the slice is marginal.
+        end = (
+            self._after
+            if slices.slices.is_marginal[is_free].any()
+            else self._counters.outcomes.dropped_before
+        )
+        for rows in self._join.predictions(0, end) if is_free.any() else ():
+            marginal = [rows[name][rows[name] != 0] - 1 for name in marginal_columns(rows)]
+            is_free[np.concatenate([rows["slice"], *marginal])] = False
+        slices.free(np.flatnonzero(is_free).tolist())
+
+    def _free_classes(self, buckets: tuple[Bucket, ...]) -> None:
         """Those that nothing names any more. The others keep their codes."""
         task = self._counters.outcomes.task
         if not (tables := [table for table in task.schema.tables if table.class_axes]):
             return
+        in_use = {code for code, name in enumerate(task.classes) if name == FREE_CLASS}
         for table in tables:
             for run in (run for bucket in buckets for run in bucket.runs.get(table.name, ())):
                 in_use |= table.classes_at(run.keys)
+        if not in_use.issuperset(range(len(task.classes))):
+            for rows in self._join.predictions():
+                in_use.update(np.unique(task.row_rules.classes_in(rows)).tolist())
+            for rows in (own for own in self._join.labels() if "label" in own):
+                codes = task.row_rules.classes_in_labels(rows["label"][rows["is_admitted"]])
+                in_use.update(np.unique(codes).tolist())
         kept = [name if code in in_use else FREE_CLASS for code, name in enumerate(task.classes)]
         while kept and kept[-1] == FREE_CLASS:
             kept.pop()
@@ -166,7 +160,28 @@ class Deletion:
         (counted,) = scratch.buckets()
         return counted
 
-    def _mend_feed(self, buckets: tuple[Bucket, ...], held: _Held) -> None:
+    def _mend_label_times(self) -> None:
+        """Only the newest are kept. As a rule they still lie within twice the span that they had."""
+        feed, (seconds, _) = self._feed, unpacked(self._feed.label_times)
+        guess = int(2 * seconds[-1] - seconds[0]) if len(seconds) == TIMES_KEPT else 0
+        for since in (guess, 0) if guess > 0 else (0,):
+            feed.label_times, newest = b"", 0
+            for rows in self._join.labels(since):
+                newest = max(newest, int(rows["seconds"].max(initial=0)))
+                feed.label_times = merged([feed.label_times], rows["seconds"][rows["is_matched"]])
+            if np.count_nonzero(unpacked(feed.label_times)[0] >= since) == TIMES_KEPT:
+                break
+        if 0 < newest < int(feed.labels.newest_time or 0):
+            feed.labels.newest_time = newest
+
+    def _times_in(self, bucket: Bucket, slices: Array) -> list[int]:
+        """Some times of its held predictions in these slices, with the first and the last among them."""
+        pieces = (
+            rows["time"][slices[rows["slice"]]] for rows in self._join.predictions(bucket.start, bucket.end)
+        )
+        return [int(time) for own in pieces if len(own) for time in (own.min(), own.max())]
+
+    def _mend_feed(self, buckets: tuple[Bucket, ...]) -> None:
         """Its totals by arrival stay, as Prometheus would take a fall for a restart. Its times change."""
         slices, feed, entries = self._model.slices.slices, self._feed, by_slice(buckets, EVENTS)
         for name in self._versions:
@@ -179,11 +194,10 @@ class Deletion:
                 continue
             first, last = buckets[rows[0]], buckets[rows[-1]]
             if self._start <= (own.first_time or 0) < self._end:
-                time = int(held.first_times[mask].min())
-                own.first_time = time if first.start <= time < first.end else first.start
+                is_held = first.start >= feed.forgotten_before
+                own.first_time = min(self._times_in(first, mask) * is_held, default=first.start)
             if self._start <= (own.last_time or 0) < self._end:
-                time = int(held.last_times[mask].max())
-                own.last_time = time if time >= last.start else last.end - 1
+                own.last_time = max(self._times_in(last, mask), default=last.end - 1)
         newest = max((own.last_time or 0 for own in feed.versions.values()), default=None)
         if newest is None:
             feed.predictions.newest_time = feed.predictions.last_received = None

@@ -145,6 +145,12 @@ def _lengths(strings: Array) -> Array:
     return np.fromiter(map(len, strings), np.int64, len(strings))
 
 
+def _positions(firsts: Array, ends: Array) -> Array:
+    owners, steps = spread(np.maximum(ends - firsts, 0))
+    positions: Array = firsts[owners] + steps
+    return positions
+
+
 def _checksums(blocks: Sequence[bytes | memoryview]) -> Array:
     return np.fromiter(map(xxh3_64_intdigest, blocks), np.uint64, len(blocks)).astype(np.uint32)
 
@@ -238,16 +244,16 @@ class RunReader:
     def between(self, lowest: Array, highest: Array) -> Rows:
         """The rows with keys in some ranges, which are in order, do not overlap, and include their ends."""
         firsts = np.maximum(self.first_keys.searchsorted(lowest) - 1, 0)
-        owners, steps = spread(np.maximum(self.first_keys.searchsorted(highest, "right") - firsts, 0))
-        numbers = np.sort(firsts[owners] + steps)
+        numbers = np.sort(_positions(firsts, self.first_keys.searchsorted(highest, "right")))
         numbers = numbers[run_starts(numbers)]
         pieces = (numbers[at : at + _BLOCKS_AT_ONCE] for at in range(0, len(numbers), _BLOCKS_AT_ONCE))
-        return joined([self._rows_of(own, lowest, highest) for own in pieces])
+        with self._opened() as source:
+            return joined([self._rows_of(source, own, lowest, highest) for own in pieces])
 
-    def _rows_of(self, numbers: Array, lowest: Array, highest: Array) -> Rows:
+    def _rows_of(self, source: IO[bytes] | bytes, numbers: Array, lowest: Array, highest: Array) -> Rows:
         (_, edges, checksums), footer = self._directory, self.footer
         lows, highs = (edges[own].astype(np.int64) for own in (numbers, numbers + 1))
-        view = memoryview(data := self._read(lows, highs))
+        view = memoryview(data := read_spans(source, lows, highs))
         firsts_in_data = np.append(0, np.cumsum(highs - lows))
         blocks = [view[start:end] for start, end in pairwise(firsts_in_data.tolist())]
         if (_checksums(blocks) != checksums[numbers]).any():
@@ -276,8 +282,8 @@ class RunReader:
         keys = read("key", slice(None))
         near = slice(highest.searchsorted(keys[0]), lowest.searchsorted(keys[-1], "right"))
         firsts = keys.searchsorted(lowest[near])
-        owners, steps = spread(keys.searchsorted(highest[near], "right") - firsts)
-        chosen, rows, used = firsts[owners] + steps, {}, firsts_in_data[:-1] + fixed
+        lasts, rows, used = keys.searchsorted(highest[near], "right"), {}, firsts_in_data[:-1] + fixed
+        chosen = slice(firsts[0], lasts[0]) if len(firsts) == 1 else _positions(firsts, lasts)
         for name, own in footer.layout.items():
             if own.dtype != "|O":
                 rows[name] = read(name, chosen).astype(own.dtype, copy=False)

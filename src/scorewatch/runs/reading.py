@@ -7,6 +7,7 @@ import ctypes
 import mmap
 import os
 import sys
+from itertools import accumulate, islice, repeat
 from time import perf_counter
 from typing import IO
 
@@ -14,8 +15,8 @@ import numpy as np
 
 from scorewatch.stats.arrays import Array
 
-# A slower read has been to the disk.
-_CACHED_SECONDS = 40e-6
+# So many reads that take longer have been to the disk.
+_READS_TIMED, _CACHED_SECONDS = 8, 200e-6
 
 if sys.platform == "linux":
     _LIBC = ctypes.PyDLL(None, use_errno=True)
@@ -24,17 +25,17 @@ if sys.platform == "linux":
 
     def _read(file: IO[bytes], starts: list[int], sizes: list[int]) -> bytes:
         """A mapping is three times as slow here."""
-        descriptor, pread, advise = file.fileno(), _LIBC.pread, _LIBC.posix_fadvise
-        address, is_advised = ctypes.addressof(data := ctypes.create_string_buffer(sum(sizes))), False
-        for start, size in zip(starts, sizes, strict=True):
+        descriptor, data, is_advised = file.fileno(), ctypes.create_string_buffer(sum(sizes)), False
+        addresses = list(accumulate(sizes, initial=ctypes.addressof(data)))
+        reads = map(_LIBC.pread, repeat(descriptor), addresses, sizes, starts)
+        for done in range(0, len(starts), _READS_TIMED):
             began = perf_counter()
-            if pread(descriptor, address, size, start) < 0:
+            if min(islice(reads, _READS_TIMED)) < 0:
                 raise OSError(code := ctypes.get_errno(), os.strerror(code))
-            address += size
             if not is_advised and perf_counter() - began > _CACHED_SECONDS:
                 # The disk then reads those that are not cached all at once, and nothing around them.
-                for span in zip(starts, sizes, strict=True):
-                    advise(descriptor, *span, os.POSIX_FADV_WILLNEED)
+                for span in zip(starts[done:], sizes[done:], strict=True):
+                    _LIBC.posix_fadvise(descriptor, *span, os.POSIX_FADV_WILLNEED)
                 is_advised = True
         return data.raw
 

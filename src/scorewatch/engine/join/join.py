@@ -341,9 +341,12 @@ class Join:
                 rows, labels = rows | {"id": ids.of_event}, joined([self._labels_of(ids, self._oldest), lent])
                 yield counted(rows, labels, labels_of(rows, labels), 1)
 
-    def labels(self) -> Iterator[Rows]:
-        """In pieces, each label's `seconds`, whether it `is_matched`, and if it `is_admitted` its `label`."""
-        for stored in self._labels.scan(self._oldest):
+    def labels(self, start: int = 0) -> Iterator[Rows]:
+        """In pieces, each label's `seconds`, whether it `is_matched`, and if it `is_admitted` its `label`.
+
+        Those from before the epoch second `start` may be left out.
+        """
+        for stored in self._labels.scan(max(start * 1000, self._oldest)):
             rows = label_rows.unpacked(stored)
             found = {"is_matched": rows["case"] > REFUSED, "seconds": rows["last"] // 1000}
             found["is_admitted"] = column(rows, "raw", object) == b""
@@ -363,13 +366,19 @@ class Join:
         self._predictions.remove(
             goes, int(start * 1000) - self._longest_offset, end * 1000 + self._longest_offset
         )
-        bare = [np.zeros(0, np.uint64)]
+        bare, since = [np.zeros(0, np.uint64)], int(start * 1000) - self._longest_offset
         for rows in (own for own in going if len(own["key"])):
             ids = Ids(rows["key"], rows["low"])
-            bare.append(rows["key"][~ids.among(ids.rows_in(self._predictions, self._oldest))[ids.of_event]])
+            is_bare = ~ids.among(ids.rows_in(self._predictions, self._oldest))
+            bare.append(rows["key"][is_bare[ids.of_event]])
+            for tree in (self._labels, self._shared):
+                held = ids.rows_in(tree, np.where(is_bare, self._oldest, NEVER))
+                since = int(label_rows.born_at(held).min(initial=since))
         # The pieces of a scan are in key order.
         for tree in (self._labels, self._shared) if len(keys := np.concatenate(bare)) else ():
-            tree.remove(lambda rows: keys.take(keys.searchsorted(rows["key"]), mode="clip") == rows["key"])
+            tree.remove(
+                lambda rows: keys.take(keys.searchsorted(rows["key"]), mode="clip") == rows["key"], since
+            )
         return any(len(own["key"]) for own in going)
 
 
