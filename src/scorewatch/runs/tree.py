@@ -24,6 +24,8 @@ log = logging.getLogger("scorewatch")
 _GROWTH, _TINY_ROWS = 3, 1024
 # A larger merge goes to a thread.
 _INLINE_BYTES = 4 * 2**20
+# While that thread is busy, somewhat larger ones do not wait for it, as every batch would search their runs.
+_INLINE_FACTOR_IF_BUSY = 3
 # A run is written again without its expired rows once they are about this share of it.
 _EXPIRED_SHARE = 0.25
 _RETRY_SECONDS = 60
@@ -160,10 +162,14 @@ class RunTree:
             pass
         self._space.make_room()
 
+    @property
+    def _inline_bytes(self) -> int:
+        return _INLINE_BYTES * (_INLINE_FACTOR_IF_BUSY if self._merge else 1)
+
     def _to_merge(self) -> list[Run]:
         first = self.runs.index(self._merge.sources[-1]) + 1 if self._merge else 0
         may_be_long = self._merge is None and time.monotonic() >= self._retry_at
-        most_bytes = self._space.largest_run if may_be_long else _INLINE_BYTES
+        most_bytes = self._space.largest_run if may_be_long else self._inline_bytes
         # The newest rows are the likeliest to get labels, so they are not merged into a file.
         young = max(self._first_young(), first)
         if sources := _like_sized(self.runs[young:], min(most_bytes, self._space.largest_in_memory)):
@@ -197,7 +203,7 @@ class RunTree:
                 yield select(rows, rows["time"] >= since)
 
         merge = None
-        if sum(run.summary.size for run in sources) > _INLINE_BYTES:
+        if sum(run.summary.size for run in sources) > self._inline_bytes:
             merge = self._merge = _Merge(sources, lambda: space.run_of(chunks(), sources), space.merging)
             merge.thread.start()
             return False

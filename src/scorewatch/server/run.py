@@ -7,6 +7,7 @@ import os
 import platform
 import signal
 import socket
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -22,6 +23,8 @@ from scorewatch.service.base import Service
 
 _DRAIN_SECONDS = 20
 _BACKLOG = 2048
+# A request gives up the GIL dozens of times, and may wait this long for it each time. Python's own is 5 ms.
+_SWITCH_SECONDS = 0.0005
 # From glibc's malloc.h.
 _M_ARENA_MAX = -8
 
@@ -106,6 +109,7 @@ def share_one_heap() -> None:
 def run_until_stopped(service: Service, guard: Guard, reloader: Reloader, listener: socket.socket) -> None:
     # A batch of rows is thousands of short-lived dicts, and each full collection would walk every module.
     gc.freeze()
+    sys.setswitchinterval(_SWITCH_SECONDS)
     # uvicorn raises the signal again once it has drained; a clean stop should exit with 0.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
