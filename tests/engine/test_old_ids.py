@@ -202,6 +202,20 @@ def test_a_clock_that_steps_far_back_and_returns_changes_no_count():
     assert (counts["predictions"], counts["labelled"], counts["expired"]) == (40, 40, 0)
 
 
+def test_what_a_fast_clock_stamped_is_deleted_with_the_labels_that_came_since():
+    monitor = monitor_with(clock := Clock())
+    monitor.log_prediction("m", "right", score=0.1)
+    clock.now += 5 * DAY + 30
+    monitor.log_predictions("m", range(10), score=0.9)
+    monitor.report("m")
+    clock.now -= 5 * DAY
+    monitor.log_labels("m", range(10), 1)
+    assert monitor.delete_events("m", start=clock.now + DAY) == 10
+    clock.now += 6 * DAY
+    counts = monitor.report("m").counts
+    assert (counts["predictions"], counts["labelled"], counts["pending"]) == (1, 0, 1)
+
+
 def test_older_history_joins_once_the_retention_is_raised(tmp_path):
     with monitor_with(clock := Clock(), tmp_path, retention="30d") as monitor:
         monitor.log_prediction("m", "new", score=0.9)

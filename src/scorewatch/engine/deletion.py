@@ -61,11 +61,13 @@ class Deletion:
     def _sort_buckets(self) -> int:
         """Finds the buckets that go whole and those that are split. Returns how many predictions go."""
         entries = by_slice(self._buckets, EVENTS)
-        counts = entries.where(self._is_chosen[entries.code]).by_row(len(self._buckets), 0, 1)[:, 0]
-        total = 0
-        for bucket, count in zip(self._buckets, counts.astype(np.int64).tolist(), strict=True):
+        entries = entries.where(self._is_chosen[entries.code])
+        counts, total = entries.by_row(len(self._buckets), 0, 1)[:, 0].astype(np.int64).tolist(), 0
+        # Once a clock that ran ahead is set back, a bucket in the future may have labels and no prediction.
+        for row in np.unique(entries.row).tolist():
+            bucket, count = self._buckets[row], counts[row]
             start, end = max(bucket.start, self._first), min(bucket.end, self._after)
-            if not count or end <= self._start or self._end <= start:
+            if end <= self._start or self._end <= start:
                 continue
             going = count
             if start < self._start or self._end < end:
@@ -75,7 +77,7 @@ class Deletion:
                     held, going = held + len(times), going + int(np.count_nonzero(self._in_range(times)))
                 if held < count:
                     raise _inexact(bucket, "some are no longer held")
-            if going:
+            if going or (self._start <= start and end <= self._end):
                 (self._whole if going == count else self._split).add(bucket)
             total += going
         return total
