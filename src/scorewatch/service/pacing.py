@@ -6,9 +6,10 @@ therefore pauses, in proportion to how long ingest was busy meanwhile. On a quie
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import Event
 from time import monotonic
 
-_LONGEST_PAUSE = 3.0
+_LONGEST_PAUSE, _QUIET_SECONDS = 3.0, 0.2
 
 
 class BusyTime:
@@ -51,3 +52,10 @@ class Pacer:
         """The seconds to pause now."""
         pause, self._owed = min(self._owed, _LONGEST_PAUSE), 0.0
         return pause
+
+    def pause(self, stopping: Event) -> None:
+        """On this thread, and only for as long as ingest has use for the time."""
+        end, busy = monotonic() + self.take_pause(), None
+        while (left := end - monotonic()) > 0 and busy != (busy := self._ingest.seconds):
+            if stopping.wait(min(left, _QUIET_SECONDS)):
+                return

@@ -201,7 +201,7 @@ class Rounds:
                 self._answer_readers()
             yield
         if not self._held:
-            self._stopping.wait(self._pacer.take_pause())
+            self._pacer.pause(self._stopping)
 
     def _release(self) -> None:
         while self._held:
