@@ -6,27 +6,22 @@ is history's, moved towards what the range's own labels say as far as such a mov
 (Bühlmann's credibility), or as far as chance cannot explain it.
 """
 
-from functools import cached_property
-from typing import NamedTuple
-
 import numpy as np
 
 from scorewatch.stats.arrays import Array, compact
+from scorewatch.stats.backtest import USUAL_MOVE, Backtest
+from scorewatch.stats.development import Development
+from scorewatch.stats.readings import Reading, of_counts, of_sizes, size_ranks, tilted
 from scorewatch.stats.replicates import Shocks
-from scorewatch.stats.triangle import EDGES, TINY, Curves, Triangle, recency
+from scorewatch.stats.triangle import EDGES, TINY, Triangle, recency
 
 # A half-life is stretched until it holds this many labels of the outcome.
-_LABELS_FOR_A_CURVE, _LABELS_FOR_A_RATE = 1500, 300
+_LABELS_FOR_A_RATE = 300
 # The half-life of a rate, in lengths of the range.
 _RANGES_REMEMBERED = 3
 # A rate that has surely shifted goes by a history this many times as short.
 _NEARER = 6
-_PERIODS_TESTED = 26
 _FEW_UNLABELLED = 0.1
-# The standard errors by which the periods must agree on a rhythm.
-_RHYTHM_ERRORS = 3.0
-# Until history shows otherwise, a rate is taken to move by 15% between periods. That counts as two periods.
-_USUAL_MOVE, _PERIODS_ASSUMED = 0.15, 2.0
 # A deviation of more than this many variances is a real move, whatever history says.
 _SURPRISE = 2.0
 # It must be so even if labels come this many at a time, as for the lines of one invoice.
@@ -41,141 +36,37 @@ _TAIL_WEIGHT = 4
 _TAIL_OCTAVES = 2
 # Of the outcomes that a range cannot show yet, one that is twice as slow may be this much more common.
 _TILT = 0.4
-# The standard errors by which a segment's delays must differ to get curves of their own.
-_UNLIKE = 2.5
-
-
-class Development:
-    """How far along the labels of each cohort are."""
-
-    def __init__(
-        self, triangle: Triangle, half_life: float, batch: float = 0.0, batch_in: float = 1.0
-    ) -> None:
-        """Labels may come in a batch every `batch` seconds, of which the last has `batch_in` in."""
-        self.triangle = triangle
-        self.curves = Curves(triangle, half_life, _LABELS_FOR_A_CURVE)
-        self._half_life = half_life
-        self._batch, self._batch_in = batch, batch_in
-
-    def _due(self, curves: Curves, batch_in: float) -> Array:
-        batch, ages = self._batch, np.stack([self.triangle.youngest, self.triangle.oldest])
-        # The learned delays include the wait for a batch, half a period on average, and now none is waiting.
-        # Labels stamped with a date also belong to the predictions made later on that date.
-        due = curves.due(*np.where(ages > -batch, (ages + batch * (batch_in - 0.5)).clip(0), ages))
-        due[~self.triangle.is_timed] = 1.0
-        return due
-
-    @cached_property
-    def due(self) -> Array:
-        """By (row, outcome): the share of the labels that should be in."""
-        return self._due(self.curves, self._batch_in)
-
-    @cached_property
-    def due_lately(self) -> Array:
-        """The same by the newest cohorts alone, with the last batch all in. The gap is a doubt."""
-        return self._due(Curves(self.triangle, self._half_life / 5, _LABELS_FOR_A_CURVE // 5), 1.0)
-
-    @cached_property
-    def _ranks(self) -> Array:
-        return self.curves.ranks(self.triangle, self._half_life)[0]
-
-    def suits(self, part: Triangle) -> bool:
-        """Whether the delays of a part of the triangle look like those of the whole."""
-        ranks, errors = self.curves.ranks(part, self._half_life)
-        is_alike = (np.abs(ranks - self._ranks) <= _UNLIKE * errors).all()
-        return bool(
-            is_alike
-            and (part.is_timed == self.triangle.is_timed) @ part.seen.sum(axis=1) >= 0.9 * part.seen.sum()
-        )
-
-    @cached_property
-    def differs_by_outcome(self) -> bool:
-        families = compact(self.triangle.family)[1]
-        return self.curves.differ(families) or self.curves.differ(np.arange(len(families)))
-
-
-def _deviation(seen: Array, expected: Array) -> Array:
-    """The relative one, on a square-root scale, on which a cluster of labels stands out less."""
-    found: Array = 2 * (np.sqrt(seen.clip(0) / expected) - 1)
-    return found
-
-
-def _steady_ratio(seen: Array, due: Array) -> Array:
-    """Of the sums over periods, as far as the periods agree that it is not 1."""
-    total = np.maximum(due.sum(axis=0), TINY)
-    gap = seen.sum(axis=0) / total - 1
-    periods = total**2 / np.maximum((due**2).sum(axis=0), TINY**2)
-    scatter = ((seen - (1 + gap) * due) ** 2).sum(axis=0) / total**2 * periods / np.maximum(periods - 1, TINY)
-    doubt = _RHYTHM_ERRORS**2 * np.maximum(scatter, 1 / total) / np.maximum(gap**2, TINY)
-    ratio: Array = 1 + gap * (1 - doubt).clip(0) * (periods >= 3)
-    return ratio.clip(0.02)
 
 
 def _sure_shift(usual: Array, lately: Array, seen: Array, weights: Array) -> Array:
     """The logarithm of the ratio of two rates, as far as chance and their usual moves cannot explain it."""
     labels = (weights * seen).sum(axis=0) ** 2 / np.maximum((weights**2 * seen).sum(axis=0), TINY)
     gap = np.log(np.maximum(lately, TINY) / np.maximum(usual, TINY))
-    doubt = _SURPRISE * (1 / np.maximum(labels, TINY) + _USUAL_MOVE**2 / 4) / np.maximum(gap**2, TINY)
+    doubt = _SURPRISE * (1 / np.maximum(labels, TINY) + USUAL_MOVE**2 / 4) / np.maximum(gap**2, TINY)
     return np.asarray(gap * (1 - doubt).clip(0))
 
 
-class _Movement(NamedTuple):
-    """Relative variances between periods, beyond chance: of a rate, and of its early and its late labels."""
+def _sure_growth(past: Triangle, due: Array, far: Array, near: Array) -> tuple[float, Array]:
+    """How sure it is that the nearest cohorts have other sizes than the farther ones, and their rates if so.
 
-    level: Array
-    early: Array
-    late: Array
+    Large errors are rare and slow, so their own rates would take long to show it.
+    """
+    assert past.size is not None
+    seen, exposure, everything = near @ past.seen, near @ (past.exposed * due), np.ones((len(past.size), 1))
+    rates = far @ past.seen / np.maximum(far @ (past.exposed * due), TINY)
+    ranks = size_ranks(past.size, rates, rates * exposure, everything)
+    growth, evidence, _ = of_sizes(seen, rates * exposure, everything, ranks)
+    rates = np.maximum(rates * tilted(rates, everything, ranks, growth), TINY)
+    doubt = _SURPRISE * (_CLUSTER / evidence + USUAL_MOVE**2 / 4) / np.maximum(growth**2, TINY)
+    prior = 1 / USUAL_MOVE**2
+    return float((1 - doubt).clip(0)[0]), (seen + prior) / (exposure + prior / rates)
 
 
-class _Backtest:
-    """Earlier periods as long as a range, each split into the labels that it had at the range's age, and the
-    rest. Arrays are by (period, outcome)."""
-
-    def __init__(self, past: Triangle, curves: Curves, youngest: float, length: float) -> None:
-        periods, within = np.divmod((past.youngest + past.oldest) / 2 - youngest, length)
-        lived = np.minimum(past.bins_lived, curves.reach)
-        cuts = np.minimum(EDGES.searchsorted(youngest + within), lived)
-        chosen = (periods == np.arange(1, _PERIODS_TESTED + 1)[:, None]).astype(np.float64)
-        self._predictions = chosen @ past.predictions
-        shares, (row, _, bins, _) = curves.share.T, past.labels
-        early, whole = (chosen @ past.by_row(bins < own[row]) for own in (cuts, lived))
-        due_early, due = (chosen @ (past.exposed * shares[own] * (own > 0)[:, None]) for own in (cuts, lived))
-        rate = whole.sum(axis=0) / np.maximum(due.sum(axis=0), TINY)
-        sides = (early, due_early * rate), (whole - early, (due - due_early) * rate)
-        # By outcome, for the early labels and the late: how they always stand to the curve at this point of a
-        # period, as on the day before a weekly batch.
-        self.rhythm = [_steady_ratio(*side) for side in sides]
-        self._sides = [(seen, due * ratio) for (seen, due), ratio in zip(sides, self.rhythm, strict=True)]
-
-    def mix_variance(self) -> Array:
-        """By decision: how far its share of the predictions usually moves from period to period."""
-        counts = self._predictions[self._predictions.any(axis=1)]
-        if len(counts) < 3:
-            return np.ones(counts.shape[1])
-        moves = np.sort(np.diff(counts / counts.sum(axis=1, keepdims=True), axis=0) ** 2, axis=0)
-        # The median square of the difference of two normal variables is 0.91 of their variance.
-        variance: Array = moves[len(moves) // 2] / 0.91
-        return variance
-
-    def movement(self, members: Array, shares: Array) -> _Movement:
-        """Of each group of outcomes, net of the groups of the last call, of which it has these shares."""
-        sides = []
-        for seen, due in self._sides:
-            found, expected = seen @ members, np.maximum(due @ members, TINY)
-            weights = expected / (expected + 1 / _USUAL_MOVE**2)
-            sides.append((_deviation(found, expected), (1 - shares) / expected, weights))
-            due[:] *= (found / expected) @ members.T
-        (early, _, early_weight), (late, _, late_weight) = sides
-
-        def mean(values: Array, weights: Array) -> Array:
-            # A group's own move is partly taken out with that of the group that it belongs to.
-            total = (values * weights).sum(axis=0) / np.maximum(1 - shares, 0.5)
-            found: Array = (total + _PERIODS_ASSUMED * _USUAL_MOVE**2) / (weights.sum(0) + _PERIODS_ASSUMED)
-            return found.clip(0)
-
-        excess = [mean(own**2 - chance, weight**2) for own, chance, weight in sides]
-        level = np.minimum(mean(early * late, early_weight * late_weight), np.minimum(*excess))
-        return _Movement(level, excess[0] - level, excess[1] - level)
+def _credibility(reading: Reading, spread: Array, early: Array, is_enough: Array) -> tuple[Array, Array]:
+    """The weight of a reading, and the part of the move that it allows for which history gave no sign."""
+    chance = 1 / reading.evidence
+    surprise = (reading.deviation**2 - _SURPRISE * (early + _CLUSTER * chance + spread)).clip(0) * is_enough
+    return (spread + surprise) / (spread + surprise + early + chance), surprise / (spread + surprise + TINY)
 
 
 class Nowcast:
@@ -206,12 +97,17 @@ class Nowcast:
             for own in (weights, nearest)
         )
         self._shift = _sure_shift(usual, lately, outside, nearest)
+        if past.size is not None:
+            near = recency(self.distances, outside.sum(axis=1, keepdims=True), length / 2, _LABELS_FOR_A_RATE)
+            near[rows] = 0.0
+            sureness, resized = _sure_growth(past, due, weights.max(axis=1), near[:, 0])
+            self._shift += sureness * (np.log(resized / np.maximum(usual, TINY) + TINY) - self._shift)
         usual *= np.exp(self._shift)
-        backtest = _Backtest(past, curves, youngest, length)
+        backtest = Backtest(past, development, youngest, length)
         early, late = backtest.rhythm
         self.usually_seen = usual * early * (own.exposed[rows] * due[rows]).sum(axis=0)
 
-        # Groups of outcomes that err together, each with its relative standard error.
+        # Sources of error: the standard error of each, and by (source, outcome) what it does to a log rate.
         self._errors: list[tuple[Array, Array]] = []
         moves = self._moves_in_mix(past, weights, usual, backtest)
         rate, self._trust = self._credible(usual, (weights * outside).sum(axis=0), moves, backtest)
@@ -232,14 +128,14 @@ class Nowcast:
                 (rate * np.maximum(curves.tail(2, 0.9), lost), _TAIL_WEIGHT * never),
             )
         )
-        self._waiting = rate * late * (1 - due[rows]) + likely
+        self._waiting = rate * late ** due[rows] * (1 - due[rows]) + likely
         self._waiting = np.maximum(
             self._waiting + _TAIL_OCTAVES * curves.trend(rate, likely), self._waiting / 2
         )
         self._never = (never - likely @ own.members).clip(0) + 1e-9
         self.coming = self.shared_out(np.ones((1, len(rate))))[0]
 
-    def _moves_in_mix(self, past: Triangle, weights: Array, usual: Array, backtest: _Backtest) -> Array:
+    def _moves_in_mix(self, past: Triangle, weights: Array, usual: Array, backtest: Backtest) -> Array:
         """By outcome: a relative variance that its rate gets from an unusual change in the decisions' mix.
 
         That shows at once, long before the labels, and the cases that moved may all be of one outcome.
@@ -253,7 +149,7 @@ class Nowcast:
         moved = ((made[decision] / total - before) ** 2 - _NEW_MIX * chance).clip(0)
         return np.asarray(np.minimum(moved / np.maximum(usual * before, TINY) ** 2 / 2, _MOST_MOVE**2))
 
-    def _credible(self, usual: Array, known: Array, moves: Array, backtest: _Backtest) -> tuple[Array, Array]:
+    def _credible(self, usual: Array, known: Array, moves: Array, backtest: Backtest) -> tuple[Array, Array]:
         """By outcome: its rate in the range, and the weight of the range's own labels in that.
 
         All outcomes move first, then those of each decision, of each family, and last each alone.
@@ -266,25 +162,45 @@ class Nowcast:
         for groups in {len(distinct): places for distinct, places in map(compact, levels)}.values():
             members = np.eye(groups.max() + 1)[groups]
             shares = ((usual / np.maximum(whole, TINY)) @ members).clip(0, 1)
-            movement, whole = backtest.movement(members, shares), (usual @ members)[groups]
-            seen, due = self.seen @ members, np.maximum(expected @ members, TINY)
+            movement = backtest.movement([of_counts(*side, members) for side in backtest.sides], shares)
+            reading, whole = of_counts(self.seen, expected, members), (usual @ members)[groups]
+            seen, due = self.seen @ members, reading.evidence
             parts = members * (usual / np.maximum(whole, TINY))[:, None]
             early = movement.early + unsure @ parts
-            noise, spread = early + 1 / due, movement.level + 1 / (known @ members + 1e-3)
+            spread = movement.level + 1 / (known @ members + 1e-3)
             spread += moves @ parts * (members.shape[1] == families)
-            surprise = (_deviation(seen, due) ** 2 - _SURPRISE * (early + _CLUSTER / due + spread)).clip(0)
-            surprise *= np.maximum(seen, due) > 3
-            trust = (spread + surprise) / (spread + surprise + noise)
+            trust, surprise = _credibility(reading, spread, early, np.maximum(seen, due) > 3)
             factor = 1 + trust * (seen / due - 1)
-            rate, expected = rate * factor[groups], expected * (seen / due)[groups]
+            rate, expected = rate * factor[groups], expected * reading.factors
 
             of_rate = trust * (early + 1 / (due * np.maximum(factor, 1e-3)))
             # A surprise may be a change in the delays, or a fall that the newest predictions have more of.
             share = np.minimum(self.due @ parts, 0.9)
             if_sooner = ((1 - share * seen / due) / (1 - share)).clip(0.3, 3)
-            doubt = np.log(np.maximum(factor, 0.1) / if_sooner) ** 2 * surprise / (spread + surprise) / 4
-            self._errors.append((groups, np.sqrt(np.log1p(of_rate) + np.log1p(movement.late) + doubt)))
+            doubt = np.log(np.maximum(factor, 0.1) / if_sooner) ** 2 * surprise / 4
+            self._errors.append((np.sqrt(np.log1p(of_rate) + np.log1p(movement.late) + doubt), members.T))
+            if own.size is not None and members.shape[1] < len(usual):
+                rate, expected = self._resized(
+                    rate, expected, members, size_ranks(own.size, usual, expected, members), backtest
+                )
         return rate, trust[groups]
+
+    def _resized(
+        self, rate: Array, expected: Array, members: Array, ranks: Array, backtest: Backtest
+    ) -> tuple[Array, Array]:
+        """Errors that grow do so at all sizes, so the quick small ones tell of the slow large ones."""
+        shares = (rate @ members) / max(rate.sum(), TINY) * (members.shape[1] > 1)
+        movement = backtest.movement([of_sizes(*side, members, ranks) for side in backtest.sides], shares)
+        reading = of_sizes(self.seen, expected, members, ranks)
+        trust, surprise = _credibility(reading, movement.level, movement.early, reading.evidence > 3)
+        growth = trust * reading.deviation
+        variance = (1 - trust) * movement.level + surprise * trust * (movement.early + 1 / reading.evidence)
+        variance += movement.late + growth**2 * surprise / 4
+        middles = (rate * ranks) @ members / np.maximum(rate @ members, TINY)
+        self._errors.append(
+            (np.sqrt(variance) / (1 + np.abs(growth)), members.T * (ranks - middles[:, None]))
+        )
+        return rate * tilted(rate, members, ranks, growth), expected * reading.factors
 
     def shared_out(self, factors: Array, tails: Array | None = None) -> Array:
         """By (variant, outcome): the labels to come, had the outcomes these times their rates."""
@@ -315,8 +231,8 @@ class Nowcast:
         logs += shocks.take(np.array([self._unrest])) * (1 - self._trust)
         # It may have gone further, or back.
         logs += shocks.take(np.ones(1)) * self._shift
-        for groups, errors in reversed(self._errors):
-            logs += shocks.take(errors)[:, groups]
+        for errors, effects in reversed(self._errors):
+            logs += shocks.take(errors) @ effects
         tails = np.abs(shocks.take(np.array([0.5]))) * self._longest_tail
         return self.shared_out(np.exp(logs), tails)
 

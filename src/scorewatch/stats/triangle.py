@@ -49,6 +49,8 @@ class Triangle:
     # By outcome.
     decision: Array
     family: Array
+    # Where the outcomes are ordered, as a regression's errors are.
+    size: Array | None = None
 
     def by_row(self, weights: Array | float = 1.0) -> Array:
         """The labels by (row, outcome)."""
@@ -130,7 +132,9 @@ class Curves:
         self._families = np.unique(triangle.family)[:, None] == triangle.family
         self.counts = np.bincount(labels.outcome, labels.amount, self._outcomes)
         # Labels of ages that too few cohorts have lived through. They show that the curves are cut short.
-        late = triangle.labels.where(triangle.labels.bin >= self.reach)
+        late = triangle.labels.where(
+            (triangle.labels.bin >= self.reach) & (triangle.labels.bin != UNTIMED_BIN)
+        )
         self._beyond = np.bincount(late.outcome, late.amount, self._outcomes)
 
         weights = recency(triangle.youngest.clip(0), triangle.seen, half_life, labels_wanted)

@@ -67,6 +67,10 @@ class CaseRules:
         """Results that tend to grow common or rare together, such as all wrong answers."""
         return cases.result
 
+    def sizes(self, cases: Cases) -> Array | None:
+        """Of the errors, in any unit, if they have sizes that tend to grow or shrink together."""
+        return None
+
     def implied(self, cases: Cases) -> list[Count]:
         """What labelled cases add to the tables that are not split."""
         return []

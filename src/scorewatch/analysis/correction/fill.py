@@ -9,6 +9,7 @@ A *cell* is an outcome in a band. Weights are by (variant, cell), where variant 
 """
 
 from collections.abc import Iterator
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,14 +21,14 @@ from scorewatch.counts.cases import FAMILIES, Cases, pooled, size_of_kind
 from scorewatch.counts.tables import EVENTS, FIXED_POINT, LABELLED, Table
 from scorewatch.counts.totals import OVERDUE, PENDING, Totals
 from scorewatch.stats.arrays import Array, compact, divided, run_starts
+from scorewatch.stats.backtest import USUAL_MOVE
+from scorewatch.stats.readings import of_sizes, size_ranks
 from scorewatch.stats.replicates import REPLICATES, Shocks
 from scorewatch.stats.triangle import TINY
 from scorewatch.tasks.cases import Count
 
 # Beside a range's own labels, history counts for this many: of an outcome, of a kind, or in a band.
 _PRIOR_LABELS = 30
-# However many labels history has, a family's share may since have moved by about this much.
-_PRIOR_MOVE = 0.15
 _MISFIT_BY_CHANCE = 2
 # Of each outcome, added to the audits, which may not have met a rare one yet.
 _PRIOR_AUDITS = 0.25
@@ -77,6 +78,13 @@ def _capped(counts: Array, groups: Array, most: float = _PRIOR_LABELS) -> Array:
     return np.minimum(counts, most * _shares(counts, groups))
 
 
+def _shaken(shocks: Shocks, variants: int, counts: Array, labels: Array) -> Array:
+    """By (variant, count): each as uncertain in the replicates as if it came from so many labels."""
+    logs = np.zeros((variants, len(labels)))
+    logs[: 1 + shocks.replicates] = shocks.take(np.maximum(labels, 0.05) ** -0.5)
+    return np.asarray(counts * np.exp(logs))
+
+
 class Fill:
     def __init__(
         self, past: Past, stock: Stock, totals: tuple[Totals, Totals | None], silent: int | None
@@ -88,12 +96,15 @@ class Fill:
         # By band.
         self._group, self._stratum, self._bands = stock.group[first], strata[first], len(first)
         self._waiting, self._censored = self._by_band(stock.waiting), self._by_band(stock.censored)
+        self._uncensored_before = self._by_band(stock.past_plain + stock.past_audited + stock.past_waiting)
 
         self._donors = np.flatnonzero(stock.labelled + stock.past_labelled)
         outcomes, count = past.outcomes_of(stock.pairs[self._donors]), len(past.groups)
         cells, self._cell = compact(self._band[self._donors] * count + outcomes)
         # By cell.
         self._home, self._outcome = np.divmod(cells, count)
+        self._plain = self._by_cell(stock.plain)
+        self._shape = self._plain + _capped(self._by_cell(stock.past_plain), self._outcome)
         self._mass = stock.labelled[self._donors] + _capped(stock.past_labelled[self._donors], outcomes)
 
     def _by_band(self, counts: Array) -> Array:
@@ -119,40 +130,13 @@ class Fill:
         in. By group, `unresolved` is how many outlast all history, and `is_blind` that it gets no labels.
         """
         stock, home = self._stock, self._home
-
-        def shaken(counts: Array, labels: Array) -> Array:
-            logs = np.zeros((len(expected), len(labels)))
-            logs[: 1 + shocks.replicates] = shocks.take(np.maximum(labels, 0.05) ** -0.5)
-            found: Array = counts * np.exp(logs)
-            return found
-
-        plain, audited, earlier = map(self._by_cell, (stock.plain, stock.audited, stock.past_plain))
-        shape = plain + _capped(earlier, self._outcome)
-        earlier = earlier / np.maximum(past_due, 0.05)[self._outcome]
-        earlier_cases = self._in_bands(earlier)
-        wanted, where = expected[:, self._outcome], shaken(shape, shape)
-        if self._silent is None:
-            powers = np.ones((len(expected), 1))
-            powers[: 1 + shocks.replicates] += shocks.take(np.array([_LATENESS_ERROR]))
-            where *= self._lateness(wanted[0], shape, earlier_cases)[home] ** powers
-        coming, rest = self._in_proportion(wanted * _shares(where, self._outcome))
-
-        if self._silent is not None:
-            uncensored = self._by_band(stock.past_plain + stock.past_audited + stock.past_waiting)
-            earlier_cases = np.maximum(earlier_cases, uncensored)
-        scale = np.minimum(_PRIOR_LABELS / np.maximum(earlier_cases, TINY), 1)
-        own = plain + coming[0]
-        cases = self._in_bands(own) + rest[0] * (self._silent is not None)
-        scale *= self._agreement(own, cases, earlier, earlier_cases)
-        prior, past_audits = earlier * scale[home], self._by_cell(stock.past_audited)
-        agreement = self._agreement(
-            audited, self._in_bands(audited), past_audits, self._in_bands(past_audits)
-        )
-        audits = audited + _capped(past_audits, home) * agreement[home]
-        families = self._past.families[self._outcome]
-        moved = prior * shaken(np.ones(FAMILIES), np.full(FAMILIES, _PRIOR_MOVE**-2))[:, families]
-        has_audits = self._pooled(self._in_bands(audits), self._stratum) > 0
-        audits += _PRIOR_AUDITS * _shares(shape + audits, self._outcome)
+        shaken = partial(_shaken, shocks, len(expected))
+        plain, audited = self._plain, self._by_cell(stock.audited)
+        earlier = self._by_cell(stock.past_plain) / np.maximum(past_due, 0.05)[self._outcome]
+        coming, rest = self._labels_to_come(expected, self._in_bands(earlier), shocks)
+        prior, prior_cases = self._prior(earlier, coming[0], rest[0])
+        moved = prior * self._moves(prior, shocks, len(expected))
+        audits, has_audits = self._audits(audited)
         stand_ins = np.where(has_audits[home], audits, plain + coming + moved)
 
         labels = self._pooled(
@@ -165,22 +149,21 @@ class Fill:
         is_silent = ~has_audits & is_seen & (self._silent is not None)
         is_like = has_audits | (is_sample & ~is_silent & ~has_audits.any())
         is_like &= is_seen & (self._in_bands(stand_ins[0]) > 0)
-        weights = coming + (rest * is_like)[:, home] * _shares(shaken(stand_ins, stand_ins[0]), home)
+        # There is chance in the sample, and again in the cases that it stands for.
+        worth = stand_ins[0] * (rest[0] / np.maximum(rest[0] + self._in_bands(stand_ins[0]), TINY))[home]
+        weights = coming + (rest * is_like)[:, home] * _shares(shaken(stand_ins, worth), home)
         silent = rest * is_silent
 
         held_out = shaken(plain + audited + weights + moved, plain + audited + coming[0] + prior)
-        quiet = silent + (earlier_cases * scale - self._in_bands(prior)) * is_silent
+        quiet = silent + (prior_cases - self._in_bands(prior)) * is_silent
         size = self._in_bands(held_out) + (quiet := shaken(quiet, quiet[0]))
         is_held_out = (size[0] >= np.minimum(_FEWEST_HELD_OUT, self._censored)) & (is_like | is_silent)
         each = self._censored * is_held_out / np.maximum(size, TINY)
         weights = np.hstack([weights + held_out * each[:, home], silent, quiet * each])
 
-        # By band, shares of the unlabelled: those that seem never to get a label; with those that may only
-        # be later than all history; and those that nothing stands for.
+        self._is_held_out = is_held_out
+        self._note_unknown(rest[0], unresolved, stand_ins[0], is_like, is_silent)
         never = rest[0] / np.maximum(self._waiting, TINY)
-        outlast = unresolved[self._group] / np.maximum(self._pooled(self._waiting, self._group), TINY)
-        self._unresolved = np.maximum(never, np.minimum(outlast, 1))
-        self._unseen = never * ~(is_like | is_silent)
         resolved = coming[0] * ((1 - self._unresolved) / np.maximum(1 - never, TINY))[home]
         resampled = np.tile(weights[0], (shocks.replicates, 1))
         # None is taken away, as a cell's donors may be history's.
@@ -188,17 +171,74 @@ class Fill:
         resampled[:, : chance.shape[1]] += chance + np.abs(chance)
         self._weights = np.vstack([weights, resampled, np.zeros((2, weights.shape[1]))])
         self._weights[TO_COME:, : len(home)] = coming[0], resolved
+
+    def _labels_to_come(self, expected: Array, earlier_cases: Array, shocks: Shocks) -> tuple[Array, Array]:
+        """By (variant, cell); and the rest of the unlabelled, by (variant, band)."""
+        wanted = expected[:, self._outcome]
+        where = _shaken(shocks, len(expected), self._shape, self._shape)
+        if self._silent is None:
+            powers = np.ones((len(expected), 1))
+            powers[: 1 + shocks.replicates] += shocks.take(np.array([_LATENESS_ERROR]))
+            where *= self._lateness(wanted[0], earlier_cases)[self._home] ** powers
+        return self._in_proportion(wanted * _shares(where, self._outcome))
+
+    def _prior(self, earlier: Array, coming: Array, rest: Array) -> tuple[Array, Array]:
+        """What history counts for beside the range: its labels by cell, and its cases by band."""
+        earlier_cases, own = self._in_bands(earlier), self._plain + coming
+        cases = self._in_bands(own)
+        if self._silent is not None:
+            earlier_cases, cases = np.maximum(earlier_cases, self._uncensored_before), cases + rest
+        scale = np.minimum(_PRIOR_LABELS / np.maximum(earlier_cases, TINY), 1)
+        scale *= self._agreement(own, cases, earlier, earlier_cases)
+        return earlier * scale[self._home], earlier_cases * scale
+
+    def _moves(self, prior: Array, shocks: Shocks, variants: int) -> Array:
+        """By (variant, cell). However many labels history has, its families and sizes may have moved."""
+        logs = np.zeros((variants, len(prior)))
+        moves = shocks.take(np.full(FAMILIES + 1, USUAL_MOVE))
+        logs[: len(moves)] = moves[:, self._past.families[self._outcome]]
+        if self._ranks is not None:
+            logs[: len(moves)] += moves[:, -1:] * (self._ranks - prior @ self._ranks / max(prior.sum(), TINY))
+        return np.asarray(np.exp(logs))
+
+    @cached_property
+    def _ranks(self) -> Array | None:
+        """By cell: that of its size within its band, where errors have sizes."""
+        if self._past.sizes is None:
+            return None
+        sizes, ranks = self._past.sizes[self._outcome], np.zeros(len(self._home))
+        for own in np.split(np.arange(len(ranks)), np.flatnonzero(run_starts(self._home))[1:]):
+            counts = self._shape[own] + TINY
+            ranks[own] = size_ranks(sizes[own], counts, counts, np.ones((len(own), 1)))
+        return ranks
+
+    def _audits(self, audited: Array) -> tuple[Array, Array]:
+        """By cell, with some of history's; and a mask of the bands whose stratum has any."""
+        earlier = self._by_cell(self._stock.past_audited)
+        agreement = self._agreement(audited, self._in_bands(audited), earlier, self._in_bands(earlier))
+        audits = audited + _capped(earlier, self._home) * agreement[self._home]
+        has_audits = self._pooled(self._in_bands(audits), self._stratum) > 0
+        return audits + _PRIOR_AUDITS * _shares(self._shape + audits, self._outcome), has_audits
+
+    def _note_unknown(
+        self, rest: Array, unresolved: Array, stand_ins: Array, is_like: Array, is_silent: Array
+    ) -> None:
+        """By band, two shares of the unlabelled: those that seem never to get a label or may only be later
+        than all history, and those that nothing stands for."""
+        never = rest / np.maximum(self._waiting, TINY)
+        outlast = unresolved[self._group] / np.maximum(self._pooled(self._waiting, self._group), TINY)
+        self._unresolved = np.maximum(never, np.minimum(outlast, 1))
         # A sample with one result only may have missed another, in up to about three cases for each label.
-        has_one = np.bincount(self._past.groups[compact(self._outcome)[0]], minlength=len(is_blind)) == 1
-        missed = np.minimum(3 / np.maximum(self._pooled(self._in_bands(stand_ins[0]), self._group), 1), 1)
-        self._unseen += never * is_like * has_one[self._group] * missed * bool(self._past.rules.classes)
-        self._is_held_out = is_held_out
+        has_one = np.bincount(self._past.groups[compact(self._outcome)[0]], minlength=len(unresolved)) == 1
+        missed = np.minimum(3 / np.maximum(self._pooled(self._in_bands(stand_ins), self._group), 1), 1)
+        missed *= is_like * has_one[self._group] * bool(self._past.rules.classes)
+        self._unseen = never * (~(is_like | is_silent) + missed)
 
     def _agreement(self, own: Array, cases: Array, earlier: Array, earlier_cases: Array) -> Array:
         """By band: the share of its weight that history keeps, so that it does not hide a change.
 
-        The labels are compared with history's in the same bands, by family and by each decision's outcomes.
-        The weight falls with the chi-square for each degree of freedom.
+        The labels are compared with history's in the same bands, by family, by each decision's outcomes and
+        by size. The weight falls with the chi-square for each degree of freedom.
         """
         past, home = self._past, self._home
         own = own * (earlier_cases > 0)[home]
@@ -212,9 +252,14 @@ class Fill:
             )
             freedom = np.maximum((variances / (variances + 1)).sum(axis=1) - 1, 1)
             misfit = np.maximum(misfit, ((gaps**2 / (variances + 1)).sum(axis=1) / freedom)[groups])
+        if self._ranks is not None:
+            growth, evidence, _ = of_sizes(own, expected, np.ones((len(own), 1)), self._ranks)
+            misfit = np.maximum(
+                misfit, growth**2 * evidence / (1 + cases.sum() / max(earlier_cases.sum(), 1))
+            )
         return np.asarray(1 / np.clip(misfit - _MISFIT_BY_CHANCE, 1, _PRIOR_LABELS / 2))
 
-    def _lateness(self, wanted: Array, shape: Array, earlier: Array) -> Array:
+    def _lateness(self, wanted: Array, earlier: Array) -> Array:
         """By band: a factor on its labels to come, as a delay may depend on the score and not on the outcome.
 
         A slow band lacks more of the share that its history got in the end. James and Stein's shrinkage
@@ -223,12 +268,12 @@ class Fill:
         stock, group, factors = self._stock, self._group, np.ones(self._bands)
 
         def shared_out() -> Array:
-            return self._in_bands(wanted * _shares(shape * factors[self._home], self._outcome))
+            return self._in_bands(wanted * _shares(self._shape * factors[self._home], self._outcome))
 
         coming = shared_out()
         labels = self._by_band(stock.plain)
         cases = labels + self._by_band(stock.audited) + self._waiting
-        before = self._by_band(stock.past_plain + stock.past_audited + stock.past_waiting)
+        before = self._uncensored_before
         share = np.minimum((earlier + 0.5) / (before + 1), 1)
         # The decision as a whole may get more labels than it did, or fewer.
         eventual = self._pooled(labels + coming, group) * _shares(cases * share, group)

@@ -13,8 +13,8 @@ from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, Table
 from scorewatch.counts.timeline import DAY
 from scorewatch.stats.arrays import Array, compact, divided, sum_by_key
+from scorewatch.stats.development import Development
 from scorewatch.stats.grid import DELAY_BINS
-from scorewatch.stats.nowcast import Development
 from scorewatch.stats.strata import even_cuts
 from scorewatch.stats.triangle import Curves, Labels, Triangle
 from scorewatch.tasks.base import Task
@@ -75,6 +75,10 @@ class Past:
         # By outcome.
         self.groups, self.families = np.zeros((2, self._outcomes.max(initial=-1) + 1), np.intp)
         self.groups[self._outcomes], self.families[self._outcomes] = groups, families
+        sizes = self.rules.sizes(Cases(decisions, results, 0 * results))
+        self.sizes = (
+            None if sizes is None else np.bincount(self._outcomes, sizes) / np.bincount(self._outcomes)
+        )
 
     def outcomes_of(self, pairs: Array) -> Array:
         """For the places in `tables.pairs` of labelled cases."""
@@ -178,6 +182,7 @@ class Past:
                 Labels(rows, *divided(places, DELAY_BINS), amounts),
                 self.groups,
                 self.families,
+                self.sizes,
             )
         return self._triangles[key]
 

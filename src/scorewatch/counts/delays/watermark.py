@@ -15,7 +15,8 @@ from scorewatch.counts.timeline import DAY, HOUR
 from scorewatch.events import MAX_AHEAD_SECONDS
 from scorewatch.stats.arrays import Array
 
-# The newest labels are strays if they are this few, and came at under this share of the rate before them.
+# The newest labels are strays if they are this few, under this share of all, and came at under this share of
+# the rate before them.
 _MOST_STRAYS, _STRAY_RATE = 100, 0.1
 _TIMES_FOR_A_RATE = 3
 _TIMES_FOR_A_STEP = 8
@@ -38,7 +39,9 @@ def watermark_of(snapshot: Snapshot) -> Watermark:
     if not is_possible.any():
         return Watermark(min(now, (feed.labels.newest_time or -1) // 1 + 1))
     seconds, counts = seconds[is_possible], counts[is_possible]
-    strays = _stray_count(np.minimum(seconds, now), counts)
+    strays = _stray_count(
+        np.minimum(seconds, now), counts, min(_MOST_STRAYS, _STRAY_RATE * feed.labels.stored)
+    )
     seconds, counts = seconds[strays:], counts[strays:]
     is_shared = counts >= max(2, np.median(counts) / 10)
     shared = seconds[is_shared][:_TIMES_FOR_A_STEP]
@@ -61,11 +64,11 @@ def watermark_of(snapshot: Snapshot) -> Watermark:
     return Watermark(newest, step, min(float(counts[0] / usual), 1.0), is_open=True)
 
 
-def _stray_count(seconds: Array, counts: Array) -> int:
+def _stray_count(seconds: Array, counts: Array, most: float) -> int:
     """How many of the newest times to pass over."""
     places = np.arange(1, len(seconds) - _TIMES_FOR_A_RATE + 1)
     newer = counts.cumsum()[places - 1]
     rate_before = (counts[:-1].sum() - newer) / np.maximum(seconds[places] - seconds[-1], 1)
     shortfall = _STRAY_RATE * rate_before * (seconds[0] - seconds[places]) - newer
-    shortfall = np.append(0.0, np.where(newer <= _MOST_STRAYS, shortfall, -1.0))
+    shortfall = np.append(0.0, np.where(newer <= most, shortfall, -1.0))
     return int(shortfall.argmax())

@@ -44,3 +44,6 @@ class RegressionCases(CaseRules):
 
     def families(self, cases: Cases) -> Array:
         return cases.result // _OCTAVES
+
+    def sizes(self, cases: Cases) -> Array:
+        return cases.result % _OCTAVES
