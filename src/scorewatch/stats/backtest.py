@@ -9,7 +9,7 @@ from scorewatch.stats.development import DAY, Development, after_batch
 from scorewatch.stats.readings import Reading
 from scorewatch.stats.triangle import EDGES, TINY, Triangle
 
-_PERIODS_TESTED = 26
+PERIODS_TESTED = 26
 # The standard errors by which the periods must agree on a rhythm.
 _RHYTHM_ERRORS = 3.0
 # Until history shows otherwise, a rate is taken to move by 15% between periods. That counts as two periods.
@@ -35,8 +35,8 @@ def _steady_ratio(seen: Array, due: Array) -> Array:
     return ratio.clip(0.02)
 
 
-def _step(length: float, batch: float) -> float:
-    """Between periods. Whole weeks, days and batches put each one at the same point of those rhythms."""
+def step_between(length: float, batch: float) -> float:
+    """For periods like a range. Whole weeks, days and batches put each one at the same point of those rhythms."""
     unit = max(next((own for own in (7 * DAY, DAY) if length > own / 2), 0), batch) or length
     return max(round(length / unit), 1) * unit
 
@@ -47,8 +47,8 @@ class Backtest:
 
     def __init__(self, past: Triangle, development: Development, youngest: float, length: float) -> None:
         curves, batch = development.curves, development.batch
-        periods, within = np.divmod((past.youngest + past.oldest) / 2 - youngest, _step(length, batch))
-        chosen = (periods == np.arange(1, _PERIODS_TESTED + 1)[:, None]) * (within <= length).astype(float)
+        periods, within = np.divmod((past.youngest + past.oldest) / 2 - youngest, step_between(length, batch))
+        chosen = (periods == np.arange(1, PERIODS_TESTED + 1)[:, None]) * (within <= length).astype(float)
         ages, lived = youngest + within, np.minimum(past.bins_lived, curves.reach)
         # Half a period on takes in all of the last batch, however wide the cohort.
         cuts = np.minimum(

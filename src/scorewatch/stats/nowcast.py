@@ -11,6 +11,7 @@ import numpy as np
 from scorewatch.stats.arrays import Array, compact
 from scorewatch.stats.backtest import USUAL_MOVE, Backtest
 from scorewatch.stats.development import Development
+from scorewatch.stats.mix import NewMix
 from scorewatch.stats.readings import Reading, of_counts, of_sizes, size_ranks, tilted
 from scorewatch.stats.replicates import Shocks
 from scorewatch.stats.triangle import EDGES, TINY, Triangle, recency
@@ -72,7 +73,9 @@ def _credibility(reading: Reading, spread: Array, early: Array, is_enough: Array
 class Nowcast:
     """What the cohorts `rows` of `own` will yet get. `past`, which sets the usual rates, may be wider."""
 
-    def __init__(self, own: Triangle, rows: slice, past: Triangle, development: Development) -> None:
+    def __init__(
+        self, own: Triangle, rows: slice, past: Triangle, development: Development, mix: NewMix
+    ) -> None:
         self._own, self._rows, self._development = own, rows, development
         due, curves = development.due, development.curves
         youngest, oldest = float(own.youngest[rows].min()), float(own.oldest[rows].max())
@@ -134,6 +137,19 @@ class Nowcast:
         )
         self._never = (never - likely @ own.members).clip(0) + 1e-9
         self.coming = self.shared_out(np.ones((1, len(rate))))[0]
+        self._errors.append(self._doubt_from(mix))
+
+    def _doubt_from(self, mix: NewMix) -> tuple[Array, Array]:
+        """The cases that moved may all be of one family, and the older cohorts' labels say nothing of them."""
+        own, rows = self._own, self._rows
+        exposed, families = own.exposed[rows][mix.rows], compact(own.family)[1]
+        due = (exposed * self._development.due[rows][mix.rows]).sum(axis=0) / np.maximum(
+            exposed.sum(axis=0), 1
+        )
+        is_alike = (own.decision[:, None] == own.decision) & (families[:, None] == families)
+        errors = np.log1p(mix.moved[own.decision] * (1 - due) / (self.coming @ is_alike + 1)) / 2
+        members = np.eye(families.max() + 1)[families]
+        return np.ones(members.shape[1]), members.T * np.minimum(errors, _MOST_MOVE)
 
     def _moves_in_mix(self, past: Triangle, weights: Array, usual: Array, backtest: Backtest) -> Array:
         """By outcome: a relative variance that its rate gets from an unusual change in the decisions' mix.

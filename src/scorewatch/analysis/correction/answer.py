@@ -177,6 +177,8 @@ class _Correction:
             return True
         if parts[0].development.differs_by_outcome and parts[0].nowcast.coming.sum() >= 0.5:
             return True
+        if parts[0].new_mix.is_sure and parts[0].nowcast.coming.sum() >= FEWEST_UNLABELLED:
+            return True
         return (totals.count(LABELLED) < _LABELS_LOOKED_AT and self._was_uneven()) or self._is_uneven()
 
     def _is_uneven(self) -> bool:
@@ -194,7 +196,8 @@ class _Correction:
             values = dict.fromkeys(_flattened(observed), UNDEFINED)
             return _assembled(observed, observed, values, [notes.LOOKS_CENSORED], frozenset(values))
         is_blind = np.bincount(past.group_of, past.blind_decisions) > 0
-        fills, added = zip(*(part.fill(is_blind, shocks) for part in parts), strict=True)
+        probed = np.unique(past.families[np.any([part.too_early for part in parts], axis=0)])
+        fills, added = zip(*(part.fill(is_blind, shocks, probed) for part in parts), strict=True)
         self._variants = Variants(
             self._totals, lambda table: (own for part in added for own in part.of(table))
         )
@@ -215,7 +218,7 @@ class _Correction:
             undefined |= self._allowing_for_late_labels(
                 values, [fill.unknown(may_be_late=True) for fill in fills]
             )
-        undefined |= self._too_early(values)
+        undefined |= self._too_early(values, len(probed))
 
         values |= dict.fromkeys(undefined | unknowable, UNDEFINED)
         said = [notes.rests_on(self._totals.count(LABELLED), self._totals.count(*EVERY_STATE)), *self._notes]
@@ -326,20 +329,19 @@ class _Correction:
         self._notes += [note] * bool(counts.sum() > _MOST_BLIND * self._totals.count(*EVERY_STATE))
         return self._bounded(values, cases, counts, np.inf, are_in=True)
 
-    def _too_early(self, values: dict[Key, Metric]) -> set[Key]:
+    def _too_early(self, values: dict[Key, Metric], families: int) -> set[Key]:
         """What would only echo history, as the labels that it needs are not due."""
-        if not any(part.too_early.any() for part in self._parts):
-            return set()
-        probes = [self._rough(self._replicates + place) for place in (1, 2)]
         moved = set()
-        for key, metric in values.items():
-            more, fewer = (probe.get(key, UNDEFINED).value for probe in probes)
-            if (
-                more is not None
-                and fewer is not None
-                and self._is_far(key, metric, more - fewer, _MOST_UNKNOWN)
-            ):
-                moved.add(key)
+        for place in range(1 + self._replicates, 1 + self._replicates + families):
+            probes = self._rough(place), self._rough(place + families)
+            for key, metric in values.items():
+                more, fewer = (probe.get(key, UNDEFINED).value for probe in probes)
+                if (
+                    more is not None
+                    and fewer is not None
+                    and self._is_far(key, metric, more - fewer, _MOST_UNKNOWN)
+                ):
+                    moved.add(key)
         self._notes += [notes.TOO_EARLY] * bool(moved)
         return moved
 

@@ -13,6 +13,7 @@ from scorewatch.counts.scope import Scope
 from scorewatch.counts.tables import EVENTS, LABELLED
 from scorewatch.counts.totals import Totals
 from scorewatch.stats.arrays import Array
+from scorewatch.stats.mix import NewMix, newest_change
 from scorewatch.stats.nowcast import Nowcast
 from scorewatch.stats.replicates import Shocks
 from scorewatch.stats.strata import differ_in_share, even_runs
@@ -20,8 +21,8 @@ from scorewatch.stats.strata import differ_in_share, even_runs
 _MOST_SEGMENTS, _MOST_PARTS = 2, 4
 # History is read until it has this many labels of each outcome of which the range has fewer.
 _PLENTY = 200
-# A family of outcomes with less than this share of its labels due, and hardly one, would only echo history.
-_SMALLEST_SHARE, _FEWEST_LABELS_DUE = 0.05, 0.2
+# A family of outcomes with less than this share of its labels due, and not even one, would only echo history.
+_SMALLEST_SHARE, _FEWEST_LABELS_DUE = 0.05, 1
 # What needs such a family is found by making it this many times as common, and as rare.
 _PROBE = 3.0
 _FINISHED, _ALL_DUE = 0.95, 0.99
@@ -54,7 +55,12 @@ class Part:
     @cached_property
     def nowcast(self) -> Nowcast:
         own, usual = map(self._past.triangle, (self._scope.mask, self._usual))
-        return Nowcast(own, self._rows, usual, self.development)
+        return Nowcast(own, self._rows, usual, self.development, self.new_mix)
+
+    @cached_property
+    def new_mix(self) -> NewMix:
+        own, usual = map(self._past.triangle, (self._scope.mask, self._usual))
+        return newest_change(own, self._rows, usual, self.development.batch)
 
     @cached_property
     def own_stock(self) -> Stock:
@@ -125,12 +131,11 @@ class Part:
         due = (exposed * self.development.due[rows]).sum(axis=0) / np.maximum(exposed.sum(axis=0), 1)
         return Stock(past, self._totals, history) if history else self.own_stock, history, due
 
-    def fill(self, is_blind: Array, shocks: Shocks) -> tuple[Fill, Additions]:
-        """Its variants are the estimate, the replicates, and two probes for what is `too_early`."""
+    def fill(self, is_blind: Array, shocks: Shocks, probed: Array) -> tuple[Fill, Additions]:
+        """Its variants are the estimate, the replicates, and two probes for each family that is `probed`."""
         nowcast, (stock, history, due) = self.nowcast, self._earlier
-        probes = np.tile(nowcast.coming, (2, 1))
-        if self.too_early.any():
-            probes = nowcast.shared_out(_PROBE ** np.outer([1, -1], self.too_early))
+        is_probed = self.too_early & (self._past.families == probed[:, None])
+        probes = nowcast.shared_out(np.vstack([_PROBE**is_probed, (1 / _PROBE) ** is_probed]))
         made = self._past.triangle(self._scope.mask).predictions[self._rows].sum(axis=0)
         unresolved = self._past.triangle(self._usual).never_labelled * made
         unresolved = np.maximum(unresolved, self.overdue)
