@@ -36,7 +36,7 @@ def _steady_ratio(seen: Array, due: Array) -> Array:
 
 
 def step_between(length: float, batch: float) -> float:
-    """For periods like a range. Whole weeks, days and batches put each one at the same point of those rhythms."""
+    """For periods like a range. Whole weeks, days and batches start each at one point of those rhythms."""
     unit = max(next((own for own in (7 * DAY, DAY) if length > own / 2), 0), batch) or length
     return max(round(length / unit), 1) * unit
 

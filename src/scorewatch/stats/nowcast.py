@@ -116,6 +116,7 @@ class Nowcast:
         rate, self._trust = self._credible(usual, (weights * outside).sum(axis=0), moves, backtest)
         # Outcomes that the range cannot show yet may have moved as far as those that it does show.
         moved = np.log(np.maximum(rate, TINY) / np.maximum(usual, TINY)).clip(-2, 2)
+        self._moved = moved + self._shift
         self._unrest = float(np.sqrt(self.seen @ moved**2 / max(self.seen.sum(), 1)))
 
         # Where many get no label, they are what the rates leave. A small share would be lost in noise.
@@ -140,7 +141,7 @@ class Nowcast:
         self._errors.append(self._doubt_from(mix))
 
     def _doubt_from(self, mix: NewMix) -> tuple[Array, Array]:
-        """The cases that moved may all be of one family, and the older cohorts' labels say nothing of them."""
+        """The cases that moved may all be of one family, and older cohorts' labels say nothing of them."""
         own, rows = self._own, self._rows
         exposed, families = own.exposed[rows][mix.rows], compact(own.family)[1]
         due = (exposed * self._development.due[rows][mix.rows]).sum(axis=0) / np.maximum(
@@ -243,6 +244,8 @@ class Nowcast:
             self.due * (1 - self.due), 0.05
         )
         alone = np.minimum(self._trust * of_curve, 2) ** 2 + of_change**2 + 1 / (self.coming + 0.02)
+        # Labels that come sooner also look like a higher rate, so those two doubts add up.
+        alone += 2 * (of_change * self._moved).clip(0)
         logs = shocks.take(np.sqrt(alone)) + shocks.take(np.array([_TILT])) * self._slowness()
         logs += shocks.take(np.array([self._unrest])) * (1 - self._trust)
         # It may have gone further, or back.
