@@ -8,6 +8,8 @@ from scorewatch.stats.arrays import Array
 from scorewatch.stats.backtest import PERIODS_TESTED, step_between
 from scorewatch.stats.triangle import Triangle
 
+# The largest relative standard error that a change in the mix gives to a rate.
+MOST_MOVE = 0.35
 # The parts of a range that are tried, from its newest end.
 _NEWEST = np.array([1 / 7, 2 / 7, 4 / 7, 1])
 # In variances: what chance and the usual moves can explain, and what is sure evidence.
@@ -17,9 +19,7 @@ _MEDIAN_SQUARE = 0.455
 
 
 class NewMix(NamedTuple):
-    # A mask of the range's cohorts that have it.
-    rows: Array
-    # By decision: how many of their predictions have come or gone.
+    # By (row, decision): how many predictions have come or gone.
     moved: Array
     is_sure: bool
 
@@ -37,7 +37,7 @@ def newest_change(own: Triangle, rows: slice, past: Triangle, batch: float) -> N
     counts[0] = parts @ own.predictions[rows]
     counts = counts[counts[:, -1].any(axis=1)]
     if len(counts) < 5:
-        return NewMix(parts[0], np.zeros(counts.shape[2]), is_sure=False)
+        return NewMix(np.zeros(own.predictions.shape), is_sure=False)
     newer, older = counts[:-1], counts[:-1, -1:] + counts[1:, -1:] - counts[:-1]
     size, rest = (np.maximum(each.sum(axis=2, keepdims=True), 1) for each in (newer, older))
     gaps, share = newer / size - older / rest * (newer.any(axis=2, keepdims=True)), older[0] / rest[0]
@@ -46,5 +46,6 @@ def newest_change(own: Triangle, rows: slice, past: Triangle, batch: float) -> N
     variance = np.maximum(np.median(gaps[1:] ** 2, axis=0) / _MEDIAN_SQUARE, chance)
     evidence = (gaps[0] ** 2 / variance).max(axis=1)
     best = evidence.argmax()
-    moved = np.sqrt((gaps[0] ** 2 - _USUAL * variance).clip(0)) * size[0]
-    return NewMix(parts[best], moved[best], bool(evidence[best] > _SURE))
+    shares = np.zeros(own.predictions.shape)
+    shares[rows] = parts[best, :, None] * np.sqrt((gaps[0, best] ** 2 - _USUAL * variance[best]).clip(0))
+    return NewMix(shares * own.predictions.sum(axis=1, keepdims=True), bool(evidence[best] > _SURE))

@@ -15,6 +15,7 @@ from scorewatch.counts.totals import Totals
 from scorewatch.stats.arrays import Array
 from scorewatch.stats.mix import NewMix, newest_change
 from scorewatch.stats.nowcast import Nowcast
+from scorewatch.stats.pieces import PiecewiseNowcast
 from scorewatch.stats.replicates import Shocks
 from scorewatch.stats.strata import differ_in_share, even_runs
 
@@ -53,9 +54,13 @@ class Part:
         return self._scope.mask if seen.sum() - seen[self._rows].sum() >= FEWEST_LABELS else self._wide
 
     @cached_property
-    def nowcast(self) -> Nowcast:
+    def _pieces(self) -> PiecewiseNowcast:
         own, usual = map(self._past.triangle, (self._scope.mask, self._usual))
-        return Nowcast(own, self._rows, usual, self.development, self.new_mix)
+        return PiecewiseNowcast(own, self._rows, usual, self.development, self.new_mix)
+
+    @property
+    def nowcast(self) -> Nowcast:
+        return self._pieces.whole
 
     @cached_property
     def new_mix(self) -> NewMix:
@@ -74,10 +79,10 @@ class Part:
         rows = np.flatnonzero(is_outside)
         usual = seen.sum(axis=0)
         is_open = self.development.due[rows] @ usual < _FINISHED * usual.sum()
-        rows = rows[np.lexsort((nowcast.distances[rows], is_open))]
+        rows = rows[np.lexsort((nowcast.rates.distances[rows], is_open))]
         if len(rows) == 0:
             return rows
-        so_far = seen[rows][:, (nowcast.seen < _PLENTY) & (stands_in | (nowcast.coming > 0.02))].cumsum(
+        so_far = seen[rows][:, (nowcast.rates.seen < _PLENTY) & (stands_in | (nowcast.coming > 0.02))].cumsum(
             axis=0
         )
         count = (so_far >= np.minimum(_PLENTY, so_far[-1])).argmax(axis=0).max(initial=-1) + 1
@@ -93,7 +98,7 @@ class Part:
         nowcast, families = self.nowcast, self._past.families
         due, coming = (
             np.bincount(families, own)[families]
-            for own in (np.maximum(nowcast.seen, nowcast.usually_seen), nowcast.coming)
+            for own in (np.maximum(nowcast.rates.seen, nowcast.rates.usually_seen), nowcast.coming)
         )
         early: Array = (due < _FEWEST_LABELS_DUE) & (due < _SMALLEST_SHARE * coming) & (coming > 0.5)
         return early
@@ -133,7 +138,7 @@ class Part:
 
     def fill(self, is_blind: Array, shocks: Shocks, probed: Array) -> tuple[Fill, Additions]:
         """Its variants are the estimate, the replicates, and two probes for each family that is `probed`."""
-        nowcast, (stock, history, due) = self.nowcast, self._earlier
+        nowcast, (stock, history, due) = self._pieces, self._earlier
         is_probed = self.too_early & (self._past.families == probed[:, None])
         probes = nowcast.shared_out(np.vstack([_PROBE**is_probed, (1 / _PROBE) ** is_probed]))
         made = self._past.triangle(self._scope.mask).predictions[self._rows].sum(axis=0)
@@ -153,7 +158,7 @@ class Part:
             np.minimum.at(found, groups, shares)
             return found[stock.group]
 
-        own = (stock.plain + stock.waiting) * due_of(self.nowcast.due)
+        own = (stock.plain + stock.waiting) * due_of(self.nowcast.rates.due)
         earlier = (stock.past_plain + stock.past_waiting) * due_of(past_due)
         check = self._past.rules.looks_censored
         return check(stock.cases, stock.plain, own) or (

@@ -1,0 +1,92 @@
+"""`metrics` just after a change, and between batches of labels."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.early_warning import label_shapes as shapes
+from benchmarks.early_warning.label_shapes import Traffic, looks, traffic_of
+from benchmarks.early_warning.streams import DAY, HOUR, MODEL, START, WEEK
+from scorewatch import Monitor
+
+
+def readings(shape, days, a_day, key, seed=0):
+    """For each of the days: the metric of the last week, and its truth."""
+    traffic = traffic_of(shape, seed, int(days[-1]) + 1, a_day)
+    return [(report.metrics[key], traffic.truths[key](own)) for _, report, own in looks(traffic, days)]
+
+
+def weekly(traffic, rng):
+    known = START + np.ceil((traffic.times + traffic.delays - START) / WEEK) * WEEK
+    return replace(traffic, delays=known + rng.uniform(0, 300, len(known)) - traffic.times)
+
+
+def only_positives(rng, times, delays):
+    traffic = shapes.prompt_and_random(rng, times)
+    return replace(traffic, delays=np.where(traffic.labels, delays, np.inf), settings={"missing_label": 0})
+
+
+def test_precision_holds_between_weekly_batches_of_positives():
+    def shape(rng, times):
+        return weekly(only_positives(rng, times, rng.exponential(5 * HOUR, len(times))), rng)
+
+    for found, truth in readings(shape, [56.5, 59, 61.5], 600, "precision"):
+        assert found.value == pytest.approx(truth, abs=0.06)
+        assert found.low <= truth <= found.high
+
+
+def test_a_small_second_batch_is_not_taken_for_strays():
+    def shape(rng, times):
+        return weekly(only_positives(rng, times, rng.exponential(DAY, len(times))), rng)
+
+    [(found, truth)] = readings(shape, [14.3], 80, "recall")
+    assert found.low <= truth <= found.high
+
+
+def test_recall_is_undefined_while_no_positive_is_due():
+    def shape(rng, times):
+        return only_positives(rng, times, rng.uniform(8 * DAY, 12 * DAY, len(times)))
+
+    [(found, _)] = readings(shape, [60], 300, "recall")
+    assert found.value is None
+
+
+def test_the_quick_errors_show_a_rise_in_the_slow_ones():
+    def shape(rng, times):
+        values = rng.lognormal(1, 0.5, len(times))
+        labels = values * rng.lognormal(0.03, np.where(times < START + 50 * DAY, 0.33, 0.6))
+        truths = {"mae": lambda own: np.abs(values - labels)[own].mean()}
+        return Traffic(times, {"value": values}, labels, labels * DAY, truths)
+
+    (_, before), *after = readings(shape, [50, 53, 58, 64], 300, "mae")
+    for found, truth in after:
+        # No label of the largest errors is due yet, so the value shows most of the rise but not all.
+        assert found.value - before > (truth - before) / 2
+        assert found.low <= truth <= found.high
+
+
+def test_the_interval_admits_a_fall_that_only_the_decisions_show_yet():
+    def shape(rng, times):
+        actual = rng.random(len(times)) < 0.2
+        chance = np.where(actual, np.where(times < START + 48 * DAY, 0.8, 0.55), 0.1)
+        flagged = rng.random(len(times)) < chance
+        delays = np.where(actual & ~flagged, rng.gamma(2, 5 * DAY, len(times)), HOUR)
+        delays += rng.exponential(2 * DAY, len(times)) * ~actual
+        truths = {"recall": lambda own: flagged[own & actual].mean()}
+        return Traffic(times, {"predicted": flagged}, actual.astype(int), delays, truths)
+
+    [(found, truth)] = readings(shape, [50], 2000, "recall")
+    assert found.low <= truth < 0.75
+
+
+def test_untimed_labels_do_not_lengthen_the_horizon():
+    rng, now = np.random.default_rng(0), START + 60 * DAY
+    times = START + rng.random(6_000) * 40 * DAY
+    labels, known = rng.integers(0, 2, 6_000), times + rng.uniform(0, 12 * DAY, 6_000)
+    with Monitor(clock=lambda: now) as monitor:
+        monitor.log_predictions(MODEL, range(6_000), score=rng.random(6_000), timestamp=times)
+        monitor.log_labels(MODEL, range(4_000), labels[:4_000], timestamp=known[:4_000])
+        before = monitor.report(MODEL).horizon
+        monitor.log_labels(MODEL, range(4_000, 6_000), labels[4_000:], untimed=True)
+        assert monitor.report(MODEL).horizon == before
