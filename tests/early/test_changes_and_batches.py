@@ -66,6 +66,18 @@ def test_the_quick_errors_show_a_rise_in_the_slow_ones():
         assert found.low <= truth <= found.high
 
 
+def test_larger_forecasts_raise_the_error_before_their_labels_come():
+    def shape(rng, times):
+        values = rng.lognormal(1, 0.5, len(times)) * np.where(times < START + 50 * DAY, 1, 1.5)
+        labels = values * rng.lognormal(0.03, 0.33, len(times))
+        truths = {"mae": lambda own: np.abs(values - labels)[own].mean()}
+        return Traffic(times, {"value": values}, labels, np.full(len(times), 4.0 * DAY), truths)
+
+    [(found, truth)] = readings(shape, [53.5], 400, "mae")
+    assert found.value == pytest.approx(truth, rel=0.1)
+    assert found.low <= truth <= found.high
+
+
 def test_the_interval_admits_a_fall_that_only_the_decisions_show_yet():
     def shape(rng, times):
         actual = rng.random(len(times)) < 0.2

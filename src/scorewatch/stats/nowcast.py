@@ -30,7 +30,7 @@ class Nowcast:
     def __init__(
         self, own: Triangle, rows: slice, past: Triangle, development: Development, mix: NewMix
     ) -> None:
-        self._own, self._rows, self._development, self._mix = own, rows, development, mix
+        self._own, self.rows, self._development, self._mix = own, rows, development, mix
         self.rates = Rates(own, rows, past, development, mix)
         rate, due, curves = self.rates.rate, development.due[rows], development.curves
 
@@ -58,7 +58,7 @@ class Nowcast:
         """By (variant, outcome): the labels to come, had the outcomes these times their rates."""
         coming = np.zeros(factors.shape)
         tails = np.zeros(factors.shape) if tails is None else tails
-        unlabelled = self._own.unlabelled[self._rows]
+        unlabelled = self._own.unlabelled[self.rows]
         for decision in np.flatnonzero(unlabelled.any(axis=0)).tolist():
             own = np.flatnonzero(self._own.decision == decision)
             waiting, tail = self._waiting[:, own], tails[:, own]
@@ -84,7 +84,7 @@ class Nowcast:
 
     def _own_errors(self) -> Array:
         """By outcome: the relative error from its delay curve, and from chance."""
-        development, rows, rates = self._development, self._rows, self.rates
+        development, rows, rates = self._development, self.rows, self.rates
         volume = self._own.exposed[rows] / np.maximum(self._own.exposed[rows].sum(axis=0), TINY)
         variance = development.curves.variance.T[EDGES[:-1].searchsorted(self._own.oldest[rows])]
         of_curve = (volume * development.due[rows] * np.sqrt(variance)).sum(axis=0)
@@ -97,7 +97,7 @@ class Nowcast:
 
     def _doubt_from_mix(self) -> tuple[Array, Array]:
         """The cases that moved may all be of one family, and older cohorts' labels say nothing of them."""
-        own, rows = self._own, self._rows
+        own, rows = self._own, self.rows
         moved = (self._mix.moved[rows][:, own.decision] * (1 - self._development.due[rows])).sum(axis=0)
         families = compact(own.family)[1]
         is_alike = (own.decision[:, None] == own.decision) & (families[:, None] == families)
@@ -108,7 +108,7 @@ class Nowcast:
     def _slowness(self) -> Array:
         """By outcome: the octaves by which it is slower than both the range and the rest of its family."""
         families, curves = compact(self._own.family)[1], self._development.curves
-        oldest = max(float(self._own.oldest[self._rows].max()), 1.0)
+        oldest = max(float(self._own.oldest[self.rows].max()), 1.0)
         octaves = np.log2(np.maximum(curves.quantiles(0.5) / oldest, 1))
         quickest = np.full(len(families), np.inf)
         np.minimum.at(quickest, families, octaves)

@@ -16,6 +16,8 @@ from scorewatch.stats.triangle import TINY, Triangle
 _NEWER = (0.25, 0.5, 0.75, 0.95)
 # In variances. A needless cut costs little, as each piece weighs its own labels against history.
 _EVIDENCE = 9.0
+# About what history counts for, beside a piece's own labels.
+_LABELS_OF_HISTORY = 100
 
 
 class PiecewiseNowcast:
@@ -23,12 +25,27 @@ class PiecewiseNowcast:
         self, own: Triangle, rows: slice, past: Triangle, development: Development, mix: NewMix
     ) -> None:
         self.whole = Nowcast(own, rows, past, development, mix)
-        self._pieces = [self.whole]
+        self._pieces, self._own, self._due = [self.whole], own, development.due
         if cut := _change_point(own, rows, development.due, self.whole.coming):
             self._pieces = [
                 Nowcast(own, part, past, development, mix)
                 for part in (slice(rows.start, rows.start + cut), slice(rows.start + cut, rows.stop))
             ]
+
+    def sources(self) -> tuple[Array, Array, float]:
+        """The labels to come, by row of the range: whose they are, and whose labels they are estimated from.
+
+        The last is how many are estimated from history instead.
+        """
+        theirs, sources, of_history = [], [], 0.0
+        for piece in self._pieces:
+            exposed, due = self._own.exposed[piece.rows], self._due[piece.rows]
+            waiting, seen = (exposed * (1 - due)) @ piece.rates.rate, self._own.seen[piece.rows].sum(axis=1)
+            each = piece.coming.sum() / (seen.sum() + _LABELS_OF_HISTORY)
+            theirs.append(waiting * piece.coming.sum() / max(waiting.sum(), TINY))
+            sources.append(seen * each)
+            of_history += _LABELS_OF_HISTORY * each
+        return np.concatenate(theirs), np.concatenate(sources), of_history
 
     def shared_out(self, factors: Array) -> Array:
         return np.asarray(sum(own.shared_out(factors) for own in self._pieces))

@@ -40,6 +40,8 @@ _FEWEST_HELD_OUT = 5
 _FITTING_ROUNDS = 8
 # The relative standard error of how much slower one band is than another, in logarithms.
 _LATENESS_ERROR = 0.3
+# Likewise, of what a shift in the levels does to the outcomes.
+_SHIFT_ERROR = 0.4
 # The labels to come differ from those so far by at most this many times what finished history does.
 _MOST_TILT = 3
 
@@ -87,9 +89,17 @@ def _shaken(shocks: Shocks, variants: int, counts: Array, labels: Array) -> Arra
 
 class Fill:
     def __init__(
-        self, past: Past, stock: Stock, totals: tuple[Totals, Totals | None], silent: int | None
+        self,
+        past: Past,
+        stock: Stock,
+        totals: tuple[Totals, Totals | None],
+        silent: int | None,
+        shift: tuple[Array, Array] | None,
     ) -> None:
-        """`totals` are those of the range and of the history that the stock was read from."""
+        """`totals` are those of the range and of the history that the stock was read from.
+
+        `shift` has by level the labels to come, and those that the nowcast estimated them from.
+        """
         self._past, self._stock, self._totals, self._silent = past, stock, totals, silent
         strata, self._band = stock.bands(is_sampled=silent is None)
         first = np.flatnonzero(run_starts(self._band))
@@ -97,6 +107,12 @@ class Fill:
         self._group, self._stratum, self._bands = stock.group[first], strata[first], len(first)
         self._waiting, self._censored = self._by_band(stock.waiting), self._by_band(stock.censored)
         self._uncensored_before = self._by_band(stock.past_plain + stock.past_audited + stock.past_waiting)
+        # How many times as common the band is among the labels to come.
+        self._shift = np.ones(self._bands)
+        if shift and (stock.cases.level >= 0).all():
+            is_first = run_starts(stock.cases.level)
+            coming, sources = (self._by_band(own[stock.cases.level] * is_first) + 1 for own in shift)
+            self._shift = coming / sources
 
         self._donors = np.flatnonzero(stock.labelled + stock.past_labelled)
         outcomes, count = past.outcomes_of(stock.pairs[self._donors]), len(past.groups)
@@ -180,7 +196,14 @@ class Fill:
             powers = np.ones((len(expected), 1))
             powers[: 1 + shocks.replicates] += shocks.take(np.array([_LATENESS_ERROR]))
             where *= self._lateness(wanted[0], earlier_cases)[self._home] ** powers
-        return self._in_proportion(wanted * _shares(where, self._outcome))
+        # The nowcast's totals hold for the mix of levels that it has seen. Each band then gets its real size.
+        powers = np.ones((len(expected), 1))
+        powers[: 1 + shocks.replicates] += shocks.take(np.array([_SHIFT_ERROR]))
+        unshifted = self._waiting / self._shift**powers
+        unshifted = self._pooled(self._waiting, self._group) * _shares(unshifted, self._group)
+        coming = self._in_proportion(wanted * _shares(where, self._outcome), unshifted)
+        coming *= (self._waiting / np.maximum(unshifted, TINY))[:, self._home]
+        return coming, (self._waiting - self._in_bands(coming)).clip(0)
 
     def _prior(self, earlier: Array, coming: Array, rest: Array) -> tuple[Array, Array]:
         """What history counts for beside the range: its labels by cell, and its cases by band."""
@@ -286,9 +309,9 @@ class Fill:
             factors *= (target + 0.01) / (shared_out() + 0.01)
         return factors
 
-    def _in_proportion(self, coming: Array) -> tuple[Array, Array]:
-        """Fitted to the unlabelled of each band: the labels to come by cell, and the rest by band."""
-        waiting, in_bands, outcomes = self._waiting, self._in_bands(coming), len(self._past.groups)
+    def _in_proportion(self, coming: Array, waiting: Array) -> Array:
+        """The labels to come by cell, fitted to the unlabelled of each band."""
+        in_bands, outcomes = self._in_bands(coming), len(self._past.groups)
         never = self._pooled(waiting - in_bands, self._group).clip(0) + 1e-9
         rest = np.maximum(waiting - in_bands, 0.02 * waiting)
         totals = _sums(coming, self._outcome, outcomes)[:, self._outcome]
@@ -297,7 +320,7 @@ class Fill:
             coming, rest = totals * _shares(coming, self._outcome), never * _shares(rest, self._group)
             scale = waiting / np.maximum(self._in_bands(coming) + rest, TINY)
             coming, rest = coming * scale[:, self._home], rest * scale
-        return coming, (waiting - self._in_bands(coming)).clip(0)
+        return coming
 
     def unknown(self, *, may_be_late: bool) -> tuple[Cases, Array]:
         """The cases that could turn out any way, and how many of each. With `may_be_late`, all that may

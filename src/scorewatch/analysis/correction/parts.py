@@ -18,6 +18,7 @@ from scorewatch.stats.nowcast import Nowcast
 from scorewatch.stats.pieces import PiecewiseNowcast
 from scorewatch.stats.replicates import Shocks
 from scorewatch.stats.strata import differ_in_share, even_runs
+from scorewatch.stats.triangle import TINY
 
 _MOST_SEGMENTS, _MOST_PARTS = 2, 4
 # History is read until it has this many labels of each outcome of which the range has fewer.
@@ -136,6 +137,26 @@ class Part:
         due = (exposed * self.development.due[rows]).sum(axis=0) / np.maximum(exposed.sum(axis=0), 1)
         return Stock(past, self._totals, history) if history else self.own_stock, history, due
 
+    def _level_shift(self, stock: Stock) -> tuple[Array, Array] | None:
+        """By level: the labels to come, and those that they are estimated from. Neither needs a label.
+
+        Only for a model with no decisions. In the others a new score need not mean a new outcome.
+        """
+        table, triangle = self._past.tables.levels, self._past.triangle(self._scope.mask)
+        if table.shape[0] > 1 or not self._past.is_whole[self._rows].all():
+            return None
+        entries = self._scope.snapshot.selected(self._scope.buckets, self._scope.mask, table)
+        levels, made = entries.place % table.shape[2], triangle.predictions[self._rows].sum(axis=1).clip(1)
+        *by_row, of_history = self._pieces.sources()
+        coming, sources = (
+            np.bincount(levels, entries.amount * (own / made)[entries.row], table.shape[2]) for own in by_row
+        )
+        earlier = np.bincount(
+            stock.cases.level.clip(0), stock.past_labelled + stock.past_waiting, len(coming)
+        )
+        earlier = earlier if earlier.any() else coming
+        return coming, sources + of_history * earlier / max(earlier.sum(), TINY)
+
     def fill(self, is_blind: Array, shocks: Shocks, probed: Array) -> tuple[Fill, Additions]:
         """Its variants are the estimate, the replicates, and two probes for each family that is `probed`."""
         nowcast, (stock, history, due) = self._pieces, self._earlier
@@ -144,7 +165,9 @@ class Part:
         made = self._past.triangle(self._scope.mask).predictions[self._rows].sum(axis=0)
         unresolved = self._past.triangle(self._usual).never_labelled * made
         unresolved = np.maximum(unresolved, self.overdue)
-        fill = Fill(self._past, stock, (self._totals, history), self._past.silent_class)
+        fill = Fill(
+            self._past, stock, (self._totals, history), self._past.silent_class, self._level_shift(stock)
+        )
         fill.weigh(np.vstack([nowcast.replicates(shocks), probes]), due, unresolved, is_blind, shocks)
         return fill, fill.additions(shocks, delay_matters=self.development.differs_by_outcome)
 
