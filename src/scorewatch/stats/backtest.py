@@ -45,9 +45,11 @@ class Backtest:
     """Earlier periods as long as a range, each split into the labels that it had at the range's age, and the
     rest. Arrays are by (period, outcome)."""
 
-    def __init__(self, past: Triangle, development: Development, youngest: float, length: float) -> None:
+    def __init__(
+        self, past: Triangle, development: Development, youngest: float, length: float, step: float
+    ) -> None:
         curves, batch = development.curves, development.batch
-        periods, within = np.divmod((past.youngest + past.oldest) / 2 - youngest, step_between(length, batch))
+        periods, within = np.divmod((past.youngest + past.oldest) / 2 - youngest, step)
         chosen = (periods == np.arange(1, PERIODS_TESTED + 1)[:, None]) * (within <= length).astype(float)
         ages, lived = youngest + within, np.minimum(past.bins_lived, curves.reach)
         # Half a period on takes in all of the last batch, however wide the cohort.

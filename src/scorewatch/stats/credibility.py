@@ -7,7 +7,7 @@ past (Bühlmann's credibility), or as far as chance cannot explain it.
 import numpy as np
 
 from scorewatch.stats.arrays import Array, compact
-from scorewatch.stats.backtest import USUAL_MOVE, Backtest
+from scorewatch.stats.backtest import USUAL_MOVE, Backtest, step_between
 from scorewatch.stats.development import Development
 from scorewatch.stats.mix import MOST_MOVE, NewMix
 from scorewatch.stats.readings import Reading, of_counts, of_sizes, size_ranks, tilted
@@ -60,23 +60,25 @@ class Rates:
     """Of the cohorts `rows` of `own`, by outcome. `past`, which sets the usual rates, may be wider."""
 
     def __init__(
-        self, own: Triangle, rows: slice, past: Triangle, development: Development, mix: NewMix
+        self, own: Triangle, rows: slice, past: Triangle, development: Development, mix: NewMix, period: float
     ) -> None:
+        """`period` is the length of the whole range, which the cohorts may be a part of."""
         self._own, due, exposed = own, development.due, own.exposed[rows]
-        youngest, oldest = float(own.youngest[rows].min()), float(own.oldest[rows].max())
-        length, made = max(oldest - youngest, 1.0), np.maximum(exposed.sum(axis=0), TINY)
+        (youngest, length), made = own.span(rows), np.maximum(exposed.sum(axis=0), TINY)
         self.seen, self.due = own.seen[rows].sum(axis=0), (exposed * due[rows]).sum(axis=0) / made
         # By row: how far from the range it lies.
-        self.distances = np.maximum(past.youngest - oldest, youngest - past.oldest).clip(0)
-        usual, known = self._usual(past, rows, due, length)
-        backtest = Backtest(past, development, youngest, length)
+        self.distances = np.maximum(past.youngest - youngest - length, youngest - past.oldest).clip(0)
+        usual, known = self._usual(past, rows, due, period)
+        backtest = Backtest(past, development, youngest, length, step_between(period, development.batch))
         early, self.late_rhythm = backtest.rhythm
         self.usually_seen = usual * early * made * self.due
 
         # Sources of error: the standard error of each, and by (source, outcome) what it does to a log rate.
         self.errors: list[tuple[Array, Array]] = []
         # History says less once the mix of decisions has changed.
-        moves = mix.moved[rows].sum(axis=0)[own.decision] / np.maximum(usual * made, TINY)
+        moves = (mix.moved[rows][:, own.decision] * due[rows]).sum(axis=0) / np.maximum(
+            usual * made * self.due, TINY
+        )
         self.rate, self.trust = self._credible(usual, known, np.minimum(moves**2 / 2, MOST_MOVE**2), backtest)
         # The logarithm of the move from history's rate.
         self.move = np.log(np.maximum(self.rate, TINY) / np.maximum(usual, TINY)).clip(-2, 2)

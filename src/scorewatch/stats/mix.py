@@ -26,8 +26,7 @@ class NewMix(NamedTuple):
 
 def newest_change(own: Triangle, rows: slice, past: Triangle, batch: float) -> NewMix:
     """The newest part of a range against what came before it, beside the same in earlier periods."""
-    youngest = float(own.youngest[rows].min())
-    length = max(float(own.oldest[rows].max()) - youngest, 1.0)
+    youngest, length = own.span(rows)
     ages = (past.youngest + past.oldest) / 2 - youngest
     periods, within = np.divmod(ages, step_between(length, batch))
     # By (period, part, decision). The range is the first period.

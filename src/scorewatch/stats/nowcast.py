@@ -28,10 +28,10 @@ class Nowcast:
     """What the cohorts `rows` of `own` will yet get."""
 
     def __init__(
-        self, own: Triangle, rows: slice, past: Triangle, development: Development, mix: NewMix
+        self, own: Triangle, rows: slice, past: Triangle, development: Development, mix: NewMix, period: float
     ) -> None:
         self._own, self.rows, self._development, self._mix = own, rows, development, mix
-        self.rates = Rates(own, rows, past, development, mix)
+        self.rates = Rates(own, rows, past, development, mix, period)
         rate, due, curves = self.rates.rate, development.due[rows], development.curves
 
         # Where many get no label, they are what the rates leave. A small share would be lost in noise.

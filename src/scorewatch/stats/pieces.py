@@ -24,11 +24,12 @@ class PiecewiseNowcast:
     def __init__(
         self, own: Triangle, rows: slice, past: Triangle, development: Development, mix: NewMix
     ) -> None:
-        self.whole = Nowcast(own, rows, past, development, mix)
+        period = own.span(rows)[1]
+        self.whole = Nowcast(own, rows, past, development, mix, period)
         self._pieces, self._own, self._due = [self.whole], own, development.due
         if cut := _change_point(own, rows, development.due, self.whole.coming):
             self._pieces = [
-                Nowcast(own, part, past, development, mix)
+                Nowcast(own, part, past, development, mix, period)
                 for part in (slice(rows.start, rows.start + cut), slice(rows.start + cut, rows.stop))
             ]
 
@@ -40,7 +41,8 @@ class PiecewiseNowcast:
         theirs, sources, of_history = [], [], 0.0
         for piece in self._pieces:
             exposed, due = self._own.exposed[piece.rows], self._due[piece.rows]
-            waiting, seen = (exposed * (1 - due)) @ piece.rates.rate, self._own.seen[piece.rows].sum(axis=1)
+            # Expected counts, as which labels are in depends on the predictions' levels.
+            waiting, seen = ((exposed * share) @ piece.rates.rate for share in (1 - due, due))
             each = piece.coming.sum() / (seen.sum() + _LABELS_OF_HISTORY)
             theirs.append(waiting * piece.coming.sum() / max(waiting.sum(), TINY))
             sources.append(seen * each)
@@ -61,6 +63,12 @@ def _change_point(own: Triangle, rows: slice, due: Array, coming: Array) -> int:
     seen, expected = own.seen[rows], own.exposed[rows] * due[rows]
     rates = seen.sum(axis=0) / np.maximum(expected.sum(axis=0), TINY)
     waiting = own.exposed[rows] - expected
+    # One cohort may be one cluster, and so the oddest is left out.
+    is_kept = (
+        np.arange(len(seen)) != ((seen - expected * rates) ** 2 / (expected * rates + 1)).sum(axis=1).argmax()
+    )
+    seen, expected = seen * is_kept[:, None], expected * is_kept[:, None]
+    rates = seen.sum(axis=0) / np.maximum(expected.sum(axis=0), TINY)
     waiting = (waiting @ (coming / np.maximum(waiting.sum(axis=0), TINY))).cumsum()
     cuts = waiting.searchsorted((1 - np.array(_NEWER)) * waiting[-1])
     newer, usual = (counts[::-1].cumsum(axis=0)[::-1][cuts] for counts in (seen, expected * rates))
@@ -69,9 +77,17 @@ def _change_point(own: Triangle, rows: slice, due: Array, coming: Array) -> int:
     rest = np.maximum(1 - usual.sum(axis=1) / max(seen.sum(), 1), 0.1)
     # More or fewer of every outcome is most likely a matter of delay.
     usual = usual * of_counts(newer, usual, everything).factors
-    readings = [of_counts(newer, usual, np.eye(families.max() + 1)[families])]
+    members = np.eye(families.max() + 1)[families]
+    readings = [of_counts(newer, usual, members)]
     if own.size is not None:
         ranks = size_ranks(own.size, rates + TINY, seen.sum(axis=0), everything)
         readings.append(of_sizes(newer, usual, everything, ranks))
     evidence = sum((each.deviation**2 * each.evidence).sum(axis=1) for each in readings) / rest * (cuts > 0)
+    evidence /= _dispersion(seen @ members, (expected * rates) @ members)
     return int(cuts[evidence.argmax()]) if evidence.max() > _EVIDENCE else 0
+
+
+def _dispersion(seen: Array, expected: Array) -> float:
+    """How many times as far as by chance the families' shares scatter between cohorts, as with clusters."""
+    expected = expected * (seen.sum(axis=1) / np.maximum(expected.sum(axis=1), TINY))[:, None]
+    return max(float((((seen - expected) ** 2).sum(axis=0) / (expected.sum(axis=0) + 1)).max()), 1.0)

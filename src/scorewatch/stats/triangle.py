@@ -52,6 +52,11 @@ class Triangle:
     # Where the outcomes are ordered, as a regression's errors are.
     size: Array | None = None
 
+    def span(self, rows: slice) -> tuple[float, float]:
+        """The age of some cohorts' newest prediction, and how many seconds they cover."""
+        youngest = float(self.youngest[rows].min())
+        return youngest, max(float(self.oldest[rows].max()) - youngest, 1.0)
+
     def by_row(self, weights: Array | float = 1.0) -> Array:
         """The labels by (row, outcome)."""
         rows, width = len(self.youngest), len(self.decision)
