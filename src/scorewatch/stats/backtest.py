@@ -59,6 +59,7 @@ class Backtest:
         at_cut, at_end = (curves.share.T[own] * (own > 0)[:, None] for own in (cuts, lived))
         if batch:
             at_cut = np.where((cuts < lived)[:, None], after_batch(curves, batch, ages, ages), at_cut)
+        self._predictions = chosen @ past.predictions
         row, _, bins, _ = past.labels
         early, whole = (chosen @ past.by_row(bins < own[row]) for own in (cuts, lived))
         due_early, due = (chosen @ (past.exposed * own) for own in (np.minimum(at_cut, at_end), at_end))
@@ -69,6 +70,16 @@ class Backtest:
         self.rhythm = [_steady_ratio(*side) for side in sides]
         # The labels and what was expected of them, for the early ones and the late.
         self.sides = [(seen, due * ratio) for (seen, due), ratio in zip(sides, self.rhythm, strict=True)]
+
+    def mix_variance(self) -> Array:
+        """By decision: how far its share of the predictions usually moves from period to period."""
+        counts = self._predictions[self._predictions.any(axis=1)]
+        if len(counts) < 3:
+            return np.ones(counts.shape[1])
+        moves = np.sort(np.diff(counts / counts.sum(axis=1, keepdims=True), axis=0) ** 2, axis=0)
+        # The median square of the difference of two normal variables is 0.91 of their variance.
+        variance: Array = moves[len(moves) // 2] / 0.91
+        return variance
 
     def movement(self, readings: list[Reading], shares: Array) -> Movement:
         """From the readings of `sides`, which are then net of them. Each group has a share of a wider one."""

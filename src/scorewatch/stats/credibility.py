@@ -9,7 +9,7 @@ import numpy as np
 from scorewatch.stats.arrays import Array, compact
 from scorewatch.stats.backtest import USUAL_MOVE, Backtest, step_between
 from scorewatch.stats.development import Development
-from scorewatch.stats.mix import MOST_MOVE, NewMix
+from scorewatch.stats.mix import MOST_MOVE
 from scorewatch.stats.readings import Reading, of_counts, of_sizes, size_ranks, tilted
 from scorewatch.stats.triangle import TINY, Triangle, recency
 
@@ -23,6 +23,8 @@ _NEARER = 6
 _SURPRISE = 2.0
 # It must be so even if labels come this many at a time, as for the lines of one invoice.
 _CLUSTER = 4
+# The decisions' mix has changed if it is off by this many variances.
+_NEW_MIX = 4.0
 
 
 def _sure_shift(usual: Array, lately: Array, seen: Array, weights: Array) -> Array:
@@ -49,6 +51,15 @@ def _sure_growth(past: Triangle, due: Array, far: Array, near: Array) -> tuple[f
     return float((1 - doubt).clip(0)[0]), (seen + prior) / (exposure + prior / rates)
 
 
+def _moves_in_mix(made: Array, past: Triangle, weights: Array, usual: Array, backtest: Backtest) -> Array:
+    """By outcome: a relative variance of its rate, as history says less after a change in the decisions."""
+    total, decision = max(made.sum(), 1), past.decision
+    before = (weights * past.exposed).sum(axis=0) / np.maximum(past.predictions.sum(axis=1) @ weights, TINY)
+    chance = np.maximum(backtest.mix_variance()[decision], before * (1 - before) / total)
+    moved = ((made[decision] / total - before) ** 2 - _NEW_MIX * chance).clip(0)
+    return np.asarray(np.minimum(moved / np.maximum(usual * before, TINY) ** 2 / 2, MOST_MOVE**2))
+
+
 def _credibility(reading: Reading, spread: Array, early: Array, is_enough: Array) -> tuple[Array, Array]:
     """The weight of a reading, and the part of the move that it allows for which history gave no sign."""
     chance = 1 / reading.evidence
@@ -60,7 +71,7 @@ class Rates:
     """Of the cohorts `rows` of `own`, by outcome. `past`, which sets the usual rates, may be wider."""
 
     def __init__(
-        self, own: Triangle, rows: slice, past: Triangle, development: Development, mix: NewMix, period: float
+        self, own: Triangle, rows: slice, past: Triangle, development: Development, period: float
     ) -> None:
         """`period` is the length of the whole range, which the cohorts may be a part of."""
         self._own, due, exposed = own, development.due, own.exposed[rows]
@@ -68,23 +79,20 @@ class Rates:
         self.seen, self.due = own.seen[rows].sum(axis=0), (exposed * due[rows]).sum(axis=0) / made
         # By row: how far from the range it lies.
         self.distances = np.maximum(past.youngest - youngest - length, youngest - past.oldest).clip(0)
-        usual, known = self._usual(past, rows, due, period)
+        usual, known, weights = self._usual(past, rows, due, period)
         backtest = Backtest(past, development, youngest, length, step_between(period, development.batch))
         early, self.late_rhythm = backtest.rhythm
         self.usually_seen = usual * early * made * self.due
 
         # Sources of error: the standard error of each, and by (source, outcome) what it does to a log rate.
         self.errors: list[tuple[Array, Array]] = []
-        # History says less once the mix of decisions has changed.
-        moves = (mix.moved[rows][:, own.decision] * due[rows]).sum(axis=0) / np.maximum(
-            usual * made * self.due, TINY
-        )
-        self.rate, self.trust = self._credible(usual, known, np.minimum(moves**2 / 2, MOST_MOVE**2), backtest)
+        moves = _moves_in_mix(own.predictions[rows].sum(axis=0), past, weights, usual, backtest)
+        self.rate, self.trust = self._credible(usual, known, moves, backtest)
         # The logarithm of the move from history's rate.
         self.move = np.log(np.maximum(self.rate, TINY) / np.maximum(usual, TINY)).clip(-2, 2)
 
-    def _usual(self, past: Triangle, rows: slice, due: Array, length: float) -> tuple[Array, Array]:
-        """History's rates, and how many labels each rests on."""
+    def _usual(self, past: Triangle, rows: slice, due: Array, length: float) -> tuple[Array, Array, Array]:
+        """History's rates, how many labels each rests on, and the weights of its cohorts."""
         outside = past.seen.copy()
         outside[rows] = 0.0
         weights, nearest = (
@@ -104,7 +112,7 @@ class Rates:
             near[rows] = 0.0
             sureness, resized = _sure_growth(past, due, weights.max(axis=1), near[:, 0])
             self.shift += sureness * (np.log(resized / np.maximum(usual, TINY) + TINY) - self.shift)
-        return usual * np.exp(self.shift), (weights * outside).sum(axis=0)
+        return usual * np.exp(self.shift), (weights * outside).sum(axis=0), weights
 
     def _credible(self, usual: Array, known: Array, moves: Array, backtest: Backtest) -> tuple[Array, Array]:
         """By outcome: its rate in the range, and the weight of the range's own labels in that.

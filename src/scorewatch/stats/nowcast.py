@@ -31,7 +31,7 @@ class Nowcast:
         self, own: Triangle, rows: slice, past: Triangle, development: Development, mix: NewMix, period: float
     ) -> None:
         self._own, self.rows, self._development, self._mix = own, rows, development, mix
-        self.rates = Rates(own, rows, past, development, mix, period)
+        self.rates = Rates(own, rows, past, development, period)
         rate, due, curves = self.rates.rate, development.due[rows], development.curves
 
         # Where many get no label, they are what the rates leave. A small share would be lost in noise.

@@ -16,6 +16,8 @@ from scorewatch.stats.triangle import TINY, Triangle
 _NEWER = (0.25, 0.5, 0.75, 0.95)
 # In variances. A needless cut costs little, as each piece weighs its own labels against history.
 _EVIDENCE = 9.0
+# On each side of a cut.
+_FEWEST_LABELS = 20
 # About what history counts for, beside a piece's own labels.
 _LABELS_OF_HISTORY = 100
 
@@ -82,7 +84,8 @@ def _change_point(own: Triangle, rows: slice, due: Array, coming: Array) -> int:
     if own.size is not None:
         ranks = size_ranks(own.size, rates + TINY, seen.sum(axis=0), everything)
         readings.append(of_sizes(newer, usual, everything, ranks))
-    evidence = sum((each.deviation**2 * each.evidence).sum(axis=1) for each in readings) / rest * (cuts > 0)
+    evidence = sum((each.deviation**2 * each.evidence).sum(axis=1) for each in readings) / rest
+    evidence *= np.minimum(newer.sum(axis=1), seen.sum() - newer.sum(axis=1)) >= _FEWEST_LABELS
     evidence /= _dispersion(seen @ members, (expected * rates) @ members)
     return int(cuts[evidence.argmax()]) if evidence.max() > _EVIDENCE else 0
 
