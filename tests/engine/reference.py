@@ -29,21 +29,6 @@ class Held:
     # In the order in which they came.
     labels: list = field(default_factory=list)
     waiting_since: int | None = None
-    # By the start of each case, once versions have scored the id far apart: the label that it was lent.
-    lent: dict = field(default_factory=dict)
-
-    @property
-    def comes_back(self):
-        versions = [version for case in self.cases for version in case.by_version]
-        return len(set(versions)) < len(versions)
-
-    def share(self):
-        starts = {own.case.start for own in self.labels if own.case}
-        label = max(
-            (own for own in reversed(self.labels) if own.case), key=lambda own: own.time, default=None
-        )
-        lends = len(starts) == 1 and not self.comes_back
-        self.lent = dict.fromkeys(self.lent) | {case.start: label if lends else None for case in self.cases}
 
     def case_at(self, time):
         earlier = [case for case in self.cases if case.start <= time]
@@ -56,7 +41,7 @@ class Reference:
         self.horizon, self.retention, self.missing_label = horizon, retention, missing_label
         self.repeated_ids, self.gap = repeated_ids, 0 if repeated_ids == "each" else horizon
         self.held = defaultdict(Held)
-        self.predictions, self.touched = [], []
+        self.predictions = []
         self.orphans = self.duplicates = self.longest_offset = 0
         self.has_counted = False
 
@@ -67,7 +52,6 @@ class Reference:
             if held.waiting_since is not None and held.waiting_since + self.horizon <= now:
                 self.orphans, held.waiting_since = self.orphans + 1, None
             held.cases = [case for case in held.cases if case.start >= oldest]
-            held.lent = {start: own for start, own in held.lent.items() if start >= oldest}
             held.labels = [
                 own for own in held.labels if max(own.time, own.case.start if own.case else 0) >= oldest
             ]
@@ -99,7 +83,6 @@ class Reference:
         case.by_version[version], held.waiting_since = event, None
         self.longest_offset = max(self.longest_offset, abs(time - case.start))
         self.predictions.append((event, held, case))
-        self.touched.append((held, self.repeated_ids != "each"))
         return True
 
     def label(self, now, event):
@@ -110,14 +93,7 @@ class Reference:
             held.waiting_since = now
         held.labels = [own for own in held.labels if own.time != time]
         held.labels.append(Label(time, event["label"], held.case_at(time)))
-        self.touched.append((held, False))
         return True
-
-    def end_batch(self):
-        for held, may_begin in self.touched:
-            if held.lent or (may_begin and len(held.cases) > 1 and not held.comes_back):
-                held.share()
-        self.touched = []
 
     def delete(self, version, start, end):
         """Returns the predictions that went."""
@@ -131,8 +107,7 @@ class Reference:
             del case.by_version[event["version"]]
             if case in held.cases and not case.by_version:
                 held.cases.remove(case)
-                if not held.cases:
-                    held.labels, held.lent = [], {}
+                held.labels *= bool(held.cases)
         return [event for event, _, _ in going]
 
     def label_of(self, held, case):
@@ -146,7 +121,7 @@ class Reference:
         for one in cases:
             if labels := [own for own in held.labels if own.case and own.case.start == one.start]:
                 return max(reversed(labels), key=lambda own: own.time)
-        return held.lent.get(case.start)
+        return None
 
     def outcome(self, now, start=0, version=None, segments=None):
         """The counts by state, and the (prediction, label) pairs that are scored."""

@@ -3,7 +3,6 @@
 import gc
 import threading
 import time
-from functools import partial
 
 import numpy as np
 import pytest
@@ -296,49 +295,14 @@ def test_a_customer_scored_monthly_gets_each_months_label_in_any_order(seed, tmp
         assert [label for _, _, label in found] == labels.ravel().tolist()
 
 
-@pytest.mark.parametrize("days", [(0, 10, 20), (0, 30, 5), (30, 0, 35)], ids=str)
-def test_a_label_scores_versions_that_are_weeks_apart(tmp_path, days):
-    clock, ids = Clock(), np.arange(300)
-    old, new, labels = SCORES[ids], SCORES[ids + 300], LABELS[ids]
-    times = [clock.now - (40 - day) * DAY for day in days]
-    settings = {"keep_rows": "60d", "shadow_versions": ["new"]}
-    with monitor_with(clock, tmp_path, **settings) as monitor:
-        monitor.log_predictions("m", ids, score=old, version="old", timestamp=times[0])
-        steps = [
-            partial(monitor.log_predictions, "m", ids, score=new, version="new", timestamp=times[1]),
-            partial(monitor.log_labels, "m", ids, labels, timestamp=times[2]),
-        ]
-        for step in steps if days[1] < days[2] else steps[::-1]:
-            step()
-    with monitor_with(clock, tmp_path, **settings) as monitor:
-        assert monitor.report("m").confusion == cells(labels, old)
-        assert monitor.report("m", version="new").confusion == cells(labels, new)
-        accuracies = [np.mean((scores >= 0.5) == labels) for scores in (old, new)]
-        assert list(monitor.compare("m", "old", "new").values["accuracy"]) == pytest.approx(accuracies)
-        monitor.delete_events("m", version="new")
-        assert monitor.report("m").confusion == cells(labels, old)
-
-
-def test_a_version_that_has_long_served_finds_old_labels_too():
-    monitor, ids = monitor_with(clock := Clock()), np.arange(3_000)
-    monitor.log_predictions("m", ids, score=0.5, version="old")
-    monitor.log_labels("m", ids, LABELS[ids])
-    clock.now += 20 * DAY
-    monitor.log_predictions("m", range(3_000, COUNT), score=0.5, version="new")
-    monitor.log_predictions("m", ids, score=SCORES[ids], version="new")
-    assert monitor.report("m", version="new").confusion == cells(LABELS[ids], SCORES[ids])
-
-
-@pytest.mark.parametrize("versions", ["aab", "abc"])
-def test_a_customer_who_is_known_to_come_back_does_not_get_last_months_label(versions):
+def test_a_customer_scored_by_a_new_version_does_not_get_last_months_label():
     monitor = monitor_with(clock := Clock())
-    for month, version in enumerate(versions):
-        monitor.log_prediction("m", "customer", score=0.9, version=version)
-        clock.now += 20 * DAY
-        if month < 2:
-            monitor.log_label("m", "customer", month)
-        clock.now += 10 * DAY
-    assert monitor.report("m").confusion == {"tn": 0, "fp": 1, "fn": 0, "tp": 1}
+    monitor.log_prediction("m", "customer", score=0.9, version="january")
+    clock.now += 20 * DAY
+    monitor.log_label("m", "customer", 1)
+    clock.now += 10 * DAY
+    monitor.log_prediction("m", "customer", score=0.9, version="february")
+    assert monitor.report("m", version="february").counts["labelled"] == 0
 
 
 def test_a_tie_goes_to_the_last_label_though_its_prediction_comes_later_still():

@@ -78,7 +78,6 @@ def machine_for(task, missing_label, declared, repeated_ids, limits):
                 self.reference.label if kind == "labels" else partial(self.reference.predict, output=output)
             )
             expected = [index for index, event in enumerate(events) if not play(self.clock.now, event)]
-            self.reference.end_batch()
             columns = {name: [event[name] for event in events] for name in events[0]}
             refused = []
             try:

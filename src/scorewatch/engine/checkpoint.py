@@ -123,13 +123,8 @@ def _read_bucket(model: Model, read: ReadPart, start: int, is_split: bool) -> Bu
 def opened(name: str, settings: ModelSettings, limits: Limits, space: RunSpace, read: ReadPart) -> Model:
     """A model that has no parts is new, or was removed after the checkpoint and purged from it."""
     saved = decode(data, _SavedModel) if (data := read("state")) else _SavedModel()
+    join = Join(space, saved.join, lambda run: space.restored(run, _required(read, f"{RUNS}/{run.name}")))
     slices, feed = SliceRegistry(saved.slices), saved.feed
-    join = Join(
-        space,
-        saved.join,
-        lambda run: space.restored(run, _required(read, f"{RUNS}/{run.name}")),
-        slices.versions_of,
-    )
     # Formats 1 and 2 had no such clock.
     saved.clock.believed = saved.clock.believed or int(
         max(feed.predictions.last_received or 0, feed.labels.last_received or 0)

@@ -71,7 +71,7 @@ def _add_predictions(model: Model, batch: Predictions, received: float, outcome:
     task, batch, rows, versions = counters.outcomes.task, batch[good], select(rows, good), versions[good]
     rows["time"] = (batch.times // 1000).astype(np.uint32)
     repeats = model.repeats._replace(any_distance=batch.revision < 3)
-    verdict = model.join.judge(batch, versions, rows, model.slices.version_count, repeats)
+    verdict = model.join.judge(batch, versions, rows, model.slices.version_of_slice, repeats)
     if verdict.is_repeat.any():
         _turn_away_repeats(model, task, batch, rows, verdict, np.flatnonzero(good), outcome)
         if verdict.is_repeat.all():

@@ -89,14 +89,6 @@ class SliceRegistry:
         last_received = self._last_received[: len(state.slices)].tolist()
         return SliceRegistryState(list(state.slices), list(state.versions), last_received)
 
-    @property
-    def version_count(self) -> int:
-        return len(self._version_codes)
-
-    def versions_of(self, rows: Rows) -> Array:
-        codes: Array = self.version_of_slice[rows.get("slice", [])]
-        return codes
-
     def version_name(self, code: int) -> str:
         return self._state.versions[code] or ""
 

@@ -30,7 +30,13 @@ def compare(table: RowTable, scope: Scope, a: str, b: str) -> Comparison:
             )
     if a == b:
         raise InvalidQuery(f"both versions are {shown(a)}: name two different ones")
-    _pair(table, scope, a, b)
+    table.connection.execute(
+        f"""CREATE TEMP TABLE pairs AS
+        SELECT key, a.label, a.time, a.decision AS decision_a, a.score AS score_a,
+            b.decision AS decision_b, b.score AS score_b, coalesce(a.amount, b.amount) AS amount
+        FROM {table.labelled(scope, [a], [AMOUNT])} AS a
+        JOIN {table.predictions(scope, [b], [AMOUNT])} AS b USING (key)"""
+    )
     count, labelled = table.one_row("SELECT count(*), count(label) FROM pairs")
     usable, young, left_out, before = "label IS NOT NULL", 0, [], scope.end
     if fair := _fair_before(table, scope, are_all_in=labelled == count):
@@ -62,28 +68,6 @@ def compare(table: RowTable, scope: Scope, a: str, b: str) -> Comparison:
         notes=[*_coverage(table, scope, a, b), *left_out, *_notes(count, count - young - labelled, labelled)]
         + [_NO_COST] * (labelled > 0 and found.get("cost", True) is None),
     )
-
-
-def _pair(table: RowTable, scope: Scope, a: str, b: str) -> None:
-    """The rows of one case, and those of an id that each version scored once and that share a label."""
-    columns = """a.key, a.label, a.time, a.decision AS decision_a, a.score AS score_a,
-        b.decision AS decision_b, b.score AS score_b, coalesce(a.amount, b.amount) AS amount"""
-    first, second = (table.labelled(scope, [version], [AMOUNT]) for version in (a, b))
-    table.connection.execute(
-        f"""CREATE TEMP TABLE pairs AS SELECT {columns}
-        FROM {first} AS a JOIN {table.predictions(scope, [b], [AMOUNT])} AS b USING (key)"""
-    )
-    unpaired = "key NOT IN (SELECT key FROM pairs)"
-    once = f"QUALIFY count(*) OVER (PARTITION BY id) = 1 AND {unpaired}"
-    alone = [f"SELECT id FROM {table.predictions(scope, [version])} WHERE {unpaired}" for version in (a, b)]
-    table.connection.execute(f"CREATE TEMP TABLE apart AS {' INTERSECT '.join(alone)}")
-    if table.one_row("SELECT count(*) FROM apart")[0]:
-        table.connection.execute(
-            f"""INSERT INTO pairs SELECT {columns}
-            FROM (FROM {first} WHERE id IN (FROM apart) {once}) AS a
-            JOIN (FROM {second} WHERE id IN (FROM apart) {once}) AS b
-                ON a.id = b.id AND a.label_time IS NOT DISTINCT FROM b.label_time"""
-        )
 
 
 def _fair_before(table: RowTable, scope: Scope, *, are_all_in: bool) -> tuple[int, str] | None:

@@ -94,8 +94,6 @@ class RunTree:
         With `last_by`, a time for each, nothing before a key's last row up to that time is of interest
         either. Rows of earlier times may be among those found, and are not to be trusted.
         """
-        if not self.runs:
-            return NO_ROWS
         since = np.full(len(wanted.keys), since)
         earliest, latest, parts = int(since.min()), int(since.max()), []
         for run in reversed(self.runs):

@@ -2,7 +2,6 @@
 
 An id may come back, as a customer does who is scored each month. A case is its predictions, one a version,
 that were made within a gap of the first to arrive. It is known by that one's time, its rows' `time`.
-`sharing` is for versions that are further apart.
 """
 
 from bisect import bisect_left, insort
@@ -17,8 +16,6 @@ from scorewatch.stats.arrays import Array
 
 # The case of a label whose id has no prediction.
 WAITING = 0
-# The case of a label that was refused once its prediction showed what it meant.
-REFUSED = 1
 
 
 class Repeats(NamedTuple):

@@ -27,14 +27,14 @@ class Ids:
         self.has_repeats = not is_first.all()
         self.of_event = np.empty(len(high), np.int64)
         self.of_event[order] = is_first.cumsum() - 1
-        self._keys, self.lows = keys[is_first], low[order[is_first]]
-        self._wanted = Keys(self._keys, self.lows)
+        self._keys, self._lows = keys[is_first], low[order[is_first]]
+        self._wanted = Keys(self._keys, self._lows)
 
     def __len__(self) -> int:
         return len(self._keys)
 
     def hashes(self, ids: Array) -> Rows:
-        return {"key": self._keys[ids], "low": self.lows[ids]}
+        return {"key": self._keys[ids], "low": self._lows[ids]}
 
     def order_of(self, ids: Array) -> Array | None:
         """How some rows sort by key, unless two are of one id."""
@@ -58,7 +58,7 @@ class Ids:
         ids = self._wanted.places_of(rows["key"])
         if not len(ids):
             return rows | {"id": ids}
-        is_own = (self.lows[ids] == rows["low"]) & (
+        is_own = (self._lows[ids] == rows["low"]) & (
             rows["time"] >= (since if isinstance(since, int) else since[ids])
         )
         return select(rows | {"id": ids}, is_own)

@@ -1,4 +1,4 @@
-"""Trees by the hash of the id: predictions, labels, ids whose labels wait, and labels that cases share.
+"""Three trees by the hash of the id: the predictions, the labels, and the ids whose labels wait.
 
 A batch reads the rows of its ids, works out which label stands for each prediction before it and after, and
 adds rows. No row is changed in place, so one on disk is as good as one in memory. Each row has a time, and a
@@ -9,19 +9,10 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct, field
-from msgspec.structs import replace
+from msgspec import Struct
 
 from scorewatch.engine.join import labels as label_rows
-from scorewatch.engine.join import sharing
-from scorewatch.engine.join.cases import (
-    REFUSED,
-    WAITING,
-    Repeats,
-    cases_of_labels,
-    made_at,
-    sorted_into_cases,
-)
+from scorewatch.engine.join.cases import WAITING, Repeats, cases_of_labels, made_at, sorted_into_cases
 from scorewatch.engine.join.changes import Change, Effects, as_counted, counted, effects, labels_of
 from scorewatch.engine.join.ids import NEVER, Ids, paired
 from scorewatch.engine.join.waiting import Arrival, WaitingIds, one_row_an_id
@@ -32,6 +23,8 @@ from scorewatch.runs.space import RunSpace
 from scorewatch.runs.tree import RunTree
 from scorewatch.stats.arrays import Array
 
+# The case of a label that was refused once its prediction showed what it meant.
+_REFUSED = 1
 _NO_PREDICTIONS = NO_ROWS | {"id": np.zeros(0, np.int64)}
 _NO_LABELS = label_rows.unpacked(_NO_PREDICTIONS)
 # From the raw values of labels that waited: their columns, and a mask of those that can be used.
@@ -48,8 +41,6 @@ class SavedJoin(Struct):
     # The furthest that a prediction is from the start of its case, in milliseconds.
     longest_offset: int = 0
     any_inherits: bool = False
-    shared: list[RunSummary] = []
-    search: sharing.Search = field(default_factory=sharing.Search)
 
 
 class Verdict(NamedTuple):
@@ -63,8 +54,6 @@ class Verdict(NamedTuple):
     cases: Array
     # By id, the start of the earliest case that its events are near, or NEVER.
     near: Array
-    # By id, whether its cases may share a label.
-    shares: Array
 
 
 class Placed(NamedTuple):
@@ -75,7 +64,6 @@ class Placed(NamedTuple):
     predictions: Rows
     since: Array
     cases: Array
-    shared: Rows
 
     @property
     def is_matched(self) -> Array:
@@ -95,21 +83,12 @@ class Placed(NamedTuple):
 class Join:
     """It knows no task: it carries whatever columns it is given for a prediction or a label."""
 
-    def __init__(
-        self,
-        space: RunSpace,
-        saved: SavedJoin,
-        run_of: Callable[[RunSummary], Run],
-        versions_of: Callable[[Rows], Array],
-    ) -> None:
-        """`versions_of` gives the codes of some held predictions' versions."""
-        self._versions_of, self._search = versions_of, saved.search
+    def __init__(self, space: RunSpace, saved: SavedJoin, run_of: Callable[[RunSummary], Run]) -> None:
         self._predictions = RunTree(space, None, list(map(run_of, saved.predictions)))
         self._labels = RunTree(space, label_rows.born_at, list(map(run_of, saved.labels)))
         waiting = RunTree(space, one_row_an_id, list(map(run_of, saved.waiting)))
         self._waiting = WaitingIds(waiting, saved.recent_waiting)
-        self._shared = RunTree(space, label_rows.born_at, list(map(run_of, saved.shared)))
-        self._trees = self._predictions, self._labels, waiting, self._shared
+        self._trees = self._predictions, self._labels, waiting
         self._oldest = self._forgotten = saved.forgotten_before
         self._longest_offset = saved.longest_offset
         self._any_inherits = saved.any_inherits
@@ -126,10 +105,11 @@ class Join:
         """It lists the `runs`."""
         for tree in self._trees:
             tree.tidy()
-        predictions, labels, waiting, shared = ([run.summary for run in tree.runs] for tree in self._trees)
+        runs = [[run.summary for run in tree.runs] for tree in self._trees]
         recent = {time: count for time, count in self._waiting.recent.items() if count}
-        rules = self._forgotten, self._longest_offset, self._any_inherits
-        return SavedJoin(predictions, labels, waiting, recent, *rules, shared, replace(self._search))
+        return SavedJoin(
+            runs[0], runs[1], runs[2], recent, self._forgotten, self._longest_offset, self._any_inherits
+        )
 
     def load(self, predictions: Rows, labels: Rows, waiting: Rows) -> None:
         """Rows from an earlier format, which are counted already."""
@@ -160,8 +140,7 @@ class Join:
     def bytes_to_remove(self, start: float, end: float) -> int:
         """The most that `remove` writes, for a range of epoch seconds."""
         since, before = start * 1000 - self._longest_offset, end * 1000 + self._longest_offset
-        runs = [run for run in self._predictions.runs if run.summary.oldest < before]
-        runs += [*self._labels.runs, *self._shared.runs]
+        runs = [*(run for run in self._predictions.runs if run.summary.oldest < before), *self._labels.runs]
         return sum(run.file.size for run in runs if run.file and run.summary.newest >= since)
 
     def take_orphans(self, until: float) -> int:
@@ -179,26 +158,17 @@ class Join:
             tree.runs.clear()
 
     def judge(
-        self, batch: CheckedBatch, versions: Array, outputs: Rows, version_count: int, repeats: Repeats
+        self, batch: CheckedBatch, versions: Array, outputs: Rows, version_of_slice: Array, repeats: Repeats
     ) -> Verdict:
-        """It changes no row. `version_count` is the model's, with those of the batch."""
+        """It changes nothing."""
         ids, times = Ids(batch.id_high, batch.id_low), batch.times
         since = np.maximum(
             ids.earliest(ids.of_event, times) - repeats.case_gap - self._longest_offset, self._oldest
         )
-        is_searched = self._search.chosen(ids, 1 if repeats.inherits else version_count)
-        since[is_searched] = self._oldest
         held = ids.rows_in(self._predictions, since)
-        held_versions = self._versions_of(held)
+        held_versions = version_of_slice[column(held, "slice")]
         cases, repeated = sorted_into_cases(ids, versions, times, held, held_versions, repeats)
-        is_repeat, earlier, shares = repeated >= 0, {}, np.zeros(len(ids), bool)
-        if is_searched.any() and (len(held["id"]) or ids.has_repeats):
-            both = (held["id"], ids.of_event), (held["time"], cases), (held_versions, versions)
-            every = (np.append(old, new[~is_repeat]) for old, new in both)
-            shares = is_searched & sharing.may_share(len(ids), *every)
-        self._search.misses = 0 if shares.any() else self._search.misses + len(ids)
-        if shares.any() and not is_searched.all():
-            return self.judge(batch, versions, outputs, version_count, repeats)
+        is_repeat, earlier = repeated >= 0, {}
         if is_repeat.any():
             earlier = select(joined([as_counted(held), outputs]), repeated[is_repeat])
         return Verdict(
@@ -206,9 +176,8 @@ class Join:
             earlier,
             ids,
             times,
-            np.maximum(cases, REFUSED + 1),
+            np.maximum(cases, _REFUSED + 1),
             ids.earliest(held["id"], held["time"]),
-            shares,
         )
 
     def add_predictions(
@@ -232,40 +201,24 @@ class Join:
         # An id that has labels from after the new case began, or that wait, needs all its rows.
         since = np.where(earliest == NEVER, NEVER, verdict.near)
         since[ids.rows_in(self._labels, earliest)["id"]] = since[met["id"]] = self._oldest
-        shared = ids.rows_in(self._shared, np.where(earliest == NEVER, NEVER, self._oldest))
-        shares = (verdict.shares | ids.among(shared)) & (earliest != NEVER)
-        since[shares] = self._oldest
         held, before = _NO_PREDICTIONS, _NO_LABELS
         if (since != NEVER).any():
             held, before = ids.rows_in(self._predictions, since), self._labels_of(ids, since)
         if keeping:
             new["row_key"] = _keys_by_case(held, new, *keeping)
         found = Effects([Change(as_counted(new), 1)])
-        if len(before["id"]) or shares.any():
+        if len(before["id"]):
             every, begun = (
                 joined([held, new]),
                 np.setdiff1d(paired(owners, cases), paired(held["id"], held["time"])),
             )
             moved = _admitted(label_rows.moved(before, every, begun), admit)
-            after = label_rows.replaced(before, moved)
-            found = effects(every, len(held["id"]), *self._share(ids, shares, shared, every, before, after))
+            found = effects(every, len(held["id"]), before, label_rows.replaced(before, moved))
             self._labels.add(label_rows.packed(moved))
         if len(met["id"]):
             self._waiting.remove(met)
         self._predictions.add({name: own for name, own in new.items() if name != "id"}, ids.order_of(owners))
         return found, new.get("row_key"), met
-
-    def _share(
-        self, ids: Ids, shares: Array, stored: Rows, predictions: Rows, before: Rows, after: Rows
-    ) -> tuple[Rows, Rows]:
-        """Store the copies for the ids in a mask. Returns the labels before and after, with their copies."""
-        if not shares.any():
-            return before, after
-        own = select(predictions, shares[predictions["id"]])
-        lent = sharing.copies(len(ids), own, self._versions_of(own), after)
-        cases = np.append(paired(own["id"], own["time"]), paired(stored["id"], stored["time"]))
-        self._shared.add(sharing.to_store(ids, cases, lent))
-        return joined([before, sharing.copies_among(stored)]), joined([after, lent])
 
     def _labels_of(self, ids: Ids, since: Array | int) -> Rows:
         found = ids.rows_in(self._labels, since)
@@ -274,16 +227,14 @@ class Join:
     def place(self, batch: Labels) -> Placed:
         """It changes nothing."""
         ids = Ids(batch.id_high, batch.id_low)
-        # A case that began before a label puts all earlier ones out of its reach, unless they take its label.
-        shared = ids.rows_in(self._shared, self._oldest)
-        needs_all = ids.among(shared) | self._any_inherits
-        last_by = None if needs_all.all() else np.where(needs_all, 0, ids.earliest(ids.of_event, batch.times))
+        # A case that began before a label puts all earlier ones out of its reach, unless they inherit.
+        last_by = None if self._any_inherits else ids.earliest(ids.of_event, batch.times)
         held = ids.rows_in(self._predictions, self._oldest, last_by)
         cases = cases_of_labels(held, ids.of_event, batch.times)
-        is_settled = (cases != WAITING) & ~needs_all[ids.of_event]
+        is_settled = (cases != WAITING) & (not self._any_inherits)
         since = ids.earliest(ids.of_event, np.where(is_settled, np.minimum(cases, batch.times), self._oldest))
         held = select(held, held["time"] >= since[held["id"]])
-        return Placed(batch, ids, held, np.maximum(since, self._oldest), cases, shared)
+        return Placed(batch, ids, held, np.maximum(since, self._oldest), cases)
 
     def add_labels(
         self, placed: Placed, chosen: Array, values: Rows, repeats: Repeats
@@ -295,9 +246,7 @@ class Join:
         before, held = self._labels_of(placed.ids, placed.since), placed.predictions
         new, changed = label_rows.added(before, placed.events(chosen, values), "label", repeats.gap)
         self._labels.add(label_rows.packed(new), placed.ids.order_of(new["id"]))
-        ids, shared, after = placed.ids, placed.shared, label_rows.replaced(before, new)
-        both = self._share(ids, ids.among(shared), shared, held, before, after)
-        return changed, effects(held, len(held["id"]), *both)
+        return changed, effects(held, len(held["id"]), before, label_rows.replaced(before, new))
 
     def add_waiting(
         self, placed: Placed, chosen: Array, raw: Array, repeats: Repeats, arrival: Arrival
@@ -337,8 +286,7 @@ class Join:
         for rows in self._scan(start, end):
             if len((rows := select(rows, is_chosen(as_counted(rows))))["key"]):
                 ids = Ids(rows["key"], rows["low"])
-                lent = sharing.copies_among(ids.rows_in(self._shared, self._oldest))
-                rows, labels = rows | {"id": ids.of_event}, joined([self._labels_of(ids, self._oldest), lent])
+                rows, labels = rows | {"id": ids.of_event}, self._labels_of(ids, self._oldest)
                 yield counted(rows, labels, labels_of(rows, labels), 1)
 
     def labels(self, start: int = 0) -> Iterator[Rows]:
@@ -348,7 +296,7 @@ class Join:
         """
         for stored in self._labels.scan(max(start * 1000, self._oldest)):
             rows = label_rows.unpacked(stored)
-            found = {"is_matched": rows["case"] > REFUSED, "seconds": rows["last"] // 1000}
+            found = {"is_matched": rows["case"] > _REFUSED, "seconds": rows["last"] // 1000}
             found["is_admitted"] = column(rows, "raw", object) == b""
             yield found | {name: rows[name] for name in ("label",) if name in rows}
 
@@ -371,12 +319,11 @@ class Join:
             ids = Ids(rows["key"], rows["low"])
             is_bare = ~ids.among(ids.rows_in(self._predictions, self._oldest))
             bare.append(rows["key"][is_bare[ids.of_event]])
-            for tree in (self._labels, self._shared):
-                held = ids.rows_in(tree, np.where(is_bare, self._oldest, NEVER))
-                since = int(label_rows.born_at(held).min(initial=since))
-        # The pieces of a scan are in key order.
-        for tree in (self._labels, self._shared) if len(keys := np.concatenate(bare)) else ():
-            tree.remove(
+            held = ids.rows_in(self._labels, np.where(is_bare, self._oldest, NEVER))
+            since = int(label_rows.born_at(held).min(initial=since))
+        if len(keys := np.concatenate(bare)):
+            # The pieces of a scan are in key order.
+            self._labels.remove(
                 lambda rows: keys.take(keys.searchsorted(rows["key"]), mode="clip") == rows["key"], since
             )
         return any(len(own["key"]) for own in going)
@@ -389,7 +336,7 @@ def _admitted(labels: Rows, admit: Admit) -> Rows:
     raw = select(labels, is_raw)
     values, is_usable = admit(raw["raw"])
     admitted = {name: own for name, own in raw.items() if name != "raw"} | values
-    refused = raw | {"case": np.full(len(is_usable), REFUSED)}
+    refused = raw | {"case": np.full(len(is_usable), _REFUSED)}
     return joined([select(labels, ~is_raw), select(admitted, is_usable), select(refused, ~is_usable)])
 
 
