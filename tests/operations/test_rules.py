@@ -258,3 +258,14 @@ def test_check_config_refuses_a_metric_that_does_not_exist(tmp_path):
     done = run_command("check-config", path)
     assert done.returncode == 1
     assert "models.fraud, rule 'x' names the metric 'precison', which does not exist" in done.stderr
+
+
+def test_a_rule_breaks_when_time_alone_takes_a_good_batch_out_of_its_window():
+    monitor = ruled(CAUGHT | {"window": "5d"}, clock=(clock := Clock()))
+    log_countries(monitor, {"DE": 0.95}, count=5000)
+    clock.now += 2 * DAY
+    log_countries(monitor, {"DE": 0.3}, count=500, first=10)
+    clock.now += 3 * DAY
+    for has_left in (False, False, False, True):
+        clock.now += 0.3 * HOUR
+        assert len(broken(monitor)) == has_left

@@ -46,7 +46,8 @@ def step(snapshot: Snapshot, state: AlarmState, previous: StepResult | None = No
     if (task := task_of(snapshot)) is None:
         return StepResult(state, [], [])
     working, now, rules = WorkingState(state), snapshot.now, rules_of(task)
-    edges = [now - own.window_seconds for own in rules.values() if own.window_seconds]
+    windows = [own.window_seconds for own in rules.values() if own.window_seconds]
+    edges = [snapshot.timeline.floor(now - seconds) for seconds in windows]
     rows = list(map(snapshot.rows_before, edges + [snapshot.settled_before] * bool(rules)))
     all_inputs = snapshot.window_key, snapshot.horizon, snapshot.metadata, rows
     found = previous if previous and previous.state == state else StepResult(state, [], [])
