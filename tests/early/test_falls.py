@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from benchmarks.early_warning.streams import (
     DAY,
@@ -279,6 +280,27 @@ def test_accepting_one_segment_leaves_the_others_their_references(first):
     assert alarm.segment == {"shop": "s3"}
     before = stream.recall((stream.segments["shop"] == "s3") & (stream.times < at(80)))
     assert alarm.reference == pytest.approx(before, abs=0.001)
+
+
+def test_a_segment_that_fell_less_than_the_whole_is_not_named():
+    # Its scores all rise, which costs the pooled ranking far more than its own.
+    random, ids, shops = np.random.default_rng(0), np.arange(20_000), np.arange(20_000) % 2
+    times, actual = START + ids * MINUTE, random.random(len(ids)) < 0.3
+    is_bad = (ids > 15_000) & (shops == 0)
+    scores = 1 / (1 + np.exp(-random.normal(actual * np.where(is_bad, 1.6, 2.2) - 1.5 + 3 * is_bad)))
+    monitor = Monitor(clock=lambda: times[-1] + MINUTE)
+    monitor.log_predictions(MODEL, ids, score=scores, timestamp=times, segments={"shop": shops})
+    monitor.log_labels(MODEL, ids, actual, timestamp=times)
+    (alarm,) = [own for own in monitor.alarms() if own.kind == "auc_drop"]
+    assert alarm.segment is None
+    assert alarm.value == pytest.approx(roc_auc_score(actual[15_000:], scores[15_000:]), abs=0.02)
+
+
+def test_a_segment_that_fell_further_is_given_at_its_present_level():
+    recalls = np.repeat([0.8, 0.65, 0.3], [30_000, 25_000, 5_000])
+    stream = segmented(lambda shops, later: np.where(shops < 4, recalls, 0.8))
+    (alarm,) = [own for own in replayed(stream, 120).alarms() if own.kind == "recall_drop"]
+    assert alarm.value == pytest.approx(0.3, abs=0.1)
 
 
 def test_a_fall_everywhere_blames_no_segment():

@@ -20,7 +20,7 @@ from scorewatch.analysis.alarms.label_mix import is_of_the_labels
 from scorewatch.analysis.alarms.state import Announcement, Firing, SegmentFall, Subject, WorkingState
 from scorewatch.counts.slices import LEFT_OUT
 from scorewatch.stats.estimates import Estimate, evidence_of_fall
-from scorewatch.stats.scan import SOME_EVIDENCE, STRONG_EVIDENCE, TimeSeries
+from scorewatch.stats.scan import FEWEST_TRIALS, SOME_EVIDENCE, STRONG_EVIDENCE, TimeSeries
 from scorewatch.tasks.measures import Grouping, Measure
 
 # Each has its own pass over the counts at every step.
@@ -280,7 +280,7 @@ class FallDetector:
         return sorted(strengths.keys() - self._state.firing.keys(), key=lambda subject: -strengths[subject])
 
     def _places(self, firing: Firing) -> tuple[SegmentFall, ...]:
-        """The segments that an overall fall lies in; none if the rest fell too.
+        """The segments that an overall fall lies in; none if the rest fell too, or the whole fell further.
 
         Once the counts from before the fall are out of reach, the last answer stands.
         """
@@ -306,9 +306,15 @@ class FallDetector:
         fallen = past.read(before[fell].sum(axis=0)), series.read(after[fell].sum(axis=0))
         if not fell.any() or not self._is_spared(*rest, *fallen):
             return 0.0, []
-        order = np.flatnonzero(fell)[np.argsort(-strengths[fell])]
-        values, reference_values = (level.value.round(3).tolist() for level in (runs, references))
-        return float(strengths.max()), [
+        lately = series.between(firing.level_since or firing.since).sums.sum(axis=0)
+        levels = np.where((own := series.read(lately)).trials >= FEWEST_TRIALS, own.value, runs.value)
+        # AUC can fall between segments as well as within them, and any metric when their mix changes.
+        overall = past.read(before.sum(axis=0)).value - series.read(lately.sum(axis=0)).value
+        if not (is_worse := fell & (references.value - levels >= overall)).any():
+            return 0.0, []
+        order = [group for group in np.lexsort([-strengths, ~is_worse]) if fell[group]]
+        values, reference_values = levels.round(3).tolist(), references.value.round(3).tolist()
+        return float(strengths[order[0]]), [
             SegmentFall(segment, values[g], reference_values[g])
             for g in order
             if (segment := subjects[g].segment)

@@ -226,6 +226,7 @@ class WorkingState:
         times = [time for episode in self.episodes_of(whole) for time in (episode.start, episode.end)]
         if firing := self.firing.get(whole):
             times += [firing.since, firing.reference_from or firing.since, firing.fell_again_at]
+            times += [firing.level_since or firing.since]
         for acceptance in self.accepted.values():
             if acceptance.subject.whole.overlaps(whole):
                 times += [acceptance.level_since, acceptance.until]
