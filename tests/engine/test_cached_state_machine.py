@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from dataclasses import replace
+from weakref import WeakSet
 
 import numpy as np
 import pytest
@@ -17,9 +18,11 @@ from scorewatch.analysis.reports.report import full_report
 from scorewatch.analysis.warnings import current_scope, warnings_in
 from scorewatch.config import load_config
 from scorewatch.counts import reader
+from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.memo import Memo
 from scorewatch.counts.recent import RecentResults
 from scorewatch.counts.scope import Query
+from scorewatch.counts.tables import Run
 from scorewatch.export.cache import SeriesCache
 from scorewatch.export.text import text_of
 from scorewatch.stats.arrays import sum_by_key
@@ -155,3 +158,13 @@ def test_results_that_do_not_all_fit_are_bounded_and_some_survive_a_circle_of_re
         for model in range(30):
             memo.get((model,), "buckets", lambda _: computed.append(1) or np.zeros(10_000_000, np.int8))
     assert 20 <= len(computed) < 30
+
+
+def test_results_that_are_read_once_keep_few_replaced_counts_alive():
+    memo, alive = Memo(), WeakSet()
+    for number in range(50):
+        buckets = (Bucket(0, 1, {"events": (Run(*np.zeros((2, 500_000))),)}),)
+        alive.update(buckets)
+        memo.move_on("m", buckets)
+        memo.get((number,), buckets, lambda _: 0)
+    assert 8_000_000 < sum(own.nbytes for own in alive) < 60_000_000

@@ -16,6 +16,7 @@ from scorewatch.counts.features import FeatureBucket
 from scorewatch.counts.feed import Feed
 from scorewatch.counts.horizon import Horizon
 from scorewatch.counts.joined import joined
+from scorewatch.counts.memo import Memo
 from scorewatch.counts.reader import Entries, by_slice, by_version, of_slices, sizes_of, slice_index
 from scorewatch.counts.recent import RecentResults
 from scorewatch.counts.schema import Schema
@@ -70,6 +71,11 @@ class Snapshot:
             results[key] = compute()
         found: _Derived = results[key]
         return found
+
+    @cached_property
+    def memo(self) -> Memo:
+        self.recent.memo.move_on(self.model, self.buckets)
+        return self.recent.memo
 
     @cached_property
     def content_key(self) -> tuple[object, ...]:
@@ -149,7 +155,7 @@ class Snapshot:
         rows, key = slice(first, first + len(buckets)), (self.model, table, versions is None)
 
         def unpacked() -> Entries | None:
-            found = self.recent.memo.get(key, self.buckets, partial(joined, self.buckets, table, versions))
+            found = self.memo.get(key, self.buckets, partial(joined, self.buckets, table, versions))
             return None if found is None else found.entries()
 
         is_worth_sharing = len(buckets) > _SHORT_RANGE * len(self.buckets) and self.buckets[rows] == buckets

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property, partial, wraps
+from hashlib import sha256
 from itertools import chain
 from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 
@@ -13,9 +14,8 @@ from scorewatch.counts.amounts import has_amounts
 from scorewatch.counts.buckets import Bucket
 from scorewatch.counts.cases import AUDIT, CENSORED, marked
 from scorewatch.counts.chunked import SortedSums, added, summed_chunks
-from scorewatch.counts.memo import Kept
+from scorewatch.counts.memo import Kept, Memo
 from scorewatch.counts.reader import Entries, can_roll_up, flattened, placed, rolled_up, sizes_of
-from scorewatch.counts.recent import RecentResults
 from scorewatch.counts.slices import LEFT_OUT, Slices
 from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED, Run, Table
 from scorewatch.stats.arrays import Array, divided, sum_by_key, unravelled
@@ -56,7 +56,7 @@ class Source(Protocol):
     def slices(self) -> Slices: ...
 
     @property
-    def recent(self) -> RecentResults: ...
+    def memo(self) -> Memo: ...
 
     def by_version(self, buckets: Sequence[Bucket], table: Table) -> Entries: ...
 
@@ -93,7 +93,6 @@ class Sums:
         self._closed = bisect_right(buckets, overdue_before, key=lambda bucket: bucket.end)
         self._source, self._slices = source, source.slices
         self._groups = np.asarray(groups, np.int64)
-        self._whose = source.model, self._groups.tobytes(), defaults_overdue
         self._summed: dict[str, SortedSums] = {}
         self._last_part: dict[str, tuple[tuple[int, int], SortedSums]] = {}
         self._measured: dict[str, Array] = {}
@@ -139,7 +138,12 @@ class Sums:
         if self.period_count != 1 or not self._buckets:
             return compute(None)
         key = self._whose, name, self._place
-        return self._source.recent.memo.get(key, (self._buckets, self._closed), compute)
+        return self._source.memo.get(key, (self._buckets, self._closed), compute)
+
+    @cached_property
+    def _whose(self) -> Hashable:
+        """With many slices, the groups themselves would be far larger than what is kept under them."""
+        return self._source.model, sha256(self._groups.tobytes()).digest(), self.defaults_overdue
 
     @cached_property
     def _place(self) -> Hashable:
@@ -152,7 +156,7 @@ class Sums:
         rows = np.arange(len(self._buckets))
         if earlier is None and self.period_count == 1 and self._sizes(table).sum() > _CHUNK_COUNTS:
             # Another range may be much the same, as all history is to its settled part.
-            others, own = self._source.recent.memo.starting_with((self._whose, table)), set(self._buckets)
+            others, own = self._source.memo.starting_with((self._whose, table)), set(self._buckets)
             earlier = min(others, key=lambda other: len(own ^ set(other.inputs[0])), default=None)
         # Sums of floats would drift that way.
         if earlier is None or table.is_real:
