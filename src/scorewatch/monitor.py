@@ -49,6 +49,7 @@ class Monitor(Calls):
     ) -> None:
         settings = load_config(config)
         self._service = LocalService(settings, None if data_dir is None else Path(data_dir), clock)
+        self._service.rounds.is_embedded = True
         # Or the background would go on judging a monitor that was dropped unclosed, and keep its memory.
         weakref.finalize(self, self._service.rounds.ask_to_stop)
         if self._service.notifier.stats():

@@ -34,6 +34,8 @@ _SWEEP_SECONDS, _SWEEP_SECONDS_A_MODEL = 2.0, 0.004
 # On a server that cannot keep up, windows get a third of the time. They may fall this far behind that.
 _MOST_SECONDS_OWED = 10.0
 _PAUSE_FACTOR = 2
+# In an application's process, a round is followed by a rest this many times as long.
+_EMBEDDED_REST_FACTOR = 4
 _SEARCH_REST_SECONDS, _SEARCH_REST_FACTOR = 5.0, 10
 
 
@@ -84,6 +86,7 @@ class Rounds:
     def __init__(self, evaluator: Evaluator, models: PublishingService, ingest: BusyTime) -> None:
         self._evaluator, self._models = evaluator, models
         self.series = SeriesCache()
+        self.is_embedded = False
         self._alarms, self._windows = _WorkQueue(self._judge), _WorkQueue(self._work_out_windows)
         self._pacer = Pacer(ingest, _PAUSE_FACTOR)
         # Readers that have asked, each with whether it wants windows; and those that wait for the queues.
@@ -160,6 +163,7 @@ class Rounds:
         owed = 0.0
         while not self._stopping.is_set():
             self._wake.clear()
+            worked = time.thread_time()
             with self._turn():
                 if time.monotonic() >= self._next_sweep_at and not self._held:
                     self._sweep(is_asked=False, with_windows=False)
@@ -170,6 +174,8 @@ class Rounds:
             owed += (judged - started) / 2
             self._work_through(self._windows, max(self._next_sweep_at, judged + owed - _MOST_SECONDS_OWED))
             owed = max(owed - (time.monotonic() - judged), 0.0) if self._windows.waiting else 0.0
+            if self.is_embedded:
+                self._stopping.wait(_EMBEDDED_REST_FACTOR * (time.thread_time() - worked))
             if not (self._alarms.waiting or self._windows.waiting):
                 self._release()
                 if not self._asking:
