@@ -112,3 +112,62 @@ def test_a_smaller_share_of_labels_hides_no_fall_and_feigns_none(predictions, re
         monitor.log_predictions("m", ids, predicted=chosen[0], timestamp=times)
         monitor.log_labels("m", ids[:labelled], chosen[1, :labelled], timestamp=times[:labelled] + HOUR)
     assert ("accuracy_drop" in {own.kind for own in monitor.alarms()}) == (accuracy < 0.85)
+
+
+def falls_with(times, known, actual, settings=None, **columns):
+    """The alarms on metrics, by the labels that are known at time 0. Times are in days."""
+    monitor, came = monitor_with(clock := Clock(), **(settings or {})), np.flatnonzero(known <= 0)
+    monitor.log_predictions("m", range(len(times)), timestamp=clock.now + times * DAY, **columns)
+    monitor.log_labels("m", came, actual[came], timestamp=clock.now + known[came] * DAY)
+    return [own.message for own in monitor.alarms() if own.kind.endswith(("drop", "rise"))]
+
+
+@pytest.mark.parametrize("days", [6, 16])
+@pytest.mark.parametrize("settings", [{}, {"missing_label": 0}], ids=["all", "positives"])
+def test_the_first_weekly_batches_feign_no_fall(days, settings):
+    random = np.random.default_rng(0)
+    times, actual = -random.uniform(0, days, 1500 * days), random.random(1500 * days) < 0.3
+    flagged = random.random(len(times)) < np.where(actual, 0.85, 0.1)
+    known = np.ceil((times + random.gamma(3, np.where(flagged == actual, 2, 0.1))) / 7) * 7
+    known[~actual & bool(settings)] = np.inf
+    assert falls_with(times, known, actual, settings, predicted=flagged) == []
+
+
+def test_one_decision_with_a_fixed_delay_and_nightly_batches_feigns_no_fall():
+    random = np.random.default_rng(0)
+    times, actual = -random.uniform(0, 12, 60_000), random.integers(3, size=60_000)
+    chosen = np.where(random.random(len(times)) < 0.8, actual, random.integers(3, size=len(times)))
+    known = np.ceil(times + np.where(chosen, random.exponential(1.1, len(times)), 2.3))
+    known -= random.uniform(0, 0.003, len(times))
+    names = np.array(["a", "b", "c"])
+    assert falls_with(times, known, names[actual], predicted=names[chosen]) == []
+
+
+def test_a_small_batch_at_the_usual_hour_is_no_stray():
+    random = np.random.default_rng(0)
+    times = -random.uniform(0, 30, 15_000)
+    times = times[(times < -1.3) | (random.random(len(times)) < 0.02)]
+    flagged = random.random(len(times)) < 0.85
+    known = np.ceil(times + np.where(flagged, 0, random.gamma(4, 0.25, len(times))))
+    known -= random.uniform(0, 0.003, len(times))
+    assert falls_with(times, known, np.ones(len(times), bool), predicted=flagged) == []
+
+
+def test_the_first_week_of_dates_does_not_say_how_full_today_is():
+    random, monitor = np.random.default_rng(0), monitor_with(clock := Clock(), missing_label=0)
+    times, actual = clock.now + random.uniform(0, 9.1 * DAY, 30_000), random.random(30_000) < 0.3
+    flagged = random.random(len(times)) < np.where(actual, 0.85, 0.06)
+    known, clock.now = times + random.uniform(2.4 * DAY, 5 * DAY, len(times)), clock.now + 9.1 * DAY
+    came = np.flatnonzero(actual & (known < clock.now))
+    monitor.log_predictions("m", range(len(times)), predicted=flagged, timestamp=times)
+    monitor.log_labels("m", came, actual[came], timestamp=known[came] // DAY * DAY)
+    assert monitor.alarms() == []
+
+
+def test_large_errors_that_come_sooner_than_they_did_are_no_rise():
+    random = np.random.default_rng(0)
+    times, value = -random.uniform(0, 60, 40_000), random.lognormal(1, 0.5, 40_000)
+    actual = value * random.lognormal(0, 0.4, len(times))
+    known = times + actual * np.where(times > -11, 0.5, 1)
+    known[random.random(len(times)) < 0.25] = np.inf
+    assert falls_with(times, known, actual, value=value) == []

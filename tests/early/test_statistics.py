@@ -11,7 +11,7 @@ from scorewatch.stats import drift
 from scorewatch.stats.calibration import calibration_of
 from scorewatch.stats.changes import find_changes
 from scorewatch.stats.curves import sketch_of
-from scorewatch.stats.delay import learn_delay
+from scorewatch.stats.delay import half_wait, learn_delay
 from scorewatch.stats.estimates import auc_reader, evidence, fixed_estimate
 
 EDGES = np.append(0, np.geomspace(0.1, 30, 67))
@@ -42,6 +42,18 @@ def test_a_weekly_batch_shows_as_overdispersion():
     halfway = learn_delay(labels, ages, EDGES).due(np.array([3.5]), np.array([3.5]))
     assert halfway.share == pytest.approx(0.5, abs=0.1)
     assert halfway.overdispersion > 0.4
+
+
+@pytest.mark.parametrize("delay", [stats.expon(0, 1), stats.uniform(2, 4), stats.gamma(2, 0, 2)])
+def test_just_after_a_weekly_batch_no_label_is_waiting(delay):
+    rng, ages = np.random.default_rng(0), np.arange(62.5, 0, -1)
+    known = np.ceil((delay.rvs((len(ages), 2000), rng) - ages[:, None]) / 7) * 7
+    labels = np.array(
+        [np.histogram(own[own <= 0] + age, EDGES)[0] for own, age in zip(known, ages, strict=True)], float
+    )
+    curve = learn_delay(labels, ages + half_wait(7, 1), EDGES).after_batch(7, 1, ages[0])
+    wanted = np.append(ages, -1)
+    assert curve.due(wanted, wanted).share == pytest.approx(delay.cdf(wanted), abs=0.1)
 
 
 def test_evidence_is_half_the_g_statistic():

@@ -5,6 +5,7 @@ histogram of delays would be too optimistic. The estimate here (Lynden-Bell's, o
 learns each delay only from the cohorts old enough to have shown it.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,6 +22,11 @@ _OVERDISPERSION_STRIDE = 3
 _OVERDISPERSION_LEFT_AFTER_BATCH = 0.5
 # Two curves this close, beyond their sampling error, are taken to come from one labelling process.
 _ALIKE_WITHIN = 0.03
+# The wait for a batch is taken out in so many steps a period. More iterations would fit the noise.
+_STEPS, _PERIODS, _ITERATIONS = 14, 8, 30
+_SEEN_STEPS, _TRUE_STEPS = np.arange(_STEPS * _PERIODS + 1), np.arange(-_STEPS, _STEPS * _PERIODS + 1)
+# By (delay with the wait, delay without): its chance. The first row is all up to 0, and the last the rest.
+_WAITS = np.diff(((_SEEN_STEPS[:, None] - _TRUE_STEPS) / _STEPS).clip(0, 1), axis=0, prepend=0, append=1)
 
 
 class Due(NamedTuple):
@@ -47,53 +53,76 @@ class DelayCurve:
 
     def due(self, youngest: Array, oldest: Array) -> Due:
         """What is due from cohorts whose predictions are spread evenly between these two ages."""
-        # Five points are exact enough, as a bucket is narrow beside its age or beside the delays.
-        ages = youngest[:, None] + (oldest - youngest)[:, None] * np.linspace(0.1, 0.9, 5)
-        share, error, overdispersion = (
-            np.interp(ages, self.ages, values, left=0.0).mean(axis=1)
-            for values in (self.share, self.error, self.overdispersion)
-        )
-        return Due(share, error, overdispersion)
+        return Due(*of_cohorts(self.ages, [self.share, self.error, self.overdispersion], youngest, oldest))
 
     def quantile(self, share: float) -> float:
         """The first age by which this share of the labels is in."""
         return float(self.ages[min(int(np.searchsorted(self.share, share)), len(self.ages) - 1)])
 
-    def after_batch(self, period: float, share_in: float = 1.0) -> "DelayCurve":
-        """The curve as it stands just after a batch, for labels that come in one every `period` seconds.
-
-        The learned delays include the wait for a batch, half a period on average, and now none is waiting.
-        Labels stamped with their date are the same, except that they also belong to predictions made later on
-        that date, whose ages are negative. Only `share_in` of the last batch may be in so far.
-        """
-        ages = np.concatenate([[-0.999 * period], self.ages])
-
-        def complete(values: Array, ages: Array) -> Array:
-            # Those of the same date are in the first bin.
-            return np.interp(np.where(ages < 0, self.ages[1], ages + period / 2), self.ages, values) * (
-                ages > -period
-            )
-
-        # Today's predictions are only partly made too, so between `share_in` and all of their labels are in.
-        progress = np.where(ages <= 0, np.sqrt(share_in), share_in)
-        share, error, overdispersion = (
-            progress * complete(values, ages) + (1 - progress) * complete(values, ages - period)
-            for values in (self.share, self.error, self.overdispersion)
+    def after_batch(self, period: float, share_in: float, history: float) -> "DelayCurve":
+        """The curve as it stands just after a batch: see `without_wait`. `history` is the oldest age."""
+        ages, (share,), (unsure,) = without_wait(self.ages, [self.share], period, share_in)
+        error, overdispersion = _at(
+            (ages + period / 2).clip(self.ages[1]), self.ages, [self.error, self.overdispersion]
         )
-        unsure = (
-            (complete(self.share, ages) - complete(self.share, ages - period)) * progress * (1 - progress)
-        )
-        return DelayCurve(
-            ages,
-            share,
-            error,
-            np.hypot(overdispersion * _OVERDISPERSION_LEFT_AFTER_BATCH, unsure),
-            self.labels,
-        )
+        # While the oldest cohorts still get labels with each batch, the curve's shape is in doubt.
+        unplaced = 1 - np.interp(history - period, ages, share)
+        error = np.hypot(error, share * unplaced / 2)
+        overdispersion = np.hypot(overdispersion * _OVERDISPERSION_LEFT_AFTER_BATCH, unsure)
+        return DelayCurve(ages, share, error, overdispersion, self.labels)
 
     def resembles(self, other: "DelayCurve") -> bool:
         allowed = _ALIKE_WITHIN + 3 * np.hypot(self.error, other.error)
         return bool(np.all(np.abs(self.share - other.share) <= allowed))
+
+
+def _at(wanted: Array, ages: Array, curves: Iterable[Array]) -> Array:
+    return np.array([np.interp(wanted, ages, own, left=0.0) for own in curves])
+
+
+def of_cohorts(ages: Array, curves: Iterable[Array], youngest: Array, oldest: Array) -> Array:
+    """By (curve, cohort): its mean between two ages."""
+    # Five points are exact enough, as a bucket is narrow beside its age or beside the delays.
+    points = youngest[:, None] + (oldest - youngest)[:, None] * np.linspace(0.1, 0.9, 5)
+    return np.asarray(_at(points, ages, curves).mean(axis=2))
+
+
+def half_wait(period: float, share_in: float) -> float:
+    """What to add to the cohorts' ages at a batch, to learn from them as if labels came steadily.
+
+    Without it, each would be at risk up to the delay of its last batch, and that batch would not count.
+    """
+    return period * (share_in - 0.5)
+
+
+def without_wait(
+    edges: Array, curves: Iterable[Array], period: float, share_in: float
+) -> tuple[Array, Array, Array]:
+    """For labels that come in a batch every `period` seconds: the shares that are in just after one.
+
+    A learned delay includes a wait of up to a period, and now none is waiting. So the curves are deconvolved,
+    by Turnbull's estimator. Labels stamped with their date are the same, except that they also belong to
+    predictions made later on that date, whose ages are negative. Only `share_in` of the last batch may be in.
+
+    Returns some ages, each curve's shares at them, and the standard deviations that a part batch adds.
+    """
+    curves, step = list(curves), period / _STEPS
+    seen = np.diff(_at((_SEEN_STEPS * step).clip(edges[1]), edges, curves), prepend=0, append=1)
+    masses = seen / _WAITS.sum(axis=1) @ _WAITS
+    for _ in range(_ITERATIONS):
+        masses *= seen / np.maximum(masses @ _WAITS.T, 1e-12) @ _WAITS
+    # A step's mass is spread about it, except where labels that take no time would be.
+    places = np.sort(np.append(np.arange(len(_TRUE_STEPS) - _STEPS), [0, _STEPS - 1, _STEPS]))
+    ages = np.sort(np.append((_TRUE_STEPS[:-_STEPS] + 0.5) * step, [-period, -1e-3, 0]))
+    # Later the bins are about as wide as the wait, and it is enough to take off its mean.
+    later = edges[edges > ages[-1] + period / 2]
+    ages = np.append(ages, later - period / 2)
+    whole = np.hstack([masses.cumsum(axis=1)[:, places], _at(later, edges, curves)])
+    whole = np.maximum.accumulate(whole.clip(0, 1), axis=1)
+    of_last = whole - _at(ages - period, ages, whole)
+    # Today's predictions are only partly made too, so between `share_in` and all of their labels are in.
+    progress = np.where(ages < 0, np.sqrt(share_in), share_in)
+    return ages, whole - (1 - progress) * of_last, of_last * progress * (1 - progress)
 
 
 def labels_to_trust_tail(total: Array | float) -> Array:

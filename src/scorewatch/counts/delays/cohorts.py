@@ -31,6 +31,11 @@ _RAREST_CASE = 0.01
 _Derived = TypeVar("_Derived")
 
 
+def _trust(error: Array) -> Array:
+    """How much a row counts for, with this standard error in its weights."""
+    return np.asarray(1 / (1 + (error / _HALF_WEIGHT_ERROR) ** 4))
+
+
 class Weights(NamedTuple):
     # By (row, plane, outcome counted, outcome that it stands for).
     by_outcome: Array
@@ -127,9 +132,13 @@ class Cohorts:
     def _rows_of_usual_coverage(self) -> int:
         """With no delay to go by, labels are taken to be in up to where their share starts to tail off."""
         labelled, total = self.events[:, LABELLED].cumsum(), self.events.sum(axis=1).cumsum()
-        half = total.searchsorted(total[-1] / 2)
-        usual = labelled[half] / max(total[half], 1)
-        return int((labelled - 0.95 * usual * total).argmax()) + 1
+        rows, before = self.rows, self.rows + 1
+        # In a first batch it may tail off from the very start, so what is left is looked at again.
+        while rows < before:
+            half = (labelled >= labelled[rows - 1] / 2).argmax()
+            usual = labelled[half] / max(total[half], 1)
+            rows, before = int((labelled - 0.95 * usual * total)[:rows].argmax()) + 1, rows
+        return rows
 
     def may_be_early(self, outcomes: Sequence[int]) -> bool:
         """Whether one of these has more labels than usual, which may only have come sooner."""
@@ -167,7 +176,7 @@ class Cohorts:
             errors[source] = errors.get(source, 0.0) + error
 
         error = np.sqrt(sum((part**2 for part in errors.values()), np.zeros(len(shares))))
-        known *= due.share.any(axis=1) / (1 + (error / _HALF_WEIGHT_ERROR) ** 4)
+        known *= due.share.any(axis=1) * _trust(error)
         first_row = min((self._delays.timings[source].first_row for source in errors), default=self.rows)
         known[first_row:] = 0.0
         return Weights(by_outcome * known[:, None, None, None], error, known, shares)
@@ -204,7 +213,7 @@ class Cohorts:
         delays = self._delays.by_case(outcome_of)
         gaps = np.abs(np.log(delays.relative[:, delays.counts >= _FEWEST_FOR_COMPLETE]))
         error = gaps.max(axis=1, initial=0) * ~self.is_complete
-        return error, 1 / (1 + (error / _HALF_WEIGHT_ERROR) ** 4)
+        return error, _trust(error)
 
     def case_weights(
         self,
@@ -236,7 +245,10 @@ class Cohorts:
             slowest = (mass[order].cumsum(axis=1) >= _SLOWEST_SHARE).argmax(axis=1)
             known = np.take_along_axis(own, order, axis=1)[np.arange(self.rows), slowest]
             missing = (1 - _HEAVIEST * own / known[:, None]).clip(0) @ mass
+            unsure = delays.errors[:, groups == group] @ mass * ~self.is_complete
             rows = entries.row[chosen]
-            weight[chosen] = damping[rows] * np.minimum(known[rows] / share[chosen], _HEAVIEST)
-            error[chosen] = np.hypot(error[chosen], missing[rows])
+            weight[chosen] = (damping * _trust(unsure))[rows] * np.minimum(
+                known[rows] / share[chosen], _HEAVIEST
+            )
+            error[chosen] = np.hypot(error[chosen], (missing + unsure)[rows])
         return weight, error

@@ -14,13 +14,15 @@ from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED
 from scorewatch.counts.timeline import DAY, HOUR
 from scorewatch.stats.arrays import Array, divided
-from scorewatch.stats.delay import DelayCurve, Due, learn_delay
+from scorewatch.stats.delay import DelayCurve, Due, half_wait, learn_delay
 from scorewatch.stats.grid import DELAY_BINS, DELAY_EDGES, UNTIMED_BIN
 
 FEWEST_LABELS = 100
 # History reaches back past its usual span until it has this many labels.
 _LABELS_WANTED = 20_000
 _BACKFILL_LABELS = 20
+# A curve that rests on under this share of the labels is belied by the rest, which came too lately to teach.
+_SHARE_TO_TEACH = 0.1
 # The share of its period by which a batch may be early or late.
 _BATCH_SLACK = 0.05
 # Missing labels are waited for this many weeks, or shorter horizons, beyond their median delay.
@@ -139,8 +141,9 @@ class LabelDelays:
     def _learned(self, labels: Array) -> DelayCurve | None:
         if not labels.any():
             return None
-        curve = learn_delay(labels, self.ages.youngest[self.rows], self.edges, self.half_life)
-        return curve if curve.labels else None
+        lived = self.ages.youngest[self.rows] + half_wait(*self.batches)
+        curve = learn_delay(labels, lived, self.edges, self.half_life)
+        return curve if curve.labels > _SHARE_TO_TEACH * labels.sum() else None
 
     @cached_property
     def due(self) -> Due:
@@ -151,7 +154,8 @@ class LabelDelays:
         is_open = ~ages.is_settled
         curves = self.curves or []
         if curves and self.batches[0]:
-            curves = [curve.after_batch(*self.batches) for curve in curves]
+            history = ages.oldest[self.rows][0]
+            curves = [curve.after_batch(*self.batches, history) for curve in curves]
         for outcome, curve in enumerate(curves):
             for whole, part in zip(due, curve.due(ages.youngest[is_open], ages.oldest[is_open]), strict=True):
                 whole[is_open, outcome] = part
@@ -189,11 +193,11 @@ class LabelDelays:
     def by_case(self, outcome_of: Callable[[Array], Array]) -> CaseDelays:
         """`outcome_of` is the task's, and so always the same."""
         if self._by_case is None:
-            snapshot, waited = self._snapshot, self.batches[0] / 2
+            snapshot = self._snapshot
             late = snapshot.selected(snapshot.buckets[self.rows], self.mask, self.cases.delays)
             late = late._replace(row=late.row + self.rows.start)
-            ages = self.ages.youngest + waited, self.ages.oldest + waited
-            self._by_case = CaseDelays(late, outcome_of, ages, self.half_life)
+            ages = self.ages.youngest, self.ages.oldest
+            self._by_case = CaseDelays(late, outcome_of, ages, self.half_life, self.batches)
         return self._by_case
 
     @cached_property
@@ -219,15 +223,15 @@ class LabelDelays:
             in_batch = self.ages.as_of - batch * period <= latest + slack
             sharp, on_time = counts @ is_sharp, counts @ (is_sharp & in_batch)
             batches = len(np.unique(batch[is_sharp & in_batch]))
-            if sharp >= FEWEST_LABELS and on_time >= 0.98 * sharp and batches >= 3 and self._waited(period):
+            if sharp >= FEWEST_LABELS and on_time >= 0.98 * sharp and batches >= 2 and self._waited(period):
                 return period
         return None
 
     def _waited(self, period: float) -> bool:
         """Labels also come in bursts when the predictions do, but then their delays show no wait."""
-        return (
-            self.pooled is not None and self.pooled.quantile(0.75) - self.pooled.quantile(0.25) > period / 3
-        )
+        so_far = self._pooled_labels.sum(axis=0).cumsum()
+        low, high = self.edges[1:][so_far.searchsorted(so_far[-1] * np.array([0.25, 0.75]))]
+        return bool(high - low > period / 3)
 
     def are_alike(self, first: int, second: int) -> bool:
         """Whether one process seems to label two outcomes, so that they run early or late together."""

@@ -18,7 +18,7 @@ from scorewatch.stats.arrays import Array
 # The newest labels are strays if they are this few, under this share of all, and came at under this share of
 # the rate before them.
 _MOST_STRAYS, _STRAY_RATE = 100, 0.1
-_TIMES_FOR_A_RATE = 3
+_TIMES_FOR_A_RATE, _FEWEST_OF_A_BATCH = 3, 10
 _TIMES_FOR_A_STEP = 8
 
 
@@ -57,10 +57,10 @@ def watermark_of(snapshot: Snapshot) -> Watermark:
     newest = float(seconds[0])
     if step < DAY or now // HOUR * HOUR >= newest + step:
         return Watermark(newest, step)
-    # The date is not over. The same weekday says best how many labels a whole one has.
-    usual = np.append(counts[seconds == newest - 7 * DAY], np.median(counts[is_shared][:_TIMES_FOR_A_STEP]))[
-        0
-    ]
+    # The date is not over. The same weekday says best how many labels a whole one has, unless it was in the
+    # first week, when slow labels had yet to start.
+    week_ago = counts[(seconds == newest - 7 * DAY) & (seconds >= seconds[-1] + 7 * DAY)]
+    usual = week_ago[0] if len(week_ago) else np.median(counts[is_shared][:_TIMES_FOR_A_STEP])
     return Watermark(newest, step, min(float(counts[0] / usual), 1.0), is_open=True)
 
 
@@ -70,5 +70,8 @@ def _stray_count(seconds: Array, counts: Array, most: float) -> int:
     newer = counts.cumsum()[places - 1]
     rate_before = (counts[:-1].sum() - newer) / np.maximum(seconds[places] - seconds[-1], 1)
     shortfall = _STRAY_RATE * rate_before * (seconds[0] - seconds[places]) - newer
-    shortfall = np.append(0.0, np.where(newer <= most, shortfall, -1.0))
+    # A weekend's batch may be as few, but it comes at the usual hour.
+    days, rest = np.divmod(seconds[0] - seconds[places] + HOUR, DAY)
+    is_batch = (days > 0) & (rest < 2 * HOUR) & (newer >= _FEWEST_OF_A_BATCH)
+    shortfall = np.append(0.0, np.where((newer <= most) & ~is_batch, shortfall, -1.0))
     return int(shortfall.argmax())
