@@ -78,6 +78,17 @@ def test_larger_forecasts_raise_the_error_before_their_labels_come():
     assert found.low <= truth <= found.high
 
 
+def test_forecasts_that_collapse_are_not_taken_for_smaller_errors():
+    def shape(rng, times):
+        traffic = shapes.deliveries(rng, times)
+        values = traffic.outputs["value"] * np.where(times < START + 43 * DAY, 1, 0.4)
+        truths = {"mae": lambda own: np.abs(values - traffic.labels)[own].mean()}
+        return replace(traffic, outputs={"value": values}, truths=truths)
+
+    (_, before), (found, truth) = readings(shape, [43, 46], 600, "mae")
+    assert before < found.value and truth <= found.high
+
+
 def test_the_interval_admits_a_fall_that_only_the_decisions_show_yet():
     def shape(rng, times):
         actual = rng.random(len(times)) < 0.2

@@ -108,3 +108,19 @@ def unpack_lists(packed: Array, dtype: Any) -> tuple[Array, Array]:
     """The elements of an array of byte strings, end to end, and how many each string held."""
     lengths = np.fromiter(map(len, packed), np.int64, len(packed)) // np.dtype(dtype).itemsize
     return np.frombuffer(b"".join(packed), dtype), lengths
+
+
+def sums_by(values: Array, groups: Array, count: int) -> Array:
+    """Of the last axis, by group."""
+    if values.ndim == 1:
+        return np.bincount(groups, values, count).astype(np.float64, copy=False)
+    places = np.arange(0, len(values) * count, count)[:, None] + groups
+    sums = np.bincount(places.ravel(), values.ravel(), len(values) * count)
+    return sums.astype(np.float64, copy=False).reshape(len(values), count)
+
+
+def shares_by(values: Array, groups: Array) -> Array:
+    """Of each group's sum."""
+    sums = sums_by(values, groups, int(groups.max(initial=0)) + 1)
+    shares: Array = values / np.maximum(sums, 1e-12).take(groups, axis=-1)
+    return shares

@@ -25,6 +25,8 @@ _SURPRISE = 2.0
 _CLUSTER = 4
 # The decisions' mix has changed if it is off by this many variances.
 _NEW_MIX = 4.0
+# What a decision's rates may add up to by chance.
+_MOST_RATES = 1.2
 
 
 def _sure_shift(usual: Array, lately: Array, seen: Array, weights: Array) -> Array:
@@ -60,6 +62,15 @@ def _moves_in_mix(made: Array, past: Triangle, weights: Array, usual: Array, bac
     return np.asarray(np.minimum(moved / np.maximum(usual * before, TINY) ** 2 / 2, MOST_MOVE**2))
 
 
+def _possible(rate: Array, usual: Array, due: Array, members: Array) -> Array:
+    """If a decision's rates add up to well over 1, labels are coming sooner, which lifts the slowest most."""
+    if ((rate @ members) <= _MOST_RATES).all():
+        return rate
+    trials = np.maximum(rate * due.clip(0.01) ** np.linspace(0, 1, 21)[:, None], np.minimum(rate, usual))
+    best = (trials @ members > _MOST_RATES).sum(axis=0).clip(max=len(trials) - 1)
+    return np.asarray(trials[best[members.argmax(axis=1)], np.arange(len(rate))])
+
+
 def _credibility(reading: Reading, spread: Array, early: Array, is_enough: Array) -> tuple[Array, Array]:
     """The weight of a reading, and the part of the move that it allows for which history gave no sign."""
     chance = 1 / reading.evidence
@@ -76,10 +87,13 @@ class Rates:
         """`period` is the length of the whole range, which the cohorts may be a part of."""
         self._own, due, exposed = own, development.due, own.exposed[rows]
         (youngest, length), made = own.span(rows), np.maximum(exposed.sum(axis=0), TINY)
-        self.seen, self.due = own.seen[rows].sum(axis=0), (exposed * due[rows]).sum(axis=0) / made
+        self.seen, self.due = (
+            development.is_reached[rows] @ own.seen[rows],
+            (exposed * due[rows]).sum(axis=0) / made,
+        )
         # By row: how far from the range it lies.
         self.distances = np.maximum(past.youngest - youngest - length, youngest - past.oldest).clip(0)
-        usual, known, weights = self._usual(past, rows, due, period)
+        usual, known, weights = self._usual(past, rows, development, period)
         backtest = Backtest(past, development, youngest, length, step_between(period, development.batch))
         early, self.late_rhythm = backtest.rhythm
         self.usually_seen = usual * early * made * self.due
@@ -87,13 +101,17 @@ class Rates:
         # Sources of error: the standard error of each, and by (source, outcome) what it does to a log rate.
         self.errors: list[tuple[Array, Array]] = []
         moves = _moves_in_mix(own.predictions[rows].sum(axis=0), past, weights, usual, backtest)
-        self.rate, self.trust = self._credible(usual, known, moves, backtest)
+        rate, self.trust = self._credible(usual, known, moves, backtest)
+        self.rate = _possible(rate, usual, self.due, own.members)
         # The logarithm of the move from history's rate.
         self.move = np.log(np.maximum(self.rate, TINY) / np.maximum(usual, TINY)).clip(-2, 2)
 
-    def _usual(self, past: Triangle, rows: slice, due: Array, length: float) -> tuple[Array, Array, Array]:
+    def _usual(
+        self, past: Triangle, rows: slice, development: Development, length: float
+    ) -> tuple[Array, Array, Array]:
         """History's rates, how many labels each rests on, and the weights of its cohorts."""
-        outside = past.seen.copy()
+        due, seen = development.due, past.seen * development.is_reached[:, None]
+        outside = seen.copy()
         outside[rows] = 0.0
         weights, nearest = (
             recency(self.distances, outside, _RANGES_REMEMBERED * length / own, _LABELS_FOR_A_RATE // own)
@@ -102,14 +120,14 @@ class Rates:
         # The range's own labels stand in for a history that it does not have.
         weights[rows] = nearest[rows] = 1e-7
         usual, lately = (
-            (own * past.seen).sum(axis=0) / np.maximum((own * past.exposed * due).sum(0), TINY)
+            (own * seen).sum(axis=0) / np.maximum((own * past.exposed * due).sum(0), TINY)
             for own in (weights, nearest)
         )
         # The logarithm of what history's nearest part has changed in them.
         self.shift = _sure_shift(usual, lately, outside, nearest)
         if past.size is not None:
             near = recency(self.distances, outside.sum(axis=1, keepdims=True), length / 2, _LABELS_FOR_A_RATE)
-            near[rows] = 0.0
+            near[rows] = near[~development.is_reached] = 0.0
             sureness, resized = _sure_growth(past, due, weights.max(axis=1), near[:, 0])
             self.shift += sureness * (np.log(resized / np.maximum(usual, TINY) + TINY) - self.shift)
         return usual * np.exp(self.shift), (weights * outside).sum(axis=0), weights

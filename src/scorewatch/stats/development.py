@@ -14,6 +14,7 @@ _LABELS_FOR_A_CURVE = 1500
 _UNLIKE = 2.5
 # Past so many batches, a delay bin is too wide to show on which weekday a prediction was made.
 _BATCHES_RESOLVED = 4
+_STRAY_SHARE = 0.01
 
 
 class Development:
@@ -37,6 +38,11 @@ class Development:
     def due(self) -> Array:
         """By (row, outcome): the share of the labels that should be in."""
         return self._due(self.curves, self._batch_in)
+
+    @cached_property
+    def is_reached(self) -> Array:
+        """A mask of the cohorts that the label feed has got to. What the others have is strays."""
+        return np.asarray((self.triangle.oldest > 0) | (self.due.max(axis=1) > _STRAY_SHARE))
 
     @cached_property
     def due_lately(self) -> Array:

@@ -29,7 +29,7 @@ class PiecewiseNowcast:
         period = own.span(rows)[1]
         self.whole = Nowcast(own, rows, past, development, mix, period)
         self._pieces, self._own, self._due = [self.whole], own, development.due
-        if cut := _change_point(own, rows, development.due, self.whole.coming):
+        if cut := _change_point(own, rows, development, self.whole.coming):
             self._pieces = [
                 Nowcast(own, part, past, development, mix, period)
                 for part in (slice(rows.start, rows.start + cut), slice(rows.start + cut, rows.stop))
@@ -60,9 +60,10 @@ class PiecewiseNowcast:
         return sum(older, self._pieces[-1].replicates(shocks))
 
 
-def _change_point(own: Triangle, rows: slice, due: Array, coming: Array) -> int:
+def _change_point(own: Triangle, rows: slice, development: Development, coming: Array) -> int:
     """How many of the range's cohorts come before the likeliest change in its outcomes, or 0 for none."""
-    seen, expected = own.seen[rows], own.exposed[rows] * due[rows]
+    seen = own.seen[rows] * development.is_reached[rows, None]
+    expected = own.exposed[rows] * development.due[rows]
     rates = seen.sum(axis=0) / np.maximum(expected.sum(axis=0), TINY)
     waiting = own.exposed[rows] - expected
     # One cohort may be one cluster, and so the oddest is left out.

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from scorewatch.analysis.correction import notes
+from scorewatch.analysis.correction.additions import RESAMPLED, RESOLVED, additions
 from scorewatch.analysis.correction.expected import Variants
-from scorewatch.analysis.correction.fill import RESAMPLED, RESOLVED, additions
 from scorewatch.analysis.correction.parts import Part, parts_of
 from scorewatch.analysis.correction.past import Past, past_of
 from scorewatch.analysis.correction.stock import Stock

@@ -8,83 +8,46 @@ the band's uncensored.
 A *cell* is an outcome in a band. Weights are by (variant, cell), where variant 0 is the estimate.
 """
 
-from collections.abc import Iterator
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
-from scorewatch.analysis.correction.expected import Addition, coarsened
+from scorewatch.analysis.correction.additions import PRIOR_LABELS, TO_COME, Additions
 from scorewatch.analysis.correction.past import STRAYS, Past
 from scorewatch.analysis.correction.stock import Stock
-from scorewatch.counts.cases import FAMILIES, Cases, pooled, size_of_kind
-from scorewatch.counts.tables import EVENTS, FIXED_POINT, LABELLED, Table
-from scorewatch.counts.totals import OVERDUE, PENDING, Totals
-from scorewatch.stats.arrays import Array, compact, divided, run_starts
+from scorewatch.counts.cases import FAMILIES, Cases
+from scorewatch.counts.totals import Totals
+from scorewatch.stats.arrays import Array, compact, run_starts, shares_by, sums_by
 from scorewatch.stats.backtest import USUAL_MOVE
 from scorewatch.stats.readings import of_sizes, size_ranks
-from scorewatch.stats.replicates import REPLICATES, Shocks
+from scorewatch.stats.replicates import Shocks
 from scorewatch.stats.triangle import TINY
-from scorewatch.tasks.cases import Count
 
-# Beside a range's own labels, history counts for this many: of an outcome, of a kind, or in a band.
-_PRIOR_LABELS = 30
 _MISFIT_BY_CHANCE = 2
 # Of each outcome, added to the audits, which may not have met a rare one yet.
 _PRIOR_AUDITS = 0.25
-# The last variants: only the labels to come, and only those of them that history has shown the like of.
-TO_COME, RESOLVED = -2, -1
-# Before them, those in which the labels so far differ by chance. A brief answer reads none.
-RESAMPLED = range(TO_COME - REPLICATES, TO_COME)
 _FEWEST_HELD_OUT = 5
 _FITTING_ROUNDS = 8
 # The relative standard error of how much slower one band is than another, in logarithms.
 _LATENESS_ERROR = 0.3
 # Likewise, of what a shift in the levels does to the outcomes.
-_SHIFT_ERROR = 0.4
-# The labels to come differ from those so far by at most this many times what finished history does.
-_MOST_TILT = 3
+_SHIFT_ERROR = 0.5
 
 
-def additions(
-    table: Table, counts: list[Count], cells: Array, shares: Array, weights: Array
-) -> list[Addition]:
-    """From what some cases count for, each of which has a share of its cell's weight."""
-    found = []
-    for own, places, amounts, rows in (*counts, Count(EVENTS, 0)):
-        if own.name == table.name:
-            chosen = slice(None) if rows is None else rows
-            values = shares[chosen] * (1 if amounts is None else amounts) / FIXED_POINT**table.is_real
-            found.append(Addition(places + 0 * cells[chosen], cells[chosen], values, weights))
-    return found
-
-
-def _sums(values: Array, groups: Array, count: int) -> Array:
-    """Of the last axis, by group."""
-    if values.ndim == 1:
-        return np.bincount(groups, values, count).astype(np.float64, copy=False)
-    places = np.arange(0, len(values) * count, count)[:, None] + groups
-    sums = np.bincount(places.ravel(), values.ravel(), len(values) * count)
-    return sums.astype(np.float64, copy=False).reshape(len(values), count)
-
-
-def _shares(values: Array, groups: Array) -> Array:
-    """Of each group's sum."""
-    sums = _sums(values, groups, int(groups.max(initial=0)) + 1)
-    shares: Array = values / np.maximum(sums, TINY).take(groups, axis=-1)
-    return shares
-
-
-def _capped(counts: Array, groups: Array, most: float = _PRIOR_LABELS) -> Array:
+def _capped(counts: Array, groups: Array, most: float = PRIOR_LABELS) -> Array:
     """Scaled down to at most so many in each group."""
-    return np.minimum(counts, most * _shares(counts, groups))
+    return np.minimum(counts, most * shares_by(counts, groups))
+
+
+def _shock(shocks: Shocks, variants: int, errors: Array | float) -> Array:
+    """By (variant, source of error). Only the replicates have any."""
+    taken = shocks.take(np.atleast_1d(errors))
+    return np.vstack([taken, np.zeros((variants - len(taken), taken.shape[1]))])
 
 
 def _shaken(shocks: Shocks, variants: int, counts: Array, labels: Array) -> Array:
     """By (variant, count): each as uncertain in the replicates as if it came from so many labels."""
-    logs = np.zeros((variants, len(labels)))
-    logs[: 1 + shocks.replicates] = shocks.take(np.maximum(labels, 0.05) ** -0.5)
-    return np.asarray(counts * np.exp(logs))
+    return np.asarray(counts * np.exp(_shock(shocks, variants, np.maximum(labels, 0.05) ** -0.5)))
 
 
 class Fill:
@@ -107,12 +70,13 @@ class Fill:
         self._group, self._stratum, self._bands = stock.group[first], strata[first], len(first)
         self._waiting, self._censored = self._by_band(stock.waiting), self._by_band(stock.censored)
         self._uncensored_before = self._by_band(stock.past_plain + stock.past_audited + stock.past_waiting)
-        # How many times as common the band is among the labels to come.
-        self._shift = np.ones(self._bands)
+        # How many times as common the band is among the labels to come, and the share of them that has moved.
+        self._shift: tuple[Array, float] | None = None
         if shift and (stock.cases.level >= 0).all():
             is_first = run_starts(stock.cases.level)
             coming, sources = (self._by_band(own[stock.cases.level] * is_first) + 1 for own in shift)
-            self._shift = coming / sources
+            gaps = np.abs(coming - sources) - np.sqrt(coming)
+            self._shift = coming / sources, float(gaps.clip(0).sum() / coming.sum() / 2)
 
         self._donors = np.flatnonzero(stock.labelled + stock.past_labelled)
         outcomes, count = past.outcomes_of(stock.pairs[self._donors]), len(past.groups)
@@ -124,18 +88,18 @@ class Fill:
         self._mass = stock.labelled[self._donors] + _capped(stock.past_labelled[self._donors], outcomes)
 
     def _by_band(self, counts: Array) -> Array:
-        return _sums(counts, self._band, self._bands)
+        return sums_by(counts, self._band, self._bands)
 
     def _by_cell(self, counts: Array) -> Array:
-        return _sums(counts[self._donors], self._cell, len(self._home))
+        return sums_by(counts[self._donors], self._cell, len(self._home))
 
     def _in_bands(self, weights: Array) -> Array:
-        return _sums(weights, self._home, self._bands)
+        return sums_by(weights, self._home, self._bands)
 
     @staticmethod
     def _pooled(values: Array, groups: Array) -> Array:
         """For each band, the sum over its group or stratum."""
-        return _sums(values, groups, groups.max() + 1)[..., groups]
+        return sums_by(values, groups, groups.max() + 1)[..., groups]
 
     def weigh(
         self, expected: Array, past_due: Array, unresolved: Array, is_blind: Array, shocks: Shocks
@@ -167,7 +131,7 @@ class Fill:
         is_like &= is_seen & (self._in_bands(stand_ins[0]) > 0)
         # There is chance in the sample, and again in the cases that it stands for.
         worth = stand_ins[0] * (rest[0] / np.maximum(rest[0] + self._in_bands(stand_ins[0]), TINY))[home]
-        weights = coming + (rest * is_like)[:, home] * _shares(shaken(stand_ins, worth), home)
+        weights = coming + (rest * is_like)[:, home] * shares_by(shaken(stand_ins, worth), home)
         silent = rest * is_silent
 
         held_out = shaken(plain + audited + weights + moved, plain + audited + coming[0] + prior)
@@ -193,16 +157,28 @@ class Fill:
         wanted = expected[:, self._outcome]
         where = _shaken(shocks, len(expected), self._shape, self._shape)
         if self._silent is None:
-            powers = np.ones((len(expected), 1))
-            powers[: 1 + shocks.replicates] += shocks.take(np.array([_LATENESS_ERROR]))
+            powers = 1 + _shock(shocks, len(expected), _LATENESS_ERROR)
             where *= self._lateness(wanted[0], earlier_cases)[self._home] ** powers
-        # The nowcast's totals hold for the mix of levels that it has seen. Each band then gets its real size.
-        powers = np.ones((len(expected), 1))
-        powers[: 1 + shocks.replicates] += shocks.take(np.array([_SHIFT_ERROR]))
-        unshifted = self._waiting / self._shift**powers
-        unshifted = self._pooled(self._waiting, self._group) * _shares(unshifted, self._group)
-        coming = self._in_proportion(wanted * _shares(where, self._outcome), unshifted)
-        coming *= (self._waiting / np.maximum(unshifted, TINY))[:, self._home]
+        return self._shifted_fit(wanted * shares_by(where, self._outcome), shocks)
+
+    def _shifted_fit(self, coming: Array, shocks: Shocks) -> tuple[Array, Array]:
+        """The nowcast's totals hold for the levels that it has seen. Each band then gets its real size.
+
+        The labels may not have followed the predictions, as when a feature breaks. So a shift may have raised
+        the errors whichever way it went, and one that would lower them only widens the interval.
+        """
+        home, sizes, unshifted = self._home, self._past.sizes, self._waiting
+        if sizes is not None and self._shift is not None:
+            shift, moved = self._shift
+            gaps = sizes[self._outcome] - coming[0] @ sizes[self._outcome] / max(coming[0].sum(), TINY)
+            raises = (coming[0] * gaps) @ shift[home] > 0
+            unshifted = unshifted / shift ** (raises + _shock(shocks, len(coming), _SHIFT_ERROR))
+            unshifted = self._waiting.sum() * shares_by(unshifted, self._group)
+        coming = self._in_proportion(coming, unshifted)
+        coming *= (self._waiting / np.maximum(unshifted, TINY))[..., home]
+        if self._ranks is not None and self._shift is not None:
+            grown = coming * np.exp(_shock(shocks, len(coming), moved) * self._ranks)
+            coming = self._in_bands(coming)[:, home] * shares_by(grown, home)
         return coming, (self._waiting - self._in_bands(coming)).clip(0)
 
     def _prior(self, earlier: Array, coming: Array, rest: Array) -> tuple[Array, Array]:
@@ -211,17 +187,16 @@ class Fill:
         cases = self._in_bands(own)
         if self._silent is not None:
             earlier_cases, cases = np.maximum(earlier_cases, self._uncensored_before), cases + rest
-        scale = np.minimum(_PRIOR_LABELS / np.maximum(earlier_cases, TINY), 1)
+        scale = np.minimum(PRIOR_LABELS / np.maximum(earlier_cases, TINY), 1)
         scale *= self._agreement(own, cases, earlier, earlier_cases)
         return earlier * scale[self._home], earlier_cases * scale
 
     def _moves(self, prior: Array, shocks: Shocks, variants: int) -> Array:
         """By (variant, cell). However many labels history has, its families and sizes may have moved."""
-        logs = np.zeros((variants, len(prior)))
-        moves = shocks.take(np.full(FAMILIES + 1, USUAL_MOVE))
-        logs[: len(moves)] = moves[:, self._past.families[self._outcome]]
+        moves = _shock(shocks, variants, np.full(FAMILIES + 1, USUAL_MOVE))
+        logs = moves[:, self._past.families[self._outcome]]
         if self._ranks is not None:
-            logs[: len(moves)] += moves[:, -1:] * (self._ranks - prior @ self._ranks / max(prior.sum(), TINY))
+            logs += moves[:, -1:] * (self._ranks - prior @ self._ranks / max(prior.sum(), TINY))
         return np.asarray(np.exp(logs))
 
     @cached_property
@@ -241,7 +216,7 @@ class Fill:
         agreement = self._agreement(audited, self._in_bands(audited), earlier, self._in_bands(earlier))
         audits = audited + _capped(earlier, self._home) * agreement[self._home]
         has_audits = self._pooled(self._in_bands(audits), self._stratum) > 0
-        return audits + _PRIOR_AUDITS * _shares(self._shape + audits, self._outcome), has_audits
+        return audits + _PRIOR_AUDITS * shares_by(self._shape + audits, self._outcome), has_audits
 
     def _note_unknown(
         self, rest: Array, unresolved: Array, stand_ins: Array, is_like: Array, is_silent: Array
@@ -271,7 +246,7 @@ class Fill:
         for groups, kinds in ((0 * self._group, past.families[self._outcome]), (self._group, self._outcome)):
             keys, count = groups[home] * (width := kinds.max(initial=0) + 1) + kinds, groups.max() + 1
             gaps, variances = (
-                _sums(each, keys, count * width).reshape(count, width) for each in (own - expected, chance)
+                sums_by(each, keys, count * width).reshape(count, width) for each in (own - expected, chance)
             )
             freedom = np.maximum((variances / (variances + 1)).sum(axis=1) - 1, 1)
             misfit = np.maximum(misfit, ((gaps**2 / (variances + 1)).sum(axis=1) / freedom)[groups])
@@ -280,7 +255,7 @@ class Fill:
             misfit = np.maximum(
                 misfit, growth**2 * evidence / (1 + cases.sum() / max(earlier_cases.sum(), 1))
             )
-        return np.asarray(1 / np.clip(misfit - _MISFIT_BY_CHANCE, 1, _PRIOR_LABELS / 2))
+        return np.asarray(1 / np.clip(misfit - _MISFIT_BY_CHANCE, 1, PRIOR_LABELS / 2))
 
     def _lateness(self, wanted: Array, earlier: Array) -> Array:
         """By band: a factor on its labels to come, as a delay may depend on the score and not on the outcome.
@@ -291,7 +266,7 @@ class Fill:
         stock, group, factors = self._stock, self._group, np.ones(self._bands)
 
         def shared_out() -> Array:
-            return self._in_bands(wanted * _shares(self._shape * factors[self._home], self._outcome))
+            return self._in_bands(wanted * shares_by(self._shape * factors[self._home], self._outcome))
 
         coming = shared_out()
         labels = self._by_band(stock.plain)
@@ -299,7 +274,7 @@ class Fill:
         before = self._uncensored_before
         share = np.minimum((earlier + 0.5) / (before + 1), 1)
         # The decision as a whole may get more labels than it did, or fewer.
-        eventual = self._pooled(labels + coming, group) * _shares(cases * share, group)
+        eventual = self._pooled(labels + coming, group) * shares_by(cases * share, group)
         gaps = (eventual - labels - coming) * (before > 0)
         chance = cases * share * (1 - share) * (1 + cases / np.maximum(before, 1)) + coming + 1
         misfit = np.maximum(self._pooled(gaps**2 / chance, group), TINY)
@@ -314,10 +289,10 @@ class Fill:
         in_bands, outcomes = self._in_bands(coming), len(self._past.groups)
         never = self._pooled(waiting - in_bands, self._group).clip(0) + 1e-9
         rest = np.maximum(waiting - in_bands, 0.02 * waiting)
-        totals = _sums(coming, self._outcome, outcomes)[:, self._outcome]
+        totals = sums_by(coming, self._outcome, outcomes)[:, self._outcome]
         # Iterative proportional fitting, to the outcomes' totals and to the bands'.
         for _ in range(_FITTING_ROUNDS):
-            coming, rest = totals * _shares(coming, self._outcome), never * _shares(rest, self._group)
+            coming, rest = totals * shares_by(coming, self._outcome), never * shares_by(rest, self._group)
             scale = waiting / np.maximum(self._in_bands(coming) + rest, TINY)
             coming, rest = coming * scale[:, self._home], rest * scale
         return coming
@@ -330,116 +305,13 @@ class Fill:
         counts += stock.censored * ~self._is_held_out[band]
         return stock.cases.where(counts > 1e-6), counts[counts > 1e-6]
 
-    def additions(self, shocks: Shocks, *, delay_matters: bool) -> "Additions":
+    def additions(self, shocks: Shocks, *, delay_matters: bool) -> Additions:
         stock, cells = self._stock, len(self._home)
-        parts = [(stock.cases.where(self._donors), self._cell, _shares(self._mass, self._cell))]
+        parts = [(stock.cases.where(self._donors), self._cell, shares_by(self._mass, self._cell))]
         for place, counts in enumerate((stock.waiting, stock.censored) if self._silent is not None else ()):
             own = np.flatnonzero(counts)
             cases = stock.cases.where(own)._replace(result=np.full(len(own), self._silent))
             band = self._band[own]
-            parts.append((cases, cells + place * self._bands + band, _shares(counts[own], band)))
-        tilts = np.full(len(self._weights), float(delay_matters))
-        tilts[: 1 + shocks.replicates] += shocks.take(np.array([0.4]))[:, 0]
+            parts.append((cases, cells + place * self._bands + band, shares_by(counts[own], band)))
+        tilts = delay_matters + _shock(shocks, len(self._weights), 0.4)[:, 0]
         return Additions(self._past, stock, self._totals, parts, self._weights, tilts)
-
-
-class _Donors(NamedTuple):
-    """Cases whose counts stand for those of unlabelled ones."""
-
-    totals: Totals
-    states: tuple[int, ...]
-    # Those that occur, sorted; and by (variant, place in these), how many cases each donor stands for.
-    kinds: Array
-    weights: Array
-
-
-class Additions:
-    """What a fill adds to each table. A table is worked out when first asked for."""
-
-    def __init__(
-        self,
-        past: Past,
-        stock: Stock,
-        totals: tuple[Totals, Totals | None],
-        parts: list[tuple[Cases, Array, Array]],
-        weights: Array,
-        tilts: Array,
-    ) -> None:
-        """`parts` has the labelled cases and then the silent ones, each with its cell and its share of it.
-
-        `tilts` says for each variant how far late labels are taken to differ from early ones of their kind.
-        """
-        self._tilts = tilts
-        self._past, self._stock, self._totals, self._weights = past, stock, totals, weights
-        self._labelled = len(parts[0][1])
-        self._cases = Cases(*map(np.concatenate, zip(*(part[0] for part in parts), strict=True)))
-        self._cells, self._shares = (np.concatenate([part[at] for part in parts]) for at in (1, 2))
-        self._counts = past.rules.implied(self._cases)
-        self._found: dict[str, list[Addition]] = {}
-        self._donors: dict[bool, list[_Donors]] = {}
-
-    def of(self, table: Table) -> list[Addition]:
-        if table.name not in self._found:
-            self._found[table.name] = (
-                list(self._by_kind(table))
-                if table in self._past.tables.split
-                else additions(table, self._counts, self._cells, self._shares, self._weights)
-            )
-        return self._found[table.name]
-
-    def _by_kind(self, table: Table) -> Iterator[Addition]:
-        """A case adds the mean of its kind."""
-        tables = self._past.tables
-        if (by_pair := table in tables.by_pair) not in self._donors:
-            self._donors[by_pair] = self._donors_for(table)
-        for totals, states, kinds, weights in self._donors[by_pair]:
-            places, values = totals.flat(tables.by_kind(table), states)
-            if len(places) == 0:
-                continue
-            columns, places = divided(places, size_of_kind(table))
-            columns = kinds.searchsorted(columns)
-            if not table.pooling:
-                yield Addition(places, columns, values, weights)
-                continue
-            pools, positions = compact(places)
-            factors = _sums(weights[:, columns] * _shares(values, positions), positions, len(pools))
-            places, values = coarsened(totals.flat(table, states), table.coarsening)
-            yield Addition(
-                places, pools.searchsorted(pooled(table, places)).clip(max=len(pools) - 1), values, factors
-            )
-
-    def _donors_for(self, table: Table) -> list[_Donors]:
-        stock, rules, (own, history) = self._stock, self._past.rules, self._totals
-        both = [rules.kinds_in(self._past.tables, table, cases) for cases in (stock.cases, self._cases)]
-        # Few of the possible kinds occur.
-        occurring, positions = compact(np.concatenate(both))
-        kinds, wanted = np.split(positions, [len(both[0])])
-        size = len(occurring)
-        labelled, earlier, unlabelled = (
-            _sums(counts, kinds, size)
-            for counts in (stock.labelled, stock.past_labelled, stock.waiting + stock.censored)
-        )
-        wanted, silent = (
-            _sums(self._weights[:, self._cells[part]] * self._shares[part], wanted[part], size)
-            for part in (slice(self._labelled), slice(self._labelled, None))
-        )
-        prior = np.minimum(earlier, _PRIOR_LABELS)
-        borrowed = wanted * prior / np.maximum(labelled + prior, TINY)
-        # Even within a kind, late labels may differ from early ones. Finished history has both, so what is to
-        # come makes up the difference between it and the range's early ones.
-        late = (
-            np.minimum(labelled + wanted[TO_COME], _MOST_TILT * wanted[TO_COME])
-            * earlier
-            / (earlier + _PRIOR_LABELS)
-        )
-        borrowed += (late - borrowed[0]).clip(0) * self._tilts[:, None] * (labelled > 0)
-        borrowed = np.minimum(borrowed, wanted + labelled)
-        return [
-            _Donors(totals, states, occurring, weights / np.maximum(cases, 1))
-            for totals, states, weights, cases in (
-                (own, (LABELLED,), wanted - borrowed, labelled),
-                (history, (LABELLED,), borrowed, earlier),
-                (own, (OVERDUE, PENDING), silent, unlabelled),
-            )
-            if totals is not None and weights.any()
-        ]

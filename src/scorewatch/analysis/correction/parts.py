@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from scorewatch.analysis.correction.fill import Additions, Fill
+from scorewatch.analysis.correction.additions import Additions
+from scorewatch.analysis.correction.fill import Fill
 from scorewatch.analysis.correction.past import SHORTEST_HISTORY, STRAYS, Past
 from scorewatch.analysis.correction.stock import Stock
 from scorewatch.counts.delays.learned import FEWEST_LABELS
@@ -140,10 +141,10 @@ class Part:
     def _level_shift(self, stock: Stock) -> tuple[Array, Array] | None:
         """By level: the labels to come, and those that they are estimated from. Neither needs a label.
 
-        Only for a model with no decisions. In the others a new score need not mean a new outcome.
+        Only where errors have sizes. Elsewhere a new score need not mean a new outcome.
         """
         table, triangle = self._past.tables.levels, self._past.triangle(self._scope.mask)
-        if table.shape[0] > 1 or not self._past.is_whole[self._rows].all():
+        if self._past.sizes is None or not self._past.is_whole[self._rows].all():
             return None
         entries = self._scope.snapshot.selected(self._scope.buckets, self._scope.mask, table)
         levels, made = entries.place % table.shape[2], triangle.predictions[self._rows].sum(axis=1).clip(1)
