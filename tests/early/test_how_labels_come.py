@@ -143,6 +143,15 @@ def test_one_decision_with_a_fixed_delay_and_nightly_batches_feigns_no_fall():
     assert falls_with(times, known, names[actual], predicted=names[chosen]) == []
 
 
+def test_a_batch_that_is_still_arriving_feigns_no_fall():
+    random = np.random.default_rng(0)
+    times, actual = -random.uniform(0, 28, 30_000), random.random(30_000) < 0.15
+    flagged = random.random(len(times)) < np.where(actual, 0.85, 0.1)
+    known = np.ceil((times + 0.5 * ~flagged) / 7) * 7 + random.uniform(-0.04, 0.04, len(times))
+    known[~actual] = np.inf
+    assert falls_with(times, known, actual, {"missing_label": 0}, predicted=flagged) == []
+
+
 def test_a_small_batch_at_the_usual_hour_is_no_stray():
     random = np.random.default_rng(0)
     times = -random.uniform(0, 30, 15_000)

@@ -22,9 +22,11 @@ FEWEST_LABELS = 100
 _LABELS_WANTED = 20_000
 _BACKFILL_LABELS = 20
 # A curve that rests on under this share of the labels is belied by the rest, which came too lately to teach.
-_SHARE_TO_TEACH = 0.1
+_SHARE_TO_TEACH = 0.4
 # The share of its period by which a batch may be early or late.
 _BATCH_SLACK = 0.05
+# Until a batch has the first share of its usual size, buckets that get the second share of their labels wait.
+_WHOLE_BATCH, _SHARE_OF_A_BATCH = 0.9, 0.02
 # Missing labels are waited for this many weeks, or shorter horizons, beyond their median delay.
 _PATIENCE = 1.5
 
@@ -127,23 +129,24 @@ class LabelDelays:
     @cached_property
     def pooled(self) -> DelayCurve | None:
         """Of all outcomes together. None when no label has taught a delay."""
-        return self._learned(self._pooled_labels)
+        return self._learned(self._pooled_labels, _SHARE_TO_TEACH)
 
     @cached_property
     def curves(self) -> list[DelayCurve] | None:
         """By outcome. One that has had next to no label takes the pooled curve."""
-        curves = [
-            (self._learned(self._labels[:, outcome]) if occurs else None) or self.pooled
+        if (pooled := self.pooled) is None:
+            return None
+        return [
+            (self._learned(self._labels[:, outcome]) if occurs else None) or pooled
             for outcome, occurs in enumerate(self.occurring)
         ]
-        return [curve for curve in curves if curve] if all(curves) else None
 
-    def _learned(self, labels: Array) -> DelayCurve | None:
+    def _learned(self, labels: Array, least_share: float = 0.0) -> DelayCurve | None:
         if not labels.any():
             return None
         lived = self.ages.youngest[self.rows] + half_wait(*self.batches)
         curve = learn_delay(labels, lived, self.edges, self.half_life)
-        return curve if curve.labels > _SHARE_TO_TEACH * labels.sum() else None
+        return curve if curve.labels > least_share * labels.sum() else None
 
     @cached_property
     def due(self) -> Due:
@@ -159,7 +162,22 @@ class LabelDelays:
         for outcome, curve in enumerate(curves):
             for whole, part in zip(due, curve.due(ages.youngest[is_open], ages.oldest[is_open]), strict=True):
                 whole[is_open, outcome] = part
+        if curves and self._is_mid_batch():
+            before = [
+                curve.due(ages.youngest - self.batches[0], ages.oldest - self.batches[0]).share
+                for curve in curves
+            ]
+            due.share[is_open & (due.share - np.transpose(before) > _SHARE_OF_A_BATCH).any(axis=1)] = 0.0
         return due
+
+    def _is_mid_batch(self) -> bool:
+        """Whether a batch may still be arriving: it is recent, and smaller than that of a week before."""
+        period = self.batches[0]
+        if period < DAY or not self.ages.watermark.is_recent:
+            return False
+        earliest, latest, counts = self.arrivals(len(self.edges) - 1)
+        back = np.round((self.ages.as_of - (earliest + latest) / 2) / period)
+        return bool(counts @ (back <= 0) < _WHOLE_BATCH * counts @ (back == 7 * DAY / period))
 
     @cached_property
     def design_effect(self) -> float:
@@ -203,7 +221,7 @@ class LabelDelays:
     @cached_property
     def batches(self) -> tuple[float, float]:
         """The seconds between batches of labels, or 0, and the share of the last batch that is in."""
-        _, step, share, _ = self.ages.watermark
+        step, share = self.ages.watermark.step, self.ages.watermark.last_step_share
         return (step, share) if step else (self._batch_period() or 0.0, 1.0)
 
     def arrivals(self, bins: int) -> tuple[Array, Array, Array]:

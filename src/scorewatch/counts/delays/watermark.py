@@ -20,6 +20,8 @@ from scorewatch.stats.arrays import Array
 _MOST_STRAYS, _STRAY_RATE = 100, 0.1
 _TIMES_FOR_A_RATE, _FEWEST_OF_A_BATCH = 3, 10
 _TIMES_FOR_A_STEP = 8
+# An upload may stop for this many seconds and go on.
+_PAUSE = 600
 
 
 class Watermark(NamedTuple):
@@ -30,6 +32,8 @@ class Watermark(NamedTuple):
     last_step_share: float = 1.0
     # Labels have bare dates, and the newest date is not over.
     is_open: bool = False
+    # Labels with times of their own came within the last hour or so.
+    is_recent: bool = False
 
 
 def watermark_of(snapshot: Snapshot) -> Watermark:
@@ -43,16 +47,17 @@ def watermark_of(snapshot: Snapshot) -> Watermark:
         np.minimum(seconds, now), counts, min(_MOST_STRAYS, _STRAY_RATE * feed.labels.stored)
     )
     seconds, counts = seconds[strays:], counts[strays:]
+    by_time = Watermark(min(now, seconds[0] + 1.0), is_recent=now // HOUR <= (seconds[0] + _PAUSE) // HOUR)
     is_shared = counts >= max(2, np.median(counts) / 10)
     shared = seconds[is_shared][:_TIMES_FOR_A_STEP]
     gaps = -np.diff(shared)
     step = float(np.sort(gaps)[(len(gaps) - 1) // 2]) if len(gaps) >= 2 else 0.0
     if step <= 1 or 2 * np.count_nonzero(gaps == step) <= len(gaps):
-        return Watermark(min(now, seconds[0] + 1.0))
+        return by_time
     if (seconds[0] - shared[0]) % step:
         is_newer = seconds > shared[0]
         if counts[is_newer].sum() > min(_MOST_STRAYS, _STRAY_RATE * np.median(counts[is_shared])):
-            return Watermark(min(now, seconds[0] + 1.0))
+            return by_time
         seconds, counts, is_shared = seconds[~is_newer], counts[~is_newer], is_shared[~is_newer]
     newest = float(seconds[0])
     if step < DAY or now // HOUR * HOUR >= newest + step:
