@@ -101,7 +101,12 @@ class Rates:
         # Sources of error: the standard error of each, and by (source, outcome) what it does to a log rate.
         self.errors: list[tuple[Array, Array]] = []
         moves = _moves_in_mix(own.predictions[rows].sum(axis=0), past, weights, usual, backtest)
-        rate, self.trust = self._credible(usual, known, moves, backtest)
+        # Where far fewer labels are always in than the curve says, or the curve is steep, they say little.
+        least, most = ((exposed * own[rows]).sum(axis=0) / made for own in development.due_bounds)
+        unsure = (
+            np.log(np.minimum(early, 1)) ** 2 + ((most - least) / np.maximum(most + least, TINY)) ** 2
+        ) / 4
+        rate, self.trust = self._credible(usual, known, moves, unsure, backtest)
         self.rate = _possible(rate, usual, self.due, own.members)
         # The logarithm of the move from history's rate.
         self.move = np.log(np.maximum(self.rate, TINY) / np.maximum(usual, TINY)).clip(-2, 2)
@@ -132,7 +137,9 @@ class Rates:
             self.shift += sureness * (np.log(resized / np.maximum(usual, TINY) + TINY) - self.shift)
         return usual * np.exp(self.shift), (weights * outside).sum(axis=0), weights
 
-    def _credible(self, usual: Array, known: Array, moves: Array, backtest: Backtest) -> tuple[Array, Array]:
+    def _credible(
+        self, usual: Array, known: Array, moves: Array, unsure: Array, backtest: Backtest
+    ) -> tuple[Array, Array]:
         """By outcome: its rate in the range, and the weight of the range's own labels in that.
 
         All outcomes move first, then those of each decision, of each family, and last each alone.
@@ -140,8 +147,6 @@ class Rates:
         own, rate, expected = self._own, usual, self.usually_seen
         levels = [0 * own.decision, own.decision, own.family, np.arange(len(usual))]
         whole, families = np.full(len(usual), np.inf), len(np.unique(own.family))
-        # Where far fewer labels are always in than the curve says, those few say little.
-        unsure = np.log(np.minimum(backtest.rhythm[0], 1)) ** 2 / 4
         for groups in {len(distinct): places for distinct, places in map(compact, levels)}.values():
             members = np.eye(groups.max() + 1)[groups]
             shares = ((usual / np.maximum(whole, TINY)) @ members).clip(0, 1)

@@ -15,6 +15,8 @@ _UNLIKE = 2.5
 # Past so many batches, a delay bin is too wide to show on which weekday a prediction was made.
 _BATCHES_RESOLVED = 4
 _STRAY_SHARE = 0.01
+# Half a delay bin, as a share of the age.
+_BLUR = 0.045
 
 
 class Development:
@@ -26,8 +28,9 @@ class Development:
         self.curves = Curves(triangle, half_life, _LABELS_FOR_A_CURVE)
         self._half_life, self._batch_in = half_life, batch_in
 
-    def _due(self, curves: Curves, batch_in: float) -> Array:
+    def _due(self, curves: Curves, batch_in: float, blur: float = 0.0) -> Array:
         ages, batch = np.stack([self.triangle.youngest, self.triangle.oldest]), self.batch
+        ages = ages + blur * (min(batch, DAY) / 2 + _BLUR * ages) * (ages > 0)
         due = after_batch(curves, batch, *ages) if batch else curves.due(*ages)
         if batch_in < 1:
             due = batch_in * due + (1 - batch_in) * after_batch(curves, batch, *(ages - batch))
@@ -38,6 +41,12 @@ class Development:
     def due(self) -> Array:
         """By (row, outcome): the share of the labels that should be in."""
         return self._due(self.curves, self._batch_in)
+
+    @cached_property
+    def due_bounds(self) -> tuple[Array, Array]:
+        """Bins and batches blur a curve, so a steep one may rise a little earlier or later than it says."""
+        one, other = (self._due(self.curves, self._batch_in, blur) for blur in (-1, 1))
+        return np.minimum(one, self.due), np.maximum(other, self.due)
 
     @cached_property
     def is_reached(self) -> Array:

@@ -1,4 +1,7 @@
-"""A range's nowcast, in two pieces where the labels of its newest cohorts differ from those of the rest."""
+"""A range's nowcast, in two pieces where the errors of its newest cohorts differ from those of the rest.
+
+Only errors with sizes are tested. Among classes, a change in the delays would too often pass for one.
+"""
 
 from copy import copy
 
@@ -29,7 +32,7 @@ class PiecewiseNowcast:
         period = own.span(rows)[1]
         self.whole = Nowcast(own, rows, past, development, mix, period)
         self._pieces, self._own, self._due = [self.whole], own, development.due
-        if cut := _change_point(own, rows, development, self.whole.coming):
+        if own.size is not None and (cut := _change_point(own, rows, development, self.whole.coming)):
             self._pieces = [
                 Nowcast(own, part, past, development, mix, period)
                 for part in (slice(rows.start, rows.start + cut), slice(rows.start + cut, rows.stop))
@@ -62,6 +65,7 @@ class PiecewiseNowcast:
 
 def _change_point(own: Triangle, rows: slice, development: Development, coming: Array) -> int:
     """How many of the range's cohorts come before the likeliest change in its outcomes, or 0 for none."""
+    assert own.size is not None
     seen = own.seen[rows] * development.is_reached[rows, None]
     expected = own.exposed[rows] * development.due[rows]
     rates = seen.sum(axis=0) / np.maximum(expected.sum(axis=0), TINY)
@@ -74,17 +78,17 @@ def _change_point(own: Triangle, rows: slice, development: Development, coming: 
     rates = seen.sum(axis=0) / np.maximum(expected.sum(axis=0), TINY)
     waiting = (waiting @ (coming / np.maximum(waiting.sum(axis=0), TINY))).cumsum()
     cuts = waiting.searchsorted((1 - np.array(_NEWER)) * waiting[-1])
-    newer, usual = (counts[::-1].cumsum(axis=0)[::-1][cuts] for counts in (seen, expected * rates))
+    bounds = (own.exposed[rows] * due[rows] * is_kept[:, None] * rates for due in development.due_bounds)
+    newer, *ends = (counts[::-1].cumsum(axis=0)[::-1][cuts] for counts in (seen, *bounds))
+    usual = newer.clip(*ends)
     everything, families = np.ones((len(rates), 1)), compact(own.family)[1]
     # What is newer is a part of the whole that it is compared with.
     rest = np.maximum(1 - usual.sum(axis=1) / max(seen.sum(), 1), 0.1)
     # More or fewer of every outcome is most likely a matter of delay.
     usual = usual * of_counts(newer, usual, everything).factors
     members = np.eye(families.max() + 1)[families]
-    readings = [of_counts(newer, usual, members)]
-    if own.size is not None:
-        ranks = size_ranks(own.size, rates + TINY, seen.sum(axis=0), everything)
-        readings.append(of_sizes(newer, usual, everything, ranks))
+    ranks = size_ranks(own.size, rates + TINY, seen.sum(axis=0), everything)
+    readings = of_counts(newer, usual, members), of_sizes(newer, usual, everything, ranks)
     evidence = sum((each.deviation**2 * each.evidence).sum(axis=1) for each in readings) / rest
     evidence *= np.minimum(newer.sum(axis=1), seen.sum() - newer.sum(axis=1)) >= _FEWEST_LABELS
     evidence /= _dispersion(seen @ members, (expected * rates) @ members)
