@@ -1,10 +1,12 @@
 """`metrics` just after a change, and between batches of labels."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
+from benchmarks.early_warning import label_alarms
 from benchmarks.early_warning import label_shapes as shapes
 from benchmarks.early_warning.label_shapes import Traffic, looks, traffic_of
 from benchmarks.early_warning.streams import DAY, HOUR, MODEL, START, WEEK
@@ -113,3 +115,49 @@ def test_untimed_labels_do_not_lengthen_the_horizon():
         before = monitor.report(MODEL).horizon
         monitor.log_labels(MODEL, range(4_000, 6_000), labels[4_000:], untimed=True)
         assert monitor.report(MODEL).horizon == before
+
+
+def weekly_class(rng, times, accuracy_later=0.8):
+    """The easiest class is confirmed in a weekly batch, and the others in hours."""
+    actual, names = rng.integers(0, 3, len(times)), np.array(["a", "b", "c"])
+    fall = (0.8 - accuracy_later) * (times >= START + 50 * DAY)
+    is_right = rng.random(len(times)) < np.array([0.98, 0.71, 0.71])[actual] - fall
+    outputs = {"predicted": names[np.where(is_right, actual, actual + 1) % 3]}
+    truths = {"accuracy": lambda own: is_right[own].mean()}
+    traffic = Traffic(times, outputs, names[actual], rng.exponential(3 * HOUR, len(times)), truths)
+    return replace(traffic, delays=np.where(actual == 0, weekly(traffic, rng).delays, traffic.delays))
+
+
+def test_an_outcome_with_a_weekly_batch_of_its_own_is_corrected_all_week():
+    def shape(rng, times):
+        traffic = shapes.slow_searches(rng, times)
+        prompt = replace(traffic, delays=rng.exponential(3 * HOUR, len(times)))
+        return replace(
+            prompt, delays=np.where(traffic.labels[:, 0] > 2, weekly(prompt, rng).delays, prompt.delays)
+        )
+
+    for found, truth in readings(shape, [42.3, 44.5, 46.5, 48.8], 400, "ndcg@5"):
+        assert found.value == pytest.approx(truth, abs=0.02)
+        assert found.low <= truth <= found.high
+
+
+def test_a_class_with_a_weekly_batch_of_its_own_pages_only_for_a_fall():
+    traffic = traffic_of(partial(weekly_class, accuracy_later=0.6), 0, 57, 1500)
+    kinds = {
+        day: {alarm.kind for alarm in alarms}
+        for day, alarms in label_alarms.looks(traffic, [35.5, 38, 41.8, 42.2, 45, 48.8, 54, 56.5])
+    }
+    # The other classes show the fall first. Accuracy needs the batch.
+    assert kinds.pop(54) == {"recall_drop"}
+    assert kinds.pop(56.5) == {"recall_drop", "accuracy_drop"}
+    assert not any(kinds.values())
+
+
+def test_the_first_days_admit_that_the_labels_so_far_may_be_the_easy_ones():
+    def shape(rng, times):
+        traffic = shapes.slow_searches(rng, times)
+        is_first = traffic.labels[:, 0] == 1
+        return replace(traffic, delays=np.where(is_first, rng.exponential(DAY, len(times)), 6 * DAY))
+
+    [(found, truth)] = readings(shape, [4.5], 400, "ndcg@5")
+    assert found.low <= truth <= found.high

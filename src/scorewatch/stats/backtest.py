@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from scorewatch.stats.arrays import Array
-from scorewatch.stats.development import DAY, Development, after_batch
+from scorewatch.stats.batches import DAY
+from scorewatch.stats.development import Development
 from scorewatch.stats.readings import Reading
 from scorewatch.stats.triangle import EDGES, TINY, Triangle
 
@@ -48,20 +49,21 @@ class Backtest:
     def __init__(
         self, past: Triangle, development: Development, youngest: float, length: float, step: float
     ) -> None:
-        curves, batch = development.curves, development.batch
+        curves, batch, lags = development.curves, development.periods, development.lags
         periods, within = np.divmod((past.youngest + past.oldest) / 2 - youngest, step)
         chosen = (periods == np.arange(1, PERIODS_TESTED + 1)[:, None]) * (within <= length).astype(float)
-        ages, lived = youngest + within, np.minimum(past.bins_lived, curves.reach)
+        ages, lived = (youngest + within)[:, None] - lags, np.minimum(past.lived(lags), curves.reach)
         # Half a period on takes in all of the last batch, however wide the cohort.
         cuts = np.minimum(
             EDGES.searchsorted(np.where(ages > 0, ages + batch / 2, np.sign(ages + batch))), lived
         )
-        at_cut, at_end = (curves.share.T[own] * (own > 0)[:, None] for own in (cuts, lived))
-        if batch:
-            at_cut = np.where((cuts < lived)[:, None], after_batch(curves, batch, ages, ages), at_cut)
+        at_cut, at_end = (curves.share[np.arange(len(lags)), own] * (own > 0) for own in (cuts, lived))
+        if batch.any():
+            at_batch = development.shares(curves, np.tile(youngest + within, (2, 1)))
+            at_cut = np.where((cuts < lived) & (batch > 0), at_batch, at_cut)
         self._predictions = chosen @ past.predictions
-        row, _, bins, _ = past.labels
-        early, whole = (chosen @ past.by_row(bins < own[row]) for own in (cuts, lived))
+        row, outcome, bins, _ = past.labels
+        early, whole = (chosen @ past.by_row(bins < own[row, outcome]) for own in (cuts, lived))
         due_early, due = (chosen @ (past.exposed * own) for own in (np.minimum(at_cut, at_end), at_end))
         rate = whole.sum(axis=0) / np.maximum(due.sum(axis=0), TINY)
         sides = (early, due_early * rate), (whole - early, (due - due_early) * rate)

@@ -5,9 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from scorewatch.stats.arrays import Array, compact
+from scorewatch.stats.batches import DAY, by_outcome, own_batches
 from scorewatch.stats.triangle import EDGES, Curves, Triangle
 
-DAY = 86400.0
 # A half-life is stretched until it holds this many labels of the outcome.
 _LABELS_FOR_A_CURVE = 1500
 # The standard errors by which a segment's delays must differ to get curves of their own.
@@ -24,16 +24,30 @@ class Development:
         self, triangle: Triangle, half_life: float, batch: float = 0.0, batch_in: float = 1.0
     ) -> None:
         """Labels may come in a batch every `batch` seconds, of which the last has `batch_in` in."""
-        self.triangle, self.batch = triangle, batch
-        self.curves = Curves(triangle, half_life, _LABELS_FOR_A_CURVE)
+        self.triangle, self._shared = triangle, batch
+        self._own_batches = own_batches(triangle, batch)
+        # By outcome; and the longest period.
+        self.periods, self.lags = by_outcome(self._own_batches, batch, len(triangle.decision))
+        self.batch = float(self.periods.max(initial=batch))
+        self.curves = Curves(triangle, half_life, _LABELS_FOR_A_CURVE, self.lags)
         self._half_life, self._batch_in = half_life, batch_in
 
-    def _due(self, curves: Curves, batch_in: float, blur: float = 0.0) -> Array:
-        ages, batch = np.stack([self.triangle.youngest, self.triangle.oldest]), self.batch
-        ages = ages + blur * (min(batch, DAY) / 2 + _BLUR * ages) * (ages > 0)
-        due = after_batch(curves, batch, *ages) if batch else curves.due(*ages)
+    def shares(self, curves: Curves, ages: Array, batch_in: float = 1.0, blur: float = 0.0) -> Array:
+        """By (row, outcome): what is due from cohorts. `ages` has their youngest and their oldest."""
+
+        def of(period: float, ages: Array) -> Array:
+            ages = ages + blur * (min(period, DAY) / 2 + _BLUR * ages) * (ages > 0)
+            return after_batch(curves, period, *ages) if period else curves.due(*ages)
+
+        due = of(self._shared, ages)
         if batch_in < 1:
-            due = batch_in * due + (1 - batch_in) * after_batch(curves, batch, *(ages - batch))
+            due = batch_in * due + (1 - batch_in) * of(self._shared, ages - self._shared)
+        for period, lag, members in self._own_batches:
+            due[:, members] = of(period, ages - lag)[:, members]
+        return due
+
+    def _due(self, curves: Curves, batch_in: float, blur: float = 0.0) -> Array:
+        due = self.shares(curves, np.stack([self.triangle.youngest, self.triangle.oldest]), batch_in, blur)
         due[~self.triangle.is_timed] = 1.0
         return due
 
@@ -56,7 +70,7 @@ class Development:
     @cached_property
     def due_lately(self) -> Array:
         """The same by the newest cohorts alone, with the last batch all in. The gap is a doubt."""
-        return self._due(Curves(self.triangle, self._half_life / 5, _LABELS_FOR_A_CURVE // 5), 1.0)
+        return self._due(Curves(self.triangle, self._half_life / 5, _LABELS_FOR_A_CURVE // 5, self.lags), 1.0)
 
     @cached_property
     def _ranks(self) -> Array:

@@ -101,6 +101,12 @@ class Triangle:
     def bins_lived(self) -> Array:
         return EDGES[1:-1].searchsorted(self.youngest, side="right") * self.is_timed
 
+    def lived(self, lags: Array | None) -> Array:
+        """The same by (row, outcome), where the labels of each are so many seconds behind."""
+        if lags is None or not lags.any():
+            return np.broadcast_to(self.bins_lived[:, None], (len(self.youngest), len(self.decision)))
+        return EDGES[1:-1].searchsorted(self.youngest[:, None] - lags, side="right") * self.is_timed[:, None]
+
     @cached_property
     def never_labelled(self) -> Array:
         """By decision: the share with no label at the greatest age, by Kaplan and Meier's estimate."""
@@ -126,14 +132,17 @@ class Curves:
     A cohort's weight halves with each `half_life` of its age, stretched until it holds `labels_wanted`.
     """
 
-    def __init__(self, triangle: Triangle, half_life: float, labels_wanted: int) -> None:
+    def __init__(
+        self, triangle: Triangle, half_life: float, labels_wanted: int, lags: Array | None = None
+    ) -> None:
+        """`lags` is by outcome: the seconds by which its labels are behind the watermark."""
         totals = (triangle.seen.sum(axis=1) * triangle.is_timed).cumsum()
         # An age that only a handful of labels have lived through would add noise to every share before it.
         backed = totals >= labels_to_trust_tail(totals[-1])
         self.reach = int(triangle.bins_lived[backed].max(initial=0))
-        lived = np.minimum(triangle.bins_lived, self.reach)
-        labels = triangle.labels.where(triangle.labels.bin < lived[triangle.labels.row])
-        self._labels, self._ends, self._outcomes = labels, lived[labels.row], len(triangle.decision)
+        ends = np.minimum(triangle.lived(lags), self.reach)[triangle.labels.row, triangle.labels.outcome]
+        labels = triangle.labels.where(is_lived := triangle.labels.bin < ends)
+        self._labels, self._ends, self._outcomes = labels, ends[is_lived], len(triangle.decision)
         self._families = np.unique(triangle.family)[:, None] == triangle.family
         self.counts = np.bincount(labels.outcome, labels.amount, self._outcomes)
         # Labels of ages that too few cohorts have lived through. They show that the curves are cut short.

@@ -8,6 +8,7 @@ import numpy as np
 from scorewatch.analysis.correction import notes
 from scorewatch.analysis.correction.additions import RESAMPLED, RESOLVED, additions
 from scorewatch.analysis.correction.expected import Variants
+from scorewatch.analysis.correction.fill import Fill
 from scorewatch.analysis.correction.parts import Part, parts_of
 from scorewatch.analysis.correction.past import Past, past_of
 from scorewatch.analysis.correction.stock import Stock
@@ -114,7 +115,9 @@ def _answer(scope: Scope, task: Task, totals: Totals, brief: bool) -> Answer:
     ):
         return as_observed
     correction = _Correction(past, scope, task, totals, brief)
-    return correction.answer(observed) if correction.is_needed() else as_observed
+    if correction.is_needed():
+        return correction.answer(observed)
+    return correction.in_doubt(as_observed) if past.may_hide_slow_labels else as_observed
 
 
 def _lacks_cases(past: Past, scope: Scope, totals: Totals) -> bool:
@@ -131,6 +134,7 @@ class _Correction:
     def __init__(self, past: Past, scope: Scope, task: Task, totals: Totals, brief: bool) -> None:
         self._past, self._scope, self._task, self._totals, self._brief = past, scope, task, totals, brief
         self._silent = past.silent_class
+        self._is_blind = np.bincount(past.group_of, past.blind_decisions) > 0
         self._notes: list[str] = []
         self._replicates = _FEW_REPLICATES if brief else REPLICATES
         self._parts: list[Part] = []
@@ -190,17 +194,33 @@ class _Correction:
     def _evaluated(self, totals: Totals, brief: bool = False) -> dict[Key, Metric]:
         return _flattened(self._task.evaluate(totals, brief=brief or self._brief))
 
-    def answer(self, observed: Evaluation) -> Answer:
-        past, parts, shocks = self._past, self._parts, Shocks(self._replicates)
-        if self._looks_censored():
-            values = dict.fromkeys(_flattened(observed), UNDEFINED)
-            return _assembled(observed, observed, values, [notes.LOOKS_CENSORED], frozenset(values))
-        is_blind = np.bincount(past.group_of, past.blind_decisions) > 0
-        probed = np.unique(past.families[np.any([part.too_early for part in parts], axis=0)])
-        fills, added = zip(*(part.fill(is_blind, shocks, probed) for part in parts), strict=True)
+    def _filled(self, probed: Array) -> tuple[Fill, ...]:
+        shocks = Shocks(self._replicates)
+        fills, added = zip(*(part.fill(self._is_blind, shocks, probed) for part in self._parts), strict=True)
         self._variants = Variants(
             self._totals, lambda table: (own for part in added for own in part.of(table))
         )
+        return fills
+
+    def in_doubt(self, plain: Answer) -> Answer:
+        """Nothing shows a bias yet, but nothing could. So the values stay, and their intervals admit it."""
+        if not self._parts or not self._totals.count(LABELLED):
+            return plain
+        cases, counts = _joined([fill.unknown(may_be_late=True) for fill in self._filled(np.zeros(0))])
+        if counts.sum() < max(FEWEST_UNLABELLED, _MOST_BLIND * self._totals.count(*EVERY_STATE)):
+            return plain
+        values = _flattened(plain.observed)
+        values |= dict.fromkeys(self._bounded(values, cases, counts, np.inf, are_in=True), UNDEFINED)
+        expected = _rebuilt(plain.observed, plain.observed, values)
+        return replace(plain, expected=expected, notes=[notes.too_little_history(counts.sum())])
+
+    def answer(self, observed: Evaluation) -> Answer:
+        past, parts, is_blind = self._past, self._parts, self._is_blind
+        if self._looks_censored():
+            values = dict.fromkeys(_flattened(observed), UNDEFINED)
+            return _assembled(observed, observed, values, [notes.LOOKS_CENSORED], frozenset(values))
+        probed = np.unique(past.families[np.any([part.too_early for part in parts], axis=0)])
+        fills = self._filled(probed)
         expected = self._task.evaluate(totals := self._variants.totals(0), brief=self._brief)
         values = self._with_intervals(_flattened(expected), _flattened(observed))
 
@@ -382,6 +402,16 @@ def _flattened(evaluation: Evaluation) -> dict[Key, Metric]:
     return found
 
 
+def _rebuilt(observed: Evaluation, evaluation: Evaluation, values: dict[Key, Metric]) -> Evaluation:
+    outcomes = {name: values[None, name].value for name in evaluation.outcomes}
+    return replace(
+        observed,
+        metrics={name: values[None, name] for name in evaluation.metrics},
+        classes={name: {key: values[name, key] for key in own} for name, own in evaluation.classes.items()},
+        outcomes={name: count for name, count in outcomes.items() if count is not None},
+    )
+
+
 def _assembled(
     observed: Evaluation,
     expected: Evaluation,
@@ -389,20 +419,8 @@ def _assembled(
     said: list[str],
     unknowable: frozenset[Key] = frozenset(),
 ) -> Answer:
-    def rebuilt(evaluation: Evaluation, values: dict[Key, Metric]) -> Evaluation:
-        outcomes = {name: values[None, name].value for name in evaluation.outcomes}
-        return replace(
-            observed,
-            metrics={name: values[None, name] for name in evaluation.metrics},
-            classes={
-                name: {key: values[name, key] for key in own} for name, own in evaluation.classes.items()
-            },
-            outcomes={name: count for name, count in outcomes.items() if count is not None},
-        )
-
     counts = {name: UNDEFINED for name in observed.confusion if (None, name) in values}
     counts |= {name: values[None, name] for name in expected.outcomes}
     seen = _flattened(observed) | dict.fromkeys(unknowable, UNDEFINED)
-    return Answer(
-        rebuilt(observed, seen), rebuilt(expected, values), counts, said, unknowable, is_corrected=True
-    )
+    both = _rebuilt(observed, observed, seen), _rebuilt(observed, expected, values)
+    return Answer(*both, counts, said, unknowable, is_corrected=True)

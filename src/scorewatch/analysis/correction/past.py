@@ -131,11 +131,7 @@ class Past:
             return True
         if not curves.counts.any():
             # With no delay to go by, only a labelled share that tails off shows that more are to come.
-            made, seen = (
-                own.sum(axis=1) for own in (development.triangle.predictions, development.triangle.seen)
-            )
-            cuts = even_cuts(made, seen, is_sure=True)
-            if cuts and seen[cuts[0] :].sum() * made.sum() < made[cuts[0] :].sum() * seen.sum():
+            if _tails_off(development.triangle):
                 return False
             if not any(self.snapshot.feed.delay_counts):
                 return True
@@ -148,6 +144,16 @@ class Past:
             )
         has_levelled_off = history >= HISTORY_WANTED * curves.longest(SHARE_WITHIN)
         return has_levelled_off and (history >= SHORTEST_HISTORY or not is_uneven())
+
+    @cached_property
+    def may_hide_slow_labels(self) -> bool:
+        """Whether labels are surely late, and history too short to show if some outcomes' are later."""
+        whole = self._whole
+        return (
+            (self.is_young or bool(whole.curves.counts.any()))
+            and not self.tells_late_from_never(whole, is_uneven=lambda: False)
+            and _tails_off(whole.triangle)
+        )
 
     @property
     def is_young(self) -> bool:
@@ -216,8 +222,9 @@ class Past:
 
     @cached_property
     def _whole_history(self) -> float:
-        snapshot = self.snapshot
-        return history_seconds(snapshot.buckets[int(self.is_whole.argmax()) :], snapshot.feed, snapshot.now)
+        """Up to the watermark, as the days since the last batch have shown no delay."""
+        buckets = self.snapshot.buckets[int(self.is_whole.argmax()) :]
+        return history_seconds(buckets, self.snapshot.feed, self._delays.ages.as_of)
 
     @cached_property
     def _old_curves(self) -> Curves:
@@ -233,6 +240,13 @@ class Past:
         """A label's delay does not depend on who predicted it."""
         wider: Array = self.snapshot.pooled(segments) | mask
         return wider
+
+
+def _tails_off(triangle: Triangle) -> bool:
+    """Whether the newer cohorts surely have a smaller share of labels."""
+    made, seen = triangle.predictions.sum(axis=1), triangle.seen.sum(axis=1)
+    cuts = even_cuts(made, seen, is_sure=True)
+    return bool(cuts and seen[cuts[0] :].sum() * made.sum() < made[cuts[0] :].sum() * seen.sum())
 
 
 def _commonest(counts: Array, most: int) -> Array:

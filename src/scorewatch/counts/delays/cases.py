@@ -1,12 +1,14 @@
 """Delays that differ within an outcome: by the class, or by the size of a regression's error."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from scorewatch.counts.reader import Entries
 from scorewatch.counts.timeline import HOUR
 from scorewatch.stats.arrays import Array, compact, divided
+from scorewatch.stats.batches import by_outcome, own_batches
 from scorewatch.stats.delay import half_wait, of_cohorts, without_wait
 from scorewatch.stats.grid import DELAY_BINS
 from scorewatch.stats.triangle import EDGES, Curves, Labels, Triangle
@@ -49,27 +51,47 @@ class CaseDelays:
         self.relative = np.ones((rows, len(self.cases)))
         # The standard errors of its logarithm.
         self.errors = np.zeros_like(self.relative)
-        lived, period = np.add(ages, half_wait(*batches)), batches[0]
         for outcome in np.unique(self.outcomes):
             members = np.flatnonzero(self.outcomes == outcome)
-            own = labels.where(self.outcomes[labels.outcome] == outcome)
-            own, each = own._replace(outcome=members.searchsorted(own.outcome)), np.arange(len(members))
-            triangle = Triangle(lived[0], lived[1], np.zeros((rows, 1)), own, 0 * each, 0 * each)
-            curves = Curves(triangle, half_life, _LABELS_A_HALF_LIFE)
-            if len(members) == 1 or not curves.differ(each):
-                continue
-            edges, shares = (
-                without_wait(EDGES, curves.share, *batches)[:2] if period else (EDGES, curves.share)
-            )
-            blur = np.abs(ages) * _doubt_of_pace(curves, triangle, period) + period * _BLUR_OF_A_WAIT
-            due = np.array([of_cohorts(edges, shares, *(ages + by * blur)).T for by in (0, -1, 1)]).clip(1e-6)
-            eventual = triangle.seen.sum(axis=0) / (triangle.seen.sum(axis=1) @ due[0]).clip(1e-6)
-            mix = eventual / max(eventual.sum(), 1e-12)
-            self.counts[members] = mix * self.counts[members].sum()
-            relative = due / (due @ mix)[..., None].clip(1e-6)
-            self.relative[:, members] = relative[0]
-            of_wait = _ERROR_OF_A_WAIT * bool(period) * (1 / due[0] - 1)
-            self.errors[:, members] = np.hypot(np.log(relative[1] / relative[2]) / 2, of_wait).clip(max=2)
+            if len(members) > 1:
+                own = labels.where(self.outcomes[labels.outcome] == outcome)
+                own, each = own._replace(outcome=members.searchsorted(own.outcome)), np.arange(len(members))
+                triangle = Triangle(*ages, np.zeros((rows, 1)), own, 0 * each, 0 * each)
+                self._compare(members, triangle, half_life, batches)
+
+    def _compare(
+        self, members: Array, triangle: Triangle, half_life: float, shared: tuple[float, float]
+    ) -> None:
+        """The cases of one outcome."""
+        batches = [own for own in own_batches(triangle, shared[0]) if not own.members.all()]
+        periods, lags = by_outcome(batches, shared[0], len(members))
+        ages = np.stack([triangle.youngest, triangle.oldest])
+        youngest, oldest = ages + half_wait(*shared)
+        triangle = replace(triangle, youngest=youngest, oldest=oldest)
+        behind = np.where(periods > shared[0], lags + half_wait(*shared) - periods / 2, 0.0)
+        curves = Curves(triangle, half_life, _LABELS_A_HALF_LIFE, behind)
+        if not batches and not curves.differ(np.arange(len(members))):
+            return
+        pace = _doubt_of_pace(curves, triangle, periods.max())
+        # The outcome's own curve knows of no batch but the one in which all labels come.
+        due = _due(curves.share, ages, pace, *shared)
+        steady = due.copy()
+        for period, lag, chosen in batches:
+            due[..., chosen] = _due(curves.share[chosen], ages - lag, pace, period, 1.0)
+        eventual = triangle.seen.sum(axis=0) / (triangle.seen.sum(axis=1) @ due[0]).clip(1e-6)
+        mix = eventual / max(eventual.sum(), 1e-12)
+        self.counts[members] = mix * self.counts[members].sum()
+        relative = due / (steady @ mix)[..., None].clip(1e-6)
+        self.relative[:, members] = relative[0]
+        of_wait = _ERROR_OF_A_WAIT * (periods > 0) * (1 / due[0] - 1)
+        self.errors[:, members] = np.hypot(np.log(relative[1] / relative[2]) / 2, of_wait).clip(max=2)
+
+
+def _due(shares: Array, ages: Array, pace: float, period: float, share_in: float) -> Array:
+    """By (variant, row, case): the share that is due; then as for younger cohorts, and for older ones."""
+    edges, shares = without_wait(EDGES, shares, period, share_in)[:2] if period else (EDGES, shares)
+    blur = np.abs(ages) * pace + period * _BLUR_OF_A_WAIT
+    return np.array([of_cohorts(edges, shares, *(ages + by * blur)).T for by in (0, -1, 1)]).clip(1e-6)
 
 
 def _doubt_of_pace(curves: Curves, triangle: Triangle, period: float) -> float:
