@@ -131,7 +131,17 @@ class Ranking(Task):
         # Places of the other plane count as LEFT_OUT.
         each = Entries(rows, rows, places, rows)
         factors = sampling_weights(cohorts, each, _outcome_of, place_of=_outcome_of)
+        # An outcome's cases may differ in delay too. They are known to a sixth of the scale, which will do
+        # for how far their own weights differ from the outcome's mean weight.
+        cases = grouping.entries(cohorts.cases.pairs)
+        cases = cases.where(cases.place <= _STEPS)
+        weights, error = cohorts.case_weights(cases, _outcome_of)
+        cells = cases.row * PLANES * len(OUTCOMES) + _outcome_of(cases.place)
+        counts, weighted = (np.bincount(cells, cases.amount * own, trials.size) for own in (1, weights))
+        trials = np.where(counts > 0, weighted / np.maximum(counts, 1), trials.ravel()).reshape(trials.shape)
         trials, errors = ((own.ravel() * factors).reshape(own.shape) for own in (trials, errors))
+        weights *= np.broadcast_to(factors, trials.size)[cells]
+
         queries, sums = grouping.entries(QUERIES), grouping.entries(self.sums)
         outcomes, metrics, powers = np.unravel_index(sums.place, self.sums.shape)
         wanted = metrics == list(self._means).index(self._main)
@@ -140,14 +150,6 @@ class Ranking(Task):
         sums_by_outcome = np.concatenate(
             [*grouping.columns(queries, queries.place, trials, errors), moments], 2
         )
-
-        # An outcome's cases may differ in delay too. They are known to a sixth of the scale, which will do
-        # for the difference that their own weights make.
-        cases = grouping.entries(cohorts.cases.pairs)
-        cases = cases.where(cases.place <= _STEPS)
-        weights, error = cohorts.case_weights(cases, _outcome_of)
-        cells = cases.row * PLANES * len(OUTCOMES) + _outcome_of(cases.place)
-        weights *= np.broadcast_to(factors, trials.size)[cells]
         more, levels = weights - trials.ravel()[cells], np.minimum((cases.place + 0.5) / _STEPS, 1)
         changes = more, weights * error - errors.ravel()[cells], more * levels, more * levels**2
         sums_by_case = np.concatenate(grouping.each_summed(cases, changes), 2)
