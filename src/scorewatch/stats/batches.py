@@ -27,6 +27,15 @@ class Batch(NamedTuple):
     members: Array
 
 
+class Wait(NamedTuple):
+    """How one outcome's labels come. With a period of 0 they come steadily."""
+
+    period: float
+    # The share of the last batch that is in.
+    share_in: float
+    lag: float = 0.0
+
+
 def by_outcome(batches: list[Batch], shared_period: float, count: int) -> tuple[Array, Array]:
     """Each outcome's period and lag."""
     periods, lags = np.full(count, shared_period), np.zeros(count)
@@ -36,14 +45,14 @@ def by_outcome(batches: list[Batch], shared_period: float, count: int) -> tuple[
 
 
 def own_batches(triangle: Triangle, shared_period: float) -> list[Batch]:
-    """Those that are further apart than the batches in which all labels come, if any."""
+    """Those that are further apart than the model's usual batches, if it has any, or at another hour."""
     labels, found = triangle.labels, []
     labels = labels.where((labels.bin != UNTIMED_BIN) & (labels.amount > 0) & triangle.is_timed[labels.row])
     # How long before the watermark each lot of labels came, at least and at most.
     least = (triangle.youngest[labels.row] - EDGES[labels.bin + 1]).clip(0)
     most = (triangle.oldest[labels.row] - EDGES[labels.bin]).clip(least)
     is_free = np.ones(len(triangle.decision), bool)
-    for period in (own for own in (7 * DAY, DAY) if own > shared_period):
+    for period in (own for own in (7 * DAY, DAY) if own >= shared_period):
         is_sharp = (most - least <= period / 3) & (least < _PERIODS_READ * period)
         _, outcomes, bins, amounts = labels.where(is_sharp)
         step, count = period / _STEPS, len(is_free)
@@ -55,6 +64,8 @@ def own_batches(triangle: Triangle, shared_period: float) -> list[Batch]:
             np.bincount(outcomes, amounts, count),
         )
         is_in = (covering >= _IN_A_BATCH * totals[:, None]) & (totals >= _LABELS_TO_SHARE)[:, None]
+        if period == shared_period:
+            is_in &= (covering[:, 0] < totals / 2)[:, None]
         shows = is_in.any(axis=1) & (totals >= _LABELS_TO_SHOW)
         for outcome in np.flatnonzero(shows & is_free):
             own = outcomes == outcome

@@ -88,7 +88,8 @@ class Development:
     @cached_property
     def differs_by_outcome(self) -> bool:
         families = compact(self.triangle.family)[1]
-        return self.curves.differ(families) or self.curves.differ(np.arange(len(families)))
+        is_apart = any(not own.members.all() for own in self._own_batches)
+        return is_apart or self.curves.differ(families) or self.curves.differ(np.arange(len(families)))
 
 
 def after_batch(curves: Curves, period: float, youngest: Array, oldest: Array) -> Array:

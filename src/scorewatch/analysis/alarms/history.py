@@ -11,7 +11,7 @@ from scorewatch.analysis.alarms.serving import ServingPeriod, serving_periods
 from scorewatch.analysis.alarms.state import Segment
 from scorewatch.counts.cases import AUDIT, CENSORED, marked
 from scorewatch.counts.delays.cohorts import Cohorts
-from scorewatch.counts.delays.learned import Ages, LabelDelays, delays_for, delays_of
+from scorewatch.counts.delays.learned import LabelDelays, ages_of, delays_for, delays_of
 from scorewatch.counts.reader import Entries
 from scorewatch.counts.scope import Query, scope_of
 from scorewatch.counts.sketches import sketched
@@ -43,7 +43,7 @@ class ModelHistory:
         self.snapshot = snapshot
         self.task = task
         self.scores = task.schema.scores
-        self.ages = Ages(snapshot)
+        self.ages = ages_of(snapshot)
         self._cohorts: dict[tuple[Traffic, Segment | None], Cohorts] = {}
         self._doubts: dict[str, list[Doubt]] = {}
         self._gathered: dict[tuple[str, bool], tuple[Entries, Array]] = {}

@@ -8,7 +8,7 @@ import numpy as np
 from scorewatch.counts.reader import Entries
 from scorewatch.counts.timeline import HOUR
 from scorewatch.stats.arrays import Array, compact, divided
-from scorewatch.stats.batches import by_outcome, own_batches
+from scorewatch.stats.batches import Wait, by_outcome, own_batches
 from scorewatch.stats.delay import half_wait, of_cohorts, without_wait
 from scorewatch.stats.grid import DELAY_BINS
 from scorewatch.stats.triangle import EDGES, Curves, Labels, Triangle
@@ -27,7 +27,7 @@ class CaseDelays:
     """How far along the labels of each common case are, beside those of its whole outcome.
 
     A case is a place in `CaseTables.pairs`. `late` has the labels by case and delay, and `ages` is each row's
-    youngest and oldest. `batches` is as in `LabelDelays`.
+    youngest and oldest. `waits` is by outcome.
     """
 
     def __init__(
@@ -36,7 +36,7 @@ class CaseDelays:
         outcome_of: Callable[[Array], Array],
         ages: tuple[Array, Array],
         half_life: float,
-        batches: tuple[float, float],
+        waits: list[Wait],
     ) -> None:
         places, bins = divided(late.place, DELAY_BINS)
         cases, numbers = compact(places)
@@ -56,8 +56,11 @@ class CaseDelays:
             if len(members) > 1:
                 own = labels.where(self.outcomes[labels.outcome] == outcome)
                 own, each = own._replace(outcome=members.searchsorted(own.outcome)), np.arange(len(members))
-                triangle = Triangle(*ages, np.zeros((rows, 1)), own, 0 * each, 0 * each)
-                self._compare(members, triangle, half_life, batches)
+                period, share_in, lag = waits[outcome]
+                triangle = Triangle(
+                    ages[0] - lag, ages[1] - lag, np.zeros((rows, 1)), own, 0 * each, 0 * each
+                )
+                self._compare(members, triangle, half_life, (period, share_in))
 
     def _compare(
         self, members: Array, triangle: Triangle, half_life: float, shared: tuple[float, float]
@@ -68,12 +71,12 @@ class CaseDelays:
         ages = np.stack([triangle.youngest, triangle.oldest])
         youngest, oldest = ages + half_wait(*shared)
         triangle = replace(triangle, youngest=youngest, oldest=oldest)
-        behind = np.where(periods > shared[0], lags + half_wait(*shared) - periods / 2, 0.0)
+        behind = np.where((periods > shared[0]) | (lags > 0), lags + half_wait(*shared) - periods / 2, 0.0)
         curves = Curves(triangle, half_life, _LABELS_A_HALF_LIFE, behind)
         if not batches and not curves.differ(np.arange(len(members))):
             return
         pace = _doubt_of_pace(curves, triangle, periods.max())
-        # The outcome's own curve knows of no batch but the one in which all labels come.
+        # The outcome's own curve knows of no batch but one in which all its labels come.
         due = _due(curves.share, ages, pace, *shared)
         steady = due.copy()
         for period, lag, chosen in batches:

@@ -8,14 +8,16 @@ import numpy as np
 from scorewatch.counts.delays.cases import CaseDelays
 from scorewatch.counts.delays.clusters import design_effect
 from scorewatch.counts.delays.schedule import Schedule, Timing
-from scorewatch.counts.delays.watermark import watermark_of
+from scorewatch.counts.delays.watermark import Watermark, watermark_of
 from scorewatch.counts.feed import DELAY_BOUNDS
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED
 from scorewatch.counts.timeline import DAY, HOUR
 from scorewatch.stats.arrays import Array, divided
+from scorewatch.stats.batches import Wait, own_batches
 from scorewatch.stats.delay import DelayCurve, Due, half_wait, learn_delay
 from scorewatch.stats.grid import DELAY_BINS, DELAY_EDGES, UNTIMED_BIN
+from scorewatch.stats.triangle import Labels, Triangle
 
 FEWEST_LABELS = 100
 # History reaches back past its usual span until it has this many labels.
@@ -29,13 +31,15 @@ _BATCH_SLACK = 0.05
 _WHOLE_BATCH, _SHARE_OF_A_BATCH = 0.9, 0.02
 # Missing labels are waited for this many weeks, or shorter horizons, beyond their median delay.
 _PATIENCE = 1.5
+# Labels after a batch are no strays if about as many came then a day or a week before, within this factor.
+_USUAL_WITHIN, _FEWEST_USUAL = 5, 2
 
 
 def delays_of(snapshot: Snapshot, segments: Mapping[str, str]) -> "LabelDelays":
     """Of all versions together, since a label's delay does not depend on who predicted it."""
     return snapshot.derived(
         (LabelDelays, frozenset(segments.items())),
-        lambda: LabelDelays(snapshot, Ages(snapshot), snapshot.pooled(segments)),
+        lambda: LabelDelays(snapshot, ages_of(snapshot), snapshot.pooled(segments)),
     )
 
 
@@ -45,6 +49,20 @@ def delays_for(snapshot: Snapshot, segments: Mapping[str, str]) -> "LabelDelays"
     return own if own.totals.sum() >= FEWEST_LABELS else delays_of(snapshot, {})
 
 
+def ages_of(snapshot: Snapshot) -> "Ages":
+    """A steady source looks like strays just after another's batch, and only history tells them apart."""
+
+    def chosen() -> Ages:
+        ages = Ages(snapshot, watermark_of(snapshot))
+        if ages.watermark.strays < _FEWEST_USUAL or snapshot.schema is None:
+            return ages
+        newest = watermark_of(snapshot, most_strays=0)
+        is_usual = LabelDelays(snapshot, ages, snapshot.pooled({})).are_strays_usual(newest.time)
+        return Ages(snapshot, newest) if is_usual else ages
+
+    return snapshot.derived(Ages, chosen)
+
+
 class Ages:
     """The edges of a snapshot's buckets, and their ages as far as the labels have got.
 
@@ -52,12 +70,11 @@ class Ages:
     young, rather than making them look wrong.
     """
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, watermark: Watermark) -> None:
         feed = snapshot.feed
         self.starts = np.array([bucket.start for bucket in snapshot.buckets], np.float64)
         self.ends = np.array([bucket.end for bucket in snapshot.buckets], np.float64)
-        self.watermark = watermark_of(snapshot)
-        self.as_of = self.watermark.time
+        self.watermark, self.as_of = watermark, watermark.time
         first = min((own.first_time or 0 for own in feed.versions.values()), default=0)
         last = min(feed.predictions.newest_time or np.inf, snapshot.now)
         self.oldest = self.as_of - np.clip(first, self.starts, self.ends)
@@ -129,7 +146,7 @@ class LabelDelays:
     @cached_property
     def pooled(self) -> DelayCurve | None:
         """Of all outcomes together. None when no label has taught a delay."""
-        return self._learned(self._pooled_labels, _SHARE_TO_TEACH)
+        return self._learned(self._pooled_labels, Wait(*self.batches), _SHARE_TO_TEACH)
 
     @cached_property
     def curves(self) -> list[DelayCurve] | None:
@@ -137,14 +154,14 @@ class LabelDelays:
         if (pooled := self.pooled) is None:
             return None
         return [
-            (self._learned(self._labels[:, outcome]) if occurs else None) or pooled
+            (self._learned(self._labels[:, outcome], self._waits[outcome]) if occurs else None) or pooled
             for outcome, occurs in enumerate(self.occurring)
         ]
 
-    def _learned(self, labels: Array, least_share: float = 0.0) -> DelayCurve | None:
+    def _learned(self, labels: Array, wait: Wait, least_share: float = 0.0) -> DelayCurve | None:
         if not labels.any():
             return None
-        lived = self.ages.youngest[self.rows] + half_wait(*self.batches)
+        lived = self.ages.youngest[self.rows] - wait.lag + half_wait(wait.period, wait.share_in)
         curve = learn_delay(labels, lived, self.edges, self.half_life)
         return curve if curve.labels > least_share * labels.sum() else None
 
@@ -155,19 +172,18 @@ class LabelDelays:
         due = Due(*np.zeros((3, len(ages.starts), self.outcomes)))
         due.share[ages.is_settled] = 1.0
         is_open = ~ages.is_settled
-        curves = self.curves or []
-        if curves and self.batches[0]:
-            history = ages.oldest[self.rows][0]
-            curves = [curve.after_batch(*self.batches, history) for curve in curves]
-        for outcome, curve in enumerate(curves):
-            for whole, part in zip(due, curve.due(ages.youngest[is_open], ages.oldest[is_open]), strict=True):
-                whole[is_open, outcome] = part
-        if curves and self._is_mid_batch():
-            before = [
-                curve.due(ages.youngest - self.batches[0], ages.oldest - self.batches[0]).share
-                for curve in curves
-            ]
-            due.share[is_open & (due.share - np.transpose(before) > _SHARE_OF_A_BATCH).any(axis=1)] = 0.0
+        is_arriving, is_mid_batch = np.zeros_like(is_open), bool(self.curves) and self._is_mid_batch()
+        for outcome, curve in enumerate(self.curves or []):
+            period, share_in, lag = self._waits[outcome]
+            if period:
+                curve = curve.after_batch(period, share_in, ages.oldest[self.rows][0] - lag)
+            youngest, oldest = ages.youngest[is_open] - lag, ages.oldest[is_open] - lag
+            for whole, part in zip(due, curve.due(youngest, oldest), strict=True):
+                whole[is_open, outcome] = part * (oldest > 0) if lag else part
+            if is_mid_batch and lag < self.batches[0] / 2:
+                before = curve.due(youngest - period, oldest - period).share
+                is_arriving[is_open] |= due.share[is_open, outcome] - before > _SHARE_OF_A_BATCH
+        due.share[is_arriving] = 0.0
         return due
 
     def _is_mid_batch(self) -> bool:
@@ -215,7 +231,7 @@ class LabelDelays:
             late = snapshot.selected(snapshot.buckets[self.rows], self.mask, self.cases.delays)
             late = late._replace(row=late.row + self.rows.start)
             ages = self.ages.youngest, self.ages.oldest
-            self._by_case = CaseDelays(late, outcome_of, ages, self.half_life, self.batches)
+            self._by_case = CaseDelays(late, outcome_of, ages, self.half_life, self._waits)
         return self._by_case
 
     @cached_property
@@ -223,6 +239,35 @@ class LabelDelays:
         """The seconds between batches of labels, or 0, and the share of the last batch that is in."""
         step, share = self.ages.watermark.step, self.ages.watermark.last_step_share
         return (step, share) if step else (self._batch_period() or 0.0, 1.0)
+
+    @cached_property
+    def _waits(self) -> list[Wait]:
+        """By outcome, as some may have a batch of their own."""
+        waits, each = [Wait(*self.batches)] * self.outcomes, np.zeros(self.outcomes, int)
+        (rows, outcomes, bins), ages = np.nonzero(self._labels), self.ages
+        labels = Labels(rows, outcomes, bins, self._labels[rows, outcomes, bins])
+        triangle = Triangle(ages.youngest[self.rows], ages.oldest[self.rows], self.events, labels, each, each)
+        for period, lag, members in own_batches(triangle, self.batches[0]):
+            waits = [
+                Wait(period, 1.0, lag) if own else wait for own, wait in zip(members, waits, strict=True)
+            ]
+        return waits
+
+    def are_strays_usual(self, newest: float) -> bool:
+        """Whether about as many labels came in the same stretch a day or a week before."""
+        if self.batches[0]:
+            return False
+        earliest, latest, counts = self.arrivals(len(self.edges) - 1)
+        for back in (DAY, 7 * DAY):
+            overlap = (np.minimum(latest, newest - back) - earliest).clip(0) / (latest - earliest)
+            # A lot that reaches back to the batch may be of it.
+            usual, strays = (
+                counts @ (overlap * (earliest > self.ages.as_of - back)),
+                self.ages.watermark.strays,
+            )
+            if max(_FEWEST_USUAL, strays / _USUAL_WITHIN) <= usual <= strays * _USUAL_WITHIN:
+                return True
+        return False
 
     def arrivals(self, bins: int) -> tuple[Array, Array, Array]:
         """The labels in the first delay bins, in lots: the earliest and latest time of each, and its size."""
@@ -253,7 +298,9 @@ class LabelDelays:
 
     def are_alike(self, first: int, second: int) -> bool:
         """Whether one process seems to label two outcomes, so that they run early or late together."""
-        return self.curves is not None and self.curves[first].resembles(self.curves[second])
+        if self.curves is None or self._waits[first] != self._waits[second]:
+            return False
+        return self.curves[first].resembles(self.curves[second])
 
 
 def _backfilled_rows(too_late: Array, in_time: Array, ends: Array, horizon: float) -> int:

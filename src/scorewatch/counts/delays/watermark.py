@@ -34,9 +34,11 @@ class Watermark(NamedTuple):
     is_open: bool = False
     # Labels with times of their own came within the last hour or so.
     is_recent: bool = False
+    # The labels after it that were passed over.
+    strays: int = 0
 
 
-def watermark_of(snapshot: Snapshot) -> Watermark:
+def watermark_of(snapshot: Snapshot, most_strays: int = _MOST_STRAYS) -> Watermark:
     now, feed = snapshot.now, snapshot.feed
     seconds, counts = unpacked(feed.label_times)
     is_possible = seconds <= now + MAX_AHEAD_SECONDS
@@ -44,10 +46,11 @@ def watermark_of(snapshot: Snapshot) -> Watermark:
         return Watermark(min(now, (feed.labels.newest_time or -1) // 1 + 1))
     seconds, counts = seconds[is_possible], counts[is_possible]
     strays = _stray_count(
-        np.minimum(seconds, now), counts, min(_MOST_STRAYS, _STRAY_RATE * feed.labels.stored)
+        np.minimum(seconds, now), counts, min(most_strays, _STRAY_RATE * feed.labels.stored)
     )
-    seconds, counts = seconds[strays:], counts[strays:]
-    by_time = Watermark(min(now, seconds[0] + 1.0), is_recent=now // HOUR <= (seconds[0] + _PAUSE) // HOUR)
+    passed, seconds, counts = int(counts[:strays].sum()), seconds[strays:], counts[strays:]
+    is_recent = now // HOUR <= (seconds[0] + _PAUSE) // HOUR
+    by_time = Watermark(min(now, seconds[0] + 1.0), is_recent=is_recent, strays=passed)
     is_shared = counts >= max(2, np.median(counts) / 10)
     shared = seconds[is_shared][:_TIMES_FOR_A_STEP]
     gaps = -np.diff(shared)
