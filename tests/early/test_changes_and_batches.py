@@ -161,3 +161,42 @@ def test_the_first_days_admit_that_the_labels_so_far_may_be_the_easy_ones():
 
     [(found, truth)] = readings(shape, [4.5], 400, "ndcg@5")
     assert found.low <= truth <= found.high
+
+
+def right_and_wrong(rng, times, right, wrong):
+    """Of three classes, with accuracy 0.8. The last two arguments make the times of each kind's labels."""
+    actual, is_right = rng.integers(0, 3, len(times)), rng.random(len(times)) < 0.8
+    names = np.array(["a", "b", "c"])
+    outputs = {"predicted": names[np.where(is_right, actual, actual + 1) % 3]}
+    soon = times + rng.exponential(2 * HOUR, len(times))
+    delays = np.where(is_right, right(soon), wrong(soon)) + rng.uniform(0, 600, len(times)) - times
+    return Traffic(times, outputs, names[actual], delays, {"accuracy": lambda own: is_right[own].mean()})
+
+
+def on_weekday(day):
+    return lambda known: START + (np.ceil((known - START - day * DAY) / WEEK) * 7 + day) * DAY
+
+
+def test_two_sources_that_upload_at_midnight_on_different_weekdays():
+    shape = partial(right_and_wrong, right=on_weekday(0), wrong=on_weekday(4))
+    traffic, days = traffic_of(shape, 0, 49, 200), [36, 40, 41.5, 43, 47, 48.5]
+    for monitor, report, own in looks(traffic, days):
+        found = report.metrics["accuracy"]
+        assert found.low <= traffic.truths["accuracy"](own) <= found.high
+        assert not [alarm for alarm in monitor.alarms(MODEL) if alarm.kind.endswith("_drop")]
+
+
+def test_a_steady_source_is_not_taken_for_strays_after_the_batch_of_another():
+    shape = partial(right_and_wrong, right=on_weekday(0), wrong=lambda known: known)
+    for found, truth in readings(shape, [42.6, 43.3, 49.9], 300, "accuracy"):
+        assert found.value == pytest.approx(truth, abs=0.01)
+
+
+def test_good_searches_with_a_fixed_delay_raise_no_alarm():
+    def shape(rng, times):
+        traffic = shapes.slow_searches(rng, times)
+        is_poor = traffic.labels[:, 0] > 2
+        return replace(traffic, delays=np.where(is_poor, rng.gamma(3, DAY / 3, len(times)), 3.2 * DAY))
+
+    traffic = traffic_of(shape, 0, 36, 1400)
+    assert not any(alarms for _, alarms in label_alarms.looks(traffic, np.arange(13, 36, 3.3)))

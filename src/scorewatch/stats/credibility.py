@@ -27,6 +27,7 @@ _CLUSTER = 4
 _NEW_MIX = 4.0
 # What a decision's rates may add up to by chance.
 _MOST_RATES = 1.2
+_HARDLY_DUE = 1e-4
 
 
 def _sure_shift(usual: Array, lately: Array, seen: Array, weights: Array) -> Array:
@@ -103,9 +104,8 @@ class Rates:
         moves = _moves_in_mix(own.predictions[rows].sum(axis=0), past, weights, usual, backtest)
         # Where far fewer labels are always in than the curve says, or the curve is steep, they say little.
         least, most = ((exposed * own[rows]).sum(axis=0) / made for own in development.due_bounds)
-        unsure = (
-            np.log(np.minimum(early, 1)) ** 2 + ((most - least) / np.maximum(most + least, TINY)) ** 2
-        ) / 4
+        steepness = np.log((most + _HARDLY_DUE) / (least + _HARDLY_DUE)) / 2
+        unsure = (np.log(np.minimum(early, 1)) ** 2 + steepness**2) / 4
         rate, self.trust = self._credible(usual, known, moves, unsure, backtest)
         self.rate = _possible(rate, usual, self.due, own.members)
         # The logarithm of the move from history's rate.

@@ -115,4 +115,4 @@ def after_batch(curves: Curves, period: float, youngest: Array, oldest: Array) -
             due[:, outcome] = np.where(middle < middles[-1], found, due[:, outcome])
     # Labels stamped with a date also belong to the predictions made later on that date.
     due[middle < 0] = at_once * (middle[middle < 0, None] > -period)
-    return due
+    return due.clip(0, 1)

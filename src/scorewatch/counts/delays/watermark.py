@@ -57,6 +57,9 @@ def watermark_of(snapshot: Snapshot, most_strays: int = _MOST_STRAYS) -> Waterma
     step = float(np.sort(gaps)[(len(gaps) - 1) // 2]) if len(gaps) >= 2 else 0.0
     if step <= 1 or 2 * np.count_nonzero(gaps == step) <= len(gaps):
         return by_time
+    # A few seconds of an upload may be evenly spaced by chance.
+    if step < HOUR and counts @ ((seconds - shared[0]) % step > 0) > _STRAY_RATE * counts.sum():
+        return by_time
     if (seconds[0] - shared[0]) % step:
         is_newer = seconds > shared[0]
         if counts[is_newer].sum() > min(_MOST_STRAYS, _STRAY_RATE * np.median(counts[is_shared])):
