@@ -14,6 +14,7 @@ from benchmarks.early_warning import (
     label_shapes,
     late_labels,
     prompt_labels,
+    random_streams,
     real_alarms,
     real_streams,
     sampled_labels,
@@ -27,6 +28,7 @@ _LATE_RUNS = {MAIN: 10, POSITIVES_ONLY: 4, SLOW_POSITIVES: 4}
 _OTHER_LATE_RUNS, _PROMPT_RUNS, _DEPLOY_RUNS, _SEGMENT_RUNS = 2, 60, 20, 10
 _STEADY_RUNS, _STEADY_POSITIVES = 4, 250_000
 _WANDERING_RUNS, _SAMPLED_RUNS, _SHAPE_RUNS = 10, 2, 2
+_RANDOM_RUNS, _FIRST_WEEKS = 200, 21
 
 
 def _quiet():
@@ -81,6 +83,11 @@ def _shapes(pool, runs):
     return lambda: _print_shapes({name: _results(futures) for name, futures in found.items()})
 
 
+def _random(pool, runs):
+    found = runs(random_streams.run, _RANDOM_RUNS)
+    return lambda: _print_random(_results(found))
+
+
 def _wandering(pool, runs):
     found = runs(real_streams.run_wandering, _WANDERING_RUNS)
     return lambda: _print_wandering(_results(found))
@@ -116,6 +123,7 @@ PARTS = {
     "real_alarms": _real_alarms,
     "shapes": _shapes,
     "label_alarms": _label_alarms,
+    "random": _random,
     "wandering": _wandering,
     "sampled": _sampled,
     "late": _late,
@@ -156,6 +164,28 @@ def _print_real(results):
         for name, own in results.items()
     ]
     _table("Real delays: mean error of recall", ["Stream", *methods, "Covers"], rows)
+
+
+def _print_random(results):
+    looks, rows = np.vstack([own.rows for own in results]), []
+    for name, is_early in (("The first three weeks", True), ("Later", False)):
+        _, truth, observed, value, low, high = looks[(looks[:, 0] <= _FIRST_WEEKS) == is_early].T
+        known = ~np.isnan(low + observed)
+        errors = (f"{np.mean(abs(own / truth - 1)[known]):.1%}" for own in (value, observed))
+        covers = np.mean(((low <= truth) & (truth <= high))[~np.isnan(low)])
+        paged = sum(any((day <= _FIRST_WEEKS) == is_early for day, _ in own.alarms) for own in results)
+        rows.append(
+            [name, f"{np.isnan(value).mean():.0%}", *errors, f"{covers:.0%}", f"{paged} of {len(results)}"]
+        )
+    header = [
+        "Looks",
+        "Undefined",
+        "Error of `metrics`",
+        "Of `observed`",
+        "Covers",
+        "Streams with a false alarm",
+    ]
+    _table("Random steady streams", header, rows)
 
 
 def _print_real_alarms(results):
