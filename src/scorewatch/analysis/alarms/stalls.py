@@ -216,7 +216,7 @@ class StallDetector:
         if delays.pooled is None or delays.pooled.labels < _FEWEST_EVENTS:
             return np.inf
         quick = max(int(delays.edges.searchsorted(delays.pooled.quantile(0.25))), 1)
-        starts, ends, _ = delays.arrivals(quick)
+        starts, ends, _ = delays.uploads.lots(quick)
         if len(starts) == 0:
             return np.inf
         order = starts.argsort()

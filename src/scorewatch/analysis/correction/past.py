@@ -207,7 +207,7 @@ class Past:
         return self._developed(self.triangle(self._everything))
 
     def _developed(self, triangle: Triangle) -> Development:
-        return Development(triangle, self._delays.half_life, *self._delays.batches)
+        return Development(triangle, self._delays.half_life, *self._delays.uploads.batches)
 
     @cached_property
     def old_delays_differ(self) -> bool:

@@ -5,14 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
+from scorewatch.counts.delays.ages import Ages
 from scorewatch.counts.delays.cases import CaseDelays
 from scorewatch.counts.delays.clusters import design_effect
 from scorewatch.counts.delays.schedule import Schedule, Timing
-from scorewatch.counts.delays.watermark import Watermark, watermark_of
-from scorewatch.counts.feed import DELAY_BOUNDS
+from scorewatch.counts.delays.uploads import Uploads
+from scorewatch.counts.delays.watermark import watermark_of
 from scorewatch.counts.snapshot import Snapshot
 from scorewatch.counts.tables import EVENTS, LABELLED, UNLABELLED
-from scorewatch.counts.timeline import DAY, HOUR
+from scorewatch.counts.timeline import DAY
 from scorewatch.stats.arrays import Array, divided
 from scorewatch.stats.batches import Wait, own_batches
 from scorewatch.stats.delay import DelayCurve, Due, half_wait, learn_delay
@@ -25,14 +26,10 @@ _LABELS_WANTED = 20_000
 _BACKFILL_LABELS = 20
 # A curve that rests on under this share of the labels is belied by the rest, which came too lately to teach.
 _SHARE_TO_TEACH = 0.4
-# The share of its period by which a batch may be early or late.
-_BATCH_SLACK = 0.05
-# Until a batch has the first share of its usual size, buckets that get the second share of their labels wait.
-_WHOLE_BATCH, _SHARE_OF_A_BATCH = 0.9, 0.02
+# While a batch is arriving, the buckets that get this share of their labels from it wait.
+_SHARE_OF_A_BATCH = 0.02
 # Missing labels are waited for this many weeks, or shorter horizons, beyond their median delay.
 _PATIENCE = 1.5
-# Labels after a batch are no strays if about as many came then a day or a week before, within this factor.
-_USUAL_WITHIN, _FEWEST_USUAL = 5, 2
 
 
 def delays_of(snapshot: Snapshot, segments: Mapping[str, str]) -> "LabelDelays":
@@ -49,45 +46,18 @@ def delays_for(snapshot: Snapshot, segments: Mapping[str, str]) -> "LabelDelays"
     return own if own.totals.sum() >= FEWEST_LABELS else delays_of(snapshot, {})
 
 
-def ages_of(snapshot: Snapshot) -> "Ages":
+def ages_of(snapshot: Snapshot) -> Ages:
     """A steady source looks like strays just after another's batch, and only history tells them apart."""
 
     def chosen() -> Ages:
         ages = Ages(snapshot, watermark_of(snapshot))
-        if ages.watermark.strays < _FEWEST_USUAL or snapshot.schema is None:
+        if not ages.watermark.strays or snapshot.schema is None:
             return ages
         newest = watermark_of(snapshot, most_strays=0)
-        is_usual = LabelDelays(snapshot, ages, snapshot.pooled({})).are_strays_usual(newest.time)
+        is_usual = LabelDelays(snapshot, ages, snapshot.pooled({})).uploads.are_strays_usual(newest.time)
         return Ages(snapshot, newest) if is_usual else ages
 
     return snapshot.derived(Ages, chosen)
-
-
-class Ages:
-    """The edges of a snapshot's buckets, and their ages as far as the labels have got.
-
-    Ages are measured to the watermark. A label feed that lags or stops then makes the recent buckets look
-    young, rather than making them look wrong.
-    """
-
-    def __init__(self, snapshot: Snapshot, watermark: Watermark) -> None:
-        feed = snapshot.feed
-        self.starts = np.array([bucket.start for bucket in snapshot.buckets], np.float64)
-        self.ends = np.array([bucket.end for bucket in snapshot.buckets], np.float64)
-        self.watermark, self.as_of = watermark, watermark.time
-        first = min((own.first_time or 0 for own in feed.versions.values()), default=0)
-        last = min(feed.predictions.newest_time or np.inf, snapshot.now)
-        self.oldest = self.as_of - np.clip(first, self.starts, self.ends)
-        self.youngest = self.as_of - np.clip(last, self.starts, self.ends)
-        self.reach = _reach(snapshot)
-        self.is_settled = self.youngest >= self.reach
-
-
-def _reach(snapshot: Snapshot) -> float:
-    """The age by which a prediction has all its labels. A learned horizon leaves a twentieth to come."""
-    usual = snapshot.settings.horizon_seconds
-    later = sum(snapshot.feed.delay_counts[sum(bound <= usual for bound in DELAY_BOUNDS) :])
-    return usual if snapshot.settings.horizon is not None or not later else 2 * snapshot.horizon.seconds
 
 
 class LabelDelays:
@@ -146,7 +116,7 @@ class LabelDelays:
     @cached_property
     def pooled(self) -> DelayCurve | None:
         """Of all outcomes together. None when no label has taught a delay."""
-        return self._learned(self._pooled_labels, Wait(*self.batches), _SHARE_TO_TEACH)
+        return self._learned(self._pooled_labels, Wait(*self.uploads.batches), _SHARE_TO_TEACH)
 
     @cached_property
     def curves(self) -> list[DelayCurve] | None:
@@ -172,7 +142,7 @@ class LabelDelays:
         due = Due(*np.zeros((3, len(ages.starts), self.outcomes)))
         due.share[ages.is_settled] = 1.0
         is_open = ~ages.is_settled
-        is_arriving, is_mid_batch = np.zeros_like(is_open), bool(self.curves) and self._is_mid_batch()
+        is_arriving, is_mid_batch = np.zeros_like(is_open), bool(self.curves) and self.uploads.is_mid_batch()
         for outcome, curve in enumerate(self.curves or []):
             period, share_in, lag = self._waits[outcome]
             if period:
@@ -180,20 +150,11 @@ class LabelDelays:
             youngest, oldest = ages.youngest[is_open] - lag, ages.oldest[is_open] - lag
             for whole, part in zip(due, curve.due(youngest, oldest), strict=True):
                 whole[is_open, outcome] = part * (oldest > 0) if lag else part
-            if is_mid_batch and lag < self.batches[0] / 2:
+            if is_mid_batch and lag < self.uploads.batches[0] / 2:
                 before = curve.due(youngest - period, oldest - period).share
                 is_arriving[is_open] |= due.share[is_open, outcome] - before > _SHARE_OF_A_BATCH
         due.share[is_arriving] = 0.0
         return due
-
-    def _is_mid_batch(self) -> bool:
-        """Whether a batch may still be arriving: it is recent, and smaller than that of a week before."""
-        period = self.batches[0]
-        if period < DAY or not self.ages.watermark.is_recent:
-            return False
-        earliest, latest, counts = self.arrivals(len(self.edges) - 1)
-        back = np.round((self.ages.as_of - (earliest + latest) / 2) / period)
-        return bool(counts @ (back <= 0) < _WHOLE_BATCH * counts @ (back == 7 * DAY / period))
 
     @cached_property
     def design_effect(self) -> float:
@@ -235,66 +196,22 @@ class LabelDelays:
         return self._by_case
 
     @cached_property
-    def batches(self) -> tuple[float, float]:
-        """The seconds between batches of labels, or 0, and the share of the last batch that is in."""
-        step, share = self.ages.watermark.step, self.ages.watermark.last_step_share
-        return (step, share) if step else (self._batch_period() or 0.0, 1.0)
+    def uploads(self) -> Uploads:
+        starts, ends = self.ages.starts[self.rows], self.ages.ends[self.rows]
+        return Uploads(self._pooled_labels, starts, ends, self.edges, self.ages.watermark)
 
     @cached_property
     def _waits(self) -> list[Wait]:
         """By outcome, as some may have a batch of their own."""
-        waits, each = [Wait(*self.batches)] * self.outcomes, np.zeros(self.outcomes, int)
+        waits, each = [Wait(*self.uploads.batches)] * self.outcomes, np.zeros(self.outcomes, int)
         (rows, outcomes, bins), ages = np.nonzero(self._labels), self.ages
         labels = Labels(rows, outcomes, bins, self._labels[rows, outcomes, bins])
         triangle = Triangle(ages.youngest[self.rows], ages.oldest[self.rows], self.events, labels, each, each)
-        for period, lag, members in own_batches(triangle, self.batches[0]):
+        for period, lag, members in own_batches(triangle, self.uploads.batches[0]):
             waits = [
                 Wait(period, 1.0, lag) if own else wait for own, wait in zip(members, waits, strict=True)
             ]
         return waits
-
-    def are_strays_usual(self, newest: float) -> bool:
-        """Whether about as many labels came in the same stretch a day or a week before."""
-        if self.batches[0]:
-            return False
-        earliest, latest, counts = self.arrivals(len(self.edges) - 1)
-        for back in (DAY, 7 * DAY):
-            overlap = (np.minimum(latest, newest - back) - earliest).clip(0) / (latest - earliest)
-            # A lot that reaches back to the batch may be of it.
-            usual, strays = (
-                counts @ (overlap * (earliest > self.ages.as_of - back)),
-                self.ages.watermark.strays,
-            )
-            if max(_FEWEST_USUAL, strays / _USUAL_WITHIN) <= usual <= strays * _USUAL_WITHIN:
-                return True
-        return False
-
-    def arrivals(self, bins: int) -> tuple[Array, Array, Array]:
-        """The labels in the first delay bins, in lots: the earliest and latest time of each, and its size."""
-        counts = self._pooled_labels[:, :bins]
-        rows, places = np.nonzero(counts)
-        starts, ends = self.ages.starts[self.rows][rows], self.ages.ends[self.rows][rows]
-        return starts + self.edges[places], ends + self.edges[places + 1], counts[rows, places]
-
-    def _batch_period(self) -> float | None:
-        """The time between batches, if labels come every hour, day or week and the newest was in one."""
-        for period in (7 * DAY, DAY, HOUR):
-            earliest, latest, counts = self.arrivals(int(self.edges[1:].searchsorted(2 * period)))
-            is_sharp = latest - earliest <= period / 3
-            slack = period * _BATCH_SLACK
-            batch = np.floor((self.ages.as_of - earliest + slack) / period)
-            in_batch = self.ages.as_of - batch * period <= latest + slack
-            sharp, on_time = counts @ is_sharp, counts @ (is_sharp & in_batch)
-            batches = len(np.unique(batch[is_sharp & in_batch]))
-            if sharp >= FEWEST_LABELS and on_time >= 0.98 * sharp and batches >= 2 and self._waited(period):
-                return period
-        return None
-
-    def _waited(self, period: float) -> bool:
-        """Labels also come in bursts when the predictions do, but then their delays show no wait."""
-        so_far = self._pooled_labels.sum(axis=0).cumsum()
-        low, high = self.edges[1:][so_far.searchsorted(so_far[-1] * np.array([0.25, 0.75]))]
-        return bool(high - low > period / 3)
 
     def are_alike(self, first: int, second: int) -> bool:
         """Whether one process seems to label two outcomes, so that they run early or late together."""
